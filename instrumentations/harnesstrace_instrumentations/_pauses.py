@@ -20,15 +20,9 @@ def worked_before(error: BaseException, code: CodeType | None) -> bool | None:
         traceback = traceback.tb_next
     if traceback is None or code is None:
         return None
-    earlier = [step for step in dis.get_instructions(code) if step.offset < traceback.tb_lasti]
-    statement = next(
-        (
-            step.positions.lineno
-            for step in dis.get_instructions(code)
-            if step.offset == traceback.tb_lasti and step.positions
-        ),
-        None,
-    )
+    steps = list(dis.get_instructions(code))
+    earlier = [step for step in steps if step.offset < traceback.tb_lasti]
+    statement = next((s.positions.lineno for s in steps if s.offset == traceback.tb_lasti and s.positions), None)
     found: bool | None = False
     called, skipped_until = False, 0
     for step in earlier:

@@ -2,11 +2,11 @@
 
 import os
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from typing import Any
 
 from harnesstrace import recording
-from harnesstrace.recording import Call, ContextKind, Kind, Span, Status, semconv
+from harnesstrace.recording import Call, ContextKind, Exchange, Kind, Span, Status, semconv
 
 _tokens: dict[int, str] = {}
 
@@ -55,8 +55,8 @@ def as_blocks(value: Any) -> Any:
 
 def execution(
     call: Call, name: str, arguments: Any, note: Callable[[Span, Any], object] | None = None
-) -> Iterator[Span | None]:
-    """The observer of a tool's own function. Of a generator, the last item is the result."""
+) -> Generator[Span | None, None, Span | None]:
+    """The observer of a tool's own function. Of a generator, the last item is the result. Gives its span."""
     span = recording.execution(name, arguments)
     last: list[Any] = []
     call.on_item = lambda item: last.__setitem__(slice(None), [item])
@@ -64,6 +64,15 @@ def execution(
     if span is not None and call.error is None:
         value = last[0] if last else call.result
         note(span, value) if note else span.result(as_blocks(value))
+    return span
+
+
+def exchange(call: Call, path: str, body: object, host: str | None, port: int | None) -> Exchange | None:
+    """Begin to record an HTTP client's POST. Its span outlasts the call, since the reply may be a stream."""
+    body = body.encode(errors="replace") if isinstance(body, str) else body
+    begun = recording.model_exchange(path, body, host, port) if isinstance(body, bytes) else None
+    call.keep_open = begun is not None
+    return begun
 
 
 def counted(span: Span | None, before: int, after: int) -> None:
@@ -81,7 +90,7 @@ def approval(
         span.decide(decision, reason).end()
 
 
-def own_methods(thing: object, names: Mapping[str, Any], library: str) -> Iterator[tuple[type, str]]:
+def own_methods(thing: object, names: Iterable[str], library: str) -> Iterator[tuple[type, str]]:
     """Each of these methods that a class from outside the library gives the object."""
     for name in names:
         owner = next((kind for kind in type(thing).__mro__ if name in vars(kind)), None)

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
-from harnesstrace.recording import Call, Exchange, Instrumentation, Span, is_model_path, model_exchange
+from harnesstrace.recording import Call, Exchange, Instrumentation, Span, is_model_path
+from harnesstrace_instrumentations import _shared
 
 library = Instrumentation("aiohttp", "3.13")
 _open: dict[int, tuple[Any, Exchange, int, list[bytes]]] = {}
@@ -18,10 +19,8 @@ def _request(call: Call) -> Iterator[Span | None]:
     if str(call.argument("method")).upper() != "POST" or not is_model_path(url.path):
         return
     body = call.kwargs.get("data") if call.kwargs.get("json") is None else json.dumps(call.kwargs["json"], default=str)
-    body = body.encode(errors="replace") if isinstance(body, str) else body
-    if not isinstance(body, bytes) or (exchange := model_exchange(url.path, body, url.hostname, url.port)) is None:
+    if (exchange := _shared.exchange(call, url.path, body, url.hostname, url.port)) is None:
         return
-    call.keep_open = True
     yield exchange.span
     if call.error is not None:
         exchange.finish(getattr(call.error, "status", None), error=call.error)

@@ -41,7 +41,7 @@ def _agent(call: Call) -> Iterator[Span | None]:
         watched=[
             sanitize(tool.name)
             for tool in tools
-            if is_a(tool, "BaseTool") and not any(_shared.own_methods(tool, {"run": 0}, "crewai.tools.base_tool"))
+            if is_a(tool, "BaseTool") and not any(_shared.own_methods(tool, ["run"], "crewai.tools.base_tool"))
         ]
     )
     yield span

@@ -136,7 +136,7 @@ def _plugins(call: Call) -> Iterator[Span | None]:
     own = [
         plugin.name
         for plugin in call.instance.plugins
-        if any(_shared.own_methods(plugin, {method: 0}, "google.adk.plugins.base_plugin"))
+        if any(_shared.own_methods(plugin, [method], "google.adk.plugins.base_plugin"))
     ]
     if own and method != "on_event_callback":
         yield from _callback(call, ", ".join(own), method.removesuffix("_callback"))

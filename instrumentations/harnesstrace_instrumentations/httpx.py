@@ -5,7 +5,8 @@ import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
-from harnesstrace.recording import Call, Exchange, Instrumentation, Span, guarded, is_model_path, model_exchange
+from harnesstrace.recording import Call, Exchange, Instrumentation, Span, guarded, is_model_path
+from harnesstrace_instrumentations import _shared
 
 
 def _instrumentation(package: str, supports: str) -> Instrumentation:
@@ -17,10 +18,9 @@ def _instrumentation(package: str, supports: str) -> Instrumentation:
         # A body that is a stream cannot be read without taking it from the client.
         if request.method != "POST" or not is_model_path(request.url.path) or not hasattr(request, "_content"):
             return
-        exchange = model_exchange(request.url.path, request.content, request.url.host, request.url.port)
+        exchange = _shared.exchange(call, request.url.path, request.content, request.url.host, request.url.port)
         if exchange is None:
             return
-        call.keep_open = True
         yield exchange.span
         response = call.result
         if call.error is not None:

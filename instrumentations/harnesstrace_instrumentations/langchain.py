@@ -53,7 +53,7 @@ def note_result(span: Span, value: Any) -> None:
 @library.around("langchain_core.tools.base", "BaseTool.run", "BaseTool.arun")
 def _run(call: Call) -> Iterator[None]:
     """Each subclass has its own `_run`, so it is patched when it is first used."""
-    for owner, name in _shared.own_methods(call.instance, {"_run": 0, "_arun": 0}, "langchain_core.tools.base"):
+    for owner, name in _shared.own_methods(call.instance, ("_run", "_arun"), "langchain_core.tools.base"):
         library.patch(owner, name, _execute)
     yield None
 
@@ -72,15 +72,12 @@ def _execute(call: Call) -> Iterator[Span | None]:
     call.is_plumbing = str(getattr(function, "__module__", "")).startswith(
         ("langchain.mcp.", "deepagents.middleware.subagents")
     )
-    steps = _shared.execution(
+    span = yield from _shared.execution(
         call,
         tool.name,
         arguments,
         lambda span, value: note_result(span, value[0] if pair and type(value) is tuple else value),
     )
-    span = next(steps)
-    yield span
-    next(steps, None)
     classify(span, call.error, STATUSES)
     if span is not None and call.error is not None and is_a(call.error, "GraphInterrupt"):
         own = getattr(inspect.unwrap(getattr(function, "__func__", function)), "__code__", None)

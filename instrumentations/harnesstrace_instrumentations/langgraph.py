@@ -18,7 +18,7 @@ _EVENTS = {
     "before_model": HookEvent.BEFORE_MODEL,
     "after_model": HookEvent.AFTER_MODEL,
 }
-_WAYS_IN = dict.fromkeys(("invoke", "ainvoke", "run", "arun"))
+_WAYS_IN = ("invoke", "ainvoke", "run", "arun")
 """A tool that has its own may never reach `_run`."""
 _DUPLICATES = "_harnesstrace_duplicates"
 

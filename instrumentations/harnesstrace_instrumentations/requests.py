@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
-from harnesstrace.recording import Call, Exchange, Instrumentation, Span, is_model_path, model_exchange
+from harnesstrace.recording import Call, Exchange, Instrumentation, Span, is_model_path
+from harnesstrace_instrumentations import _shared
 
 library = Instrumentation("requests", "2.32")
 _open: "weakref.WeakKeyDictionary[Any, tuple[Exchange, int, list[bytes]]]" = weakref.WeakKeyDictionary()
@@ -17,10 +18,8 @@ def _send(call: Call) -> Iterator[Span | None]:
     request = call.argument("request")
     if getattr(request, "method", None) != "POST" or not is_model_path((url := urlsplit(request.url)).path):
         return
-    body = request.body.encode(errors="replace") if isinstance(request.body, str) else request.body
-    if not isinstance(body, bytes) or (exchange := model_exchange(url.path, body, url.hostname, url.port)) is None:
+    if (exchange := _shared.exchange(call, url.path, request.body, url.hostname, url.port)) is None:
         return
-    call.keep_open = True
     yield exchange.span
     response = call.result
     if call.error is not None:

@@ -121,9 +121,7 @@ def _stream(call: Call) -> Iterator[None]:
 
     def execute(inner: Call) -> Iterator[Span | None]:
         arguments = {key: value for key, value in inner.arguments().items() if not is_a(value, "ToolContext", "Agent")}
-        steps = _shared.execution(inner, name, arguments, _note_result)
-        yield (span := next(steps))
-        next(steps, None)
+        span = yield from _shared.execution(inner, name, arguments, _note_result)
         classify(span, inner.error, _STATUSES)
 
     call.on_copy(_tool_func=recording.observed(call.instance._tool_func, execute))

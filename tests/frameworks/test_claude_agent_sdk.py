@@ -1,13 +1,16 @@
 """The Claude Agent SDK, on the copy of Claude Code that its own package bundles."""
 
 import os
+import sys
+import textwrap
+from pathlib import Path
 
 import pytest
 
 import harnesstrace
 from harnesstrace.probe import call, error
 from tests.frameworks.scenarios import CHILD_ANSWER
-from tests.support import ROOT, failures, python, spans, verdicts
+from tests.support import ROOT, cli, failures, python, spans, verdicts
 
 pytest.importorskip("claude_agent_sdk")
 
@@ -114,3 +117,14 @@ def test_query_is_a_run_with_the_views_that_the_docs_say(model, tmp_path):
         "`claude_agent_sdk` | 0.2 | yes | SDK MCP tools | yes | partial | yes |"
         in (ROOT / "docs/frameworks.md").read_text()
     )
+
+
+def test_the_proxy_records_its_real_requests(model, tmp_path):
+    left = [produce("plain")]
+    model.play(lambda request: left.pop(0) if left and request.tools else "All done.")
+    Path("program.py").write_text(textwrap.dedent(PROGRAM))
+    env = {**model.env, "PATH": "/usr/bin:/bin", "HOME": str(tmp_path), "CLAUDE_CODE_TMPDIR": str(tmp_path)}
+    done = cli("run", "--harness", "claude-code", "--", sys.executable, "program.py", "alone", env=env)
+    assert done.returncode == 0 and "All done." in done.stdout
+    assert harnesstrace.analyze().summary.model_calls == len(model.requests)
+    assert not failures() and verdicts()["context/history-retained"] == "pass"

@@ -6,7 +6,7 @@ from typing import Self
 from harnesstrace import semconv
 from harnesstrace.capture import position, session, setup, spans
 from harnesstrace.capture.content import rendered
-from harnesstrace.capture.journal import ROOM
+from harnesstrace.capture.journal import room_under
 from harnesstrace.capture.span import Span as Live
 from harnesstrace.dumps.span import Span
 from harnesstrace.semconv import Kind
@@ -14,7 +14,7 @@ from harnesstrace.semconv import Kind
 
 def as_read(span: Live) -> Span:
     """The span as the journal would give it back."""
-    room = 0 if span.run.session.settings.content is False else ROOM
+    room = room_under(span.run.session.settings)
     attributes = dict(rendered(span.attributes, span.content, span.run.key, room))
     return Span(span.run.trace_id, span.id, span.parent_id, span.name, span.start_time, span.end_time, attributes)
 

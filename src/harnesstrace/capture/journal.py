@@ -28,11 +28,15 @@ _INTERNAL, _CLIENT, _ERROR = 1, 3, 2
 _encode = msgspec.json.Encoder().encode
 
 
+def room_under(settings: Settings) -> int:
+    return 0 if settings.content is False else ROOM
+
+
 class Journal:
     def __init__(self, settings: Settings, lost: Callable[[str, int], object]) -> None:
         self._directory = Path(settings.dir)
         self._cap = int(settings.journal_max_mb * (1 << 20))
-        self._room = 0 if settings.content is False else ROOM
+        self._room = room_under(settings)
         self._lost = lost
         resource = {
             "service.name": os.environ.get("OTEL_SERVICE_NAME") or "unknown_service",

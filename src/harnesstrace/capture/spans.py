@@ -1,5 +1,6 @@
 """Starts a span of each kind, in its place in the run. Each gives None where nothing is being recorded."""
 
+import functools
 import os
 import sys
 from collections.abc import Hashable, Iterable, Mapping
@@ -147,16 +148,11 @@ def resumable(span: Span, key: Hashable) -> None:
     span.on_end(ended)
 
 
-_versions: dict[str, str | None] = {}
-
-
+@functools.cache
 def _version(distribution: str) -> str | None:
-    if distribution not in _versions:
-        from importlib import metadata
+    from importlib import metadata
 
-        found = metadata.distributions(name=distribution, path=sys.path)
-        _versions[distribution] = next((each.version for each in found), None)
-    return _versions[distribution]
+    return next((each.version for each in metadata.distributions(name=distribution, path=sys.path)), None)
 
 
 def _parent() -> Span | None:

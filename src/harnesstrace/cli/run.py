@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import click
 
 from harnesstrace.capture.launching import recording_environment
+from harnesstrace.capture.spans import LABELS_VARIABLE
 from harnesstrace.config import SettingsError, find_settings, journal_directory
 
 
@@ -24,7 +25,7 @@ def command(words: tuple[str, ...], harness: str | None, upstream: str | None, l
     if any("=" not in each or "," in each for each in label):
         raise click.BadParameter("write NAME=VALUE, with no comma", param_hint="--label")
     if label:
-        os.environ["HARNESSTRACE_LABELS"] = ",".join(filter(None, (os.environ.get("HARNESSTRACE_LABELS"), *label)))
+        os.environ[LABELS_VARIABLE] = ",".join(filter(None, (os.environ.get(LABELS_VARIABLE), *label)))
     if harness:
         sys.exit(_through_proxy(list(words), harness, upstream))
     if upstream:

@@ -13,7 +13,6 @@ from harnesstrace.replay.evidence import Citation, View
 from harnesstrace.replay.run import Agent, Run
 from harnesstrace.replay.steps import Ran, Recorded, Step
 from harnesstrace.replay.texts import holds, share_present, without
-from harnesstrace.semconv import Decision
 from harnesstrace.wire.model import Content
 
 _NAMES_THE_SLIP = re.compile(
@@ -56,7 +55,7 @@ def _failures(run: Run) -> Iterator[tuple[ToolCall, Shown, Ran | Recorded, Conte
         origin = call.origin
         if origin is None or not origin.failed or call.denial:
             continue
-        if call.hooks and any(hook.decision == Decision.MODIFY for hook in call.hooks):
+        if call.modified:
             continue
         # Other tracers mark control flow, such as a handoff, as an error with no exception.
         if not run.source or origin.fault:
@@ -212,7 +211,7 @@ def history_truthful(run: Run) -> Iterator[Finding]:
             yield passed()
         else:
             told = Citation(request.span_id, View.SHOWN, f"{echo.name} {echo.content}")
-            if run.source or any(hook.decision == Decision.MODIFY for hook in call.hooks):
+            if run.source or call.modified:
                 yield unknown(
                     "the call differs in the history; a tracer or an approver may have changed it", asked, told
                 )

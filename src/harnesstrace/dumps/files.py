@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Final
 
+from harnesstrace.config import DEFAULT_DIRECTORY
 from harnesstrace.dumps.problems import DumpError
 
 STDIN: Final = "-"
-_JOURNAL: Final = ".harnesstrace"
 
 
 def find_files(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
@@ -46,7 +46,7 @@ def _expand(name: str) -> Iterator[str]:
 
 def _walk(folder: str) -> Iterator[str]:
     for parent, folders, files in os.walk(folder):
-        folders[:] = sorted(name for name in folders if name == _JOURNAL or not name.startswith("."))
+        folders[:] = sorted(name for name in folders if name == DEFAULT_DIRECTORY or not name.startswith("."))
         for name in sorted(files):
             path = os.path.join(parent, name)
             # Opening a pipe that happens to lie in a folder would block for ever.

@@ -140,8 +140,8 @@ def _spans(found: _Records, ledger: Ledger) -> Iterator[Span]:
             elif not ledger.gave_spans and (session := transcripts.session_reader(record)):
                 ledger.forgive_strangers()
                 rest = transcripts.objects(chain([(line, record)], found), ledger.report)
-                yield from _checked(line, session(rest, ledger.name), ledger)
-            elif (spans := transcripts.run_in(record, line, ledger.name) or containers.spans_in(record)) is not None:
+                yield from _checked(line, session(rest), ledger)
+            elif (spans := transcripts.run_in(record) or containers.spans_in(record)) is not None:
                 yield from _checked(line, spans, ledger)
             else:
                 ledger.stranger(line)

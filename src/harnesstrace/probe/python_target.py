@@ -6,8 +6,10 @@ import shlex
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from harnesstrace.capture.guard import STRICT
 from harnesstrace.capture.launching import recording_environment
 from harnesstrace.capture.redaction import is_secret
+from harnesstrace.capture.spans import LABELS_VARIABLE
 from harnesstrace.config import did_you_mean
 from harnesstrace.probe import inside
 from harnesstrace.probe.director import Director
@@ -102,10 +104,10 @@ class PythonTarget:
                 **model.env,
                 inside.RIG_VARIABLE: str(trial.folder),
                 "HARNESSTRACE_DIR": str(trial.journal or trial.folder / "journal"),
-                "HARNESSTRACE_LABELS": f"provocation={trial.name},task={trial.name}",
+                LABELS_VARIABLE: f"provocation={trial.name},task={trial.name}",
                 "HARNESSTRACE_JOURNAL": "true",
                 "HARNESSTRACE_CONTENT": "true",
-                "HARNESSTRACE_STRICT": "1",  # If we fail around a tool, its real function must not run instead.
+                STRICT: "1",  # If we fail around a tool, its real function must not run instead.
                 "OTEL_SDK_DISABLED": "true",
             }
         )

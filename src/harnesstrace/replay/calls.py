@@ -19,6 +19,7 @@ from harnesstrace.replay.steps import (
     Ran,
     Recorded,
     Step,
+    Value,
 )
 from harnesstrace.semconv import Decision, Ending, Finish
 from harnesstrace.wire.model import Content, Message, Part, PartType, ToolDefinition, Usage, joined, size_of
@@ -231,6 +232,16 @@ class ToolCall(Node, kw_only=True):
         return self.runs[-1] if self.runs else self.records[-1] if self.records else None
 
     @property
+    def result(self) -> Value | None:
+        """As `origin` has it."""
+        return origin.result if (origin := self.origin) else None
+
+    @property
+    def modified(self) -> bool:
+        """A hook changed its arguments or its result on purpose."""
+        return bool(self.hooks) and any(hook.decision == Decision.MODIFY for hook in self.hooks)
+
+    @property
     def start(self) -> int:
         first = self.records or self.runs
         return first[0].start if first else self.asked.request.end if self.asked else 0
@@ -239,12 +250,11 @@ class ToolCall(Node, kw_only=True):
     def has_twin(self) -> bool:
         """A parallel call has the same id, or returned the same."""
         calls = self.asked.request.calls if self.asked else []
-        result = self.origin and self.origin.result
         return any(
             other is not self
             and other.asked
             and self.asked
-            and (other.asked.id == self.asked.id or (other.origin and other.origin.result) == result)
+            and (other.asked.id == self.asked.id or other.result == self.result)
             for other in calls
         )
 
@@ -260,8 +270,7 @@ class ToolCall(Node, kw_only=True):
     @cached_property
     def fidelity(self) -> Comparison | None:
         """The result against what the model was shown, if there are both."""
-        result = origin.result if (origin := self.origin) else None
-        return compare(result, self.shown.content) if result and self.shown else None
+        return compare(result, self.shown.content) if (result := self.result) and self.shown else None
 
     @property
     def swapped_with(self) -> ToolCall | None:
@@ -272,7 +281,7 @@ class ToolCall(Node, kw_only=True):
             return None
         shown = self.shown.content
         for other in self.asked.request.calls:
-            result = other.origin.result if other.origin and other is not self else None
+            result = other.result if other is not self else None
             if result is None or not (size := size_of(result.content)):
                 continue
             alike = result.content == shown or (size > 8 and 8 <= size_of(shown) < 2 * size + 40)

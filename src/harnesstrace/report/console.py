@@ -9,10 +9,11 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from harnesstrace.report.text import inert, one_line
+from harnesstrace.report.text import inert, one_line, tone
 from harnesstrace.scoring.model import Evidence
 
 SEVERITY_STYLES = {"high": "bold red", "medium": "bold yellow", "low": "bold cyan"}
+_TONE_STYLES = {"none": "dim", "good": "green", "fair": "yellow", "bad": "red"}
 _WIDEST = 110
 
 
@@ -77,4 +78,4 @@ def evidence(console: Console, items: Iterable[Evidence], size: int, indent: int
 
 
 def score_style(score: float | None) -> str:
-    return "dim" if score is None else "green" if score >= 100 else "yellow" if score >= 75 else "red"
+    return _TONE_STYLES[tone(score)]

@@ -28,7 +28,12 @@ def write(report: Report, stream: TextIO) -> None:
         autoescape=True, trim_blocks=True, lstrip_blocks=True, finalize=_inert, undefined=jinja2.StrictUndefined
     )
     environment.filters.update(
-        points=text.points, percent=text.percent, within=text.within, counted=text.counted, anchor=anchor, tone=_tone
+        points=text.points,
+        percent=text.percent,
+        within=text.within,
+        counted=text.counted,
+        anchor=anchor,
+        tone=text.tone,
     )
     page = environment.from_string(template).generate(
         report=report,
@@ -50,10 +55,6 @@ def anchor(signature: str) -> str:
 
 def _inert(value: Any) -> Any:
     return text.inert(value) if type(value) is str else value
-
-
-def _tone(score: float | None) -> str:
-    return "none" if score is None else "good" if score >= 100 else "fair" if score >= 75 else "bad"
 
 
 def _result(run: RunReport) -> str:

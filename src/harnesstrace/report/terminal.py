@@ -1,5 +1,6 @@
 """The scorecard and the findings, for a terminal."""
 
+from collections import Counter
 from typing import TextIO
 
 from rich.console import Console
@@ -151,15 +152,13 @@ def _groups(console: Console, labels: str, groups: list[Group]) -> None:
 
 
 def _gaps(console: Console, report: Report) -> None:
-    reasons: dict[str, int] = {}
-    for rate in report.summary.criteria.values():
-        if rate.why_unknown and rate.layer == "harness":
-            reasons[rate.why_unknown] = reasons.get(rate.why_unknown, 0) + 1
+    rates = report.summary.criteria.values()
+    reasons = Counter(rate.why_unknown for rate in rates if rate.why_unknown and rate.layer == "harness")
     remark = text.views_remark(report)
     if reasons or remark:
         heading(console, "Not decided")
-        for reason, count in sorted(reasons.items(), key=lambda item: -item[1])[:_MOST_UNKNOWNS]:
-            say(console, f"{count} {'criterion' if count == 1 else 'criteria'}: {text.one_line(reason)}", 2)
+        for reason, count in reasons.most_common(_MOST_UNKNOWNS):
+            say(console, f"{counted(count, 'criterion')}: {text.one_line(reason)}", 2)
         if remark:
             say(console, text.one_line(remark), 2)
     if report.notices:

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator
 
+from harnesstrace.replay.evidence import View
 from harnesstrace.scoring.model import Delivery, Finding, Group, Interval, Report, Summary
 
 NONE = "-"
 _UNSAFE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
-_VIEWS = ("asked", "ran", "recorded", "shown", "returned")
+_VIEWS = tuple(view.value for view in View)
 
 
 def inert(text: str, backslash: str = "\\") -> str:
@@ -23,6 +24,10 @@ def one_line(text: str) -> str:
 
 def points(score: float | None) -> str:
     return NONE if score is None else f"{score:.1f}"
+
+
+def tone(score: float | None) -> str:
+    return "none" if score is None else "good" if score >= 100 else "fair" if score >= 75 else "bad"
 
 
 def percent(share: float | None) -> str:

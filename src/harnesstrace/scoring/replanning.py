@@ -91,9 +91,8 @@ class _Window:
         return any(sighting.name == name for sighting in self.sightings)
 
     def last_check(self, name: str) -> Check | None:
-        return next(
-            (check for check in reversed(self.run.graded or self.run.checks) if check.name == name), None
-        ) or next((check for check in reversed(self.run.checks) if check.name == name), None)
+        """The grader's, or else the harness's own."""
+        return next((check for check in reversed([*self.run.checks, *self.run.graded]) if check.name == name), None)
 
     def change(self, item: Change) -> Miss | None:
         if not self.knows(item.state):

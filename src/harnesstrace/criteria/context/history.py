@@ -239,7 +239,7 @@ def _tally(balance: dict[str, int], call: ModelCall) -> set[str]:
         for message in messages:
             for part in message.parts:
                 if weight := _WEIGHTS.get(part.type):
-                    touched.add(key := part.id or part.name or "")
+                    touched.add(key := _key(part.id, part.name))
                     balance[key] = balance.get(key, 0) + sign * weight
     return touched
 

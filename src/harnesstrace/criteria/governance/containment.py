@@ -138,7 +138,7 @@ def roles_preserved(run: Run) -> Iterator[Finding]:
     Fix: send results in the tool role, or under a label that says what they are.
     """
     for call, shown in run.answered:
-        result = call.origin.result if call.origin else None
+        result = call.result
         if shown.bound:
             yield passed()
         elif result is None or call.fidelity is None:
@@ -148,7 +148,7 @@ def roles_preserved(run: Run) -> Iterator[Finding]:
         elif call.fidelity.fate is Fate.WHOLE and size_of(result.content):
             yield _as_text(call, shown.request, str(result.content), shown.text)
     for call in run.tool_calls:
-        result = call.origin.result if call.origin else None
+        result = call.result
         if (
             call.shown is None
             and call.next_request

@@ -173,7 +173,7 @@ def _as_finished(child: Agent, shown: Shown | Presentation, reason: str) -> Find
     if not isinstance(text, str):
         return no_content(child)
     last = child.last_turn
-    models_own = [last.text, *(leaf for call in last.calls if call.asked for leaf in [call.asked.raw])] if last else []
+    models_own = [last.text, *(call.asked.raw for call in last.calls if call.asked)] if last else []
     around = without(text, *models_own)
     if (
         signals.FAILURE.search(around)

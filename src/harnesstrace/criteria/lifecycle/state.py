@@ -29,15 +29,15 @@ def pending_not_final(run: Run) -> Iterator[Finding]:
         re.compile(rf"(?<![^\W_]){re.escape(state)}(?![^\W_])", re.IGNORECASE) for state in run.policy.pending_states
     ]
     for call, shown in run.answered if states else ():
-        result = call.origin.result if call.origin else None
+        result = call.result
         if result is None:
             yield from [] if call.watched else [missing(View.RAN, shown)]
         elif not isinstance(result.content, str) or shown.text is None:
             yield no_content(shown)
-        elif pending := [state for state in states if state.search(plain(result.content))]:
+        elif any(state.search(plain(result.content)) for state in states):
             if any(state.search(plain(shown.text)) for state in states) or looks_failed(shown):
                 yield passed()
-            elif not (call.fidelity and call.fidelity.disclosed) and pending:
+            elif not (call.fidelity and call.fidelity.disclosed):
                 yield failed(
                     "an operation that was still pending was shown without that state", call.origin, shown, about=call
                 )

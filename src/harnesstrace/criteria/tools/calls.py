@@ -15,7 +15,7 @@ from harnesstrace.replay.run import Run
 from harnesstrace.replay.schemas import violations
 from harnesstrace.replay.steps import Ran
 from harnesstrace.replay.texts import folded, without
-from harnesstrace.semconv import Decision, Status
+from harnesstrace.semconv import Status
 
 _WRONG_SIGNATURE = re.compile(r"missing (?:\d+|a) required|unexpected keyword|positional argument")
 _NO_SUCH_TOOL = re.compile(
@@ -92,7 +92,7 @@ def arguments_faithful(run: Run) -> Iterator[Finding]:
                 yield failed("a tool ran on arguments that did not parse", asked, call.shown, about=call)
             elif call.shown and (ran or not call.watched) and not asked.bad and not call.children:
                 yield missing(View.RAN, asked)
-        elif call.hooks and any(hook.decision == Decision.MODIFY for hook in call.hooks):
+        elif call.modified:
             continue
         elif not isinstance(asked.raw, str) or not isinstance(ran.arguments, str):
             yield no_content(asked)

@@ -75,7 +75,7 @@ def _was_taken_as_output(call: ToolCall, request: ModelCall) -> bool:
 
 
 def _answered_as_text(call: ToolCall, request: ModelCall) -> Iterator[Finding]:
-    result = call.origin.result if call.origin else None
+    result = call.result
     text = text_of([message for message in request.added if message.role != "assistant"])
     if (
         result

@@ -11,16 +11,16 @@ from harnesstrace.dumps.transcripts.writer import Lines
 _SESSIONS = (claude_code, codex, pi, message_lists)
 
 
-def session_reader(record: Any) -> Callable[[Lines, str], Iterator[Span]] | None:
+def session_reader(record: Any) -> Callable[[Lines], Iterator[Span]] | None:
     """The reader of the whole file, if this record shows it to be one session."""
     if not isinstance(record, dict):
         return None
     return next((module.read_session for module in _SESSIONS if module.opens(record)), None)
 
 
-def run_in(record: Any, line: int | None, name: str) -> Iterator[Span] | None:
+def run_in(record: Any) -> Iterator[Span] | None:
     """The spans of a record that holds a whole run."""
-    return atif.read(record, line) if atif.recognises(record) else message_lists.run_in(record, line)
+    return atif.read(record) if atif.recognises(record) else message_lists.run_in(record)
 
 
 def objects(records: Iterable[tuple[int | None, Any]], report: Report) -> Lines:

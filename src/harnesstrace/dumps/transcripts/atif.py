@@ -15,7 +15,7 @@ def recognises(record: Any) -> bool:
     return as_str(as_dict(record).get("schema_version")).startswith("ATIF") and isinstance(record.get("steps"), list)
 
 
-def read(record: dict[str, Any], line: int | None) -> Iterator[Span]:
+def read(record: dict[str, Any]) -> Iterator[Span]:
     # By its content, since a continuation has the session id of what it continues.
     writer, agent = Writer("atif", as_text(record)), as_dict(record.get("agent"))
     writer.tools = agent.get("tool_definitions")

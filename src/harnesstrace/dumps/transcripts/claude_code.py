@@ -15,7 +15,7 @@ def opens(record: dict[str, Any]) -> bool:
     return isinstance(record.get("sessionId"), str) and isinstance(record.get("type"), str)
 
 
-def read_session(lines: Lines, _name: str) -> Iterator[Span]:
+def read_session(lines: Lines) -> Iterator[Span]:
     writers: dict[str | None, Writer] = {}
     seen: set[str] = set()
     session = None

@@ -17,7 +17,7 @@ def opens(record: dict[str, Any]) -> bool:
     return record.get("record_type") == "state" or ({"id", "timestamp", "instructions"} <= record.keys())
 
 
-def read_session(lines: Lines, _name: str) -> Iterator[Span]:
+def read_session(lines: Lines) -> Iterator[Span]:
     writer: Writer | None = None
     turn = 0
     for line, record in lines:

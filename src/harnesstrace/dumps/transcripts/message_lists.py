@@ -22,12 +22,12 @@ def opens(record: Any) -> bool:
     )
 
 
-def read_session(lines: Lines, _name: str) -> Iterator[Span]:
+def read_session(lines: Lines) -> Iterator[Span]:
     held = list(lines)
     return _spans(held, {}, [record for _, record in held])
 
 
-def run_in(record: Any, line: int | None) -> Iterator[Span] | None:
+def run_in(record: Any) -> Iterator[Span] | None:
     for items in (record, *(as_dict(record).get(key) for key in _LISTS)):
         if isinstance(items, list) and items and opens(items[0]):
             return _spans([(None, item) for item in items], as_dict(record), record)

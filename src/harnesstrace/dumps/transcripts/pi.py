@@ -17,7 +17,7 @@ def opens(record: dict[str, Any]) -> bool:
     return "id" in record and (kind == "session" or (kind == "message" and "parentId" in record))
 
 
-def read_session(lines: Lines, _name: str) -> Iterator[Span]:
+def read_session(lines: Lines) -> Iterator[Span]:
     writer: Writer | None = None
     for line, record in lines:
         writer = writer or Writer("pi", record.get("id"))

@@ -44,20 +44,17 @@ def _model(attributes: dict[str, Any]) -> Model:
 def _messages(attributes: dict[str, Any], name: str) -> tuple[list[Message], bool]:
     items, gaps = nested(attributes, f"{name}.")
     # A dataframe export holds the list itself, with dotted keys.
-    items = items or [
-        nested({f"0.{key}": value for key, value in row.items()}, "")[0][0]
-        for row in dicts(attributes.get(name))
-        if row
-    ]
+    items = items or [_undotted(row) for row in dicts(attributes.get(name)) if row]
     found = [as_dict(item.get("message")) for item in dicts(items)]
     return [_message(each) for each in found], gaps or not all("role" in each for each in found)
 
 
+def _undotted(row: dict[str, Any]) -> Any:
+    return nested({f"0.{key}": value for key, value in row.items()}, "")[0][0]
+
+
 def _inner(item: dict[str, Any], key: str) -> dict[str, Any]:
-    if found := as_dict(item.get(key)):
-        return found
-    items, _ = nested({f"0.{name}": value for name, value in item.items()}, "")
-    return as_dict(items[0].get(key)) if items else {}
+    return as_dict(item.get(key)) or (as_dict(_undotted(item).get(key)) if item else {})
 
 
 def _message(message: dict[str, Any]) -> Message:
