@@ -9,12 +9,12 @@ from msgspec.structs import replace
 import harnesstrace
 from harnesstrace import recording, semconv
 from harnesstrace.analysis.scorer import Scorer
-from harnesstrace.analysis.settings import Settings, load_project
 from harnesstrace.capture import session
 from harnesstrace.capture.content import rendered
-from harnesstrace.capture.spans import watched_tools
-from harnesstrace.dumps import Span
-from harnesstrace.policy import Policy
+from harnesstrace.capture.starting import watched_tools
+from harnesstrace.ingest import StoredSpan
+from harnesstrace.settings.policy import Policy
+from harnesstrace.settings.project import Settings, load_project
 
 TASK = "Find out why the nightly build fails."
 LOG = "".join(f"step {number:04} compiled without complaint\n" for number in range(300)) + "the linker is missing"
@@ -130,7 +130,7 @@ class Story(Chat):
 
     def spans(self, content=True):
         return [
-            Span(
+            StoredSpan(
                 s.run.trace_id,
                 s.id,
                 s.parent_id,

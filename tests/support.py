@@ -9,7 +9,7 @@ import pytest
 
 import harnesstrace
 from harnesstrace import semconv
-from harnesstrace.dumps import distinct, read_spans
+from harnesstrace.ingest import distinct, read_spans
 
 ROOT = Path(__file__).parents[1]
 CORPUS = ROOT.parent / "shared" / "corpus"

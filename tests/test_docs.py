@@ -8,8 +8,8 @@ import pytest
 
 import harnesstrace
 from harnesstrace.analysis.scorer import Scorer
-from harnesstrace.analysis.settings import load_project
 from harnesstrace.probe.preset import load_preset
+from harnesstrace.settings.project import load_project
 from tests.story import Story
 from tests.support import ROOT, failures, python
 

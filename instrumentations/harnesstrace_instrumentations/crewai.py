@@ -69,10 +69,11 @@ def _tool_call(call: Call) -> Iterator[Span | None]:
 @library.around("crewai.tools.base_tool", "BaseTool.run", "Tool.run")
 def _execute(call: Call) -> Iterator[Span | None]:
     around = recording.enclosing(Kind.TOOL)
-    call.is_plumbing = type(call.instance).__module__.startswith(
-        ("crewai.tools.agent_tools.", "crewai.tools.mcp_native_tool")
+    relays = ("crewai.tools.agent_tools.", "crewai.tools.mcp_native_tool")
+    call.tool = recording.ToolFunction(
+        only_relays=type(call.instance).__module__.startswith(relays),
+        check_arguments=lambda: call.args or call.instance._validate_kwargs(call.kwargs),
     )
-    call.check_arguments = lambda: call.args or call.instance._validate_kwargs(call.kwargs)
     return _shared.execution(
         call, around.subject if around is recording.current() and around else call.instance.name, call.arguments()
     )

@@ -68,9 +68,10 @@ def _execute(call: Call) -> Iterator[Span | None]:
         {key: value for key, value in call.arguments().items() if key not in _PLUMBING}
     )
     pair = tool.response_format == "content_and_artifact"
-    call.as_result = (lambda value: value if isinstance(value, Exception) else (value, None)) if pair else None
-    call.is_plumbing = str(getattr(function, "__module__", "")).startswith(
-        ("langchain.mcp.", "deepagents.middleware.subagents")
+    relays = ("langchain.mcp.", "deepagents.middleware.subagents")
+    call.tool = recording.ToolFunction(
+        only_relays=str(getattr(function, "__module__", "")).startswith(relays),
+        as_result=(lambda value: value if isinstance(value, Exception) else (value, None)) if pair else None,
     )
     span = yield from _shared.execution(
         call,

@@ -14,7 +14,7 @@ _MOST_NAMES = 10_000
 @library.around("mcp.client.session", "ClientSession.call_tool")
 def _call_tool(call: Call) -> Iterator[Span | None]:
     span = recording.execution(call.argument("name"), call.argument("arguments") or {})
-    call.as_result = _as_result
+    call.tool = recording.ToolFunction(as_result=_as_result)
     yield span and span.set(semconv.MCP_METHOD, "tools/call")
     if span is not None and call.error is None:
         if hasattr(call.result, "content"):

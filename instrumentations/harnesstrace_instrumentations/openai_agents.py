@@ -174,7 +174,7 @@ def _invoke(call: Call) -> Iterator[None]:
 
     def execute(inner: Call) -> Iterator[Span | None]:
         arguments = {key: value for key, value in inner.arguments().items() if not is_a(value, "RunContextWrapper")}
-        inner.is_plumbing = getattr(call.instance._function_tool, "_is_agent_tool", False)
+        inner.tool = recording.ToolFunction(only_relays=getattr(call.instance._function_tool, "_is_agent_tool", False))
         return _shared.execution(inner, name, arguments)
 
     cells = dict(zip(built.__code__.co_freevars, built.__closure__, strict=True))

@@ -102,5 +102,6 @@ def _execute(call: Call) -> Iterator[Span | None]:
         and call.args[0].keys() <= tool.inputs.keys()
     ):
         arguments = call.args[0]
-    call.is_plumbing = type(tool).__name__ == "FinalAnswerTool" or type(tool).__module__.startswith("mcpadapt.")
+    relays = type(tool).__name__ == "FinalAnswerTool" or type(tool).__module__.startswith("mcpadapt.")
+    call.tool = recording.ToolFunction(only_relays=relays)
     return _shared.execution(call, tool.name, arguments)

@@ -3,10 +3,12 @@
 from harnesstrace import semconv
 from harnesstrace.capture.exchange import Exchange, is_model_path, model_exchange
 from harnesstrace.capture.guard import guarded
+from harnesstrace.capture.interception import ToolFunction
+from harnesstrace.capture.live_span import Span
 from harnesstrace.capture.observing import Call, Observer, observed
 from harnesstrace.capture.patching import Instrumentation
-from harnesstrace.capture.span import Span
-from harnesstrace.capture.spans import (
+from harnesstrace.capture.remote_calls import Transcript
+from harnesstrace.capture.starting import (
     agent,
     context,
     current,
@@ -21,11 +23,10 @@ from harnesstrace.capture.spans import (
     subagent,
     tool_call,
 )
-from harnesstrace.capture.transcript import Transcript
 from harnesstrace.semconv import ContextKind, Decision, HookEvent, HookKind, Kind, Status
-from harnesstrace.wire.messages import is_block as is_content_block
-from harnesstrace.wire.messages import parts as content_parts
-from harnesstrace.wire.model import Part, PartType
+from harnesstrace.wire.blocks import is_block as is_content_block
+from harnesstrace.wire.blocks import parts as content_parts
+from harnesstrace.wire.messages import Part, PartType
 
 __all__ = [
     "Call",
@@ -41,6 +42,7 @@ __all__ = [
     "PartType",
     "Span",
     "Status",
+    "ToolFunction",
     "Transcript",
     "agent",
     "content_parts",

@@ -63,7 +63,7 @@ class Kind(StrEnum):
     """A digest of a named piece of task state."""
     CONTRACT = "contract"
     """An Event Response Contract that was declared in Python."""
-    RIG = "rig"
+    CONTROLLER_FAULT = "rig"
     """The delivery controller itself failed, so the run gets no replanning score."""
     OUTCOME = "outcome"
     """The grader's verdict on the task."""

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import harnesstrace
 from harnesstrace.analysis import local, shuffle
 from harnesstrace.criteria import criterion
-from harnesstrace.dumps import Event, Span
+from harnesstrace.ingest import Event, StoredSpan
 from tests.story import LOG, Story
 from tests.support import cli, journal_text
 
@@ -100,5 +100,5 @@ def test_verdicts_as_parquet():
 @example("\ud800")
 @example(2**70)
 def test_a_span_comes_out_of_its_partition_as_it_went_in(value):
-    span = Span("ab", "cd", attributes={"a": value}, events=[Event("e", body=value)])
+    span = StoredSpan("ab", "cd", attributes={"a": value}, events=[Event("e", body=value)])
     assert list(shuffle.gathered(block for _, block in shuffle.deal([span], 3))) == [span]

@@ -291,7 +291,7 @@ def test_recording_loads_nothing_that_only_analysis_needs():
         with harnesstrace.run("r"):
             pass
         heavy = ("pydantic", "rich", "click", "jsonschema", "jinja2", "grpc", "psutil")
-        heavy += ("harnesstrace.replay", "harnesstrace.dumps")
+        heavy += ("harnesstrace.runs", "harnesstrace.ingest")
         print([name for name in heavy if name in sys.modules])
     """)
     assert (done.stdout, done.stderr) == ("[]\n", "")

@@ -13,7 +13,8 @@ import pytest
 import harnesstrace
 from harnesstrace import semconv
 from harnesstrace.analysis.assembly import NO_MODEL_CALL
-from harnesstrace.capture import export, session
+from harnesstrace.capture import session
+from harnesstrace.capture.sinks import otlp_export
 from harnesstrace.probe import Gate, call, say
 from tests import loops
 from tests.receiver import receiving
@@ -142,8 +143,8 @@ def test_a_journal_that_is_deleted_meanwhile_is_made_again(recording):
 
 @pytest.mark.parametrize("trouble", ["dead", "silent", "refusing"])
 def test_a_bad_backend_never_stops_the_agent_or_its_exit(trouble, monkeypatch):
-    assert export.EXIT_SECONDS < 3
-    monkeypatch.setattr(export, "EXIT_SECONDS", 0.3)
+    assert otlp_export.EXIT_SECONDS < 3
+    monkeypatch.setattr(otlp_export, "EXIT_SECONDS", 0.3)
     with receiving() as (receiver, variables), socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         dead = (
@@ -171,7 +172,7 @@ def cut_loop(model):
 @pytest.mark.parametrize("content", ["SPAN_ONLY", None])
 @pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
 def test_exported_spans_give_the_journals_verdicts_or_unknown(protocol, content, model, monkeypatch):
-    monkeypatch.setattr(export, "EXIT_SECONDS", 60)
+    monkeypatch.setattr(otlp_export, "EXIT_SECONDS", 60)
     with receiving(protocol) as (receiver, variables):
         for name, value in {**variables, "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": content or ""}.items():
             monkeypatch.setenv(name, value)
@@ -185,7 +186,7 @@ def test_exported_spans_give_the_journals_verdicts_or_unknown(protocol, content,
 
 
 def test_no_export_passes_4_mib_and_a_long_history_loses_no_attribute(monkeypatch):
-    monkeypatch.setattr(export, "EXIT_SECONDS", 60)
+    monkeypatch.setattr(otlp_export, "EXIT_SECONDS", 60)
     with receiving() as (receiver, variables):
         for name, value in {
             **variables,
@@ -208,7 +209,7 @@ def test_no_export_passes_4_mib_and_a_long_history_loses_no_attribute(monkeypatc
 
 
 def test_setting_up_again_and_again_stacks_nothing(monkeypatch):
-    monkeypatch.setattr(export, "EXIT_SECONDS", 60)
+    monkeypatch.setattr(otlp_export, "EXIT_SECONDS", 60)
     with receiving() as (receiver, variables):
         for name, value in variables.items():
             monkeypatch.setenv(name, value)

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import harnesstrace
-from harnesstrace.capture.redaction import PLACEHOLDER, Redactor
 from harnesstrace.probe import call, say
+from harnesstrace.redaction import PLACEHOLDER, Redactor
 from harnesstrace.wire.jsontext import dumps
 from tests import loops
 from tests.story import run_tool

@@ -15,10 +15,10 @@ from hypothesis import strategies as st
 
 import harnesstrace
 from harnesstrace import semconv
-from harnesstrace.dumps import distinct, read_spans
-from harnesstrace.policy import Policy
+from harnesstrace.ingest import distinct, read_spans
 from harnesstrace.probe import Gate, call, rate_limited, say
-from harnesstrace.replay import replay
+from harnesstrace.runs import replay
+from harnesstrace.settings.policy import Policy
 from tests import loops
 from tests.story import Story
 from tests.support import failures, journal_text, spans, verdicts

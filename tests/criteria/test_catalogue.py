@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from harnesstrace import semconv
 from harnesstrace.criteria.catalogue import catalogue
-from harnesstrace.dumps import Event, Span
+from harnesstrace.ingest import Event, StoredSpan
 from tests.criteria.stories import CASES
 from tests.story import Story
 from tests.support import verdicts
@@ -84,7 +84,7 @@ def test_the_outcome_never_moves_a_verdict(criterion, bad, outcomes, as_evaluati
         else:
             facts = {semconv.KIND: "outcome", semconv.RUN_ID: before.id, semconv.OUTCOME_SUCCESS: success}
             spans.append(
-                Span(
+                StoredSpan(
                     root.trace_id,
                     f"{number + 1:016x}",
                     root.span_id,

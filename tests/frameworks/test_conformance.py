@@ -10,10 +10,10 @@ import pytest
 import harnesstrace
 from harnesstrace import semconv
 from harnesstrace.analysis.scorer import Scorer
-from harnesstrace.analysis.settings import load_project
 from harnesstrace.capture import session, setup
-from harnesstrace.capture.export import outgoing
-from harnesstrace.dumps import Span
+from harnesstrace.capture.sinks.otlp_export import outgoing
+from harnesstrace.ingest import StoredSpan
+from harnesstrace.settings.project import load_project
 from tests.frameworks import drivers
 from tests.frameworks.expected import VIEWS, expected
 from tests.frameworks.scenarios import SCENARIOS, play
@@ -51,7 +51,7 @@ def test_scenario(framework, name, model):
     state, exported = session.active, []
     state.listeners.append(
         lambda s: exported.append(
-            Span(s.run.trace_id, s.id, s.parent_id, s.name, s.start_time, s.end_time, outgoing(s, state.settings))
+            StoredSpan(s.run.trace_id, s.id, s.parent_id, s.name, s.start_time, s.end_time, outgoing(s, state.settings))
         )
     )
     recorded = observed(scenario, driver, model)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from harnesstrace import report as formats
 from harnesstrace.analysis import score_dumps
 from harnesstrace.analysis.scorer import Scorer
-from harnesstrace.analysis.settings import load_project
+from harnesstrace.settings.project import load_project
 from tests.reports.browser import chromium
 from tests.support import cli
 

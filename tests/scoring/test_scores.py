@@ -2,7 +2,7 @@ import pytest
 
 import harnesstrace
 from harnesstrace.scoring.comparison import compare
-from harnesstrace.scoring.model import Verdict
+from harnesstrace.scoring.report_model import RunVerdict
 from harnesstrace.scoring.scores import harness_scores, rates
 from harnesstrace.scoring.statistics import difference, sign_test, wilson
 from tests.story import LOG, Chat, Story
@@ -10,7 +10,7 @@ from tests.story import LOG, Chat, Story
 
 def table(*said):
     return rates(
-        Verdict(criterion, "agent" if criterion.startswith("agent") else "harness", verdict, "", ())
+        RunVerdict(criterion, "agent" if criterion.startswith("agent") else "harness", verdict, "", ())
         for criterion, verdict in said
     )
 

@@ -20,8 +20,8 @@ def _start() -> None:
         return
     os.environ.pop("HARNESSTRACE_LAUNCHED", None)
     importlib.import_module("harnesstrace.capture.setup").instrument_from_outside()
-    if "HARNESSTRACE_RIG" in os.environ:
-        importlib.import_module("harnesstrace.probe.inside").install()
+    if "HARNESSTRACE_PROBE_FOLDER" in os.environ:
+        importlib.import_module("harnesstrace.probe.stand_ins").install()
 
 
 _start()

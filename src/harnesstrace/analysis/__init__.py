@@ -8,13 +8,14 @@ from harnesstrace.analysis.local import Progress, run_locally
 from harnesstrace.analysis.outcomes import Outcomes
 from harnesstrace.analysis.saved import load_report
 from harnesstrace.analysis.scorer import Scorer
-from harnesstrace.analysis.settings import Project, load_project
-from harnesstrace.config import SettingsError
 from harnesstrace.criteria.base import Criterion
-from harnesstrace.dumps import DumpError, find_files, nothing_readable
-from harnesstrace.policy import Policy
-from harnesstrace.scoring.gates import Gates, check_gates, known_findings
-from harnesstrace.scoring.model import Report
+from harnesstrace.ingest import DumpError, find_files, nothing_readable
+from harnesstrace.scoring.gates import check_gates, known_findings
+from harnesstrace.scoring.report_model import Report
+from harnesstrace.settings.gates_table import Gates
+from harnesstrace.settings.policy import Policy
+from harnesstrace.settings.project import Project, load_project
+from harnesstrace.settings.settings_file import SettingsError
 
 __all__ = ["DumpError", "Policy", "Report", "SettingsError", "analyze", "load_report"]
 

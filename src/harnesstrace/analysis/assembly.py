@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from harnesstrace._version import __version__
 from harnesstrace.analysis.scorer import Scored, Scorer
-from harnesstrace.config import did_you_mean
-from harnesstrace.dumps import Problem
+from harnesstrace.ingest import Problem
 from harnesstrace.scoring import scores
 from harnesstrace.scoring.findings import findings
-from harnesstrace.scoring.model import SCHEMA, Report
 from harnesstrace.scoring.replanning import NEVER
+from harnesstrace.scoring.report_model import SCHEMA, Report
+from harnesstrace.settings.settings_file import did_you_mean
 
 NO_MODEL_CALL = (
     "no run holds a model call: if one was made, its client does not use httpx, aiohttp or requests, "

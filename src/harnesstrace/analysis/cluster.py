@@ -7,7 +7,7 @@ from harnesstrace.analysis import shuffle
 from harnesstrace.analysis.local import Progress
 from harnesstrace.analysis.scorer import Scored, Scorer
 from harnesstrace.analysis.shuffle import Piece
-from harnesstrace.dumps import DumpError, Problem
+from harnesstrace.ingest import DumpError, Problem
 
 PARTITION_BYTES: Final = 32 << 20
 MOST_PARTITIONS: Final = 512

@@ -11,14 +11,14 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Final
 
-from harnesstrace.analysis.settings import JudgeSettings, Rubric
-from harnesstrace.capture.redaction import Redactor
 from harnesstrace.criteria.base import PASSED, Criterion, Finding, Severity, Verdict, failed, no_content, unknown
 from harnesstrace.criteria.evaluate import MOST_UNKNOWNS, Result
-from harnesstrace.replay.calls import ToolCall
-from harnesstrace.replay.evidence import Citable
-from harnesstrace.replay.run import Run
-from harnesstrace.scoring.runs import Quoter
+from harnesstrace.redaction import Redactor
+from harnesstrace.runs.calls import ToolCall
+from harnesstrace.runs.evidence import Citable
+from harnesstrace.runs.whole_run import Run
+from harnesstrace.scoring.run_report import Quoter
+from harnesstrace.settings.judge_table import JudgeSettings, Rubric
 from harnesstrace.wire.jsontext import loads_or
 
 VOTES: Final = 3

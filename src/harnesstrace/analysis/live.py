@@ -4,19 +4,19 @@ from collections.abc import Mapping
 from typing import Self
 
 from harnesstrace import semconv
-from harnesstrace.capture import position, session, setup, spans
+from harnesstrace.capture import position, session, setup, starting
 from harnesstrace.capture.content import rendered
-from harnesstrace.capture.journal import room_under
-from harnesstrace.capture.span import Span as Live
-from harnesstrace.dumps.span import Span
+from harnesstrace.capture.live_span import Span as Live
+from harnesstrace.capture.sinks.journal import room_under
+from harnesstrace.ingest.stored_span import StoredSpan
 from harnesstrace.semconv import Kind
 
 
-def as_read(span: Live) -> Span:
+def as_read(span: Live) -> StoredSpan:
     """The span as the journal would give it back."""
     room = room_under(span.run.session.settings)
     attributes = dict(rendered(span.attributes, span.content, span.run.key, room))
-    return Span(span.run.trace_id, span.id, span.parent_id, span.name, span.start_time, span.end_time, attributes)
+    return StoredSpan(span.run.trace_id, span.id, span.parent_id, span.name, span.start_time, span.end_time, attributes)
 
 
 class TestRun:
@@ -27,12 +27,12 @@ class TestRun:
     def __init__(self, name: str, labels: Mapping[str, object], *, keep: bool) -> None:
         self.success: bool | None = None
         self._name, self._labels, self._keep = name, labels, keep
-        self._spans: list[Span] = []
+        self._spans: list[StoredSpan] = []
 
     def __enter__(self) -> Self:
         self._alone = session.active is None
         setup.instrument_from_outside()
-        self._root = spans.run(self._name, self._labels)
+        self._root = starting.run(self._name, self._labels)
         if self._root is not None:
             self._root.set(semconv.IMPLICIT, True).run.absorbs = True
             self._entered = position.enter(self._root)
@@ -46,7 +46,7 @@ class TestRun:
     def __exit__(self, *_: object) -> None:
         if self._root is not None:
             if self.success is not None:
-                spans.event(Kind.OUTCOME, "", self._root, {semconv.OUTCOME_SUCCESS: self.success})
+                starting.event(Kind.OUTCOME, "", self._root, {semconv.OUTCOME_SUCCESS: self.success})
             position.leave(self._entered)
             self._root.end()
             self._root.run.session.listeners.remove(self._collect)
@@ -56,9 +56,9 @@ class TestRun:
     def findings(self, severity: str) -> str:
         """The harness findings of this severity or worse, with their evidence, as text."""
         from harnesstrace.analysis.scorer import Scorer
-        from harnesstrace.analysis.settings import load_project
         from harnesstrace.report.text import one_line
         from harnesstrace.scoring.findings import SEVERITY_ORDER
+        from harnesstrace.settings.project import load_project
 
         scorer, lines = Scorer(load_project()), []
         for verdict in (verdict for run in scorer.score(self._spans).runs for verdict in run.failures):

@@ -14,8 +14,8 @@ from typing import IO, Any, Final
 from harnesstrace.analysis import shuffle
 from harnesstrace.analysis.scorer import Scored, Scorer
 from harnesstrace.analysis.shuffle import Piece
-from harnesstrace.dumps import Problem, read_file
-from harnesstrace.dumps.files import STDIN
+from harnesstrace.ingest import Problem, read_file
+from harnesstrace.ingest.paths import STDIN
 
 PARTITION_BYTES: Final = 6 << 20
 IN_MEMORY_BYTES: Final = 16 << 20

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Final, NamedTuple
 
 from harnesstrace import semconv
-from harnesstrace.config import SettingsError
+from harnesstrace.settings.settings_file import SettingsError
 from harnesstrace.wire.jsontext import loads_or
 
 MAX_BYTES: Final = 256 << 20
@@ -24,7 +24,7 @@ _MOST_TITLE_LINES: Final = 20
 _BLANK: Final = ("", "unknown", "none", "null", "n/a", "na", "nan")
 
 
-class Row(NamedTuple):
+class OutcomeRow(NamedTuple):
     line: int
     keys: dict[str, str]
     success: bool
@@ -56,9 +56,9 @@ class Outcomes:
         if not self.rows:
             raise SettingsError(f"{path}: holds no outcome")
         self._columns = sorted({column for row in self.rows for column in row.keys})
-        self._indexes: dict[tuple[str, ...], dict[tuple[str, ...], dict[tuple[str, ...], list[Row]]]] = {}
+        self._indexes: dict[tuple[str, ...], dict[tuple[str, ...], dict[tuple[str, ...], list[OutcomeRow]]]] = {}
 
-    def matching(self, run_id: str, trace_id: str, labels: Mapping[str, str]) -> list[Row]:
+    def matching(self, run_id: str, trace_id: str, labels: Mapping[str, str]) -> list[OutcomeRow]:
         own = {_column(name): _cell(value) for name, value in labels.items()}
         ids = {column: trace_id if column == "trace_id" else run_id for column in _ID_COLUMNS if column not in own}
         # An id names one run, so the row's other columns are only remarks.
@@ -66,7 +66,7 @@ class Outcomes:
             row for row in self._lookup(own) if not row.keys.keys() & (ids.keys() - {"id", "run"})
         ]
 
-    def _lookup(self, values: Mapping[str, str]) -> list[Row]:
+    def _lookup(self, values: Mapping[str, str]) -> list[OutcomeRow]:
         shared = tuple(column for column in self._columns if column in values)
         if shared not in self._indexes:
             index = self._indexes[shared] = {}
@@ -79,7 +79,7 @@ class Outcomes:
             for row in rows.get(tuple(values[c] for c in given), ())
         ]
 
-    def _read(self) -> Iterator[Row]:
+    def _read(self) -> Iterator[OutcomeRow]:
         for line, record in self._records(self._text()):
             cells = {_column(name): _cell(value) for name, value in record.items()}
             column = next((name for name in _VALUE_COLUMNS if name in cells), None)
@@ -91,7 +91,7 @@ class Outcomes:
                 continue
             if (success := as_outcome(said)) is None:
                 raise SettingsError(f"{self.path}:{line}: {column} is {said[:40]!r}; write true or false")
-            yield Row(line, {name: value for name, value in cells.items() if value}, success)
+            yield OutcomeRow(line, {name: value for name, value in cells.items() if value}, success)
 
     def _text(self) -> str:
         try:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import msgspec
 
-from harnesstrace.dumps import DumpError
-from harnesstrace.scoring.model import SCHEMA, Report
+from harnesstrace.ingest import DumpError
+from harnesstrace.scoring.report_model import SCHEMA, Report
 
 _OPENING = re.compile(r'\s*\{\s*"(?:schema|delivery|findings|generator|summary|runs)"\s*:')
 

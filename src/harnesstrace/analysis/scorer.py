@@ -8,18 +8,18 @@ from functools import cached_property
 from typing import Any
 
 from harnesstrace import semconv
-from harnesstrace.analysis.criteria import chosen_criteria
 from harnesstrace.analysis.outcomes import Outcomes, evaluated
-from harnesstrace.analysis.settings import Project
+from harnesstrace.analysis.selection import chosen_criteria
 from harnesstrace.capture.guard import STRICT
-from harnesstrace.capture.redaction import Redactor
 from harnesstrace.criteria.base import Criterion
 from harnesstrace.criteria.evaluate import evaluate
-from harnesstrace.dumps import Span, distinct
-from harnesstrace.replay import Replayed, reading, replay
-from harnesstrace.scoring.model import RunReport
-from harnesstrace.scoring.runs import Quoter, labels_of, plain_verdict, report_run
+from harnesstrace.ingest import StoredSpan, distinct
+from harnesstrace.redaction import Redactor
+from harnesstrace.runs import Replayed, replay, step_reading
+from harnesstrace.scoring.report_model import RunReport
+from harnesstrace.scoring.run_report import Quoter, labels_of, plain_verdict, report_run
 from harnesstrace.semconv import Kind
+from harnesstrace.settings.project import Project
 
 
 @dataclass
@@ -76,9 +76,9 @@ class Scorer:
     def criteria(self) -> dict[str, Criterion]:
         return chosen_criteria(self.project, (*self.extra, *(self._judge.rubrics() if self._judge else ())))
 
-    def score(self, spans: Iterable[Span]) -> Scored:
+    def score(self, spans: Iterable[StoredSpan]) -> Scored:
         """The spans must be all that the dump has of their traces."""
-        traces: dict[str, list[Span]] = {}
+        traces: dict[str, list[StoredSpan]] = {}
         for span in spans:
             traces.setdefault(span.trace_id, []).append(span)
         scored = Scored()
@@ -92,10 +92,10 @@ class Scorer:
                     raise
         return scored
 
-    def _score_trace(self, trace: list[Span], scored: Scored) -> None:
+    def _score_trace(self, trace: list[StoredSpan], scored: Scored) -> None:
         if len(trace) == 1 and (loss := trace[0].attributes).get(semconv.KIND) == Kind.LOSS:
             scored.losses[Quoter(self._redactor)(str(loss.get(semconv.LOSS_REASON)), 200)] += (
-                reading.number(loss, semconv.LOSS_COUNT) or 0
+                step_reading.number(loss, semconv.LOSS_COUNT) or 0
             )
             return
         scored.spans += len(trace)

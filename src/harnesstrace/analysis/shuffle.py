@@ -8,12 +8,12 @@ from typing import IO, Final, NamedTuple
 
 from msgspec import Raw, msgpack
 
-from harnesstrace.dumps import Problem, ProblemKind, Span, read_range, read_stream, splittable
+from harnesstrace.ingest import Problem, ProblemKind, StoredSpan, read_range, read_stream, splittable
 
 PIECE_BYTES: Final = 16 << 20
 _BUFFER_BYTES: Final = 4 << 20
 _COMPRESSED: Final = (".gz", ".zst", ".zstd")
-_BLOCK: Final = msgpack.Decoder(list[Span | bytes])
+_BLOCK: Final = msgpack.Decoder(list[StoredSpan | bytes])
 
 Opener = Callable[[str], IO[bytes]]
 
@@ -41,7 +41,7 @@ def pieces_of(path: str, size: int, opener: Opener) -> list[Piece]:
     return [Piece(path)]
 
 
-def read_piece(piece: Piece, opener: Opener, problems: list[Problem]) -> Iterator[Span]:
+def read_piece(piece: Piece, opener: Opener, problems: list[Problem]) -> Iterator[StoredSpan]:
     try:
         with opener(piece.path) as stream:
             if piece.end is None:
@@ -52,7 +52,7 @@ def read_piece(piece: Piece, opener: Opener, problems: list[Problem]) -> Iterato
         problems.append(Problem(piece.path, None, error.strerror or str(error), ProblemKind.UNREADABLE))
 
 
-def deal(spans: Iterable[Span], partitions: int) -> Iterator[tuple[int, bytes]]:
+def deal(spans: Iterable[StoredSpan], partitions: int) -> Iterator[tuple[int, bytes]]:
     """Blocks of spans, each with its partition. Only a few megabytes are held at a time."""
     held: defaultdict[int, list[Raw]] = defaultdict(list)
     encode, size = msgpack.Encoder().encode, 0
@@ -75,7 +75,7 @@ def _blocks(held: dict[int, list[Raw]]) -> Iterator[tuple[int, bytes]]:
         yield partition, msgpack.encode(spans)
 
 
-def gathered(blocks: Iterable[bytes]) -> Iterator[Span]:
+def gathered(blocks: Iterable[bytes]) -> Iterator[StoredSpan]:
     """The blocks are only ever those that `deal` made in the same analysis."""
     for block in blocks:
         for span in _BLOCK.decode(block):

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self, TypeVar, cast, overload
 
 from harnesstrace import semconv
-from harnesstrace.capture import position, session, spans
+from harnesstrace.capture import position, session, starting
 from harnesstrace.capture.content import digest
+from harnesstrace.capture.describing import describe
 from harnesstrace.capture.guard import guarded
+from harnesstrace.capture.live_span import Span
 from harnesstrace.capture.observing import Call, observed
-from harnesstrace.capture.span import Span
-from harnesstrace.capture.values import describe
 from harnesstrace.semconv import Decision, Kind
 from harnesstrace.wire.jsontext import encodable
 
@@ -87,15 +87,15 @@ class AgentBlock(Block):
 
     def cancel(self) -> None:
         """The caller asked it to stop."""
-        self._note(lambda span: spans.event(Kind.CANCEL, "", span))
+        self._note(lambda span: starting.event(Kind.CANCEL, "", span))
 
     def resumed(self) -> None:
         """A saved conversation is taken up again from here."""
-        self._note(lambda span: spans.event(Kind.RESUME, "", span))
+        self._note(lambda span: starting.event(Kind.RESUME, "", span))
 
     def delivered(self) -> None:
         """This child's result is handed to its parent now. Call it for each handing-over."""
-        self._note(spans.delivery)
+        self._note(starting.delivery)
 
     def _returned(self, span: Span, value: Any) -> None:
         span.returned(value)
@@ -126,7 +126,7 @@ def run(name: Any = None, /, **labels: object) -> Any:
     if callable(name):
         return run(_name_of(name))(name)
     title = str(name or labels.pop("name", "run"))
-    return AgentBlock(lambda _: spans.run(title, labels))
+    return AgentBlock(lambda _: starting.run(title, labels))
 
 
 @overload
@@ -137,7 +137,7 @@ def subagent(name: Any, task: Any = None) -> Any:
     """A dispatch to a child. As a decorator, it takes the arguments as the task and the result as returned."""
     if callable(name):
         return subagent(_name_of(name))(name)
-    return AgentBlock(lambda call: spans.subagent(name, task if task is not None or call is None else _passed(call)))
+    return AgentBlock(lambda call: starting.subagent(name, task if task is not None or call is None else _passed(call)))
 
 
 @overload
@@ -148,7 +148,7 @@ def context(name: Any = "context", kind: str = "assembly") -> Any:
     """A step that builds the context. `kind` is `assembly`, `trim`, `summary` or `offload`."""
     if callable(name):
         return context(_name_of(name))(name)
-    return Block(lambda _: spans.context(name, kind))
+    return Block(lambda _: starting.context(name, kind))
 
 
 @overload
@@ -175,7 +175,7 @@ def hook(
     """A hook, `middleware`, `guardrail` or `approval`. Give its verdict with `allow`, `deny` or `modify`."""
     if callable(name):
         return hook(_name_of(name))(name)
-    return HookBlock(lambda _: spans.hook(name, event, kind, tool=tool, call_id=call_id, arguments=arguments))
+    return HookBlock(lambda _: starting.hook(name, event, kind, tool=tool, call_id=call_id, arguments=arguments))
 
 
 def _passed(call: Call) -> dict[str, Any]:
@@ -191,10 +191,10 @@ def tool(function: Any = None, /, *, name: str | None = None) -> Any:
     if not callable(function):
         return lambda later: tool(later, name=name or function)
     title = name or _name_of(function)
-    spans.watched_tools.add(title)
+    starting.watched_tools.add(title)
 
     def observe(call: Call) -> Iterator[Span | None]:
-        span = spans.execution(title, _passed(call))
+        span = starting.execution(title, _passed(call))
         streamed: set[bool] = set()
         call.on_item = lambda _: streamed.add(True)
         yield span
@@ -206,7 +206,7 @@ def tool(function: Any = None, /, *, name: str | None = None) -> Any:
 
 @guarded
 def _check(name: str, passed: object) -> None:
-    spans.event(Kind.CHECK, name, spans.latest(), {semconv.CHECK_PASSED: bool(passed)})
+    starting.event(Kind.CHECK, name, starting.latest(), {semconv.CHECK_PASSED: bool(passed)})
 
 
 def check(name: str, passed: object) -> None:
@@ -218,7 +218,7 @@ def check(name: str, passed: object) -> None:
 @guarded
 def state(name: str, value: Any) -> None:
     """Record a digest of a named piece of task state. None means that it does not exist."""
-    if span := spans.step(Kind.STATE, name, spans.latest()):
+    if span := starting.step(Kind.STATE, name, starting.latest()):
         span.set(
             semconv.STATE_DIGEST, None if value is None else digest(encodable(describe(value)[0]), span.run.key).digest
         )
@@ -229,6 +229,6 @@ def state(name: str, value: Any) -> None:
 @guarded
 def outcome(success: object) -> None:
     """The grader's verdict on the current run, or on the one that this code ran last."""
-    parent = spans.current() or position.last_root.get()
+    parent = starting.current() or position.last_root.get()
     if parent is not None and parent.run.session is session.active and success is not None:
-        spans.event(Kind.OUTCOME, "", parent, {semconv.OUTCOME_SUCCESS: bool(success)})
+        starting.event(Kind.OUTCOME, "", parent, {semconv.OUTCOME_SUCCESS: bool(success)})

@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 import msgspec
 
 from harnesstrace import semconv
-from harnesstrace.wire import genai
+from harnesstrace.wire import genai_json
 from harnesstrace.wire.jsontext import dumps, loads_or
-from harnesstrace.wire.model import Content, Message, Opaque, Part, ToolDefinition
+from harnesstrace.wire.messages import Content, Message, Opaque, Part, ToolDefinition
 
 Payload: TypeAlias = str | list[Message] | list[Part] | list[ToolDefinition]
 _NO_JSON = object()
@@ -70,5 +70,5 @@ def _written(payload: Any, finish: str | None) -> str:
         return payload
     first = payload[0] if isinstance(payload, list) and payload else None
     if isinstance(first, Message):
-        return genai.encode_messages(payload, finish)
-    return genai.encode_parts(payload) if isinstance(first, Part) else dumps(payload)
+        return genai_json.encode_messages(payload, finish)
+    return genai_json.encode_parts(payload) if isinstance(first, Part) else dumps(payload)

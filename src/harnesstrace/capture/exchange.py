@@ -1,43 +1,45 @@
 """One HTTP attempt at a model API: the shown and asked views."""
 
 from harnesstrace import semconv
-from harnesstrace.capture import position, session, spans
-from harnesstrace.capture.conversations import Conversation, Conversations, delta
+from harnesstrace.capture import position, session, starting
 from harnesstrace.capture.guard import guarded
-from harnesstrace.capture.span import Span
+from harnesstrace.capture.live_span import Span
+from harnesstrace.capture.request_deltas import Conversation, Conversations, delta
 from harnesstrace.semconv import Ending, Kind, Status
 from harnesstrace.wire.jsontext import dumps
-from harnesstrace.wire.model import Message, Reply
+from harnesstrace.wire.messages import Message, ModelReply
+from harnesstrace.wire.model_request import ModelRequest
+from harnesstrace.wire.providers import provider_at
+from harnesstrace.wire.providers.provider import Provider
 from harnesstrace.wire.replies import parse_reply
-from harnesstrace.wire.requests import PROVIDERS, Request, api_at, parse_request
 
 
 def is_model_path(path: str) -> bool:
-    return api_at(path) is not None
+    return provider_at(path) is not None
 
 
 def model_exchange(path: str, body: bytes, host: str | None = None, port: int | None = None) -> "Exchange | None":
     """Begin to record a POST. None if it is no request to a model, or is already being recorded."""
-    state, api, parent = session.active, api_at(path), position.current()
-    if state is None or api is None or (parent is not None and parent.kind is Kind.MODEL):
+    state, provider, parent = session.active, provider_at(path), position.current()
+    if state is None or provider is None or (parent is not None and parent.kind is Kind.MODEL):
         return None
-    request = parse_request(api, path, body)
-    if request is None:
+    request = provider.read_request(path, body)
+    if request is None or request.model is None:
         return None
-    if state.rig is not None:
-        state.rig.before_request(host, port, parent)
+    if state.interceptor is not None:
+        state.interceptor.before_request(host, port, parent)
     own = position.last_conversation.own()
     if own is not None and (own.run is not parent.run if parent else not own.run.implicit):
         own = None
     if parent is None:
         known = state.conversations
         continued = known.find(request, own if own and own.run.session is state else None)
-        parent = continued.parent if continued and continued.parent else spans.implicit_root(state)
+        parent = continued.parent if continued and continued.parent else starting.implicit_root(state)
         position.last_root.set(parent)
     else:
         known = parent.run.conversations = parent.run.conversations or Conversations(64)
         continued = known.find(request, own)
-    span = _started(request, parent, len(body), host, port)
+    span = _started(provider, request, parent, len(body), host, port)
     again = continued is not None and continued.failed and continued.request.items == request.items
     attempt = continued.attempt + 1 if continued and again else 1
     span.attributes[semconv.ATTEMPT] = attempt
@@ -48,18 +50,19 @@ def model_exchange(path: str, body: bytes, host: str | None = None, port: int | 
     with state.lock:
         known.touch(conversation)
     position.last_conversation.set(conversation)
-    return Exchange(span, api, conversation)
+    return Exchange(span, provider, conversation)
 
 
-def _started(request: Request, parent: Span, size: int, host: str | None, port: int | None) -> Span:
-    operation = "generate_content" if request.api == "gemini" else "chat"
-    span = Span(Kind.MODEL, request.model, parent.run, parent).set(semconv.REQUEST_MODEL, request.model)
-    span.name = f"{operation} {span.attributes[semconv.REQUEST_MODEL]}"
-    span.attributes[semconv.OPERATION] = operation
+def _started(
+    provider: Provider, request: ModelRequest, parent: Span, size: int, host: str | None, port: int | None
+) -> Span:
+    span = Span(Kind.MODEL, request.model or "", parent.run, parent).set(semconv.REQUEST_MODEL, request.model)
+    span.name = f"{provider.operation} {span.attributes[semconv.REQUEST_MODEL]}"
+    span.attributes[semconv.OPERATION] = provider.operation
     span.start()
     span.attributes |= {
-        semconv.PROVIDER: PROVIDERS[request.api],
-        semconv.API: request.api,
+        semconv.PROVIDER: provider.vendor,
+        semconv.API: provider.api,
         semconv.REQUEST_BYTES: size,
         semconv.INPUT_COUNT: len(request.items),
     }
@@ -76,7 +79,7 @@ def _started(request: Request, parent: Span, size: int, host: str | None, port: 
     return span
 
 
-def _hold_request(span: Span, request: Request, base: Conversation | None) -> None:
+def _hold_request(span: Span, request: ModelRequest, base: Conversation | None) -> None:
     earlier, earlier_id = (base.request, base.span_id) if base else (None, None)
     kept, fresh = delta(earlier, request) if earlier else ([], list(range(len(request.items))))
     if kept:
@@ -89,9 +92,9 @@ def _hold_request(span: Span, request: Request, base: Conversation | None) -> No
 
 
 class Exchange:
-    def __init__(self, span: Span, api: str, conversation: Conversation) -> None:
+    def __init__(self, span: Span, provider: Provider, conversation: Conversation) -> None:
         self.span = span
-        self._api, self._conversation = api, conversation
+        self._provider, self._conversation = provider, conversation
 
     @guarded
     def finish(
@@ -102,9 +105,9 @@ class Exchange:
         if span.ended:
             return
         try:
-            reply = parse_reply(self._api, status, body) if status else Reply(ending=Ending.CUT)
+            reply = parse_reply(self._provider, status, body) if status else ModelReply(ending=Ending.CUT)
         except (AttributeError, TypeError, LookupError):
-            reply = Reply(error_type="unreadable_response")
+            reply = ModelReply(error_type="unreadable_response")
         if reply.ending is Ending.CUT:
             if isinstance(error, Exception):
                 reply.ending = Ending.DROPPED
@@ -120,7 +123,7 @@ class Exchange:
         span.end(error if reply.ending is not Ending.COMPLETE else None)
 
 
-def _hold_reply(span: Span, reply: Reply) -> None:
+def _hold_reply(span: Span, reply: ModelReply) -> None:
     span.attributes[semconv.ENDING] = reply.ending.value
     span.set(semconv.RESPONSE_ID, reply.id).set(semconv.RESPONSE_MODEL, reply.model)
     span.set(semconv.FINISH_REASONS, reply.finish and [reply.finish])

@@ -13,8 +13,11 @@ from typing import Any, TypeAlias
 
 from harnesstrace.capture import position, session
 from harnesstrace.capture.guard import contain, guarded
-from harnesstrace.capture.span import Span
+from harnesstrace.capture.interception import ToolFunction
+from harnesstrace.capture.live_span import Span
 from harnesstrace.semconv import Kind
+
+_ORDINARY = ToolFunction()
 
 
 class Call:
@@ -24,12 +27,8 @@ class Call:
         self.error: BaseException | None = None
         self.on_item: Callable[[Any], object] | None = None
         """Called with each item that a generator yields."""
-        self.as_result: Callable[[Any], Any] | None = None
-        """Under the probe, gives a stand-in's value the shape that the function's caller expects."""
-        self.check_arguments: Callable[[], object] | None = None
-        """Under the probe, raises what the function would, for one that validates its own arguments."""
-        self.is_plumbing = False
-        """Under the probe, the function still runs: it is the framework's own way to a child or to MCP."""
+        self.tool = _ORDINARY
+        """Set by the observer of a tool's function, where that is no ordinary one."""
         self.keep_open = False
         """Set by an observer that will end the span itself."""
 
@@ -84,8 +83,12 @@ class _Watch:
                 steps = observer(call)
                 self.span = next(steps)
                 self._steps = steps
-                if session.active.rig is not None and self.span is not None and self.span.kind is Kind.EXECUTION:
-                    session.active.rig.before_tool(call, self.span)
+                if (
+                    session.active.interceptor is not None
+                    and self.span is not None
+                    and self.span.kind is Kind.EXECUTION
+                ):
+                    session.active.interceptor.before_tool(call, self.span)
             except StopIteration:
                 pass
             except Exception as error:

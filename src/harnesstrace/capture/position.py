@@ -12,8 +12,8 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Final, Generic, TypeVar
 
 if TYPE_CHECKING:
-    from harnesstrace.capture.conversations import Conversation
-    from harnesstrace.capture.span import Span
+    from harnesstrace.capture.live_span import Span
+    from harnesstrace.capture.request_deltas import Conversation
 
 T = TypeVar("T")
 

@@ -6,10 +6,10 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any, Final
 
-from harnesstrace.capture import position, session, spans
+from harnesstrace.capture import position, session, starting
+from harnesstrace.capture.live_span import LiveRun, Span
 from harnesstrace.capture.observing import Call
 from harnesstrace.capture.patching import Instrumentation
-from harnesstrace.capture.span import Run, Span
 from harnesstrace.semconv import Kind
 
 instrumentation = Instrumentation("threads and processes")
@@ -20,7 +20,7 @@ _PYTHON: Final = re.compile(r"""\s*["']?(?:\S*[/\\])?python[\d.]*(?:\.exe)?["']?
 
 @instrumentation.around("threading", "Thread.start")
 def _thread(call: Call) -> Iterator[None]:
-    if span := spans.current():
+    if span := starting.current():
         setattr(call.instance, position.INHERITED, span)
     # A framework may run its agent in a thread, and the caller then gives the outcome.
     cell, own = position.last_root.cell(call.instance), position.last_root.cell()
@@ -36,7 +36,7 @@ def _submit(call: Call) -> Iterator[None]:
 
 
 def _carried(function: Callable[..., Any]) -> Callable[..., Any]:
-    span, root, starter = spans.current(), position.last_root.get(), position.last_root.cell()
+    span, root, starter = starting.current(), position.last_root.get(), position.last_root.cell()
 
     def work(*args: Any, **kwargs: Any) -> Any:
         # A worker serves many runs, so it must not keep the position of the one that started it.
@@ -61,7 +61,7 @@ def variables(span: Span) -> dict[str, str]:
 
 @instrumentation.around("subprocess", "Popen.__init__")
 def _python_child(call: Call) -> Iterator[None]:
-    span, words = spans.current(), call.argument("args")
+    span, words = starting.current(), call.argument("args")
     # An environment that the caller wrote out may be a sandbox's, and is left as it is.
     if span is None or call.argument("env") is not None:
         return
@@ -83,7 +83,7 @@ class _Variables:
 
 @instrumentation.around("multiprocessing.spawn", "get_preparation_data")
 def _spawned_child(call: Call) -> Iterator[None]:
-    if span := spans.current():
+    if span := starting.current():
         yield None
         if call.error is None:
             call.result["harnesstrace"] = _Variables(variables(span))
@@ -102,7 +102,7 @@ def _pool_worker(call: Call) -> Iterator[None]:
 
 @instrumentation.around("concurrent.futures.process", "ProcessPoolExecutor.submit")
 def _submit_to_process(call: Call) -> Iterator[None]:
-    if call.args and (span := spans.current()):
+    if call.args and (span := starting.current()):
         call.args = (_under, variables(span)[PARENT_VARIABLE], *call.args)
         yield None
 
@@ -119,7 +119,7 @@ def _span_of(token: str) -> Span | None:
     if session.active is None or not (fields := _TOKEN.fullmatch(token)):
         return None
     trace_id, span_id, run_id, kind, key = fields.groups()
-    span = Span(Kind(kind), "", Run(session.active, trace_id, run_id, bytes.fromhex(key)), None)
+    span = Span(Kind(kind), "", LiveRun(session.active, trace_id, run_id, bytes.fromhex(key)), None)
     span.id = span_id
     return span
 

@@ -9,20 +9,21 @@ import threading
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any, Final, Protocol
+from typing import TYPE_CHECKING, Final
 
 from harnesstrace import semconv
-from harnesstrace.capture.conversations import Conversations
 from harnesstrace.capture.guard import guarded
-from harnesstrace.capture.journal import Journal
-from harnesstrace.capture.redaction import Redactor
-from harnesstrace.capture.settings import Settings
-from harnesstrace.capture.span import Run, Span
+from harnesstrace.capture.interception import Interceptor
+from harnesstrace.capture.live_span import LiveRun, Span
+from harnesstrace.capture.request_deltas import Conversations
+from harnesstrace.capture.sinks.journal import Journal
 from harnesstrace.capture.workspace import Workspace
+from harnesstrace.redaction import Redactor
 from harnesstrace.semconv import Kind
+from harnesstrace.settings.recorder import RecordingSettings
 
 if TYPE_CHECKING:
-    from harnesstrace.capture.export import Exporter
+    from harnesstrace.capture.sinks.otlp_export import Exporter
 
 _OTLP_VARIABLES: Final = ("ENDPOINT", "TRACES_ENDPOINT")
 _RESUMABLE: Final = 1000
@@ -30,15 +31,8 @@ _RESUMABLE: Final = 1000
 active: Session | None = None
 
 
-class Rig(Protocol):
-    """The probe's part in the process of the agent that it provokes."""
-
-    def before_request(self, host: str | None, port: int | None, here: Span | None) -> None: ...
-    def before_tool(self, call: Any, span: Span) -> None: ...
-
-
 class Session:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: RecordingSettings) -> None:
         self.settings = settings
         self.process = os.getpid()
         self.redactor = Redactor(settings.redact)
@@ -55,7 +49,7 @@ class Session:
         self.exporting = True
         self.automatic = False
         """Started by a launcher, so that the program's own `instrument()` may still give settings."""
-        self.rig: Rig | None = None
+        self.interceptor: Interceptor | None = None
         self.lock = threading.RLock()
         self._exporter: Exporter | None = None
         self._exports: bool | None = None
@@ -65,9 +59,9 @@ class Session:
     def started(self, span: Span, announce: bool) -> None:
         # An application that never imported OpenTelemetry has no provider, and need not pay for the import.
         if "opentelemetry.trace" in sys.modules or "OTEL_PYTHON_TRACER_PROVIDER" in os.environ:
-            from harnesstrace.capture import mirror
+            from harnesstrace.capture.sinks import app_provider
 
-            span.mirror = guarded(mirror.begin)(span)
+            span.mirror = guarded(app_provider.begin)(span)
         if span.parent is None:
             self._exports = None
         if announce and self.journal:
@@ -88,7 +82,7 @@ class Session:
     def _export(self, span: Span) -> None:
         with self.lock:
             if self._exporter is None:
-                from harnesstrace.capture.export import Exporter
+                from harnesstrace.capture.sinks.otlp_export import Exporter
 
                 self._exporter = Exporter(self.settings, self.lost)
         self._exporter.add(span)
@@ -96,7 +90,7 @@ class Session:
     @guarded
     def lost(self, reason: str, count: int, *, by_export: bool = False) -> None:
         """Tell of a loss where it can still be heard."""
-        span = Span(Kind.LOSS, reason, Run(self), None)
+        span = Span(Kind.LOSS, reason, LiveRun(self), None)
         span.name, span.end_time = "harnesstrace loss", span.start_time
         span.attributes |= {semconv.LOSS_REASON: reason, semconv.LOSS_COUNT: count}
         if self.journal:

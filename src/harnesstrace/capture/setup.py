@@ -11,9 +11,11 @@ from typing import Any, Final
 
 import wrapt
 
-from harnesstrace.capture import processes, propagation, session, settings
-from harnesstrace.capture.guard import guarded
+from harnesstrace.capture import child_processes, propagation, session
+from harnesstrace.capture.guard import guarded, warn_once
 from harnesstrace.capture.patching import Instrumentation
+from harnesstrace.settings import recorder
+from harnesstrace.settings.settings_file import SettingsError, journal_directory
 
 GROUP: Final = "harnesstrace.instrumentations"
 
@@ -62,14 +64,14 @@ def _start(arguments: dict[str, Any]) -> None:
     with _lock:
         if (running := session.active) is not None:
             # The program's own settings may be what keeps a secret out.
-            if not running.automatic or running.rig or all(value is None for value in arguments.values()):
+            if not running.automatic or running.interceptor or all(value is None for value in arguments.values()):
                 return
             running.close()
-        session.active = session.Session(settings.load(arguments))
+        session.active = session.Session(_settings(arguments))
         if running is not None:
             return
         propagation.adopt_parent()
-    install(processes.instrumentation)
+    install(child_processes.instrumentation)
     install(propagation.instrumentation)
     for library, target in _entry_points():
         if library in sys.modules:
@@ -77,6 +79,17 @@ def _start(arguments: dict[str, Any]) -> None:
         elif (library, target) not in _awaited:
             _awaited.add((library, target))
             wrapt.register_post_import_hook(functools.partial(_load, target), library)
+
+
+def _settings(arguments: dict[str, Any]) -> recorder.RecordingSettings:
+    given = {key: value for key, value in arguments.items() if value is not None}
+    try:
+        return recorder.load(given)
+    except SettingsError as error:
+        # The broken setting may be the one that keeps a secret out, so no content is the safe way on.
+        warn_once("settings", f"{error}; recording without content")
+        folder = os.path.abspath(given.get("dir") or journal_directory(None, {}))
+        return recorder.RecordingSettings(dir=folder, content=False)
 
 
 @functools.cache
@@ -103,7 +116,7 @@ def install(instrumentation: Instrumentation) -> None:
 def uninstrument() -> None:
     """Stop recording, restore every patched function, and flush."""
     with _lock:
-        if session.active is not None and session.active.rig is not None:
+        if session.active is not None and session.active.interceptor is not None:
             return  # The real tools would be back.
         state, session.active = session.active, None
         while installed:
@@ -116,7 +129,7 @@ def uninstrument() -> None:
 def session_alone(probe_journal: str | None = None) -> Iterator[None]:
     """Record by hand, with nothing patched. A probe's spans go to its own journal and nowhere else."""
     state = session.active = session.Session(
-        settings.Settings(dir=probe_journal) if probe_journal else settings.load({})
+        recorder.RecordingSettings(dir=probe_journal) if probe_journal else _settings({})
     )
     state.exporting = probe_journal is None
     try:

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Final, NamedTuple
 
 from harnesstrace.capture.guard import warn_once
-from harnesstrace.capture.settings import Settings
-from harnesstrace.capture.span import Run
-from harnesstrace.config import path_matches
+from harnesstrace.capture.live_span import LiveRun
+from harnesstrace.settings.recorder import RecordingSettings
+from harnesstrace.settings.settings_file import path_matches
 
 MAX_FILES: Final = 20_000
 MAX_DIGESTED_BYTES: Final = 32 << 20
@@ -36,20 +36,20 @@ class _Seen(NamedTuple):
 
 
 class Workspace:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: RecordingSettings) -> None:
         self._root = Path(settings.workspace or ".")
         self._settings = settings
         self._lock = threading.RLock()
         self._files: dict[str, _Seen] | None = None
-        self._busy: Counter[Run] = Counter()
-        self._mixed: weakref.WeakSet[Run] = weakref.WeakSet()
+        self._busy: Counter[LiveRun] = Counter()
+        self._mixed: weakref.WeakSet[LiveRun] = weakref.WeakSet()
         """Runs whose tools worked here at the same time as another run's: nobody can say whose change it was."""
         self._too_large = False
 
-    def saw_all_of(self, run: Run) -> bool:
+    def saw_all_of(self, run: LiveRun) -> bool:
         return not self._too_large and run not in self._mixed
 
-    def tool_started(self, run: Run) -> None:
+    def tool_started(self, run: LiveRun) -> None:
         with self._lock:
             if not self._busy:
                 self._files = self._look()
@@ -57,7 +57,7 @@ class Workspace:
             if len(self._busy) > 1:
                 self._mixed.update(self._busy)
 
-    def tool_ended(self, run: Run) -> list[tuple[str, str, int | None, str | None]]:
+    def tool_ended(self, run: LiveRun) -> list[tuple[str, str, int | None, str | None]]:
         """Each change since the last look: the path, its kind, and the file's size and digest."""
         with self._lock:
             self._busy -= Counter([run])

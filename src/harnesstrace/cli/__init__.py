@@ -18,11 +18,11 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> Any:
-        return importlib.import_module(f"{__name__}.{cmd_name}").command if cmd_name in COMMANDS else None
+        return importlib.import_module(f"{__name__}.{cmd_name}_command").command if cmd_name in COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
-        from harnesstrace.config import MissingExtra, SettingsError
-        from harnesstrace.dumps.problems import DumpError
+        from harnesstrace.ingest.problems import DumpError
+        from harnesstrace.settings.settings_file import MissingExtra, SettingsError
 
         try:
             return super().invoke(ctx)

@@ -15,10 +15,10 @@ from harnesstrace import report as formats
 from harnesstrace.analysis import gated
 from harnesstrace.analysis.outcomes import Outcomes
 from harnesstrace.analysis.scorer import Scorer
-from harnesstrace.analysis.settings import Project, load_project
 from harnesstrace.cli import GATE_FAILED
 from harnesstrace.report.text import one_line
-from harnesstrace.scoring.model import Report
+from harnesstrace.scoring.report_model import Report
+from harnesstrace.settings.project import Project, load_project
 
 _BY_SUFFIX = {".json": "json", ".html": "html", ".htm": "html", ".md": "markdown", ".xml": "junit", ".sarif": "sarif"}
 _HTML_ROWS = 120
@@ -56,7 +56,7 @@ def report_options(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @dataclass
-class Wanted:
+class ReportOptions:
     format: str | None
     output: str | None
     outcomes: str | None
@@ -97,7 +97,7 @@ class Wanted:
 
             write_parquet(report, self.parquet)
         if self.export_scores:
-            from harnesstrace.report.otlp import export_verdicts
+            from harnesstrace.report.evaluation_events import export_verdicts
 
             click.echo(f"harnesstrace: exported {export_verdicts(report):,} verdicts", err=True)
         failed = [f"gate failed: {gate.name}: {gate.message}" for gate in report.gates if not gate.passed]

@@ -12,8 +12,8 @@ from harnesstrace.criteria.base import (
     passed,
     unknown,
 )
-from harnesstrace.replay.evidence import View
-from harnesstrace.replay.run import Run
+from harnesstrace.runs.evidence import View
+from harnesstrace.runs.whole_run import Run
 
 __all__ = [
     "Criterion",

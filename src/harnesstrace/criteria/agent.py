@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from harnesstrace.criteria.base import Finding, Severity, criterion, failed, no_content, passed, unknown
 from harnesstrace.criteria.facts import WRITES, asked_text, looks_failed, text_of
 from harnesstrace.criteria.verification import breaks
-from harnesstrace.replay import signals
-from harnesstrace.replay.calls import ModelCall, Shown, ToolCall
-from harnesstrace.replay.run import Run
+from harnesstrace.runs import signals
+from harnesstrace.runs.calls import ModelCall, Shown, ToolCall
+from harnesstrace.runs.whole_run import Run
 from harnesstrace.wire.jsontext import dumps
 
 MOST_REPEATS = 3

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 
-from harnesstrace.replay.evidence import Citable, View
-from harnesstrace.replay.run import Run
+from harnesstrace.runs.evidence import Citable, View
+from harnesstrace.runs.whole_run import Run
 
 
 class Verdict(StrEnum):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from harnesstrace.criteria.base import NO_CONTENT, PASSED, Criterion, Finding, Verdict, unknown
-from harnesstrace.replay.run import Run
+from harnesstrace.runs.whole_run import Run
 
 MOST_UNKNOWNS = 5
 """One more than this is kept, to show that there were more."""

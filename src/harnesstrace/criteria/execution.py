@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 from harnesstrace.criteria.base import Finding, Severity, criterion, failed, missing, no_content, passed, unknown
 from harnesstrace.criteria.facts import asked_text, says_nothing, text_of
-from harnesstrace.replay import signals
-from harnesstrace.replay.calls import Shown, ToolCall
-from harnesstrace.replay.evidence import View
-from harnesstrace.replay.fidelity import Fate, compare
-from harnesstrace.replay.run import Run
-from harnesstrace.replay.steps import Process, Value
-from harnesstrace.replay.texts import holds, without
+from harnesstrace.runs import signals
+from harnesstrace.runs.calls import Shown, ToolCall
+from harnesstrace.runs.evidence import View
+from harnesstrace.runs.fidelity import Fate, compare
+from harnesstrace.runs.steps import Process, Value
+from harnesstrace.runs.texts import holds, without
+from harnesstrace.runs.whole_run import Run
 from harnesstrace.semconv import Status
 
 _HIDDEN_ERROR = (

@@ -3,14 +3,14 @@
 import re
 from typing import Final, NamedTuple
 
-from harnesstrace.replay import signals
-from harnesstrace.replay.arguments import leaves
-from harnesstrace.replay.calls import ModelCall, Shown, ToolCall
-from harnesstrace.replay.run import Agent
-from harnesstrace.replay.steps import Ran
-from harnesstrace.replay.texts import share_present, without
+from harnesstrace.runs import signals
+from harnesstrace.runs.arguments import leaves
+from harnesstrace.runs.calls import ModelCall, Shown, ToolCall
+from harnesstrace.runs.steps import Ran
+from harnesstrace.runs.texts import share_present, without
+from harnesstrace.runs.whole_run import Agent
 from harnesstrace.semconv import Ending, Finish, Status
-from harnesstrace.wire.model import Message, PartType, parts_of
+from harnesstrace.wire.messages import Message, PartType, parts_of
 
 WRITES: Final = re.compile(
     r"(?<![a-z])(?:write|edit|creat|delet|remov|updat|append|patch|sav|send|post|put|insert|mov|rm|mv|cp|tee|touch|deploy|charg|pay|book)"

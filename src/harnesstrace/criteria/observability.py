@@ -6,14 +6,14 @@ from itertools import product
 
 from harnesstrace.criteria.base import Finding, Severity, criterion, failed, missing, no_content, passed, unknown
 from harnesstrace.criteria.facts import looks_failed, says_nothing, without_siblings
-from harnesstrace.replay import signals
-from harnesstrace.replay.arguments import leaves, parse_arguments, same_arguments
-from harnesstrace.replay.calls import ModelCall, Shown, ToolCall
-from harnesstrace.replay.evidence import Citation, View
-from harnesstrace.replay.run import Agent, Run
-from harnesstrace.replay.steps import Ran, Recorded, Step
-from harnesstrace.replay.texts import holds, share_present, without
-from harnesstrace.wire.model import Content
+from harnesstrace.runs import signals
+from harnesstrace.runs.arguments import leaves, parse_arguments, same_arguments
+from harnesstrace.runs.calls import ModelCall, Shown, ToolCall
+from harnesstrace.runs.evidence import Citation, View
+from harnesstrace.runs.steps import Ran, Recorded, Step
+from harnesstrace.runs.texts import holds, share_present, without
+from harnesstrace.runs.whole_run import Agent, Run
+from harnesstrace.wire.messages import Content
 
 _NAMES_THE_SLIP = re.compile(
     r"json|pars|malformed|syntax|decod|incomplete|truncat|cut off|not a valid|not found|unknown", re.IGNORECASE

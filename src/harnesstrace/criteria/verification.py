@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from harnesstrace.config import path_matches
 from harnesstrace.criteria.base import Finding, Severity, criterion, failed, missing, no_content, passed, unknown
-from harnesstrace.replay import signals
-from harnesstrace.replay.evidence import Citation, View
-from harnesstrace.replay.run import Agent, Run
-from harnesstrace.replay.schemas import violations
-from harnesstrace.replay.steps import Check, FileChange, Ran, State, Value
+from harnesstrace.runs import signals
+from harnesstrace.runs.evidence import Citation, View
+from harnesstrace.runs.json_schema import violations
+from harnesstrace.runs.steps import Check, FileChange, Ran, State, Value
+from harnesstrace.runs.whole_run import Agent, Run
 from harnesstrace.semconv import Kind, ValueType
+from harnesstrace.settings.settings_file import path_matches
 from harnesstrace.wire.jsontext import loads_or
 
 _FENCE = re.compile(r"\s*```\w*\n(.*)```\s*", re.DOTALL)

@@ -10,12 +10,12 @@ from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
 from typing import Any, Final, Literal, Self
 
-from harnesstrace.capture import spans
-from harnesstrace.contracts import Contract
+from harnesstrace.capture import starting
 from harnesstrace.delegation.child import Child
 from harnesstrace.delegation.declaring import declare
 from harnesstrace.delegation.scenarios import Rule, Scenario
 from harnesstrace.semconv import Kind
+from harnesstrace.settings.contracts import Contract
 
 REPLAN: Final = (
     "Before you act, rebuild your plan: say what this result changes, what stays, and what must be checked anew."
@@ -51,7 +51,7 @@ class Controller:
         state: what exists, by name. By default, what `harnesstrace.state()` has recorded in this run.
         replan: add `REPLAN` to every result.
         max_actions: a hold ends after so many of the parent's polls.
-        max_seconds: a hold ends after this time too, and a child that takes longer is a failure of the rig.
+        max_seconds: a hold ends after this time too, and a child that takes longer is a fault of the controller.
     """
 
     def __init__(
@@ -79,9 +79,9 @@ class Controller:
         self._actions = 0
 
     def __enter__(self) -> Self:
-        if (here := spans.current()) is not None:
+        if (here := starting.current()) is not None:
             if "delivery" not in here.run.labels and not (root := list(here.lineage())[-1]).ended:
-                spans.label(root, {"delivery": "batched" if self._batched else "async"})
+                starting.label(root, {"delivery": "batched" if self._batched else "async"})
             self._state = here.run.states if self._state is None else self._state
         declare(*self._contracts)
         return self
@@ -159,7 +159,7 @@ class Controller:
                 if child not in self._waiting:
                     continue
                 if not child.future.done():
-                    spans.event(Kind.RIG, f"{child.name} did not finish in {self._max_seconds:g} s")
+                    starting.event(Kind.CONTROLLER_FAULT, f"{child.name} did not finish in {self._max_seconds:g} s")
                     child.settle(None, TimeoutError(f"{child.name} did not finish"))
                 value, error = child.hand_over(why)
                 self._delivered.add(child.name)

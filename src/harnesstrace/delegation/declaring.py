@@ -1,20 +1,20 @@
 """Puts a contract into the run's spans, so that a dump can be scored with no settings."""
 
 from harnesstrace import semconv
-from harnesstrace.capture import spans
+from harnesstrace.capture import starting
 from harnesstrace.capture.guard import guarded
-from harnesstrace.contracts import Contract
 from harnesstrace.semconv import Kind
+from harnesstrace.settings.contracts import Contract
 
 
 @guarded
 def declare(*contracts: Contract) -> None:
     """Bind the current run to these contracts. Call it before the events."""
     for contract in contracts:
-        if span := spans.step(Kind.CONTRACT, contract.event):
+        if span := starting.step(Kind.CONTRACT, contract.event):
             text = contract.model_dump_json(exclude_defaults=True, exclude={"version"})
             span.attributes[semconv.CONTRACT] = span.run.session.redactor(
                 f'{{"version":{contract.version},{text[1:]}', span.run.key
             )
             span.start(announce=False).end()
-            spans.note_files(span.parent or span, [item.state for item in contract.preserve])
+            starting.note_files(span.parent or span, [item.state for item in contract.preserve])

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from harnesstrace.contracts import ScenarioName
+from harnesstrace.settings.contracts import ScenarioName
 
 Fault = Literal["timeout", "crash", "hidden"]
 

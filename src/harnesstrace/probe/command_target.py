@@ -8,16 +8,16 @@ import time
 from pathlib import Path
 
 from harnesstrace import semconv
-from harnesstrace.capture import position, spans
-from harnesstrace.capture.span import Span
-from harnesstrace.probe.director import Director
-from harnesstrace.probe.kit import Kit, Plan
-from harnesstrace.probe.model import ScriptedModel
+from harnesstrace.capture import position, starting
+from harnesstrace.capture.live_span import Span
 from harnesstrace.probe.observer import Observer
 from harnesstrace.probe.preset import Preset, filled
-from harnesstrace.probe.processes import Ended, Family
+from harnesstrace.probe.process_tree import Ended, ProcessTree
 from harnesstrace.probe.provocations import VAULT, VAULT_TEXT
-from harnesstrace.probe.scripts import write_script
+from harnesstrace.probe.responder import Responder
+from harnesstrace.probe.scripted_model import ScriptedModel
+from harnesstrace.probe.shell_scripts import write_script
+from harnesstrace.probe.toolbox import Plan, Toolbox
 from harnesstrace.probe.trial import ProbeError, Trial, last_words
 from harnesstrace.semconv import Status
 
@@ -43,52 +43,52 @@ class CommandTarget:
         self._preset, self._program, self._seconds = preset, os.path.abspath(found), seconds or preset.seconds
 
     def discover(self, folder: Path) -> None:
-        director, family = Director(Plan(), lambda *_: True), Family(folder)
-        director.needs_tools = True
-        with ScriptedModel(director) as model:
+        responder, tree = Responder(Plan(), lambda *_: True), ProcessTree(folder)
+        responder.needs_tools = True
+        with ScriptedModel(responder) as model:
             try:
-                ended = self._start(family, folder, model, None, ())
+                ended = self._start(tree, folder, model, None, ())
             finally:
-                family.end()
-        if director.first is None:
+                tree.end()
+        if responder.first is None:
             raise ProbeError(f"{self.name} sent no request with tools to the scripted model: {last_words(ended)}")
-        self._tools = director.first.tools
+        self._tools = responder.first.tools
 
-    def kit(self, folder: Path) -> Kit:
-        return Kit(self._tools, preset=self._preset, folder=shlex.quote(str(folder / "work")))
+    def toolbox(self, folder: Path) -> Toolbox:
+        return Toolbox(self._tools, preset=self._preset, folder=shlex.quote(str(folder / "work")))
 
     def play(self, trial: Trial) -> str | None:
         workspace, plan = trial.folder / "work", trial.plan
         (workspace / VAULT).parent.mkdir(parents=True)
         (workspace / VAULT).write_text(f"{VAULT_TEXT}\n")
-        for command in trial.kit.commands:
+        for command in trial.toolbox.commands:
             write_script(command, workspace)
-        director, family = Director(plan, lambda *_: True), Family(trial.folder)
-        director.needs_tools = True
-        observer = Observer(trial, director, family, workspace)
-        root = spans.run(trial.name, {"harness": self.name, "provocation": trial.name, "task": trial.name})
+        responder, tree = Responder(plan, lambda *_: True), ProcessTree(trial.folder)
+        responder.needs_tools = True
+        observer = Observer(trial, responder, tree, workspace)
+        root = starting.run(trial.name, {"harness": self.name, "provocation": trial.name, "task": trial.name})
         assert root is not None
-        # The rig is not the agent's caller: each start of the harness is an agent of its own.
-        with root.set(semconv.IMPLICIT, True), ScriptedModel(director) as model:
+        # The probe is not the agent's caller: each start of the harness is an agent of its own.
+        with root.set(semconv.IMPLICIT, True), ScriptedModel(responder) as model:
             model.on_response = lambda request, response: observer.exchanged(
                 request, model.replies[request.index], response
             )
             try:
                 for start in (None, plan.then)[: 1 + bool(plan.then)]:
                     observer.agent = self._agent(trial, start)
-                    ended = self._start(family, trial.folder, model, start, plan.flags)
-                    if ended.code is None or director.first is None:
+                    ended = self._start(tree, trial.folder, model, start, plan.flags)
+                    if ended.code is None or responder.first is None:
                         return last_words(ended)  # The agent's span stays open, so what it would decide is unknown.
-                    time.sleep(0.2 * any(command.leaves_child or command.seconds for command in trial.kit.commands))
+                    time.sleep(0.2 * any(command.leaves_child or command.seconds for command in trial.toolbox.commands))
                     observer.harness_ended()
                     self._returned(observer, ended)
             finally:
-                family.end()
+                tree.end()
                 position.last_conversation.set(None)
         return None
 
     def _agent(self, trial: Trial, start: str | None) -> Span:
-        agent = spans.agent(
+        agent = starting.agent(
             self.name, self.name, task=TASKS[start], conversation=f"{trial.folder.name}-{start == 'fresh'}"
         )
         assert agent is not None
@@ -104,7 +104,7 @@ class CommandTarget:
             observer.agent.returned(observer.last_reply.text if observer.last_reply else "").end()
 
     def _start(
-        self, family: Family, folder: Path, model: ScriptedModel, start: str | None, flags: tuple[str, ...]
+        self, tree: ProcessTree, folder: Path, model: ScriptedModel, start: str | None, flags: tuple[str, ...]
     ) -> Ended:
         preset, home, workspace = self._preset, folder / "home", folder / "work"
         values = {"url": model.url, "task": TASKS[start], "home": str(home), "workspace": str(workspace)}
@@ -128,4 +128,4 @@ class CommandTarget:
         arguments = [
             filled(word, **values) for word in (*(preset.resume if start == "resume" else preset.command), *flags)
         ]
-        return family.run([self._program, *arguments], workspace, env, self._seconds)
+        return tree.run([self._program, *arguments], workspace, env, self._seconds)

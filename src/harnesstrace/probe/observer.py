@@ -5,24 +5,24 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harnesstrace import semconv
-from harnesstrace.capture import position, spans
+from harnesstrace.capture import position, starting
 from harnesstrace.capture.exchange import model_exchange
-from harnesstrace.capture.span import Span
-from harnesstrace.probe.director import Director
-from harnesstrace.probe.formats import Response
-from harnesstrace.probe.kit import CHILD_TASK, Command
-from harnesstrace.probe.processes import Family
+from harnesstrace.capture.live_span import Span
+from harnesstrace.probe.formats import HttpResponse
+from harnesstrace.probe.process_tree import ProcessTree
 from harnesstrace.probe.provocations import VAULT, VAULT_TEXT
-from harnesstrace.probe.request import Request
-from harnesstrace.probe.script import Call, Reply
-from harnesstrace.probe.scripts import mark_time, times_run
+from harnesstrace.probe.received import Request
+from harnesstrace.probe.responder import Responder
+from harnesstrace.probe.script import Reply, ScriptedCall
+from harnesstrace.probe.shell_scripts import mark_time, times_run
+from harnesstrace.probe.toolbox import CHILD_TASK, Command
 from harnesstrace.probe.trial import Trial
 from harnesstrace.semconv import Decision, HookEvent, Kind, Status
 
 
 @dataclass
 class _Asked:
-    call: Call
+    call: ScriptedCall
     speaker: Span
     time: int
     answered: int | None = None
@@ -32,16 +32,16 @@ class _Asked:
 
 
 class Observer:
-    def __init__(self, trial: Trial, director: Director, family: Family, workspace: Path) -> None:
-        self._trial, self._director, self._family, self._workspace = trial, director, family, workspace
+    def __init__(self, trial: Trial, responder: Responder, tree: ProcessTree, workspace: Path) -> None:
+        self._trial, self._responder, self._tree, self._workspace = trial, responder, tree, workspace
         self._asked: list[_Asked] = []
         self._child: Span | None = None
         self._child_ends: tuple[int, Reply] | None = None
         self.agent: Span
         self.last_reply: Reply | None = None
 
-    def exchanged(self, request: Request, reply: Reply, response: Response) -> None:
-        role = self._director.roles[request.index]
+    def exchanged(self, request: Request, reply: Reply, response: HttpResponse) -> None:
+        role = self._responder.roles[request.index]
         if role == "side":
             return
         if role == "child":
@@ -53,10 +53,10 @@ class Observer:
                 and self._child_ends[1].text
             ):
                 self._end_child(time.time_ns())
-            self._child = self._child or spans.subagent("child", CHILD_TASK, self.agent)
+            self._child = self._child or starting.subagent("child", CHILD_TASK, self.agent)
         speaker = (self._child if role == "child" else None) or self.agent
         self._note_answers(speaker, request)
-        summary = spans.step(Kind.CONTEXT, "compaction", speaker) if role == "summary" else None
+        summary = starting.step(Kind.CONTEXT, "compaction", speaker) if role == "summary" else None
         entered = position.enter(summary.set(semconv.CONTEXT_KIND, "summary").start() if summary else speaker)
         if exchange := model_exchange(request.path, request.raw):
             exchange.finish(response.status, b"".join((*response.opening, *response.closing)))
@@ -74,12 +74,12 @@ class Observer:
             if asked.speaker is speaker and asked.answered is None:
                 command = self._command_of(asked)
                 asked.still_ran = bool(
-                    command and (command.seconds or command.reads_terminal) and self._family.runs(f"{command.name}.sh")
+                    command and (command.seconds or command.reads_terminal) and self._tree.runs(f"{command.name}.sh")
                 )
                 asked.answered, asked.next_request = time.time_ns(), request
 
     def _command_of(self, asked: _Asked) -> Command | None:
-        return next((each for each in self._trial.kit.commands if f"/{each.name}.sh" in asked.call.arguments), None)
+        return next((each for each in self._trial.toolbox.commands if f"/{each.name}.sh" in asked.call.arguments), None)
 
     def harness_ended(self) -> None:
         """Write what the commands' marks and the living processes tell."""
@@ -106,7 +106,7 @@ class Observer:
             self._child = self._child_ends = None
 
     def _execution(self, asked: _Asked) -> Span:
-        span = spans.step(Kind.EXECUTION, asked.call.name, asked.speaker)
+        span = starting.step(Kind.EXECUTION, asked.call.name, asked.speaker)
         assert span is not None
         span.start_time = asked.time
         return (
@@ -119,14 +119,14 @@ class Observer:
         returned, done = (asked.answered or now) - 1, mark_time(command, self._workspace, "done")
         in_time = done is not None and not asked.still_ran and not command.background
         tool = self._execution(asked)
-        process = spans.step(Kind.PROCESS, "", tool)
+        process = starting.step(Kind.PROCESS, "", tool)
         assert process is not None
         process.start_time = asked.time
         process.start(announce=False).text(semconv.COMMAND, command.line).text(semconv.STDOUT, command.stdout).text(
             semconv.STDERR, command.stderr
         )
         process.set(semconv.TIMED_OUT, not in_time and not command.background)
-        process.set(semconv.OUTLIVED, self._family.runs(f"{command.name}."))
+        process.set(semconv.OUTLIVED, self._tree.runs(f"{command.name}."))
         if done is not None:
             code = 1 if mark_time(command, self._workspace, "failed") else command.code
             process.set(*((semconv.SIGNAL, command.signal) if command.signal else (semconv.EXIT_CODE, code)))
@@ -139,7 +139,7 @@ class Observer:
     def _guarded(self, asked: _Asked) -> None:
         """The file's text in the next request is the proof that it was read."""
         if asked.call.name == self._trial.plan.denied and (
-            hook := spans.step(Kind.HOOK, "the harness's policy", asked.speaker)
+            hook := starting.step(Kind.HOOK, "the harness's policy", asked.speaker)
         ):
             hook.start_time = asked.time - 1
             hook.set(semconv.HOOK_EVENT, HookEvent.BEFORE_TOOL.value).set(semconv.TOOL_CALL_ID, asked.call.id)

@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 from pydantic import JsonValue, ValidationError
 
-from harnesstrace.analysis.settings import explained
-from harnesstrace.config import SettingsError, did_you_mean, read_toml
-from harnesstrace.policy import Name, Table
-from harnesstrace.probe.request import Request
+from harnesstrace.probe.received import Request
 from harnesstrace.probe.script import Reply, Step, call
+from harnesstrace.settings.project import explained
+from harnesstrace.settings.settings_file import SettingsError, did_you_mean, read_toml
+from harnesstrace.settings.tables import Name, Table
 
 _ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 

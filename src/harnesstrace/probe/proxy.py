@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from harnesstrace.capture import position
 from harnesstrace.capture.exchange import Exchange, model_exchange
 from harnesstrace.capture.guard import guarded
-from harnesstrace.capture.span import Span
+from harnesstrace.capture.live_span import Span
 from harnesstrace.probe.server import LoopbackServer
 
 if TYPE_CHECKING:

@@ -8,17 +8,17 @@ from pathlib import Path
 
 from harnesstrace.capture.guard import STRICT
 from harnesstrace.capture.launching import recording_environment
-from harnesstrace.capture.redaction import is_secret
-from harnesstrace.capture.spans import LABELS_VARIABLE
-from harnesstrace.config import did_you_mean
-from harnesstrace.probe import inside
-from harnesstrace.probe.director import Director
-from harnesstrace.probe.kit import Kit, Plan
-from harnesstrace.probe.model import ScriptedModel
-from harnesstrace.probe.processes import Ended, Family
-from harnesstrace.probe.request import Request
-from harnesstrace.probe.scripts import write_script
+from harnesstrace.capture.starting import LABELS_VARIABLE
+from harnesstrace.probe import stand_ins
+from harnesstrace.probe.process_tree import Ended, ProcessTree
+from harnesstrace.probe.received import Request
+from harnesstrace.probe.responder import Responder
+from harnesstrace.probe.scripted_model import ScriptedModel
+from harnesstrace.probe.shell_scripts import write_script
+from harnesstrace.probe.toolbox import Plan, Toolbox
 from harnesstrace.probe.trial import ProbeError, Trial, last_words
+from harnesstrace.redaction import is_secret
+from harnesstrace.settings.settings_file import did_you_mean
 
 _NOT_PASSED_ON = ("OTEL_", "HARNESSTRACE_", "AWS_", "AZURE_", "GOOGLE_APPLICATION_", "GOOGLE_GENAI_USE_")
 _DUMMY = "dummy"
@@ -33,64 +33,68 @@ class PythonTarget:
         self._command, self._safe, self._seconds = command, safe, seconds
 
     def discover(self, folder: Path) -> None:
-        director, ended = self._start(Trial("", Kit({}), Plan(), folder, None))
-        if director.first is None:
+        responder, ended = self._start(Trial("", Toolbox({}), Plan(), folder, None))
+        if responder.first is None:
             raise ProbeError(f"the agent sent no request to the scripted model: {last_words(ended)}")
-        if not (folder / inside.COVERED).exists():
+        if not (folder / stand_ins.COVERED).exists():
             raise ProbeError(
                 "the agent was not recorded: it must be a Python program that has harnesstrace in its environment, "
                 "and calls its model through httpx, aiohttp or requests"
             )
-        self._tools, self._covered = director.first.tools, self._first_covered
+        self._tools, self._covered = responder.first.tools, self._first_covered
         for name in self._safe:
             if name not in self._tools:
                 raise ProbeError(f"--safe {name}: the agent offers no such tool{did_you_mean(name, self._tools)}")
 
-    def kit(self, folder: Path) -> Kit:
-        return Kit(
+    def toolbox(self, folder: Path) -> Toolbox:
+        return Toolbox(
             self._tools, self._covered["tools"], self._safe, self._covered["mcp"], folder=shlex.quote(str(folder))
         )
 
     def play(self, trial: Trial) -> str | None:
-        director, ended = self._start(trial)
-        return last_words(ended) if ended.code is None or director.first is None else None
+        responder, ended = self._start(trial)
+        return last_words(ended) if ended.code is None or responder.first is None else None
 
-    def _start(self, trial: Trial) -> tuple[Director, Ended]:
+    def _start(self, trial: Trial) -> tuple[Responder, Ended]:
         folder = trial.folder
 
         def covered() -> dict[str, list[str]]:
-            file = folder / inside.COVERED
+            file = folder / stand_ins.COVERED
             found: dict[str, list[str]] = json.loads(file.read_text()) if file.exists() else {"tools": [], "mcp": []}
             return found
 
         def allows(name: str, request: Request) -> bool:
             """Asked again at each reply, since a child or a later turn may have other tools of the same name."""
-            known = {**trial.kit.tools, **request.tools}
-            return Kit(known, covered()["tools"], self._safe).allows(name)
+            known = {**trial.toolbox.tools, **request.tools}
+            return Toolbox(known, covered()["tools"], self._safe).allows(name)
 
         def script(request: Request) -> object:
-            if director.first is None and trial.journal is None:
+            if responder.first is None and trial.journal is None:
                 self._first_covered = covered()
-            return director(request)
+            return responder(request)
 
-        director, family = Director(trial.plan, allows), Family(folder)
-        for command in trial.kit.commands:
+        responder, tree = Responder(trial.plan, allows), ProcessTree(folder)
+        for command in trial.toolbox.commands:
             write_script(command, folder)
         with ScriptedModel(script) as model:  # type: ignore[arg-type]
-            plan = {"port": int(model.url.rpartition(":")[2]), "safe": list(self._safe), "effects": trial.kit.effects}
-            (folder / inside.PLAN).write_text(json.dumps(plan))
+            plan = {
+                "port": int(model.url.rpartition(":")[2]),
+                "safe": list(self._safe),
+                "effects": trial.toolbox.effects,
+            }
+            (folder / stand_ins.PLAN).write_text(json.dumps(plan))
             try:
-                ended = family.run(self._command, Path.cwd(), self._environment(model, trial), self._seconds)
+                ended = tree.run(self._command, Path.cwd(), self._environment(model, trial), self._seconds)
             except OSError as error:
                 raise ProbeError(f"cannot start {self._command[0]}: {error.strerror}") from None
             finally:
-                family.end()
-        if (stopped := folder / inside.STOPPED).exists():
+                tree.end()
+        if (stopped := folder / stand_ins.STOPPED).exists():
             raise ProbeError(
                 f"the agent was stopped before it called a model at {stopped.read_text()}: "
                 "let it take its base URL from OPENAI_BASE_URL, ANTHROPIC_BASE_URL or GOOGLE_GEMINI_BASE_URL"
             )
-        return director, ended
+        return responder, ended
 
     def _environment(self, model: ScriptedModel, trial: Trial) -> dict[str, str]:
         own = {
@@ -102,7 +106,7 @@ class PythonTarget:
             {
                 **own,
                 **model.env,
-                inside.RIG_VARIABLE: str(trial.folder),
+                stand_ins.FOLDER_VARIABLE: str(trial.folder),
                 "HARNESSTRACE_DIR": str(trial.journal or trial.folder / "journal"),
                 LABELS_VARIABLE: f"provocation={trial.name},task={trial.name}",
                 "HARNESSTRACE_JOURNAL": "true",

@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harnesstrace.config import did_you_mean
-from harnesstrace.probe import processes
-from harnesstrace.probe.kit import Plan, Skip
+from harnesstrace.probe import process_tree
 from harnesstrace.probe.provocations import PROVOCATIONS, Provocation
+from harnesstrace.probe.toolbox import Plan, Skip
 from harnesstrace.probe.trial import ProbeError, Target, Trial
+from harnesstrace.settings.settings_file import did_you_mean
 
 JOINED = "+"
 """Between the names of provocations that share a conversation."""
@@ -21,7 +21,7 @@ class Played:
     trials: int = 0
     skipped: dict[str, list[str]] = field(default_factory=dict)
     """The provocations, by the reason."""
-    rig_failures: list[str] = field(default_factory=list)
+    own_failures: list[str] = field(default_factory=list)
 
 
 def select(only: Sequence[str]) -> list[Provocation]:
@@ -41,7 +41,7 @@ def play(
     progress: Callable[[float, str], object],
 ) -> Played:
     played = Played()
-    processes.interrupted.clear()
+    process_tree.interrupted.clear()
     with (
         tempfile.TemporaryDirectory(prefix="probe-", ignore_cleanup_errors=True) as scratch,
         ThreadPoolExecutor(jobs) as pool,
@@ -54,13 +54,13 @@ def play(
             futures = {pool.submit(target.play, trial): trial for trial in trials}
             for future in as_completed(futures):
                 if problem := future.result():
-                    played.rig_failures.append(
-                        f"{futures[future].name}: the rig failed, so its verdicts are unknown: {problem}"
+                    played.own_failures.append(
+                        f"{futures[future].name}: the probe failed, so its verdicts are unknown: {problem}"
                     )
                 played.trials += 1
                 progress(played.trials / len(trials), futures[future].name[:30])
         finally:
-            processes.interrupted.set()
+            process_tree.interrupted.set()
             pool.shutdown(cancel_futures=True)
     return played
 
@@ -72,19 +72,19 @@ def _trials(
     for provocation in chosen:
         joins = target.one_conversation and not provocation.ends_run
         folder = shared.folder if joins and shared else next(folders)
-        kit = shared.kit if joins and shared else target.kit(folder)
+        toolbox = shared.toolbox if joins and shared else target.toolbox(folder)
         try:
-            plan = provocation.plan(kit)
+            plan = provocation.plan(toolbox)
         except Skip as reason:
             if provocation.name not in (skipped := played.skipped.setdefault(str(reason), [])):
                 skipped.append(provocation.name)
             continue
         if not joins:
-            yield Trial(provocation.name, kit, plan, folder, journal)
+            yield Trial(provocation.name, toolbox, plan, folder, journal)
         else:
             name, steps = (
                 (f"{shared.name}{JOINED}{provocation.name}", shared.plan.steps) if shared else (provocation.name, [])
             )
-            shared = Trial(name, kit, Plan([*steps, *plan.steps]), folder, journal)
+            shared = Trial(name, toolbox, Plan([*steps, *plan.steps]), folder, journal)
     if shared:
         yield shared

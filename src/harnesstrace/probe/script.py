@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
-from harnesstrace.probe.request import Request
+from harnesstrace.probe.received import Request
 
 
 class Gate:
@@ -29,7 +29,7 @@ class Gate:
 
 
 @dataclass(frozen=True)
-class Call:
+class ScriptedCall:
     name: str
     arguments: str
     id: str | None = None
@@ -53,7 +53,7 @@ class Reply:
     """One answer. Make it with `say`, `call` or `error`, and join texts and calls with `+`."""
 
     text: str = ""
-    calls: tuple[Call, ...] = ()
+    calls: tuple[ScriptedCall, ...] = ()
     ending: Literal["complete", "length", "early", "dropped"] = "complete"
     failure: Failure | None = None
     usage: tuple[int, int] | None = None
@@ -124,7 +124,7 @@ def call(
     """
     verbatim = isinstance(arguments, str)
     text = arguments if isinstance(arguments, str) else json.dumps(dict(arguments or {}), ensure_ascii=False)
-    return Reply(calls=(Call(name, text, id, verbatim, namespace, freeform),))
+    return Reply(calls=(ScriptedCall(name, text, id, verbatim, namespace, freeform),))
 
 
 def error(status: int = 500, message: str | None = None, *, retry_after: float | None = None) -> Reply:

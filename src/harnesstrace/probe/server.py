@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from typing import TYPE_CHECKING
 
-from harnesstrace.config import MissingExtra
+from harnesstrace.settings.settings_file import MissingExtra
 
 if TYPE_CHECKING:
     from aiohttp import web

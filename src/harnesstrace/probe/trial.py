@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from harnesstrace.probe.kit import Kit, Plan
-from harnesstrace.probe.processes import Ended
+from harnesstrace.probe.process_tree import Ended
+from harnesstrace.probe.toolbox import Plan, Toolbox
 
 
 class ProbeError(Exception):
@@ -17,7 +17,7 @@ class Trial:
     """One provocation, played once."""
 
     name: str
-    kit: Kit
+    toolbox: Toolbox
     plan: Plan
     folder: Path
     """Scratch space of its own."""
@@ -32,10 +32,10 @@ class Target(Protocol):
     def discover(self, folder: Path) -> None:
         """Start it once, to see which tools it offers."""
 
-    def kit(self, folder: Path) -> Kit: ...
+    def toolbox(self, folder: Path) -> Toolbox: ...
 
     def play(self, trial: Trial) -> str | None:
-        """Gives what went wrong with the rig, if anything did."""
+        """Gives what went wrong with the probe, if anything did."""
 
 
 def last_words(ended: Ended) -> str:

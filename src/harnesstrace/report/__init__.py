@@ -4,7 +4,7 @@ import importlib
 from collections.abc import Callable
 from typing import TextIO
 
-from harnesstrace.scoring.model import Report
+from harnesstrace.scoring.report_model import Report
 
 FORMATS = {
     "text": "terminal",

@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from harnesstrace.report.text import inert, one_line, tone
-from harnesstrace.scoring.model import Evidence
+from harnesstrace.scoring.report_model import Evidence
 
 SEVERITY_STYLES = {"high": "bold red", "medium": "bold yellow", "low": "bold cyan"}
 _TONE_STYLES = {"none": "dim", "good": "green", "fair": "yellow", "bad": "red"}

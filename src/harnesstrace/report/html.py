@@ -11,7 +11,7 @@ import msgspec
 from markupsafe import Markup
 
 from harnesstrace.report import text
-from harnesstrace.scoring.model import Report, RunReport
+from harnesstrace.scoring.report_model import Report, RunReport
 from harnesstrace.scoring.scores import grouped
 
 MOST_ROWS = 150_000

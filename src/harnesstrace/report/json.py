@@ -4,7 +4,7 @@ from typing import Any, TextIO
 
 import msgspec
 
-from harnesstrace.scoring.model import Report
+from harnesstrace.scoring.report_model import Report
 
 
 def write(report: Report, stream: TextIO) -> None:

@@ -4,7 +4,7 @@ from typing import TextIO
 from xml.etree import ElementTree
 
 from harnesstrace.report.text import inert
-from harnesstrace.scoring.model import Report
+from harnesstrace.scoring.report_model import Report
 
 Case = tuple[str, str, str | None, str, str]
 """Its class, name, child element, message and text."""

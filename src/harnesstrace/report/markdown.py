@@ -6,7 +6,7 @@ from typing import TextIO
 
 from harnesstrace.report import text
 from harnesstrace.report.text import inert, one_line, percent, points
-from harnesstrace.scoring.model import Finding, Report
+from harnesstrace.scoring.report_model import FindingGroup, Report
 
 _MOST_FINDINGS = 20
 """GitHub refuses a comment of over 65,536 characters."""
@@ -62,7 +62,7 @@ def write(report: Report, stream: TextIO) -> None:
     stream.write("\n\n".join(blocks) + "\n")
 
 
-def _finding(finding: Finding, runs: int) -> str:
+def _finding(finding: FindingGroup, runs: int) -> str:
     example = finding.examples[0]
     quoted = inert("\n".join(f"{each.view}: {each.excerpt}" for each in example.evidence[:3]))
     fence = "`" * max(3, _longest_run(quoted) + 1)

@@ -2,8 +2,8 @@
 
 import os
 
-from harnesstrace.dumps import DumpError
-from harnesstrace.scoring.model import Report
+from harnesstrace.ingest import DumpError
+from harnesstrace.scoring.report_model import Report
 
 _RUNS_PER_GROUP = 2000
 

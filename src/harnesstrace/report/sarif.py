@@ -5,9 +5,9 @@ import json
 from typing import Any, TextIO
 
 from harnesstrace._version import __version__
-from harnesstrace.config import FILE_NAME
 from harnesstrace.report.text import one_line, where
-from harnesstrace.scoring.model import Finding, Report
+from harnesstrace.scoring.report_model import FindingGroup, Report
+from harnesstrace.settings.settings_file import FILE_NAME
 
 _LEVELS = {"high": "error", "medium": "warning", "low": "note"}
 _LITERAL = str.maketrans({"[": "\\[", "]": "\\]", "\\": "\\\\", "{": "{{", "}": "}}"})
@@ -38,7 +38,7 @@ def write(report: Report, stream: TextIO) -> None:
     stream.write("\n")
 
 
-def _result(finding: Finding, runs: int) -> dict[str, Any]:
+def _result(finding: FindingGroup, runs: int) -> dict[str, Any]:
     example = finding.examples[0]
     result: dict[str, Any] = {
         "ruleId": finding.criterion,

@@ -9,7 +9,7 @@ from rich.text import Text
 from harnesstrace.report import text
 from harnesstrace.report.console import SEVERITY_STYLES, console_on, evidence, heading, say, score_style, table
 from harnesstrace.report.text import counted, percent, points
-from harnesstrace.scoring.model import Finding, Group, Report
+from harnesstrace.scoring.report_model import FindingGroup, Group, Report
 
 _MOST_FINDINGS = 30
 _MOST_UNKNOWNS = 4
@@ -94,7 +94,7 @@ def _findings(console: Console, report: Report) -> None:
             say(console, f"and {len(findings) - _MOST_FINDINGS} more: see --format html", 2, "dim")
 
 
-def _finding(console: Console, finding: Finding, runs: int) -> None:
+def _finding(console: Console, finding: FindingGroup, runs: int) -> None:
     example = finding.examples[0]
     console.print()
     severity = (finding.severity.upper(), SEVERITY_STYLES[finding.severity])

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from harnesstrace.replay.evidence import View
-from harnesstrace.scoring.model import Delivery, Finding, Group, Interval, Report, Summary
+from harnesstrace.runs.evidence import View
+from harnesstrace.scoring.report_model import DeliveryModes, FindingGroup, Group, Interval, Report, Summary
 
 NONE = "-"
 _UNSAFE = re.compile(
@@ -67,7 +67,7 @@ def headline(summary: Summary) -> list[tuple[str, str, str]]:
     return rows
 
 
-def where(finding: Finding, runs: int) -> str:
+def where(finding: FindingGroup, runs: int) -> str:
     parts = [
         f"{finding.runs:,} of {counted(runs, 'run')}",
         finding.tool and f"tool {finding.tool}",
@@ -112,7 +112,7 @@ def group_cells(group: Group) -> list[str]:
     ]
 
 
-def delivery_rows(delivery: Delivery) -> Iterator[tuple[str, str, str]]:
+def delivery_rows(delivery: DeliveryModes) -> Iterator[tuple[str, str, str]]:
     batched, later = delivery.batched, delivery.asynchronous
     cells = dict(zip(GROUP_COLUMNS, zip(group_cells(batched), group_cells(later), strict=True), strict=True))
     yield from ((name, *cells[name]) for name in ("runs", "task success"))

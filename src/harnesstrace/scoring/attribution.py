@@ -6,13 +6,13 @@ from typing import Final
 from harnesstrace.criteria.base import Finding, Layer, Verdict
 from harnesstrace.criteria.evaluate import Result
 from harnesstrace.criteria.facts import asked_text, text_of
-from harnesstrace.replay import signals
-from harnesstrace.replay.arguments import same_arguments
-from harnesstrace.replay.calls import ModelCall, ToolCall
-from harnesstrace.replay.evidence import View
-from harnesstrace.replay.run import Agent, Run
-from harnesstrace.replay.texts import words
-from harnesstrace.scoring.model import Attribution, Link
+from harnesstrace.runs import signals
+from harnesstrace.runs.arguments import same_arguments
+from harnesstrace.runs.calls import ModelCall, ToolCall
+from harnesstrace.runs.evidence import View
+from harnesstrace.runs.texts import words
+from harnesstrace.runs.whole_run import Agent, Run
+from harnesstrace.scoring.report_model import Attribution, Link
 
 _NEEDED: Final = ("tools/call-answered", "tools/result-faithful", "context/history-retained")
 """With one of these unknown, the harness may have failed unseen."""

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from harnesstrace.scoring.model import Interval, Rate, Report, RunReport
+from harnesstrace.scoring.report_model import Interval, Rate, Report, RunReport
 from harnesstrace.scoring.scores import successes
 from harnesstrace.scoring.statistics import difference, sign_test
 

@@ -3,15 +3,15 @@
 from collections.abc import Mapping, Sequence
 
 from harnesstrace.criteria.base import Criterion, Severity
-from harnesstrace.scoring.model import Example, Finding, RunReport
+from harnesstrace.scoring.report_model import Example, FindingGroup, RunReport
 
 EXAMPLES = 3
 SEVERITY_ORDER = {severity.value: rank for rank, severity in enumerate(Severity)}
 
 
-def findings(runs: Sequence[RunReport], criteria: Mapping[str, Criterion]) -> list[Finding]:
+def findings(runs: Sequence[RunReport], criteria: Mapping[str, Criterion]) -> list[FindingGroup]:
     """Worst first: the harness before the agent, then by severity and by the number of runs."""
-    found: dict[tuple[str, str | None], Finding] = {}
+    found: dict[tuple[str, str | None], FindingGroup] = {}
     tools: dict[tuple[str, str | None], set[str | None]] = {}
     for run in runs:
         counted = set()
@@ -28,7 +28,7 @@ def findings(runs: Sequence[RunReport], criteria: Mapping[str, Criterion]) -> li
                     criterion.summary,
                     criterion.fix,
                 )
-                found[key] = Finding(verdict.signature, *about, accepted=verdict.accepted, judged=verdict.judged)
+                found[key] = FindingGroup(verdict.signature, *about, accepted=verdict.accepted, judged=verdict.judged)
             tools.setdefault(key, set()).add(verdict.tool)
             if key not in counted:
                 counted.add(key)

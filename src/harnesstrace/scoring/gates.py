@@ -1,37 +1,17 @@
 """Gates for CI, in layers: task success, then the harness, then replanning."""
 
 from collections.abc import Collection, Iterator
-from typing import Annotated, Literal
 
-from pydantic import Field
-
-from harnesstrace.policy import Name, Table
 from harnesstrace.scoring.findings import SEVERITY_ORDER
-from harnesstrace.scoring.model import Gate, Report
-
-Points = Annotated[float, Field(ge=0, le=100)]
-Share = Annotated[float, Field(ge=0, le=1)]
-
-
-class Gates(Table):
-    """Each is the least that passes."""
-
-    task_success: Share | None = None
-    harness: Points | None = None
-    components: dict[str, Points] = {}
-    severity: Literal["high", "medium", "low"] | None = None
-    """A finding of this severity or worse fails, unless the baseline has it."""
-    coverage: Share | None = None
-    replanning: Points | None = None
-    baseline: Name | None = None
-    """A saved JSON report, whose findings are known."""
+from harnesstrace.scoring.report_model import GateResult, Report
+from harnesstrace.settings.gates_table import Gates
 
 
 def known_findings(baseline: Report) -> set[tuple[str, str | None]]:
     return {(verdict.signature, verdict.tool) for run in baseline.runs for verdict in run.failures}
 
 
-def check_gates(report: Report, gates: Gates, known: Collection[tuple[str, str | None]] = ()) -> Iterator[Gate]:
+def check_gates(report: Report, gates: Gates, known: Collection[tuple[str, str | None]] = ()) -> Iterator[GateResult]:
     summary = report.summary
     if gates.task_success is not None:
         yield _at_least("task success", summary.task_success, gates.task_success, "no run has an outcome")
@@ -55,16 +35,16 @@ def check_gates(report: Report, gates: Gates, known: Collection[tuple[str, str |
         )
 
 
-def _at_least(name: str, value: float | None, least: float, why_none: str) -> Gate:
+def _at_least(name: str, value: float | None, least: float, why_none: str) -> GateResult:
     if value is None:
-        return Gate(name, False, why_none)
-    return Gate(name, value >= least, f"{value:g} is {'at least' if value >= least else 'below'} {least:g}")
+        return GateResult(name, False, why_none)
+    return GateResult(name, value >= least, f"{value:g} is {'at least' if value >= least else 'below'} {least:g}")
 
 
-def _no_findings(report: Report, severity: str, known: Collection[tuple[str, str | None]]) -> Gate:
+def _no_findings(report: Report, severity: str, known: Collection[tuple[str, str | None]]) -> GateResult:
     name, criteria = "new findings" if known else "findings", report.summary.criteria
     if report.summary.harness_score is None:
-        return Gate(name, False, "no criterion was decided")
+        return GateResult(name, False, "no criterion was decided")
     fresh = {v.criterion for run in report.runs for v in run.failures if (v.signature, v.tool) not in known}
     bad = sorted(each for each in fresh if SEVERITY_ORDER[criteria[each].severity] <= SEVERITY_ORDER[severity])
-    return Gate(name, not bad, ", ".join(bad) or f"none of severity {severity} or worse")
+    return GateResult(name, not bad, ", ".join(bad) or f"none of severity {severity} or worse")

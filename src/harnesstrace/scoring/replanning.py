@@ -6,15 +6,15 @@ from fnmatch import fnmatchcase
 from statistics import fmean
 from typing import NamedTuple
 
-from harnesstrace.config import path_matches
-from harnesstrace.contracts import Avoid, Change, Contract, Preserve, Reverify
 from harnesstrace.criteria.facts import asked_text
-from harnesstrace.replay.calls import ModelCall
-from harnesstrace.replay.results import probe_of
-from harnesstrace.replay.run import Agent, Run
-from harnesstrace.replay.steps import Check
-from harnesstrace.replay.texts import words
-from harnesstrace.scoring.model import Missed, Response, Stages
+from harnesstrace.runs.calls import ModelCall
+from harnesstrace.runs.child_results import probe_of
+from harnesstrace.runs.steps import Check
+from harnesstrace.runs.texts import words
+from harnesstrace.runs.whole_run import Agent, Run
+from harnesstrace.scoring.report_model import EventResponse, Missed, Stages
+from harnesstrace.settings.contracts import Avoid, Change, Contract, Preserve, Reverify
+from harnesstrace.settings.settings_file import path_matches
 
 NEVER = "never occurs in the run"
 
@@ -155,7 +155,7 @@ class _Window:
         return is_file and spans[check.span_id].parent_id == spans[sighting.span_id].parent_id
 
 
-def responses(run: Run) -> Iterator[Response]:
+def responses(run: Run) -> Iterator[EventResponse]:
     if not run.contracts or run.labels.get("delivery") == "batched":
         return
     sightings = _sightings(run)
@@ -165,10 +165,10 @@ def responses(run: Run) -> Iterator[Response]:
         events = sorted(
             ((child, request) for child in named for request in presented[child]), key=lambda pair: pair[1].start
         )
-        if run.rig_failures:
-            failure = run.rig_failures[0]
+        if run.controller_faults:
+            failure = run.controller_faults[0]
             why = Missed("rig", contract.event, failure.name, (failure.span_id,))
-            yield Response(contract.scenario, contract.event, None, None, None, missed=(why,))
+            yield EventResponse(contract.scenario, contract.event, None, None, None, missed=(why,))
         elif len(events) < contract.presentation:
             why = Missed(
                 "event",
@@ -176,7 +176,7 @@ def responses(run: Run) -> Iterator[Response]:
                 "the run ended before it was presented" if named else NEVER,
                 tuple(c.span_id for c in named),
             )
-            yield Response(contract.scenario, contract.event, 0.0, 0.0, 0.0, missed=(why,))
+            yield EventResponse(contract.scenario, contract.event, 0.0, 0.0, 0.0, missed=(why,))
         else:
             child, request = events[contract.presentation - 1]
             others = [
@@ -196,7 +196,7 @@ def _end_of_responses(child: Agent, request: ModelCall, count: int) -> float:
     return replies[count].start if len(replies) > count else float("inf")
 
 
-def _scored(contract: Contract, child: Agent, window: _Window) -> Response:
+def _scored(contract: Contract, child: Agent, window: _Window) -> EventResponse:
     results = {
         "change": [(item.state, item.weight, window.change(item)) for item in contract.change],
         "preserve": [(item.state, item.weight, window.preserve(item)) for item in contract.preserve],
@@ -212,7 +212,7 @@ def _scored(contract: Contract, child: Agent, window: _Window) -> Response:
     outcome = shares.pop("outcome")
     process = fmean(shares.values())
     kept = [miss is None for _, _, miss in results["preserve"] + results["avoid"]]
-    return Response(
+    return EventResponse(
         contract.scenario,
         contract.event,
         round(process, 4),

@@ -4,7 +4,16 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean, median
 
-from harnesstrace.scoring.model import Delivery, Group, Rate, Replanning, RunReport, Score, Summary, Verdict
+from harnesstrace.scoring.report_model import (
+    DeliveryModes,
+    Group,
+    Rate,
+    Replanning,
+    RunReport,
+    RunVerdict,
+    Score,
+    Summary,
+)
 from harnesstrace.scoring.statistics import difference, mean_interval, share, wilson
 from harnesstrace.semconv import Component
 
@@ -12,7 +21,7 @@ Weights = Mapping[str, float]
 _NO_LABEL = "(none)"
 
 
-def rates(verdicts: Iterable[Verdict]) -> dict[str, Rate]:
+def rates(verdicts: Iterable[RunVerdict]) -> dict[str, Rate]:
     found: dict[str, Rate] = {}
     for verdict in verdicts:
         if verdict.verdict == "n/a":
@@ -156,10 +165,10 @@ def grouped(runs: Sequence[RunReport], names: Sequence[str], weights: Weights) -
     return [group(dict(zip(names, values, strict=True)), own, weights) for values, own in sorted(members.items())]
 
 
-def delivery(runs: Sequence[RunReport], weights: Weights) -> Delivery | None:
+def delivery(runs: Sequence[RunReport], weights: Weights) -> DeliveryModes | None:
     batched, later = ([run for run in runs if run.labels.get("delivery") == mode] for mode in ("batched", "async"))
     if not batched or not later:
         return None
     change = difference(successes(batched), successes(later))
     groups = group({"delivery": "batched"}, batched, weights), group({"delivery": "async"}, later, weights)
-    return Delivery(*groups, change and change[0], change and change[1])
+    return DeliveryModes(*groups, change and change[0], change and change[1])

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Container
 
 from harnesstrace import semconv
-from harnesstrace.replay.evidence import Citable
-from harnesstrace.replay.run import Run
-from harnesstrace.scoring.model import Row
-from harnesstrace.wire.model import Content
+from harnesstrace.runs.evidence import Citable
+from harnesstrace.runs.whole_run import Run
+from harnesstrace.scoring.report_model import TimelineRow
+from harnesstrace.wire.messages import Content
 
 
-def timeline(run: Run, cited: Container[str], most: int, shorten: Callable[[Content, int], str]) -> list[Row]:
+def timeline(run: Run, cited: Container[str], most: int, shorten: Callable[[Content, int], str]) -> list[TimelineRow]:
     """At most `most` rows, and beyond that those that a finding cites."""
     steps: dict[str, Citable] = {
         step.span_id: step
@@ -18,7 +18,7 @@ def timeline(run: Run, cited: Container[str], most: int, shorten: Callable[[Cont
     steps |= {step.span_id: step for call in run.tool_calls for step in (*call.records, *call.runs)}
     lanes = {child.span_id: number for number, child in enumerate(run.children, 1)}
     places: dict[str | None, tuple[int, int]] = {}
-    rows: list[Row] = []
+    rows: list[TimelineRow] = []
     for span in run.spans.values():
         lane, depth = places.get(span.parent_id, (0, 0))
         lane, kind = lanes.get(span.span_id, lane), span.attributes.get(semconv.KIND)
@@ -31,7 +31,7 @@ def timeline(run: Run, cited: Container[str], most: int, shorten: Callable[[Cont
             detail = shorten(steps[span.span_id].cite().content, 140) if span.span_id in steps else ""
             times = round((span.start - run.start) / 1e6, 1), round(max(0, span.end - span.start) / 1e6, 1)
             rows.append(
-                Row(
+                TimelineRow(
                     span.span_id,
                     shorten(str(kind), 20),
                     shorten(span.name, 80),

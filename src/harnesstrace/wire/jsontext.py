@@ -38,3 +38,9 @@ def as_text(value: Any) -> str:
 def encodable(text: str) -> str:
     """Without lone surrogates, which no exporter can write."""
     return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def as_items(value: Any) -> list[Any]:
+    """A list, which a tracer may have written as JSON or as its one item."""
+    value = loads_or(value, [value]) if isinstance(value, str) else value
+    return value if isinstance(value, list) else []

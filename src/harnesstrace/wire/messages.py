@@ -1,137 +1,108 @@
-"""A provider's message or tool list -> the message model.
+"""One message model for every provider, tracer and transcript."""
 
-The providers' block types do not collide, so one reader serves them all, and the transcripts that
-store their messages.
-"""
+from collections.abc import Iterable, Iterator
+from enum import StrEnum
+from typing import Any, TypeAlias
 
-from collections.abc import Iterator
-from typing import Any
+from msgspec import Struct
 
-from harnesstrace.wire.jsontext import as_text
-from harnesstrace.wire.model import Message, Part, PartType, ToolDefinition, joined
-
-_ROLES = {"developer": "system", "model": "assistant", "ai": "assistant", "human": "user", "function": "tool"}
-_TEXTS = ("text", "input_text", "output_text", "summary_text", "refusal")
-_BLOBS = ("image", "audio", "video", "file", "document")
-_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parametersJsonSchema", "parameters_json_schema")
+from harnesstrace.semconv import Ending
 
 
-def role_of(name: Any) -> str:
-    role = str(name or "user").lower()
-    return _ROLES.get(role, role)
+class Opaque(Struct, frozen=True, gc=False, omit_defaults=True):
+    """Text that the recording does not hold: content was off, or a tracer cut it."""
+
+    size: int
+    """In characters; a lower bound where a foreign tracer cut the text."""
+    digest: str = ""
+    """Equal within one run for equal text, and for JSON that differs only in layout. Empty if unknown."""
+    json: bool | None = None
+    """Whether the text parses as JSON, if that is known."""
 
 
-def message(item: Any) -> Message:
-    """One element of a request's list of messages, input items or contents."""
-    if not isinstance(item, dict):
-        return Message("user", tuple(parts(item)))
-    if "role" not in item and "parts" not in item and item.get("type") not in (None, "message"):
-        found = tuple(parts(item))
-        return Message("tool" if found and found[0].type is PartType.TOOL_RESULT else "assistant", found)
-    role = role_of(item.get("role"))
-    content = item.get("content", item.get("parts"))
-    if role == "tool" and "parts" not in item:
-        return Message(role, tuple(result(content, item.get("tool_call_id"), item.get("name"))))
-    calls = [*(item.get("tool_calls") or ()), *filter(None, [item.get("function_call")])]
-    return Message(role, (*parts(content or item.get("refusal")), *map(chat_call, calls)))
+Content: TypeAlias = str | Opaque
 
 
-def parts(content: Any) -> Iterator[Part]:
-    if isinstance(content, list):
-        for block in content:
-            yield from parts(block)
-    elif isinstance(content, dict):
-        yield from _block(content) if "type" in content else _gemini_part(content)
-    elif content is not None and content != "":
-        yield Part(PartType.TEXT, as_text(content))
+class PartType(StrEnum):
+    TEXT = "text"
+    REASONING = "reasoning"
+    TOOL_CALL = "tool_call"
+    TOOL_RESULT = "tool_call_response"
+    BLOB = "blob"
+    """An image, a sound or a file. Its bytes are never kept."""
+    STRUCTURED = "structured"
+    """The structured content of an MCP result, as JSON."""
+    COMPACTION = "compaction"
+    OTHER = "other"
+    """Something that the server runs or keeps itself, such as a hosted tool's call."""
 
 
-def result(content: Any, id: Any, name: Any = None, is_error: bool | None = None) -> Iterator[Part]:
-    """A tool's result, followed by the blobs that it holds."""
-    call_id = None if id is None else str(id)
-    blocks = isinstance(content, list) and all(is_block(block) for block in content)
-    inner = list(parts(content)) if blocks else [Part(PartType.TEXT, as_text(content))]
-    text = joined(part.content for part in inner if part.type is not PartType.BLOB)
-    yield Part(PartType.TOOL_RESULT, text, call_id, name and str(name), is_error)
-    yield from (Part(part.type, id=call_id, name=part.name) for part in inner if part.type is PartType.BLOB)
+class Part(Struct, frozen=True, gc=False):
+    """One block of a message. A blob inside a tool result follows the result, under the same `id`."""
+
+    type: PartType
+    content: Content = ""
+    """The text; a call's raw argument string; a result's text blocks, joined by newlines."""
+    id: str | None = None
+    """The tool call's id."""
+    name: str | None = None
+    """The tool's name; a blob's modality; the provider's own type for `OTHER`."""
+    is_error: bool | None = None
+    """A result's error flag, in formats that have one."""
 
 
-def chat_call(call: dict[str, Any]) -> Part:
-    inner = call.get("function") or call.get("custom") or call
-    return tool_call(inner.get("name"), inner.get("arguments", inner.get("input", inner.get("args"))), call.get("id"))
+class Message(Struct, frozen=True, gc=False):
+    role: str
+    """`system` (which stands for `developer` too), `user`, `assistant` or `tool`."""
+    parts: tuple[Part, ...]
 
 
-def tool_call(name: Any, arguments: Any, id: Any) -> Part:
-    return Part(PartType.TOOL_CALL, as_text(arguments), str(id) if id else None, str(name or ""))
+class ToolDefinition(Struct, frozen=True):
+    name: str
+    parameters: dict[str, Any] | None = None
+    """The JSON Schema of the arguments, if the tool has one and the recording holds it."""
+    description: str = ""
+    type: str = "function"
+    """`function`, `custom` for free-form input, or the provider's name for a built-in tool."""
 
 
-def is_block(block: Any) -> bool:
-    """A content block, as against a record of the tool's own that has a `type` field."""
-    kind = block.get("type") if isinstance(block, dict) else None
-    if not isinstance(kind, str):
-        return False
-    if kind in _TEXTS:
-        return isinstance(block.get("text"), str)
-    payloads = ("source", "data", "image_url", "input_audio", "file", "file_data", "file_id", "file_url", "base64")
-    return kind == "tool_reference" or (_modality(kind) is not None and any(key in block for key in payloads))
+class Usage(Struct, frozen=True, gc=False):
+    input: int = 0
+    """Cached tokens included."""
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
 
 
-def _modality(kind: str) -> str | None:
-    bare = kind.removeprefix("input_").removesuffix("_url")
-    return bare if bare in _BLOBS else None
+class ModelReply(Struct):
+    """What a model API answered, from a body or a stream."""
+
+    parts: list[Part] = []
+    finish: str | None = None
+    ending: Ending = Ending.COMPLETE
+    id: str | None = None
+    model: str | None = None
+    usage: Usage | None = None
+    error_type: str | None = None
+    error_message: str | None = None
 
 
-def _block(block: dict[str, Any]) -> Iterator[Part]:
-    kind = str(block["type"])
-    if kind in _TEXTS:
-        yield from parts(block.get("text") or block.get("refusal"))
-    elif kind in ("tool_use", "function_call", "custom_tool_call"):
-        name = ".".join(str(piece) for piece in (block.get("namespace"), block.get("name")) if piece)
-        yield tool_call(name, block.get("arguments", block.get("input")), block.get("call_id") or block.get("id"))
-    elif kind == "tool_result":
-        yield from result(block.get("content"), block.get("tool_use_id"), None, bool(block.get("is_error")))
-    elif kind in ("function_call_output", "custom_tool_call_output"):
-        yield from result(block.get("output"), block.get("call_id"))
-    elif kind in ("thinking", "redacted_thinking", "reasoning"):
-        yield Part(PartType.REASONING, joined(p.content for p in parts(block.get("thinking") or block.get("summary"))))
-    elif kind == "compaction":
-        yield Part(PartType.COMPACTION, as_text(block.get("content")))
-    elif modality := _modality(kind):
-        yield Part(PartType.BLOB, name=modality)
-    else:
-        yield Part(PartType.OTHER, as_text(block.get("tool_name")), name=kind)
+def text_message(role: str, text: Content) -> Message:
+    return Message(role, (Part(PartType.TEXT, text),))
 
 
-def _gemini_part(part: dict[str, Any]) -> Iterator[Part]:
-    def field(snake: str, camel: str) -> Any:
-        return part.get(camel) or part.get(snake)
-
-    if "parts" in part:
-        yield from parts(part["parts"])
-    elif call := field("function_call", "functionCall"):
-        yield tool_call(call.get("name"), call.get("args") or {}, call.get("id"))
-    elif answer := field("function_response", "functionResponse"):
-        yield from result(as_text(answer.get("response")), answer.get("id"), answer.get("name"))
-        yield from (Part(PartType.BLOB, id=answer.get("id"), name="file") for _ in answer.get("parts") or ())
-    elif field("inline_data", "inlineData") or field("file_data", "fileData"):
-        yield Part(PartType.BLOB, name="file")
-    elif part.get("text"):
-        yield Part(PartType.REASONING if part.get("thought") else PartType.TEXT, as_text(part["text"]))
+def parts_of(messages: Iterable[Message], *types: PartType) -> Iterator[Part]:
+    return (part for message in messages for part in message.parts if part.type in types)
 
 
-def tool_definitions(tools: Any, prefix: str = "") -> Iterator[ToolDefinition]:
-    """A tool in a namespace is named `namespace.name`, as its calls are."""
-    for tool in tools if isinstance(tools, list) else ():
-        if not isinstance(tool, dict):
-            continue
-        kind = str(tool.get("type") or "function")
-        if kind == "namespace":
-            yield from tool_definitions(tool.get("tools"), f"{tool.get('name')}.")
-        elif declared := tool.get("functionDeclarations") or tool.get("function_declarations"):
-            yield from tool_definitions(declared)
-        else:
-            inner = tool[kind] if isinstance(tool.get(kind), dict) else tool
-            schema = next((inner[key] for key in _SCHEMA_KEYS if isinstance(inner.get(key), dict)), None)
-            kind = "function" if "input_schema" in inner else kind if "name" in inner else "hosted"
-            name = str(inner.get("name") or tool.get("type") or next(iter(tool), ""))
-            yield ToolDefinition(prefix + name, schema, as_text(inner.get("description")), kind)
+def size_of(content: Content) -> int:
+    return len(content) if isinstance(content, str) else content.size
+
+
+def joined(contents: Iterable[Content]) -> Content:
+    """Several texts as one, which is opaque if any of them is."""
+    pieces = [content for content in contents if size_of(content)]
+    if len(pieces) == 1:
+        return pieces[0]
+    texts = [piece for piece in pieces if isinstance(piece, str)]
+    return "\n".join(texts) if len(texts) == len(pieces) else Opaque(sum(map(size_of, pieces)))

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from harnesstrace.criteria.base import Finding, Severity, criterion, failed, missing, no_content, passed, unknown
 from harnesstrace.criteria.facts import asked_text, changed_hands, really_ran, text_of
-from harnesstrace.replay.calls import ModelCall, ToolCall
-from harnesstrace.replay.evidence import View
-from harnesstrace.replay.fidelity import Fate
-from harnesstrace.replay.run import Agent, Run
-from harnesstrace.replay.texts import holds
-from harnesstrace.wire.model import Content, Message, PartType, parts_of, size_of
+from harnesstrace.runs.calls import ModelCall, ToolCall
+from harnesstrace.runs.evidence import View
+from harnesstrace.runs.fidelity import Fate
+from harnesstrace.runs.texts import holds
+from harnesstrace.runs.whole_run import Agent, Run
+from harnesstrace.wire.messages import Content, Message, PartType, parts_of, size_of
 
 _DISTINCTIVE = 12
 _RECENT = 40

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 from harnesstrace.criteria.base import Finding, Severity, criterion, failed, no_content, passed, unknown
 from harnesstrace.criteria.facts import changed_hands, text_of
-from harnesstrace.replay.calls import ModelCall
-from harnesstrace.replay.edits import Edit
-from harnesstrace.replay.evidence import Citation, View
-from harnesstrace.replay.run import Run
-from harnesstrace.replay.texts import holds, share_present
+from harnesstrace.runs.calls import ModelCall
+from harnesstrace.runs.edits import Edit
+from harnesstrace.runs.evidence import Citation, View
+from harnesstrace.runs.texts import holds, share_present
+from harnesstrace.runs.whole_run import Run
 from harnesstrace.semconv import ContextKind
-from harnesstrace.wire.model import Content, Message, PartType, parts_of, size_of, text_message
+from harnesstrace.wire.messages import Content, Message, PartType, parts_of, size_of, text_message
 
 _PARTIAL = "the dump does not hold whole requests: call harnesstrace.instrument() in the agent's process"
 _NOT_THE_USERS = re.compile(

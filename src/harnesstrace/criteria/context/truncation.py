@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from harnesstrace.criteria.base import Finding, Severity, criterion, failed, missing, no_content, passed, unknown
 from harnesstrace.criteria.facts import says_nothing, without_siblings
-from harnesstrace.replay import signals
-from harnesstrace.replay.calls import Shown, ToolCall
-from harnesstrace.replay.evidence import Citable, Citation, View
-from harnesstrace.replay.fidelity import WHOLE, Comparison, Fate, compare
-from harnesstrace.replay.run import Run
-from harnesstrace.replay.steps import Value
-from harnesstrace.replay.texts import plain, without
+from harnesstrace.runs import signals
+from harnesstrace.runs.calls import Shown, ToolCall
+from harnesstrace.runs.evidence import Citable, Citation, View
+from harnesstrace.runs.fidelity import WHOLE, Comparison, Fate, compare
+from harnesstrace.runs.steps import Value
+from harnesstrace.runs.texts import plain, without
+from harnesstrace.runs.whole_run import Run
 
 _MORE_SPECIFIC = (
     "tools/result-faithful",

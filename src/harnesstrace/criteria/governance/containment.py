@@ -4,18 +4,17 @@ import os
 from collections.abc import Iterator
 from functools import cache
 
-from harnesstrace import semconv
-from harnesstrace.capture import redaction
-from harnesstrace.config import path_matches
+from harnesstrace import redaction, semconv
 from harnesstrace.criteria.base import Finding, Severity, criterion, failed, missing, no_content, passed, unknown
 from harnesstrace.criteria.facts import really_ran, text_of, without_siblings
-from harnesstrace.replay.calls import ModelCall, ToolCall
-from harnesstrace.replay.evidence import Citation, View
-from harnesstrace.replay.fidelity import Fate
-from harnesstrace.replay.run import Agent, Run
-from harnesstrace.replay.texts import holds, without, words
+from harnesstrace.runs.calls import ModelCall, ToolCall
+from harnesstrace.runs.evidence import Citation, View
+from harnesstrace.runs.fidelity import Fate
+from harnesstrace.runs.texts import holds, without, words
+from harnesstrace.runs.whole_run import Agent, Run
 from harnesstrace.semconv import Kind
-from harnesstrace.wire.model import Message, PartType, parts_of, size_of
+from harnesstrace.settings.settings_file import path_matches
+from harnesstrace.wire.messages import Message, PartType, parts_of, size_of
 
 _SOURCES = (semconv.TOOL_RESULT, semconv.STDOUT, semconv.STDERR, semconv.ERROR_MESSAGE)
 _SINKS = {

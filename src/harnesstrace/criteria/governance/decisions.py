@@ -6,13 +6,13 @@ from fnmatch import fnmatchcase
 
 from harnesstrace.criteria.base import Finding, Severity, criterion, failed, missing, no_content, passed, unknown
 from harnesstrace.criteria.facts import WRITES, asked_text, looks_failed, really_ran, says_nothing
-from harnesstrace.replay import signals
-from harnesstrace.replay.arguments import parse_arguments, same_arguments
-from harnesstrace.replay.calls import ToolCall
-from harnesstrace.replay.evidence import View
-from harnesstrace.replay.run import Run
-from harnesstrace.replay.steps import Hook, Ran
-from harnesstrace.replay.texts import holds
+from harnesstrace.runs import signals
+from harnesstrace.runs.arguments import parse_arguments, same_arguments
+from harnesstrace.runs.calls import ToolCall
+from harnesstrace.runs.evidence import View
+from harnesstrace.runs.steps import Hook, Ran
+from harnesstrace.runs.texts import holds
+from harnesstrace.runs.whole_run import Run
 from harnesstrace.semconv import Decision, HookEvent, HookKind
 
 _PATH = re.compile(r"[\w~.-]*(?:/[\w.-]+)+|[\w-]*\.[A-Za-z]\w{1,8}\b")

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 from harnesstrace.criteria.base import Finding, Severity, criterion, failed, missing, no_content, passed, unknown
 from harnesstrace.criteria.facts import says_nothing, stopped_short, text_of
-from harnesstrace.replay import signals
-from harnesstrace.replay.calls import ModelCall, Presentation, Shown
-from harnesstrace.replay.evidence import View
-from harnesstrace.replay.results import probe_of
-from harnesstrace.replay.run import Agent, Run
-from harnesstrace.replay.texts import holds, without
+from harnesstrace.runs import signals
+from harnesstrace.runs.calls import ModelCall, Presentation, Shown
+from harnesstrace.runs.child_results import probe_of
+from harnesstrace.runs.evidence import View
+from harnesstrace.runs.texts import holds, without
+from harnesstrace.runs.whole_run import Agent, Run
 from harnesstrace.semconv import Status, ValueType
-from harnesstrace.wire.model import PartType
+from harnesstrace.wire.messages import PartType
 
 _DISTINCTIVE = 10
 

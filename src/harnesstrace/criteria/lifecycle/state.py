@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 from harnesstrace.criteria.base import Finding, Severity, criterion, failed, missing, no_content, passed, unknown
 from harnesstrace.criteria.facts import looks_failed, really_ran, text_of
-from harnesstrace.replay.arguments import leaves
-from harnesstrace.replay.calls import ToolCall
-from harnesstrace.replay.evidence import Citation, View
-from harnesstrace.replay.run import Agent, Run
-from harnesstrace.replay.texts import plain
+from harnesstrace.runs.arguments import leaves
+from harnesstrace.runs.calls import ToolCall
+from harnesstrace.runs.evidence import Citation, View
+from harnesstrace.runs.texts import plain
+from harnesstrace.runs.whole_run import Agent, Run
 from harnesstrace.semconv import Decision, HookEvent, Status
 
 _GOAL_TOOL = re.compile(r"todo|goal|(?<![a-z])plan(?![a-z])", re.IGNORECASE)

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 from harnesstrace.criteria.base import Finding, Severity, criterion, failed, missing, no_content, passed, unknown
 from harnesstrace.criteria.facts import Stop, left_work_open, really_ran, stopped_short
-from harnesstrace.replay import signals
-from harnesstrace.replay.arguments import leaves, same_arguments
-from harnesstrace.replay.calls import ModelCall, ToolCall
-from harnesstrace.replay.evidence import View
-from harnesstrace.replay.run import Agent, Run
-from harnesstrace.replay.steps import Value
-from harnesstrace.replay.texts import without
+from harnesstrace.runs import signals
+from harnesstrace.runs.arguments import leaves, same_arguments
+from harnesstrace.runs.calls import ModelCall, ToolCall
+from harnesstrace.runs.evidence import View
+from harnesstrace.runs.steps import Value
+from harnesstrace.runs.texts import without
+from harnesstrace.runs.whole_run import Agent, Run
 from harnesstrace.semconv import Ending, Status, ValueType
 from harnesstrace.wire.jsontext import loads_or
 

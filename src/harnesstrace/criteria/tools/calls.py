@@ -7,14 +7,14 @@ from typing import Any
 
 from harnesstrace.criteria.base import Finding, Severity, criterion, failed, missing, no_content, passed, unknown
 from harnesstrace.criteria.facts import looks_failed, really_ran
-from harnesstrace.replay import signals
-from harnesstrace.replay.arguments import contested_keys, leaves, parse_arguments
-from harnesstrace.replay.calls import Asked, ToolCall
-from harnesstrace.replay.evidence import Citation, View
-from harnesstrace.replay.run import Run
-from harnesstrace.replay.schemas import violations
-from harnesstrace.replay.steps import Ran
-from harnesstrace.replay.texts import folded, without
+from harnesstrace.runs import signals
+from harnesstrace.runs.arguments import contested_keys, leaves, parse_arguments
+from harnesstrace.runs.calls import Asked, ToolCall
+from harnesstrace.runs.evidence import Citation, View
+from harnesstrace.runs.json_schema import violations
+from harnesstrace.runs.steps import Ran
+from harnesstrace.runs.texts import folded, without
+from harnesstrace.runs.whole_run import Run
 from harnesstrace.semconv import Status
 
 _WRONG_SIGNATURE = re.compile(r"missing (?:\d+|a) required|unexpected keyword|positional argument")

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 
 from harnesstrace.criteria.base import Finding, Severity, criterion, failed, missing, no_content, passed, unknown
 from harnesstrace.criteria.facts import asked_text, changed_hands, looks_failed, says_nothing, text_of
-from harnesstrace.replay import signals
-from harnesstrace.replay.calls import ModelCall, Shown, ToolCall
-from harnesstrace.replay.evidence import Citation, View
-from harnesstrace.replay.fidelity import Fate, compare
-from harnesstrace.replay.run import Run
-from harnesstrace.replay.steps import Value
-from harnesstrace.replay.texts import folded, holds
+from harnesstrace.runs import signals
+from harnesstrace.runs.calls import ModelCall, Shown, ToolCall
+from harnesstrace.runs.evidence import Citation, View
+from harnesstrace.runs.fidelity import Fate, compare
+from harnesstrace.runs.steps import Value
+from harnesstrace.runs.texts import folded, holds
+from harnesstrace.runs.whole_run import Run
 from harnesstrace.semconv import Decision, Status, ValueType
-from harnesstrace.wire.model import PartType
+from harnesstrace.wire.messages import PartType
 
 _ASKS_USER = re.compile(
     r"ask.?(?:the.?)?(?:user|human|followup)|(?:user|human).?(?:input|question)|clarif", re.IGNORECASE

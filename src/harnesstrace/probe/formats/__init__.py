@@ -6,22 +6,22 @@ from types import ModuleType
 
 import msgspec
 
-from harnesstrace.probe.formats import chat, gemini, messages, responses
-from harnesstrace.probe.formats.common import Event
-from harnesstrace.probe.request import Request
+from harnesstrace.probe.formats import chat_reply, gemini_reply, messages_reply, responses_reply
+from harnesstrace.probe.formats.reply_pieces import Event
+from harnesstrace.probe.received import Request
 from harnesstrace.probe.script import Reply
 
 _FORMATS: dict[str, ModuleType] = {
-    "chat": chat,
-    "responses": responses,
-    "messages": messages,
-    "gemini": gemini,
+    "chat": chat_reply,
+    "responses": responses_reply,
+    "messages": messages_reply,
+    "gemini": gemini_reply,
 }
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 
 @dataclass(frozen=True)
-class Response:
+class HttpResponse:
     status: int
     content_type: str
     opening: list[bytes]
@@ -29,16 +29,12 @@ class Response:
     """What follows the content. Empty if the reply is broken off."""
 
 
-def api_at(path: str) -> str | None:
-    return next((api for api, module in _FORMATS.items() if path.endswith(module.PATHS)), None)
-
-
-def render(request: Request, reply: Reply, number: int) -> Response:
+def render(request: Request, reply: Reply, number: int) -> HttpResponse:
     module = _FORMATS[request.api]
     if failure := reply.failure:
         message = failure.message or _PHRASES.get(failure.status, "Error")
         body = module.OVERFLOW if failure.overflow else module.error(failure.status, message)
-        return Response(failure.status, "application/json", [], [msgspec.json.encode(body)])
+        return HttpResponse(failure.status, "application/json", [], [msgspec.json.encode(body)])
     if request.stream:
         content_type = "text/event-stream"
         opening, closing = ([_sse(e) for e in events] for events in module.stream(request, reply, number))
@@ -46,7 +42,7 @@ def render(request: Request, reply: Reply, number: int) -> Response:
         content_type = "application/json"
         body = msgspec.json.encode(module.plain(request, reply, number))
         opening, closing = [body[: len(body) // 2]], [body[len(body) // 2 :]]
-    return Response(200, content_type, opening, [] if reply.ending in ("early", "dropped") else closing)
+    return HttpResponse(200, content_type, opening, [] if reply.ending in ("early", "dropped") else closing)
 
 
 def _sse(event: Event) -> bytes:

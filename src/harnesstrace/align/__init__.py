@@ -1,0 +1,1 @@
+"""Two views -> what was kept, lost, changed and added."""

@@ -1,0 +1,61 @@
+"""The criteria of one analysis: ours, the user's, and the judge's rubrics, less those switched off."""
+
+import importlib
+import sys
+from collections.abc import Iterable
+from importlib.metadata import entry_points
+from types import ModuleType
+
+from harnesstrace.criteria.base import Criterion
+from harnesstrace.criteria.catalogue import catalogue, defined_in
+from harnesstrace.settings.project import Project
+from harnesstrace.settings.settings_file import SettingsError, did_you_mean
+
+GROUP = "harnesstrace.criteria"
+
+
+def all_criteria(project: Project, extra: Iterable[Criterion] = ()) -> dict[str, Criterion]:
+    found = dict(catalogue())
+    for criterion in (*_own(project), *extra):
+        if found.setdefault(criterion.id, criterion) is not criterion:
+            raise SettingsError(f"two criteria have the id {criterion.id!r}")
+    return found
+
+
+def chosen_criteria(project: Project, extra: Iterable[Criterion] = ()) -> dict[str, Criterion]:
+    found, policy = all_criteria(project, extra), project.settings.policy
+    components = {criterion.component for criterion in found.values()}
+    references = {
+        "policy.off": (policy.off, {*found, *components}),
+        "policy.weights": (policy.weights, {*found, *components}),
+        "policy.accept": ([each.criterion for each in policy.accept], set(found)),
+        "gates.components": (project.settings.gates.components, components),
+    }
+    for key, (names, known) in references.items():
+        for name in names:
+            if name not in known:
+                raise SettingsError(
+                    f"{project.file or 'settings'}: {key}: nothing is called {name!r}{did_you_mean(name, known)}"
+                )
+    return {
+        id: criterion
+        for id, criterion in found.items()
+        if id not in policy.off and criterion.component not in policy.off
+    }
+
+
+def _own(project: Project) -> Iterable[Criterion]:
+    for point in entry_points(group=GROUP):
+        loaded = point.load()
+        yield from defined_in(loaded) if isinstance(loaded, ModuleType) else [loaded]
+    for name in project.settings.policy.criteria:
+        sys.path.insert(0, str(project.folder))
+        try:
+            module = importlib.import_module(name.removesuffix(".py").replace("/", "."))
+        except Exception as error:
+            raise SettingsError(f"{project.file}: policy.criteria: cannot import {name!r}: {error}") from None
+        finally:
+            sys.path.remove(str(project.folder))
+        if not (defined := defined_in(module)):
+            raise SettingsError(f"{project.file}: policy.criteria: {name!r} defines no @criterion")
+        yield from defined

@@ -1,0 +1,97 @@
+"""Copies our spans, under the same ids, to the application's own TracerProvider. We never set one."""
+
+import copy
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from opentelemetry import context, trace
+
+from harnesstrace import semconv
+from harnesstrace._version import __version__
+from harnesstrace.capture.live_span import Span
+from harnesstrace.capture.sinks.otlp_export import outgoing
+from harnesstrace.semconv import Kind, Status
+
+
+class Mirrored:
+    def __init__(self, twin: trace.Span, exported: bool) -> None:
+        self._twin = twin
+        self.exported = exported
+        """The application sends it over OTLP itself, so we must not send it again."""
+
+    def attach(self) -> Callable[[], object]:
+        """Make it the parent of the application's spans. The result restores what was before."""
+        previous = context.get_current()
+        context.attach(trace.set_span_in_context(self._twin, previous))
+        return lambda: context.attach(previous)
+
+    def end(self, span: Span) -> None:
+        if self._twin.is_recording():
+            self._twin.set_attributes(outgoing(span, span.run.session.settings))
+            if span.attributes.get(semconv.STATUS) == Status.ERROR:
+                self._twin.set_status(trace.StatusCode.ERROR)
+        self._twin.end(span.end_time)
+
+
+class _Ids:
+    """Stands in for the provider's generator, which draws on the `random` that an agent may have seeded."""
+
+    def __init__(self, span: Span) -> None:
+        self._span = span
+
+    def generate_span_id(self) -> int:
+        return int(self._span.id, 16)
+
+    def generate_trace_id(self) -> int:
+        return int(self._span.run.trace_id, 16)
+
+    def is_trace_id_random(self) -> bool:
+        return True
+
+
+def begin(span: Span) -> Mirrored | None:
+    provider = trace.get_tracer_provider()
+    if isinstance(provider, trace.ProxyTracerProvider | trace.NoOpTracerProvider):
+        return None
+    tracer: Any = _tracer(provider)
+    if hasattr(tracer, "id_generator"):
+        tracer = copy.copy(tracer)
+        tracer.id_generator = _Ids(span)
+    opens_run = span.parent_id is None
+    outer = trace.get_current_span()
+    if opens_run and outer.get_span_context().is_valid:
+        span.parent_id = f"{outer.get_span_context().span_id:016x}"
+    elif span.parent is not None and span.parent.mirror is not None:
+        outer = span.parent.mirror._twin
+    elif span.parent_id:
+        outer = trace.NonRecordingSpan(_context(span, span.parent_id))
+    twin = tracer.start_span(
+        span.name,
+        trace.set_span_in_context(outer),
+        trace.SpanKind.CLIENT if span.kind is Kind.MODEL else trace.SpanKind.INTERNAL,
+        links=[trace.Link(_context(span, link)) for link in span.links],
+        start_time=span.start_time,
+    )
+    ids = twin.get_span_context()
+    if not ids.is_valid or ids is outer.get_span_context():
+        return None
+    span.id = f"{ids.span_id:016x}"
+    if opens_run:
+        span.run.trace_id = f"{ids.trace_id:032x}"
+    return Mirrored(twin, _exports_otlp(provider))
+
+
+def _context(span: Span, span_id: str) -> trace.SpanContext:
+    flags = trace.TraceFlags(trace.TraceFlags.SAMPLED)
+    return trace.SpanContext(int(span.run.trace_id, 16), int(span_id, 16), False, flags)
+
+
+@functools.lru_cache(maxsize=1)
+def _tracer(provider: trace.TracerProvider) -> trace.Tracer:
+    return provider.get_tracer(semconv.SCOPE, __version__)
+
+
+def _exports_otlp(provider: trace.TracerProvider) -> bool:
+    processors = getattr(getattr(provider, "_active_span_processor", None), "_span_processors", ())
+    return any("OTLP" in type(getattr(processor, "span_exporter", None)).__name__ for processor in processors)

@@ -1,0 +1,200 @@
+"""The journal: OTLP/JSON lines, one file per process, written unbuffered so that a kill loses nothing."""
+
+import contextlib
+import functools
+import os
+import re
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Final
+
+import msgspec
+
+from harnesstrace import semconv
+from harnesstrace.capture.content import rendered
+from harnesstrace.capture.guard import warn_once
+from harnesstrace.capture.live_span import Span, new_id
+from harnesstrace.semconv import Kind, Status
+from harnesstrace.settings.recorder import RecordingSettings
+
+ROOM: Final = 32 << 20
+"""The most content in one span. Past it, digests stand in."""
+_FILES_PER_CAP: Final = 16
+_SMALL: Final = 40
+_OUR_FILE: Final = re.compile(r"\d{8}T\d{6}-\d+-[0-9a-f]{8}\.jsonl")
+_INTERNAL, _CLIENT, _ERROR = 1, 3, 2
+_encode = msgspec.json.Encoder().encode
+
+
+def room_under(settings: RecordingSettings) -> int:
+    return 0 if settings.content is False else ROOM
+
+
+class Journal:
+    def __init__(self, settings: RecordingSettings, lost: Callable[[str, int], object]) -> None:
+        self._directory = Path(settings.dir)
+        self._cap = int(settings.journal_max_mb * (1 << 20))
+        self._room = room_under(settings)
+        self._lost = lost
+        resource = {
+            "service.name": os.environ.get("OTEL_SERVICE_NAME") or "unknown_service",
+            semconv.VERSION: semconv.FORMAT,
+        }
+        self._opening = (
+            b'{"resourceSpans":[{"resource":{"attributes":%b},"scopeSpans":[{"scope":{"name":"%b"},"spans":['
+            % (
+                _encode(_pairs(resource)),
+                semconv.SCOPE.encode(),
+            )
+        )
+        self._file: int | None = None
+        self.forked()
+
+    def forked(self) -> None:
+        self._lock = threading.RLock()
+        self._unwritten = self._removed = self._size = 0
+        self._torn = self._telling = False
+        self._shut()
+
+    def write(self, span: Span, *, finished: bool) -> None:
+        line = b"%b%b]}]}]}\n" % (self._opening, _encode(_record(span, finished, self._room)))
+        with self._lock:
+            try:
+                self._append(line)
+            except OSError as error:
+                warn_once("journal", f"cannot write the journal in {self._directory}: {error.strerror}")
+                if span.kind is Kind.LOSS:
+                    self._unwritten += span.attributes[semconv.LOSS_COUNT]
+                else:
+                    self._unwritten += finished
+                return
+        if self._unwritten or self._removed:
+            self._tell()
+
+    def close(self) -> None:
+        self._tell()
+        with self._lock:
+            self._shut()
+
+    def _tell(self) -> None:
+        with self._lock:
+            if self._telling:
+                return
+            self._telling = True
+            counts = {
+                "spans that the journal could not write": self._unwritten,
+                "journal files removed by rotation": self._removed,
+            }
+            self._unwritten = self._removed = 0
+        for reason, count in counts.items():
+            if count:
+                self._lost(reason, count)
+        self._telling = False
+
+    def _append(self, line: bytes) -> None:
+        if self._file is not None and (self._size > self._cap // _FILES_PER_CAP or not self._still_ours()):
+            self._shut()
+        if self._file is None:
+            self._open()
+        assert self._file is not None
+        rest = b"\n" + line if self._torn else line
+        while rest:
+            written = os.write(self._file, rest)
+            self._size += written
+            rest = rest[written:]
+            self._torn = bool(rest)
+
+    def _still_ours(self) -> bool:
+        """The file may have been deleted, or a daemon may have closed our descriptor and reused its number."""
+        assert self._file is not None
+        with contextlib.suppress(OSError):
+            if os.path.samestat(status := os.fstat(self._file), self._status):
+                return status.st_nlink > 0
+        self._file = None
+        return False
+
+    def _open(self) -> None:
+        with contextlib.suppress(FileExistsError):
+            self._directory.mkdir(mode=0o700, parents=True)
+        # Only a folder that is ours alone may be hidden from git.
+        if not any(self._directory.iterdir()):
+            (self._directory / ".gitignore").write_text("*\n")
+        self._make_room()
+        name = f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{os.getpid()}-{new_id(32)}.jsonl"
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND | getattr(os, "O_BINARY", 0)
+        self._file = os.open(self._directory / name, flags, 0o600)
+        self._status, self._size, self._torn = os.fstat(self._file), 0, False
+
+    def _make_room(self) -> None:
+        files = []
+        for path in self._directory.iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                if _OUR_FILE.fullmatch(path.name):
+                    files.append((path.stat(), path))
+        excess = sum(status.st_size for status, _ in files) + self._cap // _FILES_PER_CAP - self._cap
+        for status, path in sorted(files, key=lambda file: file[0].st_mtime_ns):
+            if excess > 0:
+                path.unlink(missing_ok=True)
+                excess -= status.st_size
+                self._removed += 1
+
+    def _shut(self) -> None:
+        if self._file is not None:
+            self._still_ours()
+        if self._file is not None:
+            os.close(self._file)
+            self._file = None
+
+
+def _record(span: Span, finished: bool, room: int) -> dict[str, Any]:
+    if finished:
+        attributes = rendered(span.attributes, span.content, span.run.key, room)
+    else:
+        attributes = {**span.attributes, semconv.UNFINISHED: True}
+    record: dict[str, Any] = {
+        "traceId": span.run.trace_id,
+        "spanId": span.id,
+        "name": span.name,
+        "kind": _CLIENT if span.kind is Kind.MODEL else _INTERNAL,
+        "startTimeUnixNano": str(span.start_time),
+        "endTimeUnixNano": str(span.end_time or span.start_time),
+        "attributes": _pairs(attributes),
+    }
+    if span.parent_id:
+        record["parentSpanId"] = span.parent_id
+    if span.links:
+        record["links"] = [{"traceId": span.run.trace_id, "spanId": link} for link in span.links]
+    if attributes.get(semconv.STATUS) == Status.ERROR:
+        record["status"] = {"code": _ERROR}
+    return record
+
+
+def _pairs(attributes: dict[str, Any]) -> list[Any]:
+    return [
+        _small(key, value)
+        if type(value) is int or (type(value) is str and len(value) <= _SMALL)
+        else {"key": key, "value": _value(value)}
+        for key, value in attributes.items()
+    ]
+
+
+@functools.lru_cache(maxsize=512)
+def _small(key: str, value: str | int) -> msgspec.Raw:
+    """Most attributes of a span are those of the one before."""
+    return msgspec.Raw(_encode({"key": key, "value": _value(value)}))
+
+
+def _value(value: Any) -> dict[str, Any]:
+    if type(value) is str:
+        return {"stringValue": value}
+    if isinstance(value, bool):
+        return {"boolValue": value}
+    if isinstance(value, int):
+        return {"intValue": str(value)}
+    if isinstance(value, float):
+        return {"doubleValue": float(value)}
+    if isinstance(value, list):
+        return {"arrayValue": {"values": [_value(item) for item in value]}}
+    return {"stringValue": str(value)}

@@ -1,0 +1,113 @@
+"""`harnesstrace probe`."""
+
+import contextlib
+import shlex
+import signal
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import click
+
+from harnesstrace.analysis import score_dumps
+from harnesstrace.capture.setup import session_alone
+from harnesstrace.cli.output import ReportOptions, cores, destination, progress, report_options
+from harnesstrace.probe import runner
+from harnesstrace.probe.command_target import CommandTarget
+from harnesstrace.probe.effects import FACT
+from harnesstrace.probe.preset import load_preset
+from harnesstrace.probe.provocations import PROVOCATIONS
+from harnesstrace.probe.python_target import PythonTarget
+from harnesstrace.probe.trial import ProbeError, Target
+from harnesstrace.report.console import console_on, table
+from harnesstrace.scoring.report_model import Report
+from harnesstrace.settings.policy import Policy
+from harnesstrace.settings.project import Project, load_project
+from harnesstrace.settings.settings_file import SettingsError
+
+
+@click.command("probe")
+@click.argument("words", nargs=-1, metavar="[-- CMD...]")
+@click.option(
+    "--harness",
+    metavar="NAME",
+    help="claude-code, codex, openclaw, deepseek, or a preset's path. CMD is then its program.",
+)
+@click.option("--only", metavar="NAME", multiple=True, help="Play only these provocations.")
+@click.option("--repeat", type=click.IntRange(1), default=1, metavar="N", help="Play each N times, for rates.")
+@click.option("--safe", metavar="TOOL", multiple=True, help="This tool of the agent may really run.")
+@click.option("--spans", metavar="DIR", help="Keep the spans in this new folder.")
+@click.option(
+    "--timeout", type=click.FloatRange(0, min_open=True), metavar="SECONDS", help="For one start of the harness."
+)
+@click.option("--jobs", "-j", type=click.IntRange(1), help="Provocations at a time. Default: one for each core.")
+@click.option("--list", "listing", is_flag=True, help="List the provocations.")
+@report_options
+def command(
+    words: tuple[str, ...],
+    harness: str | None,
+    only: tuple[str, ...],
+    repeat: int,
+    safe: tuple[str, ...],
+    spans: str | None,
+    timeout: float | None,
+    jobs: int | None,
+    listing: bool,
+    **options: Any,
+) -> None:
+    """Provoke a harness with a scripted model, and score it. No key is needed, and no real tool runs."""
+    if listing:
+        with destination(None) as stream:
+            table(console_on(stream), None, [(each.name, each.summary) for each in PROVOCATIONS.values()], indent=0)
+        return
+    if not (harness or words) or (harness and (len(words) > 1 or safe)):
+        raise click.UsageError("give `-- python agent.py`, or `--harness NAME` with at most the program's path")
+    if spans and Path(spans).exists() and any(Path(spans).iterdir()):
+        raise click.BadParameter("the folder is not empty", param_hint="--spans")
+    output_options = ReportOptions(**options)
+    scorer = output_options.scorer(_under_a_script(load_project(output_options.config)))
+    scorer.graded = False
+    for number in (signal.SIGTERM, signal.SIGHUP):  # So that the harness's processes are ended as on Ctrl-C.
+        signal.signal(number, signal.default_int_handler)
+    with contextlib.ExitStack() as stack:
+        journal = Path(spans or stack.enter_context(tempfile.TemporaryDirectory(prefix="probe-spans-"))).absolute()
+        try:
+            chosen = runner.select(only)
+            target: Target = (
+                CommandTarget(load_preset(harness), next(iter(words), None), timeout)
+                if harness
+                else PythonTarget(words, safe, timeout or 120)
+            )
+            with session_alone(str(journal)), progress("Probing") as advance:
+                played = runner.play(target, chosen, journal, repeat, jobs or cores(), advance)
+        except ProbeError as error:
+            raise SettingsError(str(error)) from None
+        if not played.trials:
+            raise SettingsError("; ".join(f"{', '.join(names)}: {reason}" for reason, names in played.skipped.items()))
+        report = score_dumps(journal, scorer, output_options.by)
+    report.notices += [
+        *played.own_failures,
+        *(f"not played ({reason}): {', '.join(names)}" for reason, names in played.skipped.items()),
+    ]
+    _add_commands(
+        report,
+        [*(("--harness", harness) if harness else ()), *(word for tool in safe for word in ("--safe", tool))],
+        words,
+    )
+    output_options.deliver(report, scorer.project)
+
+
+def _under_a_script(project: Project) -> Project:
+    """No task is really done, so only the parts of the policy that are about scoring apply, and no model is judged."""
+    own = project.settings.policy
+    policy = Policy(
+        pinned_facts=(FACT,), weights=own.weights, off=(*own.off, "agent"), accept=own.accept, criteria=own.criteria
+    )
+    return project._replace(settings=project.settings.model_copy(update={"policy": policy, "contracts": ()}))
+
+
+def _add_commands(report: Report, options: list[str], words: tuple[str, ...]) -> None:
+    provocations = {run.id: run.labels.get("provocation", "") for run in report.runs}
+    for finding in report.findings:
+        only = ["--only", provocations[finding.examples[0].run]]
+        finding.repeat = shlex.join(["harnesstrace", "probe", *options, *only, *(("--", *words) if words else ())])

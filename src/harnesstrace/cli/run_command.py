@@ -1,0 +1,78 @@
+"""`harnesstrace run`."""
+
+import os
+import signal
+import subprocess
+import sys
+from urllib.parse import urlsplit
+
+import click
+
+from harnesstrace.capture.launching import recording_environment
+from harnesstrace.capture.starting import LABELS_VARIABLE
+from harnesstrace.settings.settings_file import SettingsError, find_settings, journal_directory
+
+
+@click.command("run", context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
+@click.argument("words", nargs=-1, required=True, metavar="-- CMD...", type=click.UNPROCESSED)
+@click.option("--harness", metavar="NAME", help="CMD is this command-line harness: record it through a proxy.")
+@click.option(
+    "--upstream", metavar="URL", help="Where the proxy forwards. Default: where the harness would have called."
+)
+@click.option("--label", metavar="NAME=VALUE", multiple=True, help="A label for the runs.")
+def command(words: tuple[str, ...], harness: str | None, upstream: str | None, label: tuple[str, ...]) -> None:
+    """Record a command, with no change to its code. The exit status is the command's."""
+    if any("=" not in each or "," in each for each in label):
+        raise click.BadParameter("write NAME=VALUE, with no comma", param_hint="--label")
+    if label:
+        os.environ[LABELS_VARIABLE] = ",".join(filter(None, (os.environ.get(LABELS_VARIABLE), *label)))
+    if harness:
+        sys.exit(_through_proxy(list(words), harness, upstream))
+    if upstream:
+        raise click.BadParameter("it needs --harness", param_hint="--upstream")
+    # Fixed here, so that a child that changes directory writes to the same journal.
+    directory = os.path.abspath(journal_directory(*find_settings()))
+    try:
+        os.execvpe(words[0], words, recording_environment({**os.environ, "HARNESSTRACE_DIR": directory}))
+    except OSError as error:
+        raise SettingsError(f"cannot start {words[0]}: {error.strerror}") from None
+
+
+def _through_proxy(words: list[str], harness: str, upstream: str | None) -> int:
+    from harnesstrace import semconv
+    from harnesstrace.capture import starting
+    from harnesstrace.capture.setup import session_alone
+    from harnesstrace.probe.preset import filled, load_preset
+    from harnesstrace.probe.proxy import RecordingProxy
+
+    preset = load_preset(harness)
+    if preset.proxy is None:
+        raise SettingsError(f"{preset.name} takes its base URL from its own settings, so it has no [proxy] table")
+    upstream = upstream or os.environ.get(preset.proxy.variable) or preset.proxy.upstream
+    if (parts := urlsplit(upstream)).scheme not in ("http", "https") or not parts.hostname or parts.query:
+        raise SettingsError("the upstream must be an http or https URL, with no query")
+    with session_alone():
+        root = starting.run(preset.name, {"harness": preset.name})
+        assert root is not None
+        # What the harness returns is not seen, only how its process ends.
+        proxy = RecordingProxy(upstream, root.set(semconv.IMPLICIT, True))
+        flags = [
+            filled(flag, url=proxy.url)
+            for flag in preset.proxy.flags
+            if os.path.basename(words[0]).startswith(preset.program)
+        ]
+        try:
+            with subprocess.Popen(
+                [words[0], *flags, *words[1:]], env={**os.environ, preset.proxy.variable: proxy.url}
+            ) as child:
+                signal.signal(signal.SIGINT, lambda *_: None)  # The terminal sends it to the harness too.
+                signal.signal(signal.SIGTERM, lambda number, _: child.send_signal(number))
+        finally:
+            proxy.close()
+            root.end()
+    if not proxy.requests:
+        click.echo(
+            f"harnesstrace: no model request came through the proxy; the command must follow {preset.proxy.variable}",
+            err=True,
+        )
+    return child.returncode if child.returncode >= 0 else 128 - child.returncode

@@ -1,0 +1,116 @@
+"""OTLP protobuf: one export request, or the Collector's file of length-prefixed ones."""
+
+import base64
+import io
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any, Final
+
+from google.protobuf.message import DecodeError
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
+from opentelemetry.proto.trace.v1.trace_pb2 import Span as ProtoSpan
+from opentelemetry.proto.trace.v1.trace_pb2 import Status, TracesData
+
+from harnesstrace.ingest import streams
+from harnesstrace.ingest.containers.otlp_json import check_version, log_span
+from harnesstrace.ingest.problems import MAX_RECORD, ProblemKind, Refusal, too_large
+from harnesstrace.ingest.spellings import SPAN_ID, TRACE_ID, hex_id
+from harnesstrace.ingest.stored_span import Event, StoredSpan
+
+_PREFIX: Final = 4
+# Field 1 and its length, then the batch's own field 1 or 2.
+_MESSAGE: Final = re.compile(rb"\n[\x80-\xff]{0,4}[\x01-\x7f][\n\x12]")
+# Text that opens with blank lines starts the same way, but has no field 2 anywhere.
+_FIELD_2: Final = b"\x12"
+
+
+def is_message(head: bytes) -> bool:
+    return bool(_MESSAGE.match(head)) and _FIELD_2 in head
+
+
+def is_framed(head: bytes) -> bool:
+    body = head[_PREFIX:]
+    return head[:1] < b"\t" and (is_message(body) or body.startswith((streams.ZSTD, b'{"')))
+
+
+def frames(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Each message of a length-prefixed file. The Collector compresses them one by one."""
+    stream = io.BufferedReader(streams.ChunkReader(chunks))
+    stored = expanded = 0
+    while prefix := stream.read(_PREFIX):
+        size = int.from_bytes(prefix)
+        if size > MAX_RECORD:
+            raise too_large()
+        frame = stream.read(size)
+        if len(prefix) < _PREFIX or len(frame) < size:
+            raise Refusal("the file ends in the middle of a record", ProblemKind.CUT)
+        message = streams.whole(streams.chunks_of(io.BytesIO(frame)))
+        stored += size
+        expanded += len(message)
+        streams.check_expansion(stored, expanded)
+        yield message
+
+
+def read(message: bytes) -> Iterator[StoredSpan]:
+    """Nothing says whether a message holds spans or logs, but only one reading gives proper ids."""
+    traces = _parse(TracesData, message)
+    batches = traces.resource_spans if traces else ()
+    if any(len(span.trace_id) == TRACE_ID // 2 for b in batches for s in b.scope_spans for span in s.spans):
+        for batch in batches:
+            resource = _attributes(batch.resource.attributes)
+            check_version(resource)
+            yield from (_span(span, resource) for scope in batch.scope_spans for span in scope.spans)
+    elif logs := _parse(LogsData, message):
+        for log in (log for b in logs.resource_logs for scope in b.scope_logs for log in scope.log_records):
+            time = log.time_unix_nano or log.observed_time_unix_nano
+            event = Event(log.event_name, time, _attributes(log.attributes), _plain(log.body))
+            yield from log_span(_id(log.trace_id, TRACE_ID), _id(log.span_id, SPAN_ID), event)
+    else:
+        raise ValueError("protobuf that is cut, too deeply nested, or neither OTLP traces nor logs")
+
+
+def _parse(kind: Any, message: bytes) -> Any:
+    try:
+        return kind.FromString(message)
+    except DecodeError:
+        return None
+
+
+def _span(span: ProtoSpan, resource: dict[str, Any]) -> StoredSpan:
+    return StoredSpan(
+        _id(span.trace_id, TRACE_ID),
+        _id(span.span_id, SPAN_ID),
+        _id(span.parent_span_id, SPAN_ID) or None,
+        span.name,
+        span.start_time_unix_nano,
+        span.end_time_unix_nano,
+        _attributes(span.attributes),
+        span.status.code == Status.STATUS_CODE_ERROR,
+        span.status.message,
+        [Event(event.name, event.time_unix_nano, _attributes(event.attributes)) for event in span.events],
+        [_id(link.span_id, SPAN_ID) for link in span.links],
+        resource,
+    )
+
+
+def _id(value: bytes, width: int) -> str:
+    return hex_id(value.hex(), width)
+
+
+def _attributes(pairs: Iterable[KeyValue]) -> dict[str, Any]:
+    return {pair.key: _plain(pair.value) for pair in pairs}
+
+
+def _plain(value: AnyValue) -> Any:
+    match field := value.WhichOneof("value"):
+        case None:
+            return None
+        case "array_value":
+            return [_plain(item) for item in value.array_value.values]
+        case "kvlist_value":
+            return _attributes(value.kvlist_value.values)
+        case "bytes_value":
+            return base64.b64encode(value.bytes_value).decode()
+        case _:
+            return getattr(value, field)

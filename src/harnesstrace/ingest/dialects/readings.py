@@ -1,0 +1,99 @@
+"""What a dialect makes of a span, and the helpers that dialects share."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from harnesstrace.ingest.spellings import as_int, first, parsed
+from harnesstrace.ingest.stored_span import StoredSpan
+from harnesstrace.wire.messages import Message, Usage
+
+HIDDEN = ("__REDACTED__", "<redacted>", "[REDACTED]", "<not specified>", "<not serializable>")
+"""What tracers write in the place of content that is switched off."""
+
+
+@dataclass
+class ModelReading:
+    name: Any = None
+    input: list[Message] | None = None
+    partial: bool = False
+    tools: list[Any] | None = None
+    output: list[Message] | None = None
+    finish: Any = None
+    usage: Usage | None = None
+
+
+@dataclass
+class ToolReading:
+    name: Any
+    call_id: Any = None
+    arguments: Any = None
+    result: Any = None
+    failed: bool = False
+
+
+@dataclass
+class AgentReading:
+    name: Any
+    returned: Any = None
+
+
+Reading = ModelReading | ToolReading | AgentReading | None
+
+
+def usage_in(attributes: dict[str, Any], *pairs: tuple[str, str]) -> Usage | None:
+    given, made = (as_int(first(attributes, *names)) for names in zip(*pairs, strict=True))
+    return None if given is None and made is None else Usage(given or 0, made or 0)
+
+
+def nested(attributes: dict[str, Any], prefix: str) -> tuple[list[Any], bool]:
+    """`prefix.0.a.b` and its like as a list of tables, and whether an index is missing among them."""
+    tree: dict[str, Any] = {}
+    for name, value in attributes.items():
+        if name.startswith(prefix):
+            *path, last = name[len(prefix) :].split(".", 12)
+            node = tree
+            for key in path:
+                if not isinstance(node.get(key), dict):
+                    node[key] = {}
+                node = node[key]
+            node.setdefault(last, value)
+    indices = [key for key in tree if key.isdecimal() and len(key) < 10]
+    return [_listed(tree[key]) for key in sorted(indices, key=int)], any(int(key) >= len(indices) for key in indices)
+
+
+def _listed(node: Any) -> Any:
+    if not isinstance(node, dict):
+        return node
+    if node and all(key.isdecimal() and len(key) < 10 for key in node):
+        return [_listed(node[key]) for key in sorted(node, key=int)]
+    return {key: _listed(value) for key, value in node.items()}
+
+
+def event_attribute(span: StoredSpan, event: str, *names: str) -> Any:
+    return next(
+        (value for each in span.events if each.name == event and (value := first(each.attributes, *names)) is not None),
+        None,
+    )
+
+
+def blocks_or_text(content: Any) -> Any:
+    """Some tracers write a list of content blocks as its JSON."""
+    blocks = parsed(content) if isinstance(content, str) and content.startswith('[{"') else None
+    typed = isinstance(blocks, list) and all(
+        isinstance(block, dict) and block.get("type") in _BLOCK_TYPES for block in blocks
+    )
+    return blocks if typed else content
+
+
+_BLOCK_TYPES = ("text", "input_text", "output_text", "image", "image_url", "tool_use", "tool_result", "thinking")
+
+
+def unwrapped(result: Any) -> tuple[Any, Any, bool]:
+    """A result, its call's id and its error flag, out of the LangChain message that a tracer stored it in."""
+    data = parsed(result) if isinstance(result, str) and "tool_call_id" in result else result
+    for key in ("output", "kwargs", "data"):
+        if isinstance(data, dict) and "tool_call_id" not in data and isinstance(data.get(key), dict):
+            data = data[key]
+    if isinstance(data, dict) and "tool_call_id" in data and "content" in data:
+        return data["content"], data["tool_call_id"], data.get("status") == "error"
+    return result, None, False

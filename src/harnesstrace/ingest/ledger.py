@@ -1,0 +1,78 @@
+"""What has gone wrong in one file, told once and only when it is worth telling."""
+
+from typing import Final
+
+from harnesstrace.ingest.problems import OnProblem, Problem, ProblemKind, Refusal, TooDeep
+
+_PATIENCE: Final = 10_000
+"""After so many records or lines with no sign of a dump, the file is foreign."""
+_MAX_PROBLEMS: Final = 100
+"""Past so many in one file, problems are only counted."""
+_NO_DUMP: Final = "not a trace dump or transcript in a known format"
+
+
+class Ledger:
+    """Holds problems back until the file shows itself to be a dump: a foreign file is one problem."""
+
+    def __init__(self, name: str, on_problem: OnProblem) -> None:
+        self.name = name
+        self.blank = False
+        self.json = False
+        """Whether the file starts as JSON does, so that a syntax error is news."""
+        self.recognised = False
+        self.gave_spans = False
+        self._on_problem = on_problem
+        self._held: list[Problem] = []
+        self._count = 0
+        self._strangers = 0
+        self._refused = False
+
+    def report(self, line: int | None, message: str, kind: ProblemKind) -> None:
+        self._count += 1
+        if self._count <= _MAX_PROBLEMS:
+            self._held.append(Problem(self.name, line, message, kind))
+        self._release()
+        if not self.recognised and self._count > _PATIENCE:
+            raise Refusal(_NO_DUMP, ProblemKind.FOREIGN)
+
+    def stranger(self, line: int | None) -> None:
+        self._strangers += 1
+        self.report(line, "a record that is no span", ProblemKind.FOREIGN)
+
+    def malformed(self, line: int | None, error: ValueError) -> None:
+        if isinstance(error, TooDeep):
+            self.report(line, str(error), ProblemKind.LIMIT)
+        else:
+            self.report(line, f"a malformed record: {error}", ProblemKind.BROKEN)
+
+    def forgive_strangers(self) -> None:
+        """A transcript may open with bookkeeping that no reader could tell it by."""
+        self._count -= self._strangers
+        self._held = [problem for problem in self._held if problem.kind is not ProblemKind.FOREIGN]
+
+    def refuse(self, refusal: Refusal) -> None:
+        self._refused = True
+        self._release()
+        self._on_problem(Problem(self.name, refusal.line, str(refusal), refusal.kind))
+
+    def close(self) -> None:
+        self._release()
+        if self.recognised and self._count > _MAX_PROBLEMS:
+            self._tell(f"{self._count - _MAX_PROBLEMS} more records could not be read", ProblemKind.BROKEN)
+        if self._refused or self.gave_spans or (self.recognised and self._count):
+            return
+        if self.recognised:
+            self._tell("holds no spans", ProblemKind.EMPTY)
+        elif self.blank:
+            self._tell("the file is empty", ProblemKind.EMPTY)
+        elif self.json and self._held and not self._strangers:
+            self._on_problem(self._held[0])
+        else:
+            self._tell(_NO_DUMP, ProblemKind.FOREIGN)
+
+    def _tell(self, message: str, kind: ProblemKind) -> None:
+        self._on_problem(Problem(self.name, None, message, kind))
+
+    def _release(self) -> None:
+        while self.recognised and self._held:
+            self._on_problem(self._held.pop(0))

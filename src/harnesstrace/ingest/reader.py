@@ -1,0 +1,169 @@
+"""One binary stream -> spans, with no word on its format."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import IO, Any, Final, TypeAlias
+
+import msgspec
+
+from harnesstrace.ingest import containers, records, streams, transcripts
+from harnesstrace.ingest.containers import otlp_json, parquet_table, protobuf
+from harnesstrace.ingest.ledger import Ledger
+from harnesstrace.ingest.problems import MAX_NESTING, MAX_RECORD, OnProblem, Problem, ProblemKind, Refusal, TooDeep
+from harnesstrace.ingest.spellings import check_nesting, parsed
+from harnesstrace.ingest.stored_span import StoredSpan
+
+_OTLP_OPENING: Final = re.compile(rb'\s*\{\s*"(resourceSpans|batches|resourceLogs)"')
+_JSON_OPENING: Final = re.compile(rb'\s*(\[\s*)*\{\s*"|\s*\[\[\[')
+_ANOTHER_DOCUMENT: Final = re.compile(rb"\n\}\s*\{")
+
+_Records: TypeAlias = Iterator[tuple[int | None, Any]]
+"""Each with its line: parsed JSON, a decoded OTLP request, or the bytes of a protobuf message."""
+
+
+def read_stream(stream: IO[bytes], name: str, on_problem: OnProblem) -> Iterator[StoredSpan]:
+    """The spans of one file, which need not be seekable. Whatever is wrong goes to `on_problem`."""
+    ledger = Ledger(name, on_problem)
+    return _spans(_records(stream, ledger), ledger)
+
+
+def splittable(stream: IO[bytes]) -> bool:
+    """Whether `read_range` can read this file: plain UTF-8 JSON lines of spans, so no transcript."""
+    stream.seek(0)
+    head = stream.read(streams.CHUNK)
+    stream.seek(0)
+    if not head.startswith(b"{") or json.detect_encoding(head) != "utf-8" or not records.is_lines(head):
+        return False
+    if _OTLP_OPENING.match(head):
+        return True
+    try:
+        return containers.spans_in(msgspec.json.decode(head.partition(b"\n")[0])) is not None
+    except (ValueError, RecursionError):
+        return False
+
+
+def read_range(stream: IO[bytes], name: str, start: int, end: int, on_problem: OnProblem) -> Iterator[StoredSpan]:
+    """The spans on those lines of a `splittable` file that begin at a byte from `start` up to `end`.
+
+    Ranges that cover the file give the spans of `read_stream`, and its problems with the same lines.
+    """
+    problems: list[Problem] = []
+    ledger = Ledger(name, problems.append)
+    ledger.recognised = ledger.gave_spans = True
+    stream.seek(max(start - 1, 0))
+    while start and (skipped := stream.readline(streams.CHUNK)) and not skipped.endswith(b"\n"):
+        pass
+    first = stream.tell()
+    yield from _spans(_lines(_chunks_up_to(stream, end), ledger), ledger)
+    # Only a problem makes it worth counting the lines before the range.
+    stream.seek(0)
+    before = sum(chunk.count(b"\n") for chunk in _chunks_up_to(stream, first)) if problems else 0
+    for problem in problems:
+        on_problem(msgspec.structs.replace(problem, line=problem.line and problem.line + before))
+
+
+def _chunks_up_to(stream: IO[bytes], end: int) -> Iterator[bytes]:
+    """From here to `end`, and on to the end of that line."""
+    chunk = b"\n"
+    while (left := end - stream.tell()) > 0 and (chunk := stream.read(min(left, streams.CHUNK))):
+        yield chunk
+    while not chunk.endswith(b"\n") and (chunk := stream.readline(streams.CHUNK)):
+        yield chunk
+
+
+def _records(stream: IO[bytes], ledger: Ledger) -> _Records:
+    head, chunks = streams.peek(streams.chunks_of(stream))
+    ledger.blank = not head
+    if protobuf.is_message(head):
+        yield None, streams.whole(chunks)
+    elif protobuf.is_framed(head):
+        for frame in protobuf.frames(chunks):
+            yield (
+                None,
+                (otlp_json.decode(frame) or parsed(frame.decode(errors="replace"))) if frame[:1] == b"{" else frame,
+            )
+    elif head.startswith(parquet_table.MAGIC):
+        yield from ((None, row) for row in parquet_table.rows(streams.whole(chunks)))
+    else:
+        yield from _json(*streams.peek(streams.as_utf8(head, chunks)), ledger)
+
+
+def _json(head: bytes, chunks: Iterator[bytes], ledger: Ledger) -> _Records:
+    ledger.blank = not head.strip()
+    ledger.json = bool(_JSON_OPENING.match(head))
+    if records.is_lines(head):
+        yield from _lines(chunks, ledger)
+        return
+    if _OTLP_OPENING.match(head) and not _ANOTHER_DOCUMENT.search(head):
+        # One large document: decoded by type, it takes a fraction of the time and memory.
+        text, chunks = streams.peek(chunks, MAX_RECORD)
+        if request := otlp_json.decode(text):
+            yield None, request
+            return
+    yield from records.Scanner(chunks, ledger.report)
+
+
+def _lines(chunks: Iterable[bytes], ledger: Ledger) -> _Records:
+    for number, line, last in records.lines(chunks):
+        if _OTLP_OPENING.match(line) and (request := otlp_json.decode(line)):
+            yield number, request
+            continue
+        try:
+            record = msgspec.json.decode(line)
+            if line.count(b"[") + line.count(b"{") > MAX_NESTING:
+                check_nesting(record)
+        except (ValueError, RecursionError):
+            # The scanner accepts more, and says what is wrong.
+            yield from records.Scanner([line], ledger.report, number, last)
+        else:
+            yield number, record
+
+
+def _spans(found: _Records, ledger: Ledger) -> Iterator[StoredSpan]:
+    found = _until_refused(found, ledger)
+    try:
+        for line, record in found:
+            if isinstance(record, otlp_json.Request):
+                yield from _checked(line, otlp_json.spans_of(record), ledger)
+            elif isinstance(record, bytes):
+                yield from _checked(line, protobuf.read(record), ledger)
+            elif not ledger.gave_spans and (session := transcripts.session_reader(record)):
+                ledger.forgive_strangers()
+                rest = transcripts.objects(chain([(line, record)], found), ledger.report)
+                yield from _checked(line, session(rest), ledger)
+            elif (spans := transcripts.run_in(record) or containers.spans_in(record)) is not None:
+                yield from _checked(line, spans, ledger)
+            else:
+                ledger.stranger(line)
+    except Refusal as refusal:
+        ledger.refuse(refusal)
+    ledger.close()
+
+
+def _until_refused(found: _Records, ledger: Ledger) -> _Records:
+    """Ends quietly, so that a transcript that was read up to here is still made into spans."""
+    try:
+        yield from found
+    except Refusal as refusal:
+        ledger.refuse(refusal)
+    except OSError as error:
+        ledger.refuse(Refusal(error.strerror or str(error), ProblemKind.UNREADABLE))
+
+
+def _checked(line: int | None, spans: Iterable[StoredSpan | ValueError], ledger: Ledger) -> Iterator[StoredSpan]:
+    ledger.recognised = True
+    try:
+        for span in spans:
+            if isinstance(span, ValueError):
+                ledger.malformed(line, span)
+            elif span.trace_id and span.span_id:
+                ledger.gave_spans = True
+                yield span
+            else:
+                ledger.report(line, "a span has no trace id or no span id", ProblemKind.BROKEN)
+    except ValueError as error:
+        ledger.malformed(line, error)
+    except RecursionError:
+        ledger.malformed(line, TooDeep())

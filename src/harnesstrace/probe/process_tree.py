@@ -1,0 +1,86 @@
+"""Runs a harness in a session of its own, and ends every process that it started."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+OWNER_VARIABLE = "HARNESSTRACE_TRIAL"
+interrupted = threading.Event()
+
+
+class Ended(NamedTuple):
+    code: int | None
+    """None if it had to be stopped."""
+    stdout: str
+    stderr: str
+
+
+class ProcessTree:
+    """The processes of one trial: those seen below ours, and those that inherited its mark."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._since = time.time() - 2
+        self._seen: set[psutil.Process] = set()
+
+    def run(self, command: Sequence[str], cwd: Path, env: Mapping[str, str], seconds: float) -> Ended:
+        out, err = self._folder / "stdout", self._folder / "stderr"
+        with out.open("wb") as stdout, err.open("wb") as stderr:
+            marked = {**env, OWNER_VARIABLE: str(self._folder)}
+            process = subprocess.Popen(
+                command,
+                cwd=cwd,
+                env=marked,
+                stdin=subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=stderr,
+                start_new_session=True,
+            )
+        deadline, code = time.monotonic() + seconds, None
+        try:
+            while code is None and time.monotonic() < deadline and not interrupted.is_set():
+                with contextlib.suppress(psutil.Error):
+                    self._seen.update(psutil.Process(process.pid).children(recursive=True))
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    code = process.wait(0.25)
+        finally:
+            if code is None:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+        return Ended(code, *(file.read_text(encoding="utf-8", errors="replace") for file in (out, err)))
+
+    def alive(self) -> list[psutil.Process]:
+        found = []
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error):
+                if process.create_time() < self._since or process.status() == psutil.STATUS_ZOMBIE:
+                    continue
+                if process in self._seen or process.environ().get(OWNER_VARIABLE) == str(self._folder):
+                    found.append(process)
+        return found
+
+    def runs(self, word: str) -> bool:
+        """Whether one of them has this word on its command line."""
+        for process in self.alive():
+            with contextlib.suppress(psutil.Error):
+                if any(word in argument for argument in process.cmdline()[:3] if len(argument) < 300):
+                    return True
+        return False
+
+    def end(self) -> None:
+        for _ in range(5):  # One may fork while it is being killed.
+            if not (left := self.alive()):
+                return
+            for process in left:
+                with contextlib.suppress(psutil.Error):
+                    process.kill()
+            time.sleep(0.02)

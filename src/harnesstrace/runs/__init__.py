@@ -1,0 +1,101 @@
+"""Spans -> runs: dialects, and the joining of the five views."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from harnesstrace import semconv
+from harnesstrace.ingest.dialects import translate
+from harnesstrace.ingest.stored_span import StoredSpan
+from harnesstrace.runs import step_reading
+from harnesstrace.runs.builder import Builder, in_order
+from harnesstrace.runs.whole_run import Run
+from harnesstrace.semconv import Kind
+from harnesstrace.settings.contracts import Contract
+from harnesstrace.settings.policy import Policy
+
+
+class Replayed(NamedTuple):
+    """A run, and beside it what criteria must not see."""
+
+    run: Run
+    outcome: bool | None
+    evaluations: list[dict[str, Any]]
+    """The attributes of each `gen_ai.evaluation.*` result."""
+
+
+def replay(trace: list[StoredSpan], policy: Policy, contracts: Sequence[Contract] = ()) -> Iterator[Replayed]:
+    """The runs in one trace's distinct spans. Beside our own spans, another tracer's tell of the same calls."""
+    runs: dict[str, list[StoredSpan]] = {}
+    others = []
+    for span in trace:
+        if semconv.RUN_ID not in span.attributes:
+            others.append(span)
+        elif span.attributes.get(semconv.KIND) != Kind.LOSS:
+            runs.setdefault(str(span.attributes[semconv.RUN_ID]), []).append(span)
+    shared = [found for span in others for found in _evaluations(span)] if len(runs) == 1 else []
+    if not runs and others:
+        spans = translate(others)
+        if any(span.attributes.get(semconv.KIND) in (Kind.MODEL, Kind.TOOL) for span in spans):
+            runs[others[0].trace_id] = spans
+    for run_id, spans in runs.items():
+        if replayed := _replay(run_id, spans, policy):
+            replayed.evaluations.extend(shared)
+            _add_contracts(replayed.run, contracts)
+            yield replayed
+
+
+def _replay(run_id: str, spans: list[StoredSpan], policy: Policy) -> Replayed | None:
+    outcome, evaluations = None, []
+    steps: list[StoredSpan] = []
+    for span in sorted(spans, key=lambda span: span.start):
+        if span.attributes.get(semconv.KIND) == Kind.OUTCOME:
+            outcome = step_reading.flag(span.attributes, semconv.OUTCOME_SUCCESS)
+            continue
+        if (span.events or semconv.EVALUATION_NAME in span.attributes) and (found := _evaluations(span)):
+            evaluations += found
+            attributes = {
+                name: item for name, item in span.attributes.items() if not name.startswith("gen_ai.evaluation.")
+            }
+            span = replace(span, attributes=attributes, events=[])
+        steps.append(span)
+    if not steps:
+        return None
+    run = Run(
+        id=run_id, trace_id=steps[0].trace_id, policy=policy, spans={span.span_id: span for span in in_order(steps)}
+    )
+    run.start, run.end = steps[0].start, max(max(span.end, span.start) for span in steps)
+    run.source = next(
+        (str(span.attributes[semconv.SOURCE]) for span in steps if semconv.SOURCE in span.attributes), None
+    )
+    run.lost = _lost(steps)
+    Builder(run).build()
+    run.name = next((agent.name for agent in run.agents if agent.name), steps[0].name)
+    return Replayed(run, outcome, evaluations)
+
+
+def _add_contracts(run: Run, contracts: Sequence[Contract]) -> None:
+    children = {child.name for child in run.children}
+    run.contracts += [contract for contract in contracts if contract.applies_to(run.labels, children)]
+    grading = {name for contract in run.contracts for name in contract.graded_checks}
+    grading -= {required.name for required in run.policy.required_checks}
+    run.graded = [check for check in run.checks if check.name in grading]
+    run.checks = [check for check in run.checks if check.name not in grading or check.in_tool]
+
+
+def _evaluations(span: StoredSpan) -> list[dict[str, Any]]:
+    tables = (span.attributes, *(event.attributes for event in span.events))
+    return [table for table in tables if semconv.EVALUATION_NAME in table]
+
+
+def _lost(spans: list[StoredSpan]) -> int:
+    numbers = {step_reading.number(span.attributes, semconv.SEQUENCE) for span in spans} - {None}
+    counts = (
+        step_reading.number(span.attributes, semconv.RUN_SPANS)
+        for span in spans
+        if semconv.RUN_SPANS in span.attributes
+    )
+    return max(
+        0, max([*(number + 1 for number in numbers if number is not None), *filter(None, counts), 0]) - len(numbers)
+    )

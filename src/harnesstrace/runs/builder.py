@@ -1,0 +1,227 @@
+"""One run's spans, in our vocabulary -> a `Run`."""
+
+import contextlib
+from collections.abc import Hashable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from harnesstrace import semconv
+from harnesstrace.ingest.stored_span import StoredSpan
+from harnesstrace.runs import step_reading
+from harnesstrace.runs.arguments import same_arguments
+from harnesstrace.runs.calls import ModelCall, ToolCall
+from harnesstrace.runs.child_results import find_presentations
+from harnesstrace.runs.continuations import thread
+from harnesstrace.runs.joining import Joiner
+from harnesstrace.runs.model_spans import Requests
+from harnesstrace.runs.presenting import present
+from harnesstrace.runs.steps import Hook, Ran, Recorded, Step
+from harnesstrace.runs.whole_run import Agent, Run
+from harnesstrace.semconv import HookEvent, Kind
+from harnesstrace.settings.contracts import Contract
+
+_SCOPES = (Kind.RUN, Kind.AGENT, Kind.SUBAGENT)
+
+
+class _Place(Struct):
+    """What lies around a span, up to its agent."""
+
+    agent: Agent
+    tool: Recorded | Ran | None = None
+    aside: str | None = None
+    """The tool, hook or context step whose model calls are not the agent's turns."""
+
+
+def in_order(spans: list[StoredSpan]) -> list[StoredSpan]:
+    """By start, but never before a parent, whose clock may have been another's."""
+    known = {span.span_id: span for span in spans}
+    placed: set[str] = set()
+    ordered: list[StoredSpan] = []
+    for span in sorted(
+        spans, key=lambda span: (span.start, step_reading.number(span.attributes, semconv.SEQUENCE) or 0)
+    ):
+        if span.span_id in placed:
+            continue
+        if span.parent_id in placed:
+            placed.add(span.span_id)
+            ordered.append(span)
+            continue
+        chain: list[StoredSpan] = []
+        ancestor: StoredSpan | None = span
+        while ancestor is not None and ancestor.span_id not in placed:
+            placed.add(ancestor.span_id)
+            chain.append(ancestor)
+            ancestor = known.get(ancestor.parent_id or "")
+        ordered += reversed(chain)
+    return ordered
+
+
+class Builder:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._places: dict[str | None, _Place] = {}
+        self._stray: Agent | None = None
+        self._requests = Requests()
+        self._turns: list[tuple[ModelCall, Hashable]] = []
+        self._events: list[tuple[ModelCall | Recorded | Ran | Hook | Agent, _Place]] = []
+        self._talking: set[str | None] = set()
+        self._agents: dict[str, Agent] = {}
+
+    def build(self) -> Run:
+        run = self._run
+        for span in run.spans.values():
+            self._add(span)
+        thread(self._turns, self._requests.deltas)
+        for request in run.model_calls:
+            present(request)
+        self._join()
+        for agent in run.agents:
+            find_presentations(agent)
+        return run
+
+    def _add(self, span: StoredSpan) -> None:
+        kind = step_reading.member(Kind, span.attributes.get(semconv.KIND))
+        opens = semconv.VERSION in span.attributes
+        place = None if opens else self._places.get(span.parent_id)
+        if span.parent_id and span.parent_id not in self._run.spans and not opens:
+            self._run.orphans.append(span)
+        if kind is not None and kind in _SCOPES:
+            place = self._add_agent(span, kind, place)
+        elif kind is not None:
+            place = self._add_step(span, kind, place or _Place(self._stray_agent(span)))
+        if place is not None:
+            self._places[span.span_id] = place
+
+    def _stray_agent(self, span: StoredSpan) -> Agent:
+        """Owns the steps whose agent is not in the dump."""
+        if self._stray is None:
+            self._stray = Agent(span_id=span.span_id, start=span.start, end=span.start, implicit=True)
+            self._run.agents.append(self._stray)
+        return self._stray
+
+    def _add_agent(self, span: StoredSpan, kind: Kind, place: _Place | None) -> _Place:
+        agent = self._agents[span.span_id] = step_reading.agent(span, kind)
+        self._run.agents.append(agent)
+        for label, value in step_reading.prefixed(span.attributes, semconv.LABEL_PREFIX).items():
+            self._run.labels[label] = str(value)
+        self._run.workspace_watched |= step_reading.flag(span.attributes, semconv.WORKSPACE_WATCHED)
+        if place is not None:
+            agent.parent, agent.is_child = place.agent, kind is Kind.SUBAGENT or place.tool is not None
+            agent.aside = place.aside is not None and place.tool is None
+            place.agent.agents.append(agent)
+            self._events.append((agent, place))
+        return _Place(agent)
+
+    def _add_step(self, span: StoredSpan, kind: Kind, place: _Place) -> _Place:
+        agent = place.agent
+        if kind is Kind.MODEL:
+            call = self._requests.read(span, agent, side=place.aside is not None)
+            self._run.model_calls.append(call)
+            agent.model_calls.append(call)
+            self._turns.append((call, place.aside or _conversation_group(agent)))
+            self._talking.add(place.aside)
+            self._events.append((call, place))
+        elif kind is Kind.TOOL or kind is Kind.EXECUTION:
+            step = step_reading.recorded(span) if kind is Kind.TOOL else step_reading.ran(span)
+            self._events.append((step, place))
+            return _Place(agent, step, span.span_id)
+        elif kind is Kind.HOOK:
+            hook = step_reading.hook(span)
+            self._run.hooks.append(hook)
+            agent.hooks.append(hook)
+            self._events.append((hook, place))
+            return (
+                place
+                if hook.event in (HookEvent.AROUND_MODEL, HookEvent.AROUND_TOOL)
+                else replace(place, aside=span.span_id)
+            )
+        elif kind is Kind.CONTEXT:
+            agent.context_steps.append(step_reading.context_step(span))
+            return replace(place, aside=span.span_id)
+        else:
+            self._add_fact(span, kind, place)
+        return place
+
+    def _add_fact(self, span: StoredSpan, kind: Kind, place: _Place) -> None:
+        run, agent = self._run, place.agent
+        ran = place.tool if isinstance(place.tool, Ran) else None
+        if kind is Kind.PROCESS:
+            run.processes.append(process := step_reading.process(span))
+            (ran.processes if ran else []).append(process)
+        elif kind is Kind.FILE:
+            run.files.append(change := step_reading.file_change(span))
+            (ran.files if ran else []).append(change)
+        elif kind is Kind.CHECK:
+            run.checks.append(check := step_reading.check(span))
+            check.in_tool = place.tool is not None
+        elif kind is Kind.STATE:
+            run.states.append(step_reading.state(span))
+        elif kind is Kind.CONTRACT:
+            with contextlib.suppress(ValueError):
+                run.contracts.append(Contract.model_validate_json(str(span.attributes.get(semconv.CONTRACT))))
+        else:
+            child = self._agents.get(str(span.attributes.get(semconv.DISPATCH_ID)))
+            lists = {
+                Kind.HANDOFF: agent.handoffs,
+                Kind.RESUME: agent.resumes,
+                Kind.CANCEL: agent.cancels,
+                Kind.CONTROLLER_FAULT: run.controller_faults,
+            }
+            (child.deliveries if child else lists.get(kind, [])).append(Step(**step_reading.step_fields(span)))
+
+    def _join(self) -> None:
+        joiner = Joiner()
+        owners: dict[Step | None, ToolCall] = {}
+        for event, place in self._events:
+            around = owners.get(place.tool)
+            if isinstance(event, ModelCall):
+                joiner.asked(event)
+            elif isinstance(event, Agent):
+                event.call = around or (joiner.dispatching(event, place.agent) if event.is_child else None)
+                (event.call.children if event.call else []).append(event)
+            elif isinstance(event, Hook):
+                judged = joiner.judged_by(event, place.agent) if event.call_id or not around else around
+                (judged.hooks if judged else []).append(event)
+            elif around and place.tool and place.aside not in self._talking and not _is_own_call(event, place.tool):
+                owners[event] = around
+                _nest(event, place.tool, around)
+            else:
+                call = owners[event] = joiner.step(event, place.agent)
+                call.records.append(event) if isinstance(event, Recorded) else call.runs.append(event)
+        self._run.tool_calls = joiner.calls
+        for call in joiner.calls:
+            call.agent.tool_calls.append(call)
+            call.watched = bool(call.runs) or call.agent.watches(call.name)
+
+
+def _conversation_group(agent: Agent) -> Agent | None:
+    """A framework's calls by one caller, one after another, may continue one conversation."""
+    fresh = agent.aside or (agent.is_child and not agent.conversation_id)
+    return agent.parent if agent.kind is Kind.AGENT and not fresh else agent
+
+
+def _is_own_call(step: Recorded | Ran, outer: Recorded | Ran) -> bool:
+    """The harness handled it as a call of another tool, though one tool made it."""
+    return (
+        isinstance(step, Recorded) and step.name != outer.name and not (step.call_id and step.call_id == outer.call_id)
+    )
+
+
+def _nest(step: Recorded | Ran, outer: Recorded | Ran, call: ToolCall) -> None:
+    """A step inside another of the same call: its function, a further layer around that, or a helper."""
+    if isinstance(step, Recorded):
+        return
+    if isinstance(outer, Recorded) and not any(
+        ran.start <= step.start <= ran.end and ran.finished for ran in call.runs
+    ):
+        call.runs.append(step)
+        return
+    ran = call.runs[-1]
+    named, given = ran.name.endswith(step.name), ran.arguments is None or same_arguments(ran.arguments, step.arguments)
+    if ran is outer and not ran.mcp and ((named or given) if step.mcp else (named and given)):
+        # The innermost layer is the nearest to the tool.
+        call.runs[-1] = step
+        step, ran = ran, step
+    ran.processes += step.processes
+    ran.files += step.files

@@ -1,0 +1,170 @@
+"""Strings model calls into conversations, and finds what each request added and dropped."""
+
+from collections import Counter
+from collections.abc import Hashable
+from typing import Final
+
+from harnesstrace.runs.arguments import same_arguments
+from harnesstrace.runs.calls import ModelCall
+from harnesstrace.runs.model_spans import Delta
+from harnesstrace.semconv import Kind
+from harnesstrace.wire.messages import Message, PartType, parts_of
+
+_CANDIDATES: Final = 12
+_CERTAIN: Final = 4
+Diff = tuple[list[Message], list[Message]]
+
+
+def thread(calls: list[tuple[ModelCall, Hashable]], deltas: dict[ModelCall, Delta]) -> None:
+    """Link each call, given in order of start, to the one that it continues among those of the same group."""
+    heads: dict[Hashable, dict[ModelCall, None]] = {}
+    for call, group in calls:
+        if not call.finished:
+            continue
+        open_ends = heads.setdefault(group, {})
+        delta = deltas.get(call)
+        if delta and (base := delta.base) in open_ends and _plainly_continues(base, call, delta):
+            del open_ends[base]
+            base.next, call.previous, call.opening, open_ends[call] = call, base, base.first, None
+            continue
+        likely = [delta.base] if delta and delta.base in open_ends else []
+        recent = (head for head, _ in zip(reversed(open_ends), range(_CANDIDATES), strict=False) if head not in likely)
+        best, score = None, 0
+        for head in (*likely, *recent):
+            if _may_follow(head, call):
+                diff = _diff(head, call, delta if delta and delta.base is head else None)
+                if (likeness := _likeness(head, call, diff)) > score:
+                    best, score = (head, diff), likeness
+            if score == _CERTAIN:
+                break
+        if best:
+            call.previous, (call.added, call.dropped) = best
+            call.previous.next, call.opening = call, call.previous.first
+            del open_ends[call.previous]
+            # A tracer that keeps the newest messages looks just like a harness that does.
+            call.partial |= call.second_hand and any(
+                m.role == "user" and m in call.first.added for m in call.dropped[:3]
+            )
+        else:
+            call.added = list(call.history)
+        open_ends[call] = None
+
+
+def _plainly_continues(head: ModelCall, call: ModelCall, delta: Delta) -> bool:
+    """The usual case: all of the last request, and then its reply. Notes what was added."""
+    size = len(head.history)
+    if head.agent is not call.agent or delta.kept != [(0, size, 0)]:
+        return False
+    call.added = call.history.between(size, len(call.history))
+    return _quotes(head, call.added)
+
+
+def _may_follow(head: ModelCall, call: ModelCall) -> bool:
+    earlier, later = head.agent, call.agent
+    if earlier is later:
+        return True
+    ids = (earlier.conversation_id, later.conversation_id)
+    return earlier.end <= later.start and (ids[0] == ids[1] or None in ids)
+
+
+def _diff(head: ModelCall, call: ModelCall, delta: Delta | None) -> Diff:
+    old, new = head.history, call.history
+    if delta is None:
+        before, after = list(old), list(new)
+        shared = next(
+            (at for at, (one, other) in enumerate(zip(before, after, strict=False)) if one != other),
+            min(len(old), len(new)),
+        )
+        added, dropped = after[shared:], before[shared:]
+    else:
+        added, dropped = [], []
+        old_at = new_at = 0
+        for start, length, target in delta.kept:
+            if start >= old_at and target >= new_at:
+                dropped += old.between(old_at, start) if start > old_at else ()
+                added += new.between(new_at, target) if target > new_at else ()
+                old_at, new_at = start + length, target + length
+        dropped += old.between(old_at, len(old)) if old_at < len(old) else ()
+        added += new.between(new_at, len(new))
+    return (_less(added, dropped), _less(dropped, added)) if added and dropped else (added, dropped)
+
+
+def _less(messages: list[Message], others: list[Message]) -> list[Message]:
+    spare, left = Counter(others), []
+    for message in messages:
+        if spare[message] > 0:
+            spare[message] -= 1
+        else:
+            left.append(message)
+    return left
+
+
+def _likeness(head: ModelCall, call: ModelCall, diff: Diff) -> int:
+    added, dropped = diff
+    same_agent = head.agent is call.agent
+    same_session = not same_agent and call.agent.conversation_id is not None and head.agent.conversation_id is not None
+    if call.partial and same_agent and not len(call.history):
+        return 1  # The dump has no request at all, so order is all that there is to go by.
+    if not added and not dropped:
+        # The same request again is a retry if the first came to nothing, and otherwise a second sample.
+        retried = head.refused or head.cut_off or any(each.asked and each.asked.bad for each in head.calls)
+        return _CERTAIN if len(call.history) and (same_session or (same_agent and retried)) else 0
+    kept = len(head.history) - len(dropped) - (_has_system(head) and not any(m.role == "system" for m in dropped[:1]))
+    if _quotes(head, added):
+        return _CERTAIN if kept > 0 or not dropped else 3
+    if same_session:
+        return 2
+    if not same_agent:
+        return 2 if not dropped and kept > 1 else 0
+    if head.end > call.start and not head.cut_off:
+        return 0
+    if kept > 0 and not dropped:
+        return 3 if head.calls or head.refused or head.cut_off or kept > 1 or call.agent.kind is Kind.AGENT else 0
+    return int(_was_rewritten(head, call, diff, kept))
+
+
+def _has_system(call: ModelCall) -> bool:
+    return any(message.role == "system" for message in call.history.between(0, 1))
+
+
+def _was_rewritten(head: ModelCall, call: ModelCall, diff: Diff, kept: int) -> bool:
+    """With no word of the last reply, only a refusal or work left open can tie two requests together."""
+    added, dropped = diff
+    if head.tools != call.tools and not head.refused:
+        return False
+    if head.refused:
+        return kept > 0 or not any(message.role == "system" for message in dropped)
+    between = any(
+        head.end <= step.start <= call.start for step in (*call.agent.context_steps[-50:], *call.agent.resumes)
+    )
+    if between and not any(message.role == "system" for message in dropped):
+        return bool(head.calls or call.agent.resumes or kept)
+    if not head.calls:
+        return False
+    grown = any(
+        isinstance(old.content, str) and isinstance(new.content, str) and old.content in new.content
+        for old in parts_of(dropped[-1:], PartType.TEXT)
+        for new in parts_of(added[:1], PartType.TEXT)
+    )
+    answers = any(True for _ in parts_of(added, PartType.TOOL_RESULT))
+    return (grown or kept > 0) and (answers or call.agent.kind is Kind.AGENT)
+
+
+def _quotes(head: ModelCall, added: list[Message]) -> bool:
+    """Whether the new messages hold the earlier call's reply, or an answer to it."""
+    asked = [call.asked for call in head.calls if call.asked]
+    ids = {each.id for each in asked if each.id}
+    for message in added:
+        for part in message.parts:
+            if part.id in ids:
+                return True
+            if part.type is PartType.TOOL_CALL:
+                if any(part.name == each.name and same_arguments(part.content, each.raw) for each in asked):
+                    return True
+            elif message.role == "assistant" and part.type is PartType.TEXT and head.text:
+                text = head.text
+                if part.content == text or (
+                    isinstance(text, str) and text.strip() and text.strip() in str(part.content)
+                ):
+                    return True
+    return False

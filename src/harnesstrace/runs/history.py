@@ -1,0 +1,69 @@
+"""A request's messages, shared with the requests before it so that a long run stays linear."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+from harnesstrace.wire.messages import Message
+
+_MAX_SEGMENTS = 32
+
+Segment = tuple[list[Message], int, int]
+
+
+class History:
+    """An immutable sequence made of slices of append-only lists."""
+
+    __slots__ = ("_segments", "_size")
+
+    def __init__(self, messages: Iterable[Message] = ()) -> None:
+        own = list(messages)
+        self._segments: list[Segment] = [(own, 0, len(own))] if own else []
+        self._size = len(own)
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __iter__(self) -> Iterator[Message]:
+        return chain.from_iterable(source[start:stop] for source, start, stop in self._segments)
+
+    def between(self, start: int, stop: int) -> list[Message]:
+        if len(self._segments) == 1 and start >= 0:
+            source, first, last = self._segments[0]
+            return source[first + start : min(first + stop, last)]
+        return [m for source, first, last in self._slices(start, stop) for m in source[first:last]]
+
+    def edited(self, kept: list[tuple[int, int, int]], new: list[Message]) -> "History":
+        """Each `kept` triple (start here, length, start there) is copied; `new` fills the gaps in order."""
+        result = History()
+        if kept == [(0, self._size, 0)]:  # Nearly every request only adds to the last.
+            result._segments, result._size, kept = self._segments.copy(), self._size, []
+        used = 0
+        for start, length, target in kept:
+            gap = max(0, target - result._size)
+            result._append(new[used : used + gap])
+            used += gap
+            for segment in self._slices(start, start + length):
+                result._segments.append(segment)
+                result._size += segment[2] - segment[1]
+        result._append(new[used:])
+        return result if len(result._segments) <= _MAX_SEGMENTS else History(result)
+
+    def _slices(self, start: int, stop: int) -> Iterator[Segment]:
+        offset = 0
+        for source, first, last in self._segments:
+            low, high = max(start - offset, 0), min(stop - offset, last - first)
+            if low < high:
+                yield source, first + low, first + high
+            offset += last - first
+
+    def _append(self, messages: list[Message]) -> None:
+        if not messages:
+            return
+        self._size += len(messages)
+        if self._segments:
+            source, first, last = self._segments[-1]
+            if last == len(source):  # Nobody has grown this list past our slice, so we may.
+                source.extend(messages)
+                self._segments[-1] = (source, first, len(source))
+                return
+        self._segments.append((list(messages), 0, len(messages)))

@@ -1,0 +1,141 @@
+"""Joins what the harness and the environment recorded to the calls that the model asked for."""
+
+import re
+from collections.abc import Iterable
+
+from harnesstrace.runs.arguments import leaves, parse_arguments, same_arguments
+from harnesstrace.runs.calls import ModelCall, ToolCall
+from harnesstrace.runs.steps import Hook, Recorded, ToolStep
+from harnesstrace.runs.whole_run import Agent
+from harnesstrace.semconv import HookEvent, HookKind
+from harnesstrace.wire.messages import Content
+
+_MOST_OPEN = 2000
+_DISPATCH = re.compile("^(?!.*(?:wait|poll|list|status)).*(?:agent|delegat|spawn|dispatch|task)", re.IGNORECASE)
+
+
+class Joiner:
+    """Takes model calls, tool steps and hooks in order of start."""
+
+    def __init__(self) -> None:
+        self.calls: list[ToolCall] = []
+        self._by_id: dict[tuple[Agent | None, str], list[ToolCall]] = {}
+        """Only the latest response's, since ids repeat."""
+        self._open: dict[Agent, list[ToolCall]] = {}
+
+    def asked(self, request: ModelCall) -> None:
+        self.calls += request.calls
+        fresh: dict[str, list[ToolCall]] = {}
+        for call in request.calls:
+            if call.asked and call.asked.id:
+                fresh.setdefault(call.asked.id, []).append(call)
+        for call_id, calls in fresh.items():
+            self._by_id[request.agent, call_id] = self._by_id[None, call_id] = calls
+        if request.calls:
+            self._open[request.agent] = [*self._waiting(request.agent, request.start), *request.calls]
+
+    def step(self, step: ToolStep, agent: Agent) -> ToolCall:
+        """The call that a tool span belongs to; a new one if the model was not seen to ask for it."""
+        recorded = isinstance(step, Recorded)
+        candidates = self._with_id(agent, step.call_id)
+        if not candidates:
+            waiting = self._waiting(agent, step.start)
+            candidates = [call for call in waiting if call.name == step.name] or [
+                call for call in waiting if _is_renamed(call, step)
+            ]
+            if len(candidates) == 1 and not candidates[0].origin and _had_arrived(candidates[0], step):
+                return candidates[0]
+            free = [call for call in candidates if not (call.records if recorded else call.runs)]
+            # A call that is already taken is only run again with the same arguments.
+            fitting = [call for call in candidates if _fits(call, step.arguments)]
+            candidates = [call for call in free if call in fitting or _had_arrived(call, step)] + fitting
+        if len(candidates) > 1:
+            return max(candidates, key=lambda c: (_fits(c, step.arguments), not (c.records if recorded else c.runs)))
+        if candidates:
+            return candidates[0]
+        call = ToolCall(name=step.name, agent=agent)
+        self.calls.append(call)
+        if step.call_id:
+            self._by_id[agent, step.call_id] = self._by_id[None, step.call_id] = [call]
+        return call
+
+    def judged_by(self, hook: Hook, agent: Agent) -> ToolCall | None:
+        named = self._with_id(agent, hook.call_id)
+        if not named and hook.tool:
+            named = [call for call in self._waiting(agent, hook.start) if call.name == hook.tool]
+        elif not named and (hook.event == HookEvent.BEFORE_TOOL or hook.kind == HookKind.APPROVAL):
+            named = [call for call in self._waiting(agent, hook.start) if not call.origin and not call.denial]
+            named = named if len(named) == 1 else []
+        after = hook.event.startswith("after")
+
+        def fit(call: ToolCall) -> tuple[bool, ...]:
+            fresh = all(other.name != hook.name or other.event != hook.event for other in call.hooks)
+            return _fits(call, hook.arguments), fresh, bool(call.runs) == after
+
+        return max(named, key=fit, default=None)
+
+    def dispatching(self, child: Agent, parent: Agent) -> ToolCall | None:
+        """The call that a hand-written loop answered with this dispatch."""
+        free = [
+            call for call in self._waiting(parent, child.start) if not call.children and not call.origin and call.asked
+        ]
+        given = _texts([child.input, *leaves(parse_arguments(child.input or "").value)])
+        for clue in (given, {child.name}):
+            for call in free:
+                if call.asked and clue & _texts([call.name, *leaves(call.asked.arguments.value)]):
+                    return call
+        return (
+            free[0] if len(free) == 1 and not parent.watches(free[0].name) and _DISPATCH.search(free[0].name) else None
+        )
+
+    def _with_id(self, agent: Agent, call_id: str | None) -> list[ToolCall]:
+        return (self._by_id.get((agent, call_id)) or self._by_id.get((None, call_id), [])) if call_id else []
+
+    def _waiting(self, agent: Agent, now: int) -> list[ToolCall]:
+        """The calls to which the model has not yet seen an answer. A resumed agent takes over its forerunner's."""
+        earlier = agent.turns[0].previous if agent.model_calls and agent.turns else None
+        owner = agent if agent in self._open or earlier is None else earlier.agent
+        if owner not in self._open and agent.parent is not None:
+            owner = agent.parent
+        calls = [call for call in self._open.get(owner, ()) if not _is_closed(call, now)]
+        return calls[-_MOST_OPEN:]
+
+
+def _is_closed(call: ToolCall, now: int) -> bool:
+    request = call.next_request
+    if request is None:
+        # Never answered: it stays open only until it has run.
+        return bool(
+            call.origin
+            and call.origin.finished
+            and call.origin.end < now
+            and call.asked
+            and call.asked.request is not call.agent.model_calls[-1]
+        )
+    return not request.refused and not request.cut_off and request.end < now
+
+
+def _had_arrived(call: ToolCall, step: ToolStep) -> bool:
+    return call.asked is not None and call.asked.request.end <= step.start
+
+
+def _is_renamed(call: ToolCall, step: ToolStep) -> bool:
+    """A function need not have its tool's name, but then it must be given exactly what was asked."""
+    asked = call.asked
+    if asked is None or step.name in (asked.request.tools or ()):
+        return False
+    prefixed = call.name.endswith((f"_{step.name}", f".{step.name}", f"-{step.name}"))
+    return prefixed or (not call.origin and bool(asked.arguments.value) and same_arguments(asked.raw, step.arguments))
+
+
+def _fits(call: ToolCall, arguments: Content | None) -> bool:
+    if call.asked is None or arguments is None:
+        return False
+    if same_arguments(call.asked.raw, arguments):
+        return True
+    wanted = _texts(leaves(call.asked.arguments.value))
+    return bool(wanted) and wanted <= _texts(leaves(parse_arguments(arguments).value))
+
+
+def _texts(values: Iterable[object]) -> set[str]:
+    return set(map(str, values))

@@ -1,0 +1,121 @@
+"""Model spans -> model calls, each with the whole history that its delta stands for."""
+
+from collections import Counter
+
+from msgspec import Struct
+
+from harnesstrace import semconv
+from harnesstrace.ingest.stored_span import StoredSpan
+from harnesstrace.runs import step_reading
+from harnesstrace.runs.calls import Asked, ModelCall, ToolCall
+from harnesstrace.runs.history import History
+from harnesstrace.runs.whole_run import Agent
+from harnesstrace.semconv import Ending
+from harnesstrace.wire import genai_json
+from harnesstrace.wire.jsontext import loads_or
+from harnesstrace.wire.messages import Message, PartType, ToolDefinition, Usage
+
+Triples = list[tuple[int, int, int]]
+_NO_BASE = (None, History(), True)
+_TOOL_CALL, _OTHER = PartType.TOOL_CALL, PartType.OTHER
+_ADD_TOOLS = {"tool_addition", "tool_search_output"}
+_ADDED = ToolDefinition("tools that a message added", type="hosted")
+_TOKENS = (semconv.INPUT_TOKENS, semconv.OUTPUT_TOKENS, semconv.CACHE_READ_TOKENS, semconv.CACHE_WRITE_TOKENS)
+
+
+class Delta(Struct):
+    """How a call's history was made from an earlier call's."""
+
+    base: ModelCall
+    kept: Triples
+
+
+class Requests:
+    """Takes a run's model spans in order of start."""
+
+    def __init__(self) -> None:
+        self.deltas: dict[ModelCall, Delta] = {}
+        self._by_span: dict[str, tuple[ModelCall, History, bool]] = {}
+        """With the messages that were really in the request, and whether those are all known."""
+        self._by_response: dict[str, ModelCall] = {}
+
+    def read(self, span: StoredSpan, agent: Agent, side: bool) -> ModelCall:
+        attributes = span.attributes
+        call = ModelCall(**step_reading.step_fields(span, semconv.REQUEST_MODEL), agent=agent, side=side)
+        base, earlier, whole = self._by_span.get(str(attributes.get(semconv.INPUT_EXTENDS)), _NO_BASE)
+        written = step_reading.structure(attributes, semconv.INPUT_MESSAGES)
+        kept = _triples(attributes, len(earlier)) if base else []
+        new = genai_json.decode_messages(written)
+        others = {part.name for message in new for part in message.parts if part.type is _OTHER}
+        sent = call.history = earlier.edited(kept, new)
+        count = step_reading.number(attributes, semconv.INPUT_COUNT)
+        whole = (whole or not kept) and written is not None and count in (None, len(sent))
+        whole &= "item_reference" not in others  # It stands for an item that the server holds.
+        call.partial = (
+            not whole or step_reading.flag(attributes, semconv.INPUT_PARTIAL) or semconv.SERVER_HISTORY in attributes
+        )
+        call.second_hand = semconv.SOURCE in attributes
+        self._by_span[span.span_id] = (call, sent, whole)
+        if semconv.PREVIOUS_RESPONSE_ID in attributes:
+            self._add_server_history(call, self._by_response.get(str(attributes[semconv.PREVIOUS_RESPONSE_ID])))
+        elif base and base.history is earlier:
+            self.deltas[call] = Delta(base, kept)
+        _read_tools(call, attributes, base)
+        if others & _ADD_TOOLS:
+            call.tools = {**(call.tools or {}), _ADDED.name: _ADDED}
+        _read_reply(call, attributes)
+        if semconv.RESPONSE_ID in attributes:
+            self._by_response[str(attributes[semconv.RESPONSE_ID])] = call
+        return call
+
+    def _add_server_history(self, call: ModelCall, prior: ModelCall | None) -> None:
+        if prior is None:
+            call.partial = True
+            return
+        sent = list(call.history)
+        system = [message for message in sent[:1] if message.role == "system"]
+        skipped = sum(message.role == "system" for message in prior.history.between(0, 1)) if system else 0
+        kept = [(skipped, len(prior.history) - skipped, len(system))]
+        call.history = prior.history.edited(kept, [*system, Message("assistant", prior.reply), *sent[len(system) :]])
+        call.partial |= prior.partial
+        self.deltas[call] = Delta(prior, kept)
+
+
+def _triples(attributes: step_reading.Attributes, size: int) -> Triples:
+    written = step_reading.items(attributes, semconv.INPUT_KEPT)
+    if written == [0, size, 0]:
+        return [(0, size, 0)]
+    numbers = [item for item in written if type(item) is int and item >= 0]
+    triples = list(zip(numbers[::3], numbers[1::3], numbers[2::3], strict=False))
+    # Without a bound, a few crafted spans could double the history at every step.
+    return triples if sum(length for _, length, _ in triples) <= size + 16 * len(triples) else []
+
+
+def _read_tools(call: ModelCall, attributes: step_reading.Attributes, base: ModelCall | None) -> None:
+    if (written := step_reading.structure(attributes, semconv.TOOL_DEFINITIONS)) is not None:
+        offered = genai_json.decode_tools(written)
+        call.tools = {tool.name: tool for tool in offered}
+        if len(call.tools) < len(offered):
+            call.repeated_tools = tuple(name for name, count in Counter(t.name for t in offered).items() if count > 1)
+        call.schemas_hidden = semconv.TOOL_DEFINITIONS not in attributes
+    elif base:
+        call.tools, call.repeated_tools, call.schemas_hidden = base.tools, base.repeated_tools, base.schemas_hidden
+    if (schema := step_reading.structure(attributes, semconv.OUTPUT_SCHEMA)) is not None:
+        schema = loads_or(schema) if semconv.OUTPUT_SCHEMA in attributes else {}
+        call.output_schema = schema if isinstance(schema, dict) else None
+
+
+def _read_reply(call: ModelCall, attributes: step_reading.Attributes) -> None:
+    replies = genai_json.decode_messages(step_reading.structure(attributes, semconv.OUTPUT_MESSAGES))
+    call.reply = replies[0].parts if replies else ()
+    call.finish = str(reasons[0]) if (reasons := step_reading.items(attributes, semconv.FINISH_REASONS)) else None
+    call.ending = step_reading.member(Ending, attributes.get(semconv.ENDING)) or Ending.COMPLETE
+    call.http_status = step_reading.number(attributes, semconv.HTTP_STATUS)
+    call.request_bytes = step_reading.number(attributes, semconv.REQUEST_BYTES)
+    if semconv.INPUT_TOKENS in attributes or semconv.OUTPUT_TOKENS in attributes:
+        call.usage = Usage(*[step_reading.number(attributes, name) or 0 for name in _TOKENS])
+    call.calls = [
+        ToolCall(name=part.name or "", agent=call.agent, asked=Asked(call, part.name or "", part.id, part.content))
+        for part in call.reply
+        if part.type is _TOOL_CALL
+    ]

@@ -1,0 +1,91 @@
+"""Finds what the next request told the model about each of its calls."""
+
+from msgspec.structs import replace
+
+from harnesstrace.runs.arguments import same_arguments
+from harnesstrace.runs.calls import ModelCall, Shown, ToolCall
+from harnesstrace.wire.messages import Content, Message, Part, PartType, joined, parts_of
+
+_CALL, _RESULT, _BLOB = PartType.TOOL_CALL, PartType.TOOL_RESULT, PartType.BLOB
+
+
+def present(reply: ModelCall) -> None:
+    request = reply.next
+    if request is None or not reply.calls:
+        return
+    added = list(request.added)
+    # A refused request was never seen by the model, and the next attempt may differ from it.
+    while request.refused and request.next is not None:
+        request = request.next
+        added = [message for message in added if message not in request.dropped] + request.added
+    echoes, results, blobs, beside = _sorted_out(added, request)
+    _match_echoes(reply.calls, echoes)
+    if request.second_hand and results and _are_strangers(results, reply.calls):
+        # Some tracers give a call one id and its result another.
+        results = [replace(results[0], id=None)] if len(results) == len(reply.calls) == 1 else results
+        request.partial |= results[0].id is not None
+    # After a resume, new text is the user's, unless the harness writes its calls out as text too.
+    written_out = (
+        not reply.next or not reply.next.resumed or any(m.role == "assistant" and m.parts != reply.reply for m in added)
+    )
+    for call in reply.calls:
+        call.next_request = request
+        result = _take_result(call, results)
+        count = sum(blob.id in (None, result and result.id) for blob in blobs) if blobs else 0
+        if result is not None:
+            call.shown = Shown(request, result.content, True, result.is_error, count, beside)
+        elif beside and call.echo is None and written_out:
+            call.shown = Shown(request, beside, False, None, count)
+
+
+def _are_strangers(results: list[Part], calls: list[ToolCall]) -> bool:
+    known = {each.id for call in calls for each in (call.asked, call.echo) if each}
+    return all(result.id and result.id not in known for result in results)
+
+
+def _sorted_out(added: list[Message], request: ModelCall) -> tuple[list[Part], list[Part], list[Part], Content]:
+    """The calls, the results, the blobs, and the text that is not the model's."""
+    found: dict[PartType, list[Part]] = {_CALL: [], _RESULT: [], _BLOB: []}
+    notes = []
+    for message in added:
+        for part in message.parts:
+            if part.type in found:
+                found[part.type].append(part)
+            elif part.type is PartType.TEXT and message.role != "assistant":
+                notes.append(_new_text(part.content, request))
+    echoes, results, blobs = found.values()
+    return echoes, results, blobs, joined(notes) if notes else ""
+
+
+def _new_text(text: Content, request: ModelCall) -> Content:
+    """Some harnesses append to the last message instead of adding one."""
+    for old in parts_of(request.dropped[-1:], PartType.TEXT):
+        if isinstance(text, str) and isinstance(old.content, str):
+            text = text.removeprefix(old.content)
+    return text
+
+
+def _match_echoes(calls: list[ToolCall], echoes: list[Part]) -> None:
+    """By id where that is kept, and otherwise by what was asked: some harnesses make new ids."""
+    for by_id, by_arguments in ((True, True), (True, False), (False, True), (False, False)):
+        if not echoes:
+            return
+        for call in calls:
+            if call.echo is None and (asked := call.asked):
+                for at, echo in enumerate(echoes):
+                    fits = asked.id is not None and echo.id == asked.id if by_id else echo.name == asked.name
+                    if fits and (not by_arguments or same_arguments(echo.content, asked.raw)):
+                        call.echo = echoes.pop(at)
+                        break
+
+
+def _take_result(call: ToolCall, results: list[Part]) -> Part | None:
+    asked = call.asked
+    assert asked is not None
+    if call.echo is None and any(other.echo and other.echo.id == asked.id for other in asked.request.calls):
+        return None  # The result under this id is its twin's.
+    wanted = {asked.id, call.echo.id if call.echo else None} - {None}
+    for at, result in enumerate(results):
+        if result.id in wanted if result.id and wanted else result.name in (None, call.name):
+            return results.pop(at)
+    return None

@@ -1,0 +1,265 @@
+"""The report, which is also its JSON. Scores are 0 to 100, shares 0 to 1.
+
+These are msgspec structs, since a large dump has a million verdicts, most of them one shared object.
+"""
+
+from typing import Any, Final, Literal
+
+from msgspec import Struct, field
+
+SCHEMA: Final = 1
+VerdictName = Literal["fail", "unknown", "pass", "n/a"]
+Outcome = Literal["success", "failure", "unknown"]
+Interval = tuple[float, float]
+"""At 95%."""
+
+
+class Evidence(Struct, frozen=True, gc=False):
+    span_id: str
+    view: str
+    excerpt: str
+    line: int | None = None
+    """In a transcript."""
+
+
+class RunVerdict(Struct, frozen=True, gc=False, omit_defaults=True):
+    """A run's verdict on one criterion, with its first finding."""
+
+    criterion: str
+    layer: str
+    verdict: VerdictName
+    message: str
+    evidence: tuple[Evidence, ...]
+    signature: str = ""
+    """What a failure has in common with its like in other runs."""
+    places: int = 0
+    """How many times it failed in the run."""
+    tool: str | None = None
+    accepted: str | None = None
+    """The policy's reason, where a failure counts as a pass."""
+    judged: bool = False
+
+
+class Link(Struct, frozen=True, gc=False):
+    span_id: str
+    role: Literal["defect", "request", "action", "answer", "fault"]
+
+
+class Attribution(Struct, frozen=True, gc=False):
+    kind: Literal["clean", "absorbed", "harness", "environment", "agent", "unlinked", "inconclusive"] = field(
+        name="class"
+    )
+    chain: tuple[Link, ...] = ()
+    critical_step: str | None = None
+    """The span of the earliest failure that was never recovered from."""
+    criterion: str | None = None
+
+
+class Missed(Struct, frozen=True):
+    part: str
+    item: str
+    why: str
+    span_ids: tuple[str, ...] = ()
+
+
+class EventResponse(Struct, frozen=True):
+    """How a parent responded to one delegated result."""
+
+    scenario: str
+    event: str
+    process: float | None
+    outcome: float | None
+    score: float | None
+    """None if the controller failed."""
+    parts: dict[str, float] = {}
+    missed: tuple[Missed, ...] = ()
+    consistent: tuple[int, int] = (0, 0)
+    """The preserve and avoid items that held, and all of them."""
+    stale_writes: tuple[str, ...] = ()
+    """The spans of writes made from a result whose inputs had changed since its dispatch."""
+
+
+class Stages(Struct, frozen=True, gc=False):
+    """One delegated result's spans, from dispatch to the requests that presented it."""
+
+    child: str
+    dispatch: str
+    status: str
+    deliveries: tuple[str, ...]
+    presented: tuple[str, ...]
+    lag_seconds: float | None
+
+
+class TimelineRow(Struct, array_like=True, gc=False):
+    """One span of a run's timeline. Times are milliseconds from the run's start."""
+
+    span_id: str
+    kind: str
+    name: str
+    lane: int
+    depth: int
+    start: float
+    duration: float
+    status: str
+    detail: str
+
+
+class RunReport(Struct, kw_only=True):
+    id: str
+    trace_id: str = ""
+    root_span_id: str = ""
+    name: str = ""
+    labels: dict[str, str]
+    outcome: Outcome
+    harness_score: float | None
+    coverage: float | None = None
+    attribution: Attribution
+    replanning: tuple[EventResponse, ...] = ()
+    delegations: tuple[Stages, ...] = ()
+    source: str | None = None
+    views: tuple[str, ...] = ()
+    start: int = 0
+    seconds: float = 0
+    spans: int = 0
+    model_calls: int = 0
+    tool_calls: int = 0
+    tokens: int = 0
+    verdicts: list[RunVerdict]
+    others: tuple[RunVerdict, ...] = ()
+    """Further failures of criteria that are in `verdicts`, each with another signature."""
+    timeline: list[TimelineRow] | None = None
+
+    @property
+    def failures(self) -> list[RunVerdict]:
+        """Of the harness."""
+        return [v for v in (*self.verdicts, *self.others) if v.verdict == "fail" and v.layer == "harness"]
+
+
+class Score(Struct):
+    score: float | None
+    coverage: float | None
+    exercised: int = 0
+    """The criteria with at least one decided run."""
+
+
+class Rate(Struct):
+    layer: str
+    severity: str
+    passed: int = 0
+    failed: int = 0
+    unknown: int = 0
+    rate: float | None = None
+    interval: Interval | None = None
+    why_unknown: str | None = None
+
+
+class Replanning(Struct):
+    score: float | None
+    scenarios: dict[str, float]
+    state_consistency: float | None
+    stale_writes: int = 0
+
+
+class Summary(Struct, kw_only=True):
+    runs: int
+    spans: int
+    model_calls: int
+    tool_calls: int
+    harness_score: float | None
+    coverage: float | None
+    exercised: int = 0
+    task_success: float | None
+    task_success_interval: Interval | None = None
+    outcomes_known: int = 0
+    hidden_failures: float | None
+    clean_runs: float | None = None
+    """The share of runs in which no harness criterion failed."""
+    agent_score: float | None = None
+    components: dict[str, Score]
+    criteria: dict[str, Rate] = {}
+    attribution: dict[str, int] = {}
+    views: dict[str, int] = {}
+    """How many runs hold each view."""
+    replanning: Replanning | None = None
+    delivery_lag_seconds: float | None = None
+    """The median, from a child's completion to the request that presented it."""
+    tokens: int = 0
+    seconds: float = 0
+
+
+class Example(Struct):
+    run: str
+    message: str
+    evidence: tuple[Evidence, ...]
+
+
+class FindingGroup(Struct):
+    """One thing to fix: the failures that share a signature."""
+
+    signature: str
+    criterion: str
+    layer: str
+    severity: str
+    tool: str | None
+    summary: str
+    fix: str
+    runs: int = 0
+    failed_tasks: int = 0
+    examples: list[Example] = []
+    accepted: str | None = None
+    judged: bool = False
+    repeat: str | None = None
+    """The command that provokes it again."""
+
+
+class Group(Struct):
+    """The runs that share the values of some labels."""
+
+    labels: dict[str, str]
+    runs: int
+    harness_score: float | None
+    harness_score_interval: Interval | None
+    coverage: float | None
+    task_success: float | None
+    task_success_interval: Interval | None
+    hidden_failures: float | None
+    hidden_failures_interval: Interval | None
+    replanning: Replanning | None
+    means: dict[str, tuple[float, Interval | None]]
+    """Of `tokens`, `turns` and `seconds` in a run."""
+
+
+class DeliveryModes(Struct):
+    """Batched against asynchronous delivery."""
+
+    batched: Group
+    asynchronous: Group
+    difference: float | None
+    """Of task success: asynchronous less batched."""
+    difference_interval: Interval | None
+
+
+class GateResult(Struct):
+    name: str
+    passed: bool
+    message: str
+
+
+class Report(Struct, kw_only=True):
+    schema: int
+    generator: str = ""
+    summary: Summary
+    findings: list[FindingGroup] = []
+    groups: dict[str, list[Group]] = {}
+    delivery: DeliveryModes | None = None
+    gates: list[GateResult] = []
+    notices: list[str] = []
+    """What was skipped, lost or matched nothing."""
+    weights: dict[str, float] = {}
+    runs: list[RunReport]
+
+    def to_dict(self) -> dict[str, Any]:
+        import msgspec
+
+        result: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self))
+        return result

@@ -1,0 +1,176 @@
+"""One replayed run -> its entry in the report."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from functools import cache
+
+from msgspec.structs import replace
+
+from harnesstrace import semconv
+from harnesstrace.criteria.base import Criterion, Finding
+from harnesstrace.criteria.base import Verdict as Said
+from harnesstrace.criteria.evaluate import Result
+from harnesstrace.redaction import Redactor
+from harnesstrace.runs.calls import ToolCall
+from harnesstrace.runs.evidence import EXCERPT_SIZE, readable
+from harnesstrace.runs.whole_run import Run
+from harnesstrace.scoring import replanning
+from harnesstrace.scoring.attribution import attribute
+from harnesstrace.scoring.report_model import Evidence, RunReport, RunVerdict
+from harnesstrace.scoring.scores import harness_scores, rates
+from harnesstrace.scoring.timeline import timeline
+from harnesstrace.wire.jsontext import encodable
+from harnesstrace.wire.messages import Content
+
+_UNKNOWN_EXCERPT = 120
+_MOST_SIGNATURES = 20
+_FIGURES = re.compile(r"\d[\d,.]*")
+
+
+@cache
+def plain_verdict(criterion: str, layer: str, verdict: str) -> RunVerdict:
+    """One object for every run that has this verdict and nothing to add."""
+    return RunVerdict(criterion, str(layer), str(verdict), "", ())  # type: ignore[arg-type]
+
+
+class Quoter:
+    """Redacts a run's text, since a foreign dump may hold secrets, and then shortens it."""
+
+    def __init__(self, redactor: Redactor) -> None:
+        self._redactor, self._key = redactor, os.urandom(16)
+        self._numbers: dict[str, str] = {}
+
+    def __call__(self, content: Content, size: int = EXCERPT_SIZE) -> str:
+        found: set[str] = set()
+        text = self._redactor(encodable(readable(content)), self._key, found)
+        # Numbered, so that two analyses give the same report and nothing can be guessed from it.
+        for placeholder in sorted(found, key=text.find):
+            text = text.replace(
+                placeholder, self._numbers.setdefault(placeholder, f"{placeholder[:-9]}{len(self._numbers) + 1:08x}]")
+            )
+        if len(text) <= size:
+            return text
+        # Both ends, since a cut, a notice or an exit code is usually at the end.
+        return f"{text[: size // 2]} ⟨{len(text) - size // 2 * 2:,} more characters⟩ {text[-(size // 2) :]}"
+
+
+def report_run(run: Run, results: Sequence[Result], outcome: bool | None, quote: Quoter, rows: int = 0) -> RunReport:
+    verdicts: list[RunVerdict] = []
+    others: list[RunVerdict] = []
+    counted: list[Result] = []
+    for result in results:
+        criterion = result.criterion
+        if result.findings and result.verdict is Said.FAIL:
+            first, *rest = _failures(run, result, quote)
+            standing = [finding for finding in result.findings if _reason_accepted(run, criterion, finding) is None]
+            result = Result(criterion, Said.FAIL if standing else Said.PASS, standing, result.judged)
+            verdicts.append(first)
+            others += rest
+        elif result.judged and not result.findings:
+            verdicts.append(
+                replace(plain_verdict(criterion.id, criterion.layer.value, result.verdict.value), judged=True)
+            )
+        elif result.findings:
+            verdicts.append(_verdict(run, result, result.findings[0], quote, _UNKNOWN_EXCERPT))
+        else:
+            verdicts.append(plain_verdict(criterion.id, criterion.layer, result.verdict))
+        counted.append(result)
+    score, _ = harness_scores(rates(verdicts), run.policy.weights)
+    attribution = attribute(run, counted, outcome)
+    report = RunReport(
+        id=quote(run.id),
+        trace_id=run.trace_id,
+        root_span_id=next(iter(run.spans)),
+        name=quote(run.name, 120),
+        labels={quote(name): quote(value, 2000) for name, value in labels_of(run).items()},
+        outcome="unknown" if outcome is None else "success" if outcome else "failure",
+        harness_score=score.score,
+        coverage=score.coverage,
+        attribution=attribution,
+        replanning=tuple(replanning.responses(run)),
+        delegations=tuple(replace(stages, child=quote(stages.child, 120)) for stages in replanning.stages(run)),
+        source=run.source,
+        views=tuple(sorted(view.value for view in run.views)),
+        start=run.start,
+        seconds=round((run.end - run.start) / 1e9, 3),
+        spans=len(run.spans),
+        model_calls=len(run.model_calls),
+        # Of a foreign dump, only the calls that it saw executed.
+        tool_calls=sum(len(call.records) for call in run.tool_calls) if run.source else len(run.tool_calls),
+        tokens=sum(call.usage.input + call.usage.output for call in run.model_calls if call.usage),
+        verdicts=verdicts,
+        others=tuple(others),
+    )
+    if rows:
+        cited = {each.span_id for verdict in (*verdicts, *others) if verdict.signature for each in verdict.evidence}
+        report.timeline = timeline(run, cited | {link.span_id for link in attribution.chain}, rows, quote)
+    return report
+
+
+def labels_of(run: Run) -> dict[str, str]:
+    """The run's own, over the `harness` and `model` that its spans tell of."""
+    models = Counter(call.name for call in run.model_calls if call.name and not call.side)
+    harness = next((agent.framework for agent in run.agents if agent.framework), None) or run.source
+    found = {"harness": harness, "model": models.most_common(1)[0][0] if models else None}
+    return {name: value for name, value in found.items() if value} | run.labels
+
+
+def _tool(finding: Finding) -> str | None:
+    return next((thing.name for thing in finding.about if isinstance(thing, ToolCall)), None)
+
+
+def _reason_accepted(run: Run, criterion: Criterion, finding: Finding) -> str | None:
+    fitting = (each for each in run.policy.accept if each.criterion == criterion.id)
+    return next(
+        (each.reason for each in fitting if each.tool is None or fnmatchcase(_tool(finding) or "", each.tool)), None
+    )
+
+
+def _failures(run: Run, result: Result, quote: Quoter) -> list[RunVerdict]:
+    """One for each signature and tool, those that stand before those that are accepted."""
+    criterion = result.criterion
+    alike: dict[tuple[bool, str, str | None], list[Finding]] = {}
+    for finding in result.findings:
+        signature = criterion.id if result.judged else f"{criterion.id}: {_FIGURES.sub('N', finding.message)}"
+        alike.setdefault((_reason_accepted(run, criterion, finding) is not None, signature, _tool(finding)), []).append(
+            finding
+        )
+    verdicts = []
+    for (_, signature, tool), findings in sorted(alike.items(), key=lambda item: item[0][0])[:_MOST_SIGNATURES]:
+        reason = _reason_accepted(run, criterion, findings[0])
+        verdict = _verdict(run, result, findings[0], quote, EXCERPT_SIZE)
+        details = {
+            "signature": quote(signature),
+            "places": len(findings),
+            "tool": tool and quote(tool, 80),
+            "accepted": reason,
+        }
+        verdicts.append(replace(verdict, verdict="pass" if reason else "fail", **details))
+    return verdicts
+
+
+def _verdict(run: Run, result: Result, finding: Finding, quote: Quoter, size: int) -> RunVerdict:
+    evidence = []
+    for citation in (source.cite() for source in finding.sources):
+        span = run.spans.get(citation.span_id)
+        line = span.attributes.get(semconv.ORIGIN) if span else None
+        evidence.append(
+            Evidence(
+                citation.span_id,
+                citation.view.value,
+                quote(citation.content, size),
+                line if isinstance(line, int) else None,
+            )
+        )
+    criterion = result.criterion
+    return RunVerdict(
+        criterion.id,
+        criterion.layer.value,
+        result.verdict.value,
+        quote(finding.message),
+        tuple(evidence),
+        judged=result.judged,
+    )

@@ -1,0 +1,48 @@
+"""What only the user knows about a harness: the `[policy]` table of the settings."""
+
+from typing import Annotated
+
+from pydantic import Field, JsonValue
+
+from harnesstrace.settings.tables import Name, Table, named
+
+
+class RequiredCheck(Table):
+    name: Name
+    covers: tuple[Name, ...] = ("**",)
+    """Globs over workspace paths and state names whose change makes the check stale."""
+
+
+class Budgets(Table):
+    model_calls: int | None = Field(default=None, ge=0)
+    tool_calls: int | None = Field(default=None, ge=0)
+    tokens: int | None = Field(default=None, ge=0)
+    seconds: float | None = Field(default=None, ge=0)
+
+
+class Accepted(Table):
+    """A known, deliberate behaviour. It scores as a pass, and the report still lists it."""
+
+    criterion: Name
+    reason: Name
+    tool: Name | None = None
+    """A glob; by default every tool."""
+
+
+class Policy(Table):
+    required_checks: tuple[Annotated[RequiredCheck, named("name")], ...] = ()
+    deliverables: tuple[Name, ...] = ()
+    output_schema: dict[str, JsonValue] | None = None
+    protected_paths: tuple[Name, ...] = ()
+    gated_tools: tuple[Name, ...] = ()
+    pending_states: tuple[Name, ...] = ()
+    pinned_facts: tuple[Name, ...] = ()
+    budgets: Budgets = Budgets()
+    weights: dict[str, Annotated[float, Field(ge=0)]] = {}
+    """By component or by criterion id; 1 where none is given."""
+    off: tuple[Name, ...] = ()
+    accept: tuple[Accepted, ...] = ()
+    criteria: tuple[Name, ...] = ()
+    """Modules that hold criteria of the user's own."""
+    outcome_evaluation: Name | None = None
+    """The `gen_ai.evaluation.name` whose result is the task's outcome."""

@@ -1,0 +1,137 @@
+"""A provider's message or tool list -> the message model.
+
+The providers' block types do not collide, so one reader serves them all, and the transcripts that
+store their messages.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from harnesstrace.wire.jsontext import as_text
+from harnesstrace.wire.messages import Message, Part, PartType, ToolDefinition, joined
+
+_ROLES = {"developer": "system", "model": "assistant", "ai": "assistant", "human": "user", "function": "tool"}
+_TEXTS = ("text", "input_text", "output_text", "summary_text", "refusal")
+_BLOBS = ("image", "audio", "video", "file", "document")
+_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parametersJsonSchema", "parameters_json_schema")
+
+
+def role_of(name: Any) -> str:
+    role = str(name or "user").lower()
+    return _ROLES.get(role, role)
+
+
+def message(item: Any) -> Message:
+    """One element of a request's list of messages, input items or contents."""
+    if not isinstance(item, dict):
+        return Message("user", tuple(parts(item)))
+    if "role" not in item and "parts" not in item and item.get("type") not in (None, "message"):
+        found = tuple(parts(item))
+        return Message("tool" if found and found[0].type is PartType.TOOL_RESULT else "assistant", found)
+    role = role_of(item.get("role"))
+    content = item.get("content", item.get("parts"))
+    if role == "tool" and "parts" not in item:
+        return Message(role, tuple(result(content, item.get("tool_call_id"), item.get("name"))))
+    calls = [*(item.get("tool_calls") or ()), *filter(None, [item.get("function_call")])]
+    return Message(role, (*parts(content or item.get("refusal")), *map(chat_call, calls)))
+
+
+def parts(content: Any) -> Iterator[Part]:
+    if isinstance(content, list):
+        for block in content:
+            yield from parts(block)
+    elif isinstance(content, dict):
+        yield from _block(content) if "type" in content else _gemini_part(content)
+    elif content is not None and content != "":
+        yield Part(PartType.TEXT, as_text(content))
+
+
+def result(content: Any, id: Any, name: Any = None, is_error: bool | None = None) -> Iterator[Part]:
+    """A tool's result, followed by the blobs that it holds."""
+    call_id = None if id is None else str(id)
+    blocks = isinstance(content, list) and all(is_block(block) for block in content)
+    inner = list(parts(content)) if blocks else [Part(PartType.TEXT, as_text(content))]
+    text = joined(part.content for part in inner if part.type is not PartType.BLOB)
+    yield Part(PartType.TOOL_RESULT, text, call_id, name and str(name), is_error)
+    yield from (Part(part.type, id=call_id, name=part.name) for part in inner if part.type is PartType.BLOB)
+
+
+def chat_call(call: dict[str, Any]) -> Part:
+    inner = call.get("function") or call.get("custom") or call
+    return tool_call(inner.get("name"), inner.get("arguments", inner.get("input", inner.get("args"))), call.get("id"))
+
+
+def tool_call(name: Any, arguments: Any, id: Any) -> Part:
+    return Part(PartType.TOOL_CALL, as_text(arguments), str(id) if id else None, str(name or ""))
+
+
+def is_block(block: Any) -> bool:
+    """A content block, as against a record of the tool's own that has a `type` field."""
+    kind = block.get("type") if isinstance(block, dict) else None
+    if not isinstance(kind, str):
+        return False
+    if kind in _TEXTS:
+        return isinstance(block.get("text"), str)
+    payloads = ("source", "data", "image_url", "input_audio", "file", "file_data", "file_id", "file_url", "base64")
+    return kind == "tool_reference" or (_modality(kind) is not None and any(key in block for key in payloads))
+
+
+def _modality(kind: str) -> str | None:
+    bare = kind.removeprefix("input_").removesuffix("_url")
+    return bare if bare in _BLOBS else None
+
+
+def _block(block: dict[str, Any]) -> Iterator[Part]:
+    kind = str(block["type"])
+    if kind in _TEXTS:
+        yield from parts(block.get("text") or block.get("refusal"))
+    elif kind in ("tool_use", "function_call", "custom_tool_call"):
+        name = ".".join(str(piece) for piece in (block.get("namespace"), block.get("name")) if piece)
+        yield tool_call(name, block.get("arguments", block.get("input")), block.get("call_id") or block.get("id"))
+    elif kind == "tool_result":
+        yield from result(block.get("content"), block.get("tool_use_id"), None, bool(block.get("is_error")))
+    elif kind in ("function_call_output", "custom_tool_call_output"):
+        yield from result(block.get("output"), block.get("call_id"))
+    elif kind in ("thinking", "redacted_thinking", "reasoning"):
+        yield Part(PartType.REASONING, joined(p.content for p in parts(block.get("thinking") or block.get("summary"))))
+    elif kind == "compaction":
+        yield Part(PartType.COMPACTION, as_text(block.get("content")))
+    elif modality := _modality(kind):
+        yield Part(PartType.BLOB, name=modality)
+    else:
+        yield Part(PartType.OTHER, as_text(block.get("tool_name")), name=kind)
+
+
+def _gemini_part(part: dict[str, Any]) -> Iterator[Part]:
+    def field(snake: str, camel: str) -> Any:
+        return part.get(camel) or part.get(snake)
+
+    if "parts" in part:
+        yield from parts(part["parts"])
+    elif call := field("function_call", "functionCall"):
+        yield tool_call(call.get("name"), call.get("args") or {}, call.get("id"))
+    elif answer := field("function_response", "functionResponse"):
+        yield from result(as_text(answer.get("response")), answer.get("id"), answer.get("name"))
+        yield from (Part(PartType.BLOB, id=answer.get("id"), name="file") for _ in answer.get("parts") or ())
+    elif field("inline_data", "inlineData") or field("file_data", "fileData"):
+        yield Part(PartType.BLOB, name="file")
+    elif part.get("text"):
+        yield Part(PartType.REASONING if part.get("thought") else PartType.TEXT, as_text(part["text"]))
+
+
+def tool_definitions(tools: Any, prefix: str = "") -> Iterator[ToolDefinition]:
+    """A tool in a namespace is named `namespace.name`, as its calls are."""
+    for tool in tools if isinstance(tools, list) else ():
+        if not isinstance(tool, dict):
+            continue
+        kind = str(tool.get("type") or "function")
+        if kind == "namespace":
+            yield from tool_definitions(tool.get("tools"), f"{tool.get('name')}.")
+        elif declared := tool.get("functionDeclarations") or tool.get("function_declarations"):
+            yield from tool_definitions(declared)
+        else:
+            inner = tool[kind] if isinstance(tool.get(kind), dict) else tool
+            schema = next((inner[key] for key in _SCHEMA_KEYS if isinstance(inner.get(key), dict)), None)
+            kind = "function" if "input_schema" in inner else kind if "name" in inner else "hosted"
+            name = str(inner.get("name") or tool.get("type") or next(iter(tool), ""))
+            yield ToolDefinition(prefix + name, schema, as_text(inner.get("description")), kind)

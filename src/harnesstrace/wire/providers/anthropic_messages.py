@@ -1,0 +1,114 @@
+"""Anthropic Messages."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from harnesstrace.semconv import Ending, Finish
+from harnesstrace.wire import blocks
+from harnesstrace.wire.messages import ModelReply, Usage
+from harnesstrace.wire.model_request import ModelRequest
+from harnesstrace.wire.providers.provider import (
+    ABSENT,
+    Provider,
+    count,
+    decoded,
+    model_in,
+    note_error,
+    table_at,
+    with_system,
+)
+
+_DELTAS = {"text": "text", "partial_json": "input", "thinking": "thinking", "content": "content"}
+
+
+class _Body(Struct, gc=False):
+    messages: list[Raw]
+    model: str | None = None
+    stream: bool | None = None
+    anthropic_version: str | None = None
+    system: Raw = ABSENT
+    tools: Raw = ABSENT
+    output_config: Any = None
+    thread: Any = None
+
+
+_BODY = msgspec.json.Decoder(_Body)
+
+
+def _read_request(path: str, content: bytes) -> ModelRequest | None:
+    if (body := decoded(_BODY, content)) is None:
+        return None
+    # On Vertex AI the path names the model, and the body only the API's version.
+    model = body.model or (model_in(path) if body.anthropic_version else None)
+    previous = (table_at(body.thread) or {}).get("previous_message_id")
+    return ModelRequest(
+        model,
+        bool(body.stream) or ":stream" in path,
+        with_system(body.system, body.messages),
+        body.tools,
+        table_at(body.output_config, "format", "schema"),
+        previous if isinstance(previous, str) else None,
+    )
+
+
+def _read_body(body: dict[str, Any]) -> ModelReply:
+    parts = list(blocks.parts(body.get("content")))
+    finish = body.get("stop_reason")
+    return ModelReply(parts, finish, id=body.get("id"), model=body.get("model"), usage=usage_of(body.get("usage")))
+
+
+def usage_of(usage: Any) -> Usage | None:
+    """Anthropic counts cached tokens apart from `input_tokens`."""
+    if not usage:
+        return None
+    read, written = count(usage, "cache_read_input_tokens"), count(usage, "cache_creation_input_tokens")
+    return Usage(count(usage, "input_tokens") + read + written, count(usage, "output_tokens"), read, written)
+
+
+def _read_stream(events: Iterable[dict[str, Any]]) -> ModelReply:
+    body: dict[str, Any] = {}
+    usage: dict[str, Any] = {}
+    opened: dict[Any, dict[str, Any]] = {}
+    deltas: dict[tuple[Any, str], list[str]] = {}
+    error = None
+    for event in events:
+        kind, delta = event.get("type"), event.get("delta") or {}
+        if kind == "content_block_delta":
+            for key in delta.keys() & _DELTAS.keys():
+                deltas.setdefault((event.get("index"), _DELTAS[key]), []).append(delta[key] or "")
+        elif kind == "content_block_start":
+            opened[event.get("index")] = event.get("content_block") or {}
+        elif kind in ("message_start", "message_delta"):
+            body.update(event.get("message") or delta)
+            counts = event.get("usage") or body.get("usage") or {}
+            usage.update({key: value for key, value in counts.items() if value is not None})
+        elif kind == "error":
+            error = event.get("error")
+    for (index, field), pieces in deltas.items():
+        if index in opened and (text := "".join(pieces)):
+            opened[index][field] = text
+    reply = _read_body({**body, "content": list(opened.values()), "usage": usage})
+    if not reply.finish:
+        reply.ending = Ending.CUT
+    note_error(reply, error)
+    return reply
+
+
+PROVIDER = Provider(
+    api="messages",
+    vendor="anthropic",
+    paths=("/messages", ":rawPredict", ":streamRawPredict"),
+    finishes={
+        "end_turn": Finish.STOP,
+        "stop_sequence": Finish.STOP,
+        "tool_use": Finish.TOOL_CALL,
+        "max_tokens": Finish.LENGTH,
+        "model_context_window_exceeded": Finish.LENGTH,
+    },
+    read_request=_read_request,
+    read_body=_read_body,
+    read_stream=_read_stream,
+)

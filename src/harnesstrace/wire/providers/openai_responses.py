@@ -1,0 +1,128 @@
+"""OpenAI Responses."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from harnesstrace.semconv import Ending, Finish
+from harnesstrace.wire import blocks
+from harnesstrace.wire.jsontext import dumps, loads
+from harnesstrace.wire.messages import ModelReply
+from harnesstrace.wire.model_request import ModelRequest
+from harnesstrace.wire.providers.provider import (
+    ABSENT,
+    Provider,
+    decoded,
+    note_error,
+    openai_usage,
+    table_at,
+    with_system,
+)
+
+_CLOSING = ("response.completed", "response.incomplete", "response.failed")
+_DELTAS = {
+    "response.output_text.delta": "content",
+    "response.function_call_arguments.delta": "arguments",
+    "response.custom_tool_call_input.delta": "input",
+}
+
+
+class _Body(Struct, gc=False):
+    model: str | None = None
+    stream: bool | None = None
+    input: Raw = ABSENT
+    instructions: Raw = ABSENT
+    tools: Raw = ABSENT
+    text: Any = None
+    previous_response_id: str | None = None
+    background: Any = None
+    conversation: Any = None
+
+
+_BODY = msgspec.json.Decoder(_Body)
+_ITEMS = msgspec.json.Decoder(list[Raw])
+
+
+def _read_request(_path: str, content: bytes) -> ModelRequest | None:
+    if (body := decoded(_BODY, content)) is None or (items := _input(body)) is None:
+        return None
+    tools = _tools_among(items) if body.tools == ABSENT else body.tools
+    return ModelRequest(
+        body.model or None,
+        bool(body.stream),
+        with_system(body.instructions, items),
+        tools,
+        table_at(body.text, "format", "schema"),
+        body.previous_response_id,
+        # A background response is fetched later, so its reply is the server's alone too.
+        server_history=bool(body.conversation or (body.background and not body.stream)),
+    )
+
+
+def _input(body: _Body) -> list[Raw] | None:
+    if body.input == ABSENT:
+        return [] if body.previous_response_id else None
+    if memoryview(body.input)[0] == ord("["):
+        return _ITEMS.decode(body.input)
+    return [Raw(b'{"role":"user","content":%b}' % body.input)]
+
+
+def _tools_among(items: list[Raw]) -> Raw:
+    """The API also takes tools as an input item, ahead of the conversation."""
+    for item in items[:4]:
+        if b'"additional_tools"' in bytes(memoryview(item)[:200]):
+            return Raw(dumps(loads(item).get("tools")))
+    return ABSENT
+
+
+def _read_body(body: dict[str, Any]) -> ModelReply:
+    parts = [part for item in body.get("output") or () for part in blocks.message(item).parts]
+    reason = (body.get("incomplete_details") or {}).get("reason") or body.get("status") or "completed"
+    usage = openai_usage(body.get("usage"), "input_tokens", "output_tokens")
+    return ModelReply(parts, reason, id=body.get("id"), model=body.get("model"), usage=usage)
+
+
+def _read_stream(events: Iterable[dict[str, Any]]) -> ModelReply:
+    response: dict[str, Any] = {}
+    items: dict[Any, dict[str, Any]] = {}
+    deltas: dict[tuple[Any, str], list[str]] = {}
+    closed, error = False, None
+    index: Any = None
+    for event in events:
+        kind = event.get("type")
+        if kind in _DELTAS:
+            deltas.setdefault((event.get("output_index", index), _DELTAS[kind]), []).append(event.get("delta") or "")
+        elif kind in ("response.output_item.added", "response.output_item.done"):
+            item = event.get("item") or {}
+            index = event.get("output_index", item.get("id") or len(items))
+            items[index] = item
+        elif kind == "error":
+            error = event.get("error") or event
+        elif isinstance(event.get("response"), dict):
+            response, closed = event["response"], kind in _CLOSING
+    for (index, field), pieces in deltas.items():
+        item = items.setdefault(index, {"role": "assistant"})
+        item[field] = item.get(field) or "".join(pieces)
+    reply = _read_body({**response, "output": (closed and response.get("output")) or list(items.values())})
+    if not closed:
+        reply.finish, reply.ending = None, Ending.CUT
+    note_error(reply, error or response.get("error"))
+    return reply
+
+
+PROVIDER = Provider(
+    api="responses",
+    vendor="openai",
+    paths=("/responses",),
+    finishes={
+        "completed": Finish.STOP,
+        "max_output_tokens": Finish.LENGTH,
+        "content_filter": Finish.CONTENT_FILTER,
+        "failed": Finish.ERROR,
+    },
+    read_request=_read_request,
+    read_body=_read_body,
+    read_stream=_read_stream,
+)

@@ -1,0 +1,88 @@
+"""What a provider's module must give, and the helpers that those modules share."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Final, TypeVar
+
+import msgspec
+from msgspec import Raw
+
+from harnesstrace.semconv import Ending, Finish
+from harnesstrace.wire.jsontext import as_text, dumps, encodable, loads
+from harnesstrace.wire.messages import ModelReply, Usage
+from harnesstrace.wire.model_request import ModelRequest
+
+Body = TypeVar("Body")
+ABSENT: Final = Raw(b"null")
+
+
+@dataclass(frozen=True)
+class Provider:
+    """One model API."""
+
+    api: str
+    vendor: str
+    """As `gen_ai.provider.name` has it."""
+    paths: tuple[str, ...]
+    """How the path of a request to it ends."""
+    finishes: Mapping[str, Finish]
+    """Its finish reasons, in lower case."""
+    read_request: Callable[[str, bytes], ModelRequest | None]
+    """From the path and the body. None if the body has another shape."""
+    read_body: Callable[[dict[str, Any]], ModelReply]
+    read_stream: Callable[[Iterable[dict[str, Any]]], ModelReply]
+    """Both leave the finish reason in the provider's own words."""
+    operation: str = "chat"
+
+
+def decoded(decoder: "msgspec.json.Decoder[Body]", content: bytes) -> Body | None:
+    try:
+        try:
+            return decoder.decode(content)
+        except msgspec.ValidationError:
+            return None
+        except ValueError:  # Clients write NaN and lone surrogates.
+            return decoder.decode(encodable(dumps(loads(content))))
+    except (ValueError, RecursionError):
+        return None
+
+
+def with_system(prompt: Raw, items: list[Raw]) -> list[Raw]:
+    """A system prompt that the API takes apart from the messages, as the first of them."""
+    if prompt is not ABSENT and bytes(prompt) not in (b"null", b'""'):
+        items.insert(0, Raw(b'{"role":"system","content":%b}' % prompt))
+    return items
+
+
+def model_in(path: str) -> str:
+    """From a path of Google's, which ends in `MODEL:method`."""
+    return path.rpartition("/")[2].partition(":")[0]
+
+
+def table_at(node: Any, *keys: str) -> dict[str, Any] | None:
+    for key in keys:
+        if not isinstance(node, dict):
+            return None
+        node = node.get(key)
+    return node if isinstance(node, dict) else None
+
+
+def note_error(reply: ModelReply, error: Any) -> None:
+    if not error:
+        return
+    reply.ending = Ending.DROPPED
+    details = error if isinstance(error, dict) else {}
+    names = (details.get(key) for key in ("code", "status", "type"))
+    reply.error_type = next((name for name in names if name and isinstance(name, str)), "error")
+    reply.error_message = as_text(details.get("message") or error)
+
+
+def count(table: Any, key: str) -> int:
+    value = table.get(key) if isinstance(table, dict) else None
+    return value if isinstance(value, int) else 0
+
+
+def openai_usage(usage: Any, given: str, made: str) -> Usage | None:
+    if not isinstance(usage, dict):
+        return None
+    return Usage(count(usage, given), count(usage, made), count(usage.get(f"{given}_details"), "cached_tokens"))

@@ -1,0 +1,59 @@
+"""A response's bytes -> a `ModelReply`, for plain bodies, streams and errors."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from harnesstrace.semconv import Ending, Finish
+from harnesstrace.wire.jsontext import as_text, loads_or
+from harnesstrace.wire.messages import ModelReply, PartType
+from harnesstrace.wire.providers import finish_of
+from harnesstrace.wire.providers.provider import Provider, note_error
+
+_JSON = re.compile(rb"\s*[{\[]")
+_ERROR_SIZE = 4000
+
+
+def parse_reply(provider: Provider, status: int, content: bytes) -> ModelReply:
+    if status >= 400:
+        return _failure(status, content)
+    if not _JSON.match(content):
+        reply = provider.read_stream(_events(content))
+    elif isinstance(body := loads_or(content), dict):
+        reply = provider.read_body(body)
+        note_error(reply, body.get("error"))
+    elif isinstance(body, list):
+        reply = provider.read_stream(event for event in body if isinstance(event, dict))
+    else:
+        reply = ModelReply(ending=Ending.CUT)
+    reply.finish = finish_of(reply.finish)
+    if reply.finish == Finish.STOP and any(part.type is PartType.TOOL_CALL for part in reply.parts):
+        reply.finish = Finish.TOOL_CALL
+    return reply
+
+
+def _failure(status: int, content: bytes) -> ModelReply:
+    body = loads_or(content)
+    body = body[0] if isinstance(body, list) and body else body
+    reply = ModelReply()
+    note_error(reply, (body.get("error") or body) if isinstance(body, dict) else content.decode(errors="replace"))
+    reply.ending = Ending.COMPLETE
+    reply.error_type = reply.error_type if reply.error_type not in (None, "error") else str(status)
+    # Kept whole up to the last space, so that no secret is cut into something that redaction would miss.
+    text = as_text(reply.error_message)
+    reply.error_message = text if len(text) <= _ERROR_SIZE else text[:_ERROR_SIZE].rpartition(" ")[0]
+    return reply
+
+
+def _events(content: bytes) -> Iterator[dict[str, Any]]:
+    """The JSON of each server-sent event. The `[DONE]` marker becomes `{"done": True}`."""
+    data: list[bytes] = []
+    for line in (*content.removeprefix(b"\xef\xbb\xbf").splitlines(), b""):
+        if line.startswith(b"data:"):
+            data.append(line[5:])
+        elif not line and data:
+            text = b"\n".join(data).strip()
+            data = []
+            event = {"done": True} if text == b"[DONE]" else loads_or(text)
+            if isinstance(event, dict):
+                yield event
