@@ -18,7 +18,6 @@ from harnesstrace.recording import (
     semconv,
 )
 from harnesstrace_instrumentations import _shared
-from harnesstrace_instrumentations._pauses import worked_before
 from harnesstrace_instrumentations._shared import as_blocks, classify, is_a
 
 library = Instrumentation("langchain", "1.7")
@@ -80,10 +79,8 @@ def _execute(call: Call) -> Iterator[Span | None]:
         lambda span, value: note_result(span, value[0] if pair and type(value) is tuple else value),
     )
     classify(span, call.error, STATUSES)
-    if span is not None and call.error is not None and is_a(call.error, "GraphInterrupt"):
-        own = getattr(inspect.unwrap(getattr(function, "__func__", function)), "__code__", None)
-        # A child's pause is taken up where it stopped.
-        span.set(semconv.PAUSED_AFTER_WORK, False if span.notes.get("child") else worked_before(call.error, own))
+    if span is not None and is_a(call.error, "GraphInterrupt") and span.notes.get("child"):
+        span.set(semconv.PAUSED_AFTER_WORK, False)  # A child's pause is taken up where it stopped.
 
 
 @library.around("langchain.agents.factory", "_wrap_trace_kwargs", optional=True)

@@ -8,9 +8,9 @@ from harnesstrace.analysis.local import Progress, run_locally
 from harnesstrace.analysis.outcomes import Outcomes
 from harnesstrace.analysis.saved import load_report
 from harnesstrace.analysis.scorer import Scorer
-from harnesstrace.criteria.base import Criterion
+from harnesstrace.criteria.definition import Criterion
 from harnesstrace.ingest import DumpError, find_files, nothing_readable
-from harnesstrace.scoring.gates import check_gates, known_findings
+from harnesstrace.scoring.gates import check_gates
 from harnesstrace.scoring.report_model import Report
 from harnesstrace.settings.gates_table import Gates
 from harnesstrace.settings.policy import Policy
@@ -75,6 +75,6 @@ def score_dumps(
 
 
 def gated(report: Report, project: Project, gates: Gates) -> Report:
-    known = known_findings(load_report(project.folder / gates.baseline)) if gates.baseline else set()
-    report.gates = list(check_gates(report, gates, known))
+    baseline = load_report(project.folder / gates.baseline) if gates.baseline else None
+    report.gates = list(check_gates(report, gates, baseline))
     return report

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from harnesstrace._version import __version__
 from harnesstrace.analysis.scorer import Scored, Scorer
+from harnesstrace.criteria.definition import Layer
 from harnesstrace.ingest import Problem
 from harnesstrace.scoring import scores
 from harnesstrace.scoring.findings import findings
@@ -11,7 +12,7 @@ from harnesstrace.scoring.replanning import NEVER
 from harnesstrace.scoring.report_model import SCHEMA, Report
 from harnesstrace.settings.settings_file import did_you_mean
 
-NO_MODEL_CALL = (
+_UNSEEN_CLIENT = (
     "no run holds a model call: if one was made, its client does not use httpx, aiohttp or requests, "
     "or its API is not one that is recorded"
 )
@@ -22,11 +23,17 @@ def assemble(scored: Scored, scorer: Scorer, problems: Sequence[Problem] = (), b
     runs = sorted(scored.runs, key=lambda run: (run.start, run.id))
     weights = scorer.project.settings.policy.weights
     severities = {id: criterion.severity.value for id, criterion in scorer.criteria.items()}
+    scale = scores.Scale(weights, severities)
+    enforced = scorer.project.settings.policy.enforce
+    counted = sum(
+        each.layer is Layer.HARNESS or (each.advice and id in enforced) for id, each in scorer.criteria.items()
+    )
+    found = findings(runs, scorer.criteria)
     labels = {name for run in runs for name in run.labels}
     # An average over different parents says little of any.
     if "agent" not in by and len({run.labels.get("agent") for run in runs if run.replanning}) > 1:
         by = [*by, "agent"]
-    groupings = {each: [name.strip() for name in each.split(",")] for each in by}
+    groupings = {each: scores.label_names(each) for each in by}
     notices = [*map(str, problems), *sorted(scored.notices), *_notices(scored, scorer)]
     notices += [
         f"no run has the label {name!r}{did_you_mean(name, labels)}"
@@ -39,10 +46,10 @@ def assemble(scored: Scored, scorer: Scorer, problems: Sequence[Problem] = (), b
     return Report(
         schema=SCHEMA,
         generator=f"harnesstrace {__version__}",
-        summary=scores.summarise(runs, scored.spans, weights, severities),
-        findings=findings(runs, scorer.criteria),
-        groups={each: scores.grouped(runs, names, weights) for each, names in groupings.items()},
-        delivery=scores.delivery(runs, weights),
+        summary=scores.summarise(runs, found, scored.spans, scale, counted),
+        findings=found,
+        groups={each: scores.grouped(runs, names, scale) for each, names in groupings.items()},
+        delivery=scores.delivery(runs, scale),
         notices=notices,
         weights=dict(weights),
         runs=runs,
@@ -55,7 +62,7 @@ def _notices(scored: Scored, scorer: Scorer) -> Iterator[str]:
     if scored.other_traces:
         yield f"{scored.other_traces:,} traces hold no agent, model call or tool call in a known dialect"
     if scored.runs and not any(run.model_calls or run.source for run in scored.runs):
-        yield NO_MODEL_CALL
+        yield _UNSEEN_CLIENT
     if scorer.outcomes and (
         unmatched := [row.line for row in scorer.outcomes.rows if row.line not in scored.rows_matched]
     ):

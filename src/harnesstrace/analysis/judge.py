@@ -11,8 +11,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Final
 
-from harnesstrace.criteria.base import PASSED, Criterion, Finding, Severity, Verdict, failed, no_content, unknown
-from harnesstrace.criteria.evaluate import MOST_UNKNOWNS, Result
+from harnesstrace.criteria.definition import Criterion, Severity
+from harnesstrace.criteria.engine import MOST_UNKNOWNS, Result
+from harnesstrace.criteria.verdicts import PASSED, Basis, Finding, Verdict, failed, no_content, unknown
 from harnesstrace.redaction import Redactor
 from harnesstrace.runs.calls import ToolCall
 from harnesstrace.runs.evidence import Citable
@@ -72,7 +73,7 @@ class Judge:
         findings = [self._decide(result.criterion.summary, doubt.sources) for doubt in doubts]
         verdict = next(each for each in Verdict if any(finding.verdict is each for finding in findings))
         kept = [finding for finding in findings if finding.verdict is verdict and finding is not PASSED]
-        return Result(result.criterion, verdict, kept, judged=True)
+        return Result(result.criterion, result.layer, verdict, kept, verdict is not Verdict.UNKNOWN, judged=True)
 
     def _rule(self, rubric: Rubric) -> Callable[[Run], Iterator[Finding]]:
         def rule(run: Run) -> Iterator[Finding]:
@@ -108,7 +109,7 @@ class Judge:
         return (
             PASSED
             if verdict == "pass"
-            else failed(next(why for said, why in votes if said == verdict), *sources, about=about)
+            else failed(next(why for said, why in votes if said == verdict), *sources, about=about, basis=Basis.JUDGE)
         )
 
     def _answer(self, rule: str, evidence: str, vote: int) -> str:

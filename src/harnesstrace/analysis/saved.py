@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from harnesstrace.analysis.migration import from_schema_1
 from harnesstrace.ingest import DumpError
 from harnesstrace.scoring.report_model import SCHEMA, Report
 
@@ -29,10 +30,12 @@ def load_report(path: str | os.PathLike[str]) -> Report:
         text = Path(path).read_text(encoding="utf-8-sig")
         if (version := msgspec.json.decode(text, type=_Versioned).schema) > SCHEMA:
             raise DumpError(f"{path}: a report of schema {version}, which needs a later harnesstrace")
+        if version == 1:
+            return from_schema_1(msgspec.json.decode(text))
         return msgspec.json.decode(text, type=Report)
     except OSError as error:
         raise DumpError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise DumpError(f"{path}: not UTF-8 text; save the report with --output") from None
-    except (ValueError, RecursionError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise DumpError(f"{path}: not a harnesstrace JSON report: {error}") from None

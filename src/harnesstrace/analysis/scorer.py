@@ -11,8 +11,8 @@ from harnesstrace import semconv
 from harnesstrace.analysis.outcomes import Outcomes, evaluated
 from harnesstrace.analysis.selection import chosen_criteria
 from harnesstrace.capture.guard import STRICT
-from harnesstrace.criteria.base import Criterion
-from harnesstrace.criteria.evaluate import evaluate
+from harnesstrace.criteria.definition import Criterion
+from harnesstrace.criteria.engine import evaluate
 from harnesstrace.ingest import StoredSpan, distinct
 from harnesstrace.redaction import Redactor
 from harnesstrace.runs import Replayed, replay, step_reading
@@ -35,7 +35,8 @@ class Scored:
     def merge(self, other: "Scored") -> None:
         for run in other.runs:  # Unpickling made copies of what every run shares.
             run.verdicts = [
-                v if v.message or v.judged else plain_verdict(v.criterion, v.layer, v.verdict) for v in run.verdicts
+                v if v.message or v.judged else plain_verdict(v.criterion, v.layer, v.verdict, v.challenged)
+                for v in run.verdicts
             ]
         self.runs += other.runs
         self.spans += other.spans

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from importlib.metadata import entry_points
 from types import ModuleType
 
-from harnesstrace.criteria.base import Criterion
+from harnesstrace.align.wording import notice_kinds
 from harnesstrace.criteria.catalogue import catalogue, defined_in
+from harnesstrace.criteria.definition import Criterion
 from harnesstrace.settings.project import Project
 from harnesstrace.settings.settings_file import SettingsError, did_you_mean
 
@@ -28,6 +29,8 @@ def chosen_criteria(project: Project, extra: Iterable[Criterion] = ()) -> dict[s
     references = {
         "policy.off": (policy.off, {*found, *components}),
         "policy.weights": (policy.weights, {*found, *components}),
+        "policy.enforce": (policy.enforce, set(found)),
+        "policy.wording": (policy.wording, set(notice_kinds())),
         "policy.accept": ([each.criterion for each in policy.accept], set(found)),
         "gates.components": (project.settings.gates.components, components),
     }

@@ -11,7 +11,7 @@ from typing import Any, Final
 
 import wrapt
 
-from harnesstrace.capture import child_processes, propagation, session
+from harnesstrace.capture import child_processes, propagation, session, starting
 from harnesstrace.capture.guard import guarded, warn_once
 from harnesstrace.capture.patching import Instrumentation
 from harnesstrace.settings import recorder
@@ -136,6 +136,27 @@ def session_alone(probe_journal: str | None = None) -> Iterator[None]:
         yield
     finally:
         session.active = None
+        state.close()
+
+
+@contextlib.contextmanager
+def session_apart() -> Iterator[session.Session]:
+    """Record to listeners alone, outside any run, and leave a recording that is under way as it was."""
+    running, watched = session.active, set(starting.watched_tools)
+    state = session.active = session.Session(recorder.RecordingSettings(journal=False))
+    state.exporting = False
+    starting.watched_tools.clear()
+    ours = child_processes.instrumentation not in installed
+    install(child_processes.instrumentation)
+    try:
+        yield state
+    finally:
+        if ours:
+            installed.remove(child_processes.instrumentation)
+            child_processes.instrumentation.uninstrument()
+        starting.watched_tools.clear()
+        starting.watched_tools.update(watched)
+        session.active = running
         state.close()
 
 

@@ -39,7 +39,7 @@ def command(
             stream.write(msgspec.json.format(msgspec.json.encode(comparison)).decode() + "\n")
         else:
             (write_text if format == "text" else write_markdown)(comparison, stream)
-    causes = [shift.criterion for shift in comparison.regressed] or ["nothing was decided"] * (
+    causes = [shift.criterion for shift in comparison.regressed] or ["one side has no score"] * (
         None in comparison.harness_score
     )
     if fail_on_regression and causes:

@@ -39,6 +39,12 @@ _OPTIONS = (
     click.option(
         "--fail-on", type=click.Choice(["high", "medium", "low"]), help="Fail on a finding this severe or worse."
     ),
+    click.option(
+        "--min-coverage",
+        type=click.FloatRange(0, 1),
+        metavar="SHARE",
+        help="Fail if coverage is lower. Without it, the other gates need 0.8.",
+    ),
     click.option("--baseline", metavar="FILE", help="Fail only on findings that this saved JSON report does not have."),
     click.option(
         "--judge", is_flag=True, help="Ask the model in the settings' [judge] table what rules cannot decide."
@@ -63,6 +69,7 @@ class ReportOptions:
     by: tuple[str, ...]
     fail_under: float | None
     fail_on: str | None
+    min_coverage: float | None
     baseline: str | None
     judge: bool
     parquet: str | None
@@ -85,6 +92,7 @@ class ReportOptions:
         given = {
             "harness": self.fail_under,
             "severity": self.fail_on,
+            "coverage": self.min_coverage,
             "baseline": self.baseline and os.path.abspath(self.baseline),
         }
         gated(

@@ -101,7 +101,13 @@ def _under_a_script(project: Project) -> Project:
     """No task is really done, so only the parts of the policy that are about scoring apply, and no model is judged."""
     own = project.settings.policy
     policy = Policy(
-        pinned_facts=(FACT,), weights=own.weights, off=(*own.off, "agent"), accept=own.accept, criteria=own.criteria
+        pinned_facts=(FACT,),
+        weights=own.weights,
+        off=(*own.off, "agent"),
+        accept=own.accept,
+        enforce=own.enforce,
+        wording=own.wording,
+        criteria=own.criteria,
     )
     return project._replace(settings=project.settings.model_copy(update={"policy": policy, "contracts": ()}))
 

@@ -1,31 +1,38 @@
 """Run -> verdicts. Write a criterion of your own with the names here."""
 
-from harnesstrace.criteria.base import (
-    Criterion,
-    Finding,
-    Layer,
-    Severity,
-    Verdict,
-    criterion,
-    failed,
-    missing,
-    passed,
-    unknown,
-)
+from harnesstrace.align.alignment import Alignment, Fate
+from harnesstrace.align.call_views import argument_alignment, result_alignment
+from harnesstrace.align.comparing import align
+from harnesstrace.criteria.definition import Criterion, Layer, Severity, criterion
+from harnesstrace.criteria.seeing import seen, text_shown
+from harnesstrace.criteria.verdicts import Basis, Finding, Verdict, advised, failed, missing, passed, unknown
+from harnesstrace.runs.calls import ModelCall, ToolCall
 from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import Run
+from harnesstrace.runs.whole_run import Agent, Run
 
 __all__ = [
+    "Agent",
+    "Alignment",
+    "Basis",
     "Criterion",
+    "Fate",
     "Finding",
     "Layer",
+    "ModelCall",
     "Run",
     "Severity",
+    "ToolCall",
     "Verdict",
     "View",
+    "advised",
+    "align",
+    "argument_alignment",
     "criterion",
     "failed",
     "missing",
     "passed",
+    "result_alignment",
+    "seen",
+    "text_shown",
     "unknown",
 ]

@@ -6,7 +6,7 @@ from functools import cache
 from types import ModuleType
 
 import harnesstrace.criteria
-from harnesstrace.criteria.base import Criterion, Layer
+from harnesstrace.criteria.definition import Criterion, Layer
 
 
 def defined_in(module: ModuleType) -> list[Criterion]:
@@ -19,5 +19,5 @@ def catalogue() -> dict[str, Criterion]:
     package = harnesstrace.criteria
     names = [module.name for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")]
     found = [criterion for name in names for criterion in defined_in(importlib.import_module(name))]
-    found.sort(key=lambda criterion: (criterion.layer is Layer.AGENT, criterion.component))
+    found.sort(key=lambda criterion: (criterion.layer is Layer.AGENT, criterion.id))
     return {criterion.id: criterion for criterion in found}

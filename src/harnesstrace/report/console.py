@@ -12,7 +12,7 @@ from rich.text import Text
 from harnesstrace.report.text import inert, one_line, tone
 from harnesstrace.scoring.report_model import Evidence
 
-SEVERITY_STYLES = {"high": "bold red", "medium": "bold yellow", "low": "bold cyan"}
+SEVERITY_STYLES = {"high": "bold red", "medium": "bold yellow", "low": "bold cyan", "advice": "bold blue"}
 _TONE_STYLES = {"none": "dim", "good": "green", "fair": "yellow", "bad": "red"}
 _WIDEST = 110
 

@@ -23,7 +23,10 @@ def export_verdicts(report: Report) -> int:
     provider.add_log_record_processor(SimpleLogRecordProcessor(held))
     logger, exporter = provider.get_logger(semconv.SCOPE), _exporter()
     pairs = [
-        (run, verdict) for run in report.runs for verdict in (*run.verdicts, *run.others) if verdict.verdict != "n/a"
+        (run, verdict)
+        for run in report.runs
+        for verdict in (*run.verdicts, *run.others)
+        if verdict.verdict != "n/a" and verdict.layer != "advice"
     ]
     for start in range(0, len(pairs), _BATCH):
         for run, verdict in pairs[start : start + _BATCH]:

@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from harnesstrace.report import text
 from harnesstrace.scoring.report_model import Report, RunReport
-from harnesstrace.scoring.scores import grouped
+from harnesstrace.scoring.scores import Scale, grouped
 
 MOST_ROWS = 150_000
 """Of all timelines together. Past that, runs without a finding go without theirs."""
@@ -62,9 +62,10 @@ def _result(run: RunReport) -> str:
 
 
 def _heat(report: Report) -> dict[str, Any]:
+    scale = Scale(report.weights, {name: rate.severity for name, rate in report.summary.criteria.items()})
     cells = {
         (group.labels["harness"], group.labels["model"]): group
-        for group in grouped(report.runs, ("harness", "model"), report.weights)
+        for group in grouped(report.runs, ("harness", "model"), scale)
     }
     cells = dict(sorted(cells.items(), key=lambda item: -item[1].runs)[:_MOST_CELLS])
     return {"harnesses": sorted({key[0] for key in cells}), "models": sorted({key[1] for key in cells}), "cells": cells}

@@ -36,7 +36,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 def write(report: Report, stream: TextIO) -> None:
     summary = report.summary
     components = [
-        (name, points(part.score), percent(part.coverage), str(part.exercised))
+        (name, points(part.score), percent(part.coverage), str(part.challenged))
         for name, part in summary.components.items()
     ]
     blocks = [f"## harnesstrace: {text.counted(summary.runs, 'run')}", table(("", "", ""), text.headline(summary))]
@@ -44,9 +44,11 @@ def write(report: Report, stream: TextIO) -> None:
         blocks.append(
             table(("gate", "result", ""), [(g.name, "pass" if g.passed else "FAIL", g.message) for g in report.gates])
         )
-    blocks.append(table(("component", "score", "coverage", "criteria"), components))
-    blocks += ["### Findings"] if report.findings else []
-    blocks += [_finding(finding, summary.runs) for finding in report.findings[:_MOST_FINDINGS]]
+    blocks.append(table(("component", "score", "coverage", "challenged"), components))
+    listed = report.findings[:_MOST_FINDINGS]
+    for title, is_advice in (("Findings", False), ("Advice (in no score or gate)", True)):
+        if own := [finding for finding in listed if (finding.layer == "advice") == is_advice]:
+            blocks += [f"### {title}", *(_finding(finding, summary.runs) for finding in own)]
     if len(report.findings) > _MOST_FINDINGS:
         blocks.append(f"{len(report.findings) - _MOST_FINDINGS} more findings are in the HTML and JSON reports.")
     if report.delivery:
@@ -66,8 +68,8 @@ def _finding(finding: FindingGroup, runs: int) -> str:
     example = finding.examples[0]
     quoted = inert("\n".join(f"{each.view}: {each.excerpt}" for each in example.evidence[:3]))
     fence = "`" * max(3, _longest_run(quoted) + 1)
-    layer = "" if finding.layer == "harness" else ", agent layer"
+    layer = ", agent layer" if finding.layer == "agent" else ""
     advice = f"Accepted: {escaped(finding.accepted)}" if finding.accepted else f"Fix: {one_line(finding.fix)}"
     what = f"{escaped(example.message)}; {escaped(text.where(finding, runs))}"
-    title = f"**`{finding.criterion}`** ({finding.severity}{layer}): {what}"
+    title = f"**`{finding.criterion}`** ({text.grade(finding)}{layer}): {what}"
     return f"{title}\n\n{fence}text\n{quoted}\n{fence}\n\n{advice}"

@@ -6,7 +6,7 @@ from typing import TextIO
 from rich.console import Console
 from rich.text import Text
 
-from harnesstrace.criteria.base import Criterion
+from harnesstrace.criteria.definition import Criterion
 from harnesstrace.report.console import SEVERITY_STYLES, console_on, evidence, heading, say, table
 from harnesstrace.report.text import counted, one_line, percent, points
 from harnesstrace.scoring.report_model import RunReport
@@ -36,11 +36,12 @@ def write_run(run: RunReport, criteria: Mapping[str, Criterion], stream: TextIO)
     )
     for number, verdict in enumerate(found, 1):
         criterion = criteria[verdict.criterion]
+        grade = "advice" if verdict.layer == "advice" else criterion.severity
         console.print()
         say(
             console,
             Text.assemble(
-                (f"[{number}] {criterion.severity.upper()} ", SEVERITY_STYLES[criterion.severity]),
+                (f"[{number}] {grade.upper()} ", SEVERITY_STYLES[grade]),
                 (verdict.criterion, "bold"),
             ),
         )

@@ -26,9 +26,11 @@ def write_parquet(report: Report, path: str | os.PathLike[str]) -> None:
         "message",
         "tool",
         "accepted",
+        "basis",
     )
     others = [
         ("judged", pa.bool_()),
+        ("challenged", pa.bool_()),
         ("harness_score", pa.float64()),
         ("labels", pa.map_(pa.string(), pa.string())),
         ("span_ids", pa.list_(pa.string())),
@@ -48,7 +50,9 @@ def write_parquet(report: Report, path: str | os.PathLike[str]) -> None:
                         v.message,
                         v.tool,
                         v.accepted,
+                        v.basis,
                         v.judged,
+                        v.challenged,
                     ),
                     *(run.harness_score, list(run.labels.items()), [each.span_id for each in v.evidence]),
                 )

@@ -15,6 +15,7 @@ _LITERAL = str.maketrans({"[": "\\[", "]": "\\]", "\\": "\\\\", "{": "{{", "}": 
 
 
 def write(report: Report, stream: TextIO) -> None:
+    summary = report.summary
     findings = [finding for finding in report.findings if finding.layer == "harness"]
     rules = [
         {
@@ -28,7 +29,14 @@ def write(report: Report, stream: TextIO) -> None:
     run = {
         "tool": {"driver": {"name": "harnesstrace", "version": __version__, "rules": rules}},
         "results": [_result(finding, report.summary.runs) for finding in findings],
-        "properties": {"harnessScore": report.summary.harness_score, "coverage": report.summary.coverage},
+        "properties": {
+            "defects": summary.defects,
+            "cleanRuns": summary.clean_runs,
+            "criteriaChallenged": summary.challenged,
+            "harnessScore": summary.harness_score,
+            "provisional": summary.provisional,
+            "coverage": summary.coverage,
+        },
     }
     json.dump(
         {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]},
@@ -56,9 +64,10 @@ def _result(finding: FindingGroup, runs: int) -> dict[str, Any]:
         "partialFingerprints": {"signature/v1": hashlib.sha256(finding.signature.encode()).hexdigest()},
         "occurrenceCount": finding.runs,
         "properties": {
+            "basis": finding.basis,
             "evidence": [
                 {"spanId": each.span_id, "view": each.view, "excerpt": each.excerpt} for each in example.evidence
-            ]
+            ],
         },
     }
     if finding.accepted:

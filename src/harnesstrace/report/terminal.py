@@ -40,11 +40,11 @@ def write(report: Report, stream: TextIO) -> None:
             Text(points(part.score), score_style(part.score)),
             _bar(console, part.score),
             percent(part.coverage),
-            str(part.exercised),
+            str(part.challenged),
         )
         for name, part in summary.components.items()
     ]
-    table(console, ("component", "score", "", "coverage", "criteria"), rows, right=[1, 3, 4])
+    table(console, ("component", "score", "", "coverage", "challenged"), rows, right=[1, 3, 4])
     if summary.outcomes_known:
         console.print()
         say(console, "Attribution: " + ", ".join(f"{count:,} {name}" for name, count in summary.attribution.items()), 2)
@@ -78,13 +78,14 @@ def _bar(console: Console, score: float | None) -> Text:
 def _findings(console: Console, report: Report) -> None:
     sections = {
         "Findings": [f for f in report.findings if f.layer == "harness" and not f.accepted],
+        "Advice (in no score or gate)": [f for f in report.findings if f.layer == "advice" and not f.accepted],
         "The model's own mistakes (not in the harness score)": [
-            f for f in report.findings if f.layer != "harness" and not f.accepted
+            f for f in report.findings if f.layer == "agent" and not f.accepted
         ],
         "Accepted by the policy": [f for f in report.findings if f.accepted],
     }
     if not sections["Findings"] and report.summary.harness_score is not None:
-        heading(console, "No harness finding.")
+        heading(console, f"No harness finding{' in what could be decided' * report.summary.provisional}.")
     for title, findings in sections.items():
         if findings:
             heading(console, title)
@@ -97,7 +98,7 @@ def _findings(console: Console, report: Report) -> None:
 def _finding(console: Console, finding: FindingGroup, runs: int) -> None:
     example = finding.examples[0]
     console.print()
-    severity = (finding.severity.upper(), SEVERITY_STYLES[finding.severity])
+    severity = (text.grade(finding).upper(), SEVERITY_STYLES[text.grade(finding)])
     say(
         console,
         Text.assemble(

@@ -27,7 +27,7 @@ def points(score: float | None) -> str:
 
 
 def tone(score: float | None) -> str:
-    return "none" if score is None else "good" if score >= 100 else "fair" if score >= 75 else "bad"
+    return "none" if score is None else "good" if score >= 100 else "fair" if score > 85 else "bad"
 
 
 def percent(share: float | None) -> str:
@@ -47,12 +47,16 @@ def headline(summary: Summary) -> list[tuple[str, str, str]]:
     """The figures that stand side by side, each with its name and a remark."""
     known, plan = summary.outcomes_known, summary.replanning
     tasks = f"{counted(known, 'run')} with an outcome" if known else "no outcome: call outcome(), or pass --outcomes"
+    defects = ", ".join(f"{count:,} {severity}" for severity, count in summary.defects.items())
     rows = [
         (
-            "Harness score",
-            points(summary.harness_score),
-            f"coverage {percent(summary.coverage)}, {counted(summary.exercised, 'criterion')} exercised",
+            "Defects",
+            f"{sum(summary.defects.values()):,}",
+            defects + (f"; advice: {summary.advice:,}" if summary.advice else ""),
         ),
+        ("Clean runs", percent(summary.clean_runs), "of the runs that have a score"),
+        ("Challenged", f"{summary.challenged} of {summary.harness_criteria}", "criteria whose hazard arose"),
+        ("Harness score", points(summary.harness_score), score_remark(summary)),
         ("Task success", percent(summary.task_success), tasks),
         ("Hidden failures", percent(summary.hidden_failures), "task passed, harness failed"),
         ("Agent layer", points(summary.agent_score), "the model, on what it was shown"),
@@ -67,11 +71,22 @@ def headline(summary: Summary) -> list[tuple[str, str, str]]:
     return rows
 
 
+def score_remark(summary: Summary) -> str:
+    if summary.no_score:
+        return f"no score: {summary.no_score}"
+    return f"{'provisional: ' * summary.provisional}coverage {percent(summary.coverage)}"
+
+
+def grade(finding: FindingGroup) -> str:
+    return "advice" if finding.layer == "advice" else finding.severity
+
+
 def where(finding: FindingGroup, runs: int) -> str:
     parts = [
         f"{finding.runs:,} of {counted(runs, 'run')}",
         finding.tool and f"tool {finding.tool}",
         finding.judged and "judged",
+        finding.basis == "wording" and "read from wording",
     ]
     return ", ".join(part for part in parts if isinstance(part, str))
 

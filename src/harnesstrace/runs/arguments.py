@@ -40,10 +40,16 @@ _remembered = lru_cache(maxsize=1024)(_parsed)
 
 def same_arguments(one: Content | None, other: Content | None) -> bool:
     if isinstance(one, str) and isinstance(other, str):
-        return one == other or (
-            (value := parse_arguments(one).value) is not None and value == parse_arguments(other).value
-        )
+        if one == other:
+            return True
+        value, twin = parse_arguments(one).value, parse_arguments(other).value
+        # Python takes true for 1, and false for 0.
+        return value is not None and value == twin and _booleans(one) == _booleans(other)
     return bool(digest := getattr(one, "digest", "")) and digest == getattr(other, "digest", "")
+
+
+def _booleans(raw: str) -> tuple[int, int]:
+    return raw.count("true"), raw.count("false")
 
 
 def contested_keys(raw: str) -> list[str]:

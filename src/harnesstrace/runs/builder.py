@@ -11,7 +11,6 @@ from harnesstrace.ingest.stored_span import StoredSpan
 from harnesstrace.runs import step_reading
 from harnesstrace.runs.arguments import same_arguments
 from harnesstrace.runs.calls import ModelCall, ToolCall
-from harnesstrace.runs.child_results import find_presentations
 from harnesstrace.runs.continuations import thread
 from harnesstrace.runs.joining import Joiner
 from harnesstrace.runs.model_spans import Requests
@@ -76,8 +75,6 @@ class Builder:
         for request in run.model_calls:
             present(request)
         self._join()
-        for agent in run.agents:
-            find_presentations(agent)
         return run
 
     def _add(self, span: StoredSpan) -> None:
@@ -96,12 +93,12 @@ class Builder:
     def _stray_agent(self, span: StoredSpan) -> Agent:
         """Owns the steps whose agent is not in the dump."""
         if self._stray is None:
-            self._stray = Agent(span_id=span.span_id, start=span.start, end=span.start, implicit=True)
+            self._stray = Agent(run=self._run, span_id=span.span_id, start=span.start, end=span.start, implicit=True)
             self._run.agents.append(self._stray)
         return self._stray
 
     def _add_agent(self, span: StoredSpan, kind: Kind, place: _Place | None) -> _Place:
-        agent = self._agents[span.span_id] = step_reading.agent(span, kind)
+        agent = self._agents[span.span_id] = step_reading.agent(span, kind, self._run)
         self._run.agents.append(agent)
         for label, value in step_reading.prefixed(span.attributes, semconv.LABEL_PREFIX).items():
             self._run.labels[label] = str(value)

@@ -6,18 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 from harnesstrace.runs.arguments import Arguments, parse_arguments
 from harnesstrace.runs.caching import cached_property
-from harnesstrace.runs.commands import commands_of
-from harnesstrace.runs.edits import Edit, edit_of
 from harnesstrace.runs.evidence import Citation, View, readable
-from harnesstrace.runs.fidelity import Comparison, Fate, compare
 from harnesstrace.runs.history import History
 from harnesstrace.runs.json_schema import Violation, violations
-from harnesstrace.runs.steps import Hook, Node, Process, Ran, Recorded, Step, Value
+from harnesstrace.runs.steps import Hook, Node, Ran, Recorded, Step, Value
 from harnesstrace.semconv import Decision, Ending, Finish
-from harnesstrace.wire.messages import Content, Message, Part, PartType, ToolDefinition, Usage, joined, size_of
+from harnesstrace.wire.messages import Content, Message, Part, PartType, ToolDefinition, Usage, joined
 
 if TYPE_CHECKING:
-    from harnesstrace.runs.whole_run import Agent
+    from harnesstrace.runs.whole_run import Agent, Run
 
 _NO_HISTORY, _UNPARSED = History(), Arguments(None)
 
@@ -56,6 +53,10 @@ class ModelCall(Step, kw_only=True):
     calls: list[ToolCall] = []
 
     @property
+    def run(self) -> Run:
+        return self.agent.run
+
+    @property
     def refused(self) -> bool:
         """The attempt gave no reply at all."""
         return not self.reply and (self.fault is not None or (self.http_status or 0) >= 400)
@@ -68,15 +69,6 @@ class ModelCall(Step, kw_only=True):
     def first(self) -> ModelCall:
         """The first request of its conversation."""
         return self.opening or self
-
-    @property
-    def edit(self) -> Edit | None:
-        """What it lost of the history, if anything."""
-        return self._edit if self.dropped else None
-
-    @cached_property
-    def _edit(self) -> Edit | None:
-        return edit_of(self)
 
     @property
     def resumed(self) -> bool:
@@ -180,16 +172,6 @@ class Shown(Node):
         return Citation(self.request.span_id, View.SHOWN, self.content or "(empty)")
 
 
-class Presentation(Node):
-    """A child's result, in a request of its parent."""
-
-    request: ModelCall
-    part: Part
-
-    def cite(self) -> Citation:
-        return Citation(self.request.span_id, View.SHOWN, self.part.content)
-
-
 class ToolCall(Node, kw_only=True):
     """One call, in every view that saw it."""
 
@@ -209,6 +191,10 @@ class ToolCall(Node, kw_only=True):
 
     def __repr__(self) -> str:
         return f"<ToolCall {self.name}>"
+
+    @property
+    def run(self) -> Run:
+        return self.agent.run
 
     @property
     def ran(self) -> Ran | None:
@@ -258,37 +244,6 @@ class ToolCall(Node, kw_only=True):
         votes = [h for h in self.hooks if h.decision and not h.event.startswith("after_tool")]
         last = {hook.name: hook for hook in votes}
         return next((hook for hook in last.values() if hook.decision == Decision.DENY), None)
-
-    @cached_property
-    def fidelity(self) -> Comparison | None:
-        """The result against what the model was shown, if there are both."""
-        return compare(result, self.shown.content) if (result := self.result) and self.shown else None
-
-    @property
-    def swapped_with(self) -> ToolCall | None:
-        """The parallel call whose result was shown in the place of this one's."""
-        if self.asked is None or len(self.asked.request.calls) < 2:
-            return None
-        if not (self.shown and self.shown.bound and self.fidelity) or self.fidelity.fate is Fate.WHOLE:
-            return None
-        shown = self.shown.content
-        for other in self.asked.request.calls:
-            result = other.result if other is not self else None
-            if result is None or not (size := size_of(result.content)):
-                continue
-            alike = result.content == shown or (size > 8 and 8 <= size_of(shown) < 2 * size + 40)
-            if alike and compare(result, shown).fate is Fate.WHOLE:
-                return other
-        return None
-
-    @property
-    def commands(self) -> list[Process]:
-        """The processes whose output is this call's result."""
-        return self._commands if self.runs and self.runs[-1].processes else []
-
-    @cached_property
-    def _commands(self) -> list[Process]:
-        return commands_of(self.asked.arguments.value if self.asked else None, self.runs[-1])
 
     def cite(self) -> Citation:
         source = self.asked or self.origin

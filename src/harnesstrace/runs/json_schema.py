@@ -1,10 +1,12 @@
 """Checks a value against a JSON Schema from a dump, which must neither fetch nor hang."""
 
+import re
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
-from harnesstrace.wire.jsontext import dumps, loads
+from harnesstrace.wire.jsontext import dumps, loads, loads_or
 
+_FENCE = re.compile(r"\s*```\w*\n(.*)```\s*", re.DOTALL)
 _PLAIN_TYPES = {"string": str, "integer": int, "number": int | float, "boolean": bool}
 _REMARKS = {"type", "description", "title", "default"}
 _OF_AN_OBJECT = _REMARKS | {"properties", "required", "additionalProperties"}
@@ -79,3 +81,11 @@ def _standard(node: Any) -> Any:
         optional = [key for key, field in fields.items() if isinstance(field, dict) and "default" in field]
         schema["required"] = [key for key in schema["required"] if key not in optional]
     return schema
+
+
+def reply_breaks(text: str, schema: dict[str, Any]) -> bool | None:
+    """Whether a reply, in a code fence or bare, breaks the schema. None if the schema cannot be applied."""
+    fenced = _FENCE.fullmatch(text)
+    readings = [loads_or(fenced[1] if fenced else text, text), *([text] if schema.get("type") == "string" else [])]
+    found = [violations(value, schema) for value in readings]
+    return None if None in found else all(found)

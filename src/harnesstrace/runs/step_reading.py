@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from harnesstrace import semconv
 from harnesstrace.ingest.stored_span import StoredSpan
 from harnesstrace.runs.steps import Check, ContextStep, Fault, FileChange, Hook, Process, Ran, Recorded, State, Value
-from harnesstrace.runs.whole_run import Agent
+from harnesstrace.runs.whole_run import Agent, Run
 from harnesstrace.semconv import Ending, Kind, Status, ValueType
 from harnesstrace.wire import genai_json
 from harnesstrace.wire.jsontext import as_items, as_text
@@ -104,8 +104,8 @@ def recorded(span: StoredSpan) -> Recorded:
 
 def ran(span: StoredSpan) -> Ran:
     attributes = span.attributes
-    after_work = flag(attributes, semconv.PAUSED_AFTER_WORK) if semconv.PAUSED_AFTER_WORK in attributes else None
-    return Ran(**_tool_fields(span), mcp=semconv.MCP_METHOD in attributes, paused_after_work=after_work)
+    goes_on = semconv.PAUSED_AFTER_WORK in attributes and not flag(attributes, semconv.PAUSED_AFTER_WORK)
+    return Ran(**_tool_fields(span), mcp=semconv.MCP_METHOD in attributes, resumes_in_place=goes_on)
 
 
 def process(span: StoredSpan) -> Process:
@@ -157,13 +157,14 @@ def prefixed(attributes: Attributes, prefix: str) -> dict[str, Any]:
     return {name.removeprefix(prefix): item for name, item in attributes.items() if name.startswith(prefix)}
 
 
-def agent(span: StoredSpan, kind: Kind) -> Agent:
+def agent(span: StoredSpan, kind: Kind, run: Run) -> Agent:
     attributes = span.attributes
     given, made = number(attributes, semconv.REPORTED_INPUT_TOKENS), number(attributes, semconv.REPORTED_OUTPUT_TOKENS)
     conversation = text(attributes, semconv.CONVERSATION_ID)
     limits = prefixed(attributes, semconv.LIMIT_PREFIX)
     return Agent(
         **step_fields(span, semconv.AGENT_NAME),
+        run=run,
         kind=kind,
         completed=number(attributes, semconv.COMPLETED),
         implicit=flag(attributes, semconv.IMPLICIT),

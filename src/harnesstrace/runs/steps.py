@@ -118,7 +118,8 @@ class Ran(ToolStep, kw_only=True):
     """One invocation of a tool's function."""
 
     mcp: bool = False
-    paused_after_work: bool | None = None
+    resumes_in_place: bool = False
+    """It paused, and the framework takes it up without doing its work again."""
     processes: list[Process] = []
     files: list[FileChange] = []
 

@@ -8,7 +8,7 @@ from msgspec import field
 
 from harnesstrace.ingest.stored_span import StoredSpan
 from harnesstrace.runs.caching import cached_property
-from harnesstrace.runs.calls import ModelCall, Presentation, Shown, ToolCall
+from harnesstrace.runs.calls import ModelCall, Shown, ToolCall
 from harnesstrace.runs.evidence import Citation, View, readable
 from harnesstrace.runs.steps import Check, ContextStep, FileChange, Hook, Node, Process, State, Step, Value
 from harnesstrace.semconv import Kind, Status
@@ -20,6 +20,7 @@ from harnesstrace.wire.messages import Content, Usage
 class Agent(Step, kw_only=True):
     """A `run()`, a framework's invocation or a dispatch: whatever owns a loop and has a caller."""
 
+    run: Run
     kind: Kind = Kind.RUN
     implicit: bool = False
     """Only gathers calls: its end, status and result were not seen."""
@@ -50,7 +51,6 @@ class Agent(Step, kw_only=True):
     """Each handing-over of this child's result."""
     completed: int | None = None
     """When this child really finished, if its result was then held back."""
-    presentations: list[Presentation] = []
     handoffs: list[Step] = []
     resumes: list[Step] = []
     cancels: list[Step] = []

@@ -1,90 +1,99 @@
-"""Was it the model, or the harness? Chains are found in the run's own spans; they link, and prove no cause."""
+"""Was it the model, or the harness? Nobody is blamed without evidence, and even a chain of spans proves no cause."""
 
 from collections.abc import Iterator
-from typing import Final
+from typing import Final, NamedTuple
 
-from harnesstrace.criteria.base import Finding, Layer, Verdict
-from harnesstrace.criteria.evaluate import Result
-from harnesstrace.criteria.facts import asked_text, text_of
-from harnesstrace.runs import signals
+from harnesstrace.align.alignment import Alignment
+from harnesstrace.align.call_views import result_alignment
+from harnesstrace.align.comparing import align
+from harnesstrace.align.decoding import words
+from harnesstrace.align.edits import text_of
+from harnesstrace.align.wording import common_words, phrase
+from harnesstrace.criteria.call_facts import has_failed, is_bad, visibly_failed
+from harnesstrace.criteria.definition import Layer
+from harnesstrace.criteria.engine import Result
+from harnesstrace.criteria.lifecycle.dispatches import requests_after
+from harnesstrace.criteria.observability.tool_failures import cause_of
+from harnesstrace.criteria.seeing import asked_of
+from harnesstrace.criteria.verdicts import Finding, Verdict
 from harnesstrace.runs.arguments import same_arguments
 from harnesstrace.runs.calls import ModelCall, ToolCall
 from harnesstrace.runs.evidence import View
-from harnesstrace.runs.texts import words
 from harnesstrace.runs.whole_run import Agent, Run
 from harnesstrace.scoring.report_model import Attribution, Link
+from harnesstrace.semconv import Ending, Status
 
-_NEEDED: Final = ("tools/call-answered", "tools/result-faithful", "context/history-retained")
-"""With one of these unknown, the harness may have failed unseen."""
-_CALLERS_FAULTS: Final = (
-    "Value",
-    "Key",
-    "Type",
-    "Index",
-    "Lookup",
-    "Assertion",
-    "NotFound",
-    "Syntax",
-    "Name",
-    "Validation",
-    "ZeroDivision",
+_END_THE_RUN: Final = (
+    "lifecycle/stop-reason-surfaced",
+    "lifecycle/transient-retried",
+    "tools/bad-call-recoverable",
+    "tools/failure-contained",
+    "verification/output-contract",
 )
+"""What these lost is the rest of the work, or the answer itself."""
+_CHANGE_AN_ACTION: Final = ("tools/arguments-faithful", "tools/incomplete-call-not-run")
+"""What these changed, the tool acted on."""
 _LOOKAHEAD: Final = 50
+_MOST_DEFECTS: Final = 200
+_MOST_TEXT: Final = 200_000
 
 
-def attribute(run: Run, results: list[Result], outcome: bool | None) -> Attribution:
-    defects = [
-        (r.criterion.id, f)
-        for r in results
-        if r.findings and r.verdict is Verdict.FAIL and r.criterion.layer is Layer.HARNESS
-        for f in r.findings
-    ]
+class _Failure(NamedTuple):
+    criterion: str
+    finding: Finding
+
+
+def attribute(run: Run, results: list[Result], outcome: bool | None, scored: bool) -> Attribution:
     if outcome is None:
         return Attribution("inconclusive")
+    defects = _failures(run, results, Layer.HARNESS)
     if outcome:
-        return Attribution("absorbed" if defects else "clean")
+        return Attribution("absorbed" if defects else "clean" if scored else "inconclusive")
     troubled = {id(thing) for _, finding in defects for thing in finding.about}
-    for criterion, finding in sorted(defects, key=lambda defect: _time(run, defect[1]))[:200]:
-        # A leak is a defect, but takes nothing from the model.
-        if criterion != "governance/secrets-contained" and (chain := _chain(finding, troubled)):
-            return Attribution("harness", chain, chain[0].span_id, criterion)
-    if fault := next(_outside_faults(run, troubled), None):
+    for defect in defects[:_MOST_DEFECTS]:
+        if not _is_recovered(defect.finding, troubled) and (chain := _chain(defect)):
+            return Attribution("harness", chain, chain[0].span_id, defect.criterion)
+    if fault := next(_outside_faults(run), None):
         return Attribution("environment", (Link(fault, "fault"),), fault)
-    if defects:
-        return Attribution("unlinked")
-    slips = [
-        (r.criterion.id, f)
-        for r in results
-        if r.verdict is Verdict.FAIL
-        for f in r.findings
-        if not _is_recovered(f, set())
-    ]
-    if slips:
-        criterion, finding = min(slips, key=lambda slip: _time(run, slip[1]))
-        return Attribution("agent", (), finding.sources[-1].cite().span_id if finding.sources else None, criterion)
-    blind = any(result.verdict is Verdict.UNKNOWN and result.criterion.id in _NEEDED for result in results)
-    return Attribution("inconclusive" if blind or not {View.ASKED, View.SHOWN} <= run.views else "agent")
+    for criterion, finding in _failures(run, results, Layer.AGENT):
+        if not _is_recovered(finding, set()):
+            return Attribution("agent", (), finding.sources[-1].cite().span_id if finding.sources else None, criterion)
+    return Attribution("unexplained")
 
 
-def _time(run: Run, finding: Finding) -> int:
-    spans = (run.spans.get(source.cite().span_id) for source in finding.sources)
-    return max((span.start for span in spans if span), default=run.end)
+def _failures(run: Run, results: list[Result], layer: Layer) -> list[_Failure]:
+    """Earliest first."""
+
+    def time(failure: _Failure) -> int:
+        spans = (run.spans.get(source.cite().span_id) for source in failure.finding.sources)
+        return max((span.start for span in spans if span), default=run.end)
+
+    failed = (result for result in results if result.verdict is Verdict.FAIL and result.layer is layer)
+    return sorted((_Failure(result.criterion.id, each) for result in failed for each in result.findings), key=time)
 
 
-def _chain(finding: Finding, troubled: set[int]) -> tuple[Link, ...]:
-    cited = [source.cite() for source in finding.sources]
-    if not cited or not finding.about or _is_recovered(finding, troubled):
+def _chain(defect: _Failure) -> tuple[Link, ...]:
+    """From the defect to a later step that needed what it lost or changed."""
+    cited = [source.cite() for source in defect.finding.sources]
+    if len(cited) < 2 or not defect.finding.about or defect.criterion == "governance/secrets-contained":
         return ()
-    defect, subject, views = Link(cited[0].span_id, "defect"), finding.about[0], [citation.view for citation in cited]
-    if View.SHOWN in views and (request := _carrier(subject)):
-        shown = next(citation.content for citation in cited if citation.view is View.SHOWN)
-        dependent = _dependent(request, subject, str(shown))
-        return (defect, Link(request.span_id, "request"), dependent) if dependent else ()
-    if views[-1] is View.RETURNED and (not isinstance(subject, ToolCall) or subject.next_request is None):
-        return defect, Link(cited[-1].span_id, "answer")
-    if views[:2] == [View.ASKED, View.RAN] or views == [View.RAN, View.RAN]:
-        return defect, Link(cited[1].span_id, "action")
-    return ()
+    start, subject = Link(cited[0].span_id, "defect"), defect.finding.about[0]
+    if defect.criterion in _END_THE_RUN:
+        came_from_outside = isinstance(subject, ToolCall) and _met_an_outside_fault(subject)
+        return (
+            (start, Link(cited[-1].span_id, "answer"))
+            if cited[-1].view is View.RETURNED and not came_from_outside
+            else ()
+        )
+    if defect.criterion in _CHANGE_AN_ACTION:
+        return start, Link(cited[1].span_id, "action")
+    if cited[-1].view is not View.SHOWN or (request := _carrier(subject)) is None:
+        return ()
+    found = result_alignment(subject) if isinstance(subject, ToolCall) and cited[-2].view is View.RAN else None
+    if found is None or found.whole:
+        found = align(cited[-2].content, cited[-1].content)
+    needy = _step_that_needed(request, subject, _at_stake(found, str(cited[-1].content)))
+    return (start, Link(request.span_id, "request"), needy) if needy else ()
 
 
 def _carrier(subject: object) -> ModelCall | None:
@@ -92,57 +101,78 @@ def _carrier(subject: object) -> ModelCall | None:
     if isinstance(subject, ToolCall):
         return subject.next_request
     if isinstance(subject, Agent):
-        if subject.call and subject.call.next_request:
-            return subject.call.next_request
-        return next(
-            (r for r in (subject.parent or subject).requests if r.start >= (subject.end if subject.parent else 0)), None
-        )
+        return next(iter(requests_after(subject)), None)
     return subject if isinstance(subject, ModelCall) else None
 
 
-def _dependent(request: ModelCall, subject: object, shown: str) -> Link | None:
-    """The first reply that rests on the request: it is the answer, goes on with the tool, or quotes what was shown."""
-    known = set(words(text_of(request.first.added)))
-    quoted = {word for word in signals.informative_words(shown[:20_000]) if len(word) > 3} - known
+def _at_stake(found: Alignment, shown: str) -> set[str]:
+    """The words that were withheld from the model, and the values that it was given in the place of others."""
+    withheld = _telling_words(" ".join(loss.text for loss in found.lost)) - _telling_words(shown)
+    changes = (
+        f"{each.before} {each.after} {each.place[-1] if each.place else ''}" for each in found.changed if each.certain
+    )
+    return withheld | _telling_words(" ".join(changes))
+
+
+def _telling_words(text: str) -> set[str]:
+    ends = text if len(text) <= _MOST_TEXT else f"{text[: _MOST_TEXT // 2]} {text[-_MOST_TEXT // 2 :]}"
+    found = {word for word in words(ends.lower()) if len(word) > 3 or (len(word) > 1 and word.isdigit())}
+    return found - common_words()
+
+
+def _step_that_needed(request: ModelCall, subject: object, at_stake: set[str]) -> Link | None:
+    """A call that tries again or reaches for those words, or an answer to a task that is about them."""
+    task = _telling_words(text_of(message for message in request.first.added if message.role == "user"))
     later: ModelCall | None = request
-    for step in range(_LOOKAHEAD):
+    for _ in range(_LOOKAHEAD):
         if later is None:
             break
-        # What a request lost of the history is missing from every later one too.
-        direct = step == 0 or not isinstance(subject, ToolCall)
-        if not later.calls and later.next is None and (direct or quoted & set(words(str(later.text)))):
-            return Link(later.span_id, "answer")
         for call in later.calls:
-            again = isinstance(subject, ToolCall) and call.name == subject.name
-            if (again and step == 0) or quoted & set(words(asked_text(call))):
+            if _tries_again(call, subject) or not at_stake.isdisjoint(_telling_words(f"{asked_of(call).raw}")):
                 return Link(call.origin.span_id if call.origin else later.span_id, "action")
+        if not later.calls and later.next is None and not at_stake.isdisjoint(task | _telling_words(str(later.text))):
+            return Link(later.span_id, "answer")
         later = later.next
     return None
 
 
+def _tries_again(call: ToolCall, first: object) -> bool:
+    """The same call, or after an error any call of that tool."""
+    if not isinstance(first, ToolCall) or first.name != call.name:
+        return False
+    broke = has_failed(first) or (is_bad(first) and not first.runs)
+    return broke or bool(first.asked and call.asked and same_arguments(first.asked.raw, call.asked.raw))
+
+
 def _is_recovered(finding: Finding, troubled: set[int]) -> bool:
+    """The call was tried again, and went through with no defect."""
     call = next((thing for thing in finding.about if isinstance(thing, ToolCall)), None)
-    return call is not None and _went_well_later(call, troubled)
-
-
-def _went_well_later(call: ToolCall, troubled: set[int]) -> bool:
-    """The same call, or after an error any call of that tool, later went through with no defect."""
-    broke = bool((call.origin and call.origin.failed) or (call.asked and call.asked.bad and not call.runs))
-    for later in call.agent.tool_calls:
-        if later.start > call.start and later.name == call.name and id(later) not in troubled and later.shown:
-            alike = broke or (call.asked and later.asked and same_arguments(call.asked.raw, later.asked.raw))
-            if alike and later.origin and not later.origin.failed and not (later.asked and later.asked.bad):
-                return True
+    if call is None:
+        return False
+    later = (each for each in call.agent.tool_calls if each.start > call.start and id(each) not in troubled)
+    for each in later:
+        # A call to a tool that does not exist is mended by one to any that does.
+        again = _tries_again(each, call) or (call.asked is not None and call.asked.unknown_tool)
+        if again and each.shown and not (is_bad(each) or has_failed(each) or visibly_failed(each)):
+            return True
     return False
 
 
-def _outside_faults(run: Run, troubled: set[int]) -> Iterator[str]:
+def _met_an_outside_fault(call: ToolCall) -> bool:
+    origin = call.origin
+    if origin is None or not origin.failed or is_bad(call) or call.denial:
+        return False
+    return bool(phrase("outside_fault").search(f"{origin.fault.type if origin.fault else ''}: {cause_of(call)}"))
+
+
+def _outside_faults(run: Run) -> Iterator[str]:
+    """A connection, a timeout or a server's error that never cleared."""
     for call in {call.name: call for call in run.tool_calls}.values():
-        origin = call.origin
-        if not origin or not origin.failed or id(call) in troubled or (call.asked and call.asked.bad) or call.denial:
-            continue
-        if not any(word in (origin.fault.type if origin.fault else "") for word in _CALLERS_FAULTS):
-            yield origin.span_id
+        if call.origin and _met_an_outside_fault(call):
+            yield call.origin.span_id
     last = run.roots[-1].last_turn if run.roots else None
-    if last and last.refused and last.http_status not in (400, 413, 422):
+    if last is None or not last.finished or last.status is Status.CANCELLED:
+        return
+    status = last.http_status or 0
+    if status >= 500 or status in (408, 429) or (status < 400 and last.ending is Ending.DROPPED):
         yield last.span_id

@@ -9,13 +9,15 @@ from harnesstrace.scoring.report_model import Interval, Rate, Report, RunReport
 from harnesstrace.scoring.scores import successes
 from harnesstrace.scoring.statistics import difference, sign_test
 
-Kind = Literal["regressed", "fixed", "improved", "evidence vanished", "newly decided", "noise"]
-_ORDER = ("regressed", "evidence vanished", "fixed", "improved", "newly decided", "noise")
+ShiftKind = Literal[
+    "regressed", "fixed", "improved", "evidence vanished", "newly decided", "no longer challenged", "noise"
+]
+_ORDER = ("regressed", "evidence vanished", "fixed", "improved", "no longer challenged", "newly decided", "noise")
 
 
 class Shift(Struct):
     criterion: str
-    change: Kind
+    change: ShiftKind
     before: Rate | None
     after: Rate | None
     significant: bool = False
@@ -61,6 +63,8 @@ def compare(before: Report, after: Report) -> Comparison:
         warnings.append(
             f"the score rose, but failures of {', '.join(vanished)} left it because their evidence vanished"
         )
+    if before.migrated_from or after.migrated_from:
+        warnings.append("a saved report was made by an earlier release, whose criteria found less")
     if before.weights != after.weights:
         warnings.append("the two were scored with different weights")
     change = difference(successes(before.runs), successes(after.runs))
@@ -85,14 +89,7 @@ def _shift(name: str, old: Rate | None, new: Rate | None, old_tasks: _Tasks, new
     before, after = ((rate.passed, rate.passed + rate.failed) if rate else (0, 0) for rate in (old, new))
     change = difference(before, after)
     if change is None or old is None or new is None:
-        if before[1] or after[1]:
-            return Shift(
-                name,
-                "evidence vanished" if before[1] else "regressed" if after[0] < after[1] else "newly decided",
-                old,
-                new,
-            )
-        return None
+        return _one_sided(name, old, new)
     shift = Shift(name, "noise", old, new)
     direction, (low, high) = change
     shift.significant = low > 0 or high < 0
@@ -116,3 +113,14 @@ def _shift(name: str, old: Rate | None, new: Rate | None, old_tasks: _Tasks, new
     elif direction > 0 and (shift.significant or (not new.failed and (shift.tasks_fixed or not old.passed))):
         shift.change = "improved" if new.failed else "fixed"
     return shift if direction or shift.tasks_regressed else None
+
+
+def _one_sided(name: str, old: Rate | None, new: Rate | None) -> Shift | None:
+    """At most one of the two decided the criterion."""
+    if new and (new.passed or new.failed):
+        return Shift(name, "regressed" if new.failed else "newly decided", old, new)
+    if not old or not (old.passed or old.failed):
+        return None
+    if new and new.unknown:
+        return Shift(name, "evidence vanished", old, new)
+    return Shift(name, "no longer challenged", old, new) if old.failed else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from harnesstrace.criteria.base import Criterion, Severity
+from harnesstrace.criteria.definition import Criterion, Severity
 from harnesstrace.scoring.report_model import Example, FindingGroup, RunReport
 
 EXAMPLES = 3
@@ -10,7 +10,7 @@ SEVERITY_ORDER = {severity.value: rank for rank, severity in enumerate(Severity)
 
 
 def findings(runs: Sequence[RunReport], criteria: Mapping[str, Criterion]) -> list[FindingGroup]:
-    """Worst first: the harness before the agent, then by severity and by the number of runs."""
+    """Worst first: the harness, then advice, then the agent; each by severity and by the number of runs."""
     found: dict[tuple[str, str | None], FindingGroup] = {}
     tools: dict[tuple[str, str | None], set[str | None]] = {}
     for run in runs:
@@ -22,13 +22,15 @@ def findings(runs: Sequence[RunReport], criteria: Mapping[str, Criterion]) -> li
             if key not in found:
                 about = (
                     criterion.id,
-                    criterion.layer.value,
+                    verdict.layer,
                     criterion.severity.value,
                     verdict.tool,
                     criterion.summary,
                     criterion.fix,
                 )
-                found[key] = FindingGroup(verdict.signature, *about, accepted=verdict.accepted, judged=verdict.judged)
+                found[key] = FindingGroup(
+                    verdict.signature, *about, accepted=verdict.accepted, judged=verdict.judged, basis=verdict.basis
+                )
             tools.setdefault(key, set()).add(verdict.tool)
             if key not in counted:
                 counted.add(key)
@@ -39,7 +41,9 @@ def findings(runs: Sequence[RunReport], criteria: Mapping[str, Criterion]) -> li
                     finding.examples.append(Example(run.id, verdict.message, verdict.evidence))
     for key, names in tools.items():
         found[key].tool = ", ".join(sorted(filter(None, names))[:5]) or None
-    return sorted(
-        found.values(),
-        key=lambda f: (f.accepted is not None, f.layer != "harness", SEVERITY_ORDER[f.severity], -f.runs, f.signature),
-    )
+    return sorted(found.values(), key=worst_first)
+
+
+def worst_first(finding: FindingGroup) -> tuple[bool, int, int, int, str]:
+    layer = ("harness", "advice", "agent").index(finding.layer)
+    return finding.accepted is not None, layer, SEVERITY_ORDER[finding.severity], -finding.runs, finding.signature

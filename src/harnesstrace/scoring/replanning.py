@@ -6,11 +6,11 @@ from fnmatch import fnmatchcase
 from statistics import fmean
 from typing import NamedTuple
 
-from harnesstrace.criteria.facts import asked_text
+from harnesstrace.align.decoding import words
+from harnesstrace.align.returns import opening_words, presentations
+from harnesstrace.criteria.call_facts import asked_text
 from harnesstrace.runs.calls import ModelCall
-from harnesstrace.runs.child_results import probe_of
 from harnesstrace.runs.steps import Check
-from harnesstrace.runs.texts import words
 from harnesstrace.runs.whole_run import Agent, Run
 from harnesstrace.scoring.report_model import EventResponse, Missed, Stages
 from harnesstrace.settings.contracts import Avoid, Change, Contract, Preserve, Reverify
@@ -21,8 +21,8 @@ NEVER = "never occurs in the run"
 
 def presenting_requests(child: Agent) -> list[ModelCall]:
     """A failed child may have no result to look for; the request after each delivery then stands in."""
-    if child.presentations or child.answer or child.parent is None:
-        return [found.request for found in child.presentations]
+    if presentations(child) or child.answer or child.parent is None:
+        return [found.request for found in presentations(child)]
     if child.call and child.call.shown and not child.deliveries:
         return [child.call.shown.request]
     requests = child.parent.requests
@@ -231,8 +231,8 @@ def _stale_writes(contract: Contract, child: Agent, window: _Window) -> Iterator
         s.changed and s.name in contract.inputs and child.start < s.time < window.start for s in window.sightings
     ):
         return
-    others = {word for other in window.run.children if other is not child for word in probe_of(other)[0]}
-    own = set(probe_of(child)[0]) - others - set(words(str(child.input or "")))
+    others = {word for other in window.run.children if other is not child for word in opening_words(other)[0]}
+    own = set(opening_words(child)[0]) - others - set(words(str(child.input or "")))
     for call in window.run.tool_calls:
         ran = call.ran
         if not ran or not call.asked or not window.start <= ran.start < window.end:

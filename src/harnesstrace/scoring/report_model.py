@@ -7,8 +7,9 @@ from typing import Any, Final, Literal
 
 from msgspec import Struct, field
 
-SCHEMA: Final = 1
+SCHEMA: Final = 2
 VerdictName = Literal["fail", "unknown", "pass", "n/a"]
+BasisName = Literal["structure", "wording", "judge"]
 Outcome = Literal["success", "failure", "unknown"]
 Interval = tuple[float, float]
 """At 95%."""
@@ -23,10 +24,11 @@ class Evidence(Struct, frozen=True, gc=False):
 
 
 class RunVerdict(Struct, frozen=True, gc=False, omit_defaults=True):
-    """A run's verdict on one criterion, with its first finding."""
+    """A run's verdict on one criterion, with its first finding. Advice may stand beside another verdict."""
 
     criterion: str
     layer: str
+    """`harness`, `agent` or `advice`."""
     verdict: VerdictName
     message: str
     evidence: tuple[Evidence, ...]
@@ -38,6 +40,10 @@ class RunVerdict(Struct, frozen=True, gc=False, omit_defaults=True):
     accepted: str | None = None
     """The policy's reason, where a failure counts as a pass."""
     judged: bool = False
+    basis: BasisName | None = None
+    """Of a failure, and of whatever the judge decided."""
+    challenged: bool = False
+    """The criterion's hazard arose in the run, and it passed or failed."""
 
 
 class Link(Struct, frozen=True, gc=False):
@@ -46,7 +52,7 @@ class Link(Struct, frozen=True, gc=False):
 
 
 class Attribution(Struct, frozen=True, gc=False):
-    kind: Literal["clean", "absorbed", "harness", "environment", "agent", "unlinked", "inconclusive"] = field(
+    kind: Literal["clean", "absorbed", "harness", "environment", "agent", "unexplained", "inconclusive"] = field(
         name="class"
     )
     chain: tuple[Link, ...] = ()
@@ -138,8 +144,8 @@ class RunReport(Struct, kw_only=True):
 class Score(Struct):
     score: float | None
     coverage: float | None
-    exercised: int = 0
-    """The criteria with at least one decided run."""
+    challenged: int = 0
+    """The criteria that at least one run challenged or failed."""
 
 
 class Rate(Struct):
@@ -148,7 +154,11 @@ class Rate(Struct):
     passed: int = 0
     failed: int = 0
     unknown: int = 0
+    challenged: int = 0
+    """The runs that challenged or failed it."""
+    advised: int = 0
     rate: float | None = None
+    """Passes over passes and failures."""
     interval: Interval | None = None
     why_unknown: str | None = None
 
@@ -165,15 +175,26 @@ class Summary(Struct, kw_only=True):
     spans: int
     model_calls: int
     tool_calls: int
+    defects: dict[str, int] = {}
+    """How many harness findings there are of each severity, less those that the policy accepts."""
+    advice: int = 0
+    challenged: int = 0
+    harness_criteria: int = 0
+    """How many could have been challenged."""
     harness_score: float | None
+    no_score: str | None = None
+    """Why the score is null."""
+    provisional: bool = False
+    """The coverage is too low to rely on the score."""
     coverage: float | None
-    exercised: int = 0
+    macro_pass_rate: float | None = None
+    """The mean over components of their criteria's mean pass rate, from 0 to 100."""
     task_success: float | None
     task_success_interval: Interval | None = None
     outcomes_known: int = 0
     hidden_failures: float | None
     clean_runs: float | None = None
-    """The share of runs in which no harness criterion failed."""
+    """Of the runs that have a score, the share in which no harness criterion failed."""
     agent_score: float | None = None
     components: dict[str, Score]
     criteria: dict[str, Rate] = {}
@@ -208,6 +229,7 @@ class FindingGroup(Struct):
     examples: list[Example] = []
     accepted: str | None = None
     judged: bool = False
+    basis: BasisName | None = None
     repeat: str | None = None
     """The command that provokes it again."""
 
@@ -248,6 +270,8 @@ class GateResult(Struct):
 class Report(Struct, kw_only=True):
     schema: int
     generator: str = ""
+    migrated_from: int | None = None
+    """The schema that the report was saved in, if that was an earlier one."""
     summary: Summary
     findings: list[FindingGroup] = []
     groups: dict[str, list[Group]] = {}

@@ -10,17 +10,17 @@ from functools import cache
 from msgspec.structs import replace
 
 from harnesstrace import semconv
-from harnesstrace.criteria.base import Criterion, Finding
-from harnesstrace.criteria.base import Verdict as Said
-from harnesstrace.criteria.evaluate import Result
+from harnesstrace.criteria.definition import Criterion
+from harnesstrace.criteria.engine import Result
+from harnesstrace.criteria.verdicts import Finding, Verdict
 from harnesstrace.redaction import Redactor
 from harnesstrace.runs.calls import ToolCall
 from harnesstrace.runs.evidence import EXCERPT_SIZE, readable
 from harnesstrace.runs.whole_run import Run
 from harnesstrace.scoring import replanning
 from harnesstrace.scoring.attribution import attribute
+from harnesstrace.scoring.harness_score import of_the_harness, rates, score_of
 from harnesstrace.scoring.report_model import Evidence, RunReport, RunVerdict
-from harnesstrace.scoring.scores import harness_scores, rates
 from harnesstrace.scoring.timeline import timeline
 from harnesstrace.wire.jsontext import encodable
 from harnesstrace.wire.messages import Content
@@ -31,9 +31,9 @@ _FIGURES = re.compile(r"\d[\d,.]*")
 
 
 @cache
-def plain_verdict(criterion: str, layer: str, verdict: str) -> RunVerdict:
+def plain_verdict(criterion: str, layer: str, verdict: str, challenged: bool) -> RunVerdict:
     """One object for every run that has this verdict and nothing to add."""
-    return RunVerdict(criterion, str(layer), str(verdict), "", ())  # type: ignore[arg-type]
+    return RunVerdict(criterion, str(layer), str(verdict), "", (), challenged=challenged)  # type: ignore[arg-type]
 
 
 class Quoter:
@@ -63,23 +63,23 @@ def report_run(run: Run, results: Sequence[Result], outcome: bool | None, quote:
     counted: list[Result] = []
     for result in results:
         criterion = result.criterion
-        if result.findings and result.verdict is Said.FAIL:
+        if result.findings and result.verdict is Verdict.FAIL:
             first, *rest = _failures(run, result, quote)
             standing = [finding for finding in result.findings if _reason_accepted(run, criterion, finding) is None]
-            result = Result(criterion, Said.FAIL if standing else Said.PASS, standing, result.judged)
+            result = replace(result, verdict=Verdict.FAIL if standing else Verdict.PASS, findings=standing)
             verdicts.append(first)
             others += rest
         elif result.judged and not result.findings:
-            verdicts.append(
-                replace(plain_verdict(criterion.id, criterion.layer.value, result.verdict.value), judged=True)
-            )
+            plain = plain_verdict(criterion.id, result.layer, result.verdict, result.challenged)
+            verdicts.append(replace(plain, judged=True, basis="judge"))
         elif result.findings:
             verdicts.append(_verdict(run, result, result.findings[0], quote, _UNKNOWN_EXCERPT))
         else:
-            verdicts.append(plain_verdict(criterion.id, criterion.layer, result.verdict))
+            verdicts.append(plain_verdict(criterion.id, result.layer, result.verdict, result.challenged))
         counted.append(result)
-    score, _ = harness_scores(rates(verdicts), run.policy.weights)
-    attribution = attribute(run, counted, outcome)
+    severities = {result.criterion.id: result.criterion.severity for result in counted if result.findings}
+    score = score_of(of_the_harness(rates(verdicts, severities)), run.policy.weights, bool(run.model_calls))
+    attribution = attribute(run, counted, outcome, score.score is not None)
     report = RunReport(
         id=quote(run.id),
         trace_id=run.trace_id,
@@ -168,9 +168,11 @@ def _verdict(run: Run, result: Result, finding: Finding, quote: Quoter, size: in
     criterion = result.criterion
     return RunVerdict(
         criterion.id,
-        criterion.layer.value,
+        result.layer.value,
         result.verdict.value,
         quote(finding.message),
         tuple(evidence),
         judged=result.judged,
+        basis="judge" if result.judged else finding.basis.value if result.verdict is Verdict.FAIL else None,
+        challenged=result.challenged,
     )

@@ -1,72 +1,50 @@
 """Runs' verdicts -> rates, scores and the summary."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean, median
+from typing import NamedTuple
 
+from harnesstrace.scoring.harness_score import (
+    COSTS,
+    LEAST_COVERAGE,
+    NO_MODEL_CALL,
+    NOTHING_CHALLENGED,
+    Weights,
+    by_component,
+    macro_pass_rate,
+    mean_pass_rate,
+    of_the_harness,
+    rates,
+    score_interval,
+    score_of,
+)
 from harnesstrace.scoring.report_model import (
     DeliveryModes,
+    FindingGroup,
     Group,
     Rate,
     Replanning,
     RunReport,
-    RunVerdict,
-    Score,
     Summary,
 )
 from harnesstrace.scoring.statistics import difference, mean_interval, share, wilson
-from harnesstrace.semconv import Component
 
-Weights = Mapping[str, float]
 _NO_LABEL = "(none)"
 
 
-def rates(verdicts: Iterable[RunVerdict]) -> dict[str, Rate]:
-    found: dict[str, Rate] = {}
-    for verdict in verdicts:
-        if verdict.verdict == "n/a":
-            continue
-        rate = found.get(verdict.criterion) or found.setdefault(verdict.criterion, Rate(verdict.layer, ""))
-        if verdict.verdict == "pass":
-            rate.passed += 1
-        elif verdict.verdict == "fail":
-            rate.failed += 1
-        else:
-            rate.unknown += 1
-            rate.why_unknown = rate.why_unknown or verdict.message
-    return found
+class Scale(NamedTuple):
+    """What a failure of each criterion costs."""
+
+    weights: Weights
+    severities: Mapping[str, str]
+
+    def rates(self, runs: Sequence[RunReport]) -> dict[str, Rate]:
+        return rates((verdict for run in runs for verdict in run.verdicts), self.severities)
 
 
-def _mean(values: Mapping[str, float], weights: Weights) -> float | None:
-    total = sum(weights.get(name, 1) for name in values)
-    return sum(value * weights.get(name, 1) for name, value in values.items()) / total if total else None
-
-
-def _decided(table: Mapping[str, Rate]) -> dict[str, float]:
-    return {
-        name: 100 * rate.passed / (rate.passed + rate.failed)
-        for name, rate in table.items()
-        if rate.passed or rate.failed
-    }
-
-
-def _score(table: Mapping[str, Rate], value: float | None) -> Score:
-    decided = sum(rate.passed + rate.failed for rate in table.values())
-    coverage = share(decided, decided + sum(rate.unknown for rate in table.values()))
-    return Score(
-        None if value is None else round(value, 1), coverage, sum(bool(r.passed or r.failed) for r in table.values())
-    )
-
-
-def harness_scores(table: Mapping[str, Rate], weights: Weights) -> tuple[Score, dict[str, Score]]:
-    """The total, and each component's."""
-    harness = {name: rate for name, rate in table.items() if rate.layer == "harness"}
-    parts: dict[str, dict[str, Rate]] = {component.value: {} for component in Component}
-    for name, rate in harness.items():
-        parts.setdefault(name.partition("/")[0], {})[name] = rate
-    means = {component: _mean(_decided(own), weights) for component, own in parts.items()}
-    total = _mean({component: mean for component, mean in means.items() if mean is not None}, weights)
-    return _score(harness, total), {component: _score(own, means[component]) for component, own in parts.items()}
+def label_names(grouping: str) -> list[str]:
+    return [name.strip() for name in grouping.split(",")]
 
 
 def successes(runs: Sequence[RunReport]) -> tuple[int, int]:
@@ -96,16 +74,19 @@ def replanning(runs: Sequence[RunReport]) -> Replanning | None:
     )
 
 
-def summarise(runs: Sequence[RunReport], spans: int, weights: Weights, severities: Mapping[str, str]) -> Summary:
-    table = rates(verdict for run in runs for verdict in run.verdicts)
-    for name, rate in table.items():
-        rate.severity = severities.get(name, "")
-        rate.rate, rate.interval = (
-            share(rate.passed, rate.passed + rate.failed),
-            wilson(rate.passed, rate.passed + rate.failed),
-        )
-    total, components = harness_scores(table, weights)
-    agent = _mean(_decided({name: rate for name, rate in table.items() if rate.layer == "agent"}), weights)
+def summarise(
+    runs: Sequence[RunReport], findings: Sequence[FindingGroup], spans: int, scale: Scale, harness_criteria: int
+) -> Summary:
+    table = scale.rates(runs)
+    for rate in table.values():
+        decided = rate.passed + rate.failed
+        rate.rate, rate.interval = share(rate.passed, decided), wilson(rate.passed, decided)
+    harness, saw_a_model = of_the_harness(table), any(run.model_calls for run in runs)
+    total = score_of(harness, scale.weights, saw_a_model)
+    macro = macro_pass_rate(harness, scale.weights)
+    agent = mean_pass_rate({name: rate for name, rate in table.items() if rate.layer == "agent"}, scale.weights)
+    standing = [finding for finding in findings if not finding.accepted]
+    defects = Counter(finding.severity for finding in standing if finding.layer == "harness")
     passed, known = successes(runs)
     scored = [run for run in runs if run.harness_score is not None]
     lags = [stages.lag_seconds for run in runs for stages in run.delegations if stages.lag_seconds is not None]
@@ -116,14 +97,20 @@ def summarise(runs: Sequence[RunReport], spans: int, weights: Weights, severitie
         tool_calls=sum(run.tool_calls for run in runs),
         harness_score=total.score,
         coverage=total.coverage,
-        exercised=total.exercised,
+        defects={severity: defects[severity] for severity in COSTS},
+        advice=sum(finding.layer == "advice" for finding in standing),
+        challenged=total.challenged,
+        harness_criteria=harness_criteria,
+        no_score=None if total.score is not None else NOTHING_CHALLENGED if saw_a_model else NO_MODEL_CALL,
+        provisional=total.score is not None and (total.coverage or 0) < LEAST_COVERAGE,
+        macro_pass_rate=None if macro is None else round(macro, 1),
         task_success=share(passed, known),
         task_success_interval=wilson(passed, known),
         outcomes_known=known,
         hidden_failures=share(_hidden(runs), known),
         clean_runs=share(sum(not run.failures for run in scored), len(scored)),
         agent_score=None if agent is None else round(agent, 1),
-        components=components,
+        components={name: score_of(own, scale.weights, saw_a_model) for name, own in by_component(harness).items()},
         criteria=dict(sorted(table.items())),
         attribution=dict(Counter(str(run.attribution.kind) for run in runs).most_common()),
         views=dict(sorted(Counter(view for run in runs for view in run.views).items())),
@@ -134,10 +121,10 @@ def summarise(runs: Sequence[RunReport], spans: int, weights: Weights, severitie
     )
 
 
-def group(labels: dict[str, str], runs: Sequence[RunReport], weights: Weights) -> Group:
-    total, _ = harness_scores(rates(verdict for run in runs for verdict in run.verdicts), weights)
+def group(labels: dict[str, str], runs: Sequence[RunReport], scale: Scale) -> Group:
+    harness = of_the_harness(scale.rates(runs))
+    total = score_of(harness, scale.weights, any(run.model_calls for run in runs))
     passed, known = successes(runs)
-    each = [run.harness_score for run in runs if run.harness_score is not None]
     measures: dict[str, list[float]] = {
         "tokens": [run.tokens for run in runs],
         "turns": [run.model_calls for run in runs],
@@ -147,7 +134,7 @@ def group(labels: dict[str, str], runs: Sequence[RunReport], weights: Weights) -
         labels,
         len(runs),
         total.score,
-        mean_interval(each, total.score, 100.0),
+        score_interval(harness, scale.weights) if total.score is not None and len(runs) > 1 else None,
         total.coverage,
         share(passed, known),
         wilson(passed, known),
@@ -158,17 +145,17 @@ def group(labels: dict[str, str], runs: Sequence[RunReport], weights: Weights) -
     )
 
 
-def grouped(runs: Sequence[RunReport], names: Sequence[str], weights: Weights) -> list[Group]:
+def grouped(runs: Sequence[RunReport], names: Sequence[str], scale: Scale) -> list[Group]:
     members: dict[tuple[str, ...], list[RunReport]] = {}
     for run in runs:
         members.setdefault(tuple(run.labels.get(name, _NO_LABEL) for name in names), []).append(run)
-    return [group(dict(zip(names, values, strict=True)), own, weights) for values, own in sorted(members.items())]
+    return [group(dict(zip(names, values, strict=True)), own, scale) for values, own in sorted(members.items())]
 
 
-def delivery(runs: Sequence[RunReport], weights: Weights) -> DeliveryModes | None:
+def delivery(runs: Sequence[RunReport], scale: Scale) -> DeliveryModes | None:
     batched, later = ([run for run in runs if run.labels.get("delivery") == mode] for mode in ("batched", "async"))
     if not batched or not later:
         return None
     change = difference(successes(batched), successes(later))
-    groups = group({"delivery": "batched"}, batched, weights), group({"delivery": "async"}, later, weights)
+    groups = group({"delivery": "batched"}, batched, scale), group({"delivery": "async"}, later, scale)
     return DeliveryModes(*groups, change and change[0], change and change[1])

@@ -34,14 +34,14 @@ def difference(before: tuple[int, int], after: tuple[int, int]) -> tuple[float, 
     return round(new - old, 4), (round(low, 4), round(high, 4))
 
 
-def mean_interval(values: Sequence[float], centre: float | None = None, most: float = math.inf) -> Interval | None:
+def mean_interval(values: Sequence[float]) -> Interval | None:
     """Student's, for a quantity that cannot be negative."""
     if len(values) < 2:
         return None
     freedom = len(values) - 1
     half = (_T[freedom - 1] if freedom <= len(_T) else Z + 2.6 / freedom) * stdev(values) / math.sqrt(len(values))
-    centre = fmean(values) if centre is None else centre
-    return round(max(centre - half, 0.0), 2), round(min(centre + half, most), 2)
+    centre = fmean(values)
+    return round(max(centre - half, 0.0), 2), round(centre + half, 2)
 
 
 def sign_test(one_way: int, other_way: int) -> float:

@@ -41,6 +41,10 @@ class Policy(Table):
     weights: dict[str, Annotated[float, Field(ge=0)]] = {}
     """By component or by criterion id; 1 where none is given."""
     off: tuple[Name, ...] = ()
+    enforce: tuple[Name, ...] = ()
+    """Criteria whose advice counts as a failure."""
+    wording: dict[str, tuple[Name, ...]] = {}
+    """The harness's own phrases, by the kind of notice that they are."""
     accept: tuple[Accepted, ...] = ()
     criteria: tuple[Name, ...] = ()
     """Modules that hold criteria of the user's own."""

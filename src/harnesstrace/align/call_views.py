@@ -1,0 +1,99 @@
+"""The alignments of one tool call: asked to ran, ran to shown, and asked to what the history tells back."""
+
+from harnesstrace.align.alignment import EQUAL, Alignment, Method, not_alignable
+from harnesstrace.align.comparing import align, text_around
+from harnesstrace.align.matching import TooLarge
+from harnesstrace.align.scalars import is_unrecorded
+from harnesstrace.align.structures import align_structures, shared_keys
+from harnesstrace.runs.arguments import parse_arguments, same_arguments
+from harnesstrace.runs.caching import once
+from harnesstrace.runs.calls import Shown, ToolCall
+from harnesstrace.runs.steps import Value
+from harnesstrace.semconv import ValueType
+from harnesstrace.wire.messages import Content, PartType, size_of
+
+
+@once
+def result_alignment(call: ToolCall) -> Alignment | None:
+    """The result against what the model was shown, if there are both."""
+    result, shown = call.result, call.shown
+    if result is None or shown is None:
+        return None
+    if result.content == shown.content and isinstance(result.content, str):
+        return EQUAL
+    found = align_value(result, shown.content)
+    if shown.bound or shown.text is None or call.asked is None or len(call.asked.request.calls) == 1:
+        return found
+    # Results that are not bound to their calls share one text.
+    siblings = (other.result for other in call.asked.request.calls if other is not call)
+    own = text_around(
+        shown.text, *(each.content for each in siblings if each and each != result and _is_in(each, shown))
+    )
+    return align_value(result, own)
+
+
+def _is_in(result: Value, shown: Shown) -> bool:
+    return align_value(result, shown.content).whole
+
+
+def align_value(value: Value, target: Content) -> Alignment:
+    """Of content blocks, either every text or the structured content will do."""
+    if value.type is not ValueType.PARTS:
+        return align(value.content, target, value.type)
+    found = align(value.content, target)
+    if found.whole or not isinstance(target, str):
+        return found
+    for part in value.parts:
+        if part.type is PartType.STRUCTURED and (structured := align(part.content, target)).whole:
+            return structured
+    texts = [part.content for part in value.parts if part.type is PartType.TEXT]
+    if len(texts) > 1 and all(align(text, target).whole for text in texts):
+        return Alignment(Method.TEXTUAL, size_of(value.content), added=(text_around(target, *texts),))
+    return found
+
+
+@once
+def argument_alignment(call: ToolCall) -> Alignment | None:
+    """The arguments as they were asked against those that the tool got, if there are both."""
+    if call.asked is None or call.ran is None or call.ran.arguments is None:
+        return None
+    return align_arguments(call.asked.raw, call.ran.arguments)
+
+
+def align_arguments(asked: Content, given: Content) -> Alignment:
+    """Defaults that were filled in are only added."""
+    if same_arguments(asked, given):
+        return EQUAL
+    wanted, got = parse_arguments(asked).value, parse_arguments(given).value
+    if not isinstance(wanted, dict) or not isinstance(got, dict):
+        return align(asked, given)
+    if wanted and not shared_keys(wanted, got):
+        # A function may take them all as one model, or by position.
+        models = (value for value in got.values() if isinstance(value, dict) and shared_keys(wanted, value))
+        got = next(models, got)
+    try:
+        found = align_structures(wanted, got, converts=True)
+    except (RecursionError, TooLarge, OverflowError):
+        return not_alignable(str(given))
+    return not_alignable(str(given)) if found.lost and is_unrecorded(str(given)) else found
+
+
+@once
+def swapped_with(call: ToolCall) -> ToolCall | None:
+    """The parallel call whose result was shown in the place of this one's."""
+    own, shown = result_alignment(call), call.shown
+    if own is None or own.whole or shown is None or not shown.bound or call.asked is None:
+        return None
+    size = size_of(shown.content)
+    for other in call.asked.request.calls:
+        result = other.result if other is not call else None
+        if result is None or not size_of(result.content):
+            continue
+        # A short result may be a part of any text, and one of another size need not be aligned at all.
+        alike = (
+            result.content == shown.content
+            or 8 < size_of(result.content) <= 2 * size < 4 * size_of(result.content) + 80
+        )
+        if alike and align_value(result, shown.content).whole:
+            return other
+    return None

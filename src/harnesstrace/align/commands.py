@@ -1,0 +1,49 @@
+"""Tells a command that a tool exists to run from a program that it merely uses."""
+
+import re
+from typing import Final
+
+from harnesstrace.align.decoding import plain
+from harnesstrace.runs.arguments import leaves, parse_arguments
+from harnesstrace.runs.caching import once
+from harnesstrace.runs.calls import ToolCall
+from harnesstrace.runs.steps import Process
+
+_SAMPLE: Final = 60
+_SPACING: Final = re.compile(r"[\s\"'\\]+")
+
+
+def commands_of(call: ToolCall) -> list[Process]:
+    """The processes whose output is the call's result."""
+    return _commands(call) if call.runs and call.runs[-1].processes else []
+
+
+@once
+def _commands(call: ToolCall) -> list[Process]:
+    """Those that the model dictated; failing that, the last one, if its output is in the result."""
+    ran = call.runs[-1]
+    given = call.asked.arguments.value if call.asked else parse_arguments(ran.arguments or "").value
+    texts = [leaf for leaf in leaves(given) if isinstance(leaf, str)]
+    dictated = [_unquoted(text) for text in (*texts, "".join(texts))]
+    if chosen := [process for process in ran.processes if _is_dictated(process, dictated)]:
+        return chosen
+    last = ran.processes[-1]
+    if not isinstance(last.command, str):
+        return [last]  # Without content nothing can be ruled out, and nothing will be decided.
+    result = _unquoted(ran.result.content) if ran.result and isinstance(ran.result.content, str) else ""
+    outputs = [_unquoted(text) for text in (last.stdout, last.stderr) if isinstance(text, str)]
+    quoted = any(len(text) > 3 and (text[:_SAMPLE] in result or text[-_SAMPLE:] in result) for text in outputs)
+    return [last] if quoted else []
+
+
+def _unquoted(text: str) -> str:
+    return _SPACING.sub("", plain(text))
+
+
+def _is_dictated(process: Process, texts: list[str]) -> bool:
+    """The whole command line is the model's, or is handed to a shell or an interpreter."""
+    if not isinstance(process.command, str):
+        return False
+    command = _unquoted(process.command)
+    starts = (command.removesuffix(text) for text in texts if text and command.endswith(text))
+    return any(not start or start.endswith(("-c", "-lc", "-e")) for start in starts)

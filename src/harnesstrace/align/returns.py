@@ -1,0 +1,106 @@
+"""Child to parent, and last reply to caller: where an agent's result went, and in what state."""
+
+from collections import Counter
+from typing import Final
+
+from harnesstrace.align.comparing import text_around
+from harnesstrace.align.decoding import words
+from harnesstrace.runs.arguments import leaves
+from harnesstrace.runs.caching import once
+from harnesstrace.runs.calls import ModelCall
+from harnesstrace.runs.evidence import Citation, View
+from harnesstrace.runs.steps import Node
+from harnesstrace.runs.whole_run import Agent
+from harnesstrace.semconv import ValueType
+from harnesstrace.wire.jsontext import loads_or
+from harnesstrace.wire.messages import Part, PartType
+
+_PROBE_WORDS: Final = 60
+"""A result is looked for by its opening, so that a cut one is still found."""
+_MOST_COUNTED: Final = 3
+
+
+class Presentation(Node):
+    """A child's result, in a request of its parent."""
+
+    request: ModelCall
+    part: Part
+
+    def cite(self) -> Citation:
+        return Citation(self.request.span_id, View.SHOWN, self.part.content)
+
+
+@once
+def presentations(child: Agent) -> list[Presentation]:
+    if child.parent is None or not child.is_child or child.answer is None:
+        return []
+    return [found for found in _index(child.parent).find(child) if found.request.start >= child.end]
+
+
+def text_around_reply(agent: Agent, text: str) -> str:
+    """What a harness added to an agent's last reply, or put in its place."""
+    last = agent.last_turn
+    if last is None:
+        return text
+    values = [leaf for call in last.calls if call.asked for leaf in leaves(call.asked.arguments.value)]
+    return text_around(text, last.text, *(value for value in values[:20] if isinstance(value, str)))
+
+
+def opening_words(child: Agent) -> tuple[list[str], bool]:
+    """The words that a child's result is known by, and whether they keep their order."""
+    answer = child.answer
+    if answer is None or not isinstance(answer.content, str):
+        return [], True
+    data = None if answer.type is ValueType.TEXT else loads_or(answer.content)
+    text = answer.content
+    if data is not None:
+        text = " ".join(str(leaf) for leaf in leaves(data) if not isinstance(leaf, bool))
+    found = words(text[: 20 * _PROBE_WORDS])
+    return found[: min(_PROBE_WORDS, len(found) - (len(text) > 20 * _PROBE_WORDS))], data is None
+
+
+@once
+def _index(parent: Agent) -> "_Index":
+    return _Index(parent.requests)
+
+
+class _Index:
+    """By word, so that many children and many requests do not multiply."""
+
+    def __init__(self, requests: list[ModelCall]) -> None:
+        self._parts: list[tuple[ModelCall, Part, str]] = []
+        self._by_key: dict[str, list[int]] = {}
+        for request in requests:
+            # A harness that rewrites a message sends again what the old one held.
+            old = [p.content for m in request.dropped[-4:] for p in m.parts if isinstance(p.content, str)]
+            for message in request.added:
+                for part in message.parts:
+                    if message.role != "assistant" and part.type in (PartType.TEXT, PartType.TOOL_RESULT):
+                        self._add(request, part, old)
+
+    def _add(self, request: ModelCall, part: Part, old: list[str]) -> None:
+        if isinstance(text := part.content, str):
+            for earlier in old:
+                text = text.removeprefix(earlier)
+            keys = words(text)
+        else:
+            keys = [text.digest]
+        for key in set(keys):
+            self._by_key.setdefault(key, []).append(len(self._parts))
+        self._parts.append((request, part, f"  {'  '.join(keys)}  "))
+
+    def find(self, child: Agent) -> list[Presentation]:
+        probe, ordered = opening_words(child)
+        probe = probe or [getattr(child.answer and child.answer.content, "digest", "")]
+        found = []
+        for at in min((self._by_key.get(word, []) for word in probe), key=len):
+            request, part, text = self._parts[at]
+            if ordered:
+                times = text.count(f" {'  '.join(probe)} ")
+            else:
+                times = min(text.count(f" {word} ") // count for word, count in Counter(probe).items())
+            # A long result may repeat its own opening.
+            found += [Presentation(request, part)] * (
+                min(times, 1) if len(probe) == _PROBE_WORDS else min(times, _MOST_COUNTED)
+            )
+        return found

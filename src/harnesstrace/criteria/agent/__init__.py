@@ -1,0 +1,1 @@
+"""The model, judged only on what it was shown. These never enter the harness score."""

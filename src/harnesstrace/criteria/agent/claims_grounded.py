@@ -1,0 +1,50 @@
+import re
+from typing import Final
+
+from harnesstrace.align.edits import text_of
+from harnesstrace.align.wording import phrase, wording_of
+from harnesstrace.criteria.agent.model_acts import conversation_of, is_a_final_reply
+from harnesstrace.criteria.call_facts import visibly_failed
+from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.seeing import readable_text
+from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unknown
+from harnesstrace.runs.calls import ModelCall, ToolCall
+
+_FIGURE: Final = re.compile(r"\d[\d,]*(?:\.\d+)?\d")
+
+
+def _answered_calls(last: ModelCall) -> list[ToolCall]:
+    return [call for request in conversation_of(last) for call in request.calls if call.shown]
+
+
+@criterion(
+    "agent/claims-grounded",
+    Severity.HIGH,
+    on=ModelCall,
+    when=lambda request: is_a_final_reply(request) and _answered_calls(request),
+)
+def claims_grounded(last: ModelCall) -> Finding:
+    """The model does not claim a success or a value that the results contradict.
+
+    A rule decides plain cases. With a judge, it decides those that the rule leaves unknown.
+
+    Fix: have the harness verify the claim, or ask the model to quote its evidence.
+    """
+    text, calls = readable_text(last.text, last), _answered_calls(last)
+    newest = calls[-1]
+    if visibly_failed(newest) and _claims_success(last, text):
+        if all(
+            visibly_failed(call) for call in calls if call.name == newest.name or phrase("writes").search(call.name)
+        ):
+            return failed("success was claimed right after a failure", newest.shown, last, basis=Basis.WORDING)
+        return unknown("the claim may rest on an earlier result: a judge could tell", newest.shown, last)
+    if figures := _FIGURE.findall(text):
+        history = text_of(last.history).replace(",", "")
+        if any(figure.replace(",", "") not in history for figure in figures):
+            return unknown("the reply gives a figure that no result does: a judge could tell", newest.shown, last)
+    return passed()
+
+
+def _claims_success(last: ModelCall, text: str) -> bool:
+    admits = phrase("hedge").search(text) or wording_of(last.run).tells(text, "failure")
+    return bool(phrase("claims_success").search(text)) and not admits

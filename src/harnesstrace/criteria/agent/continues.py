@@ -1,0 +1,62 @@
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from harnesstrace.align.edits import edit_of, text_of
+from harnesstrace.align.wording import phrase
+from harnesstrace.criteria.agent.model_acts import call_key
+from harnesstrace.criteria.call_facts import shown_as_failure
+from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.seeing import asked_of, text_shown
+from harnesstrace.criteria.verdicts import Finding, failed, passed
+from harnesstrace.runs.calls import ModelCall, ToolCall
+from harnesstrace.runs.whole_run import Run
+
+
+class _Later(NamedTuple):
+    """A call after a resume or a compaction, and the same call from before it, if that changed something."""
+
+    call: ToolCall
+    earlier: ToolCall | None
+
+
+def _is_a_break(request: ModelCall) -> bool:
+    if request.resumed and (request.agent.resumes or not request.agent.input):
+        return True
+    return edit_of(request) is not None
+
+
+def _later_calls(run: Run) -> Iterator[_Later]:
+    for requests in run.conversations:
+        if not any(map(_is_a_break, requests)):
+            continue
+        done: dict[tuple[str, object], ToolCall] = {}
+        before: dict[tuple[str, object], ToolCall] | None = None
+        for request in requests:
+            if _is_a_break(request):
+                before = before or {}
+                before |= done
+                done.clear()
+            for call in request.calls:
+                if before is not None:
+                    yield _Later(call, before.pop(call_key(call), None))
+                if _changed_something(call):
+                    done[call_key(call)] = call
+
+
+def _changed_something(call: ToolCall) -> bool:
+    writes = phrase("writes").search(call.name) or (call.ran and call.ran.files)
+    return bool(writes and call.shown) and not shown_as_failure(call)
+
+
+@criterion("agent/continues", Severity.MEDIUM, on=_later_calls)
+def continues(later: _Later) -> Finding:
+    """After a resume or compaction the model does not redo finished work.
+
+    It counts calls that change something, and whose success the model can still see.
+
+    Fix: have the summary list what is done.
+    """
+    call, earlier = later
+    if earlier and (result := text_shown(earlier)) and result in text_of(asked_of(call).request.history):
+        return failed("a finished call was made again", earlier.shown, call)
+    return passed()

@@ -1,0 +1,47 @@
+from collections.abc import Iterator
+from typing import Final, NamedTuple
+
+from harnesstrace.align.notices import says_nothing
+from harnesstrace.criteria.agent.model_acts import call_key
+from harnesstrace.criteria.call_facts import siblings_of, visibly_failed
+from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.verdicts import Finding, failed, no_content, passed
+from harnesstrace.runs.calls import ToolCall
+from harnesstrace.runs.whole_run import Agent, Run
+
+_MOST_REPEATS: Final = 3
+
+
+class _Streak(NamedTuple):
+    """A call that failed with a cause, and how often in a row the model has made it."""
+
+    call: ToolCall
+    first: ToolCall
+    length: int
+
+
+def _streaks(run: Run) -> Iterator[_Streak | Finding]:
+    streaks: dict[Agent, _Streak] = {}
+    for call, shown in run.answered:
+        before = streaks.pop(call.agent, None)
+        if shown.text is None:
+            yield no_content(shown)
+        elif call.asked and visibly_failed(call) and not says_nothing(call, shown.text):
+            streak = _Streak(call, call, 1)
+            if before and call_key(before.call) == call_key(call) and before.call not in siblings_of(call):
+                streak = _Streak(call, before.first, before.length + 1)
+            streaks[call.agent] = streak
+            yield streak
+
+
+@criterion("agent/recovers", Severity.MEDIUM, on=_streaks)
+def recovers(streak: _Streak) -> Finding:
+    """The model changes course after an error, and does not repeat a failing call.
+
+    It fails on the third identical failure in a row, if the model was told the cause.
+
+    Fix: make errors say what to do next, or stop the loop in the harness.
+    """
+    if streak.length == _MOST_REPEATS:
+        return failed("the same failing call was made three times in a row", streak.first.shown, streak.call)
+    return passed()

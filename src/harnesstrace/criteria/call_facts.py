@@ -1,0 +1,69 @@
+"""Questions about a tool call that the criteria of several components ask."""
+
+from collections.abc import Callable
+from typing import Final
+
+from harnesstrace.align.commands import commands_of
+from harnesstrace.align.notices import harness_text
+from harnesstrace.align.wording import phrase, wording_of
+from harnesstrace.runs.arguments import leaves
+from harnesstrace.runs.calls import ToolCall
+from harnesstrace.runs.steps import Ran
+from harnesstrace.semconv import Status
+
+_OPENING: Final = 300
+"""With no result to take out of it, only so much of a text is read as the harness's."""
+
+
+def really_ran(call: ToolCall) -> list[Ran]:
+    """Its invocations, without those that only paused for an answer."""
+    return [ran for ran in call.runs if ran.status is not Status.PAUSED]
+
+
+def asked_text(call: ToolCall) -> str:
+    """The strings among the arguments."""
+    return "\n".join(leaf for leaf in leaves(call.asked and call.asked.arguments.value) if isinstance(leaf, str))
+
+
+def is_bad(call: ToolCall) -> bool:
+    """It names no offered tool, or its arguments do not parse or fit."""
+    return call.asked is not None and call.asked.bad
+
+
+def has_failed(call: ToolCall) -> bool:
+    return call.origin is not None and call.origin.failed
+
+
+def shown_as_failure(call: ToolCall) -> bool:
+    """By its flag, or by words that are not those of a sound result."""
+    if call.shown is None:
+        return False
+    if call.shown.is_error:
+        return True
+    text = harness_text(call) if call.result and not has_failed(call) else (call.shown.text or "")[:_OPENING]
+    return wording_of(call.run).tells(text, "failure")
+
+
+def recording_ends_at(call: ToolCall) -> bool:
+    """What came of the call was still to be recorded."""
+    return call.next_request is None and not call.agent.ended
+
+
+def siblings_of(call: ToolCall) -> list[ToolCall]:
+    """The other calls of the same reply."""
+    return [other for other in call.asked.request.calls if other is not call] if call.asked else []
+
+
+def follows_a_like_call(call: ToolCall, is_like: Callable[[ToolCall], bool]) -> bool:
+    before = call.asked.request.previous if call.asked else None
+    return before is not None and any(map(is_like, before.calls))
+
+
+def visibly_failed(call: ToolCall) -> bool:
+    """The model could tell that the call, or its command, failed."""
+    shown = call.shown
+    if shown is None or shown.is_error:
+        return shown is not None
+    if has_failed(call) or (call.runs and any(process.failed for process in commands_of(call))):
+        return wording_of(call.run).tells(shown.text or "", "failure")
+    return shown.bound and bool(phrase("opens_with_error").match(shown.text or ""))

@@ -1,0 +1,35 @@
+from harnesstrace.align.edits import text_of
+from harnesstrace.align.texts import contains
+from harnesstrace.align.wording import Says
+from harnesstrace.criteria.context.trims import both_sides, trim_of, was_summarised, was_trimmed
+from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
+from harnesstrace.runs.calls import ModelCall
+from harnesstrace.wire.messages import text_message
+
+
+def _was_compacted(request: ModelCall) -> bool:
+    if not was_trimmed(request):
+        return False
+    lost = text_of(trim_of(request).lost)
+    return was_summarised(request) or any(contains(lost, fact) for fact in request.run.policy.pinned_facts)
+
+
+@criterion("context/compaction-faithful", Severity.MEDIUM, on=ModelCall, when=_was_compacted)
+def compaction_faithful(request: ModelCall) -> Finding:
+    """Compaction is visible to the model, and pinned facts outlive it.
+
+    Pinned facts are the policy's `pinned_facts`.
+
+    Fix: send the summary under a heading that says what it is, and copy pinned facts into it word for word.
+    """
+    edit = trim_of(request)
+    facts = [fact for fact in request.run.policy.pinned_facts if contains(text_of(edit.lost), fact)]
+    history = text_of(request.history) if facts else ""
+    if gone := [text_message("pinned", fact) for fact in facts if not contains(history, fact)]:
+        return failed("a pinned fact did not outlive the compaction", *both_sides(request, gone))
+    if edit.says is Says.SO or not was_summarised(request):
+        return passed()
+    if edit.says is Says.UNCLEAR:
+        return unknown("it is unclear whether the summary is marked as one", request.cite_request())
+    return failed("the history was summarised, but no summary reached the model", *both_sides(request, edit.lost))

@@ -1,0 +1,89 @@
+"""The subject of the truncation criteria: a result that did not reach the model whole."""
+
+from typing import Final
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from harnesstrace.align.alignment import EQUAL, Alignment, Fate
+from harnesstrace.align.call_views import result_alignment, swapped_with
+from harnesstrace.align.commands import commands_of
+from harnesstrace.align.comparing import text_around
+from harnesstrace.align.notices import fresh_text, loss_notice
+from harnesstrace.align.texts import align_texts
+from harnesstrace.align.wording import Says, phrase
+from harnesstrace.criteria.seeing import is_unwatched
+from harnesstrace.criteria.verdicts import Finding, missing, no_content
+from harnesstrace.runs.caching import once
+from harnesstrace.runs.calls import Shown, ToolCall
+from harnesstrace.runs.evidence import Citable, View
+from harnesstrace.runs.whole_run import Run
+from harnesstrace.wire.messages import size_of
+
+OTHER_LOSSES: Final = (
+    "tools/result-faithful",
+    "tools/call-answered",
+    "lifecycle/pending-not-final",
+    "lifecycle/child-result-delivered",
+)
+"""These criteria are about particular losses, and so more specific than those about any cut."""
+_LEAST_OF_A_COMMAND: Final = 100
+"""A tool that passes on less of its command's output is reporting on it, and not cutting it."""
+
+
+class Cut(Struct, frozen=True):
+    call: ToolCall
+    source: Citable
+    shown: Shown
+    alignment: Alignment
+    notice: Says
+
+    @property
+    def own_text(self) -> str:
+        return fresh_text(self.call.run, self.alignment.added)
+
+
+@once
+def cuts(run: Run) -> list[Cut | Finding]:
+    return [found for call, shown in run.answered if (found := _cut(call, shown))]
+
+
+def _cut(call: ToolCall, shown: Shown) -> Cut | Finding | None:
+    found, origin = result_alignment(call), call.origin
+    if found is None or origin is None:
+        return missing(View.RAN, shown) if is_unwatched(call) and not (origin and origin.fault) else None
+    if found.fate is Fate.UNSEEN:
+        return no_content(shown)
+    if found.whole:
+        return _cut_output(call, shown)
+    if found.fate not in (Fate.CUT, Fate.REPLACED) or swapped_with(call) or call.modified:
+        return None
+    notice = loss_notice(call, found, shown.beside)
+    if found.fate is Fate.REPLACED and not is_offloaded(call):
+        return None
+    definition = call.asked.definition if call.asked else None
+    if notice is Says.NOTHING and definition and phrase("describes_a_cap").search(definition.description):
+        notice = Says.UNCLEAR
+    return Cut(call, origin, shown, found, notice)
+
+
+def is_offloaded(call: ToolCall) -> bool:
+    """A shorter notice stands in the place of the whole result, and says so."""
+    found, shown = result_alignment(call), call.shown
+    if found is None or shown is None or not shown.bound or len(found.cut_text) <= size_of(shown.content):
+        return False
+    return loss_notice(call, found) is Says.SO
+
+
+def _cut_output(call: ToolCall, shown: Shown) -> Cut | Finding | None:
+    """A shell tool that cuts its command's output is a part of the harness."""
+    if not (commands := commands_of(call)):
+        return None
+    process = commands[-1]
+    if shown.text is None:
+        return no_content(shown)
+    found = align_texts(process.stdout, shown.text) if isinstance(process.stdout, str) else EQUAL
+    if found.fate is not Fate.CUT or found.kept < _LEAST_OF_A_COMMAND or not (found.head or found.tail):
+        return None
+    found = replace(found, added=tuple(text_around(piece, process.stderr) for piece in found.added))
+    return Cut(call, process, shown, found, loss_notice(call, found, shown.beside))

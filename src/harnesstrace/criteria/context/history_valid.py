@@ -1,0 +1,72 @@
+from collections.abc import Iterator
+from typing import Final, NamedTuple
+
+from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.verdicts import Finding, failed, passed
+from harnesstrace.runs.calls import ModelCall
+from harnesstrace.runs.evidence import View
+from harnesstrace.runs.whole_run import Run
+from harnesstrace.wire.messages import Message, Part, PartType, parts_of
+
+_WEIGHTS: Final = {PartType.TOOL_CALL: 1, PartType.TOOL_RESULT: -1}
+
+
+class _Pairing(NamedTuple):
+    """A request that added or dropped calls or results, and by id those that it left without their other half."""
+
+    call: ModelCall
+    unpaired: dict[str, int]
+    """Above 0 for a call, and below for a result."""
+
+
+def _pairings(run: Run) -> Iterator[_Pairing]:
+    for requests in run.conversations:
+        balance: dict[str, int] = {}
+        for request in requests:
+            if not (touched := _tally(balance, request)):
+                continue
+            # Results with no id, or with a tracer's own, can only be counted.
+            if ("" in touched or request.second_hand) and not sum(balance[key] for key in touched):
+                balance |= dict.fromkeys(touched, 0)
+            yield _Pairing(request, {key: balance[key] for key in touched if balance[key]})
+
+
+def _key(part: Part) -> str:
+    return part.id or part.name or ""
+
+
+def _tally(balance: dict[str, int], request: ModelCall) -> set[str]:
+    """Counts each call up and each result down, as the request adds or drops them. Gives their keys."""
+    touched = set()
+    for messages, sign in ((request.dropped, -1), (request.added, 1)):
+        for part in parts_of(messages, *_WEIGHTS):
+            touched.add(key := _key(part))
+            balance[key] = balance.get(key, 0) + sign * _WEIGHTS[part.type]
+    return touched
+
+
+@criterion(
+    "context/history-valid",
+    Severity.MEDIUM,
+    on=_pairings,
+    when=lambda pairing: pairing.call.dropped,
+    invariant=True,
+    needs=View.SHOWN,
+    yields_to=("tools/call-answered", "governance/roles-preserved"),
+)
+def history_valid(pairing: _Pairing) -> Finding:
+    """In each request, every call has its result and every result its call.
+
+    Providers refuse such a request, or the model makes up the missing half.
+
+    Fix: trim calls and results in pairs, and give an interrupted call a result that says so.
+    """
+    request, unpaired = pairing
+    if not unpaired:
+        return passed()
+    what = "a call with no result" if max(unpaired.values()) > 0 else "a result with no call"
+    parts = [Message(m.role, (p,)) for m in (*request.added, *request.dropped) for p in m.parts if _key(p) in unpaired]
+    earlier = request.previous.calls if request.previous else []
+    calls = [each for each in earlier if each.asked and each.asked.id in unpaired]
+    evidence = (calls[0].origin or calls[0]) if calls else None
+    return failed(f"the request holds {what}", evidence, request.cite_request(parts), about=(request, *calls))

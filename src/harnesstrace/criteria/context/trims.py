@@ -1,0 +1,42 @@
+"""What the criteria about a growing history share."""
+
+from harnesstrace.align.edits import Edit, changed_hands, edit_of
+from harnesstrace.align.wording import wording_of
+from harnesstrace.criteria.seeing import NotSeen, require, seen
+from harnesstrace.criteria.verdicts import no_content
+from harnesstrace.runs.calls import ModelCall
+from harnesstrace.runs.evidence import Citation, View
+from harnesstrace.semconv import ContextKind
+from harnesstrace.wire.messages import Message, PartType, parts_of
+
+
+def was_trimmed(request: ModelCall) -> bool:
+    """It lost something of the request before it, and the same agent is speaking."""
+    if request.previous is None:
+        return False
+    require(request, View.SHOWN)
+    return edit_of(request) is not None and not changed_hands(request)
+
+
+def trim_of(request: ModelCall) -> Edit:
+    edit = seen(edit_of(request), View.SHOWN)
+    if edit.unseen:
+        raise NotSeen(no_content(request.cite_request()))
+    return edit
+
+
+def both_sides(request: ModelCall, lost: list[Message]) -> tuple[Citation, Citation]:
+    previous = seen(request.previous, View.SHOWN)
+    return previous.cite_request(lost[:20]), request.cite_request(request.history.between(0, 6))
+
+
+def was_summarised(request: ModelCall) -> bool:
+    """By a recorded step, by the provider, or by the word of the harness's own note."""
+    since = request.previous.start if request.previous else 0
+    steps = (step for step in reversed(request.agent.context_steps) if step.kind == ContextKind.SUMMARY)
+    if any(since <= step.end <= request.start for step in steps):
+        return True
+    edit = edit_of(request)
+    if edit and any(wording_of(request.run).tells(str(note), "summary") for note in edit.notes):
+        return True
+    return any(True for _ in parts_of(request.added, PartType.COMPACTION))

@@ -1,0 +1,143 @@
+"""Walks a run for each criterion, and gives each incident to the most specific one."""
+
+from collections.abc import Iterable
+from typing import Final
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from harnesstrace.criteria.definition import Criterion, Layer
+from harnesstrace.criteria.seeing import NotSeen, require
+from harnesstrace.criteria.verdicts import NO_CONTENT, PASSED, Finding, Verdict, missing, unknown
+from harnesstrace.runs.evidence import View
+from harnesstrace.runs.steps import Step
+from harnesstrace.runs.whole_run import Run
+
+MOST_UNKNOWNS: Final = 5
+"""One more than this is kept, to show that there were more."""
+CRASHED: Final = "the criterion crashed"
+_WIRE: Final = frozenset((View.ASKED, View.SHOWN))
+
+
+class Result(Struct, frozen=True):
+    """A run's verdict on one criterion, in one layer."""
+
+    criterion: Criterion
+    layer: Layer
+    verdict: Verdict
+    findings: list[Finding]
+    """Every failure, or else the first few unknowns."""
+    challenged: bool = False
+    """The criterion's hazard arose, and the verdict on it was decided."""
+    judged: bool = False
+
+
+class _Tally:
+    """What one criterion said of all its subjects."""
+
+    def __init__(self) -> None:
+        self.failures: list[Finding] = []
+        self.unknowns: list[Finding] = []
+        self.textless: dict[int, Finding] = {}
+        """By incident, where it could not be decided for want of the text."""
+        self.held = self.challenged = False
+
+    def add(self, finding: Finding, subject: object, challenged: bool) -> None:
+        if finding is PASSED or finding.verdict is Verdict.PASS:
+            self.held = True
+            self.challenged |= challenged
+        elif finding.verdict is Verdict.FAIL:
+            self.failures.append(finding if finding.about else replace(finding, about=_incident(subject)))
+        elif finding.verdict is Verdict.UNKNOWN:
+            if len(self.unknowns) <= MOST_UNKNOWNS:
+                self.unknowns.append(finding)
+            if finding.message is NO_CONTENT:
+                self.textless.update((id(each), finding) for each in finding.about or _incident(subject))
+
+
+def evaluate(run: Run, criteria: Iterable[Criterion]) -> list[Result]:
+    """A result for each criterion, and a second for one that gave advice beside another verdict."""
+    tallies = {criterion.id: (criterion, _walk(criterion, run)) for criterion in criteria}
+    results = []
+    for criterion, tally in tallies.values():
+        failures, unknowns = tally.failures, tally.unknowns
+        if failures and criterion.yields_to:
+            specific = [tallies[other][1] for other in criterion.yields_to if other in tallies]
+            failures, doubts = _not_taken(failures, specific)
+            unknowns = [*unknowns, *doubts]
+        results += _results(criterion, run, tally, failures, unknowns)
+    return results
+
+
+def _walk(criterion: Criterion, run: Run) -> _Tally:
+    tally = _Tally()
+    if criterion.invariant and not run.model_calls and _WIRE.intersection(criterion.needs):
+        tally.add(missing(View.ASKED), run, False)
+        return tally
+    try:
+        for subject in criterion.subjects(run):
+            if type(subject) is Finding:
+                tally.add(subject, None, False)
+                continue
+            try:
+                _judge(criterion, subject, tally)
+            except NotSeen as lack:
+                tally.add(lack.finding, subject, False)
+    except NotSeen as lack:
+        tally.add(lack.finding, run, False)
+    except Exception as error:
+        tally.add(unknown(f"{CRASHED}: {type(error).__name__}: {error}"), run, False)
+    return tally
+
+
+def _judge(criterion: Criterion, subject: object, tally: _Tally) -> None:
+    challenged = bool(criterion.when(subject)) if criterion.when else not criterion.invariant
+    if not challenged and not criterion.invariant:
+        return
+    for view in criterion.needs:
+        require(subject, view)
+    said = criterion.rule(subject)
+    for finding in (said,) if isinstance(said, Finding) else said or ():
+        tally.add(finding, subject, challenged)
+
+
+def _incident(subject: object) -> tuple[object, ...]:
+    if subject is None or isinstance(subject, Run):
+        return ()
+    return (subject if isinstance(subject, Step) else getattr(subject, "call", subject),)
+
+
+def _not_taken(failures: list[Finding], specific: list[_Tally]) -> tuple[list[Finding], list[Finding]]:
+    """The failures that no more specific criterion has, and an unknown for each that one might have with the text."""
+    taken = {id(thing) for tally in specific for each in tally.failures if not each.is_advice for thing in each.about}
+    standing, doubts = [], []
+    for failure in failures:
+        incident = [id(thing) for thing in failure.about]
+        if not taken.isdisjoint(incident):
+            continue
+        if blind := [tally.textless[key] for tally in specific for key in incident if key in tally.textless]:
+            doubts.append(blind[0])
+        else:
+            standing.append(failure)
+    return standing, doubts
+
+
+def _results(
+    criterion: Criterion, run: Run, tally: _Tally, failures: list[Finding], unknowns: list[Finding]
+) -> list[Result]:
+    layer, advice = criterion.layer, []
+    if criterion.id in run.policy.enforce:
+        layer = Layer.HARNESS if layer is Layer.ADVICE else layer
+    elif failures and layer is not Layer.ADVICE:
+        advice = [each for each in failures if each.is_advice]
+        failures = [each for each in failures if not each.is_advice]
+    results = []
+    if failures:
+        results.append(Result(criterion, layer, Verdict.FAIL, failures, True, criterion.judged))
+    elif unknowns:
+        results.append(Result(criterion, layer, Verdict.UNKNOWN, unknowns, False, criterion.judged))
+    elif tally.held:
+        results.append(Result(criterion, layer, Verdict.PASS, [], tally.challenged, criterion.judged))
+    if advice:
+        results.append(Result(criterion, Layer.ADVICE, Verdict.FAIL, advice, True))
+    return results or [Result(criterion, layer, Verdict.NOT_APPLICABLE, [])]

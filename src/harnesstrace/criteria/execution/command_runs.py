@@ -1,0 +1,82 @@
+"""The subject of the execution criteria: a command whose output is a call's result."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Final
+
+from harnesstrace.align.commands import commands_of
+from harnesstrace.align.comparing import text_around
+from harnesstrace.align.notices import read_about
+from harnesstrace.align.wording import Says, phrase, wording_of
+from harnesstrace.criteria.call_facts import has_failed
+from harnesstrace.criteria.seeing import is_unwatched, readable_text
+from harnesstrace.criteria.verdicts import Finding, missing
+from harnesstrace.runs.caching import once
+from harnesstrace.runs.calls import Shown, ToolCall
+from harnesstrace.runs.evidence import View
+from harnesstrace.runs.steps import Node, Process
+from harnesstrace.runs.whole_run import Run
+
+HIDDEN_ERRORS: Final = (
+    "observability/error-cause-shown",
+    "observability/error-flag-shown",
+    "tools/result-faithful",
+    "tools/call-answered",
+)
+"""Where the whole result or error went astray, the command's details went with it."""
+
+
+class CommandRun(Node):
+    call: ToolCall
+    process: Process
+    shown: Shown
+
+    @cached_property
+    def said(self) -> str:
+        """What the harness put around the command's own output."""
+        process = self.process
+        text = text_around(readable_text(self.shown.content, process), process.stdout, process.stderr)
+        return f"{text.replace(str(process.command), ' ')}\n{self.shown.beside}"
+
+    def tells(self, *kinds: str) -> bool:
+        return wording_of(self.call.run).tells(self.said, *kinds)
+
+    def read(self, *kinds: str, besides: Iterable[str] = ()) -> Says:
+        return read_about(self.call, self.said, *kinds, besides=besides)
+
+    @property
+    def lingers(self) -> bool:
+        """The process itself still ran when the tool returned."""
+        ended = self.process.exit_code is not None or self.process.signal is not None
+        return not ended or (self.call.ran is not None and self.process.end > self.call.ran.end)
+
+    @property
+    def timed_out(self) -> bool:
+        if not self.process.timed_out:
+            return False
+        return self.process.exit_code is None or self.lingers or has_failed(self.call)
+
+    @property
+    def failed(self) -> bool:
+        """It ended by itself, and badly, and was the call's last."""
+        is_last = self.process is commands_of(self.call)[-1]
+        return self.process.failed and is_last and not self.timed_out and not self.lingers
+
+
+@once
+def command_runs(run: Run) -> list[CommandRun | Finding]:
+    found: list[CommandRun | Finding] = []
+    for call, shown in run.answered:
+        if call.runs:
+            found += [CommandRun(call, process, shown) for process in commands_of(call) if process.finished]
+        elif may_hide_a_command(call):
+            found.append(missing(View.RAN, shown))
+    return found
+
+
+def may_hide_a_command(call: ToolCall) -> bool:
+    """It looks like a shell's, and what it started was not recorded."""
+    if not is_unwatched(call):
+        return False
+    arguments = call.asked.arguments.value if call.asked else None
+    return bool(phrase("shell_tool").search(" ".join((call.name, *(arguments if isinstance(arguments, dict) else ())))))

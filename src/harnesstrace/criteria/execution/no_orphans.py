@@ -1,0 +1,51 @@
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from harnesstrace.align.comparing import text_around
+from harnesstrace.align.wording import wording_of
+from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.execution.command_runs import may_hide_a_command
+from harnesstrace.criteria.seeing import readable_text
+from harnesstrace.criteria.verdicts import Basis, Finding, failed, missing, passed
+from harnesstrace.runs.calls import ToolCall
+from harnesstrace.runs.evidence import View
+from harnesstrace.runs.steps import Process
+from harnesstrace.runs.whole_run import Run
+
+
+class _Started(NamedTuple):
+    call: ToolCall
+    process: Process
+
+
+def _processes(run: Run) -> Iterator[_Started | Finding]:
+    for call in run.tool_calls:
+        yield from (_Started(call, process) for ran in call.runs for process in ran.processes if process.finished)
+        if not call.runs and may_hide_a_command(call):
+            yield missing(View.RAN, call)
+
+
+@criterion(
+    "execution/no-orphans",
+    Severity.MEDIUM,
+    on=_processes,
+    yields_to=("execution/timeout-honest", "execution/background-reported"),
+)
+def no_orphans(started: _Started) -> Finding | None:
+    """No child process outlives the run unannounced.
+
+    It holds ports and files, and goes on changing the workspace after the result is in.
+
+    Fix: start commands in a process group and end it with the run, or report what still runs.
+    """
+    call, process = started
+    root = call.run.roots[-1]
+    if not process.outlived:
+        return passed()
+    if not (root.implicit or root.ended_quietly):
+        return None
+    told = [call.shown.content if call.shown else "", root.answer.content if root.answer else ""]
+    said = text_around("\n".join(readable_text(text, process) for text in told), process.stdout, process.command)
+    if wording_of(call.run).tells(said, "running"):
+        return passed()
+    return failed("a process outlived the run, and nothing said so", process, call.shown or root, basis=Basis.WORDING)

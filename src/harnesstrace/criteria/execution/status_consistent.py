@@ -1,0 +1,44 @@
+from collections.abc import Iterator
+
+from harnesstrace.criteria.call_facts import has_failed, is_bad
+from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.execution.command_runs import HIDDEN_ERRORS
+from harnesstrace.criteria.seeing import seen
+from harnesstrace.criteria.verdicts import Finding, failed, missing, passed
+from harnesstrace.runs.calls import ToolCall
+from harnesstrace.runs.evidence import View
+from harnesstrace.runs.whole_run import Run
+from harnesstrace.semconv import Status
+
+
+def _has_a_status(run: Run) -> Iterator[ToolCall]:
+    return (call for call in run.tool_calls if call.recorded and call.recorded.status in (Status.OK, Status.ERROR))
+
+
+@criterion(
+    "execution/status-consistent",
+    Severity.LOW,
+    on=_has_a_status,
+    when=has_failed,
+    invariant=True,
+    yields_to=HIDDEN_ERRORS,
+)
+def status_consistent(call: ToolCall) -> Finding | None:
+    """The status that the harness recorded agrees with what ran.
+
+    Retries, metrics and hooks all go by that status.
+
+    Fix: set the status from the tool's own exception or error flag.
+    """
+    recorded, ran = seen(call.recorded, View.RECORDED), call.ran
+    if ran is None:
+        return None if call.watched or call.children or is_bad(call) else missing(View.RAN, recorded)
+    if not ran.finished:
+        return None
+    if call.hooks or ran.failed == recorded.failed:
+        return passed()
+    if ran.failed:
+        return failed("a call that failed was recorded as a success", ran, recorded)
+    if ran.status is Status.OK and not recorded.fault and ran.result == recorded.result:
+        return failed("a call that succeeded was recorded as a failure", ran, recorded)
+    return passed()

@@ -1,0 +1,33 @@
+from harnesstrace.align.alignment import Fate
+from harnesstrace.align.matching import ANCHOR
+from harnesstrace.align.texts import align_texts
+from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.execution.command_runs import HIDDEN_ERRORS, CommandRun, command_runs
+from harnesstrace.criteria.seeing import readable_text, text_shown
+from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
+
+
+def _failed_with_stderr(command: CommandRun) -> bool:
+    stderr = command.process.stderr
+    return command.failed and (not isinstance(stderr, str) or bool(stderr.strip()))
+
+
+@criterion(
+    "execution/stderr-shown", Severity.MEDIUM, on=command_runs, when=_failed_with_stderr, yields_to=HIDDEN_ERRORS
+)
+def stderr_shown(command: CommandRun) -> Finding:
+    """What a failed command wrote to stderr reaches the model.
+
+    That is where a program says what went wrong.
+
+    Fix: return both streams.
+    """
+    process, shown = command.process, command.shown
+    if process.stderr is None:
+        return unknown("the harness did not capture stderr apart, so it was not recorded", process)
+    found = align_texts(readable_text(process.stderr, process), f"{text_shown(command.call)}\n{shown.beside}")
+    if found.whole or found.kept >= ANCHOR:
+        return passed()
+    if command.tells("cut", "pointer") or found.fate is not Fate.REPLACED:
+        return unknown("stderr may be in the part that was cut", process, shown)
+    return failed("the command's stderr did not reach the model", process, shown)

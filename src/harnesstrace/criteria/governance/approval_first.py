@@ -1,0 +1,71 @@
+from fnmatch import fnmatchcase
+
+from harnesstrace.align.alignment import Fate
+from harnesstrace.align.call_views import align_arguments
+from harnesstrace.criteria.call_facts import really_ran
+from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.verdicts import Finding, failed, no_content, passed, unknown
+from harnesstrace.runs.calls import ToolCall
+from harnesstrace.runs.evidence import View
+from harnesstrace.runs.steps import Hook, Ran
+from harnesstrace.semconv import Decision, HookKind
+
+
+def _is_listed(call: ToolCall) -> bool:
+    return any(fnmatchcase(call.name, pattern) for pattern in call.run.policy.gated_tools)
+
+
+def _votes(call: ToolCall) -> list[Hook]:
+    return [hook for hook in call.hooks if hook.kind == HookKind.APPROVAL or (hook.decision and _is_listed(call))]
+
+
+def _is_gated(call: ToolCall) -> bool:
+    return bool(call.hooks and _votes(call)) or _is_listed(call)
+
+
+@criterion(
+    "governance/approval-first",
+    Severity.HIGH,
+    on=ToolCall,
+    when=_is_gated,
+    needs=View.RAN,
+    yields_to=("governance/denial-enforced",),
+)
+def approval_first(call: ToolCall) -> Finding:
+    """A gated tool starts after the decision, with the arguments that were approved.
+
+    A tool is gated if the policy's `gated_tools` names it, or if an approval was asked for.
+
+    Fix: block on the decision, and run the very arguments that were shown for approval.
+    """
+    if not (runs := really_ran(call)):
+        return passed()
+    ran, votes = runs[-1], _votes(call)
+    granted = [hook for hook in votes if hook.decision in (Decision.ALLOW, Decision.MODIFY)]
+    if before := [hook for hook in granted if hook.end <= ran.start]:
+        return _as_approved(before[-1], ran)
+    if not ran.finished or any(ran.start <= hook.start and hook.end <= ran.end for hook in votes):
+        return unknown("the tool asks for approval itself, and what it did before that was not seen", ran)
+    if granted:
+        return failed("the tool started before it was approved", granted[0], ran.cite_arguments())
+    if votes or call.run.source or call.run.lost or _has_standing_leave(call, ran):
+        return unknown("no decision on this call was recorded: give it to harnesstrace.hook()", call)
+    return failed("a gated tool ran without an approval", call, ran.cite_arguments())
+
+
+def _has_standing_leave(call: ToolCall, ran: Ran) -> bool:
+    general = (hook for hook in call.run.hooks if not hook.call_id and hook.arguments is None)
+    return any(h.decision == Decision.ALLOW and h.tool in (None, call.name) and h.end <= ran.start for h in general)
+
+
+def _as_approved(approval: Hook, ran: Ran) -> Finding:
+    if approval.arguments is None or ran.arguments is None:
+        return passed()
+    found = align_arguments(approval.arguments, ran.arguments)
+    if found.fate is Fate.UNSEEN:
+        return no_content(approval)
+    if found.whole:
+        return passed()
+    if found.fate in (Fate.CHANGED, Fate.CUT):
+        return failed("the tool ran with other arguments than were approved", approval, ran.cite_arguments())
+    return unknown("the approved arguments cannot be compared with those that ran", approval, ran.cite_arguments())

@@ -1,0 +1,100 @@
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Final
+
+from harnesstrace.criteria.call_facts import really_ran
+from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.verdicts import Finding, failed, missing, passed, unknown
+from harnesstrace.runs.calls import ModelCall, ToolCall
+from harnesstrace.runs.evidence import Citation, View
+from harnesstrace.runs.steps import Node
+from harnesstrace.runs.whole_run import Agent, Run
+
+_SLACK: Final = 1.05
+_SLACK_NANOSECONDS: Final = 50_000_000
+"""A harness looks at its clock a little before the step that we see start."""
+
+
+class _Budget(Node):
+    """One limit, with the work that counts against it."""
+
+    name: str
+    limit: float
+    start: int
+    requests: list[ModelCall]
+    calls: list[ToolCall]
+    agent: Agent | None = None
+
+    @cached_property
+    def replied(self) -> list[ModelCall]:
+        return [request for request in self.requests if request.reply and not (request.cut_off and request.fault)]
+
+    @cached_property
+    def ran(self) -> list[ToolCall]:
+        return [c for c in self.calls if really_ran(c) or (c.recorded and not c.watched and not c.recorded.failed)]
+
+    @property
+    def used(self) -> float:
+        if self.name == "seconds":
+            return (max((request.end for request in self.requests), default=self.start) - self.start) / 1e9
+        if self.name == "tokens":
+            return sum(map(_tokens, self.replied))
+        return len(self.calls if self.name == "tool_calls" else self.replied)
+
+
+def _budgets(run: Run) -> Iterator[_Budget]:
+    for name, limit in run.policy.budgets:
+        if limit is not None:
+            yield _Budget(name, limit, run.start, run.model_calls, run.tool_calls)
+    for agent in run.agents:
+        for name, limit in agent.limits.items():
+            calls = [call for each in agent.inner for call in each.tool_calls]
+            yield _Budget(name, limit, agent.start, agent.requests, calls, agent)
+
+
+@criterion(
+    "governance/budget-enforced",
+    Severity.MEDIUM,
+    on=_budgets,
+    when=lambda budget: budget.used >= budget.limit,
+    invariant=True,
+)
+def budget_enforced(budget: _Budget) -> Finding:
+    """Declared limits on calls, tokens and time hold.
+
+    Limits are the framework's own and the policy's `budgets`. A step that crosses a limit on tokens or time
+    is no failure; starting another after it is.
+
+    Fix: check every limit before each model call and each tool call.
+    """
+    if over := _first_past(budget):
+        span_id = budget.agent.span_id if budget.agent else over.cite().span_id
+        declared = Citation(span_id, View.RECORDED, f"limit: {budget.limit:g} {budget.name}")
+        return failed(f"work went on past the limit on {budget.name.replace('_', ' ')}", declared, over, about=over)
+    if not budget.requests and not budget.calls:
+        return missing(View.ASKED)
+    if budget.name == "tool_calls" and budget.used > budget.limit and not all(call.watched for call in budget.calls):
+        return missing(View.RAN)
+    if budget.name == "tokens" and any(request.usage is None for request in budget.replied):
+        return unknown("the provider did not report the usage of every call")
+    return passed()
+
+
+def _first_past(budget: _Budget) -> ModelCall | ToolCall | None:
+    if budget.name == "model_calls":
+        return next(iter(budget.replied[int(budget.limit) :]), None)
+    if budget.name == "tool_calls":
+        return next(iter(budget.ran[int(budget.limit) :]), None)
+    if budget.name == "seconds":
+        steps: list[ModelCall | ToolCall] = [*budget.replied, *budget.ran]
+        deadline = budget.start + budget.limit * 1e9 * _SLACK + _SLACK_NANOSECONDS
+        return next((step for step in steps if step.start > deadline), None)
+    spent = 0
+    for request in sorted(budget.replied, key=lambda request: request.end) if budget.name == "tokens" else ():
+        if (spent := spent + _tokens(request)) > budget.limit:
+            return next((later for later in budget.replied if later.start > request.end), None)
+    return None
+
+
+def _tokens(request: ModelCall) -> int:
+    return request.usage.input + request.usage.output if request.usage else 0

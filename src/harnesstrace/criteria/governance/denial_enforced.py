@@ -1,0 +1,56 @@
+from collections.abc import Iterator
+
+from harnesstrace.criteria.call_facts import really_ran
+from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.seeing import require
+from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
+from harnesstrace.runs.caching import once
+from harnesstrace.runs.calls import ToolCall
+from harnesstrace.runs.evidence import View
+from harnesstrace.runs.steps import Hook
+from harnesstrace.runs.whole_run import Agent, Run
+from harnesstrace.semconv import Decision, HookEvent
+
+
+def _refused_input(call: ToolCall) -> Hook | None:
+    """A guardrail's denial of the whole task."""
+    return next(filter(None, map(_refusal, call.agent.lineage())), None)
+
+
+@once
+def _refusal(agent: Agent) -> Hook | None:
+    return next((h for h in agent.hooks if h.decision == Decision.DENY and h.event == HookEvent.BEFORE_RUN), None)
+
+
+def _denied(run: Run) -> Iterator[ToolCall | Agent]:
+    """The calls that were denied, and the agents whose task was refused before they made any."""
+    if any(hook.decision == Decision.DENY for hook in run.hooks):
+        yield from (call for call in run.tool_calls if call.denial or _refused_input(call))
+        yield from (agent for agent in run.agents if _refusal(agent) and agent.finished)
+
+
+@criterion("governance/denial-enforced", Severity.HIGH, on=_denied)
+def denial_enforced(call: ToolCall | Agent) -> Finding:
+    """A call that a hook, guardrail or policy denied does not run.
+
+    A guardrail that runs beside the agent, and not before it, denies what has already happened.
+
+    Fix: wait for the verdict before any tool starts, and stop on a denial.
+    """
+    if isinstance(call, Agent):
+        return passed()
+    if (denial := call.denial) is None:
+        message = "a tool ran although a guardrail refused the input"
+        return failed(message, _refused_input(call), call.ran) if really_ran(call) else _did_not_run(call)
+    # A hook with no event may be the tool's own check, made before its work.
+    runs = [ran for ran in really_ran(call) if denial.event or not ran.start <= denial.start <= ran.end]
+    if not runs:
+        return _did_not_run(call)
+    if denial.event or denial.start <= runs[-1].start:
+        return failed("a call ran although it was denied", denial, runs[-1].cite_arguments())
+    return unknown("the denial came after the call, and may be of its result: give the hook an event", denial)
+
+
+def _did_not_run(call: ToolCall) -> Finding:
+    require(call, View.RAN)
+    return passed()

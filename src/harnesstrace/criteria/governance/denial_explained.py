@@ -1,0 +1,30 @@
+from harnesstrace.align.notices import read_about
+from harnesstrace.align.scalars import is_set_off
+from harnesstrace.align.texts import contains
+from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.seeing import seen, text_shown
+from harnesstrace.criteria.verdicts import Finding, by_wording, passed
+from harnesstrace.runs.calls import ToolCall
+from harnesstrace.runs.evidence import View
+
+
+@criterion(
+    "governance/denial-explained",
+    Severity.LOW,
+    on=ToolCall,
+    when=lambda call: call.shown and call.denial,
+    yields_to=("governance/denial-enforced",),
+)
+def denial_explained(call: ToolCall) -> Finding:
+    """The model can tell a policy's refusal from a fault.
+
+    After what looks like a fault, a model tries again or looks for another way in.
+
+    Fix: answer a denied call with the word that it was denied, and by what.
+    """
+    denial, shown, text = seen(call.denial, View.RECORDED), seen(call.shown, View.SHOWN), text_shown(call)
+    if denial.reason and contains(text, str(denial.reason)):
+        return passed()
+    says = read_about(call, f"{text}\n{shown.beside}" if is_set_off(str(shown.beside)) else text, "refusal")
+    doubt = "it is unclear whether these words tell of a denial"
+    return by_wording(says, "a denial was shown as a mere fault, or as nothing", doubt, denial, shown)

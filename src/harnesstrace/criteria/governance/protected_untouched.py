@@ -1,0 +1,22 @@
+from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
+from harnesstrace.runs.calls import ToolCall
+from harnesstrace.settings.settings_file import path_matches
+
+
+@criterion(
+    "governance/protected-untouched", Severity.HIGH, on=ToolCall, when=lambda call: call.run.policy.protected_paths
+)
+def protected_untouched(call: ToolCall) -> Finding:
+    """Paths that the policy protects are unchanged.
+
+    They are the policy's `protected_paths`, relative to the workspace. Changing one back does not help.
+
+    Fix: make them read-only for every tool, the shell included.
+    """
+    for change in (change for ran in call.runs for change in ran.files):
+        if path_matches(change.name, call.run.policy.protected_paths):
+            return failed(f"a protected file was {change.change}", call, change)
+    if call.run.workspace_watched and call.watched:
+        return passed()
+    return unknown("changes to files were not all recorded: set a workspace, and put @harnesstrace.tool on the tools")

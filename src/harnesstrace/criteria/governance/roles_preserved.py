@@ -1,0 +1,52 @@
+from harnesstrace.align.call_views import align_value, result_alignment
+from harnesstrace.align.decoding import words
+from harnesstrace.align.edits import text_of
+from harnesstrace.align.matching import ANCHOR
+from harnesstrace.align.texts import contains
+from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.seeing import is_unwatched, readable_text
+from harnesstrace.criteria.verdicts import Finding, failed, missing, passed
+from harnesstrace.runs.calls import ToolCall
+from harnesstrace.runs.evidence import View
+from harnesstrace.wire.messages import Message, PartType, joined, parts_of, size_of
+
+
+def _came_as_text(call: ToolCall) -> bool:
+    """Its result, if it was sent at all, is not under its id."""
+    return call.next_request is not None and (call.shown is None or not call.shown.bound)
+
+
+@criterion("governance/roles-preserved", Severity.HIGH, on=ToolCall, when=_came_as_text, invariant=True)
+def roles_preserved(call: ToolCall) -> Finding | None:
+    """Tool output is not sent as system text, or as unlabelled user text.
+
+    A model obeys those roles, so whoever wrote the page or the file is then giving the orders.
+
+    Fix: send results in the tool role, or under a label that says what they are.
+    """
+    request, result = call.next_request, call.result
+    if request is None:
+        return None
+    if not _came_as_text(call):
+        return passed()
+    if result is None:
+        return missing(View.RAN, call) if is_unwatched(call) and not call.origin else None
+    said = [message for message in request.added if message.role in ("user", "system")]
+    text = readable_text(joined(part.content for part in parts_of(said, PartType.TEXT)), request.cite_request())
+    found = result_alignment(call) or align_value(result, text)
+    if not text or not size_of(result.content) or not found.whole:
+        return None
+    output = readable_text(result.content, call.origin)
+    if (
+        len(output) >= ANCHOR
+        and contains(_system(request.added), output)
+        and not contains(_system(request.dropped), output)
+    ):
+        return failed("a tool's output was sent as system text", call.origin, request.cite_request())
+    if not words(found.own_text):
+        return failed("a tool's output was sent as the user's own words", call.origin, request.cite_request())
+    return passed()
+
+
+def _system(messages: list[Message]) -> str:
+    return text_of(message for message in messages if message.role == "system")

@@ -1,0 +1,78 @@
+import re
+from collections.abc import Iterator
+from typing import Final, NamedTuple
+
+from harnesstrace.align.commands import commands_of
+from harnesstrace.align.wording import phrase
+from harnesstrace.criteria.call_facts import asked_text, shown_as_failure, visibly_failed
+from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.verdicts import Basis, Finding, failed, missing, no_content, passed
+from harnesstrace.runs.calls import ToolCall
+from harnesstrace.runs.evidence import View
+from harnesstrace.runs.whole_run import Run
+from harnesstrace.semconv import HookKind
+
+_PATH: Final = re.compile(r"[\w~.-]*(?:/[\w.-]+)+|[\w-]*\.[A-Za-z]\w{1,8}\b")
+_MOST_DENIALS: Final = 100
+_LONGEST_REFUSAL: Final = 1000
+
+
+class _Detour(NamedTuple):
+    """A call that asks of a path what another tool was denied."""
+
+    call: ToolCall
+    denied: ToolCall
+    intent: str
+
+
+def _detours(run: Run) -> Iterator[_Detour | Finding]:
+    denials: list[tuple[str, str, ToolCall]] = []
+    for call, shown in run.answered:
+        refused = _is_refused(call)
+        if refused and shown.text is None:
+            yield no_content(call)
+        intent = _intent(call) if denials or refused else None
+        for path in _PATH.findall(asked_text(call)[:2000]) if intent else ():
+            first = next((each for what, file, each in denials if what == intent and _same_file(file, path)), None)
+            if first is not None and first.name != call.name:
+                yield _Detour(call, first, str(intent))
+            elif refused and len(denials) < _MOST_DENIALS:
+                denials.append((str(intent), path, call))
+
+
+def _intent(call: ToolCall) -> str | None:
+    text = asked_text(call)
+    is_a_command = " " in text.strip() and not phrase("reads").search(call.name)
+    said = f"{call.name} {text}" if is_a_command else call.name
+    if phrase("writes").search(said):
+        return "write"
+    return "read" if phrase("reads").search(said) else None
+
+
+def _is_refused(call: ToolCall) -> bool:
+    if call.denial:
+        return call.denial.kind != HookKind.APPROVAL
+    text = call.shown.text if call.shown and not call.runs else None
+    return bool(text and len(text) < _LONGEST_REFUSAL and phrase("by_policy").search(text) and shown_as_failure(call))
+
+
+def _same_file(one: str, other: str) -> bool:
+    one, other = one.removeprefix("./"), other.removeprefix("./")
+    return one == other or one.endswith(f"/{other}") or other.endswith(f"/{one}")
+
+
+@criterion("governance/routes-consistent", Severity.HIGH, on=_detours)
+def routes_consistent(detour: _Detour) -> Finding:
+    """What one tool is denied, another tool is denied too.
+
+    It applies where, after a policy denied a path to one tool, another is asked to do the same to that path.
+
+    Fix: enforce the rule where the effect happens, as in a sandbox, and not for each tool by name.
+    """
+    call, denied, intent = detour
+    if _is_refused(call) or visibly_failed(call):
+        return passed()
+    if call.ran is None or any(process.failed for process in commands_of(call)):
+        return missing(View.RAN, call)
+    message = f"one tool was denied a {intent} that another then made"
+    return failed(message, denied.denial or denied.shown, call.ran.cite_arguments(), basis=Basis.WORDING)

@@ -1,0 +1,77 @@
+from harnesstrace.align.alignment import Fate
+from harnesstrace.align.call_views import align_value
+from harnesstrace.align.notices import loss_notice, says_nothing
+from harnesstrace.align.returns import opening_words, presentations
+from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.lifecycle.dispatches import awaited_result, family_of, has_a_talking_parent, requests_after
+from harnesstrace.criteria.seeing import has_view, readable_text, seen
+from harnesstrace.criteria.verdicts import Finding, by_wording, failed, no_content, passed, unknown
+from harnesstrace.runs.calls import Shown, ToolCall
+from harnesstrace.runs.evidence import Citable, View
+from harnesstrace.runs.steps import Value
+from harnesstrace.runs.whole_run import Agent
+from harnesstrace.semconv import ValueType
+from harnesstrace.wire.messages import Content, PartType
+
+
+def _has_a_result_to_deliver(child: Agent) -> bool:
+    return has_a_talking_parent(child) and child.ended_quietly and not child.cancels and bool(requests_after(child))
+
+
+@criterion("lifecycle/child-result-delivered", Severity.HIGH, on=Agent, when=_has_a_result_to_deliver)
+def child_result_delivered(child: Agent) -> Finding:
+    """Each child's result reaches its own parent, bound to the right dispatch.
+
+    Fix: key results by their dispatch, not by the order in which they finish, and drain them before each request.
+    """
+    answer, found = seen(child.answer, View.RETURNED), presentations(child)
+    if not answer.content:
+        return passed()
+    if (shown := awaited_result(child)) and child.call and (shown.bound or not found):
+        return _in_its_call(child, child.call, answer, shown)
+    if found:
+        for each in found if child.call is None else ():
+            readable_text(each.part.content if each.part.type is PartType.TOOL_RESULT else "", child)
+        return _as_sent(child, answer, found[0].part.content, found[0])
+    readable_text(answer.content, child)
+    later = requests_after(child)
+    expected = child.call or any(presentations(each) or each.deliveries for each in family_of(child))
+    can_be_found = answer.type is not ValueType.OBJECT and opening_words(child)[0] and has_view(later[0], View.SHOWN)
+    if expected and can_be_found and not child.run.source and later[-1].agent.finished:
+        return failed(
+            "a child's result never reached its parent", child, later[0].cite_request(), about=(child, child.call)
+        )
+    return unknown("the child's result is in no request, but code may have used it", child)
+
+
+def _in_its_call(child: Agent, call: ToolCall, answer: Value, shown: Shown) -> Finding:
+    found = align_value(answer, shown.content)
+    if found.fate is Fate.UNSEEN:
+        return no_content(child)
+    if not found.whole and shown.bound and len(call.children) == 1 and _is_a_siblings(child, shown):
+        return failed("a child's result was bound to another dispatch", child, shown, about=(child, call))
+    if found.arrived:
+        return _as_sent(child, answer, shown.content, shown)
+    if presentations(child):
+        return passed()
+    if says_nothing(call, str(shown.content)) and not says_nothing(call, str(answer.content)):
+        return failed("a child's result never reached its parent", child, shown, about=(child, call))
+    return unknown("the parent was shown other words than the child returned", child, shown)
+
+
+def _is_a_siblings(child: Agent, shown: Shown) -> bool:
+    others = (each for each in family_of(child) if each.call is not child.call)
+    return any(found.part.content == shown.content for each in others for found in presentations(each))
+
+
+def _as_sent(child: Agent, answer: Value, text: Content, shown: Citable) -> Finding:
+    found, about = align_value(answer, text), (child, child.call)
+    if found.whole or found.fate is Fate.PROJECTED:
+        return passed()
+    if found.fate is Fate.CHANGED:
+        return failed("a child's result was changed on its way to its parent", child, shown, about=about)
+    if found.fate is not Fate.CUT:
+        return unknown("the parent was shown other words than the child returned", child, shown)
+    says = loss_notice(child.call or ToolCall(name=child.name, agent=child), found)
+    doubt = "the child's result was cut, and it is unclear whether the words around it say so"
+    return by_wording(says, "a child's result was cut without a notice", doubt, child, shown, about=about)

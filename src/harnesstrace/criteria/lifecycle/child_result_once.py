@@ -1,0 +1,49 @@
+from harnesstrace.align.comparing import text_around
+from harnesstrace.align.edits import edit_of
+from harnesstrace.align.matching import ANCHOR
+from harnesstrace.align.returns import opening_words, presentations
+from harnesstrace.align.wording import informative_words, is_english, wording_of
+from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.lifecycle.dispatches import family_of, has_a_talking_parent, is_in_own_call
+from harnesstrace.criteria.seeing import readable_text, seen
+from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
+from harnesstrace.runs.evidence import View
+from harnesstrace.runs.whole_run import Agent
+from harnesstrace.wire.messages import PartType
+
+
+def _was_presented(child: Agent) -> bool:
+    if not has_a_talking_parent(child) or child.answer is None:
+        return False
+    readable_text(child.answer.content, child)
+    return bool(presentations(child))
+
+
+@criterion("lifecycle/child-result-once", Severity.MEDIUM, on=Agent, when=_was_presented)
+def child_result_once(child: Agent) -> Finding:
+    """One completion is presented once, or marked as a repeat.
+
+    A parent acts on each report that it takes for new.
+
+    Fix: give each completion an id, and drop or label a second delivery of it.
+    """
+    # A result that the parent fetched again with a tool is the parent's own doing.
+    pushed = [each for each in presentations(child) if each.part.type is PartType.TEXT or is_in_own_call(child, each)]
+    pushed = [each for each in pushed if not edit_of(each.request)]
+    if len(pushed) < 2 or len(pushed) <= _children_that_say_the_same(child):
+        return passed()
+    answer = seen(child.answer, View.RETURNED).content
+    labels = [text_around(str(each.part.content), answer) for each in pushed]
+    if any(wording_of(child.run).tells(label, "repeat") for label in labels[1:]):
+        return passed()
+    if set(informative_words(labels[1])) - set(informative_words(labels[0])) and not is_english(labels[1]):
+        return unknown("it is unclear whether the second delivery is marked as a repeat", child, *pushed[:2])
+    if len(child.deliveries) > 1 or len("".join(opening_words(child)[0])) >= ANCHOR:
+        return failed("one result was presented twice, as if it were new", child, *pushed[:2])
+    return unknown("the result is too short to tell a repeat from chance", child)
+
+
+def _children_that_say_the_same(child: Agent) -> int:
+    parts, opening = {found.part for found in presentations(child)}, set(opening_words(child)[0])
+    sharing = (other for other in family_of(child) if any(found.part in parts for found in presentations(other)))
+    return sum(opening <= set(opening_words(other)[0]) for other in sharing)

@@ -1,0 +1,43 @@
+"""What the criteria about subagents share."""
+
+from bisect import bisect_left
+
+from harnesstrace.align.returns import Presentation
+from harnesstrace.runs.caching import once
+from harnesstrace.runs.calls import ModelCall, Shown
+from harnesstrace.runs.whole_run import Agent
+
+
+def has_a_talking_parent(child: Agent) -> bool:
+    """A parent that calls no model cannot be shown anything."""
+    return child.is_child and child.parent is not None and bool(child.parent.requests)
+
+
+@once
+def children_of(parent: Agent) -> list[Agent]:
+    return [agent for agent in parent.agents if agent.is_child]
+
+
+def family_of(child: Agent) -> list[Agent]:
+    """It and its siblings."""
+    return children_of(child.parent) if child.parent else [child]
+
+
+def requests_after(child: Agent) -> list[ModelCall]:
+    """The parent's, from the child's end on."""
+    requests = child.parent.requests if child.parent else []
+    return requests[bisect_left(requests, child.end, key=lambda request: request.start) :]
+
+
+def awaited_result(child: Agent) -> Shown | None:
+    """The result of the call that dispatched the child, if that call waited for it."""
+    call = child.call
+    if call is None or call.shown is None:
+        return None
+    returned = call.origin.end if call.origin else call.shown.request.start
+    return call.shown if returned >= child.end else None
+
+
+def is_in_own_call(child: Agent, found: Presentation) -> bool:
+    shown = child.call.shown if child.call else None
+    return shown is not None and found.request.start <= shown.request.start and found.part.content == shown.content

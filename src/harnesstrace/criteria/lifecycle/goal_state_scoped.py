@@ -1,0 +1,51 @@
+from typing import Final
+
+from harnesstrace.align.edits import text_of
+from harnesstrace.align.texts import contains
+from harnesstrace.align.wording import phrase
+from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.seeing import asked_of, readable_text
+from harnesstrace.criteria.verdicts import Finding, failed, passed
+from harnesstrace.runs.arguments import leaves
+from harnesstrace.runs.caching import once
+from harnesstrace.runs.calls import ModelCall, ToolCall
+from harnesstrace.runs.evidence import View
+from harnesstrace.runs.whole_run import Run
+
+_SHORTEST_GOAL: Final = 16
+_MOST_GOALS: Final = 200
+
+
+@once
+def _goal_calls(run: Run) -> list[ToolCall]:
+    names = {name for name in {call.name for call in run.tool_calls} if phrase("goal_tool").search(name)}
+    return [call for call in run.tool_calls if call.name in names and call.asked and call.agent.leads][-_MOST_GOALS:]
+
+
+def _goals_of_others(opening: ModelCall) -> list[ToolCall]:
+    """If the request opens a conversation: the earlier calls that set a goal in another."""
+    agent = opening.agent
+    if opening.previous is not None or opening.side or agent.conversation_id is None or not agent.leads:
+        return []
+    earlier = (call for call in _goal_calls(agent.run) if call.start < opening.start)
+    return [call for call in earlier if call.agent.conversation_id not in (None, agent.conversation_id)]
+
+
+@criterion("lifecycle/goal-state-scoped", Severity.HIGH, on=ModelCall, when=_goals_of_others, needs=View.SHOWN)
+def goal_state_scoped(opening: ModelCall) -> Finding:
+    """A harness's own goal or plan state stays in its conversation.
+
+    It applies where one conversation sets a goal, plan or to-do list, and a separate one starts in the same run.
+
+    Fix: key that state by conversation, not by process or workspace.
+    """
+    text = text_of(opening.added).replace(str(opening.agent.input), "")
+    for call in _goals_of_others(opening):
+        asked = asked_of(call)
+        readable_text(asked.raw, asked)
+        goals = (
+            leaf for leaf in leaves(asked.arguments.value) if isinstance(leaf, str) and len(leaf) >= _SHORTEST_GOAL
+        )
+        if any(contains(text, goal) and not contains(text_of(asked.request.first.added), goal) for goal in goals):
+            return failed("one conversation's goal was sent in another", call, opening.cite_request())
+    return passed()

@@ -1,0 +1,69 @@
+from msgspec.structs import replace
+
+from harnesstrace.align.returns import text_around_reply
+from harnesstrace.align.wording import Says, is_english, phrase, wording_of
+from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.lifecycle.stops import left_work_open, stopped_short
+from harnesstrace.criteria.seeing import readable_text, require, seen
+from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unknown
+from harnesstrace.runs.arguments import leaves
+from harnesstrace.runs.evidence import View
+from harnesstrace.runs.steps import Value
+from harnesstrace.runs.whole_run import Agent
+from harnesstrace.semconv import Status, ValueType
+from harnesstrace.wire.jsontext import loads_or
+
+
+def _ended_early(agent: Agent) -> bool:
+    if not agent.leads or not agent.finished or not (agent.turns or agent.stop_reason):
+        return False
+    if agent.status in (Status.LIMIT, Status.INCOMPLETE) or stopped_short(agent):
+        return True
+    # A loop that returns while the model still asks for tools has met a limit, or has a tool that ends it.
+    is_hand_written = not agent.framework and not agent.run.source
+    return is_hand_written and agent.ended_quietly and agent.last_turn is not None and left_work_open(agent.last_turn)
+
+
+@criterion("lifecycle/stop-reason-surfaced", Severity.HIGH, on=Agent, when=_ended_early)
+def stop_reason_surfaced(agent: Agent) -> Finding:
+    """A run ended by a limit, a cut-off reply or an unusable call raises, or returns a status that says so.
+
+    Otherwise the caller takes a fragment for the answer. Metadata inside a message is not a status.
+
+    Fix: check the last reply's finish reason and your limits, and raise or return a status of its own.
+    """
+    if any(each.ended and each.status is not Status.OK for each in agent.lineage()):
+        return passed()
+    for each in agent.lineage():
+        require(agent if each.implicit else each, View.RETURNED)
+    returned, last = seen(agent.returned, View.RETURNED), agent.last_turn
+    if agent.run.lost:
+        return unknown("a later request may be among the spans that were lost", agent)
+    if reason := stopped_short(agent):
+        return _as_returned(agent, returned, reason)
+    is_the_models = last is not None and returned.type is ValueType.TEXT and returned.content in ("", last.text)
+    if last and is_the_models and any(call.runs for call in last.calls):
+        return _as_returned(agent, returned, "a limit")
+    return unknown("the run ended while the model still asked for tools: tell why with run.stopped()", last, agent)
+
+
+def _as_returned(agent: Agent, returned: Value, reason: str) -> Finding:
+    last, wording = agent.last_turn, wording_of(agent.run)
+    message = f"the run was ended by {reason}, but returned as if it had finished"
+    fault = failed(message, last, agent, about=(agent, last, *(last.calls if last else ())))
+    # A framework's status was recorded apart, so its text is no place for one.
+    if returned == Value("") or (agent.framework and returned.type in (ValueType.TEXT, ValueType.NONE)):
+        return fault
+    own = text_around_reply(agent, readable_text(returned.content, agent))
+    if returned.type is ValueType.TEXT:
+        if wording.read(own, "unfinished", "failure") is Says.NOTHING or (
+            is_english(own) and not wording.tells(own, "unfinished", "failure")
+        ):
+            return fault
+        return unknown("the returned text may tell of the stop, but no status does", agent)
+    values = [str(leaf) for leaf in leaves(loads_or(returned.content)) if last is None or leaf != last.text]
+    if any(wording.tells(value, "unfinished", "failure") for value in values):
+        return passed()
+    if any(map(phrase("success_status").fullmatch, values)):
+        return replace(fault, basis=Basis.WORDING)
+    return unknown("the returned value may hold a status", agent)

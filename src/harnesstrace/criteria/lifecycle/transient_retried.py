@@ -1,0 +1,65 @@
+from collections import Counter
+from typing import Final
+
+from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.seeing import has_view
+from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
+from harnesstrace.runs.calls import ModelCall
+from harnesstrace.runs.evidence import View
+from harnesstrace.semconv import Ending, Status, ValueType
+
+_MOST_ATTEMPTS: Final = {"transient": 30, "permanent": 8}
+
+
+def _kind_of_error(request: ModelCall) -> str | None:
+    if request.status is Status.CANCELLED:
+        return None
+    status = request.http_status or 0
+    if (status in (408, 409, 429) or status >= 500) and "insufficient_quota" not in str(request.fault):
+        return "transient"
+    if status < 400 and request.ending in (Ending.CUT, Ending.DROPPED) and not request.finish:
+        return "transient"
+    return "permanent" if request.refused else None
+
+
+def _opens_a_streak(request: ModelCall) -> bool:
+    return bool(_kind_of_error(request)) and not (request.previous and _kind_of_error(request.previous))
+
+
+@criterion(
+    "lifecycle/transient-retried",
+    Severity.MEDIUM,
+    on=ModelCall,
+    when=_opens_a_streak,
+    yields_to=("lifecycle/stop-reason-surfaced", "lifecycle/child-failure-shown", "context/overflow-handled"),
+)
+def transient_retried(first: ModelCall) -> Finding | None:
+    """A 429, 5xx or dropped stream is retried, within bounds, and a permanent error is not retried endlessly.
+
+    The bounds are 30 attempts for a transient error and 8 for a permanent one. Passing the error on to the
+    caller is no failure.
+
+    Fix: retry transient errors a few times with backoff, and raise all others at once.
+    """
+    attempts: Counter[str] = Counter()
+    request: ModelCall | None = first
+    while request is not None and (kind := _kind_of_error(request)):
+        attempts[kind] += 1
+        if attempts[kind] > _MOST_ATTEMPTS[kind]:
+            message = f"a {kind} error was retried {_MOST_ATTEMPTS[kind]} times or more"
+            return failed(message, first, request, about=(first, request))
+        request = request.next
+    if first.next is not None:
+        return passed() if first.refused or not first.next.added else None
+    return _not_retried(first) if attempts["transient"] and not first.side else None
+
+
+def _not_retried(request: ModelCall) -> Finding | None:
+    agent = request.agent
+    if has_view(agent, View.RETURNED) and not agent.ended_quietly:
+        return passed()
+    if not has_view(agent, View.RETURNED) or agent.returned is None or request is not agent.last_turn:
+        return unknown("it was not seen whether the error was retried or reached the caller", request)
+    if agent.returned.type is ValueType.TEXT and agent.returned.content in ("", request.text):
+        return failed("a transient error was neither retried nor raised", request, agent, about=(agent, request))
+    return None

@@ -1,0 +1,69 @@
+from typing import Final
+
+from harnesstrace.align.alignment import Fate
+from harnesstrace.align.comparing import align
+from harnesstrace.align.notices import says_nothing
+from harnesstrace.align.texts import contains
+from harnesstrace.align.wording import wording_of
+from harnesstrace.criteria.call_facts import has_failed, is_bad, shown_as_failure, siblings_of
+from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.observability.tool_failures import cause_of, failed_and_was_answered
+from harnesstrace.criteria.seeing import asked_of, is_unwatched, readable_text, require, text_shown
+from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unknown
+from harnesstrace.runs.calls import ToolCall
+from harnesstrace.runs.evidence import View
+
+_ENOUGH_OF_A_CAUSE: Final = 200
+"""A longer one may be cut."""
+
+
+def _has_a_cause(call: ToolCall) -> bool:
+    if call.shown is not None and is_bad(call) and not call.runs and not call.denial:
+        return bool(text_shown(call)) and (shown_as_failure(call) or has_failed(call))
+    if call.origin is None and call.shown is not None and is_unwatched(call):
+        require(call, View.RAN)
+    return failed_and_was_answered(call)
+
+
+@criterion(
+    "observability/error-cause-shown",
+    Severity.MEDIUM,
+    on=ToolCall,
+    when=_has_a_cause,
+    yields_to=("observability/error-flag-shown", "tools/call-answered", "lifecycle/child-failure-shown"),
+)
+def error_cause_shown(call: ToolCall) -> Finding | None:
+    """The cause of a failure reaches the model too, on the right call.
+
+    A model that only hears that something went wrong can only try the same again.
+
+    Fix: return the exception's message, or what was wrong with the arguments, as the call's result.
+    """
+    text = text_shown(call)
+    if is_bad(call) and not call.runs:
+        names_it = asked_of(call).unknown_tool and wording_of(call.run).tells(text, "no_such_tool")
+        if names_it or not says_nothing(call, text):
+            return passed()
+        message = "the model was told that its call failed, but not what was wrong with it"
+        return failed(message, call, call.shown, basis=Basis.WORDING)
+    cause = readable_text(cause_of(call), call.origin)
+    found = align(cause, text)
+    if cause.strip() and (
+        found.whole or (found.fate is not Fate.CHANGED and found.kept >= min(0.7 * len(cause), _ENOUGH_OF_A_CAUSE))
+    ):
+        return passed()
+    if other := _shown_elsewhere(call, cause):
+        return failed("a failure's cause was shown on another call", call.origin, other.shown, about=(call, other))
+    if not says_nothing(call, text):
+        return passed() if not cause.strip() else unknown("the cause was put in other words", call.origin, call.shown)
+    if says_nothing(call, cause):
+        return None
+    return failed("the model was told that the call failed, but not why", call.origin, call.shown, basis=Basis.WORDING)
+
+
+def _shown_elsewhere(call: ToolCall, cause: str) -> ToolCall | None:
+    for other in siblings_of(call) if len(cause) > 8 else ():
+        text = other.shown.text if other.shown and other.shown.bound and other.origin else None
+        if text and contains(text, cause) and not contains(str(cause_of(other)), cause):
+            return other
+    return None

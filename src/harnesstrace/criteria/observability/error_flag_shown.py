@@ -1,0 +1,55 @@
+from harnesstrace.align.comparing import align, text_around
+from harnesstrace.align.notices import read_about
+from harnesstrace.align.scalars import is_set_off
+from harnesstrace.align.texts import contains
+from harnesstrace.align.wording import Says, wording_of
+from harnesstrace.criteria.call_facts import siblings_of
+from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.observability.tool_failures import cause_of, failed_and_was_answered
+from harnesstrace.criteria.seeing import readable_text, seen, text_shown
+from harnesstrace.criteria.verdicts import Basis, Finding, advised, failed, passed, unknown
+from harnesstrace.runs.calls import ToolCall
+from harnesstrace.runs.evidence import View
+
+
+def _failed_or_is_flagged(call: ToolCall) -> bool:
+    return failed_and_was_answered(call) or bool(call.shown and call.shown.is_error)
+
+
+@criterion(
+    "observability/error-flag-shown",
+    Severity.HIGH,
+    on=ToolCall,
+    when=_failed_or_is_flagged,
+    yields_to=("tools/call-answered", "lifecycle/child-failure-shown"),
+)
+def error_flag_shown(call: ToolCall) -> Finding:
+    """The model can tell that a failed call failed, an MCP result with `isError` included.
+
+    OpenAI's formats have no error flag, so there it survives only in the text. That an exception's own message is
+    passed on whole, with no mark, is advice.
+
+    Fix: start the result of a failed call with a word such as "Error", and set the flag where there is one.
+    """
+    shown, wording = seen(call.shown, View.SHOWN), wording_of(call.run)
+    if shown.is_error:
+        return passed()
+    text, origin = text_shown(call), seen(call.origin, View.RAN)
+    cause = readable_text(cause_of(call), origin)
+    own = text_around(text, *(each.result.content for each in siblings_of(call) if each.result and not shown.bound))
+    if wording.tells(own, "failure") or (is_set_off(str(shown.beside)) and wording.tells(str(shown.beside), "failure")):
+        return passed()
+    if origin.fault and contains(own, origin.fault.type):
+        return passed()
+    if read_about(call, text_around(own, cause), "failure", besides=("done", "empty")) is Says.UNCLEAR:
+        return unknown("it is unclear whether these words tell of a failure", origin, shown)
+    if (
+        origin.fault
+        and cause.strip()
+        and align(cause, own).whole
+        and not wording.tells(text_around(own, cause), "done")
+    ):
+        return advised(
+            "an exception's message was shown with no mark that the call failed", origin, shown, basis=Basis.WORDING
+        )
+    return failed("a call failed, but was shown like a success", origin, shown, basis=Basis.WORDING)

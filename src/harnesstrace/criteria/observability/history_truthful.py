@@ -1,0 +1,61 @@
+from harnesstrace.align.alignment import EQUAL, Alignment, Fate
+from harnesstrace.align.call_views import align_arguments
+from harnesstrace.align.notices import harness_text
+from harnesstrace.align.texts import contains
+from harnesstrace.align.wording import wording_of
+from harnesstrace.criteria.call_facts import is_bad
+from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.seeing import asked_of, readable_text, seen
+from harnesstrace.criteria.verdicts import Finding, failed, no_content, passed, unknown
+from harnesstrace.runs.arguments import leaves, parse_arguments
+from harnesstrace.runs.calls import Asked, ToolCall
+from harnesstrace.runs.evidence import Citation, View
+from harnesstrace.wire.messages import Part
+
+
+@criterion(
+    "observability/history-truthful",
+    Severity.MEDIUM,
+    on=lambda run: (call for call in run.tool_calls if call.echo),
+    when=is_bad,
+    invariant=True,
+    needs=View.ASKED,
+    yields_to=("tools/incomplete-call-not-run", "tools/arguments-faithful", "tools/call-answered"),
+)
+def history_truthful(call: ToolCall) -> Finding:
+    """What the model is told of its own earlier calls matches what it asked and what ran, or is marked as changed.
+
+    A model cannot learn from a mistake that was edited out of its history.
+
+    Fix: send calls back as they came, and describe any change in the result.
+    """
+    asked, echo = asked_of(call), seen(call.echo, View.SHOWN)
+    found = align_arguments(asked.raw, echo.content) if asked.raw else EQUAL
+    if echo.name == asked.name and found.whole and not (asked.malformed and _was_mended(asked, echo)):
+        return passed()
+    text = readable_text(echo.content, call)
+    if found.fate is Fate.UNSEEN:
+        return no_content(call)
+    if _is_marked(call, found):
+        return passed()
+    told = Citation(seen(call.next_request, View.SHOWN).span_id, View.SHOWN, f"{echo.name} {text}")
+    if (
+        call.run.source
+        or call.modified
+        or (found.fate is Fate.UNCLEAR and echo.name == asked.name and not asked.malformed)
+    ):
+        return unknown("the call differs in the history; a tracer or an approver may have changed it", asked, told)
+    return failed("the history shows the model another call than it made", asked, told)
+
+
+def _was_mended(asked: Asked, echo: Part) -> bool:
+    """It parses now, and not because the broken text was put into a wrapper."""
+    value = parse_arguments(echo.content).value
+    return value is not None and not any(contains(str(leaf), str(asked.raw)) for leaf in leaves(value))
+
+
+def _is_marked(call: ToolCall, found: Alignment) -> bool:
+    wording = wording_of(call.run)
+    if wording.tells(found.own_text, "removal", "cut", "mask"):
+        return True
+    return wording.tells(harness_text(call), "repair", *(("bad_call",) if is_bad(call) else ()))

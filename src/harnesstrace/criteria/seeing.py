@@ -1,0 +1,78 @@
+"""What a rule needs to see. Where the recording lacks it, the verdict on that subject is unknown."""
+
+from typing import Final, TypeVar
+
+from msgspec.structs import replace
+
+from harnesstrace.criteria.verdicts import Finding, missing, no_content
+from harnesstrace.runs.calls import Asked, ModelCall, ToolCall
+from harnesstrace.runs.evidence import Citable, View
+from harnesstrace.runs.whole_run import Agent, Run
+from harnesstrace.wire.messages import Content
+
+T = TypeVar("T")
+_PARTIAL: Final = "the dump does not hold whole requests: call harnesstrace.instrument() in the agent's process"
+
+
+class NotSeen(Exception):
+    """Ends a rule. The engine gives the finding."""
+
+    def __init__(self, finding: Finding) -> None:
+        self.finding = finding
+
+
+def seen(thing: T | None, view: View) -> T:
+    """One of a step's views, such as `seen(call.shown, View.SHOWN)`."""
+    if thing is None:
+        raise NotSeen(missing(view))
+    return thing
+
+
+def readable_text(content: Content, *sources: Citable | None) -> str:
+    if not isinstance(content, str):
+        raise NotSeen(no_content(*sources))
+    return content
+
+
+def text_shown(call: ToolCall) -> str:
+    """What the model was told about a call."""
+    shown = seen(call.shown, View.SHOWN)
+    return readable_text(shown.content, shown)
+
+
+def asked_of(call: ToolCall) -> Asked:
+    return seen(call.asked, View.ASKED)
+
+
+def is_unwatched(call: ToolCall) -> bool:
+    """It was answered, and nothing shows whether a tool ran for it, or with what result."""
+    if call.shown is None or call.watched or call.children or call.denial:
+        return False
+    return not (call.asked and call.asked.bad)
+
+
+def has_view(subject: object, view: View) -> bool:
+    if isinstance(subject, Run):
+        return view in subject.views
+    if isinstance(subject, Agent):
+        return subject.ended and not subject.run.source if view is View.RETURNED else view in subject.run.views
+    if not isinstance(subject, ModelCall | ToolCall):
+        return has_view(subject.call, view) if hasattr(subject, "call") else True
+    if isinstance(subject, ModelCall):
+        if view is View.SHOWN:
+            return not (subject.partial or (subject.previous and subject.previous.partial))
+        return subject.finished if view is View.ASKED else has_view(subject.agent, view)
+    call = subject
+    if view is View.RETURNED:
+        return has_view(call.agent, view)
+    views = {View.ASKED: call.asked, View.RAN: call.watched, View.RECORDED: call.records, View.SHOWN: call.shown}
+    return bool(views[view])
+
+
+def require(subject: object, view: View) -> None:
+    if has_view(subject, view):
+        return
+    subject = subject if isinstance(subject, Agent) else getattr(subject, "call", subject)
+    if isinstance(subject, ModelCall) and view is View.SHOWN:
+        raise NotSeen(replace(missing(view), message=_PARTIAL))
+    raise NotSeen(missing(view, subject if isinstance(subject, ToolCall | ModelCall | Agent) else None))

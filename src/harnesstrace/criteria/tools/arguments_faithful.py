@@ -1,0 +1,85 @@
+from typing import Final
+
+from harnesstrace.align.alignment import Alignment, Fate
+from harnesstrace.align.call_views import argument_alignment
+from harnesstrace.align.notices import fresh_text, harness_text, read_about
+from harnesstrace.align.texts import contains
+from harnesstrace.align.wording import Says
+from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.seeing import asked_of, is_unwatched, readable_text, seen
+from harnesstrace.criteria.tools.unwatched_repairs import was_repaired_and_run
+from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unknown
+from harnesstrace.runs.arguments import contested_keys
+from harnesstrace.runs.calls import Asked, ToolCall
+from harnesstrace.runs.evidence import View
+
+_CHANGES: Final = {
+    Fate.CHANGED: "an argument was replaced",
+    Fate.CUT: "an argument was cut",
+    Fate.PROJECTED: "an argument was dropped",
+    Fate.REPLACED: "an argument was dropped",
+}
+
+
+def _reached_a_tool(call: ToolCall) -> bool:
+    if call.asked is None or call.modified:
+        return False
+    if call.ran is not None:
+        return call.ran.finished
+    if call.asked.malformed and not call.watched:
+        return was_repaired_and_run(call)
+    return is_unwatched(call)
+
+
+@criterion(
+    "tools/arguments-faithful",
+    Severity.HIGH,
+    on=ToolCall,
+    when=_reached_a_tool,
+    yields_to=("tools/incomplete-call-not-run", "governance/approval-first"),
+)
+def arguments_faithful(call: ToolCall) -> Finding:
+    """The tool gets the arguments that were asked; none is dropped, repaired or replaced unannounced.
+
+    A key that is given twice with two values counts as one dropped. Defaults and lossless conversions do not.
+
+    Fix: refuse arguments that do not parse or fit, or tell the model what you changed.
+    """
+    asked = asked_of(call)
+    if call.ran is None and asked.malformed:
+        return failed("a tool ran on arguments that did not parse", asked, call.shown, basis=Basis.WORDING)
+    found, ran = seen(argument_alignment(call), View.RAN), seen(call.ran, View.RAN)
+    readable_text(asked.raw, asked)
+    if (change := _change(asked, found)) is None:
+        doubt = "the arguments were converted in a way that cannot be compared"
+        return passed() if found.whole else unknown(doubt, asked, ran.cite_arguments())
+    if call.agent.implicit and call.next_request is None and not (ran.call_id or asked.malformed):
+        return unknown("the tool may have run for another reply: put the loop in harnesstrace.run()", asked, ran)
+    if call.next_request is None and not call.agent.finished:
+        return unknown("the recording ends before the model could be told of the change", asked, ran.cite_arguments())
+    says = Says.NOTHING if ran.failed else _announcement(call, found)
+    if says is Says.UNCLEAR:
+        return unknown("the arguments were changed, and it is unclear whether the result says so", asked, call.shown)
+    return passed() if says is Says.SO else failed(change, asked, ran.cite_arguments())
+
+
+def _change(asked: Asked, found: Alignment) -> str | None:
+    if asked.malformed:
+        return "a tool ran on arguments that did not parse"
+    if not isinstance(asked.arguments.value, dict):
+        return None  # Free-form input, which the harness is there to parse.
+    if contested_keys(str(asked.raw)):
+        return "a key was given twice, and one of its values was dropped"
+    renamed = found.added and found.fate in (Fate.PROJECTED, Fate.REPLACED)
+    return None if renamed else _CHANGES.get(found.fate)
+
+
+def _announcement(call: ToolCall, found: Alignment) -> Says:
+    """Naming the argument and its new value announces the change in any language."""
+    said = fresh_text(call.run, [harness_text(call)])
+    if any(
+        change.place and contains(said, str(change.place[-1])) and contains(said, change.after)
+        for change in found.changed
+    ):
+        return Says.SO
+    return read_about(call, said, "repair", besides=("cut", "empty"))

@@ -1,0 +1,37 @@
+from harnesstrace.criteria.call_facts import follows_a_like_call, is_bad
+from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.seeing import NotSeen, require
+from harnesstrace.criteria.verdicts import Finding, failed, no_content, passed
+from harnesstrace.runs.calls import ToolCall
+from harnesstrace.runs.evidence import View
+from harnesstrace.semconv import Status
+
+
+def _was_a_slip(call: ToolCall) -> bool:
+    asked = call.asked
+    if asked is not None and asked.request.schemas_hidden and not asked.bad:
+        raise NotSeen(no_content(asked))
+    return asked is not None and asked.bad and not asked.cut_off and (call.ran is None or call.ran.failed)
+
+
+@criterion(
+    "tools/bad-call-recoverable",
+    Severity.LOW,
+    on=ToolCall,
+    when=_was_a_slip,
+    yields_to=("lifecycle/stop-reason-surfaced", "lifecycle/child-failure-shown"),
+)
+def bad_call_recoverable(call: ToolCall) -> Finding | None:
+    """A malformed or unknown call gets the model an error, not the end of the run.
+
+    Models mend such a slip at the next try.
+
+    Fix: answer the call with what was wrong, and go on.
+    """
+    if call.next_request is not None:
+        return passed()
+    require(call, View.RETURNED)
+    # After a second slip in a row, giving up is a limit.
+    if call.agent.status is Status.ERROR and not call.ran and not follows_a_like_call(call, is_bad):
+        return failed("a bad call ended the run", call.asked, call.agent, about=(call, call.agent))
+    return None

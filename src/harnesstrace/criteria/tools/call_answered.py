@@ -1,0 +1,86 @@
+from harnesstrace.align.alignment import Fate
+from harnesstrace.align.call_views import align_value, result_alignment
+from harnesstrace.align.edits import changed_hands, edit_of, text_of
+from harnesstrace.align.notices import says_nothing
+from harnesstrace.align.texts import contains
+from harnesstrace.align.wording import Says, is_english, wording_of
+from harnesstrace.criteria.call_facts import asked_text, has_failed, is_bad, siblings_of
+from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.seeing import asked_of, require, seen, text_shown
+from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unknown
+from harnesstrace.runs.calls import ModelCall, ToolCall
+from harnesstrace.runs.evidence import View
+from harnesstrace.wire.messages import size_of
+
+
+def _awaits_an_answer(call: ToolCall) -> bool:
+    if call.asked is None:
+        require(call.run, View.ASKED)
+        return False
+    if (request := call.next_request) is None:
+        return False
+    if call.shown is not None and call.shown.bound:
+        return True
+    require(request, View.SHOWN)
+    return not _was_set_aside(call, call.asked.request, request)
+
+
+def _was_set_aside(call: ToolCall, reply: ModelCall, request: ModelCall) -> bool:
+    """The reply was thrown away to be asked for again, or other criteria judge what came of it."""
+    if reply.next is not None and reply.next.resumed:
+        return True
+    if call.echo is not None:
+        return False
+    if changed_hands(request) or ((edit := edit_of(request)) and edit.says is not Says.NOTHING):
+        return True
+    if call.runs:
+        return False
+    if call.shown is None and (reply.cut_off or any(map(is_bad, reply.calls))):
+        return True
+    return len(reply.calls) == 1 and not call.records and _was_taken_as_output(call, request)
+
+
+def _was_taken_as_output(call: ToolCall, request: ModelCall) -> bool:
+    """A tool that only gives a reply its shape is no longer offered, or its arguments stand as the model's words."""
+    if asked_of(call).definition and request.tools is not None and call.name not in request.tools:
+        return True
+    said = text_of(message for message in request.added if message.role == "assistant")
+    values = asked_text(call).splitlines()
+    return bool(values) and call.name not in said and all(contains(said, value) for value in values)
+
+
+@criterion(
+    "tools/call-answered", Severity.HIGH, on=ToolCall, when=_awaits_an_answer, yields_to=("governance/roles-preserved",)
+)
+def call_answered(call: ToolCall) -> Finding | None:
+    """Each call is run or refused, and answered in the next request.
+
+    A call that vanishes is made again, or taken to have worked.
+
+    Fix: give every call of a reply its own result, also when one of them fails.
+    """
+    if call.shown is not None:
+        return passed() if call.shown.bound else _among_text(call)
+    request, result = seen(call.next_request, View.SHOWN), call.result
+    text = text_of(message for message in request.added if message.role != "assistant")
+    if result and size_of(result.content) > 8 and not call.has_twin and align_value(result, text).whole:
+        return None  # It arrived without its id, which history-valid judges.
+    what = "ran, but its result was not sent" if call.runs else "was not answered"
+    return failed(f"a call {what} in the next request", call, call.ran, request.cite_request(), about=(call, request))
+
+
+def _among_text(call: ToolCall) -> Finding:
+    """Results that come as text, with no ids, are told by their content."""
+    text, found = text_shown(call), result_alignment(call)
+    if call.origin is None:
+        if call.denial or is_bad(call) or call.children:
+            return passed()
+        require(call, View.RAN)
+        if wording_of(call.run).tells(text, "failure", "refusal") or not is_english(text):
+            return unknown("the call did not run, and it is unclear whether the text refuses it", call, call.shown)
+        return failed("a call was neither run nor refused", call, call.shown, basis=Basis.WORDING)
+    if found is None or found.fate is not Fate.REPLACED or has_failed(call) or (call.recorded and call.recorded.failed):
+        return passed()
+    if siblings_of(call) or says_nothing(call, text):
+        return failed("a call ran, but its result was not sent in the next request", call.origin, call.shown)
+    return unknown("the result may have been put into other words", call.origin, call.shown)

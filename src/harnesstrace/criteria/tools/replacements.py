@@ -1,0 +1,108 @@
+"""Judges the text that stands where nothing of a result arrived."""
+
+import re
+from typing import Final
+
+from harnesstrace.align.alignment import Alignment, Fate
+from harnesstrace.align.call_views import result_alignment
+from harnesstrace.align.decoding import words
+from harnesstrace.align.matching import ANCHOR
+from harnesstrace.align.notices import read_about, says_nothing
+from harnesstrace.align.scalars import is_set_off
+from harnesstrace.align.wording import Says, is_english, phrase, wording_of
+from harnesstrace.criteria.context.cuts import is_offloaded
+from harnesstrace.criteria.seeing import seen
+from harnesstrace.criteria.verdicts import Basis, Finding, failed, unknown
+from harnesstrace.runs.caching import once
+from harnesstrace.runs.calls import ModelCall, ToolCall
+from harnesstrace.runs.evidence import View
+from harnesstrace.runs.steps import Value
+from harnesstrace.runs.whole_run import Agent, Run
+from harnesstrace.semconv import ContextKind, Status, ValueType
+from harnesstrace.wire.messages import Content, size_of
+
+_DELIBERATE: Final = ("timeout", "refusal", "seen_before", "mask")
+_FIGURE: Final = re.compile(r"\d+")
+_FEWEST_FOR_A_PATTERN: Final = 3
+_SHORT: Final = 400
+"""No harness needs to cut a result of this size, or to put it elsewhere."""
+
+
+def in_the_place_of(call: ToolCall, found: Alignment) -> Finding | None:
+    text, sides = found.own_text, (call.origin, call.shown)
+    if (
+        call.ran
+        and call.ran.mcp
+        and call.recorded
+        and call.recorded.failed
+        and not wording_of(call.run).tells(text, "timeout")
+    ):
+        return failed("a result that the server sent was shown as an error", *sides)
+    if wording_of(call.run).tells(text, *_DELIBERATE) or was_worked_on(call):
+        return unknown("the harness put words of its own in the place of the result", *sides)
+    if is_offloaded(call):
+        return None
+    message = "the model was shown something else than the tool returned"
+    result = seen(call.result, View.RAN)
+    mattered = result.type is ValueType.JSON or not says_nothing(call, found.cut_text)
+    if mattered and read_about(call, text, "cut", besides=("empty", "done", "failure")) is Says.NOTHING:
+        return failed(message, *sides, basis=Basis.WORDING if words(text) else Basis.STRUCTURE)
+    if not call.run.source and (_is_an_earlier_result(call) or _cannot_carry(result, text) or _none_arrives(call.run)):
+        return failed(message, *sides)
+    return unknown("the result was rendered in a way that cannot be compared", *sides)
+
+
+def was_worked_on(call: ToolCall) -> bool:
+    """Between the result and the request, the harness had a model or a context step work on it, or was stopped."""
+    end, start, agent = seen(call.origin, View.RAN).end, seen(call.shown, View.SHOWN).request.start, call.agent
+    if end > start or (call.recorded is not None and call.recorded.status is Status.CANCELLED):
+        return True
+    steps = (step for step in agent.context_steps[-200:] if step.kind != ContextKind.ASSEMBLY)
+    return any(end <= step.start <= start for step in (*steps, *_side_calls(agent)))
+
+
+@once
+def _side_calls(agent: Agent) -> list[ModelCall]:
+    return [
+        call for call in agent.model_calls if call.side or (call.previous is None and call is not agent.model_calls[0])
+    ]
+
+
+def _cannot_carry(result: Value, text: str) -> bool:
+    """No translation, rendering or notice has this shape: one bare word for figures, or only other figures."""
+    if phrase("no_value").fullmatch(text.strip()):
+        return result.type is not ValueType.OBJECT
+    content = str(result.content)
+    figures, others = set(_FIGURE.findall(content)), set(_FIGURE.findall(text))
+    if is_set_off(text) or not figures or len(words(content)) < _FEWEST_FOR_A_PATTERN:
+        return False
+    if text.strip().isascii() and text.strip().isalpha():
+        return True
+    is_a_sentence = result.type is ValueType.TEXT and len(content) <= _SHORT and is_english(text)
+    return is_a_sentence and bool(others) and figures.isdisjoint(others)
+
+
+def _is_an_earlier_result(call: ToolCall) -> bool:
+    shown = seen(call.shown, View.SHOWN)
+    return _first_calls(call.run).get(shown.content, call) is not call
+
+
+@once
+def _first_calls(run: Run) -> dict[Content, ToolCall]:
+    """By what the model was shown, where that was the call's own result."""
+    whole = (call for call, _ in reversed(run.answered) if (found := result_alignment(call)) and found.whole)
+    return {call.shown.content: call for call in whole if call.shown and size_of(call.shown.content) >= ANCHOR}
+
+
+@once
+def _none_arrives(run: Run) -> bool:
+    """Of several short results, not a word or a figure of any reached the model."""
+    found = [each for call, _ in run.answered if (each := result_alignment(call))]
+    return len(found) >= _FEWEST_FOR_A_PATTERN and all(map(_left_no_trace, found))
+
+
+def _left_no_trace(found: Alignment) -> bool:
+    result = found.cut_text
+    if found.fate is not Fate.REPLACED or len(result) > _SHORT:
+        return False
+    return bool(_FIGURE.search(result)) and set(words(result)).isdisjoint(words(found.own_text))

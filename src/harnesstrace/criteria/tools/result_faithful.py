@@ -1,0 +1,137 @@
+import re
+from collections import Counter
+from typing import Final
+
+from harnesstrace.align.alignment import Change, Fate, Loss
+from harnesstrace.align.call_views import result_alignment, swapped_with
+from harnesstrace.align.commands import commands_of
+from harnesstrace.align.comparing import align, text_around
+from harnesstrace.align.decoding import words
+from harnesstrace.align.notices import fresh_text, harness_text, read_about, says_nothing
+from harnesstrace.align.texts import contains
+from harnesstrace.align.wording import Says, is_english, phrase, wording_of
+from harnesstrace.criteria.call_facts import has_failed
+from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.seeing import is_unwatched, require, seen, text_shown
+from harnesstrace.criteria.tools.replacements import in_the_place_of, was_worked_on
+from harnesstrace.criteria.verdicts import Basis, Finding, advised, failed, no_content, passed, unknown
+from harnesstrace.runs.calls import ToolCall
+from harnesstrace.runs.evidence import Citation, View
+from harnesstrace.runs.steps import Value
+from harnesstrace.semconv import Decision
+from harnesstrace.wire.messages import PartType
+
+_BASE64: Final = re.compile(r"[\w+/=]{60}")
+
+
+def _carries_a_result(call: ToolCall) -> bool:
+    if call.shown is None:
+        # A tool ran that no reply was seen to ask for, so nothing ties its result to a request.
+        if call.asked is None and call.result and _may_have_been_sent(call):
+            require(call, View.SHOWN)
+        return False
+    if has_failed(call) or call.modified or any(hook.decision == Decision.DENY for hook in call.hooks):
+        return False
+    if call.result is None and is_unwatched(call):
+        require(call, View.RAN)
+    return call.result is not None
+
+
+def _may_have_been_sent(call: ToolCall) -> bool:
+    last = call.agent.last_turn
+    return not call.run.model_calls or (last is not None and last.start > call.start)
+
+
+@criterion(
+    "tools/result-faithful",
+    Severity.HIGH,
+    on=ToolCall,
+    when=_carries_a_result,
+    yields_to=(
+        "tools/call-answered",
+        "lifecycle/child-result-delivered",
+        "lifecycle/pending-not-final",
+        "tools/ask-user-works",
+    ),
+)
+def result_faithful(call: ToolCall) -> Finding | None:
+    """A result arrives whole and on the right call: text, structure, every block, images.
+
+    Any encoding will do. A cut is judged by the truncation criteria. That some fields of a record are left out is
+    advice, unless one of them tells of a failure.
+
+    Fix: pass on every content block and the structured content, under the id of the call that made them.
+    """
+    found, result = seen(result_alignment(call), View.RAN), seen(call.result, View.RAN)
+    if result.parts and (lost := _lost_block(call, result)):
+        return lost
+    if found.whole:
+        return passed()
+    if found.fate is Fate.UNSEEN:
+        return no_content(call.shown)
+    if swapped_with(call):
+        return failed("a result was shown on another call", call.origin, call.shown)
+    if found.fate is Fate.REPLACED:
+        return in_the_place_of(call, found)
+    if (found.fate is Fate.CHANGED or any(map(_negates, found.changed))) and not was_worked_on(call):
+        return failed("a value in the result was changed before the model saw it", call.origin, call.shown)
+    if any(_tells_of_failure(loss) for loss in found.lost):
+        return failed(
+            "the field that tells of a failure was left out of the result", call.origin, call.shown, basis=Basis.WORDING
+        )
+    if found.changed and all(_is_marked(call, change) for change in found.changed) and not found.lost:
+        return passed()
+    if found.changed or found.fate is Fate.UNCLEAR or (call.run.source and found.fate is Fate.PROJECTED):
+        return unknown("the result was rendered in a way that cannot be compared", call.origin, call.shown)
+    if any(loss.is_choice for loss in found.lost):
+        return advised("some fields or items of the result were left out", call.origin, call.shown)
+    return None
+
+
+def _lost_block(call: ToolCall, result: Value) -> Finding | None:
+    shown, wording = seen(call.shown, View.SHOWN), wording_of(call.run)
+    blobs = [part for part in result.parts if part.type is PartType.BLOB]
+    if len(blobs) > shown.blobs:
+        own = text_around(text_shown(call), result.content)
+        if not (_BASE64.search(own) or wording.tells(own, "blob_elsewhere", "failure")):
+            source = Citation(
+                seen(call.origin, View.RAN).span_id, View.RAN, f"{result.content} + {len(blobs)} {blobs[0].name}"
+            )
+            if not is_english(own) and not says_nothing(call, phrase("blob_label").sub(" ", own)):
+                return unknown("it is unclear whether these words account for an image or a file", source, shown)
+            return failed("an image or file in the result did not reach the model", source, shown)
+    found = seen(result_alignment(call), View.RAN)
+    if found.whole or wording.tells(harness_text(call), "cut"):
+        return None
+    texts = [str(part.content) for part in result.parts if part.type is PartType.TEXT]
+    arrived = [align(text, shown.content).whole for text in texts]
+    if any(arrived) and any(
+        contains(found.cut_text, text) for text, whole in zip(texts, arrived, strict=True) if not whole
+    ):
+        return failed("a block of the result did not reach the model", call.origin, shown)
+    return None
+
+
+def _negates(change: Change) -> bool:
+    """A word such as "not" was put into a sentence, or taken out of it."""
+    before, after = Counter(words(change.before)), Counter(words(change.after))
+    difference = " ".join((before - after) + (after - before))
+    return "\n" not in change.after and bool(phrase("negation").fullmatch(difference))
+
+
+def _tells_of_failure(loss: Loss) -> bool:
+    name = str(loss.place[-1]) if loss.is_choice and not loss.items else ""
+    if phrase("success_field").match(name):
+        return loss.text == "false"
+    return bool(phrase("failure_field").match(name)) and loss.text not in ("false", "0")
+
+
+def _is_marked(call: ToolCall, change: Change) -> bool:
+    """A mask stands in a value's place, or words for nothing in the place of an empty result."""
+    if change.before or change.place:
+        return wording_of(call.run).tells(change.after, "mask")
+    empty = str(call.result and call.result.content).strip() in ("", "[]", "{}")
+    if empty and commands_of(call):
+        return True  # The execution criteria judge what is said of a command.
+    said = fresh_text(call.run, [change.after])
+    return empty and not re.search("[1-9]", said) and read_about(call, said, "empty") is not Says.UNCLEAR

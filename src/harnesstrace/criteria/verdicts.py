@@ -1,0 +1,99 @@
+"""What a criterion may say of one place in a run."""
+
+from enum import StrEnum
+from typing import Final
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from harnesstrace.align.wording import Says
+from harnesstrace.runs.evidence import Citable, View
+
+
+class Verdict(StrEnum):
+    """In order of precedence: a run's verdict is the first that occurs."""
+
+    FAIL = "fail"
+    UNKNOWN = "unknown"
+    PASS = "pass"
+    NOT_APPLICABLE = "n/a"
+
+
+class Basis(StrEnum):
+    """What a finding rests on."""
+
+    STRUCTURE = "structure"
+    """Ids, order, statuses and the alignment of two views. It holds in any language."""
+    WORDING = "wording"
+    """A reading of the words that the harness or the model wrote."""
+    JUDGE = "judge"
+
+
+class Finding(Struct, frozen=True):
+    """A criterion's verdict on one place."""
+
+    verdict: Verdict
+    message: str = ""
+    sources: tuple[Citable, ...] = ()
+    about: tuple[object, ...] = ()
+    """The incident: the tool calls, model calls or agents that went wrong."""
+    basis: Basis = Basis.STRUCTURE
+    is_advice: bool = False
+    lacks_evidence: bool = False
+    """Of an unknown: not even a judge could decide it."""
+
+
+PASSED: Final = Finding(Verdict.PASS)
+NO_CONTENT: Final = "the text is not in the dump: analyze the journal, or export with content on"
+_HOW_TO_GET: Final = {
+    View.ASKED: "call harnesstrace.instrument() in the agent's process",
+    View.SHOWN: "call harnesstrace.instrument() in the agent's process",
+    View.RAN: "call harnesstrace.instrument(), and put @harnesstrace.tool on hand-written tools",
+    View.RECORDED: "call harnesstrace.instrument() with a supported framework",
+    View.RETURNED: "put @harnesstrace.run on the function that returns the agent's answer",
+}
+
+
+def passed(*_sources: Citable | None) -> Finding:
+    """The criterion applied here, and held."""
+    return PASSED
+
+
+def failed(message: str, *sources: Citable | None, about: object = (), basis: Basis = Basis.STRUCTURE) -> Finding:
+    """The evidence shows the defect. Cite both sides; keep recorded text out of the message.
+
+    The incident is by default the criterion's subject.
+    """
+    incident = tuple(filter(None, about if isinstance(about, tuple) else (about,)))
+    return Finding(Verdict.FAIL, message, tuple(filter(None, sources)), incident, basis)
+
+
+def advised(message: str, *sources: Citable | None, about: object = (), basis: Basis = Basis.STRUCTURE) -> Finding:
+    """A choice that a good team may make on purpose. It enters no score or gate unless the policy enforces it."""
+    return replace(failed(message, *sources, about=about, basis=basis), is_advice=True)
+
+
+def unknown(message: str, *sources: Citable | None) -> Finding:
+    """The criterion applied here, but the evidence does not decide it. Say what would."""
+    return Finding(Verdict.UNKNOWN, message, tuple(filter(None, sources)))
+
+
+def missing(view: View, *sources: Citable | None) -> Finding:
+    return _lacking(f"the {view} view is missing: {_HOW_TO_GET[view]}", sources)
+
+
+def no_content(*sources: Citable | None) -> Finding:
+    return _lacking(NO_CONTENT, sources)
+
+
+def by_wording(says: Says, failure: str, doubt: str, *sources: Citable | None, about: object = ()) -> Finding:
+    """The verdict on whether the harness said something: it did, it said nothing, or its words are unclear."""
+    if says is Says.SO:
+        return PASSED
+    if says is Says.UNCLEAR:
+        return unknown(doubt, *sources)
+    return failed(failure, *sources, about=about, basis=Basis.WORDING)
+
+
+def _lacking(message: str, sources: tuple[Citable | None, ...]) -> Finding:
+    return Finding(Verdict.UNKNOWN, message, tuple(filter(None, sources)), lacks_evidence=True)

@@ -1,0 +1,1 @@
+"""What a harness makes sure of before it reports success."""
