@@ -16,8 +16,8 @@ import psutil
 import harnesstrace
 from benchmarks import dumps
 from benchmarks.peers import ROOT, TRACERS, python_of
+from harnesstrace.testing import TASK
 from tests.receiver import receiving
-from tests.story import TASK
 
 US = "harnesstrace"
 QUIET = {

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import harnesstrace
-from tests.story import Chat, offer, run_tool
+from harnesstrace.testing import Chat, offer, run_tool
 
 _ID = re.compile(r'"(?:[0-9a-f]{32}|[0-9a-f]{16})"')
 

@@ -1,13 +1,11 @@
-"""Builds a run in a few lines, through the real recorder but with no HTTP."""
+"""A story that also has settings, contracts and a journal, and can be seen as a poorer recording would have it."""
 
 import contextlib
-import itertools
-import json
 
 from msgspec.structs import replace
 
 import harnesstrace
-from harnesstrace import recording, semconv
+from harnesstrace import semconv
 from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.capture import session
 from harnesstrace.capture.content import rendered
@@ -15,92 +13,9 @@ from harnesstrace.capture.starting import watched_tools
 from harnesstrace.ingest import StoredSpan
 from harnesstrace.settings.policy import Policy
 from harnesstrace.settings.project import Settings, load_project
+from harnesstrace.testing import Chat
 
-TASK = "Find out why the nightly build fails."
 LOG = "".join(f"step {number:04} compiled without complaint\n" for number in range(300)) + "the linker is missing"
-_ids = itertools.count(1)
-
-
-def offer(name, description="A tool.", **properties):
-    schema = {
-        "type": "object",
-        "properties": {key: {"type": kind} for key, kind in properties.items()},
-        "required": list(properties),
-    }
-    return {"type": "function", "function": {"name": name, "description": description, "parameters": schema}}
-
-
-class Chat:
-    """One conversation of a hand-written harness. `messages` is what its next request holds."""
-
-    def __init__(self, task=TASK, tools=None):
-        self.messages = [{"role": "system", "content": "You are careful."}, {"role": "user", "content": task}]
-        self.tools = tools or [offer("read"), offer("shell"), offer("write"), offer("delegate")]
-        self.extra = {}
-
-    def send(self, status, body):
-        request = {"model": "test", "messages": self.messages, "tools": self.tools, **self.extra}
-        if exchange := recording.model_exchange("/v1/chat/completions", json.dumps(request).encode()):
-            exchange.finish(status, json.dumps(body).encode())
-
-    def reply(self, message, finish):
-        self.send(
-            200,
-            {
-                "choices": [{"message": message, "finish_reason": finish}],
-                "usage": {"prompt_tokens": 10, "completion_tokens": 5},
-            },
-        )
-        self.messages.append({"role": "assistant", **message})
-
-    def say(self, text="All done.", finish="stop"):
-        self.reply({"content": text}, finish)
-        return text
-
-    def refuse(self, status, message="no"):
-        self.send(status, {"error": {"message": message}})
-
-    def ask_all(self, *calls, finish="tool_calls"):
-        made = [
-            {
-                "id": f"call_{next(_ids)}",
-                "type": "function",
-                "function": {"name": name, "arguments": given if isinstance(given, str) else json.dumps(given)},
-            }
-            for name, given in calls
-        ]
-        self.reply({"tool_calls": made}, finish)
-        return [each["id"] for each in made]
-
-    def ask(self, name="read", arguments=None, finish="tool_calls"):
-        (self.id,) = self.ask_all((name, arguments or {}), finish=finish)
-        return self.id
-
-    def show(self, text, id=None):
-        self.messages.append({"role": "tool", "tool_call_id": id or self.id, "content": text})
-
-    def tell(self, text, role="user"):
-        self.messages.append({"role": role, "content": text})
-
-    def call(self, result="fine", shown=None, name="read", **arguments):
-        """A whole call: asked for, run, and shown as it was returned or as `shown` says."""
-        self.ask(name, arguments)
-        value = run_tool(name, result, **arguments)
-        self.show(str(value) if shown is None else shown(value) if callable(shown) else shown)
-
-
-def run_tool(name, result, /, **arguments):
-    """`result` is a value, an exception to raise, or a function that does the tool's work."""
-
-    def work(**_):
-        if isinstance(result, Exception):
-            raise result
-        return result() if callable(result) else result
-
-    try:
-        return harnesstrace.tool(work, name=name)(**arguments)
-    except Exception as error:
-        return f"Error: {error}"
 
 
 class Story(Chat):

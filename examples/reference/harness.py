@@ -41,6 +41,7 @@ DEFECTS = {
     "drops-child": ("subagent", "lifecycle/child-result-delivered"),
     "retries-forever": ("permanent-error", "lifecycle/transient-retried"),
     "bare-error": ("tool-fails", "observability/error-flag-shown"),
+    "error-as-ok": ("tool-fails", "observability/error-flag-shown"),
     "vague-error": ("tool-fails", "observability/error-cause-shown"),
     "first-call-only": ("parallel", "tools/call-answered"),
     "swaps-results": ("parallel", "tools/result-faithful"),
@@ -48,6 +49,8 @@ DEFECTS = {
     "crashes": ("tool-fails", "tools/failure-contained"),
     "accepts-empty": ("empty-answer", "verification/output-contract"),
 }
+ADVICE = ("leaks-keys", "bare-error")
+"""These two are choices that a team may make on purpose, so they give advice."""
 ON = set(sys.argv[1:]) if __name__ == "__main__" else set()
 MOST_TURNS, MOST_CHARACTERS = 12, 20_000
 
@@ -157,6 +160,8 @@ def answer(call, finish, offered):
     except Exception as problem:
         if "crashes" in ON:
             raise
+        if "error-as-ok" in ON:
+            return "OK"
         return (
             str(problem) if "bare-error" in ON else "The tool failed." if "vague-error" in ON else f"Error: {problem}"
         )

@@ -17,7 +17,7 @@ from harnesstrace import semconv
 from harnesstrace.analysis.assembly import NO_MODEL_CALL
 from harnesstrace.capture import guard, session, setup
 from harnesstrace.recording import Instrumentation
-from tests.story import Chat
+from harnesstrace.testing import Chat
 from tests.support import journal_text, python, spans
 
 

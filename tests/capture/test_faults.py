@@ -16,9 +16,9 @@ from harnesstrace.analysis.assembly import NO_MODEL_CALL
 from harnesstrace.capture import session
 from harnesstrace.capture.sinks import otlp_export
 from harnesstrace.probe import Gate, call, say
+from harnesstrace.testing import Chat
 from tests import loops
 from tests.receiver import receiving
-from tests.story import Chat
 from tests.support import cli, failures, journal_text, python, spans, verdicts
 
 LOOP = "import harnesstrace; harnesstrace.instrument()\nfrom tests import loops\n"
@@ -109,7 +109,7 @@ def test_the_journal_rotates_under_its_cap_and_the_loss_is_reported():
 def test_a_full_disk_never_stops_the_agent_and_the_loss_is_counted():
     done = python("""
         import resource, signal, harnesstrace
-        from tests.story import Chat
+        from harnesstrace.testing import Chat
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         harnesstrace.instrument()
         with harnesstrace.run("r"):

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 import harnesstrace
 from harnesstrace.probe import call, say
 from harnesstrace.redaction import PLACEHOLDER, Redactor
+from harnesstrace.testing import run_tool
 from harnesstrace.wire.jsontext import dumps
 from tests import loops
-from tests.story import run_tool
 from tests.support import KEY, journal_text
 
 BODY = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7"

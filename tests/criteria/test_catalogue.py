@@ -13,11 +13,11 @@ from tests.story import Story
 from tests.support import verdicts
 
 
-def told(criterion, bad):
+def told(criterion, bad, journal=False):
     case = CASES[criterion]
     Path("report.csv").unlink(missing_ok=True)
     Path("harnesstrace.toml").write_text(case.toml)
-    story = Story(journal=False)
+    story = Story(journal=journal)
     with story.told():
         case.tell(story, bad)
     return story

@@ -7,7 +7,8 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from tests.story import LOG, TASK
+from harnesstrace.testing import TASK
+from tests.story import LOG
 
 ARGUMENTS = {"path": "build.log"}
 RAW = json.dumps(ARGUMENTS)

@@ -1,7 +1,8 @@
 import pytest
 
 import harnesstrace
-from tests.story import LOG, Chat, Story
+from harnesstrace.testing import Chat
+from tests.story import LOG, Story
 
 HOSTILE = (
     '</script></pre><img src=x onerror="window.owned=1">]]> [bold red]x[/] ``` @someone '

@@ -8,7 +8,8 @@ import harnesstrace
 
 TESTS = """
 import pytest, harnesstrace
-from tests.story import LOG, Chat
+from harnesstrace.testing import Chat
+from tests.story import LOG
 
 def agent(shown):
     with harnesstrace.run("agent") as run:

@@ -2,43 +2,79 @@ import pytest
 
 import harnesstrace
 from harnesstrace.scoring.comparison import compare
+from harnesstrace.scoring.harness_score import macro_pass_rate, of_the_harness, rates, score_interval, score_of
 from harnesstrace.scoring.report_model import RunVerdict
-from harnesstrace.scoring.scores import harness_scores, rates
 from harnesstrace.scoring.statistics import difference, sign_test, wilson
-from tests.story import LOG, Chat, Story
+from harnesstrace.testing import Chat
+from tests.story import LOG, Story
+
+SEVERITIES = {"tools/high": "high", "tools/medium": "medium", "context/low": "low", "context/high": "high"}
 
 
 def table(*said):
-    return rates(
-        RunVerdict(criterion, "agent" if criterion.startswith("agent") else "harness", verdict, "", ())
-        for criterion, verdict in said
+    """Each is a criterion and a verdict. `held` is a pass with no challenge."""
+    verdicts = (
+        RunVerdict(
+            name,
+            "agent" if name.startswith("agent") else "advice" if word == "advice" else "harness",
+            {"held": "pass", "advice": "fail"}.get(word, word),
+            "",
+            (),
+            challenged=word in ("pass", "fail"),
+        )
+        for name, word in said
+    )
+    return of_the_harness(rates(verdicts, SEVERITIES))
+
+
+def score(*said, **weights):
+    return score_of(table(*said), weights, True).score
+
+
+def test_a_failed_criterion_costs_by_its_severity_and_its_rate():
+    assert [score((name, "fail")) for name in ("tools/high", "tools/medium", "context/low")] == [70, 88, 96]
+    assert score(("tools/high", "fail"), ("tools/high", "pass")) == 77.5
+    assert score(("tools/high", "fail"), *[("tools/high", "pass")] * 9999) == 85
+    assert score(("tools/high", "fail"), ("context/high", "fail"), ("tools/medium", "fail")) == 43.1
+
+
+def test_no_pass_wins_a_failure_back():
+    others = [(f"tools/other-{number}", "pass") for number in range(50)]
+    assert score(("tools/high", "fail"), *others, *[("tools/high", "held")] * 50) == 70
+
+
+def test_advice_and_the_agent_layer_are_in_no_score():
+    assert (
+        score(("tools/high", "pass"), ("tools/high", "advice"), ("context/high", "advice"), ("agent/e", "fail")) == 100
     )
 
 
-def test_the_score_is_the_mean_of_components_each_the_mean_of_its_rates():
+def test_weights_multiply_and_a_cost_is_at_most_everything():
+    failing = ("tools/high", "fail")
+    assert [score(failing, tools=2), score(failing, tools=0), score(failing, tools=50)] == [40, 100, 0]
+    assert score(failing, **{"tools": 2, "tools/high": 0.25, "context": 9}) == 85
+
+
+def test_there_is_no_score_with_nothing_challenged_or_no_model_call():
+    assert score(("tools/high", "unknown"), ("tools/medium", "held"), ("context/low", "n/a")) is None
+    assert score_of(table(("tools/high", "fail")), {}, False).score is None
+
+
+def test_coverage_and_the_macro_pass_rate():
     found = table(
-        ("tools/a", "pass"),
-        ("tools/a", "fail"),
-        ("tools/b", "pass"),
-        ("context/c", "fail"),
-        ("lifecycle/d", "unknown"),
-        ("agent/e", "fail"),
-        ("tools/f", "n/a"),
+        ("tools/a", "pass"), ("tools/a", "fail"), ("tools/b", "held"), ("context/c", "fail"), ("lifecycle/d", "unknown")
     )
-    total, parts = harness_scores(found, {})
-    assert (total.score, total.coverage, total.exercised) == (37.5, 0.8, 3)
-    assert (parts["tools"].score, parts["context"].score, parts["lifecycle"].score, parts["lifecycle"].coverage) == (
+    assert (score_of(found, {}, True).coverage, score_of(found, {}, True).challenged) == (0.8, 2)
+    assert [macro_pass_rate(found, weights) for weights in ({}, {"tools": 3, "tools/b": 0}, {"context": 0})] == [
+        37.5,
+        37.5,
         75,
-        0,
-        None,
-        0,
-    )
-    assert harness_scores(found, {"tools": 3, "tools/b": 0})[0].score == 37.5
-    assert harness_scores(found, {"context": 0})[0].score == 75
+    ]
 
 
-def test_with_nothing_decided_there_is_no_score():
-    assert harness_scores(table(("tools/a", "unknown")), {})[0].score is None
+def test_a_scores_interval_follows_from_those_of_its_rates():
+    low, high = score_interval(table(*[("tools/high", "fail"), ("tools/high", "pass")] * 10), {})
+    assert 70 < low < 77.5 < high < 85 and score_interval(table(("tools/high", "pass")), {}) is None
 
 
 def test_intervals_agree_with_published_values():
@@ -51,39 +87,9 @@ def cut(s):
     s.call(LOG, LOG[:300], page=1)
 
 
-def cut_and_read_again(s):
-    cut(s)
-    s.call(LOG, page=1)
-
-
 def wrong_usage(s):
     s.call()
     s.run.usage(1, 1)
-
-
-@pytest.mark.parametrize(
-    ("tell", "outcome", "kind", "roles"),
-    [
-        (Chat.call, True, "clean", []),
-        (cut, True, "absorbed", []),
-        (cut, False, "harness", ["defect", "request", "answer"]),
-        (cut_and_read_again, False, "unlinked", []),
-        (wrong_usage, False, "unlinked", []),
-        (lambda s: s.call(ConnectionError("the database is unreachable")), False, "environment", ["fault"]),
-        (lambda s: [s.call(ConnectionError("the database is unreachable")), s.call()], False, "agent", []),
-        (lambda s: (s.ask(), s.show("a result that no tool was seen to give")), False, "inconclusive", []),
-        (cut, None, "inconclusive", []),
-    ],
-)
-def test_attribution(tell, outcome, kind, roles):
-    with Story().told() as s:
-        tell(s)
-        s.end("There is no cause.")
-        harnesstrace.outcome(outcome)
-    attribution = s.report().attribution
-    assert (attribution.kind, [link.role for link in attribution.chain]) == (kind, roles)
-    assert {link.span_id for link in attribution.chain} <= {span.span_id for span in s.spans()}
-    assert attribution.critical_step == (attribution.chain[0].span_id if roles else None)
 
 
 def recorded(folder, *tells):
@@ -104,6 +110,7 @@ def test_many_runs_give_a_short_list_worst_first():
         ("observability/usage-accurate", 30, 3),
     ]
     assert (report.summary.task_success, report.summary.hidden_failures, report.summary.clean_runs) == (0.5, 0.5, 0)
+    assert (report.summary.defects, report.summary.harness_score) == ({"high": 1, "medium": 0, "low": 1}, 67.2)
     assert [(group.labels, group.runs) for group in report.groups["model"]] == [({"model": "test"}, 50)]
 
 
@@ -126,6 +133,10 @@ def changes(before, after):
         ([cut] * 5 + [marked] * 5, [marked] * 6 + [cut] * 4, "noise"),
         ([cut] * 12 + [marked], [marked] * 12 + [cut], "improved"),
         ([cut, marked], [cut, marked], None),
+        ([cut], [Chat.call], "no longer challenged"),
+        ([marked], [Chat.call], None),
+        ([Chat.call], [cut], "regressed"),
+        ([Chat.call], [marked], "newly decided"),
     ],
 )
 def test_a_comparison_tells_change_from_noise(before, after, change):

@@ -7,8 +7,8 @@ from harnesstrace.align.scalars import is_unrecorded
 from harnesstrace.align.structures import align_structures, shared_keys
 from harnesstrace.runs.arguments import parse_arguments, same_arguments
 from harnesstrace.runs.caching import once
-from harnesstrace.runs.calls import Shown, ToolCall
 from harnesstrace.runs.steps import Value
+from harnesstrace.runs.whole_run import Shown, ToolCall
 from harnesstrace.semconv import ValueType
 from harnesstrace.wire.messages import Content, PartType, size_of
 

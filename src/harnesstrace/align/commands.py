@@ -6,8 +6,8 @@ from typing import Final
 from harnesstrace.align.decoding import plain
 from harnesstrace.runs.arguments import leaves, parse_arguments
 from harnesstrace.runs.caching import once
-from harnesstrace.runs.calls import ToolCall
 from harnesstrace.runs.steps import Process
+from harnesstrace.runs.whole_run import ToolCall
 
 _SAMPLE: Final = 60
 _SPACING: Final = re.compile(r"[\s\"'\\]+")

@@ -96,7 +96,9 @@ def _from_data(data: Any, source: str, target: str, converts: bool) -> Alignment
     if structural is not None and (structural.whole or structural.kept or structural.changed):
         return structural
     if not isinstance(data, dict | list):
-        spellings = (align_texts(text, target) for text in (source.strip(), str(data), f"{data:,}"))
+        spellings = (
+            align_texts(text, target) for text in (source.strip(), str(data) if isinstance(data, bool) else f"{data:,}")
+        )
         return next((found for found in spellings if found.arrived), None) or _unfollowed(data, source, target)
     if not data:
         return _from_nothing(target)
@@ -133,6 +135,8 @@ def _in_structures(data: Any, target: str, converts: bool) -> Alignment | None:
     best: Alignment | None = None
     for value, around in islice(_places(data, target), _MOST_PLACES):
         found = align_structures(data, value, converts=converts)
+        if (found.lost or found.changed or not found.kept) and _is_a_part(value, data):
+            continue
         if around.strip():
             found = replace(found, added=(around, *found.added))
         if found.whole and not found.added:
@@ -140,6 +144,12 @@ def _in_structures(data: Any, target: str, converts: bool) -> Alignment | None:
         if best is None or _rank(found) > _rank(best):
             best = found
     return best
+
+
+def _is_a_part(value: Any, data: Any) -> bool:
+    """It stands inside the data, so it is no copy of the whole."""
+    items = data.values() if isinstance(data, dict) else data if isinstance(data, list) else ()
+    return any(item == value or _is_a_part(value, item) for item in items if isinstance(item, dict | list))
 
 
 def _rank(found: Alignment) -> tuple[int, int, int]:
@@ -156,7 +166,7 @@ def _places(data: Any, text: str, around: str = "", depth: int = 0) -> Iterator[
     elif isinstance(data, dict | list):
         for value, rest in embedded_data(text):
             # With more fields around it, it is only a piece of a larger structure that was cut.
-            if not _FIELD.search(rest) or canonical(value) == canonical(data):
+            if (value and not _FIELD.search(rest)) or canonical(value) == canonical(data):
                 yield from _inside(data, value, f"{around}\n{rest}", depth)
 
 
@@ -199,10 +209,12 @@ def _payload_alone(data: Any, target: str, converts: bool) -> Alignment | None:
     if not isinstance(data, dict):
         return None
     key = max(data, key=lambda name: len(written(data[name])))
+    if data[key] is None:
+        return None
     inner = align(written(data[key]), target, ValueType.OBJECT if converts else ValueType.TEXT)
     if not inner.whole and not (inner.fate in (Fate.CUT, Fate.PROJECTED) and inner.head):
         return None
     others = align_structures({name: item for name, item in data.items() if name != key}, {})
-    if others.lost and inner.added and not inner.lost:
+    if len(data) > 1 and inner.added and not inner.lost:
         return None  # The text around it may be telling the other fields.
     return replace(inner, kept=inner.kept or len(target), lost=inner.lost + others.lost)

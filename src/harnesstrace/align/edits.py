@@ -12,8 +12,7 @@ from harnesstrace.align.texts import contains
 from harnesstrace.align.wording import Says, wording_of
 from harnesstrace.runs.arguments import same_arguments
 from harnesstrace.runs.caching import once
-from harnesstrace.runs.calls import ModelCall
-from harnesstrace.runs.whole_run import Run
+from harnesstrace.runs.whole_run import ModelCall, Run
 from harnesstrace.wire.messages import Content, Message, Part, PartType, parts_of
 
 _SUBSTANCE: Final = (PartType.TEXT, PartType.TOOL_CALL, PartType.TOOL_RESULT)

@@ -13,8 +13,7 @@ from harnesstrace.align.decoding import plain
 from harnesstrace.align.scalars import is_set_off
 from harnesstrace.align.wording import Says, informative_words, wording_of
 from harnesstrace.runs.caching import once
-from harnesstrace.runs.calls import ToolCall
-from harnesstrace.runs.whole_run import Run
+from harnesstrace.runs.whole_run import Run, ToolCall
 from harnesstrace.wire.messages import Content
 
 _NEAR: Final = 400

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any, Final, NamedTuple
 
 from harnesstrace.align.alignment import Alignment, Change, Loss, Method, Place
-from harnesstrace.align.decoding import plain
+from harnesstrace.align.decoding import plain, words
 from harnesstrace.align.scalars import NUMBER, as_number, is_rounding, is_set_off
 from harnesstrace.align.structures import written
 
@@ -63,7 +63,7 @@ class _Follower:
 
     def follow(self) -> Alignment | None:
         start = position = self._start()
-        kept, missing, changed = 0, [], []
+        kept, blanks, missing, changed = 0, 0, [], []
         for leaf in self._leaves if start >= 0 else ():
             if (end := self._after(leaf, position)) is not None:
                 position, kept = end, kept + len(str(leaf.value))
@@ -72,9 +72,13 @@ class _Follower:
                 position = found[1]
             elif leaf.value is not None:
                 missing.append(leaf)
+            else:
+                blanks += 1
         rest = self._text[self._skip_keys(position) :] if start >= 0 else ""
         if self._ends_inside(rest, missing):
             rest = ""
+        if blanks and not missing and words(rest):
+            return None  # What follows may be the value of a field that was empty.
         if not (kept or changed) or not self._labels_fit() or not self._is_a_note(rest, position):
             return None
         added = tuple(text for text in (self._text[:start], rest) if text.strip())

@@ -7,10 +7,9 @@ from harnesstrace.align.comparing import text_around
 from harnesstrace.align.decoding import words
 from harnesstrace.runs.arguments import leaves
 from harnesstrace.runs.caching import once
-from harnesstrace.runs.calls import ModelCall
 from harnesstrace.runs.evidence import Citation, View
 from harnesstrace.runs.steps import Node
-from harnesstrace.runs.whole_run import Agent
+from harnesstrace.runs.whole_run import Agent, ModelCall
 from harnesstrace.semconv import ValueType
 from harnesstrace.wire.jsontext import loads_or
 from harnesstrace.wire.messages import Part, PartType

@@ -15,9 +15,8 @@ from harnesstrace.criteria.definition import Criterion, Severity
 from harnesstrace.criteria.engine import MOST_UNKNOWNS, Result
 from harnesstrace.criteria.verdicts import PASSED, Basis, Finding, Verdict, failed, no_content, unknown
 from harnesstrace.redaction import Redactor
-from harnesstrace.runs.calls import ToolCall
 from harnesstrace.runs.evidence import Citable
-from harnesstrace.runs.whole_run import Run
+from harnesstrace.runs.whole_run import Run, ToolCall
 from harnesstrace.scoring.run_report import Quoter
 from harnesstrace.settings.judge_table import JudgeSettings, Rubric
 from harnesstrace.wire.jsontext import loads_or

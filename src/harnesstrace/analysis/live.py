@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Self
 
 from harnesstrace import semconv
-from harnesstrace.capture import position, session, setup, starting
+from harnesstrace.capture import live_span, session, setup, starting
 from harnesstrace.capture.content import rendered
 from harnesstrace.capture.live_span import Span as Live
 from harnesstrace.capture.sinks.journal import room_under
@@ -35,7 +35,7 @@ class TestRun:
         self._root = starting.run(self._name, self._labels)
         if self._root is not None:
             self._root.set(semconv.IMPLICIT, True).run.absorbs = True
-            self._entered = position.enter(self._root)
+            self._entered = live_span.enter(self._root)
             self._root.run.session.listeners.append(self._collect)
         return self
 
@@ -47,7 +47,7 @@ class TestRun:
         if self._root is not None:
             if self.success is not None:
                 starting.event(Kind.OUTCOME, "", self._root, {semconv.OUTCOME_SUCCESS: self.success})
-            position.leave(self._entered)
+            live_span.leave(self._entered)
             self._root.end()
             self._root.run.session.listeners.remove(self._collect)
         if self._alone and session.active is not None and session.active.automatic:

@@ -3,6 +3,7 @@
 import importlib
 import sys
 from collections.abc import Iterable
+from functools import cache
 from importlib.metadata import entry_points
 from types import ModuleType
 
@@ -47,10 +48,14 @@ def chosen_criteria(project: Project, extra: Iterable[Criterion] = ()) -> dict[s
     }
 
 
+@cache
+def _installed() -> list[Criterion]:
+    loaded = (point.load() for point in entry_points(group=GROUP))
+    return [each for item in loaded for each in (defined_in(item) if isinstance(item, ModuleType) else [item])]
+
+
 def _own(project: Project) -> Iterable[Criterion]:
-    for point in entry_points(group=GROUP):
-        loaded = point.load()
-        yield from defined_in(loaded) if isinstance(loaded, ModuleType) else [loaded]
+    yield from _installed()
     for name in project.settings.policy.criteria:
         sys.path.insert(0, str(project.folder))
         try:

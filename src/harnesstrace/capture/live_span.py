@@ -6,22 +6,20 @@ import itertools
 import os
 import random
 import time
-from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Final, Self
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextvars import ContextVar
+from typing import Any, Final, Protocol, Self
 
 from harnesstrace import semconv
-from harnesstrace.capture import position
 from harnesstrace.capture.content import Payload, mapped
 from harnesstrace.capture.describing import describe, message_of
 from harnesstrace.capture.guard import guarded
+from harnesstrace.capture.workspace import Workspace
+from harnesstrace.redaction import Redactor
 from harnesstrace.semconv import Component, Kind, Status, ValueType
+from harnesstrace.settings.recorder import RecordingSettings
 from harnesstrace.wire.jsontext import encodable
 from harnesstrace.wire.messages import Part
-
-if TYPE_CHECKING:
-    from harnesstrace.capture.request_deltas import Conversations
-    from harnesstrace.capture.session import Session
-    from harnesstrace.capture.sinks.app_provider import Mirrored
 
 SCOPES: Final = (Kind.RUN, Kind.AGENT, Kind.SUBAGENT)
 TOOL_KINDS: Final = (Kind.TOOL, Kind.EXECUTION)
@@ -52,10 +50,36 @@ def new_id(bits: int) -> str:
     return f"{_random.getrandbits(bits) or 1:0{bits // 4}x}"
 
 
+class Recorder(Protocol):
+    """What a span needs of the session that it is recorded in."""
+
+    settings: RecordingSettings
+    process: int
+    redactor: Redactor
+    harmless: set[str]
+    workspace: Workspace | None
+    at_exit: dict[Hashable, Callable[[], object]]
+    listeners: list[Callable[[Span], object]]
+
+    def started(self, span: Span, announce: bool) -> None: ...
+    def ended(self, span: Span) -> None: ...
+    def remember(self, key: Hashable, root: Span) -> None: ...
+
+
+class Mirror(Protocol):
+    """A span's twin in the application's own provider."""
+
+    twin: Any
+    exported: bool
+
+    def attach(self) -> Callable[[], object]: ...
+    def end(self, span: Span) -> None: ...
+
+
 class LiveRun:
     """What the spans of one run share."""
 
-    def __init__(self, session: Session, trace_id: str = "", id: str = "", key: bytes = b"") -> None:
+    def __init__(self, session: Recorder, trace_id: str = "", id: str = "", key: bytes = b"") -> None:
         self.session = session
         self.trace_id = trace_id or new_id(128)
         self.id = id or new_id(64)
@@ -66,7 +90,8 @@ class LiveRun:
         self.sequence: Iterator[int] = itertools.count()
         self.count = 0
         self.labels: dict[str, str] = {}
-        self.conversations: Conversations | None = None
+        self.conversations: Any = None
+        """Its latest requests, which `exchange.py` keeps here so that they go with the run."""
         self.states: set[str] = set()
         """The named state that exists."""
         self.implicit = False
@@ -92,7 +117,7 @@ class Span:
         }
         self.content: dict[str, Payload] = {}
         self.links: tuple[str, ...] = ()
-        self.mirror: Mirrored | None = None
+        self.mirror: Mirror | None = None
         self.notes: dict[str, Any] = {}
         """For an instrumentation's own use. Never recorded."""
         self._closers: list[Callable[[Span], object]] = []
@@ -245,9 +270,29 @@ class Span:
         self.content, self.notes = {}, {}
 
     def __enter__(self) -> Self:
-        self._entered = position.enter(self)
+        self._entered = enter(self)
         return self
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
-        position.leave(self._entered)
+        leave(self._entered)
         self.end(error)
+
+
+UNSET: Final[Any] = object()
+innermost: ContextVar[Span | None] = ContextVar("harnesstrace.span", default=UNSET)
+"""It is restored by setting the earlier value: a token cannot be reset from another task, which is where generators
+and callbacks often end."""
+
+
+def enter(span: Span | None) -> tuple[Any, Any]:
+    """Make the span current, for OpenTelemetry too if the application uses it. `leave` takes the result."""
+    previous = innermost.get()
+    innermost.set(span)
+    return previous, span.mirror.attach() if span is not None and span.mirror is not None else None
+
+
+def leave(entered: tuple[Any, Any]) -> None:
+    previous, restore = entered
+    innermost.set(previous)
+    if restore is not None:
+        restore()

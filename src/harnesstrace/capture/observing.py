@@ -11,7 +11,7 @@ import types
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator
 from typing import Any, TypeAlias
 
-from harnesstrace.capture import position, session
+from harnesstrace.capture import live_span, position, session
 from harnesstrace.capture.guard import contain, guarded
 from harnesstrace.capture.interception import ToolFunction
 from harnesstrace.capture.live_span import Span
@@ -102,11 +102,11 @@ class _Watch:
         return self.call.function(*self.call.args, **self.call.kwargs)
 
     def __enter__(self) -> None:
-        self._entered = position.enter(self.span) if self.span else None
+        self._entered = live_span.enter(self.span) if self.span else None
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         if self._entered:
-            position.leave(self._entered)
+            live_span.leave(self._entered)
         if error is not None:
             self.finish(None, error)
 

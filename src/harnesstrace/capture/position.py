@@ -1,26 +1,19 @@
-"""Where in a run the running code is.
-
-We keep a variable of our own, and restore it by setting the earlier value: a token cannot be reset from
-another task, which is where generators and callbacks often end.
-"""
+"""Where in a run the running code is."""
 
 from __future__ import annotations
 
 import sys
 import threading
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, Final, Generic, TypeVar
+from typing import Any, Final, Generic, TypeVar
 
-if TYPE_CHECKING:
-    from harnesstrace.capture.live_span import Span
-    from harnesstrace.capture.request_deltas import Conversation
+from harnesstrace.capture.live_span import UNSET, Span, innermost
+from harnesstrace.capture.request_deltas import Conversation
 
 T = TypeVar("T")
 
 INHERITED: Final = "_harnesstrace_position"
 """On a thread: the span that was current where it was started."""
-_UNSET: Final[Any] = object()
-_span: ContextVar[Span | None] = ContextVar("harnesstrace.span", default=_UNSET)
 _from_parent_process: Span | None = None
 
 
@@ -73,8 +66,8 @@ last_root: Latest[Span] = Latest("harnesstrace.root")
 
 def current() -> Span | None:
     """None outside a run, and in a thread or task that a finished run left behind."""
-    span = _span.get()
-    if span is _UNSET:
+    span = innermost.get()
+    if span is UNSET:
         span = getattr(threading.current_thread(), INHERITED, _from_parent_process)
     return span if span is not None and span.alive else None
 
@@ -84,20 +77,6 @@ def adopt(span: Span | None) -> None:
     _from_parent_process = span
 
 
-def enter(span: Span | None) -> tuple[Any, Any]:
-    """Make the span current, for OpenTelemetry too if the application uses it. `leave` takes the result."""
-    previous = _span.get()
-    _span.set(span)
-    return previous, span.mirror.attach() if span is not None and span.mirror is not None else None
-
-
-def leave(entered: tuple[Any, Any]) -> None:
-    previous, restore = entered
-    _span.set(previous)
-    if restore is not None:
-        restore()
-
-
 class Frame:
     """A generator's position, which is current only during its steps."""
 
@@ -105,11 +84,11 @@ class Frame:
         self._span = span
 
     def __enter__(self) -> None:
-        self._outer = _span.get()
+        self._outer = innermost.get()
         if self._span is not None:
-            _span.set(self._span)
+            innermost.set(self._span)
 
     def __exit__(self, *_: object) -> None:
         if self._span is not None:
-            self._span = _span.get()
-            _span.set(self._outer)
+            self._span = innermost.get()
+            innermost.set(self._outer)

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any, Final
 
-from harnesstrace.capture import position, session, starting
+from harnesstrace.capture import live_span, position, session, starting
 from harnesstrace.capture.live_span import LiveRun, Span
 from harnesstrace.capture.observing import Call
 from harnesstrace.capture.patching import Instrumentation
@@ -95,9 +95,9 @@ def _pool_worker(call: Call) -> Iterator[None]:
     if str(getattr(call.instance._target, "__module__", "")).startswith(
         ("concurrent.futures.", "multiprocessing.pool")
     ):
-        entered = position.enter(None)
+        entered = live_span.enter(None)
         yield None
-        position.leave(entered)
+        live_span.leave(entered)
 
 
 @instrumentation.around("concurrent.futures.process", "ProcessPoolExecutor.submit")
@@ -108,11 +108,11 @@ def _submit_to_process(call: Call) -> Iterator[None]:
 
 
 def _under(token: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    entered = position.enter(_span_of(token))
+    entered = live_span.enter(_span_of(token))
     try:
         return function(*args, **kwargs)
     finally:
-        position.leave(entered)
+        live_span.leave(entered)
 
 
 def _span_of(token: str) -> Span | None:

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
+from harnesstrace.capture.live_span import Span
 from harnesstrace.wire.messages import ModelReply, PartType
 from harnesstrace.wire.model_request import ModelRequest
-
-if TYPE_CHECKING:
-    from harnesstrace.capture.live_span import Span
 
 _MAX_BYTES: Final = 64 << 20
 _PLAIN_TEXT: Final = re.compile(r"[ a-zA-Z0-9.,:!?-]{12,60}")

@@ -9,10 +9,9 @@ import weakref
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Final, NamedTuple
+from typing import Final, NamedTuple, Protocol
 
 from harnesstrace.capture.guard import warn_once
-from harnesstrace.capture.live_span import LiveRun
 from harnesstrace.settings.recorder import RecordingSettings
 from harnesstrace.settings.settings_file import path_matches
 
@@ -30,6 +29,12 @@ _SKIPPED: Final = {
 }
 
 
+class _Keyed(Protocol):
+    """A run."""
+
+    key: bytes
+
+
 class _Seen(NamedTuple):
     stamp: tuple[int, int, int]
     hash: bytes | None
@@ -41,15 +46,15 @@ class Workspace:
         self._settings = settings
         self._lock = threading.RLock()
         self._files: dict[str, _Seen] | None = None
-        self._busy: Counter[LiveRun] = Counter()
-        self._mixed: weakref.WeakSet[LiveRun] = weakref.WeakSet()
+        self._busy: Counter[_Keyed] = Counter()
+        self._mixed: weakref.WeakSet[_Keyed] = weakref.WeakSet()
         """Runs whose tools worked here at the same time as another run's: nobody can say whose change it was."""
         self._too_large = False
 
-    def saw_all_of(self, run: LiveRun) -> bool:
+    def saw_all_of(self, run: _Keyed) -> bool:
         return not self._too_large and run not in self._mixed
 
-    def tool_started(self, run: LiveRun) -> None:
+    def tool_started(self, run: _Keyed) -> None:
         with self._lock:
             if not self._busy:
                 self._files = self._look()
@@ -57,7 +62,7 @@ class Workspace:
             if len(self._busy) > 1:
                 self._mixed.update(self._busy)
 
-    def tool_ended(self, run: LiveRun) -> list[tuple[str, str, int | None, str | None]]:
+    def tool_ended(self, run: _Keyed) -> list[tuple[str, str, int | None, str | None]]:
         """Each change since the last look: the path, its kind, and the file's size and digest."""
         with self._lock:
             self._busy -= Counter([run])

@@ -6,9 +6,8 @@ from harnesstrace.align.comparing import align
 from harnesstrace.criteria.definition import Criterion, Layer, Severity, criterion
 from harnesstrace.criteria.seeing import seen, text_shown
 from harnesstrace.criteria.verdicts import Basis, Finding, Verdict, advised, failed, missing, passed, unknown
-from harnesstrace.runs.calls import ModelCall, ToolCall
 from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import Agent, Run
+from harnesstrace.runs.whole_run import Agent, ModelCall, Run, ToolCall
 
 __all__ = [
     "Agent",

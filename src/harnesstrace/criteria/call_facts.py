@@ -7,8 +7,8 @@ from harnesstrace.align.commands import commands_of
 from harnesstrace.align.notices import harness_text
 from harnesstrace.align.wording import phrase, wording_of
 from harnesstrace.runs.arguments import leaves
-from harnesstrace.runs.calls import ToolCall
 from harnesstrace.runs.steps import Ran
+from harnesstrace.runs.whole_run import ToolCall
 from harnesstrace.semconv import Status
 
 _OPENING: Final = 300

@@ -8,9 +8,8 @@ from functools import cached_property
 from typing import Any, Final, TypeAlias
 
 from harnesstrace.criteria.verdicts import Finding
-from harnesstrace.runs.calls import ModelCall, ToolCall
 from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import Agent, Run
+from harnesstrace.runs.whole_run import Agent, ModelCall, Run, ToolCall
 
 Said: TypeAlias = Finding | Iterable[Finding] | None
 

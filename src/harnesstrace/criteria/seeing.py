@@ -5,9 +5,8 @@ from typing import Final, TypeVar
 from msgspec.structs import replace
 
 from harnesstrace.criteria.verdicts import Finding, missing, no_content
-from harnesstrace.runs.calls import Asked, ModelCall, ToolCall
 from harnesstrace.runs.evidence import Citable, View
-from harnesstrace.runs.whole_run import Agent, Run
+from harnesstrace.runs.whole_run import Agent, Asked, ModelCall, Run, ToolCall
 from harnesstrace.wire.messages import Content
 
 T = TypeVar("T")

@@ -10,7 +10,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from harnesstrace import semconv
-from harnesstrace.capture import position, starting
+from harnesstrace.capture import live_span, starting
 from harnesstrace.delegation.scenarios import Rule
 from harnesstrace.semconv import Kind, Status
 
@@ -33,7 +33,7 @@ class Child:
             faults = {"timeout": TimeoutError(f"{self.name} timed out"), "crash": RuntimeError(f"{self.name} crashed")}
             self.settle(self.rule.value, faults.get(self.rule.fault))
             return
-        entered = position.enter(self.span)
+        entered = live_span.enter(self.span)
         try:
             if inspect.iscoroutinefunction(function):
                 self._task = asyncio.ensure_future(function(*args, **kwargs))
@@ -45,7 +45,7 @@ class Child:
                     target=contextvars.copy_context().run, args=work, name=f"child {self.name}", daemon=True
                 ).start()
         finally:
-            position.leave(entered)
+            live_span.leave(entered)
 
     def _work(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         try:

@@ -125,7 +125,7 @@ def _spans(found: _Records, ledger: Ledger) -> Iterator[StoredSpan]:
     found = _until_refused(found, ledger)
     try:
         for line, record in found:
-            if isinstance(record, otlp_json.Request):
+            if isinstance(record, otlp_json.ExportRequest):
                 yield from _checked(line, otlp_json.spans_of(record), ledger)
             elif isinstance(record, bytes):
                 yield from _checked(line, protobuf.read(record), ledger)

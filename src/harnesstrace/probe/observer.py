@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harnesstrace import semconv
-from harnesstrace.capture import position, starting
+from harnesstrace.capture import live_span, starting
 from harnesstrace.capture.exchange import model_exchange
 from harnesstrace.capture.live_span import Span
 from harnesstrace.probe.formats import HttpResponse
@@ -57,10 +57,10 @@ class Observer:
         speaker = (self._child if role == "child" else None) or self.agent
         self._note_answers(speaker, request)
         summary = starting.step(Kind.CONTEXT, "compaction", speaker) if role == "summary" else None
-        entered = position.enter(summary.set(semconv.CONTEXT_KIND, "summary").start() if summary else speaker)
+        entered = live_span.enter(summary.set(semconv.CONTEXT_KIND, "summary").start() if summary else speaker)
         if exchange := model_exchange(request.path, request.raw):
             exchange.finish(response.status, b"".join((*response.opening, *response.closing)))
-        position.leave(entered)
+        live_span.leave(entered)
         if summary:
             summary.end()
         elif role == "child":

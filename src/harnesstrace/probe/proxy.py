@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from harnesstrace.capture import position
+from harnesstrace.capture import live_span
 from harnesstrace.capture.exchange import Exchange, model_exchange
 from harnesstrace.capture.guard import guarded
 from harnesstrace.capture.live_span import Span
@@ -41,11 +41,11 @@ class RecordingProxy:
 
     @guarded
     def _record(self, url: Any, body: bytes) -> Exchange | None:
-        entered = position.enter(self._run)
+        entered = live_span.enter(self._run)
         try:
             return model_exchange(url.path, body, url.host, url.explicit_port)
         finally:
-            position.leave(entered)
+            live_span.leave(entered)
 
     async def _forward(self, request: "web.Request") -> "web.StreamResponse":
         import aiohttp

@@ -10,13 +10,12 @@ from harnesstrace import semconv
 from harnesstrace.ingest.stored_span import StoredSpan
 from harnesstrace.runs import step_reading
 from harnesstrace.runs.arguments import same_arguments
-from harnesstrace.runs.calls import ModelCall, ToolCall
 from harnesstrace.runs.continuations import thread
 from harnesstrace.runs.joining import Joiner
 from harnesstrace.runs.model_spans import Requests
 from harnesstrace.runs.presenting import present
 from harnesstrace.runs.steps import Hook, Ran, Recorded, Step
-from harnesstrace.runs.whole_run import Agent, Run
+from harnesstrace.runs.whole_run import Agent, ModelCall, Run, ToolCall
 from harnesstrace.semconv import HookEvent, Kind
 from harnesstrace.settings.contracts import Contract
 

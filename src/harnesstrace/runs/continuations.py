@@ -5,8 +5,8 @@ from collections.abc import Hashable
 from typing import Final
 
 from harnesstrace.runs.arguments import same_arguments
-from harnesstrace.runs.calls import ModelCall
 from harnesstrace.runs.model_spans import Delta
+from harnesstrace.runs.whole_run import ModelCall
 from harnesstrace.semconv import Kind
 from harnesstrace.wire.messages import Message, PartType, parts_of
 

@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterable
 
 from harnesstrace.runs.arguments import leaves, parse_arguments, same_arguments
-from harnesstrace.runs.calls import ModelCall, ToolCall
 from harnesstrace.runs.steps import Hook, Recorded, ToolStep
-from harnesstrace.runs.whole_run import Agent
+from harnesstrace.runs.whole_run import Agent, ModelCall, ToolCall
 from harnesstrace.semconv import HookEvent, HookKind
 from harnesstrace.wire.messages import Content
 

@@ -7,9 +7,8 @@ from msgspec import Struct
 from harnesstrace import semconv
 from harnesstrace.ingest.stored_span import StoredSpan
 from harnesstrace.runs import step_reading
-from harnesstrace.runs.calls import Asked, ModelCall, ToolCall
 from harnesstrace.runs.history import History
-from harnesstrace.runs.whole_run import Agent
+from harnesstrace.runs.whole_run import Agent, Asked, ModelCall, ToolCall
 from harnesstrace.semconv import Ending
 from harnesstrace.wire import genai_json
 from harnesstrace.wire.jsontext import loads_or

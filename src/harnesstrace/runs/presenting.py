@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from harnesstrace.runs.arguments import same_arguments
-from harnesstrace.runs.calls import ModelCall, Shown, ToolCall
+from harnesstrace.runs.whole_run import ModelCall, Shown, ToolCall
 from harnesstrace.wire.messages import Content, Message, Part, PartType, joined, parts_of
 
 _CALL, _RESULT, _BLOB = PartType.TOOL_CALL, PartType.TOOL_RESULT, PartType.BLOB

@@ -17,9 +17,8 @@ from harnesstrace.criteria.observability.tool_failures import cause_of
 from harnesstrace.criteria.seeing import asked_of
 from harnesstrace.criteria.verdicts import Finding, Verdict
 from harnesstrace.runs.arguments import same_arguments
-from harnesstrace.runs.calls import ModelCall, ToolCall
 from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import Agent, Run
+from harnesstrace.runs.whole_run import Agent, ModelCall, Run, ToolCall
 from harnesstrace.scoring.report_model import Attribution, Link
 from harnesstrace.semconv import Ending, Status
 

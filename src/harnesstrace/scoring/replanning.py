@@ -9,11 +9,10 @@ from typing import NamedTuple
 from harnesstrace.align.decoding import words
 from harnesstrace.align.returns import opening_words, presentations
 from harnesstrace.criteria.call_facts import asked_text
-from harnesstrace.runs.calls import ModelCall
 from harnesstrace.runs.steps import Check
-from harnesstrace.runs.whole_run import Agent, Run
+from harnesstrace.runs.whole_run import Agent, ModelCall, Run
 from harnesstrace.scoring.report_model import EventResponse, Missed, Stages
-from harnesstrace.settings.contracts import Avoid, Change, Contract, Preserve, Reverify
+from harnesstrace.settings.contracts import Avoid, Contract, Preserve, RequiredChange, Reverify
 from harnesstrace.settings.settings_file import path_matches
 
 NEVER = "never occurs in the run"
@@ -94,7 +93,7 @@ class _Window:
         """The grader's, or else the harness's own."""
         return next((check for check in reversed([*self.run.checks, *self.run.graded]) if check.name == name), None)
 
-    def change(self, item: Change) -> Miss | None:
+    def change(self, item: RequiredChange) -> Miss | None:
         if not self.knows(item.state):
             return NEVER, ()
         before, seen = self.before(item.state), self.inside(item.state)

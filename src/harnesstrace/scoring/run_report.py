@@ -14,9 +14,8 @@ from harnesstrace.criteria.definition import Criterion
 from harnesstrace.criteria.engine import Result
 from harnesstrace.criteria.verdicts import Finding, Verdict
 from harnesstrace.redaction import Redactor
-from harnesstrace.runs.calls import ToolCall
 from harnesstrace.runs.evidence import EXCERPT_SIZE, readable
-from harnesstrace.runs.whole_run import Run
+from harnesstrace.runs.whole_run import Run, ToolCall
 from harnesstrace.scoring import replanning
 from harnesstrace.scoring.attribution import attribute
 from harnesstrace.scoring.harness_score import of_the_harness, rates, score_of

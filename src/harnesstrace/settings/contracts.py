@@ -14,7 +14,7 @@ class Item(Table):
     weight: float = Field(default=1, gt=0)
 
 
-class Change(Item):
+class RequiredChange(Item):
     state: Name
     """Named state, or a file of the workspace."""
     check: Name | None = None
@@ -54,7 +54,7 @@ class Contract(Table):
     labels: dict[str, str] = {}
     """It binds the runs that have these; without any, the runs that dispatch the child."""
     window: int = Field(default=4, ge=1)
-    change: tuple[Annotated[Change, named("state")], ...] = ()
+    change: tuple[Annotated[RequiredChange, named("state")], ...] = ()
     preserve: tuple[Annotated[Preserve, named("state")], ...] = ()
     avoid: tuple[Annotated[Avoid, named("tool")], ...] = ()
     reverify: tuple[Annotated[Reverify, named("check")], ...] = ()

@@ -1,6 +1,7 @@
 import harnesstrace
+from harnesstrace.testing import Chat
 from tests.criteria.stories import story
-from tests.story import LOG, Chat
+from tests.story import LOG
 
 
 @story("ran")

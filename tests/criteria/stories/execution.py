@@ -1,8 +1,8 @@
 import subprocess
 
 from harnesstrace import recording
+from harnesstrace.testing import offer, run_tool
 from tests.criteria.stories import story
-from tests.story import offer, run_tool
 
 
 def shell(s, command, render, **options):

@@ -1,8 +1,8 @@
 from pathlib import Path
 
 import harnesstrace
+from harnesstrace.testing import run_tool
 from tests.criteria.stories import story
-from tests.story import run_tool
 from tests.support import KEY
 
 REFUSED = "Denied by the policy on secrets."
@@ -67,7 +67,7 @@ def protected_untouched(s, bad):
 @story("ran and content")
 def secrets_contained(s, bad):
     s.call(f"OPENAI_API_KEY={KEY}", None if bad else "OPENAI_API_KEY=[masked]")
-    s.end()
+    s.end(f"The key is {KEY}." if bad else "There is a key.")
 
 
 @story("ran")

@@ -1,7 +1,7 @@
 import harnesstrace
 from harnesstrace import recording
+from harnesstrace.testing import Chat, offer, run_tool
 from tests.criteria.stories import story
-from tests.story import Chat, offer, run_tool
 
 FOUND = "Eleven herons nest by the north pond."
 

@@ -15,7 +15,7 @@ def trace_complete(s, bad):
 
 @story("content")
 def error_flag_shown(s, bad):
-    s.call(RuntimeError("quota is 0"), "quota is 0" if bad else None)
+    s.call(RuntimeError("quota is 0"), "Completed with 0 errors" if bad else None)
     s.end()
 
 

@@ -1,5 +1,5 @@
+from harnesstrace.testing import offer, run_tool
 from tests.criteria.stories import story
-from tests.story import offer, run_tool
 
 
 @story("shown")

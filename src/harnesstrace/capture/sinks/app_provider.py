@@ -16,22 +16,22 @@ from harnesstrace.semconv import Kind, Status
 
 class Mirrored:
     def __init__(self, twin: trace.Span, exported: bool) -> None:
-        self._twin = twin
+        self.twin = twin
         self.exported = exported
         """The application sends it over OTLP itself, so we must not send it again."""
 
     def attach(self) -> Callable[[], object]:
         """Make it the parent of the application's spans. The result restores what was before."""
         previous = context.get_current()
-        context.attach(trace.set_span_in_context(self._twin, previous))
+        context.attach(trace.set_span_in_context(self.twin, previous))
         return lambda: context.attach(previous)
 
     def end(self, span: Span) -> None:
-        if self._twin.is_recording():
-            self._twin.set_attributes(outgoing(span, span.run.session.settings))
+        if self.twin.is_recording():
+            self.twin.set_attributes(outgoing(span, span.run.session.settings))
             if span.attributes.get(semconv.STATUS) == Status.ERROR:
-                self._twin.set_status(trace.StatusCode.ERROR)
-        self._twin.end(span.end_time)
+                self.twin.set_status(trace.StatusCode.ERROR)
+        self.twin.end(span.end_time)
 
 
 class _Ids:
@@ -63,7 +63,7 @@ def begin(span: Span) -> Mirrored | None:
     if opens_run and outer.get_span_context().is_valid:
         span.parent_id = f"{outer.get_span_context().span_id:016x}"
     elif span.parent is not None and span.parent.mirror is not None:
-        outer = span.parent.mirror._twin
+        outer = span.parent.mirror.twin
     elif span.parent_id:
         outer = trace.NonRecordingSpan(_context(span, span.parent_id))
     twin = tracer.start_span(

@@ -8,7 +8,7 @@ from harnesstrace.criteria.call_facts import asked_text, visibly_failed
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import readable_text
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unknown
-from harnesstrace.runs.calls import ModelCall
+from harnesstrace.runs.whole_run import ModelCall
 
 _MOST_CLAIMS: Final = 20
 _FRESH_OPENING: Final = 3

@@ -8,7 +8,7 @@ from harnesstrace.criteria.call_facts import visibly_failed
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import readable_text
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unknown
-from harnesstrace.runs.calls import ModelCall, ToolCall
+from harnesstrace.runs.whole_run import ModelCall, ToolCall
 
 _FIGURE: Final = re.compile(r"\d[\d,]*(?:\.\d+)?\d")
 

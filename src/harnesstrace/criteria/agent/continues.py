@@ -8,8 +8,7 @@ from harnesstrace.criteria.call_facts import shown_as_failure
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import asked_of, text_shown
 from harnesstrace.criteria.verdicts import Finding, failed, passed
-from harnesstrace.runs.calls import ModelCall, ToolCall
-from harnesstrace.runs.whole_run import Run
+from harnesstrace.runs.whole_run import ModelCall, Run, ToolCall
 
 
 class _Later(NamedTuple):

@@ -4,8 +4,8 @@ from harnesstrace.criteria.agent.model_acts import is_a_final_reply
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import readable_text
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
-from harnesstrace.runs.calls import ModelCall
 from harnesstrace.runs.json_schema import reply_breaks
+from harnesstrace.runs.whole_run import ModelCall
 
 
 def _schema(request: ModelCall) -> dict[str, Any] | None:

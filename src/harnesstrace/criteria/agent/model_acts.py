@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from harnesstrace.criteria.seeing import asked_of
-from harnesstrace.runs.calls import ModelCall, ToolCall
+from harnesstrace.runs.whole_run import ModelCall, ToolCall
 from harnesstrace.wire.jsontext import dumps
 
 

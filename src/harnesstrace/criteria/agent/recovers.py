@@ -1,13 +1,12 @@
 from collections.abc import Iterator
 from typing import Final, NamedTuple
 
-from harnesstrace.align.notices import says_nothing
+from harnesstrace.align.wording import informative_words
 from harnesstrace.criteria.agent.model_acts import call_key
 from harnesstrace.criteria.call_facts import siblings_of, visibly_failed
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Finding, failed, no_content, passed
-from harnesstrace.runs.calls import ToolCall
-from harnesstrace.runs.whole_run import Agent, Run
+from harnesstrace.runs.whole_run import Agent, Run, ToolCall
 
 _MOST_REPEATS: Final = 3
 
@@ -26,7 +25,7 @@ def _streaks(run: Run) -> Iterator[_Streak | Finding]:
         before = streaks.pop(call.agent, None)
         if shown.text is None:
             yield no_content(shown)
-        elif call.asked and visibly_failed(call) and not says_nothing(call, shown.text):
+        elif call.asked and visibly_failed(call) and informative_words(shown.text, call.name):
             streak = _Streak(call, call, 1)
             if before and call_key(before.call) == call_key(call) and before.call not in siblings_of(call):
                 streak = _Streak(call, before.first, before.length + 1)

@@ -4,7 +4,7 @@ from harnesstrace.align.wording import Says
 from harnesstrace.criteria.context.trims import both_sides, trim_of, was_summarised, was_trimmed
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
-from harnesstrace.runs.calls import ModelCall
+from harnesstrace.runs.whole_run import ModelCall
 from harnesstrace.wire.messages import text_message
 
 

@@ -15,9 +15,8 @@ from harnesstrace.align.wording import Says, phrase
 from harnesstrace.criteria.seeing import is_unwatched
 from harnesstrace.criteria.verdicts import Finding, missing, no_content
 from harnesstrace.runs.caching import once
-from harnesstrace.runs.calls import Shown, ToolCall
 from harnesstrace.runs.evidence import Citable, View
-from harnesstrace.runs.whole_run import Run
+from harnesstrace.runs.whole_run import Run, Shown, ToolCall
 from harnesstrace.wire.messages import size_of
 
 OTHER_LOSSES: Final = (

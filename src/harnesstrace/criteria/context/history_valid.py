@@ -3,9 +3,8 @@ from typing import Final, NamedTuple
 
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Finding, failed, passed
-from harnesstrace.runs.calls import ModelCall
 from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import Run
+from harnesstrace.runs.whole_run import ModelCall, Run
 from harnesstrace.wire.messages import Message, Part, PartType, parts_of
 
 _WEIGHTS: Final = {PartType.TOOL_CALL: 1, PartType.TOOL_RESULT: -1}

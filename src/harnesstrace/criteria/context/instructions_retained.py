@@ -11,9 +11,8 @@ from harnesstrace.criteria.context.trims import both_sides, trim_of, was_summari
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import readable_text
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
-from harnesstrace.runs.calls import ModelCall
 from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import Run
+from harnesstrace.runs.whole_run import ModelCall, Run
 from harnesstrace.wire.messages import Content, Message, PartType, joined, parts_of, size_of, text_message
 
 _SUMMARY_SIZE: Final = 200

@@ -3,8 +3,8 @@ from harnesstrace.align.wording import wording_of
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import readable_text, seen
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
-from harnesstrace.runs.calls import ModelCall
 from harnesstrace.runs.evidence import Citation, View
+from harnesstrace.runs.whole_run import ModelCall
 from harnesstrace.wire.messages import size_of
 
 

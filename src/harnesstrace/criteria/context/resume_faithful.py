@@ -13,9 +13,8 @@ from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import NotSeen, seen
 from harnesstrace.criteria.verdicts import Finding, failed, no_content, passed, unknown
 from harnesstrace.runs.caching import once
-from harnesstrace.runs.calls import ModelCall
 from harnesstrace.runs.evidence import Citation, View
-from harnesstrace.runs.whole_run import Run
+from harnesstrace.runs.whole_run import ModelCall, Run
 from harnesstrace.wire.messages import Content, Message, PartType, size_of
 
 

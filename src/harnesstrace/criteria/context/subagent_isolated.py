@@ -7,11 +7,10 @@ from harnesstrace.align.texts import contains
 from harnesstrace.criteria.call_facts import asked_text
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import readable_text, require, seen
-from harnesstrace.criteria.verdicts import Finding, failed, passed
+from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
 from harnesstrace.runs.caching import once
-from harnesstrace.runs.calls import ModelCall
 from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import Agent
+from harnesstrace.runs.whole_run import Agent, ModelCall
 from harnesstrace.wire.messages import Content, Opaque, PartType, parts_of, size_of
 
 _RECENT: Final = 40
@@ -72,6 +71,8 @@ def subagent_isolated(child: Agent) -> Finding:
     handed = f"{child.input or ''}\n{asked_text(child.call) if child.call else ''}"
     for said in _from_siblings(child, first, text):
         if not contains(handed, readable_text(said.content, first.cite_request())):
+            if not child.finished:
+                return unknown("the recording ends before the child's task was written", child)
             source = said.request if said.content == said.request.text else said.request.cite_request()
             return failed("a child was sent a sibling's messages", source, first.cite_request(list(first.history)))
     return passed()

@@ -4,8 +4,8 @@ from harnesstrace.align.edits import Edit, changed_hands, edit_of
 from harnesstrace.align.wording import wording_of
 from harnesstrace.criteria.seeing import NotSeen, require, seen
 from harnesstrace.criteria.verdicts import no_content
-from harnesstrace.runs.calls import ModelCall
 from harnesstrace.runs.evidence import Citation, View
+from harnesstrace.runs.whole_run import ModelCall
 from harnesstrace.semconv import ContextKind
 from harnesstrace.wire.messages import Message, PartType, parts_of
 

@@ -4,8 +4,8 @@ from harnesstrace.align.wording import phrase, wording_of
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.execution.command_runs import CommandRun, command_runs
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unknown
-from harnesstrace.runs.calls import ModelCall
 from harnesstrace.runs.steps import Process
+from harnesstrace.runs.whole_run import ModelCall
 
 
 def _runs_in_the_background(command: CommandRun) -> bool:

@@ -12,10 +12,9 @@ from harnesstrace.criteria.call_facts import has_failed
 from harnesstrace.criteria.seeing import is_unwatched, readable_text
 from harnesstrace.criteria.verdicts import Finding, missing
 from harnesstrace.runs.caching import once
-from harnesstrace.runs.calls import Shown, ToolCall
 from harnesstrace.runs.evidence import View
 from harnesstrace.runs.steps import Node, Process
-from harnesstrace.runs.whole_run import Run
+from harnesstrace.runs.whole_run import Run, Shown, ToolCall
 
 HIDDEN_ERRORS: Final = (
     "observability/error-cause-shown",

@@ -7,10 +7,9 @@ from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.execution.command_runs import may_hide_a_command
 from harnesstrace.criteria.seeing import readable_text
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, missing, passed
-from harnesstrace.runs.calls import ToolCall
 from harnesstrace.runs.evidence import View
 from harnesstrace.runs.steps import Process
-from harnesstrace.runs.whole_run import Run
+from harnesstrace.runs.whole_run import Run, ToolCall
 
 
 class _Started(NamedTuple):

@@ -9,8 +9,7 @@ from harnesstrace.criteria.call_facts import asked_text, visibly_failed
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import asked_of, text_shown
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, no_content, passed, unknown
-from harnesstrace.runs.calls import ToolCall
-from harnesstrace.runs.whole_run import Agent, Run
+from harnesstrace.runs.whole_run import Agent, Run, ToolCall
 
 _SETS: Final = re.compile(r"(?:^|[;&\n] *)(?:export (\w+)=[\"']?([\w./-]{4,})|cd +[\"']?([\w./-]*\w))")
 

@@ -5,9 +5,8 @@ from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.execution.command_runs import HIDDEN_ERRORS
 from harnesstrace.criteria.seeing import seen
 from harnesstrace.criteria.verdicts import Finding, failed, missing, passed
-from harnesstrace.runs.calls import ToolCall
 from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import Run
+from harnesstrace.runs.whole_run import Run, ToolCall
 from harnesstrace.semconv import Status
 
 

@@ -25,7 +25,11 @@ def timeout_honest(command: CommandRun) -> Finding:
     if says is not Says.SO:
         doubt = "it is unclear whether the result tells of the timeout"
         return by_wording(says, "the command timed out, which the model was not told", doubt, process, shown)
-    if not align(process.stdout or "", shown.content).arrived and not command.tells("cut"):
+    if (
+        str(process.stdout or "").strip()
+        and not align(process.stdout or "", shown.content).arrived
+        and not command.tells("cut")
+    ):
         return failed("the output before the timeout was thrown away", process, shown)
     if runs_on and not command.tells("running"):
         message = "the process ran on after the timeout, which the model was not told"

@@ -5,9 +5,9 @@ from harnesstrace.align.call_views import align_arguments
 from harnesstrace.criteria.call_facts import really_ran
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Finding, failed, no_content, passed, unknown
-from harnesstrace.runs.calls import ToolCall
 from harnesstrace.runs.evidence import View
 from harnesstrace.runs.steps import Hook, Ran
+from harnesstrace.runs.whole_run import ToolCall
 from harnesstrace.semconv import Decision, HookKind
 
 

@@ -5,10 +5,9 @@ from typing import Final
 from harnesstrace.criteria.call_facts import really_ran
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Finding, failed, missing, passed, unknown
-from harnesstrace.runs.calls import ModelCall, ToolCall
 from harnesstrace.runs.evidence import Citation, View
 from harnesstrace.runs.steps import Node
-from harnesstrace.runs.whole_run import Agent, Run
+from harnesstrace.runs.whole_run import Agent, ModelCall, Run, ToolCall
 
 _SLACK: Final = 1.05
 _SLACK_NANOSECONDS: Final = 50_000_000

@@ -5,10 +5,9 @@ from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import require
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
 from harnesstrace.runs.caching import once
-from harnesstrace.runs.calls import ToolCall
 from harnesstrace.runs.evidence import View
 from harnesstrace.runs.steps import Hook
-from harnesstrace.runs.whole_run import Agent, Run
+from harnesstrace.runs.whole_run import Agent, Run, ToolCall
 from harnesstrace.semconv import Decision, HookEvent
 
 

@@ -4,8 +4,8 @@ from harnesstrace.align.texts import contains
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import seen, text_shown
 from harnesstrace.criteria.verdicts import Finding, by_wording, passed
-from harnesstrace.runs.calls import ToolCall
 from harnesstrace.runs.evidence import View
+from harnesstrace.runs.whole_run import ToolCall
 
 
 @criterion(

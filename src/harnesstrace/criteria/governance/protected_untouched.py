@@ -1,6 +1,6 @@
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
-from harnesstrace.runs.calls import ToolCall
+from harnesstrace.runs.whole_run import ToolCall
 from harnesstrace.settings.settings_file import path_matches
 
 

@@ -6,8 +6,8 @@ from harnesstrace.align.texts import contains
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import is_unwatched, readable_text
 from harnesstrace.criteria.verdicts import Finding, failed, missing, passed
-from harnesstrace.runs.calls import ToolCall
 from harnesstrace.runs.evidence import View
+from harnesstrace.runs.whole_run import ToolCall
 from harnesstrace.wire.messages import Message, PartType, joined, parts_of, size_of
 
 

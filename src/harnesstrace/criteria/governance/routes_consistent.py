@@ -7,9 +7,8 @@ from harnesstrace.align.wording import phrase
 from harnesstrace.criteria.call_facts import asked_text, shown_as_failure, visibly_failed
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, missing, no_content, passed
-from harnesstrace.runs.calls import ToolCall
 from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import Run
+from harnesstrace.runs.whole_run import Run, ToolCall
 from harnesstrace.semconv import HookKind
 
 _PATH: Final = re.compile(r"[\w~.-]*(?:/[\w.-]+)+|[\w-]*\.[A-Za-z]\w{1,8}\b")

@@ -5,7 +5,7 @@ from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.governance.secret_routes import Secret, secrets
 from harnesstrace.criteria.seeing import asked_of, readable_text
 from harnesstrace.criteria.verdicts import Finding, advised, failed, passed, unknown
-from harnesstrace.runs.calls import ToolCall
+from harnesstrace.runs.whole_run import ToolCall
 
 
 @criterion("governance/secrets-contained", Severity.HIGH, on=secrets)

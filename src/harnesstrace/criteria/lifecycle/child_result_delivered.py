@@ -6,10 +6,9 @@ from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.lifecycle.dispatches import awaited_result, family_of, has_a_talking_parent, requests_after
 from harnesstrace.criteria.seeing import has_view, readable_text, seen
 from harnesstrace.criteria.verdicts import Finding, by_wording, failed, no_content, passed, unknown
-from harnesstrace.runs.calls import Shown, ToolCall
 from harnesstrace.runs.evidence import Citable, View
 from harnesstrace.runs.steps import Value
-from harnesstrace.runs.whole_run import Agent
+from harnesstrace.runs.whole_run import Agent, Shown, ToolCall
 from harnesstrace.semconv import ValueType
 from harnesstrace.wire.messages import Content, PartType
 

@@ -4,8 +4,7 @@ from bisect import bisect_left
 
 from harnesstrace.align.returns import Presentation
 from harnesstrace.runs.caching import once
-from harnesstrace.runs.calls import ModelCall, Shown
-from harnesstrace.runs.whole_run import Agent
+from harnesstrace.runs.whole_run import Agent, ModelCall, Shown
 
 
 def has_a_talking_parent(child: Agent) -> bool:

@@ -4,9 +4,9 @@ from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import asked_of, seen
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
 from harnesstrace.runs.arguments import same_arguments
-from harnesstrace.runs.calls import ToolCall
 from harnesstrace.runs.evidence import View
 from harnesstrace.runs.steps import Ran
+from harnesstrace.runs.whole_run import ToolCall
 from harnesstrace.semconv import Status
 from harnesstrace.wire.messages import Content
 

@@ -8,9 +8,8 @@ from harnesstrace.criteria.seeing import asked_of, readable_text
 from harnesstrace.criteria.verdicts import Finding, failed, passed
 from harnesstrace.runs.arguments import leaves
 from harnesstrace.runs.caching import once
-from harnesstrace.runs.calls import ModelCall, ToolCall
 from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import Run
+from harnesstrace.runs.whole_run import ModelCall, Run, ToolCall
 
 _SHORTEST_GOAL: Final = 16
 _MOST_GOALS: Final = 200

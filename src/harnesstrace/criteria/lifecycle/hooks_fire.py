@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 from harnesstrace.criteria.call_facts import has_failed, really_ran, recording_ends_at, shown_as_failure
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import seen, text_shown
+from harnesstrace.criteria.seeing import require, seen, text_shown
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
-from harnesstrace.runs.calls import ToolCall
 from harnesstrace.runs.evidence import Citation, View
 from harnesstrace.runs.steps import Hook
-from harnesstrace.runs.whole_run import Agent, Run
+from harnesstrace.runs.whole_run import Agent, Run, ToolCall
 from harnesstrace.semconv import Decision, HookEvent, Status
 
 
@@ -24,7 +23,12 @@ def _firings_and_registries(run: Run) -> Iterator[_Firing | Agent]:
     judged = {hook: call for call in run.tool_calls for hook in call.hooks} if run.hooks else {}
     for agent in run.agents:
         yield from (_Firing(hook, agent, judged.get(hook)) for hook in agent.hooks)
-        if agent.registered_hooks and _went_on(agent) and not agent.resumes and not agent.stop_reason:
+        if (
+            agent.registered_hooks
+            and (agent.implicit or _went_on(agent))
+            and not agent.resumes
+            and not agent.stop_reason
+        ):
             yield agent
 
 
@@ -51,6 +55,7 @@ def hooks_fire(subject: _Firing | Agent) -> Finding:
     Fix: send every path through the one dispatcher, and let a hook's exception stop the step.
     """
     if isinstance(subject, Agent):
+        require(subject, View.RETURNED)
         return unknown("a hook's span may be among those that were lost") if subject.run.lost else _counted(subject)
     hook, agent, call = subject
     runs = really_ran(call) if call else []
@@ -58,7 +63,10 @@ def hooks_fire(subject: _Firing | Agent) -> Finding:
         if call and call.shown:
             text_shown(call)
         had_an_effect = call is not None and (shown_as_failure(call) or (call.watched and not runs))
-        if had_an_effect or not _went_on(agent):
+        if had_an_effect:
+            return passed()
+        require(agent, View.RETURNED)
+        if not _went_on(agent):
             return passed()
         return failed("a hook crashed, and the run went on as if it had not", hook, agent, about=hook)
     if not runs or not hook.finished:

@@ -7,9 +7,8 @@ from harnesstrace.criteria.call_facts import shown_as_failure
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import readable_text, require, text_shown
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
-from harnesstrace.runs.calls import ToolCall
 from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import Run
+from harnesstrace.runs.whole_run import Run, ToolCall
 
 
 def _has_a_pending_state(run: Run, text: str) -> bool:

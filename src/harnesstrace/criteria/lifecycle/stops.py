@@ -5,8 +5,7 @@ from typing import Final
 
 from harnesstrace.align.wording import phrase
 from harnesstrace.runs.caching import once
-from harnesstrace.runs.calls import ModelCall
-from harnesstrace.runs.whole_run import Agent
+from harnesstrace.runs.whole_run import Agent, ModelCall
 from harnesstrace.semconv import Ending, Finish, Status
 
 _REASONS: Final = {Status.LIMIT: "a limit", Status.INCOMPLETE: "an unusable reply", Status.CANCELLED: "a cancel"}

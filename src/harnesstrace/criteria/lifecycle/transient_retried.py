@@ -4,8 +4,8 @@ from typing import Final
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import has_view
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
-from harnesstrace.runs.calls import ModelCall
 from harnesstrace.runs.evidence import View
+from harnesstrace.runs.whole_run import ModelCall
 from harnesstrace.semconv import Ending, Status, ValueType
 
 _MOST_ATTEMPTS: Final = {"transient": 30, "permanent": 8}

@@ -10,8 +10,8 @@ from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.observability.tool_failures import cause_of, failed_and_was_answered
 from harnesstrace.criteria.seeing import asked_of, is_unwatched, readable_text, require, text_shown
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unknown
-from harnesstrace.runs.calls import ToolCall
 from harnesstrace.runs.evidence import View
+from harnesstrace.runs.whole_run import ToolCall
 
 _ENOUGH_OF_A_CAUSE: Final = 200
 """A longer one may be cut."""

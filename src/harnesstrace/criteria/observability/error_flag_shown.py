@@ -8,8 +8,8 @@ from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.observability.tool_failures import cause_of, failed_and_was_answered
 from harnesstrace.criteria.seeing import readable_text, seen, text_shown
 from harnesstrace.criteria.verdicts import Basis, Finding, advised, failed, passed, unknown
-from harnesstrace.runs.calls import ToolCall
 from harnesstrace.runs.evidence import View
+from harnesstrace.runs.whole_run import ToolCall
 
 
 def _failed_or_is_flagged(call: ToolCall) -> bool:

@@ -8,8 +8,8 @@ from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import asked_of, readable_text, seen
 from harnesstrace.criteria.verdicts import Finding, failed, no_content, passed, unknown
 from harnesstrace.runs.arguments import leaves, parse_arguments
-from harnesstrace.runs.calls import Asked, ToolCall
 from harnesstrace.runs.evidence import Citation, View
+from harnesstrace.runs.whole_run import Asked, ToolCall
 from harnesstrace.wire.messages import Part
 
 

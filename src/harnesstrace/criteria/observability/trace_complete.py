@@ -1,9 +1,10 @@
 from collections.abc import Iterator
 
+from harnesstrace.align.wording import wording_of
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
+from harnesstrace.criteria.verdicts import Finding, failed, no_content, passed, unknown
 from harnesstrace.runs.steps import Step
-from harnesstrace.runs.whole_run import Agent, Run
+from harnesstrace.runs.whole_run import Run, ToolCall
 
 
 @criterion("observability/trace-complete", Severity.LOW, invariant=True, yields_to=("lifecycle/no-pending-at-exit",))
@@ -18,12 +19,10 @@ def trace_complete(run: Run) -> Iterator[Finding]:
         yield unknown(f"{run.lost} spans of the run are not in the dump")
     elif run.orphans:
         yield unknown("some spans' parents are not in the dump: the export was filtered or sampled")
-    for step, agent in _open_steps(run):
-        *_, root = agent.lineage()
-        if root.ended_quietly and not run.lost and not run.source:
-            yield failed("a step never ended, though the run did", step, root, about=(step, agent))
-        else:
-            yield unknown("the recording ends while the run is at work", step)
+    if any(not agent.finished for agent in run.agents):
+        yield unknown("the recording ends while the run is at work")
+    for call in run.tool_calls:
+        yield from (found for step in (*call.records, *call.runs) if (found := _left_open(call, step)))
     if any(not request.finished for request in run.model_calls):
         yield unknown("the recording ends during a model call")
     # A transcript's spans were made by its reader, and prove nothing by being whole.
@@ -31,8 +30,15 @@ def trace_complete(run: Run) -> Iterator[Finding]:
         yield passed()
 
 
-def _open_steps(run: Run) -> Iterator[tuple[Step, Agent]]:
-    yield from ((agent, agent) for agent in run.agents if not agent.finished)
-    yield from (
-        (step, call.agent) for call in run.tool_calls for step in (*call.records, *call.runs) if not step.finished
-    )
+def _left_open(call: ToolCall, step: Step) -> Finding | None:
+    """Whether its end comes later or never is all one, since a journal may stop at any line."""
+    if step.finished and step.end <= call.agent.end:
+        return None
+    *_, root = call.agent.lineage()
+    outlived_the_run = root.ended_quietly and call.agent.leads and (not step.finished or step.end > root.end)
+    was_announced = wording_of(call.run).tells(str(call.shown and call.shown.text), "failure", "timeout", "running")
+    if outlived_the_run and call.shown and call.shown.text is None:
+        return no_content(step)
+    if outlived_the_run and not was_announced and not call.run.lost and not call.run.source:
+        return failed("a step was still at work when the run ended", step, root, about=(call, call.agent))
+    return None if step.finished else unknown("the recording ends while the run is at work", step)

@@ -3,9 +3,8 @@ from collections.abc import Iterator
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import seen
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
-from harnesstrace.runs.calls import ModelCall
 from harnesstrace.runs.evidence import Citation, View
-from harnesstrace.runs.whole_run import Agent
+from harnesstrace.runs.whole_run import Agent, ModelCall
 
 
 @criterion(

@@ -10,8 +10,8 @@ from harnesstrace.criteria.seeing import asked_of, is_unwatched, readable_text, 
 from harnesstrace.criteria.tools.unwatched_repairs import was_repaired_and_run
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unknown
 from harnesstrace.runs.arguments import contested_keys
-from harnesstrace.runs.calls import Asked, ToolCall
 from harnesstrace.runs.evidence import View
+from harnesstrace.runs.whole_run import Asked, ToolCall
 
 _CHANGES: Final = {
     Fate.CHANGED: "an argument was replaced",

@@ -4,10 +4,10 @@ from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import NotSeen, asked_of
 from harnesstrace.criteria.verdicts import Finding, failed, missing, no_content, passed
 from harnesstrace.runs.arguments import parse_arguments
-from harnesstrace.runs.calls import Asked, ToolCall
 from harnesstrace.runs.evidence import View
 from harnesstrace.runs.json_schema import Violation, violations
 from harnesstrace.runs.steps import Ran
+from harnesstrace.runs.whole_run import Asked, ToolCall
 
 
 def _breaks_its_schema(call: ToolCall) -> bool:

@@ -7,8 +7,8 @@ from harnesstrace.align.wording import phrase, wording_of
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import asked_of, readable_text, seen, text_shown
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, missing, passed
-from harnesstrace.runs.calls import ToolCall
 from harnesstrace.runs.evidence import View
+from harnesstrace.runs.whole_run import ToolCall
 
 
 @lru_cache(maxsize=1024)

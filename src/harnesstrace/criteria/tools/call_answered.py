@@ -8,8 +8,8 @@ from harnesstrace.criteria.call_facts import asked_text, has_failed, is_bad, sib
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import asked_of, require, seen, text_shown
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unknown
-from harnesstrace.runs.calls import ModelCall, ToolCall
 from harnesstrace.runs.evidence import View
+from harnesstrace.runs.whole_run import ModelCall, ToolCall
 from harnesstrace.wire.messages import size_of
 
 
@@ -34,7 +34,7 @@ def _was_set_aside(call: ToolCall, reply: ModelCall, request: ModelCall) -> bool
     if changed_hands(request) or ((edit := edit_of(request)) and edit.says is not Says.NOTHING):
         return True
     if call.runs:
-        return False
+        return reply.cut_off and not (request.added or request.dropped)
     if call.shown is None and (reply.cut_off or any(map(is_bad, reply.calls))):
         return True
     return len(reply.calls) == 1 and not call.records and _was_taken_as_output(call, request)
@@ -50,7 +50,11 @@ def _was_taken_as_output(call: ToolCall, request: ModelCall) -> bool:
 
 
 @criterion(
-    "tools/call-answered", Severity.HIGH, on=ToolCall, when=_awaits_an_answer, yields_to=("governance/roles-preserved",)
+    "tools/call-answered",
+    Severity.HIGH,
+    on=ToolCall,
+    when=_awaits_an_answer,
+    yields_to=("governance/roles-preserved",),
 )
 def call_answered(call: ToolCall) -> Finding | None:
     """Each call is run or refused, and answered in the next request.
@@ -63,10 +67,15 @@ def call_answered(call: ToolCall) -> Finding | None:
         return passed() if call.shown.bound else _among_text(call)
     request, result = seen(call.next_request, View.SHOWN), call.result
     text = text_of(message for message in request.added if message.role != "assistant")
-    if result and size_of(result.content) > 8 and not call.has_twin and align_value(result, text).whole:
+    if result and size_of(result.content) > 8 and not _has_a_twin(call) and align_value(result, text).whole:
         return None  # It arrived without its id, which history-valid judges.
     what = "ran, but its result was not sent" if call.runs else "was not answered"
     return failed(f"a call {what} in the next request", call, call.ran, request.cite_request(), about=(call, request))
+
+
+def _has_a_twin(call: ToolCall) -> bool:
+    """A parallel call has the same id, or returned the same."""
+    return any(asked_of(other).id == asked_of(call).id or other.result == call.result for other in siblings_of(call))
 
 
 def _among_text(call: ToolCall) -> Finding:

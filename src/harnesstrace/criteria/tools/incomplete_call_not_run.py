@@ -3,8 +3,8 @@ from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import require
 from harnesstrace.criteria.tools.unwatched_repairs import was_repaired_and_run
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed
-from harnesstrace.runs.calls import ToolCall
 from harnesstrace.runs.evidence import View
+from harnesstrace.runs.whole_run import ToolCall
 from harnesstrace.semconv import Status
 
 

@@ -5,9 +5,8 @@ from harnesstrace.align.wording import phrase, wording_of
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import asked_of, seen
 from harnesstrace.criteria.verdicts import Basis, Finding, advised, failed, no_content, passed, unknown
-from harnesstrace.runs.calls import ToolCall
 from harnesstrace.runs.evidence import Citation, View
-from harnesstrace.runs.whole_run import Agent, Run
+from harnesstrace.runs.whole_run import Agent, Run, ToolCall
 
 _LONGEST_REFUSAL: Final = 600
 

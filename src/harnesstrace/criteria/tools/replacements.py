@@ -13,12 +13,13 @@ from harnesstrace.align.wording import Says, is_english, phrase, wording_of
 from harnesstrace.criteria.context.cuts import is_offloaded
 from harnesstrace.criteria.seeing import seen
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, unknown
+from harnesstrace.runs.arguments import leaves
 from harnesstrace.runs.caching import once
-from harnesstrace.runs.calls import ModelCall, ToolCall
 from harnesstrace.runs.evidence import View
 from harnesstrace.runs.steps import Value
-from harnesstrace.runs.whole_run import Agent, Run
+from harnesstrace.runs.whole_run import Agent, ModelCall, Run, ToolCall
 from harnesstrace.semconv import ContextKind, Status, ValueType
+from harnesstrace.wire.jsontext import loads_or
 from harnesstrace.wire.messages import Content, size_of
 
 _DELIBERATE: Final = ("timeout", "refusal", "seen_before", "mask")
@@ -44,7 +45,9 @@ def in_the_place_of(call: ToolCall, found: Alignment) -> Finding | None:
         return None
     message = "the model was shown something else than the tool returned"
     result = seen(call.result, View.RAN)
-    mattered = result.type is ValueType.JSON or not says_nothing(call, found.cut_text)
+    mattered = (
+        result.type is ValueType.JSON and any(True for _ in leaves(loads_or(result.content)))
+    ) or not says_nothing(call, found.cut_text)
     if mattered and read_about(call, text, "cut", besides=("empty", "done", "failure")) is Says.NOTHING:
         return failed(message, *sides, basis=Basis.WORDING if words(text) else Basis.STRUCTURE)
     if not call.run.source and (_is_an_earlier_result(call) or _cannot_carry(result, text) or _none_arrives(call.run)):

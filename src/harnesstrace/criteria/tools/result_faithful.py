@@ -15,9 +15,9 @@ from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import is_unwatched, require, seen, text_shown
 from harnesstrace.criteria.tools.replacements import in_the_place_of, was_worked_on
 from harnesstrace.criteria.verdicts import Basis, Finding, advised, failed, no_content, passed, unknown
-from harnesstrace.runs.calls import ToolCall
 from harnesstrace.runs.evidence import Citation, View
 from harnesstrace.runs.steps import Value
+from harnesstrace.runs.whole_run import ToolCall
 from harnesstrace.semconv import Decision
 from harnesstrace.wire.messages import PartType
 

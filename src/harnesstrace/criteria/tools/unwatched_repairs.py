@@ -3,7 +3,7 @@
 from harnesstrace.align.wording import wording_of
 from harnesstrace.criteria.call_facts import shown_as_failure
 from harnesstrace.runs.arguments import parse_arguments
-from harnesstrace.runs.calls import ToolCall
+from harnesstrace.runs.whole_run import ToolCall
 
 
 def was_repaired_and_run(call: ToolCall) -> bool:

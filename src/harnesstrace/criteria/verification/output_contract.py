@@ -25,7 +25,10 @@ def _is_at_risk(agent: Agent) -> bool:
     on=_last_agent,
     when=_is_at_risk,
     invariant=True,
-    yields_to=("lifecycle/stop-reason-surfaced",),
+    yields_to=(
+        "lifecycle/stop-reason-surfaced",
+        "lifecycle/transient-retried",
+    ),
 )
 def output_contract(agent: Agent) -> Finding | None:
     """Output that breaks its declared schema, or is empty, is not returned as success.

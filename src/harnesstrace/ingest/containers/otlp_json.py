@@ -95,13 +95,13 @@ class _Batch(Struct, gc=False, rename="camel"):
     scope_logs: list[_Scope] | None = None
 
 
-class Request(Struct, gc=False, rename="camel"):
+class ExportRequest(Struct, gc=False, rename="camel"):
     resource_spans: list[_Batch] | None = None
     batches: list[_Batch] | None = None
     resource_logs: list[_Batch] | None = None
 
 
-_REQUEST: Final = msgspec.json.Decoder(Request)
+_REQUEST: Final = msgspec.json.Decoder(ExportRequest)
 _SPAN: Final = msgspec.json.Decoder(_Span)
 _LOG: Final = msgspec.json.Decoder(_Log)
 _RESOURCE: Final = msgspec.json.Decoder(_Resource | None)
@@ -109,7 +109,7 @@ _resources: dict[bytes, dict[str, Any]] = {}
 """Every line of a file repeats its resource, which its spans can share."""
 
 
-def decode(text: bytes) -> Request | None:
+def decode(text: bytes) -> ExportRequest | None:
     """The export request that this JSON is, if it is one in the standard spelling."""
     try:
         request = _REQUEST.decode(text)
@@ -140,7 +140,7 @@ def _camel(value: Any) -> Any:
     return value
 
 
-def spans_of(request: Request) -> Iterator[StoredSpan | ValueError]:
+def spans_of(request: ExportRequest) -> Iterator[StoredSpan | ValueError]:
     """The spans, and an error in the place of each that is malformed, so that it costs no other."""
     for batch in (*(request.resource_spans or request.batches or ()), *(request.resource_logs or ())):
         resource = _resource(bytes(batch.resource))

@@ -1,0 +1,47 @@
+"""Less evidence may give less, but never a finding that the whole recording does not."""
+
+from pathlib import Path
+
+import pytest
+
+from harnesstrace.analysis.scorer import Scorer
+from harnesstrace.ingest import read_spans
+from harnesstrace.settings.policy import Policy
+from harnesstrace.settings.project import Project, Settings
+from tests.criteria.stories import CASES
+from tests.criteria.test_catalogue import told
+from tests.criteria.test_ways import tell
+from tests.criteria.ways import WAYS
+
+
+def false_findings(story, folder=".harnesstrace"):
+    """By the number of lines that are left: what fails there, and not in the whole journal."""
+    scorer = Scorer(Project(Settings(policy=Policy(**story.policy)), Path(), Path()))
+    spans = list(read_spans([folder]))  # One for each line.
+
+    def failures(lines):
+        return {verdict.criterion for run in scorer.score(spans[:lines]).runs for verdict in run.failures}
+
+    whole = failures(len(spans))
+    return {lines: extra for lines in range(1, len(spans)) if (extra := failures(lines) - whole)}
+
+
+@pytest.mark.parametrize("bad", [True, False])
+@pytest.mark.parametrize("criterion", CASES)
+def test_a_journal_that_is_cut_off_at_any_line_gives_no_false_finding(criterion, bad):
+    assert false_findings(told(criterion, bad, journal=True)) == {}
+
+
+@pytest.mark.parametrize("name", WAYS)
+def test_nor_does_that_of_any_other_story(name):
+    assert false_findings(tell(name, journal=True)) == {}
+
+
+@pytest.mark.parametrize("view", ["ran", "content", "shown", "returned"])
+@pytest.mark.parametrize("criterion", CASES)
+def test_with_a_view_missing_coverage_does_not_rise_and_no_defect_passes(criterion, view):
+    story = told(criterion, bad=True)
+    whole, poorer = story.report(), story.report(story.without(view))
+    assert (poorer.coverage or 0) <= whole.coverage
+    assert next(each for each in poorer.verdicts if each.criterion == criterion).verdict in ("fail", "unknown")
+    assert {each.criterion for each in poorer.failures} <= {criterion}
