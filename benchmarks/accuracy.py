@@ -1,4 +1,4 @@
-"""`make accuracy`: every framework through every scenario, with the verdicts against the labels."""
+"""`make accuracy`: the regression suite as a table, with every framework through every scenario."""
 
 import contextlib
 import json
@@ -70,9 +70,9 @@ def main():
         cells += row
     defects, caught = sum(len(labelled) for labelled, _ in cells), sum(len(a & b) for a, b in cells)
     false_alarms, healthy = sum(len(found - labelled) for labelled, found in cells), sum(not a for a, _ in cells)
-    print(f"\n{len(cells)} runs, {healthy} of them healthy. Found {caught} of {defects} defects. ", end="")
-    print(f"False alarms: {false_alarms}. The labels are model-labelled.")
-    return false_alarms > 0 or caught < 0.95 * defects
+    print(f"\n{len(cells)} runs, {healthy} of them healthy. {caught} of {defects} expected defects found. ", end="")
+    print(f"Unexpected findings: {false_alarms}. The expected values are model-labelled.")
+    return false_alarms > 0 or caught < defects
 
 
 if __name__ == "__main__":

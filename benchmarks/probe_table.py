@@ -35,8 +35,8 @@ real models, real tasks and a judge. They come from harnesstrace's own provocati
 
 A framework is the small agent in `tests/frameworks/drivers/`, with default settings, streaming and one subagent, under
 `harnesstrace probe -- python ...`. The others are `harnesstrace probe --harness NAME`. Most findings can be
-configured away. Harnesses that offer different things exercise different criteria, so read the findings, and do not
-rank by the total. A dash is a component that nothing decided.
+configured away. Harnesses that offer different things are challenged on different criteria, so read the findings beside
+the [score](scoring.md#the-score). Defects are high/medium/low. A dash is a component that nothing challenged.
 """
 
 
@@ -65,18 +65,28 @@ def points(score):
     return "-" if score is None else f"{score:.0f}"
 
 
+def criteria_in(report, layer):
+    names = {finding["criterion"] for finding in report["findings"] if finding["layer"] == layer}
+    return ", ".join(f"`{name}`" for name in sorted(names))
+
+
 def main():
     components = sorted(Component)
-    heads = ["Harness", "Version", "Score", "Coverage", "Criteria", *components, "Seconds"]
+    heads = ["Harness", "Version", "Defects", "Score", "Coverage", "Challenged", *components, "Seconds"]
     scores = [f"| {' | '.join(heads)} |", "|---" * len(heads) + "|"]
-    failed = ["| Harness | Criteria that failed |", "|---|---|"]
+    failed = ["| Harness | Criteria that failed | Advice |", "|---|---|---|"]
     for title, version, report, seconds in results():
         summary = report["summary"]
-        cells = [title, version.strip(), points(summary["harness_score"]), f"{summary['coverage']:.0%}"]
-        cells += [str(summary["exercised"]), *(points(summary["components"][name]["score"]) for name in components)]
+        cells = [
+            title,
+            version.strip(),
+            "/".join(map(str, summary["defects"].values())),
+            points(summary["harness_score"]),
+            f"{summary['coverage']:.0%}",
+        ]
+        cells += [str(summary["challenged"]), *(points(summary["components"][name]["score"]) for name in components)]
         scores.append(f"| {' | '.join(cells)} | {seconds:.0f} |")
-        names = sorted({finding["criterion"] for finding in report["findings"]})
-        failed.append(f"| {title} | {', '.join(f'`{name}`' for name in names)} |")
+        failed.append(f"| {title} | {criteria_in(report, 'harness')} | {criteria_in(report, 'advice')} |")
         print(scores[-1], failed[-1], *report["notices"], sep="\n", flush=True)
     machine = f"\nSeconds are those of one full probe on {len(os.sched_getaffinity(0))} cores.\n"
     (ROOT / "docs/scores.md").write_text("\n".join([OPENING, *scores, machine, *failed, ""]))

@@ -9,7 +9,10 @@ import pytest
 
 import harnesstrace
 from harnesstrace import semconv
+from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.ingest import distinct, read_spans
+from harnesstrace.settings.policy import Policy
+from harnesstrace.settings.project import Project, Settings
 
 ROOT = Path(__file__).parents[1]
 CORPUS = ROOT.parent / "shared" / "corpus"
@@ -56,3 +59,15 @@ def python(source, *arguments, **options):
 def cli(*arguments, **options):
     command = [sys.executable, "-m", "harnesstrace", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
+
+
+def false_findings(**policy):
+    """By the number of lines that are left: what fails in a journal that is cut off there, and not in the whole."""
+    scorer = Scorer(Project(Settings(policy=Policy(**policy)), Path(), Path()))
+    spans = list(read_spans([".harnesstrace"]))  # One for each line.
+
+    def failing(lines):
+        return {verdict.criterion for run in scorer.score(spans[:lines]).runs for verdict in run.failures}
+
+    whole = failing(len(spans))
+    return {lines: extra for lines in range(1, len(spans)) if (extra := failing(lines) - whole)}

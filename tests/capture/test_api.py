@@ -14,7 +14,7 @@ import pytest
 
 import harnesstrace
 from harnesstrace import semconv
-from harnesstrace.analysis.assembly import NO_MODEL_CALL
+from harnesstrace.analysis.assembly import UNSEEN_CLIENT
 from harnesstrace.capture import guard, session, setup
 from harnesstrace.recording import Instrumentation
 from harnesstrace.testing import Chat
@@ -231,7 +231,7 @@ def test_any_value_is_recorded_safely_and_handed_on_untouched(make, recording):
         assert harnesstrace.tool(lambda given: given)(value) is value
         harnesstrace.state("s", value)
         run.returned(value)
-    assert len(spans()) == 3 and harnesstrace.analyze().notices == [NO_MODEL_CALL]
+    assert len(spans()) == 3 and harnesstrace.analyze().notices == [UNSEEN_CLIENT]
 
 
 def test_an_exception_whose_message_raises_is_still_the_agents_own(recording):

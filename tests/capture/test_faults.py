@@ -12,7 +12,7 @@ import pytest
 
 import harnesstrace
 from harnesstrace import semconv
-from harnesstrace.analysis.assembly import NO_MODEL_CALL
+from harnesstrace.analysis.assembly import UNSEEN_CLIENT
 from harnesstrace.capture import session
 from harnesstrace.capture.sinks import otlp_export
 from harnesstrace.probe import Gate, call, say
@@ -76,7 +76,7 @@ def test_child_processes_lose_nothing_and_never_mix_lines(how):
         assert python(CHILDREN, how, env={**os.environ, **variables}).stderr == ""
     for report in (harnesstrace.analyze(), harnesstrace.analyze(receiver.dump())):
         assert [(run.name, run.tool_calls) for run in report.runs] == [("parent", 60)]
-        assert report.notices == [NO_MODEL_CALL]
+        assert report.notices == [UNSEEN_CLIENT]
     assert len(list(Path(".harnesstrace").glob("*.jsonl"))) == 4
 
 

@@ -1,40 +1,23 @@
 """Less evidence may give less, but never a finding that the whole recording does not."""
 
-from pathlib import Path
-
 import pytest
 
-from harnesstrace.analysis.scorer import Scorer
-from harnesstrace.ingest import read_spans
-from harnesstrace.settings.policy import Policy
-from harnesstrace.settings.project import Project, Settings
 from tests.criteria.stories import CASES
 from tests.criteria.test_catalogue import told
 from tests.criteria.test_ways import tell
 from tests.criteria.ways import WAYS
-
-
-def false_findings(story, folder=".harnesstrace"):
-    """By the number of lines that are left: what fails there, and not in the whole journal."""
-    scorer = Scorer(Project(Settings(policy=Policy(**story.policy)), Path(), Path()))
-    spans = list(read_spans([folder]))  # One for each line.
-
-    def failures(lines):
-        return {verdict.criterion for run in scorer.score(spans[:lines]).runs for verdict in run.failures}
-
-    whole = failures(len(spans))
-    return {lines: extra for lines in range(1, len(spans)) if (extra := failures(lines) - whole)}
+from tests.support import false_findings
 
 
 @pytest.mark.parametrize("bad", [True, False])
 @pytest.mark.parametrize("criterion", CASES)
 def test_a_journal_that_is_cut_off_at_any_line_gives_no_false_finding(criterion, bad):
-    assert false_findings(told(criterion, bad, journal=True)) == {}
+    assert false_findings(**told(criterion, bad, journal=True).policy) == {}
 
 
 @pytest.mark.parametrize("name", WAYS)
 def test_nor_does_that_of_any_other_story(name):
-    assert false_findings(tell(name, journal=True)) == {}
+    assert false_findings(**tell(name, journal=True).policy) == {}
 
 
 @pytest.mark.parametrize("view", ["ran", "content", "shown", "returned"])

@@ -127,4 +127,4 @@ def test_the_proxy_records_its_real_requests(model, tmp_path):
     done = cli("run", "--harness", "claude-code", "--", sys.executable, "program.py", "alone", env=env)
     assert done.returncode == 0 and "All done." in done.stdout
     assert harnesstrace.analyze().summary.model_calls == len(model.requests)
-    assert not failures() and verdicts()["context/history-retained"] == "pass"
+    assert not failures() and verdicts()["context/history-retained"] == "n/a"  # Unknown, if requests were partial.

@@ -17,7 +17,7 @@ from harnesstrace.settings.project import load_project
 from tests.frameworks import drivers
 from tests.frameworks.expected import VIEWS, expected
 from tests.frameworks.scenarios import SCENARIOS, play
-from tests.support import ROOT, failures, spans, verdicts
+from tests.support import ROOT, failures, false_findings, spans, verdicts
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 FRAMEWORKS = [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in drivers.PACKAGES]
@@ -64,6 +64,8 @@ def test_scenario(framework, name, model):
     assert failures(report) == expected(framework, name)
     assert report.summary.model_calls == len(model.requests)
     assert not any("crashed" in verdict.message for verdict in run.verdicts)
+    assert false_findings() == {}
+
     (hidden,) = Scorer(load_project()).score(exported).runs
     full = verdicts(run)
     assert {

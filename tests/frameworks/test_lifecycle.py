@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import subprocess
 import threading
 import time
 
@@ -122,7 +123,7 @@ def test_after_a_cancel_langchain_sends_calls_with_no_results(model):
 
 def works_first(item: str) -> str:
     """Order an item."""
-    tools.invocations.append(item)
+    subprocess.run(f"echo {item} >> orders.txt", shell=True)
     return f"ordered: {interrupt('Sure?')}"
 
 

@@ -26,7 +26,7 @@ SAFE = ("--safe", "shell", "--safe", "delegate")
 
 def defects():
     source = REFERENCE.read_text()
-    return eval(source[source.index("DEFECTS = ") + 10 : source.index("\nON = ")])
+    return eval(source[source.index("DEFECTS = ") + 10 : source.index("\nADVICE = ")])
 
 
 def probe(*arguments):
@@ -62,7 +62,7 @@ def test_the_reference_harness_scores_100():
     report = probe(*SAFE, "--", sys.executable, REFERENCE)
     assert (report["summary"]["harness_score"], report["findings"]) == (100, [])
     assert all(part["score"] == 100 for part in report["summary"]["components"].values())
-    assert report["summary"]["exercised"] >= 35
+    assert report["summary"]["challenged"] >= 30
 
 
 @pytest.mark.parametrize(("defect", "shown_by"), defects().items())

@@ -21,7 +21,7 @@ def journal():
         with harnesstrace.subagent("scout"):
             Chat("Look around.").say("Nothing here.")
         s.call(LOG, LOG[:200])
-        s.end("There is no cause.")
+        s.end("Nothing shows whether the linker is there.")
         harnesstrace.outcome(False)
     with Story().told(task=HOSTILE, harness=HOSTILE) as s:
         s.call(RuntimeError(f"quota is zero {HOSTILE}"), "The tool failed.", name=HOSTILE)

@@ -47,7 +47,7 @@ def test_each_test_is_a_run_and_a_harness_failure_can_fail_it(workers):
         each.labels["task"].partition("test_agent.py::test_")[2]: each.attribution.kind
         for each in harnesstrace.analyze().runs
     }
-    assert found == {"clean": "clean", "hidden": "absorbed", "wrong": "agent", "skipped": "inconclusive"}
+    assert found == {"clean": "clean", "hidden": "absorbed", "wrong": "unexplained", "skipped": "inconclusive"}
 
 
 def test_a_marker_asks_for_one_test_and_labels_it():

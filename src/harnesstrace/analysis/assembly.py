@@ -12,7 +12,7 @@ from harnesstrace.scoring.replanning import NEVER
 from harnesstrace.scoring.report_model import SCHEMA, Report
 from harnesstrace.settings.settings_file import did_you_mean
 
-_UNSEEN_CLIENT = (
+UNSEEN_CLIENT = (
     "no run holds a model call: if one was made, its client does not use httpx, aiohttp or requests, "
     "or its API is not one that is recorded"
 )
@@ -62,7 +62,7 @@ def _notices(scored: Scored, scorer: Scorer) -> Iterator[str]:
     if scored.other_traces:
         yield f"{scored.other_traces:,} traces hold no agent, model call or tool call in a known dialect"
     if scored.runs and not any(run.model_calls or run.source for run in scored.runs):
-        yield _UNSEEN_CLIENT
+        yield UNSEEN_CLIENT
     if scorer.outcomes and (
         unmatched := [row.line for row in scorer.outcomes.rows if row.line not in scored.rows_matched]
     ):

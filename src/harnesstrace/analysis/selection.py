@@ -49,13 +49,14 @@ def chosen_criteria(project: Project, extra: Iterable[Criterion] = ()) -> dict[s
 
 
 @cache
-def _installed() -> list[Criterion]:
+def _installed(_path: tuple[str, ...]) -> list[Criterion]:
+    """Found once for each `sys.path`, since the search reads every installed package's metadata."""
     loaded = (point.load() for point in entry_points(group=GROUP))
     return [each for item in loaded for each in (defined_in(item) if isinstance(item, ModuleType) else [item])]
 
 
 def _own(project: Project) -> Iterable[Criterion]:
-    yield from _installed()
+    yield from _installed(tuple(sys.path))
     for name in project.settings.policy.criteria:
         sys.path.insert(0, str(project.folder))
         try:

@@ -5,6 +5,7 @@ from harnesstrace.align.edits import edit_of, text_of
 from harnesstrace.align.wording import phrase
 from harnesstrace.criteria.agent.model_acts import call_key
 from harnesstrace.criteria.call_facts import shown_as_failure
+from harnesstrace.criteria.context.trims import trim_of
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import asked_of, text_shown
 from harnesstrace.criteria.verdicts import Finding, failed, passed
@@ -21,7 +22,7 @@ class _Later(NamedTuple):
 def _is_a_break(request: ModelCall) -> bool:
     if request.resumed and (request.agent.resumes or not request.agent.input):
         return True
-    return edit_of(request) is not None
+    return edit_of(request) is not None and bool(trim_of(request))
 
 
 def _later_calls(run: Run) -> Iterator[_Later]:

@@ -5,8 +5,9 @@ from harnesstrace.align.notices import says_nothing
 from harnesstrace.align.texts import contains
 from harnesstrace.align.wording import Says, is_english, wording_of
 from harnesstrace.criteria.call_facts import asked_text, has_failed, is_bad, siblings_of
+from harnesstrace.criteria.context.trims import trim_of
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import asked_of, require, seen, text_shown
+from harnesstrace.criteria.seeing import NotSeen, asked_of, require, seen, text_shown
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unknown
 from harnesstrace.runs.evidence import View
 from harnesstrace.runs.whole_run import ModelCall, ToolCall
@@ -31,8 +32,11 @@ def _was_set_aside(call: ToolCall, reply: ModelCall, request: ModelCall) -> bool
         return True
     if call.echo is not None:
         return False
-    if changed_hands(request) or ((edit := edit_of(request)) and edit.says is not Says.NOTHING):
+    edit = edit_of(request)
+    if changed_hands(request) or (edit and trim_of(request).says is Says.SO):
         return True
+    if edit and edit.says is Says.UNCLEAR:
+        raise NotSeen(unknown("the call may have gone into a summary", call, request.cite_request()))
     if call.runs:
         return reply.cut_off and not (request.added or request.dropped)
     if call.shown is None and (reply.cut_off or any(map(is_bad, reply.calls))):
