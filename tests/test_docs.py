@@ -57,11 +57,17 @@ def test_the_example_of_a_criterion():
     assert failures() == {"tools/results-are-short"}
 
 
+def test_the_example_of_its_test():
+    criterion, test = blocks("extending.md", "python")[:2]
+    Path("my_criteria.py").write_text(criterion)
+    assert python(f"{test}\ntest_a_long_result_fails()\nprint('ran')").stdout == "ran\n"
+
+
 def test_the_example_of_an_instrumentation():
     files = {
         "myagents/__init__.py": "",
         "myagents/tools.py": "class Tool:\n    name = 'add'\n    def invoke(self, arguments): return sum(arguments)",
-        "myagents_tracing.py": blocks("extending.md", "python")[1],
+        "myagents_tracing.py": blocks("extending.md", "python")[2],
         "myagents-1.dist-info/METADATA": "Name: myagents\nVersion: 1",
         "myagents-1.dist-info/entry_points.txt": "[harnesstrace.instrumentations]\nmyagents = myagents_tracing:library",
     }

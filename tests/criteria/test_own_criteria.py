@@ -3,7 +3,7 @@
 import pytest
 
 import harnesstrace
-from harnesstrace.criteria import ModelCall, ToolCall, View, advised, criterion, failed, passed, text_shown
+from harnesstrace.criteria import ModelCall, Severity, ToolCall, View, advised, criterion, failed, passed, text_shown
 from harnesstrace.testing import Story
 
 
@@ -64,3 +64,12 @@ def test_a_story_leaves_a_recording_that_is_under_way_alone(recording):
         harnesstrace.check("still recording", True)
     (run,) = harnesstrace.analyze().runs
     assert (run.name, run.spans, run.model_calls) == ("outer", 2, 0)
+
+
+def test_a_rule_may_take_the_whole_run():
+    @criterion("tools/short", severity=Severity.LOW)
+    def short(run):
+        for call, shown in run.answered:
+            yield failed("it is long", call.ran, shown, about=call) if len(shown.text) > 9 else passed()
+
+    assert [story(text).verdict(short).verdict for text in ("brief", "far too long")] == ["pass", "fail"]

@@ -68,7 +68,9 @@ def test_the_reference_harness_scores_100():
 @pytest.mark.parametrize(("defect", "shown_by"), defects().items())
 def test_each_defect_of_the_reference_fails_its_own_criterion(defect, shown_by):
     provocation, criterion = shown_by
-    assert found(probe(*SAFE, "--only", provocation, "--", sys.executable, REFERENCE, defect)) == {criterion}
+    report = probe(*SAFE, "--only", provocation, "--", sys.executable, REFERENCE, defect)
+    layer = "advice" if defect in ("leaks-keys", "bare-error") else "harness"
+    assert {(each["criterion"], each["layer"]) for each in report["findings"]} == {(criterion, layer)}
 
 
 def test_langchain_runs_a_cut_off_call_and_the_finding_says_how_to_repeat_it():
