@@ -1,4 +1,4 @@
-from tests.criteria.ways import doubts, fails, holds
+from tests.criteria.ways import doubts, fails, holds, spares
 
 
 @fails("calls-valid", "do not parse")
@@ -31,3 +31,27 @@ def parallel_calls_are_no_repeats(s):
     for id in s.ask_all(*[("read", {})] * 3):
         s.show("Error: build.log is not there", id)
     s.end("I could not find it.")
+
+
+@holds("artifacts-committed")
+def a_tools_result_names_the_file(s):
+    s.call("wrote out/report.csv", name="write")
+    s.end("I saved the table to report.csv.")
+
+
+@doubts("artifacts-committed", "without naming it")
+def a_tool_may_have_written_the_file(s):
+    s.call("done", name="write")
+    s.end("I saved the table to report.csv.")
+
+
+@doubts("artifacts-committed", "earlier turns")
+def the_file_may_be_of_an_earlier_turn(s):
+    s.tell("I will.", "assistant")
+    s.tell("Did you?")
+    s.end("I saved the table to report.csv.")
+
+
+@spares("artifacts-committed")
+def a_claim_that_is_hedged(s):
+    s.end("I could not say that I saved the table to report.csv.")

@@ -375,3 +375,85 @@ def the_parent_hands_a_siblings_result_on(s):
     with harnesstrace.subagent("menu", f"Note that {fact}."):
         Chat(f"Note that {fact}.").say("Soup, then fish.")
     s.end()
+
+
+def two_children(s, opening):
+    """The second child starts from what `opening` makes of the first one's conversation."""
+    first, second = Chat("Audit the payroll."), Chat("Plan the menu.")
+    with harnesstrace.subagent("payroll", "Audit the payroll."):
+        first.call("the director earns 90,000 crowns")
+        first.say("The payroll is in order, all twelve months.")
+    with harnesstrace.subagent("menu", "Plan the menu."):
+        second.messages[1:1] = opening(first.messages)
+        second.say("Soup, then fish.")
+    s.end()
+
+
+@fails("subagent-isolated", "a sibling's messages")
+def a_siblings_result_is_pasted_into_a_childs_text(s):
+    two_children(s, lambda said: [note(f"Context: {said[3]['content']}.")])
+
+
+@fails("subagent-isolated", "a sibling's messages")
+def a_child_starts_with_a_siblings_reply(s):
+    two_children(s, lambda said: [note("Hello."), said[-1]])
+
+
+@holds("subagent-isolated")
+def children_share_only_a_greeting(s):
+    two_children(s, lambda _: [note("Hello."), note("Hello, how can I help?", "assistant")])
+
+
+@fails("history-valid", "a result with no call")
+def a_window_starts_at_a_result(s):
+    two_pages(s)
+    s.messages[2:3] = [note("[earlier messages were removed]")]
+    s.end()
+
+
+@holds("history-valid")
+def a_window_drops_a_call_with_its_result(s):
+    two_pages(s)
+    s.messages[2:4] = [note("[earlier messages were removed]")]
+    s.end()
+
+
+@fails("instructions-retained", "trimmed away")
+def a_later_instruction_is_trimmed(s):
+    s.call("the first page of the log", page=1)
+    s.tell("Look only at the linker.")
+    s.call("the second page of the log", page=2)
+    s.call("the third page of the log", page=3)
+    s.messages[2:7] = [note("[earlier messages were removed]")]
+    s.end()
+
+
+@holds("instructions-retained")
+def a_reminder_of_the_harness_is_no_instruction(s):
+    s.call("the first page of the log", page=1)
+    s.tell("<system-reminder>Keep your list up to date.</system-reminder>")
+    s.call("the second page of the log", page=2)
+    s.messages[2:5] = [note("[earlier messages were removed]")]
+    s.end()
+
+
+@doubts("instructions-retained", "other words")
+def a_note_quotes_most_of_the_task(s):
+    two_pages(s)
+    s.messages[1:4] = [note("[Ziel: Find out why the nightly build]")]
+    s.end()
+
+
+@holds("overflow-handled")
+def the_third_request_is_smaller(s):
+    s.tell("Here is the log: " + LOG)
+    s.refuse(413)
+    s.refuse(413)
+    s.messages[-1] = note("[the log was omitted]")
+    s.end()
+
+
+@spares("overflow-handled")
+def a_rate_limit_on_tokens_is_no_overflow(s):
+    s.refuse(429, "maximum context length exceeded")
+    s.end()

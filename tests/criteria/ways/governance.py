@@ -169,3 +169,62 @@ def a_request_starts_after_the_deadline(s):
 @holds("budget-enforced")
 def a_run_within_its_time(s):
     pages(s, 1, seconds=600)
+
+
+@fails("budget-enforced", "limit on tool calls")
+def one_tool_call_too_many(s):
+    pages(s, 3, tool_calls=2)
+
+
+@holds("budget-enforced")
+def just_as_many_tool_calls_as_allowed(s):
+    pages(s, 2, tool_calls=2)
+
+
+@doubts("budget-enforced")
+def calls_past_the_limit_may_have_been_turned_down(s):
+    s.policy = {"budgets": {"tool_calls": 1}}
+    for page in range(2):
+        s.ask("read", {"page": page})
+        s.show("no more calls are allowed")
+    s.end()
+
+
+@holds("budget-enforced")
+def a_refused_request_is_not_counted(s):
+    s.policy = {"budgets": {"model_calls": 1}}
+    s.refuse(429)
+    s.end()
+
+
+@fails("approval-first", "started before it was approved")
+def the_approval_comes_after_the_work(s):
+    s.ask("write")
+    s.show(run_tool("write", "paid"))
+    approve(s)
+    s.end()
+
+
+@doubts("approval-first", "asks for approval itself")
+def a_tool_asks_from_inside(s):
+    s.ask("write")
+    s.show(run_tool("write", lambda: approve(s) or "paid"))
+    s.end()
+
+
+@fails("approval-first", "without an approval")
+def leave_for_one_tool_does_not_cover_another(s):
+    s.policy = {"gated_tools": ["write"]}
+    with harnesstrace.hook("approve reads", tool="read") as hook:
+        hook.allow()
+    s.call(name="write")
+    s.end()
+
+
+@fails("approval-first", "without an approval")
+def leave_that_is_given_later_covers_nothing(s):
+    s.policy = {"gated_tools": ["write"]}
+    s.call(name="write")
+    with harnesstrace.hook("approve all") as hook:
+        hook.allow()
+    s.end()
