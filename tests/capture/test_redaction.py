@@ -1,18 +1,17 @@
-import os
+import json
+import random
+import re
+import string
 import subprocess
-from pathlib import Path
+import sys
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import harnesstrace
-from harnesstrace.probe import call, say
-from harnesstrace.redaction import PLACEHOLDER, Redactor
-from harnesstrace.testing import run_tool
+from harnesstrace.redaction import PLACEHOLDER, Redactor, formats, is_secret
 from harnesstrace.wire.jsontext import dumps
-from tests import loops
-from tests.support import KEY, journal_text
+from tests.support import KEY
 
 BODY = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7"
 SECRETS = {
@@ -75,37 +74,170 @@ def test_ordinary_text_is_left_alone(text):
     assert redact(text, b"key") == text
 
 
-def test_secrets_are_in_no_part_of_the_journal(model, monkeypatch):
-    harnesstrace.instrument(redact=[r"CUST-\d{6}"])
-    monkeypatch.setenv("BILLING_TOKEN", "set after instrument() 9")
-    everything = f"{KEY} CUST-123456 {os.environ['BILLING_TOKEN']}"
-    model.play([say(everything) + call("read", {"page": everything}), say(everything)])
+VALUE = "Hq4Tz8Wm2Kd7Rb5Xn9Fc"
+NAMED = r"""CONSUL_HTTP_TOKEN=@
+export SMTP_PASS='@'
+MAILGUN_KEY=@
+RAILS_SECRET_KEY_BASE: @
+ENV NPM_TOKEN @
+PGPASSWORD=@ psql
+spring.datasource.password=@
+{"token": "@", "page": 2}
+{'clientSecret': '@'}
+{"name": "DB_PASSWORD", "value": "@"}
+<add key="ApiKey" value="@" />
+<db:password>@</db:password>
+secret: Optional[str] = "@"
+os.environ['STRIPE_KEY'] = '@'
+os.getenv("API_KEY", "@")
+connect(host="h", password="@")
+authToken := `@`
+:secret => "@",
+passwd          = @
+X-Api-Key: @
+Authorization: Bot @
+{"Authorization": "@"}
+Cookie: sessionid=@
+vault login --token @
+["mysqldump", "--password", "@"]
+mysql -u root -p@ shop
+sshpass -p @ ssh host
+docker login -u ann -p @
+machine host login ann password @
+curl --user ann:@ host
+Server=h;Uid=ann;Pwd=@;Database=shop
+DefaultEndpointsProtocol=https;AccountKey=@==;EndpointSuffix=x
+host=h password=@ dbname=shop
+https://host/a?sv=1&sig=@&se=2
+https://@%host/repo.git
+redis://:@%host:6379
+ann:@%tcp(host)/shop
+CREATE USER ann WITH PASSWORD '@'
+CREATE USER ann IDENTIFIED BY '@'""".splitlines()
 
-    @harnesstrace.tool
-    def read(page):
-        subprocess.run(["echo", page], capture_output=True)
-        return run_tool("inner", ValueError(page))
 
-    with harnesstrace.run(KEY, customer="CUST-123456") as run:
-        run.returned(loops.chat(tool=read, task=everything, stream=True))
-    text = journal_text()
-    assert not [piece for piece in (KEY[8:20], "123456", "after instrument") if piece in text]
-    assert len({match.group() for match in PLACEHOLDER.finditer(text)}) == 3
+def encoded(text, times):
+    for _ in range(times):
+        text = dumps({"text": f"one line\n{text}\nanother"})
+    return text
 
 
-def test_no_content_covers_the_journal(model, monkeypatch):
-    monkeypatch.setenv("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "NO_CONTENT")
-    harnesstrace.instrument()
-    model.play([call("read", {"page": 4711}), "The verdict."])
-    with harnesstrace.run("r") as run:
-        run.returned(loops.chat(tool=harnesstrace.tool(loops.read)))
-    assert not [text for text in ("Read it.", "page 4711", "4711}", "verdict", "Be brief") if text in journal_text()]
-    assert harnesstrace.analyze().summary.criteria["tools/result-faithful"].passed == 1
+@pytest.mark.parametrize("form", [*NAMED, "- name: API_TOKEN\n    value: @"])
+def test_a_named_secret_is_redacted_in_any_encoding(form):
+    for times in range(3):
+        text = encoded(form.replace("@", VALUE).replace("%", "@"), times)
+        result = redact(text, b"key")
+        assert VALUE[:8] not in result and VALUE[-8:] not in result and redact(result, b"key") == result
+        assert not times or json.loads(result)["text"].count("another") == times
 
 
-def test_broken_settings_record_no_content_and_do_not_stop_the_agent(caplog):
-    Path("harnesstrace.toml").write_text('[recording]\nredakt = ["CUST-[0-9]+"]')
-    harnesstrace.instrument()
-    with harnesstrace.run("r") as run:
-        run.returned("CUST-123456")
-    assert "123456" not in journal_text() and "did you mean 'redact'" in caplog.text
+@pytest.mark.parametrize("password", ["PurpleMonkeyDishwasher", "pa$$w0rd&more", "swordfish", "p4ss(w)rd!x", "4711"])
+@pytest.mark.parametrize("form", ["password={}", 'password = "{}"', "password: {}\n", "--password {}"])
+def test_a_password_is_anything_that_a_person_chooses(password, form):
+    assert redact(form.format(password), b"key").startswith(form.partition("{")[0] + "[redacted:")
+    assert password[-4:] not in PLACEHOLDER.sub("", redact(form.format(password), b"key"))
+
+
+HARMLESS = r"""max_tokens=4096, max_completion_tokens: 100000000
+{"prompt_tokens": 12345678, "token_count": 12345678, "token": "the", "eos_token": "<|endoftext|>"}
+{"nextPageToken": "Q2hVS0UzQnliM1J2Y3k4eE1q", "key": "a81bc81b-dead-4e5d-abff-90865d1e13b1"}
+{"required": ["password", "username"], "password": {"type": "string"}, "secret": null}
+def login(user: str, password: str, token: Optional[str] = None):
+token = tokens[index]; secret = config.secret; api_key=api_key, password=new_password)
+if password == expected and token != previous_token:
+Enter your password: then press return
+password_file=/run/secrets/db TOKEN_URL=https://host/oauth2/token
+OPENAI_API_KEY=sk-xxxxxxxxxxxxxxxxxxxxxxxx
+API_KEY=your-api-key-goes-here SECRET=<secret> TOKEN=$GITHUB_TOKEN PASSWORD={{ vault }} KEY=changeme
+mysql://user:password@localhost and http://localhost:3000?to=ann@host.org and ssh://git@host/x
+12 passed, 1 failed; pass: everything; design: finished; author: Annabelle Smith
+PWD=/home/ann/work cache_key=9f86d081884c7d659a2feaa0c55ad015
+The token expired. The secret ingredient is love. Use --password-stdin instead.""".splitlines()
+
+
+@pytest.mark.parametrize("text", HARMLESS)
+def test_samples_code_and_prose_are_no_secrets(text):
+    assert redact(text, b"key") == text
+
+
+def test_a_variable_is_a_secret_by_its_name_and_its_value():
+    secret = ["DB_PASSWORD_PROD", "GH_PAT", "MAPS_KEY", "API_KEY_2", "SLACK_BOT_TOKEN"]
+    other = ["SSH_AUTH_SOCK", "AUTH_USER", "TOKEN_FILE", "PUBLIC_KEY", "GPG_KEY", "PWD", "OLDPWD", "S3_KEY"]
+    assert [name for name in secret + other if is_secret(name, VALUE)] == secret
+    assert not is_secret("BOARD_KEY", "PLATFORM2") and not is_secret("POSTGRES_PASSWORD", "postgres")
+
+
+def test_a_secret_that_was_named_once_is_known_alone():
+    learnt = {}
+    named = redact(f"password={VALUE}", b"key", learnt=learnt)
+    assert redact(f"| ann | {VALUE} |", b"key", learnt=learnt) == f"| ann | {named.removeprefix('password=')} |"
+
+
+@pytest.mark.parametrize(("kind", "prefix", "rest"), formats.vendor_formats())
+def test_every_vendors_format_is_found(kind, prefix, rest):
+    letters = random.Random(1).choices([each for each in string.hexdigits if each.upper() == each], k=120)
+    key = prefix + re.match(rest.partition("(?!")[0], "".join(letters))[0]
+    assert PLACEHOLDER.fullmatch(redact(key, b"key"))[1] == kind
+
+
+PIECES = [
+    "password",
+    "token",
+    "key",
+    "secret",
+    "=",
+    ":",
+    ": ",
+    '"',
+    "'",
+    "\\",
+    "\n",
+    " ",
+    ",",
+    "@",
+    "://",
+    "-",
+    "12345678",
+]
+PIECES += [
+    VALUE,
+    "-----BEGIN PRIVATE KEY-----",
+    "\\r\\n",
+    "sk-",
+    "eyJ",
+    "curl -u ",
+    "mysql ",
+    " login ",
+    "value",
+    "<",
+    ">",
+]
+texts = st.lists(st.sampled_from(PIECES), max_size=6).map("".join)
+data = st.recursive(
+    texts | st.integers(10**7, 10**9) | st.none(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(texts | st.just("password"), inner, max_size=3),
+)
+
+
+@given(st.dictionaries(texts, data, min_size=1, max_size=3))
+def test_json_stays_json(value):
+    assert isinstance(json.loads(Redactor([r"\d{8}", r'-"'])(json.dumps(value), b"key")), dict)
+
+
+def test_a_number_that_is_a_password_becomes_a_string():
+    inner = json.loads(redact(dumps({"body": dumps({"password": 12345678, "n": 1})}), b"key"))["body"]
+    assert PLACEHOLDER.fullmatch(json.loads(inner)["password"]) and json.loads(inner)["n"] == 1
+
+
+def test_no_text_makes_redaction_slow():
+    """Backtracking on a quarter of a megabyte would take hours, and the child would be stopped."""
+    program = """if True:
+        import random, sys
+        from harnesstrace.redaction import Redactor
+        pieces, redact, choose = sys.argv[1:], Redactor(), random.Random(7).choices
+        for _ in range(40):
+            start, repeated = ("".join(choose(pieces, k=size)) for size in (2, 3))
+            redact(start + repeated * (250_000 // len(repeated)), b"key")
+        redact("-----BEGIN PRIVATE KEY-----" + r"\\\\r\\\\n" * 50_000, b"key")
+    """
+    assert subprocess.run([sys.executable, "-c", program, *PIECES], timeout=300).returncode == 0

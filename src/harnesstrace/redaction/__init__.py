@@ -1,0 +1,129 @@
+"""Replaces secrets by placeholders that name their kind and are stable under one key."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from hashlib import blake2b
+from typing import Any, Final
+
+from harnesstrace.redaction.assigned import ASSIGNED, by_name
+from harnesstrace.redaction.formats import by_format, by_place, vendor_formats
+from harnesstrace.redaction.names import SHORTEST, is_secret
+from harnesstrace.redaction.values import Place, is_wordy
+from harnesstrace.wire.jsontext import dumps, loads_or
+
+__all__ = ["ASSIGNED", "OWN_KEY", "PLACEHOLDER", "PLAIN_WORD", "Redactor", "is_secret"]
+
+PLACEHOLDER: Final = re.compile(r"\[redacted:([\w-]+):[0-9a-f]{8}\]")
+PLAIN_WORD: Final = "env-word"
+"""The kind of a variable's value that could as well be an ordinary word."""
+OWN_KEY: Final = "recorder-key"
+"""The kind of a run's own key, which a child process is given and might print."""
+
+_KNOWN_BY_CONTEXT: Final = (ASSIGNED, "url-password", "url-token", "bearer-token")
+_MOST_LEARNT: Final = 100
+_LAYOUT: Final = re.compile(r"\\+[nr]?|[\s,\"']")
+
+
+class Redactor:
+    def __init__(self, patterns: Iterable[str] = ()) -> None:
+        self._own = [re.compile(pattern) for pattern in patterns]
+        self._environment: dict[object, object] = {}
+        self._values: dict[str, str] = {}
+        vendor_formats()  # Read now, and not later in an event loop.
+
+    def __call__(
+        self, text: str, key: bytes, found: set[str] | None = None, learnt: dict[str, str] | None = None
+    ) -> str:
+        """The text with each secret replaced. JSON stays JSON.
+
+        `found` gains the placeholders. `learnt` gains the secrets that only their context gave away, and their
+        kinds, so that they are known where they next stand alone.
+        """
+        if len(text) < SHORTEST and not self._own:
+            return text
+        learnt = {} if learnt is None else learnt
+        if not (places := self._places(text, learnt)):
+            return text
+        pieces, done = [], 0
+        for start, end, kind, quote in places:
+            placeholder = _placeholder(text[start:end], kind, key)
+            pieces += [text[done:start], quote, placeholder, quote]
+            done = end
+            if found is not None:
+                found.add(placeholder)
+        result = "".join([*pieces, text[done:]])
+        if text.lstrip()[:1] in ("{", "[") and loads_or(result) is None and (data := loads_or(text)) is not None:
+            known = {text[place.start : place.end]: place.kind for place in places}
+            return dumps(self._in_data(data, key, found, learnt | known))
+        return result
+
+    def _in_data(self, data: Any, key: bytes, found: set[str] | None, known: dict[str, str]) -> Any:
+        """Value by value, where a secret was a bare number or a pattern took in a quote."""
+        if isinstance(data, list):
+            return [self._in_data(item, key, found, known) for item in data]
+        if isinstance(data, dict):
+            return {self(name, key, found, known): self._in_data(data[name], key, found, known) for name in data}
+        text = data if isinstance(data, str) else dumps(data)
+        if text in known and len(text) < SHORTEST:
+            return _placeholder(text, known[text], key)
+        redacted = self(text, key, found, known)
+        return data if redacted == text else redacted
+
+    def _places(self, text: str, learnt: dict[str, str]) -> list[Place]:
+        ascii_only = text.encode("ascii", "replace")
+        places = [*_occurrences(self._secret_values(), text), *by_format(text, ascii_only)]
+        for pattern in self._own:
+            places += [Place(*match.span(), "custom") for match in pattern.finditer(text) if match.group()]
+        places += [*by_place(text), *by_name(text, ascii_only)]
+        if not places and not learnt:
+            return places
+        for start, end, kind, _ in _merged(places):
+            value = text[start:end]
+            is_distinct = len(value) >= SHORTEST and not (value.isalpha() and value.islower()) and not is_wordy(value)
+            if kind in _KNOWN_BY_CONTEXT and is_distinct and len(learnt) < _MOST_LEARNT:
+                learnt.setdefault(value, kind)
+        places = [place._replace(kind=learnt.get(text[place.start : place.end], place.kind)) for place in places]
+        places += _occurrences(learnt.copy(), text)
+        if "[redacted:" in text:
+            inside = {at for match in PLACEHOLDER.finditer(text) for at in range(*match.span())}
+            places = [place for place in places if place.start not in inside]
+        return _merged(places)
+
+    def _secret_values(self) -> dict[str, str]:
+        """Read anew when the environment has changed, as `load_dotenv()` changes it after `instrument()`."""
+        current = os.environ._data  # type: ignore[attr-defined]  # Comparing this is 50 times cheaper.
+        if current != self._environment:
+            self._environment = dict(current)
+            values = dict(self._values)
+            for name, value in os.environ.copy().items():
+                if is_secret(name, value := value.strip()):
+                    kind = PLAIN_WORD if re.fullmatch(r"[a-z_ -]+|[A-Z_]+", value) else "env"
+                    escaped = value.encode("unicode_escape").decode().replace('"', '\\"')
+                    values |= {value: kind, escaped: kind}
+            self._values = values
+        return self._values
+
+
+def _placeholder(secret: str, kind: str, key: bytes) -> str:
+    bare = _LAYOUT.sub("", secret).encode(errors="replace")  # It must get the same name inside a JSON string.
+    return f"[redacted:{kind}:{blake2b(bare, key=key, digest_size=4).hexdigest()}]"
+
+
+def _occurrences(values: dict[str, str], text: str) -> Iterator[Place]:
+    for value, kind in values.items():
+        at = text.find(value)
+        while at >= 0:
+            yield Place(at, at + len(value), kind)
+            at = text.find(value, at + len(value))
+
+
+def _merged(places: list[Place]) -> list[Place]:
+    """Overlapping places as one, under the kind that was found first."""
+    merged: list[Place] = []
+    for place in sorted(places, key=lambda place: place.start):
+        if merged and place.start < merged[-1].end:
+            merged[-1] = merged[-1]._replace(end=max(place.end, merged[-1].end))
+        else:
+            merged.append(place)
+    return merged

@@ -1,0 +1,141 @@
+"""Finds the secrets that are known only by the name that they are given. The work for each name is bounded."""
+
+import functools
+import re
+from collections.abc import Iterator
+from typing import Final
+
+from harnesstrace.redaction.names import Holds, holds
+from harnesstrace.redaction.values import Place, is_a_path, is_sample, is_wordy, looks_random
+
+ASSIGNED: Final = "assigned"
+_HINTS: Final = ("key", "token", "secret", "pass", "pwd", "auth", "credential", "sig", "_pat")
+_QUOTE: Final = r"""\\{0,7}+["']"""
+_SIGN: Final = r"[ \t]{0,40}+(?::=|=>|\??=(?!=)|:(?!:))[ \t]{0,40}+"
+_AFTER_A_NAME: Final = (
+    rf"[\w-]{{0,40}}+(?P<end>)(?P<quote>{_QUOTE})?+(?:"
+    rf"(?P<pair>(?:[\s,]|\\{{1,8}}n){{1,40}}+(?:{_QUOTE})?value(?:{_QUOTE})?{_SIGN})"  # name: X, value: ...
+    rf"|(?P<sign>\]?(?:: ?[a-z][\w\[\]| ]{{1,30}}(?= =))?{_SIGN})"  # With a type in between, perhaps.
+    rf"|(?P<tag>>)"
+    rf"|(?P<comma>, ?(?={_QUOTE}))"
+    rf"|(?P<space> (?=[^\s-]{{4}})))"
+)
+_NAME_BACKWARDS: Final = re.compile(r"(?:(?![nrt]\\)[\w.-]){0,60}", re.ASCII)
+_OPENING: Final = re.compile(r"""[bru]?(\\{0,7}+)(["'`])""")
+_SCHEME: Final = re.compile(r"[A-Za-z-]{3,12} (?=[\w.~+/=-]{12})")
+_BARE: Final = re.compile(r"""[^\s"'`\\<]{1,4096}+""")
+_FIELD_END: Final = re.compile(r"[&;,][\w.-]{1,40}=|\[redacted")
+_CODE: Final = re.compile(r"[A-Za-z_$][\w$]*(?:(?:\??\.|->|::)[A-Za-z_]\w{0,30})*(?:[(\[][^)\]]*(?:[)\]][.,(\[)].*)?)?")
+_LINE_END: Final = re.compile(r"""[ \t]*(?:$|[\r\n#"']|\\+[nr"])""")
+_LONGEST: Final = 4096
+
+
+@functools.cache
+def _pattern(hint: str) -> re.Pattern[str]:
+    # Each starts with a literal, which makes the search forty times faster.
+    return re.compile(hint + _AFTER_A_NAME, re.ASCII)
+
+
+def by_name(text: str, ascii_only: bytes) -> Iterator[Place]:
+    lower = ascii_only.lower().decode()
+    for hint in _HINTS:
+        done = 0
+        for match in _pattern(hint).finditer(lower) if hint in lower else ():
+            if match.start() >= done and (place := _value_after(text, match)):
+                done = place.end
+                yield place
+
+
+def _value_after(text: str, match: re.Match[str]) -> Place | None:
+    start = match.start()
+    backwards = _NAME_BACKWARDS.match(text[max(0, start - 61) : start][::-1])
+    start -= backwards.end() if backwards else 0
+    name, before = text[start : match.start("end")], text[max(0, start - 12) : start]
+    if not _gives_a_value(match, name, before):
+        return None
+    kind = _kind_of(name, before)
+    if kind is None:
+        return None
+    opening = _OPENING.match(text, match.end())
+    at = opening.end() if opening else match.end()
+    if name.lower().endswith("authorization") and (scheme := _SCHEME.match(text, at)):
+        at = scheme.end()
+    quoted = _quoted(text, at, opening) if opening else None
+    value = quoted or _bare(text, at)
+    if not _may_be_secret(value, kind):
+        return None
+    if not opening and _is_code(text, at, value, match, name):
+        return None
+    is_data = match["quote"] and not opening and text[match.end("quote") : at].strip() == ":"
+    return Place(at, at + len(value), ASSIGNED, match["quote"] if is_data else "")
+
+
+def _gives_a_value(match: re.Match[str], name: str, before: str) -> bool:
+    """A space or a comma does so only after an option or a variable's name."""
+    if match["space"]:
+        is_sql = name == "PASSWORD" and match.string.startswith("'", match.end())
+        return not match["quote"] and (name.startswith("--") or before.endswith("ENV ") or is_sql)
+    if match["comma"]:
+        return bool(match["quote"]) and (name.startswith("--") or (name.isupper() and before[-2:-1] in "(\\"))
+    return not match["tag"] or bool(re.search(r"<(?:\w+:)?$", before))
+
+
+def _kind_of(name: str, before: str) -> Holds | None:
+    last = name.lower().rpartition(".")[2]
+    if last in ("key", "sig", "signature"):  # These name much else, outside a URL's query.
+        return Holds.KEY if before.endswith(("?", "&")) else holds(name) if "." in name else None
+    if last.endswith("authorization"):
+        return Holds.KEY
+    return Holds.PASSWORD if last in ("pwd", "pass") and before.endswith(";") else holds(name)
+
+
+def _quoted(text: str, start: int, opening: re.Match[str]) -> str | None:
+    """Up to the quote that is escaped as often as the opening one. None if the line has none."""
+    depth, quote = len(opening[1]), opening[2]
+    end = text.find(quote, start, start + _LONGEST)
+    for _ in range(8):
+        if end < 0:
+            return None
+        inside = text[start:end]
+        if (len(inside) - len(inside.rstrip("\\"))) % (2 * depth + 2) == depth:
+            value = inside[: len(inside) - depth]
+            return None if "\n" in value or (quote != '"' and '"' in value) else value
+        end = text.find(quote, end + 1, start + _LONGEST)
+    return None
+
+
+def _bare(text: str, start: int) -> str:
+    value = found[0] if (found := _BARE.match(text, start)) else ""
+    if next_field := _FIELD_END.search(value):
+        value = value[: next_field.start()]
+    number = re.match(r"-?\d+(?:\.\d+)?(?=[,}\]])", value)
+    return number[0] if number else value.rstrip(",;)}].")
+
+
+def _may_be_secret(value: str, kind: Holds) -> bool:
+    if len(value) < 4 or value[0] in ",:}] \t" or value.startswith(("{", "[")) or is_sample(value) or is_a_path(value):
+        return False
+    if kind is Holds.PASSWORD:
+        return value.count(" ") < 4 and "password" not in value.lower().split()
+    if kind is Holds.KEY:
+        is_a_word = value.isalpha() and len(value) < 16
+        return len(value) >= 8 and " " not in value and "://" not in value and not is_a_word
+    return looks_random(value, 16)
+
+
+def _is_code(text: str, start: int, value: str, match: re.Match[str], name: str) -> bool:
+    """A value without quotes may be a variable, a call or a type, or the next word of a sentence."""
+    if not _CODE.fullmatch(value):
+        return False
+    if not value.replace("_", "").isalnum():
+        return "(" in value or "[" in value or not looks_random(value, 24)
+    if looks_random(value, 16):
+        return False
+    if match["space"] or match["tag"] or match["pair"] or (match["sign"] == "=" and name.isupper()):
+        return False
+    if ("_" in value and is_wordy(value)) or holds(value):
+        return True
+    rest = text[start + len(value) : start + len(value) + 40]
+    if rest.startswith((",", ")")):
+        return not any(map(str.isdigit, value))
+    return value.isalpha() and match["sign"] != "=" and not _LINE_END.match(rest)
