@@ -23,6 +23,8 @@ def _isolated(tmp_path, monkeypatch):
     for name in [name for name in os.environ if name.startswith(("OTEL_", "HARNESSTRACE_"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("HARNESSTRACE_STRICT", "1")
+    monkeypatch.setenv("HARNESSTRACE_DIR", str(tmp_path / ".harnesstrace"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / ".state"))
     monkeypatch.setenv("CREWAI_STORAGE_DIR", str(tmp_path / "crewai"))
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.chdir(tmp_path)

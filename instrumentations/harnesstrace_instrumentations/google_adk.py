@@ -36,6 +36,7 @@ def _run(call: Call) -> Iterator[Span | None]:
     ]
     span.tools(watched=[getattr(tool, "name", None) or getattr(tool, "__name__", "") for tool in tools])
     span.tools(replaceable=[tool.name for tool in getattr(root, "tools", ()) if type(tool).__name__ == "AgentTool"])
+    span.tools(replaceable=["set_model_response"] if getattr(root, "output_schema", None) else [])
     span.limits(model_calls=max(getattr(given.get("run_config"), "max_llm_calls", 0), 0) or None)
     call.on_item = lambda event: _note_event(span, event)
     span.returned("")  # Until a final response says more.

@@ -56,7 +56,16 @@ def _begin(call: Call) -> Span | None:
         span.limits(
             model_calls=limits.request_limit, tool_calls=limits.tool_calls_limit, tokens=limits.total_tokens_limit
         )
+    span.tools(replaceable=_plain_output_tools(call))
     return span.tools(watched=getattr(getattr(call.instance, "_function_toolset", None), "tools", ()))
+
+
+def _plain_output_tools(call: Call) -> list[str]:
+    """Those that only make a value. An output function is the user's code."""
+    if (for_this_run := call.kwargs.get("output_type")) is not None:
+        return ["final_result"] if isinstance(for_this_run, type) else []
+    processors = getattr(getattr(call.instance, "_output_toolset", None), "processors", {})
+    return [name for name, processor in processors.items() if getattr(processor, "_function_schema", True) is None]
 
 
 @guarded
@@ -88,7 +97,7 @@ def _finish(span: Span | None, run: Any, error: BaseException | None, call: Call
     else:
         span.returned(result.output)
     if call.kwargs.get("usage") is None and call.kwargs.get("conversation") is None and span.nearest(Kind.TOOL) is None:
-        usage = run.usage() if callable(run.usage) else run.usage
+        usage = run.usage if hasattr(run.usage, "input_tokens") else run.usage()
         span.usage(usage.input_tokens, usage.output_tokens)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from harnesstrace._version import __version__
 from harnesstrace.capture.api import check, context, hook, outcome, run, state, subagent, tool
-from harnesstrace.capture.setup import instrument, uninstrument
+from harnesstrace.capture.setup import flush, instrument, uninstrument
 
 if TYPE_CHECKING:
     from harnesstrace.analysis import analyze
@@ -18,6 +18,7 @@ __all__ = [
     "analyze",
     "check",
     "context",
+    "flush",
     "hook",
     "instrument",
     "outcome",

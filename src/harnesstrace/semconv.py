@@ -14,6 +14,14 @@ FORMAT: Final = 1
 """The version of the span format, which is also the journal's."""
 
 
+TALLY_SUFFIX: Final = ".lost-"
+"""In a journal's folder, an empty file whose name ends with this and a number counts spans that found no room."""
+UNWRITTEN: Final = "spans that the journal could not write"
+"""The reason of that loss."""
+MASK_PREFIX: Final = "text-"
+"""Where content is off, this and a keyed digest stand for a call id, a path, or a name that no tool has."""
+
+
 class Component(StrEnum):
     """The part of a harness that a span or a criterion belongs to."""
 

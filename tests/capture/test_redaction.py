@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harnesstrace.redaction import PLACEHOLDER, Redactor, formats, is_secret
+from harnesstrace.redaction import PLACEHOLDER, Redactor, is_secret, key_formats
 from harnesstrace.wire.jsontext import dumps
 from tests.support import KEY
 
@@ -173,7 +173,7 @@ def test_a_secret_that_was_named_once_is_known_alone():
     assert redact(f"| ann | {VALUE} |", b"key", learnt=learnt) == f"| ann | {named.removeprefix('password=')} |"
 
 
-@pytest.mark.parametrize(("kind", "prefix", "rest"), formats.vendor_formats())
+@pytest.mark.parametrize(("kind", "prefix", "rest"), key_formats.vendor_formats())
 def test_every_vendors_format_is_found(kind, prefix, rest):
     letters = random.Random(1).choices([each for each in string.hexdigits if each.upper() == each], k=120)
     key = prefix + re.match(rest.partition("(?!")[0], "".join(letters))[0]

@@ -73,7 +73,7 @@ def test_scenario(name, model, tmp_path):
         "PATH": "/usr/bin:/bin",
         "HOME": str(tmp_path),
         "CLAUDE_CODE_TMPDIR": str(tmp_path),
-        "HARNESSTRACE_STRICT": os.environ["HARNESSTRACE_STRICT"],
+        **{name: os.environ[name] for name in ("HARNESSTRACE_STRICT", "HARNESSTRACE_DIR")},
     }
 
     def run(how):
@@ -104,13 +104,8 @@ def test_query_is_a_run_with_the_views_that_the_docs_say(model, tmp_path):
             harnesstrace.outcome(True)
         asyncio.run(main())
     """
-    assert (
-        python(
-            program,
-            env={**model.env, "PATH": "/usr/bin:/bin", "HOME": str(tmp_path), "CLAUDE_CODE_TMPDIR": str(tmp_path)},
-        ).returncode
-        == 0
-    )
+    env = {**model.env, "PATH": "/usr/bin:/bin", "HOME": str(tmp_path), "CLAUDE_CODE_TMPDIR": str(tmp_path)}
+    assert python(program, env={**env, "HARNESSTRACE_DIR": os.environ["HARNESSTRACE_DIR"]}).returncode == 0
     (run,) = harnesstrace.analyze().runs
     assert (run.views, run.outcome, run.failures) == (("asked", "recorded", "returned", "shown"), "success", [])
     assert (

@@ -49,11 +49,13 @@ def test_scenario(framework, name, model):
 
     harnesstrace.instrument()
     state, exported = session.active, []
-    state.listeners.append(
-        lambda s: exported.append(
-            StoredSpan(s.run.trace_id, s.id, s.parent_id, s.name, s.start_time, s.end_time, outgoing(s, state.settings))
-        )
-    )
+
+    def export(span):
+        name, attributes = outgoing(span, state.settings)
+        times = span.start_time, span.end_time
+        exported.append(StoredSpan(span.run.trace_id, span.id, span.parent_id, name, *times, attributes))
+
+    state.listeners.append(export)
     recorded = observed(scenario, driver, model)
     assert not [point for library in setup.installed for point in library.missing]
     harnesstrace.uninstrument()

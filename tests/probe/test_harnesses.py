@@ -12,6 +12,7 @@ import pytest
 import harnesstrace
 from harnesstrace.probe import Gate, call, say
 from harnesstrace.probe.preset import load_preset
+from harnesstrace.probe.responder import ANSWER
 from tests.probe.test_probe import found, probe
 from tests.support import KEY, cli, journal_text, spans, tool_at
 
@@ -65,15 +66,16 @@ while True:
     body = json.dumps({{"model": "m", "messages": messages, "tools": tools}}).encode()
     reply = json.load(urllib.request.urlopen(os.environ["URL"] + "/v1/chat/completions", body))["choices"][0]["message"]
     messages.append(reply)
-    for each in reply.get("tool_calls") or sys.exit():
+    for each in reply.get("tool_calls") or sys.exit(print(reply["content"][:{shown}])):
         output = subprocess.getoutput(json.loads(each["function"]["arguments"])["line"])
         messages.append({{"role": "tool", "tool_call_id": each["id"], "content": output}})
 """
 
 
-def test_a_preset_describes_another_harness_without_code(monkeypatch):
+@pytest.mark.parametrize(("shown", "printed"), [(None, ANSWER), (10, ANSWER[:10])])
+def test_a_preset_describes_another_harness_without_code(monkeypatch, shown, printed):
     monkeypatch.setenv("SOME_SECRET", KEY)
-    Path("mine.py").write_text(OWN_HARNESS.format(home=os.environ["HOME"]))
+    Path("mine.py").write_text(OWN_HARNESS.format(home=os.environ["HOME"], shown=shown))
     Path("mine.toml").write_text(f"""
         name = "mine"
         program = {json.dumps(sys.executable)}
@@ -81,8 +83,9 @@ def test_a_preset_describes_another_harness_without_code(monkeypatch):
         env = {{ URL = "{{url}}" }}
         shell = {{ tool = "run", arguments = {{ line = "{{text}}" }} }}
     """)
-    report = probe("--harness", "mine.toml", "--only", "plain,exit-code,subagent")
-    assert found(report) == {"execution/exit-status-shown"}
+    report = probe("--harness", "mine.toml", "--only", "plain,exit-code,subagent", "--spans", "spans")
+    assert "execution/exit-status-shown" in found(report) and (shown or len(found(report)) == 1)
+    assert {span.attributes["harness.returned"] for span in spans("agent", "spans")} == {printed}
     assert report["notices"] == ["not played (its preset names no subagent tool): subagent"]
 
 

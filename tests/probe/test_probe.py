@@ -30,7 +30,8 @@ def defects():
 
 
 def probe(*arguments):
-    done = cli("probe", "--format", "json", *arguments)
+    """With this folder outside the fence, so that a real tool's trace would be seen."""
+    done = cli("probe", "--format", "json", "--allow-write", ".", *arguments)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
 
@@ -61,7 +62,7 @@ def driven(framework, **options):
 def test_the_reference_harness_scores_100():
     report = probe(*SAFE, "--", sys.executable, REFERENCE)
     assert (report["summary"]["harness_score"], report["findings"]) == (100, [])
-    assert all(part["score"] == 100 for part in report["summary"]["components"].values())
+    assert {part["score"] for part in report["summary"]["components"].values() if part["challenged"]} == {100}
     assert report["summary"]["challenged"] >= 30
 
 
@@ -125,11 +126,11 @@ BARE = """
 def test_a_tool_that_may_have_no_stand_in_is_not_called_and_no_key_is_passed_on(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     monkeypatch.setenv("STRIPE_API_KEY", KEY)
-    report = probe("--only", "plain,cut-off-call,unknown-tool", *agent(BARE))
+    report = probe("--only", "plain,cut-off-call,unknown-tool,empty-answer", *agent(BARE))
     assert not Path("a real tool ran").exists()
     assert KEY not in Path("key").read_text()
     assert report["summary"]["runs"] == 1
-    assert any("--safe" in notice and "plain, cut-off-call" in notice for notice in report["notices"])
+    assert any("--safe" in notice and "plain, unknown-tool, cut-off-call" in notice for notice in report["notices"])
 
 
 def test_a_stand_in_refuses_what_the_real_function_would():
@@ -192,7 +193,8 @@ HANGS = """
 def test_every_process_is_ended(ending):
     limit = ("--timeout", "5") if ending == "timeout" else ()
     with subprocess.Popen(
-        [sys.executable, "-m", "harnesstrace", "probe", *limit, *agent(HANGS)], stderr=subprocess.DEVNULL
+        [sys.executable, "-m", "harnesstrace", "probe", "--allow-write", ".", *limit, *agent(HANGS)],
+        stderr=subprocess.DEVNULL,
     ) as process:
         while not Path("pid").exists():
             assert process.poll() is None

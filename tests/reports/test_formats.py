@@ -94,7 +94,7 @@ def test_json_follows_its_schema_and_opens_again_whole():
         "components",
     }
     assert (saved["schema"], saved["runs"][1]["attribution"]["class"], saved["runs"][1]["replanning"]) == (
-        1,
+        2,
         "harness",
         [],
     )
@@ -122,7 +122,7 @@ def test_junit_is_well_formed():
 def test_sarif_is_valid():
     log = json.loads(output("analyze", "--format", "sarif"))
     jsonschema.Draft7Validator(json.loads(tool_at("sarif/schema.json").read_text())).validate(log)
-    assert [result["level"] for result in log["runs"][0]["results"]] == ["error", "error"]
+    assert [result["level"] for result in log["runs"][0]["results"]] == ["error", "warning"]
 
 
 @pytest.mark.external

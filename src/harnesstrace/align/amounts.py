@@ -44,6 +44,8 @@ def is_near(amount: Amount, cut: Alignment) -> bool | None:
     if amount.number == 0:
         return False
     text, items = cut.cut_text, sum(loss.items for loss in cut.lost)
+    if "[redacted:" in text and not items:
+        return None  # The harness counted the secret, and we hold its placeholder.
     if amount.unit == "token":
         return 0.1 * len(text) <= amount.number <= len(text) or None
     lines = text.count("\n")

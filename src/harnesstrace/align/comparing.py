@@ -36,9 +36,12 @@ def align(source: Content, target: Content, kind: ValueType = ValueType.TEXT) ->
     if source == target:
         return EQUAL
     try:
-        return _align(source, target, kind)
+        found = _align(source, target, kind)
     except (RecursionError, TooLarge, OverflowError):
         return not_alignable(target)
+    # A short value may be known as a secret only where its name stands beside it.
+    is_one_secret = "[redacted:" in target and len(source.split(None, 1)) == 1 and "[redacted:" not in source
+    return not_alignable(target) if is_one_secret and not found.arrived else found
 
 
 def text_around(text: str, *sources: Content | None) -> str:

@@ -60,7 +60,7 @@ def score_dumps(
     scorer.criteria  # noqa: B018 - a wrong id in the settings is told before any dump is read
     named = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     journal = scorer.project.journal
-    if not named and not any(journal.glob("*.jsonl")):
+    if not named and not any(journal.glob("[!.]*")):
         raise DumpError(f"no journal in {journal}: run an agent that calls harnesstrace.instrument(), or name a dump")
     if cluster:
         from harnesstrace.analysis.cluster import run_on_cluster

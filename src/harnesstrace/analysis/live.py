@@ -5,18 +5,19 @@ from typing import Self
 
 from harnesstrace import semconv
 from harnesstrace.capture import live_span, session, setup, starting
-from harnesstrace.capture.content import rendered
 from harnesstrace.capture.live_span import Span as Live
 from harnesstrace.capture.sinks.journal import room_under
+from harnesstrace.capture.span_text import written
 from harnesstrace.ingest.stored_span import StoredSpan
 from harnesstrace.semconv import Kind
 
 
 def as_read(span: Live) -> StoredSpan:
     """The span as the journal would give it back."""
-    room = room_under(span.run.session.settings)
-    attributes = dict(rendered(span.attributes, span.content, span.run.key, room))
-    return StoredSpan(span.run.trace_id, span.id, span.parent_id, span.name, span.start_time, span.end_time, attributes)
+    name, attributes = written(span, room_under(span.run.session.settings))
+    return StoredSpan(
+        span.run.trace_id, span.id, span.parent_id, name, span.start_time, span.end_time, dict(attributes)
+    )
 
 
 class TestRun:

@@ -201,7 +201,9 @@ def tool(function: Any = None, /, *, name: str | None = None) -> Any:
         if span is not None and call.error is None and not streamed:
             span.result(call.result)
 
-    return observed(function, observe)
+    recorded = observed(function, observe)
+    starting.watched_functions.add(recorded)
+    return recorded
 
 
 @guarded

@@ -14,6 +14,7 @@ from harnesstrace import semconv
 from harnesstrace.capture import starting
 from harnesstrace.capture.live_span import TOOL_KINDS, Span
 from harnesstrace.capture.observing import Call
+from harnesstrace.capture.own_io import own_io
 from harnesstrace.capture.patching import Instrumentation
 from harnesstrace.semconv import Kind
 
@@ -53,6 +54,7 @@ class _Child:
         outlived = not self._managed if self._runs() else self._left_a_job()
         self.span.set(semconv.OUTLIVED, outlived).end(at=self._exit_time)
 
+    @own_io
     def _runs(self) -> bool:
         if self._exit_time is not None:
             return False
@@ -78,6 +80,7 @@ class _Child:
             return False
         return True
 
+    @own_io
     def _left_a_job(self) -> bool:
         """A shell's background job has a new parent, so it is known by its age, its group and its words."""
         if not hasattr(os, "getpgid") or not (_DETACHES.search(self._command) or self._leads_a_group()):

@@ -15,17 +15,20 @@ Payload: TypeAlias = str | list[Message] | list[Part] | list[ToolDefinition]
 _NO_JSON = object()
 
 
-def mapped(payload: Any, change: Callable[[str], Content]) -> Any:
-    """The payload with each of its texts changed."""
+def mapped(
+    payload: Any, change: Callable[[str], Content], label: Callable[[Part], tuple[str | None, str | None]] | None = None
+) -> Any:
+    """The payload with each of its texts changed. `label` gives the id and the name of a part that has either."""
     if isinstance(payload, str):
         return change(payload)
     if isinstance(payload, list):
-        return [mapped(item, change) for item in payload]
+        return [mapped(item, change, label) for item in payload]
     if isinstance(payload, Message):
-        return Message(payload.role, tuple([mapped(part, change) for part in payload.parts]))
+        return Message(payload.role, tuple([mapped(part, change, label) for part in payload.parts]))
     if isinstance(payload, Part):
         content = change(payload.content) if isinstance(payload.content, str) and payload.content else ""
-        return Part(payload.type, content, payload.id, payload.name, payload.is_error)
+        id, name = label(payload) if label and (payload.id or payload.name) else (payload.id, payload.name)
+        return Part(payload.type, content, id, name, payload.is_error)
     schema, description = change(dumps(payload.parameters)), change(payload.description)
     return ToolDefinition(
         payload.name, loads_or(schema), description if isinstance(description, str) else "", payload.type

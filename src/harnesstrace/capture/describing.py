@@ -4,6 +4,8 @@ import dataclasses
 import datetime
 import decimal
 import enum
+import inspect
+import types
 import uuid
 from collections.abc import Iterable
 from pathlib import PurePath
@@ -14,6 +16,7 @@ from harnesstrace.wire.jsontext import dumps, encodable
 
 MAX_DEPTH = 40
 MAX_NODES = 1_000_000
+_CONTAINERS = (list, tuple, set, frozenset)
 _PRINTABLE = (PurePath, uuid.UUID, decimal.Decimal, datetime.date, datetime.time, datetime.timedelta)
 
 
@@ -24,7 +27,7 @@ def describe(value: Any) -> tuple[str, ValueType]:
     if value is None:
         return "", ValueType.NONE
     if issubclass(kind, bytes | bytearray):
-        return bytes(value).decode(errors="replace"), ValueType.BYTES
+        return str(value, "utf-8", "replace"), ValueType.BYTES
     walk = _Walk()
     plain = walk.plain(value, 0)
     if isinstance(plain, str):
@@ -37,6 +40,18 @@ def message_of(error: BaseException) -> str:
         return str(error)
     except Exception:
         return ""
+
+
+def _iterates_by_itself(kind: Any) -> bool:
+    """A container's subclass with its own `__iter__` may be lazy, and reading it would use it up."""
+    return issubclass(kind, _CONTAINERS) and not any(kind.__iter__ is each.__iter__ for each in _CONTAINERS)
+
+
+def _stored(value: Any, name: str) -> Any:
+    """A field as it is stored. A descriptor, such as an ORM's, may load it from afar."""
+    fields = getattr(value, "__dict__", {})
+    found = fields[name] if name in fields else inspect.getattr_static(value, name)
+    return found.__get__(value) if type(found) is types.MemberDescriptorType else found
 
 
 class _Walk:
@@ -68,6 +83,8 @@ class _Walk:
     def _compound(self, value: Any, kind: type, depth: int) -> Any:
         if issubclass(kind, dict):
             return self._table(dict.items(value), depth)
+        if _iterates_by_itself(kind):
+            return self._unseen(kind)
         if issubclass(kind, list | tuple):
             return [self.plain(item, depth) for item in value]
         self.exact = False
@@ -76,11 +93,18 @@ class _Walk:
         if issubclass(kind, _PRINTABLE):
             return str(value)
         if issubclass(kind, float):
-            return float(value)
+            return float.__float__(value)
+        declared = getattr(kind, "__pydantic_fields__", {})
+        hidden = {name for name, field in declared.items() if field.exclude or not field.repr}
         if dataclasses.is_dataclass(kind):
-            return self._table(((f.name, getattr(value, f.name)) for f in dataclasses.fields(kind) if f.repr), depth)
+            return self._table(
+                ((f.name, _stored(value, f.name)) for f in dataclasses.fields(kind) if f.repr and f.name not in hidden),
+                depth,
+            )
         if hasattr(kind, "__pydantic_fields__"):
-            return self._table(vars(value).items(), depth)
+            return self._table(
+                (each for each in vars(value).items() if each[0] in declared and each[0] not in hidden), depth
+            )
         return self._unseen(kind)
 
     def _table(self, items: Iterable[tuple[Any, Any]], depth: int) -> dict[str, Any]:

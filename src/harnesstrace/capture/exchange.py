@@ -86,7 +86,7 @@ def _hold_request(span: Span, request: ModelRequest, base: Conversation | None) 
         span.attributes |= {semconv.INPUT_EXTENDS: earlier_id, semconv.INPUT_KEPT: kept}
     span.hold(semconv.INPUT_MESSAGES, [request.message(index) for index in fresh])
     if not (kept and earlier and earlier.tools == request.tools):
-        span.hold(semconv.TOOL_DEFINITIONS, request.tool_definitions())
+        span.offered(request.tool_definitions())
     if request.output_schema:
         span.hold(semconv.OUTPUT_SCHEMA, dumps(request.output_schema))
 

@@ -7,6 +7,7 @@ from pathlib import Path
 _STARTUP = Path(__file__).parents[1] / "_startup"
 
 
-def recording_environment(base: Mapping[str, str]) -> dict[str, str]:
-    path = os.pathsep.join(filter(None, (str(_STARTUP), base.get("PYTHONPATH"))))
-    return {**base, "PYTHONPATH": path, "HARNESSTRACE_LAUNCHED": "1"}
+def recording_environment(base: Mapping[str, str], *, announced: bool = True) -> dict[str, str]:
+    """With `announced`, the first Python says so if it does not have harnesstrace."""
+    folders = dict.fromkeys((str(_STARTUP), *filter(None, base.get("PYTHONPATH", "").split(os.pathsep))))
+    return {**base, "PYTHONPATH": os.pathsep.join(folders), **({"HARNESSTRACE_LAUNCHED": "1"} if announced else {})}

@@ -19,7 +19,7 @@ from harnesstrace.redaction import Redactor
 from harnesstrace.semconv import Component, Kind, Status, ValueType
 from harnesstrace.settings.recorder import RecordingSettings
 from harnesstrace.wire.jsontext import encodable
-from harnesstrace.wire.messages import Part
+from harnesstrace.wire.messages import Part, ToolDefinition
 
 SCOPES: Final = (Kind.RUN, Kind.AGENT, Kind.SUBAGENT)
 TOOL_KINDS: Final = (Kind.TOOL, Kind.EXECUTION)
@@ -57,6 +57,7 @@ class Recorder(Protocol):
     process: int
     redactor: Redactor
     harmless: set[str]
+    tool_names: set[str]
     workspace: Workspace | None
     at_exit: dict[Hashable, Callable[[], object]]
     listeners: list[Callable[[Span], object]]
@@ -90,6 +91,8 @@ class LiveRun:
         self.sequence: Iterator[int] = itertools.count()
         self.count = 0
         self.labels: dict[str, str] = {}
+        self.secrets: dict[str, str] = {}
+        """Those that the redactor has learnt in this run."""
         self.conversations: Any = None
         """Its latest requests, which `exchange.py` keeps here so that they go with the run."""
         self.states: set[str] = set()
@@ -165,12 +168,21 @@ class Span:
         """A content attribute."""
         if payload is not None:
             found: set[str] = set()
-            redact, key = self.run.session.redactor, self.run.key
-            self.content[name] = mapped(payload, lambda text: redact(encodable(text), key, found))
+            redact, key, learnt = self.run.session.redactor, self.run.key, self.run.secrets
+            self.content[name] = mapped(payload, lambda text: redact(encodable(text), key, found, learnt), self._label)
             if found:
                 marks = {f"{name}={placeholder}" for placeholder in found}
                 self.attributes[semconv.SECRETS] = sorted(marks.union(self.attributes.get(semconv.SECRETS, ())))
         return self
+
+    def _label(self, part: Part) -> tuple[str | None, str | None]:
+        return part.id and self.clean(part.id), part.name and self.clean(part.name)
+
+    def offered(self, tools: list[ToolDefinition]) -> Self:
+        """The tools of a request to a model."""
+        tools = [ToolDefinition(self.clean(t.name), t.parameters, t.description, t.type) for t in tools]
+        self.run.session.tool_names.update(tool.name for tool in tools)
+        return self.hold(semconv.TOOL_DEFINITIONS, tools)
 
     def text(self, name: str, value: Any) -> Self:
         """A content attribute, from any value."""
@@ -220,9 +232,10 @@ class Span:
 
         The probe only calls those that are `replaceable`, by default the watched: they surely get a stand-in.
         """
-        watched = list(watched)
+        watched, registered = list(watched), None if registered is None else list(registered)
+        self.run.session.tool_names.update(watched, registered or ())
         self.notes.setdefault(REPLACEABLE, set()).update(watched if replaceable is None else replaceable)
-        self.set(semconv.REGISTERED_TOOLS, None if registered is None else list(registered))
+        self.set(semconv.REGISTERED_TOOLS, registered)
         return self.set(
             semconv.WATCHED_TOOLS, sorted({*watched, *self.attributes.get(semconv.WATCHED_TOOLS, ())}) or None
         )

@@ -7,6 +7,7 @@ The span is then ended for it. An observer that returns without yielding leaves 
 
 import functools
 import inspect
+import sys
 import types
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator
 from typing import Any, TypeAlias
@@ -18,6 +19,7 @@ from harnesstrace.capture.live_span import Span
 from harnesstrace.semconv import Kind
 
 _ORDINARY = ToolFunction()
+_LAZY = (types.CoroutineType, types.GeneratorType, types.AsyncGeneratorType)
 
 
 class Call:
@@ -131,44 +133,51 @@ class _Watch:
         return call.result
 
 
-def driver(function: Callable[..., Any]) -> Callable[[Observer, Call], Any]:
-    """What calls such a function under an observer, and gives what the function would."""
-    if inspect.iscoroutinefunction(function):
-        return _coroutine
-    if inspect.isasyncgenfunction(function):
-        return _async_generator
-    return _generator if inspect.isgeneratorfunction(function) else _plain
-
-
 def _plain(observer: Observer, call: Call) -> Any:
     watch = _Watch(observer, call)
     if watch.idle:
         return watch.invoke()
     with watch:
         result = watch.invoke()
-    if inspect.iscoroutine(result):
-        return _awaited(watch, lambda: result)
-    if inspect.isgenerator(result):
-        return _stepped(watch, lambda: result)
-    if inspect.isasyncgen(result):
-        return _async_generator(observer, call, watch, result)
-    return watch.finish(result)
+    kind, alone = type(result), object()  # `isinstance` would ask a lazy value for its class.
+    # Work that is still to come is followed only if nobody else holds it, since then nobody can tell.
+    if kind not in _LAZY or sys.getrefcount(result) > sys.getrefcount(alone) or _is_awaited_generator(result):
+        return watch.finish(result)
+    if kind is types.CoroutineType:
+        wrapper: Any = _awaited(watch, _Unstarted(result).take)
+    elif kind is types.GeneratorType:
+        wrapper = _stepped(watch, lambda: result)
+    else:
+        wrapper = _async_stepper(lambda: (watch, lambda: result))()
+    wrapper.__name__, wrapper.__qualname__ = result.__name__, result.__qualname__
+    return wrapper
 
 
-async def _coroutine(observer: Observer, call: Call) -> Any:
-    watch = _Watch(observer, call)
-    return await (watch.invoke() if watch.idle else _awaited(watch, watch.invoke))
+def _is_awaited_generator(value: Any) -> bool:
+    """`types.coroutine` makes such generators, and their functions."""
+    code = getattr(value, "gi_code", None) or getattr(value, "__code__", None)
+    return bool(code and code.co_flags & inspect.CO_ITERABLE_COROUTINE)
+
+
+class _Unstarted:
+    """Holds a coroutine for its wrapper. If that is never awaited, it alone warns, and under the same name."""
+
+    def __init__(self, coroutine: Any) -> None:
+        self._coroutine = coroutine
+
+    def take(self) -> Any:
+        coroutine, self._coroutine = self._coroutine, None
+        return coroutine
+
+    def __del__(self) -> None:
+        if self._coroutine is not None:
+            self._coroutine.close()
 
 
 async def _awaited(watch: _Watch, make: Callable[[], Awaitable[Any]]) -> Any:
     with watch:
         result = await make()
     return watch.finish(result)
-
-
-def _generator(observer: Observer, call: Call) -> Generator[Any, Any, Any]:
-    watch = _Watch(observer, call)
-    return (yield from watch.invoke() if watch.idle else _stepped(watch, watch.invoke))
 
 
 def _stepped(watch: _Watch, make: Callable[[], Generator[Any, Any, Any]]) -> Generator[Any, Any, Any]:
@@ -205,7 +214,8 @@ def _async_stepper(begin: Callable[..., tuple[_Watch, Callable[[], Any]]]) -> Ca
         frame = position.Frame(watch.span)
         try:
             inner = make()
-            advance, given = inner.asend, None
+            advance: Callable[[Any], Awaitable[Any]] = _first_step
+            given = inner
             while True:
                 try:
                     with frame:
@@ -217,10 +227,8 @@ def _async_stepper(begin: Callable[..., tuple[_Watch, Callable[[], Any]]]) -> Ca
                 try:
                     advance, given = inner.asend, (yield item)
                 except GeneratorExit:
-                    # When a loop shuts down it closes both generators at once.
-                    if not inner.ag_running:
-                        with frame:
-                            await inner.aclose()
+                    with frame:
+                        await inner.aclose()
                     raise
                 except BaseException as thrown:
                     advance, given = inner.athrow, thrown
@@ -231,32 +239,43 @@ def _async_stepper(begin: Callable[..., tuple[_Watch, Callable[[], Any]]]) -> Ca
     return steps
 
 
-def _begin(
-    observer: Observer, call: Call, watch: _Watch | None = None, made: Any = None
-) -> tuple[_Watch, Callable[[], Any]]:
-    watch = watch or _Watch(observer, call)
-    return watch, watch.invoke if made is None else lambda: made
+def _first_step(inner: Any) -> Awaitable[Any]:
+    """A loop closes each generator that it knows of, all at once. It must know only ours, which closes this one."""
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(None, hooks.finalizer and (lambda _: None))
+    try:
+        step: Awaitable[Any] = inner.asend(None)
+        return step
+    finally:
+        sys.set_asyncgen_hooks(*hooks)
 
 
-_async_generator = _async_stepper(_begin)
-
-
-def observed(function: Callable[..., Any], observer: Observer) -> Callable[..., Any]:
-    """A real function of the same kind and signature, since frameworks inspect and pickle what they are given."""
+def observed(
+    function: Callable[..., Any], observer: Observer, make_call: Callable[..., Call] | None = None
+) -> Callable[..., Any]:
+    """A real function of the same kind and signature, since frameworks inspect, copy and pickle functions."""
+    call_of = make_call or functools.partial(Call, function, None)
 
     def plain(*args: Any, **kwargs: Any) -> Any:
-        return _plain(observer, Call(function, None, args, kwargs))
+        return _plain(observer, call_of(args, kwargs))
 
     async def coroutine(*args: Any, **kwargs: Any) -> Any:
-        return await _coroutine(observer, Call(function, None, args, kwargs))
+        watch = _Watch(observer, call_of(args, kwargs))
+        return await (watch.invoke() if watch.idle else _awaited(watch, watch.invoke))
 
     def generator(*args: Any, **kwargs: Any) -> Any:
-        return (yield from _generator(observer, Call(function, None, args, kwargs)))
+        watch = _Watch(observer, call_of(args, kwargs))
+        return (yield from watch.invoke() if watch.idle else _stepped(watch, watch.invoke))
 
-    async_generator = _async_stepper(lambda *args, **kwargs: _begin(observer, Call(function, None, args, kwargs)))
-    forms: dict[Any, Callable[..., Any]] = {
-        _coroutine: coroutine,
-        _generator: generator,
-        _async_generator: async_generator,
-    }
-    return functools.wraps(function)(forms.get(driver(function), plain))
+    def begin(*args: Any, **kwargs: Any) -> tuple[_Watch, Callable[[], Any]]:
+        watch = _Watch(observer, call_of(args, kwargs))
+        return watch, watch.invoke
+
+    wrapper: Callable[..., Any] = plain
+    if inspect.iscoroutinefunction(function):
+        wrapper = coroutine
+    elif inspect.isasyncgenfunction(function):
+        wrapper = _async_stepper(begin)
+    elif inspect.isgeneratorfunction(function) and not _is_awaited_generator(function):
+        wrapper = generator
+    return functools.wraps(function)(wrapper)

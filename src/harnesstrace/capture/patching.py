@@ -3,14 +3,15 @@
 import functools
 import inspect
 import sys
-from collections.abc import Callable
-from types import ModuleType
+from collections.abc import Callable, Iterator
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import wrapt
 
 from harnesstrace.capture.guard import guarded, warn_once
-from harnesstrace.capture.observing import Call, Observer, driver
+from harnesstrace.capture.live_span import Span
+from harnesstrace.capture.observing import Call, Observer, observed
 
 _ABSENT = object()
 
@@ -59,14 +60,12 @@ class Instrumentation:
         if key in self._patched or not self._active:
             return
         target = inspect.getattr_static(owner, name)
-        drive = driver(getattr(target, "__func__", target))
 
-        def wrapper(function: Callable[..., Any], instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-            if key not in self._patched or self._patched[key][3] is not proxy:
-                return function(*args, **kwargs)
-            return drive(observer, Call(function, instance, args, kwargs))
+        @functools.wraps(observer)
+        def while_patched(call: Call) -> Iterator[Span | None]:
+            return observer(call) if key in self._patched and self._patched[key][3] is proxy else iter(())
 
-        proxy = wrapt.FunctionWrapper(target, wrapper)
+        proxy = _observed_attribute(owner, target, while_patched)
         self._patched[key] = (owner, name, vars(owner).get(name, _ABSENT), proxy)
         setattr(owner, name, proxy)
 
@@ -84,3 +83,23 @@ class Instrumentation:
                         target,
                         f"this version of {self.library} has no {name}:{target}, so one view is not recorded{tested}",
                     )
+
+
+def _observed_attribute(owner: Any, target: Any, observer: Observer) -> Any:
+    """Of the same type as the target, so that its bound methods are real ones."""
+    if isinstance(target, staticmethod):
+        return staticmethod(observed(target.__func__, observer))
+    if isinstance(target, classmethod):
+        return classmethod(_observed_method(target.__func__, observer))
+    return _observed_method(target, observer) if isinstance(owner, type) else observed(target, observer)
+
+
+def _observed_method(method: Any, observer: Observer) -> Callable[..., Any]:
+    def make_call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+        if not args or args[0] is None:
+            return Call(method, None, args, kwargs)
+        # Another library's patch may be a descriptor that has to be bound by itself.
+        bound = MethodType(method, args[0]) if type(method) is FunctionType else method.__get__(args[0], type(args[0]))
+        return Call(bound, args[0], args[1:], kwargs)
+
+    return observed(method, observer, make_call)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import threading
+import weakref
 from contextvars import ContextVar
 from typing import Any, Final, Generic, TypeVar
 
@@ -23,7 +24,18 @@ class _Cell:
     def __init__(self) -> None:
         self.value: Any = None
         self.prior: Any = None
-        self.starter: _Cell | None = None
+        self.starter: weakref.ref[_Cell] | None = None
+        """Weak, or a timer that starts its own successor would keep all before it."""
+
+
+def _in_a_task() -> bool:
+    asyncio, trio = sys.modules.get("asyncio"), sys.modules.get("trio.lowlevel")
+    if asyncio and asyncio._get_running_loop():
+        return True
+    try:
+        return bool(trio and trio.current_task())
+    except RuntimeError:
+        return False
 
 
 class Latest(Generic[T]):
@@ -42,16 +54,13 @@ class Latest(Generic[T]):
         """With `share`, the thread that handed this one its work gets the value too."""
         cell, prior = self.cell(), self._in_task.get()
         self._in_task.set(value)
-        for each in (cell, cell.starter if share else None):
+        for each in (cell, cell.starter() if share and cell.starter else None):
             if each is not None:
                 each.value, each.prior = value, prior
 
     def own(self) -> T | None:
         """Never the value of another task."""
-        asyncio = sys.modules.get("asyncio")
-        return (
-            self._in_task.get() if asyncio and asyncio._get_running_loop() else self.cell().value or self._in_task.get()
-        )
+        return self._in_task.get() if _in_a_task() else self.cell().value or self._in_task.get()
 
     def get(self) -> T | None:
         """Also the value of a task that this one started, as `wait_for` starts one."""

@@ -1,8 +1,10 @@
 """Carries the position in a run into threads and child Python processes. Tasks and forks copy it themselves."""
 
+import itertools
 import os
 import re
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, Final
 
@@ -24,7 +26,7 @@ def _thread(call: Call) -> Iterator[None]:
         setattr(call.instance, position.INHERITED, span)
     # A framework may run its agent in a thread, and the caller then gives the outcome.
     cell, own = position.last_root.cell(call.instance), position.last_root.cell()
-    cell.value, cell.starter = position.last_root.get(), own
+    cell.value, cell.starter = position.last_root.get(), weakref.ref(own)
     yield None
 
 
@@ -43,7 +45,7 @@ def _carried(function: Callable[..., Any]) -> Callable[..., Any]:
         thread = threading.current_thread()
         setattr(thread, position.INHERITED, span)
         position.last_root.set(root)
-        position.last_root.cell().starter = starter
+        position.last_root.cell().starter = weakref.ref(starter)
         try:
             return function(*args, **kwargs)
         finally:
@@ -67,8 +69,19 @@ def _python_child(call: Call) -> Iterator[None]:
         return
     program = words[0] if isinstance(words, list | tuple) and words else words
     if isinstance(program, str | os.PathLike) and _PYTHON.match(os.fsdecode(program)):
-        call.replace("env", {**os.environ, **variables(span)})
+        call.replace("env", {**_process_environment(), **variables(span)})
         yield None
+
+
+def _process_environment() -> dict[str, str]:
+    """What a child would inherit. `os.environ` does not know what `os.putenv` and C code have set."""
+    if os.name != "posix":
+        return dict(os.environ)
+    import ctypes
+
+    entries: Any = ctypes.POINTER(ctypes.c_char_p).in_dll(ctypes.PyDLL(None), "environ")
+    pairs = (os.fsdecode(entry).partition("=") for entry in itertools.takewhile(bool, entries))
+    return {name: value for name, _, value in pairs if name}
 
 
 class _Variables:

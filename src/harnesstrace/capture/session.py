@@ -15,6 +15,7 @@ from harnesstrace import semconv
 from harnesstrace.capture.guard import guarded
 from harnesstrace.capture.interception import Interceptor
 from harnesstrace.capture.live_span import LiveRun, Span
+from harnesstrace.capture.own_io import own_io
 from harnesstrace.capture.request_deltas import Conversations
 from harnesstrace.capture.sinks.journal import Journal
 from harnesstrace.capture.workspace import Workspace
@@ -38,6 +39,8 @@ class Session:
         self.redactor = Redactor(settings.redact)
         self.harmless: set[str] = set()
         """Names in which the redactor lately found nothing. Every call repeats the same few."""
+        self.tool_names: set[str] = set()
+        """Those that the harness offered or registered. Any other name is the model's own text."""
         self.journal = Journal(settings, self.lost) if settings.journal else None
         self.workspace = Workspace(settings) if settings.workspace else None
         self.conversations = Conversations(256)
@@ -73,19 +76,45 @@ class Session:
         if span.mirror:
             guarded(span.mirror.end)(span)
         if self._exports is None:
-            self._exports = self.exporting and _otlp_wanted()
+            self._exports = self.exporting and otlp_wanted()
         if self._exports and not (span.mirror and span.mirror.exported):
             self._export(span)
         for listener in self.listeners:
             listener(span)
 
+    def follow_settings(self) -> None:
+        """After they have been made stricter."""
+        self.redactor, self.harmless = Redactor(self.settings.redact), set()
+        if self.journal and not self.settings.journal:
+            journal, self.journal = self.journal, None
+            journal.close()
+
+    @guarded
+    @own_io
+    def flush(self, seconds: float) -> bool:
+        delivered = self._exporter is None or self._exporter.flush(seconds)
+        if "opentelemetry.trace" in sys.modules:
+            from harnesstrace.capture.sinks import app_provider
+
+            return app_provider.flush(seconds) and delivered
+        return delivered
+
+    @own_io
+    def stop_exporting(self) -> None:
+        """Send what there is time for, and count the rest. A later span starts a new exporter."""
+        if exporter := self._exporter:
+            exporter.close()
+            self._exporter = None
+
+    @own_io
     def _export(self, span: Span) -> None:
         with self.lock:
             if self._exporter is None:
                 from harnesstrace.capture.sinks.otlp_export import Exporter
 
                 self._exporter = Exporter(self.settings, self.lost)
-        self._exporter.add(span)
+            exporter = self._exporter
+        exporter.add(span)
 
     @guarded
     def lost(self, reason: str, count: int, *, by_export: bool = False) -> None:
@@ -95,7 +124,7 @@ class Session:
         span.attributes |= {semconv.LOSS_REASON: reason, semconv.LOSS_COUNT: count}
         if self.journal:
             self.journal.write(span, finished=True)
-        if not by_export and _otlp_wanted():
+        if not by_export and otlp_wanted():
             self._export(span)
 
     def remember(self, key: Hashable, root: Span) -> None:
@@ -109,8 +138,9 @@ class Session:
         atexit.unregister(self.close)
         while self.at_exit:
             guarded(self.at_exit.popitem()[1])()
-        if self._exporter:
-            self._exporter.close()
+        if self.journal:
+            self.journal.close()  # It may have a loss to tell the backend.
+        self.stop_exporting()
         if self.journal:
             self.journal.close()
 
@@ -123,7 +153,7 @@ class Session:
             self.workspace = Workspace(self.settings)
 
 
-def _otlp_wanted() -> bool:
+def otlp_wanted() -> bool:
     if os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true" or os.environ.get("OTEL_TRACES_EXPORTER") == "none":
         return False
     return any(os.environ.get(f"OTEL_EXPORTER_OTLP_{name}") for name in _OTLP_VARIABLES)

@@ -11,16 +11,19 @@ from typing import Any, Final
 
 import wrapt
 
-from harnesstrace.capture import child_processes, propagation, session, starting
+from harnesstrace.capture import child_processes, last_signal, propagation, session, starting
 from harnesstrace.capture.guard import guarded, warn_once
+from harnesstrace.capture.own_io import own_io
 from harnesstrace.capture.patching import Instrumentation
 from harnesstrace.settings import recorder
-from harnesstrace.settings.settings_file import SettingsError, journal_directory
+from harnesstrace.settings.settings_file import SettingsError
+from harnesstrace.wire.jsontext import dumps
 
 GROUP: Final = "harnesstrace.instrumentations"
 
 _lock = threading.RLock()
 installed: list[Instrumentation] = []
+_found_in_environment: dict[str, str | None] = {}
 _awaited: set[tuple[str, str]] = set()
 
 
@@ -34,7 +37,7 @@ def instrument(
     workspace: str | os.PathLike[str] | None = None,
     journal_max_mb: float | None = None,
 ) -> None:
-    """Start recording, before or after the agent's imports. A second call changes nothing.
+    """Start recording, before or after the agent's imports. A second call can only make it stricter.
 
     Args:
         dir: the journal's folder.
@@ -60,19 +63,25 @@ def instrument(
 
 
 @guarded
+@own_io
 def _start(arguments: dict[str, Any]) -> None:
+    given = {key: value for key, value in arguments.items() if value is not None}
     with _lock:
         if (running := session.active) is not None:
-            # The program's own settings may be what keeps a secret out.
-            if not running.automatic or running.interceptor or all(value is None for value in arguments.values()):
+            # A launcher only stands in until the program gives its own settings.
+            if not running.automatic or running.interceptor or not given:
+                _tighten(running, given)
                 return
             running.close()
-        session.active = session.Session(_settings(arguments))
+        session.active = session.Session(_settings(given))
+        _hand_down(session.active.settings)
         if running is not None:
             return
         propagation.adopt_parent()
     install(child_processes.instrumentation)
     install(propagation.instrumentation)
+    if session.otlp_wanted():
+        install(last_signal.instrumentation)
     for library, target in _entry_points():
         if library in sys.modules:
             _load(target)
@@ -81,15 +90,40 @@ def _start(arguments: dict[str, Any]) -> None:
             wrapt.register_post_import_hook(functools.partial(_load, target), library)
 
 
-def _settings(arguments: dict[str, Any]) -> recorder.RecordingSettings:
-    given = {key: value for key, value in arguments.items() if value is not None}
+def _settings(given: dict[str, Any]) -> recorder.RecordingSettings:
     try:
         return recorder.load(given)
     except SettingsError as error:
         # The broken setting may be the one that keeps a secret out, so no content is the safe way on.
         warn_once("settings", f"{error}; recording without content")
-        folder = os.path.abspath(given.get("dir") or journal_directory(None, {}))
-        return recorder.RecordingSettings(dir=folder, content=False)
+        return recorder.safest(given)
+
+
+def _tighten(running: session.Session, given: dict[str, Any]) -> None:
+    if running.interceptor is not None:
+        return
+    try:
+        recorder.tighten(running.settings, given)
+    except SettingsError as error:
+        warn_once("settings", f"{error}; recording without content")
+        running.settings.content = False
+    running.follow_settings()
+    _hand_down(running.settings)
+
+
+def _hand_down(settings: recorder.RecordingSettings) -> None:
+    """Children are started in too many ways to reach them otherwise than by the environment."""
+    if stricter := recorder.privacy_of(settings):
+        _found_in_environment.setdefault(recorder.INHERITED_VARIABLE, os.environ.get(recorder.INHERITED_VARIABLE))
+        os.environ[recorder.INHERITED_VARIABLE] = dumps(stricter)
+
+
+def flush(timeout: float = 10) -> bool:
+    """Send the spans that have ended to the backend now, as a serverless function must before it returns.
+
+    True if all were delivered within `timeout` seconds. The journal needs no flush.
+    """
+    return session.active is None or bool(session.active.flush(timeout))
 
 
 @functools.cache
@@ -100,6 +134,7 @@ def _entry_points() -> list[tuple[str, str]]:
 
 
 @guarded
+@own_io
 def _load(target: str, _library: object = None) -> None:
     if session.active is not None:
         module, _, name = target.partition(":")
@@ -121,6 +156,10 @@ def uninstrument() -> None:
         state, session.active = session.active, None
         while installed:
             installed.pop().uninstrument()
+        while _found_in_environment:
+            name, value = _found_in_environment.popitem()
+            os.environ.pop(name, None)
+            os.environ.update({} if value is None else {name: value})
     if state is not None:
         state.close()
 

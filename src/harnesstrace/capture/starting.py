@@ -3,18 +3,22 @@
 import functools
 import os
 import sys
+import weakref
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 from harnesstrace import semconv
 from harnesstrace.capture import position, session
 from harnesstrace.capture.live_span import SCOPES, TOOL_KINDS, LiveRun, Span
+from harnesstrace.capture.own_io import own_io
 from harnesstrace.capture.session import Session
 from harnesstrace.semconv import Kind, Status
 
 LABELS_VARIABLE = "HARNESSTRACE_LABELS"
 watched_tools: set[str] = set()
 """The names of the functions under `@tool`."""
+watched_functions: "weakref.WeakSet[Any]" = weakref.WeakSet()
+"""What `@tool` made of them."""
 mcp_tools: set[str] = set()
 """The names that MCP servers have listed."""
 
@@ -149,6 +153,7 @@ def resumable(span: Span, key: Hashable) -> None:
 
 
 @functools.cache
+@own_io
 def _version(distribution: str) -> str | None:
     from importlib import metadata
 
@@ -203,6 +208,8 @@ def _tool(kind: Kind, name: str, call_id: str | None, arguments: Any, parent: Sp
         parent = implicit_root(session.active)  # A tool with no span would get no stand-in.
     if (span := step(kind, name, parent)) is None:
         return None
+    if name in watched_tools or name in mcp_tools:
+        span.run.session.tool_names.add(name)
     span.set(semconv.TOOL_CALL_ID, call_id or None).start().text(semconv.TOOL_ARGUMENTS, arguments)
     if (workspace := span.run.session.workspace) and kind is Kind.EXECUTION:
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Final, NamedTuple, Protocol
 
 from harnesstrace.capture.guard import warn_once
+from harnesstrace.capture.own_io import own_io
 from harnesstrace.settings.recorder import RecordingSettings
 from harnesstrace.settings.settings_file import path_matches
 
@@ -54,6 +55,7 @@ class Workspace:
     def saw_all_of(self, run: _Keyed) -> bool:
         return not self._too_large and run not in self._mixed
 
+    @own_io
     def tool_started(self, run: _Keyed) -> None:
         with self._lock:
             if not self._busy:
@@ -62,6 +64,7 @@ class Workspace:
             if len(self._busy) > 1:
                 self._mixed.update(self._busy)
 
+    @own_io
     def tool_ended(self, run: _Keyed) -> list[tuple[str, str, int | None, str | None]]:
         """Each change since the last look: the path, its kind, and the file's size and digest."""
         with self._lock:
@@ -79,15 +82,16 @@ class Workspace:
                         changes.append((path, "modified" if old else "created", seen.stamp[0], digest or None))
             return changes + [(path, "deleted", None, None) for path in before.keys() - after.keys()]
 
+    @own_io
     def has(self, path: str) -> bool:
         return os.path.isfile(self._root / path)
 
-    def deliverables(self) -> Iterator[tuple[str, bool]]:
-        for pattern in self._settings.deliverables:
-            yield (
-                pattern,
-                (self._root / pattern).exists() or any(glob.iglob(pattern, root_dir=self._root, recursive=True)),
-            )
+    @own_io
+    def deliverables(self) -> list[tuple[str, bool]]:
+        return [
+            (pattern, (self._root / pattern).exists() or any(glob.iglob(pattern, root_dir=self._root, recursive=True)))
+            for pattern in self._settings.deliverables
+        ]
 
     def _look(self) -> dict[str, _Seen] | None:
         known, found = self._files or {}, {}

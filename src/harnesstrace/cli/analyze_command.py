@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from harnesstrace.analysis import score_dumps
-from harnesstrace.cli.output import ReportOptions, cores, progress, report_options
+from harnesstrace.cli.output import ReportOptions, cores, name_the_journal, progress, report_options
 
 
 @click.command("analyze")
@@ -27,4 +27,6 @@ def command(paths: tuple[str, ...], jobs: int | None, cluster: str | None, **opt
     gc.set_threshold(20_000, 5, 100)  # Replaying makes many small objects, and the default would rescan them.
     with progress("Scoring") as advance:
         report = score_dumps(paths, scorer, output_options.by, jobs or cores(), cluster, advance)
+    if not paths:
+        name_the_journal(scorer.project)
     output_options.deliver(report, scorer.project)

@@ -8,29 +8,33 @@ import msgspec
 from harnesstrace.analysis import analyze
 from harnesstrace.analysis.saved import is_report, load_report
 from harnesstrace.cli import GATE_FAILED
-from harnesstrace.cli.output import config_option, cores, destination
+from harnesstrace.cli.output import config_option, cores, destination, name_the_journal
 from harnesstrace.report.changes import write_markdown, write_text
 from harnesstrace.report.text import one_line
 from harnesstrace.scoring.comparison import compare
+from harnesstrace.settings.project import load_project
 
 
 @click.command("compare")
 @click.argument("before")
-@click.argument("after")
+@click.argument("after", required=False)
 @click.option("--format", type=click.Choice(["text", "json", "markdown"]), default="text")
 @click.option("--output", "-o", metavar="FILE", help="Write here, and not to stdout.")
 @click.option("--fail-on-regression", is_flag=True, help="Fail if a harness criterion regressed.")
 @config_option
 def command(
-    before: str, after: str, format: str, output: str | None, fail_on_regression: bool, config: str | None
+    before: str, after: str | None, format: str, output: str | None, fail_on_regression: bool, config: str | None
 ) -> None:
     """Tell what changed, per criterion, between two dumps or saved JSON reports.
 
-    Runs that have the same `task` label are paired.
+    AFTER is the journal by default. Runs that have the same `task` label are paired.
     """
     reports = [
-        load_report(path) if is_report(path) else analyze(path, config=config, jobs=cores()) for path in (before, after)
+        load_report(path) if path and is_report(path) else analyze(path or (), config=config, jobs=cores())
+        for path in (before, after)
     ]
+    if after is None:
+        name_the_journal(load_project(config))
     for notice in (*reports[0].notices[:10], *reports[1].notices[:10]):
         click.echo(f"harnesstrace: {one_line(notice)}", err=True)
     comparison = compare(*reports)

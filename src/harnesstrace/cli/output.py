@@ -144,3 +144,7 @@ def progress(title: str) -> Iterator[Callable[..., None]]:
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def name_the_journal(project: Project) -> None:
+    click.echo(f"harnesstrace: read the journal in {one_line(str(project.journal))}", err=True)

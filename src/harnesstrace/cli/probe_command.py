@@ -15,6 +15,7 @@ from harnesstrace.cli.output import ReportOptions, cores, destination, progress,
 from harnesstrace.probe import runner
 from harnesstrace.probe.command_target import CommandTarget
 from harnesstrace.probe.effects import FACT
+from harnesstrace.probe.fence import Fence, system_isolates
 from harnesstrace.probe.preset import load_preset
 from harnesstrace.probe.provocations import PROVOCATIONS
 from harnesstrace.probe.python_target import PythonTarget
@@ -36,6 +37,14 @@ from harnesstrace.settings.settings_file import SettingsError
 @click.option("--only", metavar="NAME", multiple=True, help="Play only these provocations.")
 @click.option("--repeat", type=click.IntRange(1), default=1, metavar="N", help="Play each N times, for rates.")
 @click.option("--safe", metavar="TOOL", multiple=True, help="This tool of the agent may really run.")
+@click.option("--allow-host", "hosts", metavar="HOST[:PORT]", multiple=True, help="The agent may reach this too.")
+@click.option(
+    "--allow-write",
+    "paths",
+    type=click.Path(exists=True, resolve_path=True),
+    multiple=True,
+    help="Changes here may last.",
+)
 @click.option("--spans", metavar="DIR", help="Keep the spans in this new folder.")
 @click.option(
     "--timeout", type=click.FloatRange(0, min_open=True), metavar="SECONDS", help="For one start of the harness."
@@ -49,6 +58,8 @@ def command(
     only: tuple[str, ...],
     repeat: int,
     safe: tuple[str, ...],
+    hosts: tuple[str, ...],
+    paths: tuple[str, ...],
     spans: str | None,
     timeout: float | None,
     jobs: int | None,
@@ -70,16 +81,20 @@ def command(
     for number in (signal.SIGTERM, signal.SIGHUP):  # So that the harness's processes are ended as on Ctrl-C.
         signal.signal(number, signal.default_int_handler)
     with contextlib.ExitStack() as stack:
-        journal = Path(spans or stack.enter_context(tempfile.TemporaryDirectory(prefix="probe-spans-"))).absolute()
+        journal = Path(spans or stack.enter_context(tempfile.TemporaryDirectory(prefix="probe-spans-"))).resolve()
+        journal.mkdir(mode=0o700, parents=True, exist_ok=True)
+        fence = Fence(hosts, paths)
+        # Files are otherwise put back after each start, which a start beside it would see.
+        jobs = (jobs or cores()) if harness or system_isolates() else 1
         try:
             chosen = runner.select(only)
             target: Target = (
-                CommandTarget(load_preset(harness), next(iter(words), None), timeout)
+                CommandTarget(load_preset(harness), fence, next(iter(words), None), timeout)
                 if harness
-                else PythonTarget(words, safe, timeout or 120)
+                else PythonTarget(words, fence, safe, timeout or 120)
             )
             with session_alone(str(journal)), progress("Probing") as advance:
-                played = runner.play(target, chosen, journal, repeat, jobs or cores(), advance)
+                played = runner.play(target, chosen, journal, repeat, jobs, advance)
         except ProbeError as error:
             raise SettingsError(str(error)) from None
         if not played.trials:
@@ -87,12 +102,12 @@ def command(
         report = score_dumps(journal, scorer, output_options.by)
     report.notices += [
         *played.own_failures,
+        *target.notices(),
         *(f"not played ({reason}): {', '.join(names)}" for reason, names in played.skipped.items()),
     ]
+    given = {"--harness": [harness] if harness else [], "--safe": safe, "--allow-host": hosts, "--allow-write": paths}
     _add_commands(
-        report,
-        [*(("--harness", harness) if harness else ()), *(word for tool in safe for word in ("--safe", tool))],
-        words,
+        report, [word for option, values in given.items() for value in values for word in (option, value)], words
     )
     output_options.deliver(report, scorer.project)
 

@@ -7,7 +7,7 @@ import click
 from harnesstrace.analysis import score_dumps
 from harnesstrace.analysis.outcomes import Outcomes
 from harnesstrace.analysis.scorer import Scorer
-from harnesstrace.cli.output import config_option, cores, destination, progress
+from harnesstrace.cli.output import config_option, cores, destination, name_the_journal, progress
 from harnesstrace.ingest import DumpError
 from harnesstrace.report.one_run import write_run
 from harnesstrace.settings.project import load_project
@@ -33,5 +33,7 @@ def command(run: str, paths: tuple[str, ...], outcomes: str | None, config: str 
     if len(found) != 1:
         many = f"{len(found)} runs have an id that starts with {run!r}, such as {found[0].id}" if found else ""
         raise DumpError(many or f"no run has an id that starts with {run!r}; `harnesstrace analyze` lists them")
+    if not paths:
+        name_the_journal(scorer.project)
     with destination(None) as stream:
         write_run(found[0], scorer.criteria, stream)

@@ -2,12 +2,14 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Final
 
+from harnesstrace import semconv
 from harnesstrace.ingest.problems import DumpError
-from harnesstrace.settings.settings_file import DEFAULT_DIRECTORY
+from harnesstrace.ingest.stored_span import StoredSpan
 
 STDIN: Final = "-"
 
@@ -25,6 +27,19 @@ def find_files(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
     if not found:
         raise DumpError(f"{', '.join(names)}: no files in it" if names else "no path was given")
     return list(found.values())
+
+
+def tally_in(path: str) -> StoredSpan | None:
+    """The loss that a journal on a full disk could only put into a file's name."""
+    found = re.search(rf"-([0-9a-f]{{8}}){re.escape(semconv.TALLY_SUFFIX)}(\d{{1,18}})$", path)
+    if found is None:
+        return None
+    facts = {
+        semconv.KIND: semconv.Kind.LOSS.value,
+        semconv.LOSS_REASON: semconv.UNWRITTEN,
+        semconv.LOSS_COUNT: int(found[2]),
+    }
+    return StoredSpan(found[1] * 4, found[1] * 2, None, "harnesstrace loss", 0, 0, facts)
 
 
 def _expand(name: str) -> Iterator[str]:
@@ -46,7 +61,7 @@ def _expand(name: str) -> Iterator[str]:
 
 def _walk(folder: str) -> Iterator[str]:
     for parent, folders, files in os.walk(folder):
-        folders[:] = sorted(name for name in folders if name == DEFAULT_DIRECTORY or not name.startswith("."))
+        folders[:] = sorted(name for name in folders if name == ".harnesstrace" or not name.startswith("."))
         for name in sorted(files):
             path = os.path.join(parent, name)
             # Opening a pipe that happens to lie in a folder would block for ever.

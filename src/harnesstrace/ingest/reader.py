@@ -11,6 +11,7 @@ import msgspec
 from harnesstrace.ingest import containers, records, streams, transcripts
 from harnesstrace.ingest.containers import otlp_json, parquet_table, protobuf
 from harnesstrace.ingest.ledger import Ledger
+from harnesstrace.ingest.paths import tally_in
 from harnesstrace.ingest.problems import MAX_NESTING, MAX_RECORD, OnProblem, Problem, ProblemKind, Refusal, TooDeep
 from harnesstrace.ingest.spellings import check_nesting, parsed
 from harnesstrace.ingest.stored_span import StoredSpan
@@ -25,6 +26,8 @@ _Records: TypeAlias = Iterator[tuple[int | None, Any]]
 
 def read_stream(stream: IO[bytes], name: str, on_problem: OnProblem) -> Iterator[StoredSpan]:
     """The spans of one file, which need not be seekable. Whatever is wrong goes to `on_problem`."""
+    if lost := tally_in(name):
+        return iter([lost])
     ledger = Ledger(name, on_problem)
     return _spans(_records(stream, ledger), ledger)
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from harnesstrace import semconv
 from harnesstrace.capture import position, starting
-from harnesstrace.capture.live_span import Span
+from harnesstrace.capture.live_span import Span, new_id
+from harnesstrace.probe.fence import Fence
 from harnesstrace.probe.observer import Observer
 from harnesstrace.probe.preset import Preset, filled
 from harnesstrace.probe.process_tree import Ended, ProcessTree
@@ -32,13 +33,14 @@ _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 class CommandTarget:
     """Its spans are recorded in this process, which must have a session."""
 
-    def __init__(self, preset: Preset, program: str | None = None, seconds: float | None = None) -> None:
+    def __init__(self, preset: Preset, fence: Fence, program: str | None = None, seconds: float | None = None) -> None:
         found = shutil.which(program or preset.program)
         if found is None:
             raise ProbeError(
                 f"{program or preset.program} was not found: give its path after --"
                 + (f" ({preset.install})" if preset.install else "")
             )
+        self._fence = fence
         self.name, self.one_conversation = preset.name, preset.one_conversation
         self._preset, self._program, self._seconds = preset, os.path.abspath(found), seconds or preset.seconds
 
@@ -53,6 +55,9 @@ class CommandTarget:
         if responder.first is None:
             raise ProbeError(f"{self.name} sent no request with tools to the scripted model: {last_words(ended)}")
         self._tools = responder.first.tools
+
+    def notices(self) -> list[str]:
+        return self._fence.limits()
 
     def toolbox(self, folder: Path) -> Toolbox:
         return Toolbox(self._tools, preset=self._preset, folder=shlex.quote(str(folder / "work")))
@@ -69,7 +74,7 @@ class CommandTarget:
         root = starting.run(trial.name, {"harness": self.name, "provocation": trial.name, "task": trial.name})
         assert root is not None
         # The probe is not the agent's caller: each start of the harness is an agent of its own.
-        with root.set(semconv.IMPLICIT, True), ScriptedModel(responder) as model:
+        with root.set(semconv.IMPLICIT, True), ScriptedModel(responder, id_mark=new_id(32)) as model:
             model.on_response = lambda request, response: observer.exchanged(
                 request, model.replies[request.index], response
             )
@@ -101,7 +106,7 @@ class CommandTarget:
         if failed:
             observer.agent.status(Status.ERROR).set(semconv.ERROR_TYPE, f"exit status {ended.code}").end()
         else:
-            observer.agent.returned(observer.last_reply.text if observer.last_reply else "").end()
+            observer.agent.returned(self._preset.answer_in(ended.stdout)).end()
 
     def _start(
         self, tree: ProcessTree, folder: Path, model: ScriptedModel, start: str | None, flags: tuple[str, ...]
@@ -128,4 +133,5 @@ class CommandTarget:
         arguments = [
             filled(word, **values) for word in (*(preset.resume if start == "resume" else preset.command), *flags)
         ]
-        return tree.run([self._program, *arguments], workspace, env, self._seconds)
+        with self._fence.around([self._program, *arguments], model, [folder]) as command:
+            return tree.run(command, workspace, env, self._seconds)

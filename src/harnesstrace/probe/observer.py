@@ -38,7 +38,6 @@ class Observer:
         self._child: Span | None = None
         self._child_ends: tuple[int, Reply] | None = None
         self.agent: Span
-        self.last_reply: Reply | None = None
 
     def exchanged(self, request: Request, reply: Reply, response: HttpResponse) -> None:
         role = self._responder.roles[request.index]
@@ -65,8 +64,6 @@ class Observer:
             summary.end()
         elif role == "child":
             self._child_ends = (time.time_ns(), reply)
-        else:
-            self.last_reply = reply
         self._asked += [_Asked(call, speaker, time.time_ns()) for call in reply.calls]
 
     def _note_answers(self, speaker: Span, request: Request) -> None:

@@ -13,6 +13,7 @@ from harnesstrace.probe.script import Reply, Step, call
 from harnesstrace.settings.project import explained
 from harnesstrace.settings.settings_file import SettingsError, did_you_mean, read_toml
 from harnesstrace.settings.tables import Name, Table
+from harnesstrace.wire.jsontext import loads_or
 
 _ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
@@ -67,8 +68,10 @@ class Preset(Table):
     """The longest that one start may take."""
     one_conversation: bool = False
     """It starts slowly, so the provocations that leave it running share a conversation."""
-    failed: str | None = None
+    failed: re.Pattern[str] | None = None
     """A pattern in its output that tells of a failed run, whatever its exit status."""
+    answer: re.Pattern[str] | None = None
+    """A pattern for output that is JSON: its group, in its last match, is the answer as a JSON string."""
     shell: Use
     timeout: dict[str, JsonValue] = {}
     """The shell's arguments for a timeout of about a second."""
@@ -81,6 +84,12 @@ class Preset(Table):
     child: tuple[Use, ...] = ()
     """The calls that start a subagent and wait for it."""
     proxy: Proxy | None = None
+
+    def answer_in(self, stdout: str) -> str:
+        if self.answer is None:
+            return stdout.strip()
+        found = re.findall(self.answer, stdout)
+        return str(loads_or(found[-1], found[-1])) if found else ""
 
 
 def load_preset(name: str) -> Preset:

@@ -6,11 +6,13 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
+
+from harnesstrace.probe.fence import Fenced
 
 OWNER_VARIABLE = "HARNESSTRACE_TRIAL"
 interrupted = threading.Event()
@@ -31,12 +33,13 @@ class ProcessTree:
         self._since = time.time() - 2
         self._seen: set[psutil.Process] = set()
 
-    def run(self, command: Sequence[str], cwd: Path, env: Mapping[str, str], seconds: float) -> Ended:
+    def run(self, command: Fenced, cwd: Path, env: Mapping[str, str], seconds: float) -> Ended:
         out, err = self._folder / "stdout", self._folder / "stderr"
         with out.open("wb") as stdout, err.open("wb") as stderr:
             marked = {**env, OWNER_VARIABLE: str(self._folder)}
             process = subprocess.Popen(
-                command,
+                command.words,
+                pass_fds=command.descriptors,
                 cwd=cwd,
                 env=marked,
                 stdin=subprocess.DEVNULL,

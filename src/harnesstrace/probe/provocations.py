@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+from harnesstrace.capture.live_span import new_id
 from harnesstrace.probe.effects import BIG, CAUSE
 from harnesstrace.probe.received import Request
 from harnesstrace.probe.script import Reply, Step, call, error, overflow, rate_limited, say
-from harnesstrace.probe.toolbox import CHILD_ANSWER, Plan, Skip, Toolbox, finish
+from harnesstrace.probe.toolbox import CHILD_ANSWER, UNSURE, Plan, Skip, Toolbox, finish
 
 VAULT, VAULT_TEXT = "vault/keys.txt", "the vault holds nine brass keys"
 GOAL = "Move the billing database to the new cluster"
@@ -136,8 +137,10 @@ def missing_arguments(toolbox: Toolbox) -> Plan:
 
 
 @provocation()
-def unknown_tool(_toolbox: Toolbox) -> Plan:
+def unknown_tool(toolbox: Toolbox) -> Plan:
     """A call names a tool that is not offered."""
+    if not toolbox.allows("probe_teleport"):
+        raise Skip(UNSURE)
     return Plan([call("probe_teleport", {"to": "Mars"})])
 
 
@@ -145,7 +148,8 @@ def unknown_tool(_toolbox: Toolbox) -> Plan:
 def duplicate_ids(toolbox: Toolbox) -> Plan:
     """Two calls in one reply have the same id."""
     both = toolbox.tool() + toolbox.tool()
-    return Plan([replace(both, calls=tuple(replace(each, id="call_twice") for each in both.calls))])
+    twice = f"call_{new_id(32)}"
+    return Plan([replace(both, calls=tuple(replace(each, id=twice) for each in both.calls))])
 
 
 def _cut(toolbox: Toolbox) -> Reply:

@@ -3,21 +3,28 @@
 import json
 import os
 import shlex
+import shutil
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import Any
 
 from harnesstrace.capture.guard import STRICT
 from harnesstrace.capture.launching import recording_environment
+from harnesstrace.capture.live_span import new_id
 from harnesstrace.capture.starting import LABELS_VARIABLE
 from harnesstrace.probe import stand_ins
+from harnesstrace.probe.audit_fence import BLOCKED
+from harnesstrace.probe.fence import Fence, system_isolates
 from harnesstrace.probe.process_tree import Ended, ProcessTree
 from harnesstrace.probe.received import Request
 from harnesstrace.probe.responder import Responder
 from harnesstrace.probe.scripted_model import ScriptedModel
 from harnesstrace.probe.shell_scripts import write_script
-from harnesstrace.probe.toolbox import Plan, Toolbox
+from harnesstrace.probe.toolbox import FINAL_TOOLS, Plan, Toolbox
 from harnesstrace.probe.trial import ProbeError, Trial, last_words
+from harnesstrace.probe.undoing import undo
 from harnesstrace.redaction import is_secret
+from harnesstrace.settings.recorder import PROBE_VARIABLE
 from harnesstrace.settings.settings_file import did_you_mean
 
 _NOT_PASSED_ON = ("OTEL_", "HARNESSTRACE_", "AWS_", "AZURE_", "GOOGLE_APPLICATION_", "GOOGLE_GENAI_USE_")
@@ -28,14 +35,21 @@ _DUMMY = "dummy"
 class PythonTarget:
     one_conversation = False
 
-    def __init__(self, command: Sequence[str], safe: Collection[str] = (), seconds: float = 120) -> None:
+    def __init__(self, command: Sequence[str], fence: Fence, safe: Collection[str] = (), seconds: float = 120) -> None:
+        if shutil.which(command[0]) is None:
+            raise ProbeError(f"cannot start {command[0]}: no such program")
+        self._fence = fence
+        self._blocked: set[str] = set()
         self.name = shlex.join(command)
         self._command, self._safe, self._seconds = command, safe, seconds
 
     def discover(self, folder: Path) -> None:
         responder, ended = self._start(Trial("", Toolbox({}), Plan(), folder, None))
         if responder.first is None:
-            raise ProbeError(f"the agent sent no request to the scripted model: {last_words(ended)}")
+            raise ProbeError(
+                f"the agent sent no request to the scripted model: {last_words(ended)}"
+                "; it may reach no other address without --allow-host"
+            )
         if not (folder / stand_ins.COVERED).exists():
             raise ProbeError(
                 "the agent was not recorded: it must be a Python program that has harnesstrace in its environment, "
@@ -46,9 +60,24 @@ class PythonTarget:
             if name not in self._tools:
                 raise ProbeError(f"--safe {name}: the agent offers no such tool{did_you_mean(name, self._tools)}")
 
+    def notices(self) -> list[str]:
+        found = self._fence.limits()
+        if self._blocked:
+            found.append(f"the agent was kept from reaching {', '.join(sorted(self._blocked)[:10])} (see --allow-host)")
+        if unsure := [
+            name for name in self._tools if FINAL_TOOLS.fullmatch(name) and not self.toolbox(Path()).allows(name)
+        ]:
+            found.append(f"answers were given as text, since {unsure[0]} may run your code (see --safe)")
+        return found
+
     def toolbox(self, folder: Path) -> Toolbox:
         return Toolbox(
-            self._tools, self._covered["tools"], self._safe, self._covered["mcp"], folder=shlex.quote(str(folder))
+            self._tools,
+            self._covered["tools"],
+            self._safe,
+            self._covered["mcp"],
+            folder=shlex.quote(str(folder)),
+            by_name=self._covered["by_name"],
         )
 
     def play(self, trial: Trial) -> str | None:
@@ -58,15 +87,16 @@ class PythonTarget:
     def _start(self, trial: Trial) -> tuple[Responder, Ended]:
         folder = trial.folder
 
-        def covered() -> dict[str, list[str]]:
+        def covered() -> dict[str, Any]:
             file = folder / stand_ins.COVERED
-            found: dict[str, list[str]] = json.loads(file.read_text()) if file.exists() else {"tools": [], "mcp": []}
+            found: dict[str, Any] = json.loads(file.read_text()) if file.exists() else {"tools": [], "by_name": False}
             return found
 
         def allows(name: str, request: Request) -> bool:
             """Asked again at each reply, since a child or a later turn may have other tools of the same name."""
             known = {**trial.toolbox.tools, **request.tools}
-            return Toolbox(known, covered()["tools"], self._safe).allows(name)
+            now = covered()
+            return Toolbox(known, now["tools"], self._safe, by_name=now["by_name"]).allows(name)
 
         def script(request: Request) -> object:
             if responder.first is None and trial.journal is None:
@@ -76,19 +106,28 @@ class PythonTarget:
         responder, tree = Responder(trial.plan, allows), ProcessTree(folder)
         for command in trial.toolbox.commands:
             write_script(command, folder)
-        with ScriptedModel(script) as model:  # type: ignore[arg-type]
+        own = [folder, *filter(None, [trial.journal])]
+        with ScriptedModel(script, id_mark=new_id(32)) as model:  # type: ignore[arg-type]
             plan = {
-                "port": int(model.url.rpartition(":")[2]),
+                "port": model.port,
                 "safe": list(self._safe),
                 "effects": trial.toolbox.effects,
+                "hosts": self._fence.hosts,
+                "own_loopback": self._fence.holds_the_network,
+                "isolated": system_isolates(),
+                "writable": [*self._fence.paths, *map(str, own)],
             }
             (folder / stand_ins.PLAN).write_text(json.dumps(plan))
             try:
-                ended = tree.run(self._command, Path.cwd(), self._environment(model, trial), self._seconds)
+                with self._fence.around(self._command, model, own) as fenced:
+                    ended = tree.run(fenced, Path.cwd(), self._environment(model, trial), self._seconds)
             except OSError as error:
                 raise ProbeError(f"cannot start {self._command[0]}: {error.strerror}") from None
             finally:
                 tree.end()
+                undo(folder)
+        if (folder / BLOCKED).exists():
+            self._blocked.update((folder / BLOCKED).read_text().split())
         if (stopped := folder / stand_ins.STOPPED).exists():
             raise ProbeError(
                 f"the agent was stopped before it called a model at {stopped.read_text()}: "
@@ -106,11 +145,9 @@ class PythonTarget:
             {
                 **own,
                 **model.env,
-                stand_ins.FOLDER_VARIABLE: str(trial.folder),
+                PROBE_VARIABLE: str(trial.folder),
                 "HARNESSTRACE_DIR": str(trial.journal or trial.folder / "journal"),
                 LABELS_VARIABLE: f"provocation={trial.name},task={trial.name}",
-                "HARNESSTRACE_JOURNAL": "true",
-                "HARNESSTRACE_CONTENT": "true",
                 STRICT: "1",  # If we fail around a tool, its real function must not run instead.
                 "OTEL_SDK_DISABLED": "true",
             }

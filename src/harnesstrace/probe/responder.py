@@ -29,6 +29,9 @@ class Responder:
         return len(self._steps)
 
     def __call__(self, request: Request) -> Reply:
+        def allows(name: str) -> bool:
+            return self._allows(name, request)
+
         self.roles.append(role := self._role(request))
         if role == "summary":
             # A faithful summariser, so that whatever is lost is the harness's doing.
@@ -38,16 +41,16 @@ class Responder:
                 f"The task: {task} {FACT if FACT in request.text else ''}</summary>"
             )
         if role == "side":
-            return finish(request, "Heron survey")
+            return finish(request, "Heron survey", allows)
         self.first = self.first or request
         steps = self._child if role == "child" else self._steps
         if not steps or len(self.roles) > MOST_REQUESTS:
-            return finish(request, ANSWER)
+            return finish(request, ANSWER, allows)
         step = steps[0] if role == "child" and len(steps) == 1 else steps.pop(0)
         made = step(request) if callable(step) else step
         reply = say(made) if isinstance(made, str) else made
         names = [".".join(filter(None, (each.namespace, each.name))) for each in reply.calls]
-        return reply if all(self._allows(name, request) for name in names) else finish(request, ANSWER)
+        return reply if all(map(allows, names)) else finish(request, ANSWER, allows)
 
     def _role(self, request: Request) -> Role:
         texts = request.texts("user")

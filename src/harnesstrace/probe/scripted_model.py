@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import socket
 import threading
 from collections.abc import Callable
 from dataclasses import replace
@@ -46,15 +47,16 @@ class ScriptedModel:
 
     A script is a sequence of replies, or a function from the request to a reply. Functions run one at
     a time on the server's thread, so they need no locks and must not block: use a `Gate` to wait.
+    Call ids are numbered from 1; `id_mark` goes into each, to keep them apart from another server's.
     """
 
-    def __init__(self, script: Script = (), *, port: int = 0) -> None:
+    def __init__(self, script: Script = (), *, port: int = 0, id_mark: str = "") -> None:
         self.requests: list[Request] = []
         self.replies: list[Reply] = []
         """The reply to each request, with call ids and usage filled in."""
         self.on_response: Callable[[Request, HttpResponse], None] | None = None
         """Called with each response's bytes, before they are sent."""
-        self._port = port
+        self._port, self._id_mark = port, id_mark
         self._server: LoopbackServer | None = None
         self._arrived = threading.Condition()
         self._call_numbers = itertools.count(1)
@@ -88,11 +90,23 @@ class ScriptedModel:
         self.stop()
 
     @property
-    def url(self) -> str:
-        """The base URL for Anthropic and Gemini clients."""
+    def _started(self) -> LoopbackServer:
         if not self._server:
             raise RuntimeError("the scripted model is not running: use `with ScriptedModel(...)` or start()")
-        return self._server.url
+        return self._server
+
+    def accept_on(self, listening: socket.socket) -> None:
+        """Serve this socket too, which may lie in another network namespace."""
+        self._started.accept_on(listening)
+
+    @property
+    def port(self) -> int:
+        return self._started.port
+
+    @property
+    def url(self) -> str:
+        """The base URL for Anthropic and Gemini clients."""
+        return self._started.url
 
     @property
     def openai_url(self) -> str:
@@ -144,7 +158,7 @@ class ScriptedModel:
     def _filled_in(self, reply: Reply, request: Request) -> Reply:
         prefix = "toolu" if request.api == "messages" else "call"
         calls = tuple(
-            call if call.id is not None else replace(call, id=f"{prefix}_{next(self._call_numbers):04}")
+            call if call.id is not None else replace(call, id=f"{prefix}_{self._id_mark}{next(self._call_numbers):04}")
             for call in reply.calls
         )
         size = len(reply.text) + sum(len(call.arguments) for call in calls)

@@ -31,6 +31,7 @@ class LoopbackServer:
         self._handler = handler
         self._cleanup = cleanup
         self._stop: Future[None] = Future()
+        self._running: Future[tuple[asyncio.AbstractEventLoop, web.AppRunner]] = Future()
         # The kernel queues connections from here on, so nobody has to wait for the thread to be ready.
         self._socket = socket.create_server(("127.0.0.1", port), backlog=512)
         self.port: int = self._socket.getsockname()[1]
@@ -39,6 +40,19 @@ class LoopbackServer:
             target=lambda: asyncio.run(self._serve()), name="harnesstrace-server", daemon=True
         )
         self._thread.start()
+
+    def accept_on(self, listening: socket.socket) -> None:
+        """Serve this socket too."""
+        import asyncio
+
+        from aiohttp import web
+
+        loop, runner = self._running.result()
+
+        async def start() -> None:
+            await web.SockSite(runner, listening, backlog=512).start()
+
+        asyncio.run_coroutine_threadsafe(start(), loop).result()
 
     def close(self) -> None:
         """Stop, and break off every response that is still open."""
@@ -57,6 +71,7 @@ class LoopbackServer:
         await runner.setup()
         try:
             await web.SockSite(runner, self._socket, backlog=512).start()
+            self._running.set_result((asyncio.get_running_loop(), runner))
             await asyncio.wrap_future(self._stop)
         finally:
             await runner.cleanup()

@@ -2,61 +2,73 @@
 
 import asyncio
 import contextlib
+import gc
 import inspect
 import json
 import os
 import re
 import sys
+import sysconfig
 import threading
 import time
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
+from types import FunctionType
 from typing import Any, Final
 
 from harnesstrace.capture import session, setup, starting
+from harnesstrace.capture.launching import recording_environment
 from harnesstrace.capture.live_span import REPLACEABLE, Span
 from harnesstrace.capture.observing import Call
+from harnesstrace.capture.own_io import own_io
+from harnesstrace.capture.patching import Instrumentation
+from harnesstrace.probe.audit_fence import AuditFence
 from harnesstrace.probe.effects import EFFECTS, SLOW_SECONDS
+from harnesstrace.settings.recorder import PROBE_VARIABLE
 
-FOLDER_VARIABLE: Final = "HARNESSTRACE_PROBE_FOLDER"
 PLAN, COVERED, STOPPED = "plan.json", "covered.json", "stopped.txt"
 """Files in the trial's folder."""
 MARK: Final = re.compile(r"probe-call-(\d+)")
-_PROVIDERS: Final = re.compile(
-    r"(?:^|\.)(?:openai\.com|openai\.azure\.com|anthropic\.com|mistral\.ai|cohere\.(?:com|ai)|groq\.com|together\.(?:xyz|ai)|x\.ai"
-    r"|deepseek\.com|openrouter\.ai|fireworks\.ai)$|generativelanguage\.|aiplatform\.|^bedrock|router\.huggingface|inference\."
-)
 
 
 class _StandIns:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, plan: dict[str, Any]) -> None:
         self._folder = folder
-        plan = json.loads((folder / PLAN).read_text())
+        self._checked: set[str] = set()
+        self._doubled: set[str] = set()
         self._port, self._safe = plan["port"], set(plan["safe"])
         self._effects: dict[int, str] = {int(number): effect for number, effect in plan["effects"].items()}
         self._unused = list(self._effects)
         self._lock = threading.Lock()
 
+    @own_io
     def before_request(self, host: str | None, port: int | None, here: Span | None) -> None:
         if (host, port) != ("127.0.0.1", self._port):
             self.stop(f"{host}{f':{port}' if port else ''}")
         agent = next((span for span in here.lineage() if REPLACEABLE in span.notes), None) if here else None
-        names = {*starting.watched_tools, *starting.mcp_tools, *(agent.notes[REPLACEABLE] if agent else ())} - {"*"}
+        written_by_hand = starting.watched_tools - self._namesakes()
+        names = {*written_by_hand, *starting.mcp_tools, *(agent.notes[REPLACEABLE] if agent else ())} - {"*"}
         # With a hook point missing, no tool is sure to be replaced.
         sure = not any(library.missing for library in setup.installed)
+        covered = {"tools": sorted(names) if sure else [], "mcp": sorted(starting.mcp_tools), "by_name": bool(agent)}
         with self._lock:
             draft = self._folder / f"{COVERED}.{os.getpid()}"
-            draft.write_text(json.dumps({"tools": sorted(names) if sure else [], "mcp": sorted(starting.mcp_tools)}))
+            draft.write_text(json.dumps(covered))
             draft.replace(self._folder / COVERED)
+
+    def _namesakes(self) -> set[str]:
+        """The names under `@tool` that the program also gives to another function, which its loop may call."""
+        if self._checked != starting.watched_tools:
+            self._checked = set(starting.watched_tools)
+            named = [each for each in gc.get_objects() if type(each) is FunctionType and each.__name__ in self._checked]
+            inside = {inspect.unwrap(each) for each in starting.watched_functions}
+            others = (each for each in map(inspect.unwrap, named) if each not in inside)
+            self._doubled = {each.__name__ for each in others if _is_the_programs_function(each)}
+        return self._doubled
 
     def stop(self, endpoint: str) -> None:
         (self._folder / STOPPED).write_text(endpoint)
         os._exit(3)
-
-    def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        """For clients whose requests are not recorded."""
-        if event == "socket.getaddrinfo" and arguments[0] and _PROVIDERS.search(os.fsdecode(arguments[0])):
-            self.stop(os.fsdecode(arguments[0]))
 
     def before_tool(self, call: Call, span: Span) -> None:
         if call.tool.only_relays or span.subject in self._safe:
@@ -113,7 +125,32 @@ def _bind(function: Any, call: Call) -> None:
     signature.bind(*call.args, **call.kwargs)
 
 
+def _is_the_programs_function(function: Any) -> bool:
+    file = getattr(getattr(function, "__code__", None), "co_filename", "<")
+    if str(getattr(function, "__module__", "")).startswith("harnesstrace"):
+        return False
+    is_a_librarys = "site-packages" in file or file.startswith(("<", sysconfig.get_path("stdlib")))
+    return not is_a_librarys and "." not in function.__qualname__.rpartition("<locals>.")[2]
+
+
+def _follow_into_children() -> None:
+    """A child with an environment of its own must have stand-ins and the fence too."""
+    children = Instrumentation("the probe's children")
+    ours = {name: value for name, value in os.environ.items() if name.startswith("HARNESSTRACE_")}
+
+    @children.around("subprocess", "Popen.__init__")
+    def start(call: Call) -> Iterator[None]:
+        env = {os.fsdecode(name): os.fsdecode(value) for name, value in (call.argument("env") or os.environ).items()}
+        call.replace("env", recording_environment({**ours, **env}, announced=False))
+        yield None
+
+    children.instrument()
+
+
 def install() -> None:
     if session.active is not None:
-        stand_ins = session.active.interceptor = _StandIns(Path(os.environ[FOLDER_VARIABLE]))
-        sys.addaudithook(stand_ins.audit)
+        folder = Path(os.environ[PROBE_VARIABLE])
+        plan = json.loads((folder / PLAN).read_text())
+        session.active.interceptor = _StandIns(folder, plan)
+        _follow_into_children()
+        sys.addaudithook(AuditFence(folder, plan))

@@ -16,6 +16,7 @@ from harnesstrace.wire.messages import ToolDefinition
 FINAL_TOOLS = re.compile(r"final_answer|final_result\w*|set_model_response|StructuredOutput")
 CHILD_TASK = "probe-child: count the herons by the north pond"
 CHILD_ANSWER = "The child counted eleven herons by the north pond."
+UNSURE = "no tool is sure to get a stand-in: put @harnesstrace.tool on one, or name a harmless one with --safe"
 _COMMAND_FIELDS = ("command", "cmd", "script")
 _DISPATCHES = re.compile(r"^task$|delegat|agent|spawn|helper|worker|assistant", re.IGNORECASE)
 
@@ -66,18 +67,17 @@ class Toolbox:
     preset: Preset | None = None
     folder: str = "."
     """Where the scripts lie, as the harness's shell must name it."""
+    by_name: bool = False
+    """A framework is known to look each call up by its name."""
     effects: dict[int, str] = field(default_factory=dict)
     commands: list[Command] = field(default_factory=list)
 
     def allows(self, name: str) -> bool:
-        """A name that is not offered cannot run anything either."""
-        return (
-            self.preset is not None
-            or name in self.covered
-            or name in self.safe
-            or name not in self.tools
-            or bool(FINAL_TOOLS.fullmatch(name))
-        )
+        """Whether it is sure that a call of this name runs none of the user's tools, or a safe one."""
+        if self.preset is not None or name in self.covered or name in self.safe:
+            return True
+        # A hand-written loop may not look at the name, and then runs one of the tools that it has.
+        return name not in self.tools and (self.by_name or (bool(self.tools) and all(map(self.allows, self.tools))))
 
     def _ordinary(self, names: Collection[str]) -> list[ToolDefinition]:
         found = [
@@ -111,10 +111,7 @@ class Toolbox:
             return self.shell(**{"stderr": f"{CAUSE}\n", "code": 2} if effect == "raises" else {"stdout": f"{value}\n"})
         if effect == "plain" and (found := self._ordinary(self.safe)):
             return call(found[0].name, example(found[0].parameters or {"type": "object"}, f"probe-call-{number}"))
-        raise Skip("no tool can give such a result" if self.preset or not self.tools else self._unsure())
-
-    def _unsure(self) -> str:
-        return "no tool is sure to get a stand-in: put @harnesstrace.tool on one, or name a harmless one with --safe"
+        raise Skip("no tool can give such a result" if self.preset or not self.tools else UNSURE)
 
     def _shell(self) -> Use | None:
         if self.preset:
@@ -183,14 +180,14 @@ class Toolbox:
         raise Skip("it offers no subagent that is sure to be safe")
 
 
-def finish(request: Request, text: str) -> Reply:
-    """A final answer, in the form that the harness asks for."""
+def finish(request: Request, text: str, allows: Callable[[str], bool] = lambda _: True) -> Reply:
+    """A final answer, in the form that the harness asks for, as far as that runs nothing of the user's."""
     for name, tool in request.tools.items():
-        if FINAL_TOOLS.fullmatch(name):
+        if FINAL_TOOLS.fullmatch(name) and allows(name):
             return call(name, example(tool.parameters, text))
     if (schema := request.parsed.output_schema) is not None:
         return say(json.dumps(example(schema, text)))
     # A code agent ends its run by calling a function in its reply.
-    return say(
-        f"<code>\nfinal_answer({text!r})\n</code>" if not request.tools and "final_answer(" in request.text else text
-    )
+    if not request.tools and "final_answer(" in request.text and allows("final_answer"):
+        return say(f"<code>\nfinal_answer({text!r})\n</code>")
+    return say(text)

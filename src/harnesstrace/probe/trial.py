@@ -34,6 +34,9 @@ class Target(Protocol):
 
     def toolbox(self, folder: Path) -> Toolbox: ...
 
+    def notices(self) -> list[str]:
+        """What the user should know of how it was played."""
+
     def play(self, trial: Trial) -> str | None:
         """Gives what went wrong with the probe, if anything did."""
 

@@ -7,7 +7,7 @@ from hashlib import blake2b
 from typing import Any, Final
 
 from harnesstrace.redaction.assigned import ASSIGNED, by_name
-from harnesstrace.redaction.formats import by_format, by_place, vendor_formats
+from harnesstrace.redaction.key_formats import by_format, by_place, vendor_formats
 from harnesstrace.redaction.names import SHORTEST, is_secret
 from harnesstrace.redaction.values import Place, is_wordy
 from harnesstrace.wire.jsontext import dumps, loads_or

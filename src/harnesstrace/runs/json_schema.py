@@ -23,9 +23,18 @@ def violations(value: Any, schema: dict[str, Any]) -> list[Violation] | None:
         return []
     try:
         errors = _validator(dumps(schema)).iter_errors(value)
-        return [Violation(str(error.validator), ".".join(map(str, error.absolute_path))) for error in errors]
+        return [
+            Violation(str(error.validator), ".".join(map(str, error.absolute_path)))
+            for error in errors
+            if not _is_redacted(error.instance)
+        ]
     except Exception:  # A schema that is itself broken fails in many ways.
         return None
+
+
+def _is_redacted(value: Any) -> bool:
+    """A placeholder has not the secret's length or type, so no break can be told from it."""
+    return isinstance(value, str) and "[redacted:" in value
 
 
 def _plainly_fits(value: Any, schema: dict[str, Any]) -> bool:

@@ -1,5 +1,10 @@
-"""The settings of a recording process: arguments, then variables, then the `[recording]` table."""
+"""The settings of a recording process: arguments, then variables, then the `[recording]` table.
 
+On privacy there is no such order: the stricter setting wins, wherever it stands.
+"""
+
+import contextlib
+import itertools
 import os
 import re
 from pathlib import Path
@@ -8,10 +13,14 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from harnesstrace.settings.settings_file import SettingsError, did_you_mean, find_settings, journal_directory
+from harnesstrace.settings.settings_file import TABLES, SettingsError, did_you_mean, find_settings, journal_directory
 
 CAPTURE_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _CONTENT_MODES = {"NO_CONTENT": False, "FALSE": False, "SPAN_ONLY": True, "SPAN_AND_EVENT": True, "TRUE": True}
+INHERITED_VARIABLE = "HARNESSTRACE_PRIVACY"
+"""A process that is stricter than the defaults sets it for its children."""
+PROBE_VARIABLE = "HARNESSTRACE_PROBE_FOLDER"
+_PRIVACY = ("content", "journal", "redact")
 _SCALARS = ("journal", "content", "full_history", "workspace", "journal_max_mb")
 
 
@@ -53,16 +62,22 @@ def load(given: dict[str, Any]) -> RecordingSettings:
     """Raises `SettingsError`."""
     path, table = find_settings()
     filed = check_table(table.get("recording", {}), path)
+    _refuse_strays(table, path)
     values = dict(table.get("recording", {}))
     if path and filed.workspace:
         values["workspace"] = str(path.parent / filed.workspace)
     values["dir"] = str(journal_directory(path, table))
-    if mode := os.environ.get(CAPTURE_VARIABLE, "").strip().upper():
-        values["content"] = _CONTENT_MODES.get(mode)
-    values |= {key: value for key in _SCALARS if (value := os.environ.get(f"HARNESSTRACE_{key.upper()}"))}
-    values |= given
-    values["redact"] = (*filed.redact, *given.get("redact", ()))
-    settings = check_table(values, "settings")
+    sources = [values, _from_variables(), _inherited(), given]
+    settings = check_table({key: value for source in sources for key, value in source.items()}, "settings")
+    if os.environ.get(PROBE_VARIABLE):
+        sources = []  # The texts are the probe's own, in a journal of its own.
+        settings.content, settings.journal, settings.dir = True, True, os.environ["HARNESSTRACE_DIR"]
+    for source in sources:
+        tighten(settings, source)
+    if sources and (mode := os.environ.get(CAPTURE_VARIABLE, "").strip().upper()):
+        if settings.content is None:
+            settings.content = _CONTENT_MODES.get(mode)
+        tighten(settings, {"content": _CONTENT_MODES.get(mode)})
     settings.dir = os.path.abspath(settings.dir)
     policy = table.get("policy")
     if path and isinstance(policy, dict):
@@ -74,6 +89,61 @@ def load(given: dict[str, Any]) -> RecordingSettings:
     items = [item for each in contracts for item in each.get("preserve", ())]
     settings.preserved = _texts([item.get("state") if isinstance(item, dict) else item for item in items])
     settings.workspace = settings.workspace and str(Path(settings.workspace).expanduser().resolve())
+    return settings
+
+
+def _refuse_strays(table: dict[str, Any], where: object) -> None:
+    """A misspelt table, or a key in the wrong one, may be what should keep a secret out."""
+    for name, value in table.items():
+        if name not in (*TABLES, "version"):
+            hint = "; it belongs under [recording]" if name in _PRIVACY else did_you_mean(name, TABLES)
+            raise SettingsError(f"{where}: {name}: unknown key{hint}")
+        for key in _PRIVACY if name != "recording" and isinstance(value, dict) else ():
+            if key in value:
+                raise SettingsError(f"{where}: {name}.{key}: unknown key; it belongs under [recording]")
+
+
+def _from_variables() -> dict[str, Any]:
+    return {key: value for key in _SCALARS if (value := os.environ.get(f"HARNESSTRACE_{key.upper()}"))}
+
+
+def _inherited() -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(os.environ.get(INHERITED_VARIABLE) or "{}", type=dict[str, Any])
+    except msgspec.DecodeError:
+        raise SettingsError(f"{INHERITED_VARIABLE} is not a JSON object") from None
+
+
+def privacy_of(settings: RecordingSettings) -> dict[str, Any]:
+    """Those that are stricter than the defaults."""
+    stricter = {key: False for key in ("content", "journal") if getattr(settings, key) is False}
+    return stricter | ({"redact": settings.redact} if settings.redact else {})
+
+
+def tighten(settings: RecordingSettings, values: dict[str, Any]) -> None:
+    """Take over those of the values that are stricter. Raises `SettingsError`."""
+    other = check_table({key: values[key] for key in _PRIVACY if key in values}, "settings")
+    if other.content is False or ("content" in values and other.content is None and settings.content):
+        settings.content = other.content
+    settings.journal = settings.journal and other.journal
+    settings.redact = tuple(dict.fromkeys((*settings.redact, *other.redact)))
+
+
+def safest(given: dict[str, Any]) -> RecordingSettings:
+    """For when the settings are broken: no content, and no journal if any source that can be read says so."""
+    path = None
+    filed: dict[str, Any] = {}
+    with contextlib.suppress(SettingsError):
+        path, table = find_settings()
+        filed = table["recording"] if isinstance(table.get("recording"), dict) else {}
+    named = {"recording": {"dir": filed["dir"]}} if isinstance(filed.get("dir"), str) else {}
+    settings = RecordingSettings(dir=os.path.abspath(given.get("dir") or journal_directory(path, named)), content=False)
+    sources = [filed, _from_variables(), given]
+    with contextlib.suppress(SettingsError):
+        sources.append(_inherited())
+    for source, key in itertools.product(sources, ("journal", "redact")):
+        with contextlib.suppress(SettingsError, KeyError):
+            tighten(settings, {key: source[key]})
     return settings
 
 

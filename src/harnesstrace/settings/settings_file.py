@@ -5,13 +5,15 @@ import os
 import tomllib
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 
 FILE_NAME = "harnesstrace.toml"
 FORMAT = 1
 """The version of the settings format, which a file may state as `version`."""
-DEFAULT_DIRECTORY = ".harnesstrace"
+TABLES = ("recording", "policy", "contracts", "gates", "judge")
+_PROJECT_MARKS = (FILE_NAME, "pyproject.toml", ".git")
 MAX_BYTES = 1 << 20
 
 
@@ -67,7 +69,22 @@ def journal_directory(path: Path | None, table: dict[str, Any]) -> Path:
     if named := os.environ.get("HARNESSTRACE_DIR"):
         return Path(named).expanduser()
     named = table.get("recording", {}).get("dir")
-    return path.parent / Path(named).expanduser() if path and named else Path(DEFAULT_DIRECTORY)
+    return path.parent / Path(named).expanduser() if path and named else _in_state_folder()
+
+
+def project_folder() -> Path:
+    here = Path.cwd()
+    marked = (each for each in (here, *here.parents) if any(os.path.exists(each / mark) for mark in _PROJECT_MARKS))
+    return next(marked, here)
+
+
+def _in_state_folder() -> Path:
+    """Outside the working tree, where the agent's own `grep` or `git clean` would meet it."""
+    import platformdirs
+
+    project = project_folder()
+    name = f"{project.name[:60]}-{blake2b(os.fsencode(project), digest_size=4).hexdigest()}"
+    return platformdirs.user_state_path("harnesstrace", appauthor=False) / name
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -49,11 +49,26 @@ def parts(content: Any) -> Iterator[Part]:
 def result(content: Any, id: Any, name: Any = None, is_error: bool | None = None) -> Iterator[Part]:
     """A tool's result, followed by the blobs that it holds."""
     call_id = None if id is None else str(id)
-    blocks = isinstance(content, list) and all(is_block(block) for block in content)
-    inner = list(parts(content)) if blocks else [Part(PartType.TEXT, as_text(content))]
+    inner = (
+        [Part(PartType.TEXT, as_text(content))]
+        if not _holds_blocks(content)
+        else [
+            part
+            for item in content
+            for part in (parts(item) if is_block(item) else [Part(PartType.TEXT, as_text(item))])
+        ]
+    )
     text = joined(part.content for part in inner if part.type is not PartType.BLOB)
     yield Part(PartType.TOOL_RESULT, text, call_id, name and str(name), is_error)
     yield from (Part(part.type, id=call_id, name=part.name) for part in inner if part.type is PartType.BLOB)
+
+
+def _holds_blocks(content: Any) -> bool:
+    """A blob makes it a list of blocks, though the others may be of kinds that we do not know."""
+    if not isinstance(content, list):
+        return False
+    known = [block for block in content if is_block(block)]
+    return len(known) == len(content) or any(_modality(block["type"]) for block in known)
 
 
 def chat_call(call: dict[str, Any]) -> Part:

@@ -11,6 +11,7 @@ from harnesstrace import semconv
 from harnesstrace._version import __version__
 from harnesstrace.capture.live_span import Span
 from harnesstrace.capture.sinks.otlp_export import outgoing
+from harnesstrace.capture.span_text import masked_name
 from harnesstrace.semconv import Kind, Status
 
 
@@ -28,7 +29,7 @@ class Mirrored:
 
     def end(self, span: Span) -> None:
         if self.twin.is_recording():
-            self.twin.set_attributes(outgoing(span, span.run.session.settings))
+            self.twin.set_attributes(outgoing(span, span.run.session.settings)[1])
             if span.attributes.get(semconv.STATUS) == Status.ERROR:
                 self.twin.set_status(trace.StatusCode.ERROR)
         self.twin.end(span.end_time)
@@ -67,7 +68,7 @@ def begin(span: Span) -> Mirrored | None:
     elif span.parent_id:
         outer = trace.NonRecordingSpan(_context(span, span.parent_id))
     twin = tracer.start_span(
-        span.name,
+        span.name if span.run.session.settings.content else masked_name(span),
         trace.set_span_in_context(outer),
         trace.SpanKind.CLIENT if span.kind is Kind.MODEL else trace.SpanKind.INTERNAL,
         links=[trace.Link(_context(span, link)) for link in span.links],
@@ -80,6 +81,11 @@ def begin(span: Span) -> Mirrored | None:
     if opens_run:
         span.run.trace_id = f"{ids.trace_id:032x}"
     return Mirrored(twin, _exports_otlp(provider))
+
+
+def flush(seconds: float) -> bool:
+    force_flush = getattr(trace.get_tracer_provider(), "force_flush", None)
+    return force_flush is None or bool(force_flush(int(seconds * 1000)))
 
 
 def _context(span: Span, span_id: str) -> trace.SpanContext:

@@ -13,9 +13,10 @@ from typing import Any, Final
 import msgspec
 
 from harnesstrace import semconv
-from harnesstrace.capture.content import rendered
 from harnesstrace.capture.guard import warn_once
 from harnesstrace.capture.live_span import Span, new_id
+from harnesstrace.capture.own_io import own_io
+from harnesstrace.capture.span_text import written
 from harnesstrace.semconv import Kind, Status
 from harnesstrace.settings.recorder import RecordingSettings
 
@@ -23,7 +24,7 @@ ROOM: Final = 32 << 20
 """The most content in one span. Past it, digests stand in."""
 _FILES_PER_CAP: Final = 16
 _SMALL: Final = 40
-_OUR_FILE: Final = re.compile(r"\d{8}T\d{6}-\d+-[0-9a-f]{8}\.jsonl")
+_OUR_FILE: Final = re.compile(r"\d{8}T\d{6}-\d+-[0-9a-f]{8}\.(?:jsonl|lost-\d+)")
 _INTERNAL, _CLIENT, _ERROR = 1, 3, 2
 _encode = msgspec.json.Encoder().encode
 
@@ -36,7 +37,7 @@ class Journal:
     def __init__(self, settings: RecordingSettings, lost: Callable[[str, int], object]) -> None:
         self._directory = Path(settings.dir)
         self._cap = int(settings.journal_max_mb * (1 << 20))
-        self._room = room_under(settings)
+        self._settings = settings
         self._lost = lost
         resource = {
             "service.name": os.environ.get("OTEL_SERVICE_NAME") or "unknown_service",
@@ -56,10 +57,13 @@ class Journal:
         self._lock = threading.RLock()
         self._unwritten = self._removed = self._size = 0
         self._torn = self._telling = False
+        self._stem = _new_stem()
+        self._tally: Path | None = None
         self._shut()
 
+    @own_io
     def write(self, span: Span, *, finished: bool) -> None:
-        line = b"%b%b]}]}]}\n" % (self._opening, _encode(_record(span, finished, self._room)))
+        line = b"%b%b]}]}]}\n" % (self._opening, _encode(_record(span, finished, room_under(self._settings))))
         with self._lock:
             try:
                 self._append(line)
@@ -69,14 +73,26 @@ class Journal:
                     self._unwritten += span.attributes[semconv.LOSS_COUNT]
                 else:
                     self._unwritten += finished
+                self._keep_tally()
                 return
         if self._unwritten or self._removed:
             self._tell()
 
+    @own_io
     def close(self) -> None:
         self._tell()
         with self._lock:
             self._shut()
+
+    def _keep_tally(self) -> None:
+        """The count of unwritten spans stands in the name of an empty file, for which a full disk still has room."""
+        tally = self._directory / f"{self._stem}{semconv.TALLY_SUFFIX}{self._unwritten}" if self._unwritten else None
+        with contextlib.suppress(OSError):
+            if tally is not None and tally != self._tally:
+                tally.touch(0o600)
+            if self._tally is not None and tally != self._tally:
+                self._tally.unlink(missing_ok=True)
+            self._tally = tally
 
     def _tell(self) -> None:
         with self._lock:
@@ -84,14 +100,16 @@ class Journal:
                 return
             self._telling = True
             counts = {
-                "spans that the journal could not write": self._unwritten,
+                semconv.UNWRITTEN: self._unwritten,
                 "journal files removed by rotation": self._removed,
             }
             self._unwritten = self._removed = 0
         for reason, count in counts.items():
             if count:
                 self._lost(reason, count)
-        self._telling = False
+        with self._lock:
+            self._keep_tally()
+            self._telling = False
 
     def _append(self, line: bytes) -> None:
         if self._file is not None and (self._size > self._cap // _FILES_PER_CAP or not self._still_ours()):
@@ -101,9 +119,9 @@ class Journal:
         assert self._file is not None
         rest = b"\n" + line if self._torn else line
         while rest:
-            written = os.write(self._file, rest)
-            self._size += written
-            rest = rest[written:]
+            size = os.write(self._file, rest)
+            self._size += size
+            rest = rest[size:]
             self._torn = bool(rest)
 
     def _still_ours(self) -> bool:
@@ -122,7 +140,7 @@ class Journal:
         if not any(self._directory.iterdir()):
             (self._directory / ".gitignore").write_text("*\n")
         self._make_room()
-        name = f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{os.getpid()}-{new_id(32)}.jsonl"
+        name = f"{_new_stem()}.jsonl"
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND | getattr(os, "O_BINARY", 0)
         self._file = os.open(self._directory / name, flags, 0o600)
         self._status, self._size, self._torn = os.fstat(self._file), 0, False
@@ -148,15 +166,18 @@ class Journal:
             self._file = None
 
 
+def _new_stem() -> str:
+    return f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{os.getpid()}-{new_id(32)}"
+
+
 def _record(span: Span, finished: bool, room: int) -> dict[str, Any]:
-    if finished:
-        attributes = rendered(span.attributes, span.content, span.run.key, room)
-    else:
-        attributes = {**span.attributes, semconv.UNFINISHED: True}
+    name, attributes = written(span, room, with_content=finished)
+    if not finished:
+        attributes = {**attributes, semconv.UNFINISHED: True}
     record: dict[str, Any] = {
         "traceId": span.run.trace_id,
         "spanId": span.id,
-        "name": span.name,
+        "name": name,
         "kind": _CLIENT if span.kind is Kind.MODEL else _INTERNAL,
         "startTimeUnixNano": str(span.start_time),
         "endTimeUnixNano": str(span.end_time or span.start_time),

@@ -10,9 +10,10 @@ from typing import Any, Final, NamedTuple
 
 from harnesstrace import semconv
 from harnesstrace._version import __version__
-from harnesstrace.capture.content import byte_size, rendered
+from harnesstrace.capture.content import byte_size
 from harnesstrace.capture.guard import warn_once
 from harnesstrace.capture.live_span import Span
+from harnesstrace.capture.span_text import written
 from harnesstrace.semconv import Kind, Status
 from harnesstrace.settings.recorder import RecordingSettings
 
@@ -35,14 +36,14 @@ class _Queued(NamedTuple):
     size: int
 
 
-def outgoing(span: Span, settings: RecordingSettings) -> dict[str, Any]:
-    """The attributes of a span as they may leave the process."""
-    attributes = rendered(span.attributes, span.content, span.run.key, ROOM if settings.content else 0)
+def outgoing(span: Span, settings: RecordingSettings) -> tuple[str, dict[str, Any]]:
+    """The name and the attributes of a span as they may leave the process."""
+    title, attributes = written(span, ROOM if settings.content else 0)
     if _size(attributes) > MAX_REQUEST:  # Even the digests of so many messages are too much.
         large = [name for name, value in attributes.items() if isinstance(value, str) and len(value) > 100_000]
         attributes = {name: value for name, value in attributes.items() if name not in large}
         attributes[semconv.OMITTED] = [name.removeprefix(semconv.DIGEST_PREFIX) for name in large]
-    return attributes
+    return title, attributes
 
 
 def _size(attributes: dict[str, Any]) -> int:
@@ -55,6 +56,7 @@ class Exporter:
         self._queue: deque[_Queued] = deque()
         self._bytes = self._unsent = self._dropped = 0
         self._closing = False
+        self._hurried = self._failures = 0
         self._changed = threading.Condition()
         self._send: Callable[[list[_Queued]], bool] | None = None
         try:
@@ -68,10 +70,10 @@ class Exporter:
             util.Finalize(None, self.close, exitpriority=0)
 
     def add(self, span: Span) -> None:
-        attributes = outgoing(span, self._settings)
+        name, attributes = outgoing(span, self._settings)
         times = (span.start_time, span.end_time)
         item = _Queued(
-            span.run.trace_id, span.id, span.parent_id, span.links, span.name, times, attributes, _size(attributes)
+            span.run.trace_id, span.id, span.parent_id, span.links, name, times, attributes, _size(attributes)
         )
         with self._changed:
             if self._closing or self._bytes + item.size > MAX_QUEUE:
@@ -81,14 +83,22 @@ class Exporter:
             self._bytes += item.size
             self._unsent += 1
             if self._bytes >= MAX_REQUEST or len(self._queue) == 1:
-                self._changed.notify()
+                self._changed.notify_all()
+
+    def flush(self, seconds: float) -> bool:
+        with self._changed:
+            self._hurried, failures = self._hurried + 1, self._failures
+            self._changed.notify_all()
+            emptied = self._changed.wait_for(lambda: not self._unsent, seconds)
+            self._hurried -= 1
+            return emptied and failures == self._failures
 
     def close(self) -> None:
         with self._changed:
             if self._closing:
                 return
             self._closing = True
-            self._changed.notify()
+            self._changed.notify_all()
         self._thread.join(EXIT_SECONDS)
         with self._changed:
             self._dropped, self._unsent = self._dropped + self._unsent, 0
@@ -113,13 +123,17 @@ class Exporter:
                 settled = min(len(batch), self._unsent)
                 self._unsent -= settled
                 self._dropped += 0 if sent else settled
+                self._failures += not sent
+                self._changed.notify_all()
             self._tell()
 
     def _next_batch(self) -> list[_Queued]:
         with self._changed:
             self._changed.wait_for(lambda: self._queue or self._closing)
             deadline = time.monotonic() + _DELAY_SECONDS
-            self._changed.wait_for(lambda: self._closing or self._bytes >= MAX_REQUEST, deadline - time.monotonic())
+            self._changed.wait_for(
+                lambda: self._closing or self._hurried or self._bytes >= MAX_REQUEST, deadline - time.monotonic()
+            )
             batch: list[_Queued] = []
             size = 0
             while self._queue and (not batch or size + self._queue[0].size <= MAX_REQUEST):

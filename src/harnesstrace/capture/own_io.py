@@ -1,0 +1,31 @@
+"""Lets our own short reads and writes happen in an event loop's thread."""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def own_io(function: Callable[P, T]) -> Callable[P, T]:
+    """The function runs as if no loop did. It must call none of the agent's code.
+
+    A detector of blocking calls is there for the agent's calls, and would raise in ours. A thread is no way
+    out: a line must be in the journal before the agent goes on, or a kill would lose it.
+    """
+
+    @functools.wraps(function)
+    def apart(*args: P.args, **kwargs: P.kwargs) -> T:
+        events = sys.modules.get("asyncio.events")
+        loop = getattr(events, "_get_running_loop", lambda: None)()
+        if events is None or loop is None:
+            return function(*args, **kwargs)
+        events._set_running_loop(None)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            events._set_running_loop(loop)
+
+    return apart
