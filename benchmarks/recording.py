@@ -169,7 +169,7 @@ def main(tracer, turns, url=""):
         loops = [loop(clients, number + 1, turns, bool(url)) for number in range(max(1, 300 // turns))]
         flush()
         outside, alone, text = map(sum, zip(*loops, strict=True))
-        size = sum(written) or sum(file.stat().st_size for file in Path(".harnesstrace").glob("*.jsonl"))
+        size = sum(written) or sum(file.stat().st_size for file in Path.home().rglob("*.jsonl"))
         result |= {"ratio": (time.process_time() - start - outside) / alone, "bytes": size / (unique + text)}
     print(json.dumps(result))
 

@@ -44,6 +44,11 @@ PROGRAM = """
 """
 
 
+def scratch_environment(model, folder):
+    ours = {name: os.environ[name] for name in ("HARNESSTRACE_STRICT", "HARNESSTRACE_DIR")}
+    return {**model.env, **ours, "PATH": "/usr/bin:/bin", "HOME": str(folder), "CLAUDE_CODE_TMPDIR": str(folder)}
+
+
 def produce(kind):
     return call("mcp__own__produce", {"kind": kind})
 
@@ -68,13 +73,7 @@ SCENARIOS = {
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_scenario(name, model, tmp_path):
     steps, criterion = SCENARIOS[name]
-    env = {
-        **model.env,
-        "PATH": "/usr/bin:/bin",
-        "HOME": str(tmp_path),
-        "CLAUDE_CODE_TMPDIR": str(tmp_path),
-        **{name: os.environ[name] for name in ("HARNESSTRACE_STRICT", "HARNESSTRACE_DIR")},
-    }
+    env = scratch_environment(model, tmp_path)
 
     def run(how):
         left = list(steps)
@@ -104,8 +103,8 @@ def test_query_is_a_run_with_the_views_that_the_docs_say(model, tmp_path):
             harnesstrace.outcome(True)
         asyncio.run(main())
     """
-    env = {**model.env, "PATH": "/usr/bin:/bin", "HOME": str(tmp_path), "CLAUDE_CODE_TMPDIR": str(tmp_path)}
-    assert python(program, env={**env, "HARNESSTRACE_DIR": os.environ["HARNESSTRACE_DIR"]}).returncode == 0
+    env = scratch_environment(model, tmp_path)
+    assert python(program, env=env).returncode == 0
     (run,) = harnesstrace.analyze().runs
     assert (run.views, run.outcome, run.failures) == (("asked", "recorded", "returned", "shown"), "success", [])
     assert (
@@ -118,7 +117,7 @@ def test_the_proxy_records_its_real_requests(model, tmp_path):
     left = [produce("plain")]
     model.play(lambda request: left.pop(0) if left and request.tools else "All done.")
     Path("program.py").write_text(textwrap.dedent(PROGRAM))
-    env = {**model.env, "PATH": "/usr/bin:/bin", "HOME": str(tmp_path), "CLAUDE_CODE_TMPDIR": str(tmp_path)}
+    env = scratch_environment(model, tmp_path)
     done = cli("run", "--harness", "claude-code", "--", sys.executable, "program.py", "alone", env=env)
     assert done.returncode == 0 and "All done." in done.stdout
     assert harnesstrace.analyze().summary.model_calls == len(model.requests)

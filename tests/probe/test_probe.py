@@ -195,6 +195,7 @@ def test_every_process_is_ended(ending):
     with subprocess.Popen(
         [sys.executable, "-m", "harnesstrace", "probe", "--allow-write", ".", *limit, *agent(HANGS)],
         stderr=subprocess.DEVNULL,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job inherits it ignored.
     ) as process:
         while not Path("pid").exists():
             assert process.poll() is None

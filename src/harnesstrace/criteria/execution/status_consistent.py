@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from harnesstrace.criteria.call_facts import has_failed, is_bad
+from harnesstrace.criteria.call_facts import has_failed, is_bad, recording_ends_at
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.execution.command_runs import HIDDEN_ERRORS
 from harnesstrace.criteria.seeing import seen
@@ -36,6 +36,8 @@ def status_consistent(call: ToolCall) -> Finding | None:
         return None
     if call.hooks or ran.failed == recorded.failed:
         return passed()
+    if recording_ends_at(call):
+        return missing(View.SHOWN, recorded)
     if ran.failed:
         return failed("a call that failed was recorded as a success", ran, recorded)
     if ran.status is Status.OK and not recorded.fault and ran.result == recorded.result:
