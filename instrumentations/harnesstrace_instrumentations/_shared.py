@@ -96,3 +96,14 @@ def own_methods(thing: object, names: Iterable[str], library: str) -> Iterator[t
         owner = next((kind for kind in type(thing).__mro__ if name in vars(kind)), None)
         if owner is not None and not owner.__module__.startswith(library):
             yield owner, name
+
+
+def strict_tools(tools: Any) -> list[str]:
+    """The names of those that are marked so, among tools in a provider's form."""
+    plain = [tool.get("function", tool) for tool in tools if type(tool) is dict] if type(tools) is list else []
+    return [str(tool.get("name")) for tool in plain if type(tool) is dict and tool.get("strict") is True]
+
+
+def plain_texts(values: Iterable[Any]) -> str:
+    """Those that are strings, as one prompt."""
+    return "\n".join(value for value in values if isinstance(value, str))

@@ -1,11 +1,11 @@
 """The wire views for clients that use aiohttp, as Google's does when it is installed."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
-from harnesstrace.recording import Call, Exchange, Instrumentation, Span, is_model_path
+from harnesstrace.recording import Call, Exchange, Instrumentation, Span, is_model_path, note_post
 from harnesstrace_instrumentations import _shared
 
 library = Instrumentation("aiohttp", "3.13")
@@ -15,8 +15,10 @@ _open: dict[int, tuple[Any, Exchange, int, list[bytes]]] = {}
 
 @library.around("aiohttp.client", "ClientSession._request")
 def _request(call: Call) -> Iterator[Span | None]:
-    url = urlsplit(str(call.argument("str_or_url")))
-    if str(call.argument("method")).upper() != "POST" or not is_model_path(url.path):
+    url, method = urlsplit(str(call.argument("str_or_url"))), str(call.argument("method")).upper()
+    if method != "POST" or not is_model_path(url.path):
+        headers = call.kwargs.get("headers")
+        note_post(method, url.hostname, url.path, headers if isinstance(headers, Mapping) else ())
         return
     body = call.kwargs.get("data") if call.kwargs.get("json") is None else json.dumps(call.kwargs["json"], default=str)
     if (exchange := _shared.exchange(call, url.path, body, url.hostname, url.port)) is None:

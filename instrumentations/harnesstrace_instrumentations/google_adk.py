@@ -31,6 +31,10 @@ def _run(call: Call) -> Iterator[Span | None]:
     )
     if span is None:
         return
+    span.set(recording.semconv.USER_ID, given.get("user_id"))
+    if single:
+        span.set(recording.semconv.CONVERSATION_VOLATILE, is_a(runner.session_service, "InMemorySessionService"))
+        span.given(_shared.plain_texts([getattr(root, "instruction", None)]))
     tools = [
         tool for tool in getattr(root, "tools", ()) if type(tool).__name__ == "FunctionTool" or inspect.isfunction(tool)
     ]

@@ -5,7 +5,7 @@ import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
-from harnesstrace.recording import Call, Exchange, Instrumentation, Span, guarded, is_model_path
+from harnesstrace.recording import Call, Exchange, Instrumentation, Span, guarded, is_model_path, note_post
 from harnesstrace_instrumentations import _shared
 
 
@@ -15,8 +15,11 @@ def _instrumentation(package: str, supports: str) -> Instrumentation:
     @library.around(package, "Client.send", "AsyncClient.send")
     def send(call: Call) -> Iterator[Span | None]:
         request = call.argument("request")
+        if not is_model_path(request.url.path):
+            note_post(request.method, request.url.host, request.url.path, request.headers)
+            return
         # A body that is a stream cannot be read without taking it from the client.
-        if request.method != "POST" or not is_model_path(request.url.path) or not hasattr(request, "_content"):
+        if request.method != "POST" or not hasattr(request, "_content"):
             return
         exchange = _shared.exchange(call, request.url.path, request.content, request.url.host, request.url.port)
         if exchange is None:

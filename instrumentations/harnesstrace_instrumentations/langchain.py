@@ -49,6 +49,19 @@ def note_result(span: Span, value: Any) -> None:
         span.result(as_blocks(value))
 
 
+@library.around(
+    "langchain_core.language_models.chat_models",
+    "BaseChatModel._generate_with_cache",
+    "BaseChatModel._agenerate_with_cache",
+)
+def _generate(call: Call) -> Iterator[None]:
+    if not type(call.instance).__module__.startswith("langchain_"):  # A model of the user's own may ask several.
+        return
+    system = _shared.plain_texts(each.content for each in call.argument("messages")[:3] if each.type == "system")
+    with recording.giving(system, call.kwargs.get("tool_choice"), _shared.strict_tools(call.kwargs.get("tools"))):
+        yield None
+
+
 @library.around("langchain_core.tools.base", "BaseTool.run", "BaseTool.arun")
 def _run(call: Call) -> Iterator[None]:
     """Each subclass has its own `_run`, so it is patched when it is first used."""

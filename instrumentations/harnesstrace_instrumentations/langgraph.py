@@ -1,11 +1,13 @@
 """LangGraph: graphs as runs, the tool node, and the nodes that LangChain's middleware becomes."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import Any
 
 from harnesstrace import recording
-from harnesstrace.recording import Call, HookEvent, HookKind, Instrumentation, Kind, Span, Status
+from harnesstrace.recording import Call, Decision, HookEvent, HookKind, Instrumentation, Kind, Span, Status, semconv
 from harnesstrace_instrumentations import _shared
 from harnesstrace_instrumentations._shared import classify, enclosing_agent, is_a
 from harnesstrace_instrumentations.langchain import STATUSES, note_result
@@ -21,6 +23,8 @@ _EVENTS = {
 _WAYS_IN = ("invoke", "ainvoke", "run", "arun")
 """A tool that has its own may never reach `_run`."""
 _DUPLICATES = "_harnesstrace_duplicates"
+_pausing: ContextVar[tuple[str, Span] | None] = ContextVar("harnesstrace.pausing", default=None)
+"""The name and the place of the `interrupt` that is about to raise."""
 
 
 @library.around("langgraph.pregel.main", "Pregel.stream", "Pregel.astream")
@@ -42,6 +46,8 @@ def _graph(call: Call) -> Iterator[Span | None]:
     )
     if span is not None:
         span.notes["is_agent"] = bool(made_by)
+        if thread is not None and is_a(graph.checkpointer, "InMemorySaver"):
+            span.set(semconv.CONVERSATION_VOLATILE, True)
         nodes = [node.bound for node in graph.nodes.values() if is_a(getattr(node, "bound", None), "ToolNode")]
         span.tools(registered=[name for node in nodes for name in getattr(node, _DUPLICATES, ())] or None)
         tools = {name: tool for node in nodes for name, tool in node.tools_by_name.items()}
@@ -66,6 +72,56 @@ def _task(given: Any) -> Any:
     return text if isinstance(text, str) else None
 
 
+@library.around("langgraph.pregel._loop", "PregelLoop._first")
+def _loop_begins(call: Call) -> Iterator[None]:
+    """The saved state has been loaded, and the input is still apart from it."""
+    loop, span = call.instance, enclosing_agent()
+    if span is not None and semconv.CONVERSATION_ID in span.attributes and "messages" in loop.channels:
+        saved = loop.channels["messages"].get() if loop.channels["messages"].is_available() else []
+        given = loop.input.get("messages") if isinstance(loop.input, dict) else None
+        messages = (each for some in (saved, given) if isinstance(some, list) for each in some)
+        span.set(semconv.CONVERSATION_REPLIES, sum(_role(each) in ("ai", "assistant") for each in messages))
+    yield None
+
+
+def _role(message: Any) -> Any:
+    if isinstance(message, dict):
+        return message.get("role") or message.get("type")
+    return message[0] if isinstance(message, tuple | list) else getattr(message, "type", None)
+
+
+@library.around("langgraph.pregel._algo", "_scratchpad")
+def _task_begins(call: Call) -> Iterator[None]:
+    """`interrupt` itself is often imported before we can patch it, but each call of it counts up here first."""
+    yield None
+    if call.error is None:
+        node = str(call.argument("task_checkpoint_ns", "")).rpartition("|")[2].partition(":")[0]
+        pad = call.result
+        count, answers, spare = pad.interrupt_counter, pad.resume, pad.get_null_resume
+
+        def interrupting(counted: Call) -> Iterator[None]:
+            yield None
+            index = counted.result
+            answer = answers[index] if index < len(answers) else spare(False)
+            name = f"interrupt {index + 1} of {node}"
+            if answer is not None:
+                _note_answer(name, answer)
+            elif here := recording.current():
+                _pausing.set((name, here))
+
+        call.result = dataclasses.replace(pad, interrupt_counter=recording.observed(count, interrupting))
+
+
+@library.around("langgraph.types", "Interrupt.__init__")
+def _question(call: Call) -> Iterator[None]:
+    if place := _pausing.get():
+        _pausing.set(None)
+        outermost = [span for span in place[1].lineage() if span.kind is Kind.AGENT and not span.ended]
+        if outermost:
+            outermost[-1].notes.setdefault("questions", []).append((call.instance, *place))
+        yield None
+
+
 @library.around("langgraph.pregel._loop", "SyncPregelLoop.__exit__", "AsyncPregelLoop.__aexit__")
 def _loop_ends(call: Call) -> Iterator[None]:
     """Here the final state is known, whatever the caller chose to stream."""
@@ -75,8 +131,22 @@ def _loop_ends(call: Call) -> Iterator[None]:
     if call.argument("exc_type") is not None:
         if call.result:
             span.status(Status.PAUSED)
+            _note_questions(span, call.argument("exc_value"))
     elif call.instance.status == "done":
         span.returned(_answer(call.instance.output, span.notes.get("is_agent", False)))
+
+
+def _note_answer(name: str, answer: Any) -> None:
+    if hook := recording.hook(name, None, HookKind.APPROVAL):
+        hook.text(semconv.HOOK_ANSWER, answer).end()
+
+
+def _note_questions(span: Span, pause: Any) -> None:
+    """Only those that reach the caller: of two in one task, the second is dropped."""
+    raised = {id(each) for each in (pause.args[0] if pause.args else ())}
+    for question, name, place in span.notes.get("questions", ()):
+        if id(question) in raised and (hook := recording.hook(name, None, HookKind.APPROVAL, parent=place)):
+            hook.text(semconv.HOOK_QUESTION, question.value).decide(Decision.ASK).end()
 
 
 def _answer(state: Any, is_agent: bool) -> Any:

@@ -34,7 +34,7 @@ def _begin(call: Call) -> Span | None:
         agent.name,
         library.library,
         task=task if isinstance(task, str) else None,
-        conversation=getattr(session, "session_id", None),
+        conversation=getattr(session, "session_id", None) or call.kwargs.get("conversation_id"),
         store=None if session is None else _store(session),
         resumes=_pause_key(task.get_interruptions()) if is_a(task, "RunState") else None,
     )
@@ -54,6 +54,12 @@ def _begin(call: Call) -> Span | None:
     for hooks in (call.kwargs.get("hooks"), agent.hooks):
         for owner, name in _shared.own_methods(hooks, _HOOKS, "agents."):
             library.patch(owner, name, _lifecycle_hook)
+    if session is not None and str(getattr(session, "db_path", "")) == ":memory:":
+        span.set(recording.semconv.CONVERSATION_VOLATILE, True)
+    config = call.kwargs.get("run_config")
+    if not is_a(task, "RunState") and getattr(config, "call_model_input_filter", None) is None:
+        choice = getattr(getattr(config, "model_settings", None), "tool_choice", None)
+        span.given(_shared.plain_texts([agent.instructions]), choice or agent.model_settings.tool_choice)
     return span.limits(model_calls=call.kwargs.get("max_turns"))
 
 

@@ -46,11 +46,17 @@ async def _recorded(manager: Any, call: Call) -> AsyncIterator[Any]:
 def _begin(call: Call) -> Span | None:
     history, task = call.kwargs.get("message_history"), call.argument("user_prompt")
     earlier = getattr(history[-1], "run_id", None) if isinstance(history, list) and history else None
+    named = call.kwargs.get("conversation_id")  # Those that it makes up follow the history, and so say no more.
     span = recording.agent(
-        call.instance.name or "agent", library.library, task=task if isinstance(task, str) else None, resumes=earlier
+        call.instance.name or "agent",
+        library.library,
+        task=task if isinstance(task, str) else None,
+        conversation=None if named == "new" else named,
+        resumes=earlier,
     )
     if span is None:
         return None
+    span.given(_prompt_of(call.instance))
     # A counter that is passed in may already hold other runs' calls.
     if (limits := call.kwargs.get("usage_limits")) is not None:
         span.limits(
@@ -58,6 +64,12 @@ def _begin(call: Call) -> Span | None:
         )
     span.tools(replaceable=_plain_output_tools(call))
     return span.tools(watched=getattr(getattr(call.instance, "_function_toolset", None), "tools", ()))
+
+
+def _prompt_of(agent: Any) -> str:
+    overridden = getattr(agent, "_override_instructions", None)
+    own = () if overridden is None or overridden.get() else getattr(agent, "_instructions", ())
+    return _shared.plain_texts([*agent._system_prompts, *(getattr(each, "instruction", each) for each in own)])
 
 
 def _plain_output_tools(call: Call) -> list[str]:

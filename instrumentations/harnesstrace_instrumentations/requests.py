@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
-from harnesstrace.recording import Call, Exchange, Instrumentation, Span, is_model_path
+from harnesstrace.recording import Call, Exchange, Instrumentation, Span, is_model_path, note_post
 from harnesstrace_instrumentations import _shared
 
 library = Instrumentation("requests", "2.32")
@@ -16,7 +16,10 @@ _open: "weakref.WeakKeyDictionary[Any, tuple[Exchange, int, list[bytes]]]" = wea
 @library.around("requests.sessions", "Session.send")
 def _send(call: Call) -> Iterator[Span | None]:
     request = call.argument("request")
-    if getattr(request, "method", None) != "POST" or not is_model_path((url := urlsplit(request.url)).path):
+    if getattr(request, "method", None) not in ("POST", "PATCH"):
+        return
+    if not is_model_path((url := urlsplit(request.url)).path):
+        note_post(request.method, url.hostname, url.path, request.headers)
         return
     if (exchange := _shared.exchange(call, url.path, request.body, url.hostname, url.port)) is None:
         return

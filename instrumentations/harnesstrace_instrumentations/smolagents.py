@@ -21,9 +21,9 @@ def _goes_through_call(tool: Any) -> bool:
 @library.around("smolagents.agents", "MultiStepAgent.run")
 def _run(call: Call) -> Iterator[Span | None]:
     agent, reset = call.instance, call.argument("reset", True)
-    conversation = _shared.identity(agent.memory, renew=reset)
+    memory = _shared.identity(agent.memory, renew=reset)
     span = recording.agent(
-        agent.name or type(agent).__name__, library.library, task=call.argument("task"), conversation=conversation
+        agent.name or type(agent).__name__, library.library, task=call.argument("task"), store=memory
     )
     if span is None:
         return
@@ -31,7 +31,7 @@ def _run(call: Call) -> Iterator[Span | None]:
         registered=[*agent.tools, *agent.managed_agents] if is_a(agent, "ToolCallingAgent") else None,
         watched=[name for name, tool in agent.tools.items() if _goes_through_call(tool)],
     )
-    span.tools(replaceable=agent.managed_agents)
+    span.tools(replaceable=agent.managed_agents).given(_shared.plain_texts([agent.instructions]))
     _running[id(agent)] = span
     call.on_item = lambda step: is_a(step, "FinalAnswerStep") and span.returned(step.output)
     yield span

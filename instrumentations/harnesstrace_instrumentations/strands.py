@@ -44,12 +44,16 @@ _running: dict[int, Span] = {}
 @library.around("strands.agent.agent", "Agent.stream_async")
 def _run(call: Call) -> Iterator[Span | None]:
     agent, task = call.instance, call.argument("prompt")
-    conversation = _shared.identity(agent, renew=not agent.messages)
     span = recording.agent(
-        agent.name, library.library, task=task if isinstance(task, str) else None, conversation=conversation
+        agent.name,
+        library.library,
+        task=task if isinstance(task, str) else None,
+        conversation=getattr(getattr(agent, "_session_manager", None), "session_id", None),
+        store=_shared.identity(agent, renew=not agent.messages),
     )
     if span is None:
         return
+    span.given(_shared.plain_texts([agent.system_prompt]))
     tools = agent.tool_registry.registry
     span.tools(
         watched=[

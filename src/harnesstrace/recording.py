@@ -1,12 +1,13 @@
 """The API for instrumentations, ours and a third party's. docs/extending.md shows its use."""
 
 from harnesstrace import semconv
-from harnesstrace.capture.exchange import Exchange, is_model_path, model_exchange
+from harnesstrace.capture.exchange import Exchange, giving, is_model_path, model_exchange
 from harnesstrace.capture.guard import guarded
 from harnesstrace.capture.interception import ToolFunction
 from harnesstrace.capture.live_span import Span
 from harnesstrace.capture.observing import Call, Observer, observed
 from harnesstrace.capture.patching import Instrumentation
+from harnesstrace.capture.posts import note_post
 from harnesstrace.capture.remote_calls import Transcript
 from harnesstrace.capture.starting import (
     agent,
@@ -52,12 +53,14 @@ __all__ = [
     "enclosing",
     "event",
     "execution",
+    "giving",
     "guarded",
     "hook",
     "is_content_block",
     "is_model_path",
     "mcp_tools",
     "model_exchange",
+    "note_post",
     "observed",
     "resumable",
     "semconv",

@@ -34,7 +34,7 @@ def assemble(scored: Scored, scorer: Scorer, problems: Sequence[Problem] = (), b
     if "agent" not in by and len({run.labels.get("agent") for run in runs if run.replanning}) > 1:
         by = [*by, "agent"]
     groupings = {each: scores.label_names(each) for each in by}
-    notices = [*map(str, problems), *sorted(scored.notices), *_notices(scored, scorer)]
+    notices = [*map(str, problems), *sorted(set(scored.notices)), *_notices(scored, scorer)]
     notices += [
         f"no run has the label {name!r}{did_you_mean(name, labels)}"
         for names in groupings.values()

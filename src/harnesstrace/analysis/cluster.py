@@ -1,17 +1,20 @@
 """Runs an analysis on Dask: workers read the dumps from any fsspec URL, shuffle by trace, and score."""
 
 from collections.abc import Iterable
-from typing import IO, Any, Final
+from itertools import chain
+from typing import IO, Any, Final, Generic, TypeVar
 
 from harnesstrace.analysis import shuffle
 from harnesstrace.analysis.local import Progress
 from harnesstrace.analysis.scorer import Scored, Scorer
+from harnesstrace.analysis.second_pass import Batch, routes_of
 from harnesstrace.analysis.shuffle import Piece
 from harnesstrace.ingest import DumpError, Problem
 
 PARTITION_BYTES: Final = 32 << 20
 MOST_PARTITIONS: Final = 512
 CONNECT_SECONDS: Final = 15
+T = TypeVar("T")
 
 
 def run_on_cluster(
@@ -34,21 +37,31 @@ def run_on_cluster(
         # Every task is a pure function of the files, so the scheduler can run again what a lost worker held.
         dealt = [client.submit(_deal, piece, count, pure=False) for piece in pieces]
         found = [client.submit(_problems, each, pure=False) for each in dealt]
-        shares = ([client.submit(_share, each, partition, pure=False) for each in dealt] for partition in range(count))
+        shares = [[client.submit(_share, each, partition, pure=False) for each in dealt] for partition in range(count)]
         parts = [client.submit(_score, _Sealed(scorer), share, pure=False) for share in shares]
         del dealt
         scored = Scored()
         for done, part in enumerate(parts, 1):
             scored.merge(part.result())
-            progress(done / count)
+            progress(0.9 * done / count)
+        later = scored.second_pass()
+        routes = shuffle.routes_by_partition(routes_of(later), count)
+        again = {at: client.submit(_deal_again, shares[at], _Sealed(own), pure=False) for at, own in routes.items()}
+        parts = []
+        for number, batch in enumerate(later):
+            sources = {shuffle.partition_of(trace_id, count) for trace_id in batch.traces}
+            share = [client.submit(_share, again[at], number, pure=False) for at in sources]
+            parts.append(client.submit(_score, _Sealed(scorer), share, _Sealed(batch), pure=False))
+        for part in parts:
+            scored.merge(part.result())
         return scored, [problem for each in found for problem in each.result()], list(sizes)
 
 
-class _Sealed:
-    """Keeps Dask from taking the scorer apart in search of futures."""
+class _Sealed(Generic[T]):
+    """Keeps Dask from taking a value apart in search of futures."""
 
-    def __init__(self, scorer: Scorer) -> None:
-        self.scorer = scorer
+    def __init__(self, value: T) -> None:
+        self.value = value
 
 
 def _files(path: str) -> dict[str, int]:
@@ -83,10 +96,18 @@ _Dealt = tuple[dict[int, list[bytes]], list[Problem]]
 
 def _deal(piece: Piece, partitions: int) -> _Dealt:
     problems: list[Problem] = []
+    return _by_partition(shuffle.deal(shuffle.read_piece(Piece(*piece), _open, problems), partitions)), problems
+
+
+def _deal_again(shares: list[list[bytes]], routes: _Sealed[dict[str, list[int]]]) -> _Dealt:
+    return _by_partition(shuffle.deal(shuffle.gathered(chain(*shares)), routes.value)), []
+
+
+def _by_partition(dealt: Iterable[tuple[int, bytes]]) -> dict[int, list[bytes]]:
     blocks: dict[int, list[bytes]] = {}
-    for partition, block in shuffle.deal(shuffle.read_piece(Piece(*piece), _open, problems), partitions):
+    for partition, block in dealt:
         blocks.setdefault(partition, []).append(block)
-    return blocks, problems
+    return blocks
 
 
 def _problems(dealt: _Dealt) -> list[Problem]:
@@ -97,5 +118,6 @@ def _share(dealt: _Dealt, partition: int) -> list[bytes]:
     return dealt[0].get(partition, [])
 
 
-def _score(sealed: _Sealed, shares: list[list[bytes]]) -> Scored:
-    return sealed.scorer.score(shuffle.gathered(block for share in shares for block in share))
+def _score(scorer: _Sealed[Scorer], shares: list[list[bytes]], batch: _Sealed[Batch] | None = None) -> Scored:
+    spans = shuffle.gathered(chain(*shares))
+    return scorer.value.second_pass(spans, batch.value) if batch else scorer.value.first_pass(spans)

@@ -13,8 +13,9 @@ from typing import IO, Any, Final
 
 from harnesstrace.analysis import shuffle
 from harnesstrace.analysis.scorer import Scored, Scorer
+from harnesstrace.analysis.second_pass import Batch, routes_of
 from harnesstrace.analysis.shuffle import Piece
-from harnesstrace.ingest import Problem, read_file
+from harnesstrace.ingest import Problem, StoredSpan, read_file
 from harnesstrace.ingest.paths import STDIN
 
 PARTITION_BYTES: Final = 6 << 20
@@ -35,19 +36,30 @@ def run_locally(files: list[str], scorer: Scorer, jobs: int, progress: Progress)
         return scorer.score(span for path in files for span in read_file(path, problems.append)), problems
     batches = _batches(sizes)
     jobs = 1 if STDIN in sizes else max(1, min(jobs, total // _BYTES_PER_JOB))
-    blocks: dict[int, list[_Block]] = {}
-    scored = Scored()
+    scored, count = Scored(), total // PARTITION_BYTES + 1
     with tempfile.TemporaryDirectory(prefix="harnesstrace-") as folder, _mapper(scorer, jobs) as each:
-        spill = partial(_spill, folder, total // PARTITION_BYTES + 1)
-        for done, (placed, found) in enumerate(each(spill, batches), 1):
+        blocks: dict[int, list[_Block]] = {}
+        for done, (placed, found) in enumerate(each(partial(_read, folder, count), batches), 1):
             problems += found
-            for partition, block in placed:
-                blocks.setdefault(partition, []).append(block)
+            _note(blocks, placed)
             progress(0.3 * done / len(batches))
         for done, part in enumerate(each(_score, blocks.values()), 1):
             scored.merge(part)
-            progress(0.3 + 0.7 * done / len(blocks))
+            progress(0.3 + 0.6 * done / len(blocks))
+        later = scored.second_pass()
+        routes = shuffle.routes_by_partition(routes_of(later), count)
+        gathered: dict[int, list[_Block]] = {}
+        for placed in each(partial(_deal_again, folder), [blocks[number] for number in routes], routes.values()):
+            _note(gathered, placed)
+        for done, part in enumerate(each(_score, [gathered[number] for number in range(len(later))], later), 1):
+            scored.merge(part)
+            progress(0.9 + 0.1 * done / len(later))
     return scored, problems
+
+
+def _note(blocks: dict[int, list[_Block]], placed: list[tuple[int, _Block]]) -> None:
+    for partition, block in placed:
+        blocks.setdefault(partition, []).append(block)
 
 
 def _size(path: str) -> int:
@@ -94,7 +106,7 @@ def _adopt(scorer: Scorer) -> None:
     _scorer = scorer
 
 
-def _spill(folder: str, partitions: int, pieces: list[Piece]) -> tuple[list[tuple[int, _Block]], list[Problem]]:
+def _read(folder: str, partitions: int, pieces: list[Piece]) -> tuple[list[tuple[int, _Block]], list[Problem]]:
     problems: list[Problem] = []
     spans = (
         span
@@ -103,21 +115,30 @@ def _spill(folder: str, partitions: int, pieces: list[Piece]) -> tuple[list[tupl
             read_file(STDIN, problems.append) if piece.path == STDIN else shuffle.read_piece(piece, _open, problems)
         )
     )
+    return _spill(folder, shuffle.deal(spans, partitions)), problems
+
+
+def _deal_again(folder: str, blocks: list[_Block], routes: dict[str, list[int]]) -> list[tuple[int, _Block]]:
+    return _spill(folder, shuffle.deal(_stored(blocks), routes))
+
+
+def _spill(folder: str, dealt: Iterable[tuple[int, bytes]]) -> list[tuple[int, _Block]]:
     placed = []
     with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
-        for partition, block in shuffle.deal(spans, partitions):
+        for partition, block in dealt:
             placed.append((partition, (file.name, file.tell(), len(block))))
             file.write(block)
-    return placed, problems
+    return placed
 
 
-def _score(blocks: Iterable[_Block]) -> Scored:
-    def stored() -> Iterator[bytes]:
-        for path, offset, size in blocks:
-            with open(path, "rb") as file:
-                file.seek(offset)
-                yield file.read(size)
+def _stored(blocks: Iterable[_Block]) -> Iterator[StoredSpan]:
+    for path, offset, size in blocks:
+        with open(path, "rb") as file:
+            file.seek(offset)
+            yield from shuffle.gathered([file.read(size)])
 
-    scored = _scorer.score(shuffle.gathered(stored()))
+
+def _score(blocks: Iterable[_Block], batch: Batch | None = None) -> Scored:
+    scored = _scorer.second_pass(_stored(blocks), batch) if batch else _scorer.first_pass(_stored(blocks))
     gc.collect(1)  # A run is a web of cycles.
     return scored

@@ -1,21 +1,24 @@
 """Traces -> run reports. This is the part of an analysis that runs in each worker."""
 
+import contextlib
 import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from harnesstrace import semconv
 from harnesstrace.analysis.outcomes import Outcomes, evaluated
+from harnesstrace.analysis.second_pass import Batch, batches_of
 from harnesstrace.analysis.selection import chosen_criteria
+from harnesstrace.analysis.ties import Ties, ties_of
 from harnesstrace.capture.guard import STRICT
 from harnesstrace.criteria.definition import Criterion
 from harnesstrace.criteria.engine import evaluate
 from harnesstrace.ingest import StoredSpan, distinct
 from harnesstrace.redaction import Redactor
-from harnesstrace.runs import Replayed, replay, step_reading
+from harnesstrace.runs import Replayed, evaluations_beside, replay, spans_by_run, step_reading
 from harnesstrace.scoring.report_model import RunReport
 from harnesstrace.scoring.run_report import Quoter, labels_of, plain_verdict, report_run
 from harnesstrace.semconv import Kind
@@ -31,6 +34,14 @@ class Scored:
     notices: list[str] = field(default_factory=list)
     other_traces: int = 0
     """Traces with no model call, tool call or agent in them."""
+    ties: list[Ties] = field(default_factory=list)
+
+    def second_pass(self) -> list[Batch]:
+        """What is still to be scored once every trace has had its first pass. Reports that it replaces are dropped."""
+        batches, self.ties = batches_of(self.ties, self.notices), []
+        again = {name for batch in batches for name in batch.runs}
+        self.runs = [run for run in self.runs if (run.trace_id, run.id) not in again]
+        return batches
 
     def merge(self, other: "Scored") -> None:
         for run in other.runs:  # Unpickling made copies of what every run shares.
@@ -44,6 +55,7 @@ class Scored:
         self.rows_matched |= other.rows_matched
         self.notices += other.notices
         self.other_traces += other.other_traces
+        self.ties += other.ties
 
 
 @dataclass
@@ -78,19 +90,26 @@ class Scorer:
         return chosen_criteria(self.project, (*self.extra, *(self._judge.rubrics() if self._judge else ())))
 
     def score(self, spans: Iterable[StoredSpan]) -> Scored:
-        """The spans must be all that the dump has of their traces."""
-        traces: dict[str, list[StoredSpan]] = {}
-        for span in spans:
-            traces.setdefault(span.trace_id, []).append(span)
+        """A whole dump, in memory."""
+        traces = _by_trace(spans)
+        scored = self._first_pass(traces)
+        for batch in scored.second_pass():
+            scored.merge(self._second_pass(traces, batch))
+        return scored
+
+    def first_pass(self, spans: Iterable[StoredSpan]) -> Scored:
+        """Scores the runs that stand alone, and notes the ties of all. The spans are all that their traces have."""
+        return self._first_pass(_by_trace(spans))
+
+    def second_pass(self, spans: Iterable[StoredSpan], batch: Batch) -> Scored:
+        """Scores runs beside their earlier ones. The spans are those of the batch's traces."""
+        return self._second_pass(_by_trace(spans), batch)
+
+    def _first_pass(self, traces: dict[str, list[StoredSpan]]) -> Scored:
         scored = Scored()
-        while traces:
-            trace_id, trace = traces.popitem()
-            try:
-                self._score_trace(distinct(trace), scored)
-            except Exception as error:  # One odd trace must not cost the report on all the others.
-                scored.notices.append(f"trace {trace_id} could not be replayed ({type(error).__name__})")
-                if os.environ.get(STRICT) == "1":
-                    raise
+        for trace_id, trace in traces.items():
+            with _alone(trace_id, scored):
+                self._score_trace(trace, scored)
         return scored
 
     def _score_trace(self, trace: list[StoredSpan], scored: Scored) -> None:
@@ -101,18 +120,33 @@ class Scorer:
             return
         scored.spans += len(trace)
         settings, found = self.project.settings, False
-        for replayed in replay(trace, settings.policy, settings.contracts):
-            found = True
-            run = replayed.run
-            if run.id.startswith(self.only):
-                results = evaluate(run, self.criteria.values())
-                results = [self._judge.reconsider(result) for result in results] if self._judge else results
-                scored.runs.append(
-                    report_run(
-                        run, results, self._outcome(replayed, scored), Quoter(self._redactor), self.timeline_rows
-                    )
-                )
+        for run_id, spans in spans_by_run(trace).items():
+            if replayed := replay(run_id, spans, settings.policy, settings.contracts):
+                found = True
+                scored.ties.append(ties := ties_of(replayed.run))
+                if not ties.may_continue:
+                    self._score_run(replayed, trace, scored)
         scored.other_traces += bool(trace) and not found
+
+    def _second_pass(self, traces: dict[str, list[StoredSpan]], batch: Batch) -> Scored:
+        scored, settings = Scored(), self.project.settings
+        runs_in = cache(lambda trace_id: spans_by_run(traces[trace_id]))
+        for (trace_id, run_id), names in batch.runs.items():
+            with _alone(trace_id, scored):
+                earlier = [runs_in(trace)[run] for trace, run in names if run_id.startswith(self.only)]
+                if replayed := replay(run_id, runs_in(trace_id)[run_id], settings.policy, settings.contracts, earlier):
+                    self._score_run(replayed, traces[trace_id], scored)
+        return scored
+
+    def _score_run(self, replayed: Replayed, trace: list[StoredSpan], scored: Scored) -> None:
+        run = replayed.run
+        if not run.id.startswith(self.only):
+            return
+        replayed.evaluations.extend(evaluations_beside(trace) if len(trace) > len(run.spans) else ())
+        results = evaluate(run, self.criteria.values())
+        results = [self._judge.reconsider(result) for result in results] if self._judge else results
+        outcome = self._outcome(replayed, scored)
+        scored.runs.append(report_run(run, results, outcome, Quoter(self._redactor), self.timeline_rows))
 
     def _outcome(self, replayed: Replayed, scored: Scored) -> bool | None:
         run = replayed.run
@@ -134,3 +168,21 @@ class Scorer:
             if replayed.outcome is None
             else replayed.outcome
         )
+
+
+def _by_trace(spans: Iterable[StoredSpan]) -> dict[str, list[StoredSpan]]:
+    traces: dict[str, list[StoredSpan]] = {}
+    for span in spans:
+        traces.setdefault(span.trace_id, []).append(span)
+    return {trace_id: distinct(trace) for trace_id, trace in traces.items()}
+
+
+@contextlib.contextmanager
+def _alone(trace_id: str, scored: Scored) -> Iterator[None]:
+    """One odd trace must not cost the report on all the others."""
+    try:
+        yield
+    except Exception as error:
+        scored.notices.append(f"trace {trace_id} could not be replayed ({type(error).__name__})")
+        if os.environ.get(STRICT) == "1":
+            raise

@@ -3,7 +3,7 @@
 import pickle
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import IO, Final, NamedTuple
 
 from msgspec import Raw, msgpack
@@ -52,17 +52,28 @@ def read_piece(piece: Piece, opener: Opener, problems: list[Problem]) -> Iterato
         problems.append(Problem(piece.path, None, error.strerror or str(error), ProblemKind.UNREADABLE))
 
 
-def deal(spans: Iterable[StoredSpan], partitions: int) -> Iterator[tuple[int, bytes]]:
-    """Blocks of spans, each with its partition. Only a few megabytes are held at a time."""
+def partition_of(trace_id: str, partitions: int) -> int:
+    return zlib.crc32(trace_id.encode()) % partitions
+
+
+def deal(spans: Iterable[StoredSpan], where: int | Mapping[str, list[int]]) -> Iterator[tuple[int, bytes]]:
+    """Blocks of spans, each with its partition. Only a few megabytes are held at a time.
+
+    `where` is the number of partitions, or those that each trace goes to.
+    """
     held: defaultdict[int, list[Raw]] = defaultdict(list)
     encode, size = msgpack.Encoder().encode, 0
     for span in spans:
+        partitions = (partition_of(span.trace_id, where),) if isinstance(where, int) else where.get(span.trace_id)
+        if not partitions:
+            continue
         try:
             packed = encode(span)
         except (ValueError, OverflowError, TypeError):  # MessagePack has no lone surrogates and no huge integers.
             packed = encode(pickle.dumps(span))
-        held[zlib.crc32(span.trace_id.encode()) % partitions].append(Raw(packed))
-        size += len(packed)
+        for partition in partitions:
+            held[partition].append(Raw(packed))
+            size += len(packed)
         if size > _BUFFER_BYTES:
             yield from _blocks(held)
             size = 0
@@ -73,6 +84,14 @@ def _blocks(held: dict[int, list[Raw]]) -> Iterator[tuple[int, bytes]]:
     while held:
         partition, spans = held.popitem()
         yield partition, msgpack.encode(spans)
+
+
+def routes_by_partition(routes: Mapping[str, list[int]], partitions: int) -> dict[int, dict[str, list[int]]]:
+    """The routes of the traces that each partition of the first pass holds."""
+    found: dict[int, dict[str, list[int]]] = {}
+    for trace_id, targets in routes.items():
+        found.setdefault(partition_of(trace_id, partitions), {})[trace_id] = targets
+    return found
 
 
 def gathered(blocks: Iterable[bytes]) -> Iterator[StoredSpan]:

@@ -11,7 +11,9 @@ from harnesstrace.capture.guard import guarded
 from harnesstrace.capture.live_span import Span
 from harnesstrace.capture.observing import Call, observed
 from harnesstrace.semconv import Decision, Kind
+from harnesstrace.wire import blocks
 from harnesstrace.wire.jsontext import encodable
+from harnesstrace.wire.messages import PartType
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -80,6 +82,10 @@ class AgentBlock(Block):
                 span.tools(registered=tools).set(semconv.REGISTERED_HOOKS, list(hooks) or None).limits(**limits)
             )
         )
+
+    def given(self, *, system: str | None = None, task: str | None = None, tool_choice: Any = None) -> None:
+        """What the caller gave, and so must be in the request."""
+        self._note(lambda span: span.given(system, tool_choice).text(semconv.INPUT, task))
 
     def usage(self, input_tokens: int, output_tokens: int) -> None:
         """The usage that the harness reports."""
@@ -199,11 +205,20 @@ def tool(function: Any = None, /, *, name: str | None = None) -> Any:
         call.on_item = lambda _: streamed.add(True)
         yield span
         if span is not None and call.error is None and not streamed:
-            span.result(call.result)
+            span.result(_as_parts(call.result))
 
     recorded = observed(function, observe)
     starting.watched_functions.add(recorded)
     return recorded
+
+
+def _as_parts(value: Any) -> Any:
+    """Content blocks with an image or a file among them. Any other value stays as it is."""
+    items = value if type(value) is list else [value]
+    if not items or not all(type(item) is dict and blocks.is_block(item) for item in items):
+        return value
+    parts = list(blocks.parts(items))
+    return parts if any(part.type is PartType.BLOB for part in parts) else value
 
 
 @guarded

@@ -5,6 +5,7 @@ from hashlib import blake2b
 from typing import Any, TypeAlias
 
 import msgspec
+from msgspec.structs import replace
 
 from harnesstrace import semconv
 from harnesstrace.wire import genai_json
@@ -30,8 +31,8 @@ def mapped(
         id, name = label(payload) if label and (payload.id or payload.name) else (payload.id, payload.name)
         return Part(payload.type, content, id, name, payload.is_error)
     schema, description = change(dumps(payload.parameters)), change(payload.description)
-    return ToolDefinition(
-        payload.name, loads_or(schema), description if isinstance(description, str) else "", payload.type
+    return replace(
+        payload, parameters=loads_or(schema), description=description if isinstance(description, str) else ""
     )
 
 

@@ -1,17 +1,36 @@
 """One HTTP attempt at a model API: the shown and asked views."""
 
+import contextlib
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
+from typing import Any
+
 from harnesstrace import semconv
 from harnesstrace.capture import position, session, starting
 from harnesstrace.capture.guard import guarded
 from harnesstrace.capture.live_span import Span
 from harnesstrace.capture.request_deltas import Conversation, Conversations, delta
 from harnesstrace.semconv import Ending, Kind, Status
+from harnesstrace.wire import blocks
 from harnesstrace.wire.jsontext import dumps
 from harnesstrace.wire.messages import Message, ModelReply
 from harnesstrace.wire.model_request import ModelRequest
 from harnesstrace.wire.providers import provider_at
 from harnesstrace.wire.providers.provider import Provider
 from harnesstrace.wire.replies import parse_reply
+
+_given: ContextVar[tuple[str | None, Any, Iterable[str]] | None] = ContextVar("harnesstrace.given", default=None)
+
+
+@contextlib.contextmanager
+def giving(system: str | None, tool_choice: Any, strict: Iterable[str]) -> Iterator[None]:
+    """Around a client library's call: what it was given, as for `Span.given`."""
+    outer = _given.get()
+    _given.set((system, tool_choice, strict))
+    try:
+        yield
+    finally:
+        _given.set(outer)
 
 
 def is_model_path(path: str) -> bool:
@@ -45,6 +64,9 @@ def model_exchange(path: str, body: bytes, host: str | None = None, port: int | 
     span.attributes[semconv.ATTEMPT] = attempt
     base = continued or own or known.latest()
     _hold_request(span, request, base if base and base.run is span.run and not state.settings.full_history else None)
+    if given := _given.get():
+        system, tool_choice, strict = given
+        span.given(None if continued else system, tool_choice, strict)  # Once in a conversation, for its size.
     conversation = continued or Conversation(request, len(body), span)
     conversation.advance(request, len(body), span, attempt)
     with state.lock:
@@ -72,7 +94,9 @@ def _started(
         (semconv.REQUEST_STREAM, request.stream),
         (semconv.SERVER_HISTORY, request.server_history),
         (semconv.PREVIOUS_RESPONSE_ID, request.previous_response_id),
+        (semconv.TOOL_CHOICE, blocks.tool_choice(request.tool_choice)),
     )
+    span.set(semconv.ASKS_FOR_CACHING, request.asks_for_caching)
     for name, value in optional:
         if value:
             span.set(name, value)
@@ -133,7 +157,7 @@ def _hold_reply(span: Span, reply: ModelReply) -> None:
         span.hold(semconv.OUTPUT_MESSAGES, [Message("assistant", tuple(reply.parts))])
     if usage := reply.usage:
         span.attributes |= {semconv.INPUT_TOKENS: usage.input, semconv.OUTPUT_TOKENS: usage.output}
-        if usage.cache_read or usage.cache_write:
+        if usage.tells_of_cache or usage.cache_write:
             span.attributes |= {
                 semconv.CACHE_READ_TOKENS: usage.cache_read,
                 semconv.CACHE_WRITE_TOKENS: usage.cache_write,

@@ -18,6 +18,7 @@ from harnesstrace.capture.workspace import Workspace
 from harnesstrace.redaction import Redactor
 from harnesstrace.semconv import Component, Kind, Status, ValueType
 from harnesstrace.settings.recorder import RecordingSettings
+from harnesstrace.wire import blocks
 from harnesstrace.wire.jsontext import encodable
 from harnesstrace.wire.messages import Part, ToolDefinition
 
@@ -119,7 +120,8 @@ class Span:
             semconv.RUN_ID: run.id,
         }
         self.content: dict[str, Payload] = {}
-        self.links: tuple[str, ...] = ()
+        self.links: tuple[tuple[str, str], ...] = ()
+        """Each a trace id and a span id."""
         self.mirror: Mirror | None = None
         self.notes: dict[str, Any] = {}
         """For an instrumentation's own use. Never recorded."""
@@ -180,7 +182,7 @@ class Span:
 
     def offered(self, tools: list[ToolDefinition]) -> Self:
         """The tools of a request to a model."""
-        tools = [ToolDefinition(self.clean(t.name), t.parameters, t.description, t.type) for t in tools]
+        tools = [ToolDefinition(self.clean(t.name), t.parameters, t.description, t.type, t.strict) for t in tools]
         self.run.session.tool_names.update(tool.name for tool in tools)
         return self.hold(semconv.TOOL_DEFINITIONS, tools)
 
@@ -197,8 +199,8 @@ class Span:
         return self._value(semconv.RETURNED, semconv.RETURNED_TYPE, value)
 
     def _value(self, name: str, type_name: str, value: Any) -> Self:
-        blocks = type(value) is list and bool(value) and type(value[0]) is Part
-        payload, kind = (value, ValueType.PARTS) if blocks else describe(value)
+        is_parts = type(value) is list and bool(value) and type(value[0]) is Part
+        payload, kind = (value, ValueType.PARTS) if is_parts else describe(value)
         self.attributes[type_name] = kind.value
         return self.hold(name, payload)
 
@@ -212,10 +214,15 @@ class Span:
         return self.set(semconv.STOP_REASON, Status(reason).value)
 
     def limits(self, **limits: float | None) -> Self:
-        """Limits that the harness was given: `model_calls`, `tool_calls`, `tokens` or `seconds`."""
+        """Limits that the harness was given: `model_calls`, `tool_calls`, `tokens`, `seconds` or `cost`."""
         for name, limit in limits.items():
             self.set(semconv.LIMIT_PREFIX + name, limit if isinstance(limit, int | float) else None)
         return self
+
+    def given(self, system: str | None = None, tool_choice: Any = None, strict: Iterable[str] = ()) -> Self:
+        """What the caller gave, and so must be in the request. `strict` names the tools that it marked so."""
+        self.set(semconv.GIVEN_TOOL_CHOICE, blocks.tool_choice(tool_choice))
+        return self.set(semconv.GIVEN_STRICT, list(strict) or None).text(semconv.GIVEN_SYSTEM, system or None)
 
     def usage(self, input_tokens: int | None, output_tokens: int | None) -> Self:
         """The usage that the harness reports for an agent."""

@@ -6,6 +6,7 @@ import atexit
 import os
 import sys
 import threading
+import time
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
@@ -35,7 +36,7 @@ active: Session | None = None
 class Session:
     def __init__(self, settings: RecordingSettings) -> None:
         self.settings = settings
-        self.process = os.getpid()
+        self.process, self.since = os.getpid(), time.time_ns()
         self.redactor = Redactor(settings.redact)
         self.harmless: set[str] = set()
         """Names in which the redactor lately found nothing. Every call repeats the same few."""

@@ -53,10 +53,12 @@ def _named(kind: Kind, name: str, run: LiveRun, parent: Span | None) -> Span:
 
 
 def _root(state: Session, kind: Kind, name: str, labels: Mapping[str, Any], earlier: Span | None = None) -> Span:
-    run = earlier.run if earlier else LiveRun(state)
+    run = LiveRun(state, key=earlier.run.key if earlier else b"")
     span = _named(kind, name, run, None)
-    span.parent_id = earlier.id if earlier else None
-    span.attributes[semconv.VERSION] = semconv.FORMAT
+    span.attributes |= {semconv.VERSION: semconv.FORMAT, semconv.RECORDING_SINCE: state.since}
+    if earlier:
+        span.links, span.attributes[semconv.RESUMES_RUN] = ((earlier.run.trace_id, earlier.id),), earlier.run.id
+        run.secrets = dict(earlier.run.secrets)
     preset = (pair.partition("=") for pair in os.environ.get(LABELS_VARIABLE, "").split(","))
     run.labels |= {key.strip(): value.strip() for key, _, value in preset if value}
     label(span, {**run.labels, **labels})
@@ -124,8 +126,9 @@ def agent(
 ) -> Span | None:
     """One top-level call of a framework. `framework` is the name of its distribution.
 
-    After a call that did not end well, the next with the same `conversation` and `store` continues its run.
-    So does one that `resumes` the key which that call was given with `resumable`.
+    `conversation` is the id that the application gave, and `store` names the object that holds the history.
+    After a call that did not end well, the next with the same two takes its run up, and links to it. So does one that
+    `resumes` the key which that call was given with `resumable`.
     """
     if (state := session.active) is None:
         return None
@@ -137,9 +140,9 @@ def agent(
         semconv.CONVERSATION_STORE, store
     )
     span.start().set(semconv.FRAMEWORK_VERSION, _version(framework)).text(semconv.INPUT, task)
-    if earlier is not None and earlier.run is span.run:
+    if earlier is not None and (earlier.run is span.run or parent is None):
         event(Kind.RESUME, "", span)
-    if conversation:
+    if conversation or store:
         resumable(span, key)
     return span
 
@@ -243,7 +246,7 @@ def subagent(name: str, task: Any = None, parent: Span | None = None) -> Span | 
 def delivery(dispatch: Span, why: str | None = None) -> None:
     """One handing-over of a child's result to its parent."""
     if span := step(Kind.DELIVERY, dispatch.subject, dispatch.parent):
-        span.links = (dispatch.id,)
+        span.links = ((dispatch.run.trace_id, dispatch.id),)
         span.set(semconv.DISPATCH_ID, dispatch.id).set(semconv.HOLD_ENDED_BY, why).start(announce=False).end()
 
 

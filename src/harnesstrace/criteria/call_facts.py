@@ -10,6 +10,7 @@ from harnesstrace.runs.arguments import leaves
 from harnesstrace.runs.steps import Ran
 from harnesstrace.runs.whole_run import ToolCall
 from harnesstrace.semconv import Status
+from harnesstrace.wire.messages import Content
 
 _OPENING: Final = 300
 """With no result to take out of it, only so much of a text is read as the harness's."""
@@ -18,6 +19,14 @@ _OPENING: Final = 300
 def really_ran(call: ToolCall) -> list[Ran]:
     """Its invocations, without those that only paused for an answer."""
     return [ran for ran in call.runs if ran.status is not Status.PAUSED]
+
+
+def effects_of(ran: Ran) -> set[Content]:
+    """The files that it was seen to change, and the commands and requests that it made to change something."""
+    commands = (each.command for each in ran.processes if phrase("writes").search(str(each.command)))
+    lines = ran.posts.splitlines() if isinstance(ran.posts, str) else ()
+    posts = (line for line in lines if not phrase("only_looks").search(line.rpartition(" ")[2]))
+    return {*(file.name for file in ran.files), *commands, *posts}
 
 
 def asked_text(call: ToolCall) -> str:

@@ -61,12 +61,19 @@ def evaluate(run: Run, criteria: Iterable[Criterion]) -> list[Result]:
     results = []
     for criterion, tally in tallies.values():
         failures, unknowns = tally.failures, tally.unknowns
+        if failures and run.earlier_requests:
+            failures = [each for each in failures if not _is_all_past(each, run)]
         if failures and criterion.yields_to:
             specific = [tallies[other][1] for other in criterion.yields_to if other in tallies]
             failures, doubts = _not_taken(failures, specific)
             unknowns = [*unknowns, *doubts]
         results += _results(criterion, run, tally, failures, unknowns)
     return results
+
+
+def _is_all_past(failure: Finding, run: Run) -> bool:
+    """All its evidence lies in earlier runs, which have the finding."""
+    return bool(failure.sources) and all(source.cite().span_id not in run.spans for source in failure.sources)
 
 
 def _walk(criterion: Criterion, run: Run) -> _Tally:

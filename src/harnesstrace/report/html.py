@@ -90,9 +90,9 @@ def _runs(report: Report) -> list[dict[str, Any]]:
                         "attribution",
                         "replanning",
                         "seconds",
-                        "tokens",
                     )
                 },
+                "spent": text.spent(run.tokens, run.cost),
                 "score": run.harness_score,
                 "result": _result(run),
                 "turns": run.model_calls,

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from harnesstrace.criteria.definition import Criterion
 from harnesstrace.report.console import SEVERITY_STYLES, console_on, evidence, heading, say, table
-from harnesstrace.report.text import counted, one_line, percent, points
+from harnesstrace.report.text import counted, one_line, percent, points, spent
 from harnesstrace.scoring.report_model import RunReport
 
 
@@ -17,6 +17,8 @@ def write_run(run: RunReport, criteria: Mapping[str, Criterion], stream: TextIO)
     say(console, one_line(f"Run {run.id}: {run.name}"), style="bold")
     facts = [
         ("labels", ", ".join(f"{name}={value}" for name, value in run.labels.items()) or "none"),
+        *(("conversation", name) for name in filter(None, [run.conversation])),
+        *(("goes on from", f"run {name}") for name in filter(None, [run.continues])),
         ("outcome", run.outcome),
         ("harness score", f"{points(run.harness_score)}, coverage {percent(run.coverage)}"),
         (
@@ -26,7 +28,7 @@ def write_run(run: RunReport, criteria: Mapping[str, Criterion], stream: TextIO)
         (
             "size",
             f"{counted(run.model_calls, 'model call')}, {counted(run.tool_calls, 'tool call')}, "
-            f"{counted(run.tokens, 'token')}, {run.seconds:g} s",
+            f"{spent(run.tokens, run.cost)}, {run.seconds:g} s",
         ),
     ]
     table(console, None, facts)

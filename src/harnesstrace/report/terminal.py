@@ -23,9 +23,12 @@ def write(report: Report, stream: TextIO) -> None:
         (summary.runs, "run"),
         (summary.model_calls, "model call"),
         (summary.tool_calls, "tool call"),
-        (summary.tokens, "token"),
     )
-    say(console, f"harnesstrace: {', '.join(counted(*size) for size in sizes)}", style="bold")
+    say(
+        console,
+        f"harnesstrace: {', '.join(counted(*size) for size in sizes)}, {text.spent_in_all(summary)}",
+        style="bold",
+    )
     console.print()
     table(
         console,

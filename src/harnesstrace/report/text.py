@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from harnesstrace.runs.evidence import View
+from harnesstrace.runs.prices import money
 from harnesstrace.scoring.report_model import DeliveryModes, FindingGroup, Group, Interval, Report, Summary
 
 NONE = "-"
@@ -108,6 +109,16 @@ def views_remark(report: Report) -> str | None:
     return f"Views: {present}. Missing: {', '.join(absent)}."
 
 
+def spent(tokens: int, cost: float | None) -> str:
+    return counted(tokens, "token") + ("" if cost is None else f" ({money(cost)})")
+
+
+def spent_in_all(summary: Summary) -> str:
+    if summary.cost is None or summary.priced_runs == summary.runs:
+        return spent(summary.tokens, summary.cost)
+    return f"{counted(summary.tokens, 'token')} ({money(summary.cost)} in {counted(summary.priced_runs, 'run')})"
+
+
 GROUP_COLUMNS = ("runs", "harness", "coverage", "task success", "hidden", "replanning", "tokens", "turns", "seconds")
 
 
@@ -116,6 +127,8 @@ def group_cells(group: Group) -> list[str]:
         f"{mean:,.{digits}f}" + (f" ({span[0]:,.{digits}f} to {span[1]:,.{digits}f})" if span else "")
         for (mean, span), digits in zip(group.means.values(), (0, 1, 2), strict=False)
     ]
+    if "cost" in group.means:
+        means[0] += f", {money(group.means['cost'][0])}"
     return [
         f"{group.runs:,}",
         points(group.harness_score) + within(group.harness_score_interval, 1),

@@ -1,6 +1,6 @@
 """Spans -> runs: dialects, and the joining of the five views."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -10,6 +10,8 @@ from harnesstrace.ingest.dialects import translate
 from harnesstrace.ingest.stored_span import StoredSpan
 from harnesstrace.runs import step_reading
 from harnesstrace.runs.builder import Builder, in_order
+from harnesstrace.runs.earlier_spans import comparable
+from harnesstrace.runs.owners import labelled, standard_labels
 from harnesstrace.runs.whole_run import Run
 from harnesstrace.semconv import Kind
 from harnesstrace.settings.contracts import Contract
@@ -25,8 +27,8 @@ class Replayed(NamedTuple):
     """The attributes of each `gen_ai.evaluation.*` result."""
 
 
-def replay(trace: list[StoredSpan], policy: Policy, contracts: Sequence[Contract] = ()) -> Iterator[Replayed]:
-    """The runs in one trace's distinct spans. Beside our own spans, another tracer's tell of the same calls."""
+def spans_by_run(trace: list[StoredSpan]) -> dict[str, list[StoredSpan]]:
+    """One trace's distinct spans, in our vocabulary. Beside our own spans, another tracer's tell of the same calls."""
     runs: dict[str, list[StoredSpan]] = {}
     others = []
     for span in trace:
@@ -34,19 +36,34 @@ def replay(trace: list[StoredSpan], policy: Policy, contracts: Sequence[Contract
             others.append(span)
         elif span.attributes.get(semconv.KIND) != Kind.LOSS:
             runs.setdefault(str(span.attributes[semconv.RUN_ID]), []).append(span)
-    shared = [found for span in others for found in _evaluations(span)] if len(runs) == 1 else []
     if not runs and others:
         spans = translate(others)
         if any(span.attributes.get(semconv.KIND) in (Kind.MODEL, Kind.TOOL) for span in spans):
             runs[others[0].trace_id] = spans
-    for run_id, spans in runs.items():
-        if replayed := _replay(run_id, spans, policy):
-            replayed.evaluations.extend(shared)
-            _add_contracts(replayed.run, contracts)
-            yield replayed
+    labels = standard_labels(others)
+    return {run_id: labelled(spans, labels) for run_id, spans in runs.items()}
 
 
-def _replay(run_id: str, spans: list[StoredSpan], policy: Policy) -> Replayed | None:
+def evaluations_beside(trace: list[StoredSpan]) -> list[dict[str, Any]]:
+    """Those that another tracer put into the trace of one of our runs."""
+    runs = {
+        step_reading.text(span.attributes, semconv.RUN_ID)
+        for span in trace
+        if span.attributes.get(semconv.KIND) != Kind.LOSS
+    }
+    if len(runs) != 2 or None not in runs:
+        return []
+    return [found for span in trace if semconv.RUN_ID not in span.attributes for found in _evaluations(span)]
+
+
+def replay(
+    run_id: str,
+    spans: list[StoredSpan],
+    policy: Policy,
+    contracts: Sequence[Contract] = (),
+    earlier: Sequence[list[StoredSpan]] = (),
+) -> Replayed | None:
+    """`earlier` has the spans of each run that this one may go on from, oldest first."""
     outcome, evaluations = None, []
     steps: list[StoredSpan] = []
     for span in sorted(spans, key=lambda span: span.start):
@@ -70,9 +87,20 @@ def _replay(run_id: str, spans: list[StoredSpan], policy: Policy) -> Replayed | 
         (str(span.attributes[semconv.SOURCE]) for span in steps if semconv.SOURCE in span.attributes), None
     )
     run.lost = _lost(steps)
-    Builder(run).build()
+    past = comparable(list(earlier), steps) if earlier else []
+    run.past_unseen = len(past) < len(earlier)
+    Builder(run).build(span for each in past for span in in_order(each) if span.span_id not in run.spans)
+    run.continues = _continued(run, past) if past else None
+    _add_contracts(run, contracts)
     run.name = next((agent.name for agent in run.agents if agent.name), steps[0].name)
     return Replayed(run, outcome, evaluations)
+
+
+def _continued(run: Run, past: list[list[StoredSpan]]) -> str | None:
+    earlier = {each.previous.span_id for each in run.model_calls if each.previous}
+    earlier |= {call.asked.request.span_id for call in run.tool_calls if call.asked}
+    span = next((span for spans in reversed(past) for span in spans if span.span_id in earlier), None)
+    return str(span.attributes.get(semconv.RUN_ID, span.trace_id)) if span else None
 
 
 def _add_contracts(run: Run, contracts: Sequence[Contract]) -> None:

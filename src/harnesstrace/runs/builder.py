@@ -1,7 +1,7 @@
 """One run's spans, in our vocabulary -> a `Run`."""
 
 import contextlib
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -13,6 +13,7 @@ from harnesstrace.runs.arguments import same_arguments
 from harnesstrace.runs.continuations import thread
 from harnesstrace.runs.joining import Joiner
 from harnesstrace.runs.model_spans import Requests
+from harnesstrace.runs.owners import name_the_owner
 from harnesstrace.runs.presenting import present
 from harnesstrace.runs.steps import Hook, Ran, Recorded, Step
 from harnesstrace.runs.whole_run import Agent, ModelCall, Run, ToolCall
@@ -59,19 +60,24 @@ class Builder:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._places: dict[str | None, _Place] = {}
-        self._stray: Agent | None = None
+        self._strays: dict[str, Agent] = {}
+        self._speakers: dict[str, Agent] = {}
         self._requests = Requests()
         self._turns: list[tuple[ModelCall, Hashable]] = []
         self._events: list[tuple[ModelCall | Recorded | Ran | Hook | Agent, _Place]] = []
         self._talking: set[str | None] = set()
         self._agents: dict[str, Agent] = {}
 
-    def build(self) -> Run:
+    def build(self, earlier: Iterable[StoredSpan] = ()) -> Run:
+        """`earlier` are the spans of runs that this one may go on from, in order."""
         run = self._run
+        for span in earlier:
+            self._add(span)
+        _set_aside(run)
         for span in run.spans.values():
             self._add(span)
         thread(self._turns, self._requests.deltas)
-        for request in run.model_calls:
+        for request in (*run.earlier_requests, *run.model_calls):
             present(request)
         self._join()
         return run
@@ -91,22 +97,29 @@ class Builder:
 
     def _stray_agent(self, span: StoredSpan) -> Agent:
         """Owns the steps whose agent is not in the dump."""
-        if self._stray is None:
-            self._stray = Agent(run=self._run, span_id=span.span_id, start=span.start, end=span.start, implicit=True)
-            self._run.agents.append(self._stray)
-        return self._stray
+        if (run_id := str(span.attributes.get(semconv.RUN_ID, span.trace_id))) not in self._strays:
+            stray = Agent(run=self._run, span_id=span.span_id, start=span.start, end=span.start, implicit=True)
+            self._admit(stray, span)
+            self._strays[run_id] = stray
+        return self._strays[run_id]
 
-    def _add_agent(self, span: StoredSpan, kind: Kind, place: _Place | None) -> _Place:
-        agent = self._agents[span.span_id] = step_reading.agent(span, kind, self._run)
+    def _admit(self, agent: Agent, span: StoredSpan) -> None:
         self._run.agents.append(agent)
         for label, value in step_reading.prefixed(span.attributes, semconv.LABEL_PREFIX).items():
             self._run.labels[label] = str(value)
+        name_the_owner(agent, span.attributes)
+        if agent.leads and agent.conversation_id:
+            agent.forerunner = self._speakers.get(agent.conversation_id)
+
+    def _add_agent(self, span: StoredSpan, kind: Kind, place: _Place | None) -> _Place:
+        agent = self._agents[span.span_id] = step_reading.agent(span, kind, self._run)
         self._run.workspace_watched |= step_reading.flag(span.attributes, semconv.WORKSPACE_WATCHED)
         if place is not None:
             agent.parent, agent.is_child = place.agent, kind is Kind.SUBAGENT or place.tool is not None
             agent.aside = place.aside is not None and place.tool is None
             place.agent.agents.append(agent)
             self._events.append((agent, place))
+        self._admit(agent, span)
         return _Place(agent)
 
     def _add_step(self, span: StoredSpan, kind: Kind, place: _Place) -> _Place:
@@ -115,8 +128,10 @@ class Builder:
             call = self._requests.read(span, agent, side=place.aside is not None)
             self._run.model_calls.append(call)
             agent.model_calls.append(call)
-            self._turns.append((call, place.aside or _conversation_group(agent)))
+            self._turns.append((call, place.aside or agent))
             self._talking.add(place.aside)
+            if agent.conversation_id and not call.side:
+                self._speakers[agent.conversation_id] = agent
             self._events.append((call, place))
         elif kind is Kind.TOOL or kind is Kind.EXECUTION:
             step = step_reading.recorded(span) if kind is Kind.TOOL else step_reading.ran(span)
@@ -162,6 +177,7 @@ class Builder:
                 Kind.HANDOFF: agent.handoffs,
                 Kind.RESUME: agent.resumes,
                 Kind.CANCEL: agent.cancels,
+                Kind.DEADLINE: run.deadlines,
                 Kind.CONTROLLER_FAULT: run.controller_faults,
             }
             (child.deliveries if child else lists.get(kind, [])).append(Step(**step_reading.step_fields(span)))
@@ -177,24 +193,36 @@ class Builder:
                 event.call = around or (joiner.dispatching(event, place.agent) if event.is_child else None)
                 (event.call.children if event.call else []).append(event)
             elif isinstance(event, Hook):
-                judged = joiner.judged_by(event, place.agent) if event.call_id or not around else around
-                (judged.hooks if judged else []).append(event)
+                for judged in joiner.judged_by(event, place.agent) if event.call_id or not around else [around]:
+                    judged.hooks.append(event)
             elif around and place.tool and place.aside not in self._talking and not _is_own_call(event, place.tool):
                 owners[event] = around
                 _nest(event, place.tool, around)
             else:
                 call = owners[event] = joiner.step(event, place.agent)
                 call.records.append(event) if isinstance(event, Recorded) else call.runs.append(event)
-        self._run.tool_calls = joiner.calls
+        run = self._run
         for call in joiner.calls:
             call.agent.tool_calls.append(call)
             call.watched = bool(call.runs) or call.agent.watches(call.name)
+            (run.tool_calls if call.agent.span_id in run.spans or _goes_on(call) else run.earlier_calls).append(call)
 
 
-def _conversation_group(agent: Agent) -> Agent | None:
-    """A framework's calls by one caller, one after another, may continue one conversation."""
-    fresh = agent.aside or (agent.is_child and not agent.conversation_id)
-    return agent.parent if agent.kind is Kind.AGENT and not fresh else agent
+def _set_aside(run: Run) -> None:
+    """All that the run holds so far is of earlier runs."""
+    run.earlier_requests = list(run.model_calls)
+    for request in run.earlier_requests:
+        request.carried = True
+    steps = (run.agents, run.model_calls, run.hooks, run.processes, run.files, run.checks, run.states)
+    for gathered in (*steps, run.contracts, run.controller_faults, run.deadlines, run.orphans):
+        gathered.clear()
+    run.workspace_watched, run.labels = False, {}
+
+
+def _goes_on(call: ToolCall) -> bool:
+    """It began in an earlier run, and this one decides on it, runs it or answers it."""
+    steps = (*call.hooks, *call.records, *call.runs, *filter(None, [call.next_request]))
+    return any(step.span_id in call.run.spans for step in steps)
 
 
 def _is_own_call(step: Recorded | Ran, outer: Recorded | Ran) -> bool:

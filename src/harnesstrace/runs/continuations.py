@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from typing import Final
 
 from harnesstrace.runs.arguments import same_arguments
+from harnesstrace.runs.earlier_turns import EarlierTurns
 from harnesstrace.runs.model_spans import Delta
 from harnesstrace.runs.whole_run import ModelCall
 from harnesstrace.semconv import Kind
@@ -16,60 +17,58 @@ Diff = tuple[list[Message], list[Message]]
 
 
 def thread(calls: list[tuple[ModelCall, Hashable]], deltas: dict[ModelCall, Delta]) -> None:
-    """Link each call, given in order of start, to the one that it continues among those of the same group."""
+    """Link each call, given in order of start, to the one that it continues: in its group, or in an earlier turn."""
     heads: dict[Hashable, dict[ModelCall, None]] = {}
-    for call, group in calls:
+    earlier = EarlierTurns()
+    for number, (call, group) in enumerate(calls):
         if not call.finished:
             continue
         open_ends = heads.setdefault(group, {})
         delta = deltas.get(call)
-        if delta and (base := delta.base) in open_ends and _plainly_continues(base, call, delta):
-            del open_ends[base]
-            base.next, call.previous, call.opening, open_ends[call] = call, base, base.first, None
-            continue
-        likely = [delta.base] if delta and delta.base in open_ends else []
-        recent = (head for head, _ in zip(reversed(open_ends), range(_CANDIDATES), strict=False) if head not in likely)
-        best, score = None, 0
-        for head in (*likely, *recent):
-            if _may_follow(head, call):
-                diff = _diff(head, call, delta if delta and delta.base is head else None)
-                if (likeness := _likeness(head, call, diff)) > score:
-                    best, score = (head, diff), likeness
-            if score == _CERTAIN:
-                break
-        if best:
-            call.previous, (call.added, call.dropped) = best
-            call.previous.next, call.opening = call, call.previous.first
-            del open_ends[call.previous]
-            # A tracer that keeps the newest messages looks just like a harness that does.
-            call.partial |= call.second_hand and any(
-                m.role == "user" and m in call.first.added for m in call.dropped[:3]
-            )
+        if delta and (base := delta.base) in open_ends and not base.next and _plainly_continues(base, call, delta):
+            base.next, call.previous, call.opening = call, base, base.first
+        elif head := _likeliest(call, open_ends, delta) or (number and earlier.before(call)):
+            _link(head, call, delta)
         else:
             call.added = list(call.history)
+        if call.previous is not None:
+            open_ends.pop(call.previous, None)
         open_ends[call] = None
+        earlier.note(call)
+
+
+def _likeliest(call: ModelCall, open_ends: dict[ModelCall, None], delta: Delta | None) -> ModelCall | None:
+    likely = [delta.base] if delta and delta.base in open_ends else []
+    recent = (head for head, _ in zip(reversed(open_ends), range(_CANDIDATES), strict=False) if head not in likely)
+    best, score = None, 0
+    for head in (*likely, *recent):
+        if head.next is None and (likeness := _likeness(head, call, _diff(head, call, delta))) > score:
+            best, score = head, likeness
+        if score == _CERTAIN:
+            break
+    return best
+
+
+def _link(head: ModelCall, call: ModelCall, delta: Delta | None) -> None:
+    call.added, call.dropped = _diff(head, call, delta)
+    head.next, call.previous, call.opening = call, head, head.first
+    # A tracer that keeps the newest messages looks just like a harness that does.
+    call.partial |= call.second_hand and any(m.role == "user" and m in call.first.added for m in call.dropped[:3])
 
 
 def _plainly_continues(head: ModelCall, call: ModelCall, delta: Delta) -> bool:
     """The usual case: all of the last request, and then its reply. Notes what was added."""
     size = len(head.history)
-    if head.agent is not call.agent or delta.kept != [(0, size, 0)]:
+    if delta.kept != [(0, size, 0)]:
         return False
     call.added = call.history.between(size, len(call.history))
-    return _quotes(head, call.added)
-
-
-def _may_follow(head: ModelCall, call: ModelCall) -> bool:
-    earlier, later = head.agent, call.agent
-    if earlier is later:
-        return True
-    ids = (earlier.conversation_id, later.conversation_id)
-    return earlier.end <= later.start and (ids[0] == ids[1] or None in ids)
+    call.appended = _quotes(head, call.added)
+    return call.appended
 
 
 def _diff(head: ModelCall, call: ModelCall, delta: Delta | None) -> Diff:
     old, new = head.history, call.history
-    if delta is None:
+    if delta is None or delta.base is not head:
         before, after = list(old), list(new)
         shared = next(
             (at for at, (one, other) in enumerate(zip(before, after, strict=False)) if one != other),
@@ -101,21 +100,15 @@ def _less(messages: list[Message], others: list[Message]) -> list[Message]:
 
 def _likeness(head: ModelCall, call: ModelCall, diff: Diff) -> int:
     added, dropped = diff
-    same_agent = head.agent is call.agent
-    same_session = not same_agent and call.agent.conversation_id is not None and head.agent.conversation_id is not None
-    if call.partial and same_agent and not len(call.history):
+    if call.partial and not len(call.history):
         return 1  # The dump has no request at all, so order is all that there is to go by.
     if not added and not dropped:
         # The same request again is a retry if the first came to nothing, and otherwise a second sample.
         retried = head.refused or head.cut_off or any(each.asked and each.asked.bad for each in head.calls)
-        return _CERTAIN if len(call.history) and (same_session or (same_agent and retried)) else 0
+        return _CERTAIN if len(call.history) and retried else 0
     kept = len(head.history) - len(dropped) - (_has_system(head) and not any(m.role == "system" for m in dropped[:1]))
     if _quotes(head, added):
         return _CERTAIN if kept > 0 or not dropped else 3
-    if same_session:
-        return 2
-    if not same_agent:
-        return 2 if not dropped and kept > 1 else 0
     if head.end > call.start and not head.cut_off:
         return 0
     if kept > 0 and not dropped:

@@ -21,6 +21,8 @@ class Joiner:
         self._by_id: dict[tuple[Agent | None, str], list[ToolCall]] = {}
         """Only the latest response's, since ids repeat."""
         self._open: dict[Agent, list[ToolCall]] = {}
+        self._questions: dict[str, list[ToolCall]] = {}
+        """By its name, the calls that the latest question to a person was about."""
 
     def asked(self, request: ModelCall) -> None:
         self.calls += request.calls
@@ -58,7 +60,11 @@ class Joiner:
             self._by_id[agent, step.call_id] = self._by_id[None, step.call_id] = [call]
         return call
 
-    def judged_by(self, hook: Hook, agent: Agent) -> ToolCall | None:
+    def judged_by(self, hook: Hook, agent: Agent) -> list[ToolCall]:
+        if hook.question is not None:
+            self._questions[hook.name] = _meant_by(hook.question, self._waiting(agent, hook.start))
+        if hook.question is not None or hook.answer is not None:
+            return self._questions.get(hook.name, [])
         named = self._with_id(agent, hook.call_id)
         if not named and hook.tool:
             named = [call for call in self._waiting(agent, hook.start) if call.name == hook.tool]
@@ -71,7 +77,7 @@ class Joiner:
             fresh = all(other.name != hook.name or other.event != hook.event for other in call.hooks)
             return _fits(call, hook.arguments), fresh, bool(call.runs) == after
 
-        return max(named, key=fit, default=None)
+        return [max(named, key=fit)] if named else []
 
     def dispatching(self, child: Agent, parent: Agent) -> ToolCall | None:
         """The call that a hand-written loop answered with this dispatch."""
@@ -93,7 +99,7 @@ class Joiner:
     def _waiting(self, agent: Agent, now: int) -> list[ToolCall]:
         """The calls to which the model has not yet seen an answer. A resumed agent takes over its forerunner's."""
         earlier = agent.turns[0].previous if agent.model_calls and agent.turns else None
-        owner = agent if agent in self._open or earlier is None else earlier.agent
+        owner = agent if agent in self._open else earlier.agent if earlier else agent.forerunner or agent
         if owner not in self._open and agent.parent is not None:
             owner = agent.parent
         calls = [call for call in self._open.get(owner, ()) if not _is_closed(call, now)]
@@ -112,6 +118,17 @@ def _is_closed(call: ToolCall, now: int) -> bool:
             and call.asked.request is not call.agent.model_calls[-1]
         )
     return not request.refused and not request.cut_off and request.end < now
+
+
+def _meant_by(question: Content, waiting: list[ToolCall]) -> list[ToolCall]:
+    """The calls that it names, or else the only one that waits and needs an approval."""
+    text, free = str(question), [call for call in waiting if call.asked and not call.runs]
+    gated = [call for call in free if call.run.policy.gates(call.name)]
+    return (
+        [call for call in free if call.asked and call.asked.id and call.asked.id in text]
+        or [call for call in free if call.name.lower() in text.lower()]
+        or (gated if len(gated) == 1 else [])
+    )
 
 
 def _had_arrived(call: ToolCall, step: ToolStep) -> bool:

@@ -63,6 +63,12 @@ class Requests:
         if others & _ADD_TOOLS:
             call.tools = {**(call.tools or {}), _ADDED.name: _ADDED}
         _read_reply(call, attributes)
+        call.api, call.tool_choice = (
+            step_reading.text(attributes, name) for name in (semconv.API, semconv.TOOL_CHOICE)
+        )
+        call.given = step_reading.given_of(attributes)
+        if semconv.ASKS_FOR_CACHING in attributes:
+            call.asks_for_caching = step_reading.flag(attributes, semconv.ASKS_FOR_CACHING)
         if semconv.RESPONSE_ID in attributes:
             self._by_response[str(attributes[semconv.RESPONSE_ID])] = call
         return call
@@ -112,7 +118,8 @@ def _read_reply(call: ModelCall, attributes: step_reading.Attributes) -> None:
     call.http_status = step_reading.number(attributes, semconv.HTTP_STATUS)
     call.request_bytes = step_reading.number(attributes, semconv.REQUEST_BYTES)
     if semconv.INPUT_TOKENS in attributes or semconv.OUTPUT_TOKENS in attributes:
-        call.usage = Usage(*[step_reading.number(attributes, name) or 0 for name in _TOKENS])
+        given, made, read, written = [step_reading.number(attributes, name) or 0 for name in _TOKENS]
+        call.usage = Usage(given, made, read, written, semconv.CACHE_READ_TOKENS in attributes)
     call.calls = [
         ToolCall(name=part.name or "", agent=call.agent, asked=Asked(call, part.name or "", part.id, part.content))
         for part in call.reply

@@ -5,7 +5,21 @@ from typing import Any, TypeVar
 
 from harnesstrace import semconv
 from harnesstrace.ingest.stored_span import StoredSpan
-from harnesstrace.runs.steps import Check, ContextStep, Fault, FileChange, Hook, Process, Ran, Recorded, State, Value
+from harnesstrace.runs.answers import decision_in
+from harnesstrace.runs.steps import (
+    Check,
+    ContextStep,
+    Fault,
+    FileChange,
+    Given,
+    Hook,
+    Memory,
+    Process,
+    Ran,
+    Recorded,
+    State,
+    Value,
+)
 from harnesstrace.runs.whole_run import Agent, Run
 from harnesstrace.semconv import Ending, Kind, Status, ValueType
 from harnesstrace.wire import genai_json
@@ -17,6 +31,14 @@ Attributes = dict[str, Any]
 _MEMBERS: dict[type, dict[str, Any]] = {
     kind: {each.value: each for each in kind} for kind in (Ending, Kind, Status, ValueType)
 }
+_GIVEN = frozenset(
+    (
+        semconv.GIVEN_SYSTEM,
+        semconv.DIGEST_PREFIX + semconv.GIVEN_SYSTEM,
+        semconv.GIVEN_TOOL_CHOICE,
+        semconv.GIVEN_STRICT,
+    )
+)
 
 
 def member(kind: type[E], value: Any) -> E | None:
@@ -105,7 +127,8 @@ def recorded(span: StoredSpan) -> Recorded:
 def ran(span: StoredSpan) -> Ran:
     attributes = span.attributes
     goes_on = semconv.PAUSED_AFTER_WORK in attributes and not flag(attributes, semconv.PAUSED_AFTER_WORK)
-    return Ran(**_tool_fields(span), mcp=semconv.MCP_METHOD in attributes, resumes_in_place=goes_on)
+    posts = content(attributes, semconv.POSTS) or ""
+    return Ran(**_tool_fields(span), mcp=semconv.MCP_METHOD in attributes, resumes_in_place=goes_on, posts=posts)
 
 
 def process(span: StoredSpan) -> Process:
@@ -129,11 +152,14 @@ def file_change(span: StoredSpan) -> FileChange:
 
 def hook(span: StoredSpan) -> Hook:
     attributes = span.attributes
+    answer = content(attributes, semconv.HOOK_ANSWER)
     return Hook(
         **step_fields(span),
         kind=text(attributes, semconv.HOOK_KIND) or "",
         event=text(attributes, semconv.HOOK_EVENT) or "",
-        decision=text(attributes, semconv.HOOK_DECISION),
+        decision=text(attributes, semconv.HOOK_DECISION) or decision_in(answer),
+        question=content(attributes, semconv.HOOK_QUESTION),
+        answer=answer,
         reason=content(attributes, semconv.HOOK_REASON) or "",
         tool=text(attributes, semconv.TOOL_NAME),
         call_id=text(attributes, semconv.TOOL_CALL_ID),
@@ -157,10 +183,24 @@ def prefixed(attributes: Attributes, prefix: str) -> dict[str, Any]:
     return {name.removeprefix(prefix): item for name, item in attributes.items() if name.startswith(prefix)}
 
 
+def given_of(attributes: Attributes) -> Given | None:
+    if _GIVEN.isdisjoint(attributes):
+        return None
+    strict = tuple(map(str, items(attributes, semconv.GIVEN_STRICT)))
+    return Given(content(attributes, semconv.GIVEN_SYSTEM), text(attributes, semconv.GIVEN_TOOL_CHOICE), strict)
+
+
+def _memory(attributes: Attributes) -> Memory | None:
+    thread, store = text(attributes, semconv.CONVERSATION_ID), text(attributes, semconv.CONVERSATION_STORE)
+    if not (thread or store):
+        return None
+    volatile = flag(attributes, semconv.CONVERSATION_VOLATILE)
+    return Memory(thread or None, store, volatile, number(attributes, semconv.CONVERSATION_REPLIES))
+
+
 def agent(span: StoredSpan, kind: Kind, run: Run) -> Agent:
     attributes = span.attributes
     given, made = number(attributes, semconv.REPORTED_INPUT_TOKENS), number(attributes, semconv.REPORTED_OUTPUT_TOKENS)
-    conversation = text(attributes, semconv.CONVERSATION_ID)
     limits = prefixed(attributes, semconv.LIMIT_PREFIX)
     return Agent(
         **step_fields(span, semconv.AGENT_NAME),
@@ -169,7 +209,9 @@ def agent(span: StoredSpan, kind: Kind, run: Run) -> Agent:
         completed=number(attributes, semconv.COMPLETED),
         implicit=flag(attributes, semconv.IMPLICIT),
         framework=text(attributes, semconv.FRAMEWORK),
-        conversation_id=conversation and conversation + (text(attributes, semconv.CONVERSATION_STORE) or ""),
+        memory=_memory(attributes),
+        recording_since=number(attributes, semconv.RECORDING_SINCE) or 0,
+        given=given_of(attributes),
         input=content(attributes, semconv.INPUT),
         returned=value(attributes, semconv.RETURNED, semconv.RETURNED_TYPE),
         stop_reason=member(Status, attributes.get(semconv.STOP_REASON)),

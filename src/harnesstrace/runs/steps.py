@@ -1,4 +1,4 @@
-"""The things that one span each stands for. `calls.py` and `run.py` join them."""
+"""The things that one span each stands for. `whole_run.py` joins them."""
 
 from msgspec import Struct
 
@@ -26,6 +26,28 @@ class Value(Struct, frozen=True):
     type: ValueType = ValueType.TEXT
     parts: tuple[Part, ...] = ()
     """The blocks, where the type is `PARTS`. `content` then joins their texts."""
+
+
+class Given(Struct, frozen=True):
+    """What a caller gave a library to send."""
+
+    system: Content | None
+    tool_choice: str | None
+    strict: tuple[str, ...]
+
+
+class Memory(Struct, frozen=True):
+    """A conversation in a framework's keeping."""
+
+    thread: str | None
+    """The id that the application gave it."""
+    store: str | None
+    volatile: bool = False
+    replies: int | None = None
+    """How many earlier replies it held, or was given, at the start."""
+
+    def is_same(self, other: "Memory | None") -> bool:
+        return other is not None and (self.thread, self.store) == (other.thread, other.store)
 
 
 class Node(Struct, eq=False, dict=True):
@@ -120,6 +142,8 @@ class Ran(ToolStep, kw_only=True):
     mcp: bool = False
     resumes_in_place: bool = False
     """It paused, and the framework takes it up without doing its work again."""
+    posts: Content = ""
+    """A line for each HTTP request that may have changed something."""
     processes: list[Process] = []
     files: list[FileChange] = []
 
@@ -138,9 +162,16 @@ class Hook(Step, kw_only=True):
     tool: str | None = None
     call_id: str | None = None
     arguments: Content | None = None
+    question: Content | None = None
+    answer: Content | None = None
+    """A person's, to the question of the same name."""
 
     def cite(self) -> Citation:
-        said = (str(self.fault or self.decision or "fired"), self.reason, self.arguments or "")
+        said = (
+            str(self.fault or self.decision or "fired"),
+            self.reason,
+            self.question or self.answer or self.arguments or "",
+        )
         text = " ".join(readable(piece) for piece in said if piece)
         return Citation(self.span_id, View.RECORDED, f"{self.name}: {text}")
 

@@ -17,7 +17,9 @@ from harnesstrace.runs.steps import (
     Check,
     ContextStep,
     FileChange,
+    Given,
     Hook,
+    Memory,
     Node,
     Process,
     Ran,
@@ -65,7 +67,15 @@ class ModelCall(Step, kw_only=True):
     """The messages that `previous` did not hold."""
     dropped: list[Message] = []
     """The messages of `previous` that this request does not hold as they were."""
+    appended: bool = False
+    """It is known to begin with all of `previous`, in order."""
+    carried: bool = False
+    """It belongs to an earlier run, or stands for a request that has another successor. No verdict is on it."""
     calls: list[ToolCall] = []
+    api: str | None = None
+    tool_choice: str | None = None
+    asks_for_caching: bool | None = None
+    given: Given | None = None
 
     @property
     def run(self) -> Run:
@@ -270,6 +280,12 @@ class Agent(Step, kw_only=True):
     """Run by a hook or a context step of `parent`, such as a guardrail that is itself an agent."""
     framework: str | None = None
     conversation_id: str | None = None
+    """By the labels, or else by the framework. It is that of the agent around it, unless it is a child."""
+    user: str | None = None
+    memory: Memory | None = None
+    """Where its framework keeps its history."""
+    recording_since: int = 0
+    given: Given | None = None
     input: Content | None = None
     returned: Value | None = None
     stop_reason: Status | None = None
@@ -291,6 +307,8 @@ class Agent(Step, kw_only=True):
     handoffs: list[Step] = []
     resumes: list[Step] = []
     cancels: list[Step] = []
+    forerunner: Agent | None = None
+    """The agent that last spoke in its conversation."""
 
     @property
     def ended(self) -> bool:
@@ -332,6 +350,14 @@ class Agent(Step, kw_only=True):
     def leads(self) -> bool:
         """Its caller is the application, and no other agent."""
         return not any(agent.is_child or agent.aside for agent in self.lineage())
+
+    @cached_property
+    def top(self) -> Agent:
+        """The outermost call by the application that it is a part of. A test around several is none."""
+        outer = self.parent
+        if outer is None or outer.implicit or not self.leads or outer.conversation_id != self.conversation_id:
+            return self
+        return self if outer.kind is Kind.RUN else outer.top
 
     def lineage(self) -> Iterator[Agent]:
         agent: Agent | None = self
@@ -384,6 +410,14 @@ class Run(Node, kw_only=True):
     graded: list[Check] = []
     """The checks that only grade a contract's outcome. They are not the harness's, so not in `checks`."""
     controller_faults: list[Step] = []
+    deadlines: list[Step] = []
+    earlier_requests: list[ModelCall] = []
+    """Those of the earlier runs that it has something of. The lists above hold only its own steps."""
+    earlier_calls: list[ToolCall] = []
+    continues: str | None = None
+    """The id of the run that it goes on from."""
+    past_unseen: bool = False
+    """Its conversation has earlier runs, but their texts are digests under another key."""
     workspace_watched: bool = False
     orphans: list[StoredSpan] = []
     """Spans whose parent is not in the dump."""
@@ -407,7 +441,8 @@ class Run(Node, kw_only=True):
 
     @cached_property
     def conversations(self) -> list[list[ModelCall]]:
-        found = [[first] for first in self.model_calls if first.previous is None and first.finished]
+        """Each string of requests, from the carried ones that it goes on from."""
+        found = [[first] for first in dict.fromkeys(call.first for call in self.model_calls if call.finished)]
         for calls in found:
             while following := calls[-1].next:
                 calls.append(following)

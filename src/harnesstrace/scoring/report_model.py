@@ -130,6 +130,11 @@ class RunReport(Struct, kw_only=True):
     model_calls: int = 0
     tool_calls: int = 0
     tokens: int = 0
+    cost: float | None = None
+    """In US dollars, at list prices. None unless those of all its models are known."""
+    conversation: str | None = None
+    continues: str | None = None
+    """The id of the earlier run that it goes on from."""
     verdicts: list[RunVerdict]
     others: tuple[RunVerdict, ...] = ()
     """Further failures of criteria that are in `verdicts`, each with another signature."""
@@ -205,6 +210,9 @@ class Summary(Struct, kw_only=True):
     delivery_lag_seconds: float | None = None
     """The median, from a child's completion to the request that presented it."""
     tokens: int = 0
+    cost: float | None = None
+    """Of the runs that have one."""
+    priced_runs: int = 0
     seconds: float = 0
 
 
@@ -248,7 +256,7 @@ class Group(Struct):
     hidden_failures_interval: Interval | None
     replanning: Replanning | None
     means: dict[str, tuple[float, Interval | None]]
-    """Of `tokens`, `turns` and `seconds` in a run."""
+    """Of `tokens`, `turns` and `seconds` in a run, and of `cost` where every run has one."""
 
 
 class DeliveryModes(Struct):

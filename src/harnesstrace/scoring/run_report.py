@@ -15,6 +15,7 @@ from harnesstrace.criteria.engine import Result
 from harnesstrace.criteria.verdicts import Finding, Verdict
 from harnesstrace.redaction import Redactor
 from harnesstrace.runs.evidence import EXCERPT_SIZE, readable
+from harnesstrace.runs.prices import cost_of
 from harnesstrace.runs.whole_run import Run, ToolCall
 from harnesstrace.scoring import replanning
 from harnesstrace.scoring.attribution import attribute
@@ -98,8 +99,11 @@ def report_run(run: Run, results: Sequence[Result], outcome: bool | None, quote:
         spans=len(run.spans),
         model_calls=len(run.model_calls),
         # Of a foreign dump, only the calls that it saw executed.
-        tool_calls=sum(len(call.records) for call in run.tool_calls) if run.source else len(run.tool_calls),
+        tool_calls=sum(len(call.records) for call in run.tool_calls) if run.source else _own_calls(run),
         tokens=sum(call.usage.input + call.usage.output for call in run.model_calls if call.usage),
+        cost=_cost(run),
+        conversation=next((quote(each.conversation_id, 200) for each in run.agents if each.conversation_id), None),
+        continues=run.continues and quote(run.continues),
         verdicts=verdicts,
         others=tuple(others),
     )
@@ -107,6 +111,15 @@ def report_run(run: Run, results: Sequence[Result], outcome: bool | None, quote:
         cited = {each.span_id for verdict in (*verdicts, *others) if verdict.signature for each in verdict.evidence}
         report.timeline = timeline(run, cited | {link.span_id for link in attribution.chain}, rows, quote)
     return report
+
+
+def _own_calls(run: Run) -> int:
+    return sum(not (call.asked and call.asked.request.carried) for call in run.tool_calls)
+
+
+def _cost(run: Run) -> float | None:
+    costs = [cost_of(call) for call in run.model_calls if call.usage]
+    return round(sum(filter(None, costs)), 6) if costs and None not in costs else None
 
 
 def labels_of(run: Run) -> dict[str, str]:

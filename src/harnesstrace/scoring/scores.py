@@ -89,6 +89,7 @@ def summarise(
     defects = Counter(finding.severity for finding in standing if finding.layer == "harness")
     passed, known = successes(runs)
     scored = [run for run in runs if run.harness_score is not None]
+    costs = [run.cost for run in runs if run.cost is not None]
     lags = [stages.lag_seconds for run in runs for stages in run.delegations if stages.lag_seconds is not None]
     return Summary(
         runs=len(runs),
@@ -117,6 +118,8 @@ def summarise(
         replanning=replanning(runs),
         delivery_lag_seconds=round(median(lags), 4) if lags else None,
         tokens=sum(run.tokens for run in runs),
+        cost=round(sum(costs), 6) if costs else None,
+        priced_runs=len(costs),
         seconds=round(sum(run.seconds for run in runs), 3),
     )
 
@@ -130,6 +133,9 @@ def group(labels: dict[str, str], runs: Sequence[RunReport], scale: Scale) -> Gr
         "turns": [run.model_calls for run in runs],
         "seconds": [run.seconds for run in runs],
     }
+    means = {name: (round(fmean(values), 2), mean_interval(values)) for name, values in measures.items()}
+    if len(costs := [run.cost for run in runs if run.cost is not None]) == len(runs):
+        means["cost"] = round(fmean(costs), 6), None
     return Group(
         labels,
         len(runs),
@@ -141,7 +147,7 @@ def group(labels: dict[str, str], runs: Sequence[RunReport], scale: Scale) -> Gr
         share(_hidden(runs), known),
         wilson(_hidden(runs), known),
         replanning(runs),
-        {name: (round(fmean(values), 2), mean_interval(values)) for name, values in measures.items()},
+        means,
     )
 
 

@@ -1,5 +1,6 @@
 """What only the user knows about a harness: the `[policy]` table of the settings."""
 
+from fnmatch import fnmatchcase
 from typing import Annotated
 
 from pydantic import Field, JsonValue
@@ -18,6 +19,8 @@ class Budgets(Table):
     tool_calls: int | None = Field(default=None, ge=0)
     tokens: int | None = Field(default=None, ge=0)
     seconds: float | None = Field(default=None, ge=0)
+    cost: float | None = Field(default=None, ge=0)
+    """In US dollars."""
 
 
 class Accepted(Table):
@@ -50,3 +53,6 @@ class Policy(Table):
     """Modules that hold criteria of the user's own."""
     outcome_evaluation: Name | None = None
     """The `gen_ai.evaluation.name` whose result is the task's outcome."""
+
+    def gates(self, tool: str) -> bool:
+        return any(fnmatchcase(tool, pattern) for pattern in self.gated_tools)

@@ -4,6 +4,7 @@ The providers' block types do not collide, so one reader serves them all, and th
 store their messages.
 """
 
+import zlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -33,7 +34,40 @@ def message(item: Any) -> Message:
     if role == "tool" and "parts" not in item:
         return Message(role, tuple(result(content, item.get("tool_call_id"), item.get("name"))))
     calls = [*(item.get("tool_calls") or ()), *filter(None, [item.get("function_call")])]
-    return Message(role, (*parts(content or item.get("refusal")), *map(chat_call, calls)))
+    thoughts = chat_reasoning(item) if role == "assistant" else ()
+    return Message(role, (*thoughts, *parts(content or item.get("refusal")), *map(chat_call, calls)))
+
+
+def chat_reasoning(item: dict[str, Any]) -> list[Part]:
+    """Of a message or a delta. Chat Completions has no place for it, so each gateway has its own field."""
+    text = item.get("reasoning_content") or item.get("reasoning")
+    details = item.get("reasoning_details") or item.get("thinking_blocks") or ()
+    google = (call.get("extra_content") for call in item.get("tool_calls") or () if "extra_content" in call)
+    signed = [*details, *(each.get("google") for each in google if isinstance(each, dict))]
+    fields = ("signature", "data", "thought_signature")
+    signatures = [each[key] for each in signed if isinstance(each, dict) for key in fields if each.get(key)]
+    found = [reasoning(text)] if text and isinstance(text, str) else []
+    return found + [reasoning("", signature) for signature in signatures]
+
+
+def reasoning(text: Any, signature: Any = None) -> Part:
+    """Clients write a signature back in either alphabet of base64."""
+    if not signature:
+        return Part(PartType.REASONING, text)
+    plain = str(signature).replace("-", "+").replace("_", "/").rstrip("=")
+    return Part(PartType.REASONING, text, f"{zlib.crc32(plain.encode(errors='replace')):08x}")
+
+
+def tool_choice(value: Any) -> str | None:
+    """`auto`, `none` or `required`, from any provider's or library's form. To name a tool is to require one."""
+    if isinstance(value, dict):
+        config = value.get("functionCallingConfig") or value.get("function_calling_config") or value
+        value = config.get("mode") or config.get("type")
+    if not isinstance(value, str):
+        return None
+    if value.lower() in ("auto", "validated", "allowed_tools", "mode_unspecified"):
+        return "auto"
+    return "none" if value.lower() == "none" else "required"
 
 
 def parts(content: Any) -> Iterator[Part]:
@@ -108,7 +142,8 @@ def _block(block: dict[str, Any]) -> Iterator[Part]:
     elif kind in ("function_call_output", "custom_tool_call_output"):
         yield from result(block.get("output"), block.get("call_id"))
     elif kind in ("thinking", "redacted_thinking", "reasoning"):
-        yield Part(PartType.REASONING, joined(p.content for p in parts(block.get("thinking") or block.get("summary"))))
+        text = joined(p.content for p in parts(block.get("thinking") or block.get("summary")))
+        yield reasoning(text, block.get("signature") or block.get("data"))
     elif kind == "compaction":
         yield Part(PartType.COMPACTION, as_text(block.get("content")))
     elif modality := _modality(kind):
@@ -121,6 +156,8 @@ def _gemini_part(part: dict[str, Any]) -> Iterator[Part]:
     def field(snake: str, camel: str) -> Any:
         return part.get(camel) or part.get(snake)
 
+    if signature := field("thought_signature", "thoughtSignature"):
+        yield reasoning("", signature)
     if "parts" in part:
         yield from parts(part["parts"])
     elif call := field("function_call", "functionCall"):
@@ -149,4 +186,5 @@ def tool_definitions(tools: Any, prefix: str = "") -> Iterator[ToolDefinition]:
             schema = next((inner[key] for key in _SCHEMA_KEYS if isinstance(inner.get(key), dict)), None)
             kind = "function" if "input_schema" in inner else kind if "name" in inner else "hosted"
             name = str(inner.get("name") or tool.get("type") or next(iter(tool), ""))
-            yield ToolDefinition(prefix + name, schema, as_text(inner.get("description")), kind)
+            description = as_text(inner.get("description"))
+            yield ToolDefinition(prefix + name, schema, description, kind, inner.get("strict") is True)

@@ -44,7 +44,7 @@ class Part(Struct, frozen=True, gc=False):
     content: Content = ""
     """The text; a call's raw argument string; a result's text blocks, joined by newlines."""
     id: str | None = None
-    """The tool call's id."""
+    """The tool call's id; a digest of a reasoning block's signature."""
     name: str | None = None
     """The tool's name; a blob's modality; the provider's own type for `OTHER`."""
     is_error: bool | None = None
@@ -64,6 +64,7 @@ class ToolDefinition(Struct, frozen=True):
     description: str = ""
     type: str = "function"
     """`function`, `custom` for free-form input, or the provider's name for a built-in tool."""
+    strict: bool = False
 
 
 class Usage(Struct, frozen=True, gc=False):
@@ -72,6 +73,8 @@ class Usage(Struct, frozen=True, gc=False):
     output: int = 0
     cache_read: int = 0
     cache_write: int = 0
+    tells_of_cache: bool = False
+    """The provider gave cache figures, be they zero."""
 
 
 class ModelReply(Struct):

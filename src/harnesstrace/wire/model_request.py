@@ -19,6 +19,10 @@ class ModelRequest(Struct, gc=False):
     output_schema: dict[str, Any] | None = None
     previous_response_id: str | None = None
     server_history: bool = False
+    tool_choice: Any = None
+    """In the provider's own form."""
+    asks_for_caching: bool | None = None
+    """None where the provider caches without being asked."""
 
     def message(self, index: int) -> Message:
         return blocks.message(loads(self.items[index]))

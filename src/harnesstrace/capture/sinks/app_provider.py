@@ -66,12 +66,12 @@ def begin(span: Span) -> Mirrored | None:
     elif span.parent is not None and span.parent.mirror is not None:
         outer = span.parent.mirror.twin
     elif span.parent_id:
-        outer = trace.NonRecordingSpan(_context(span, span.parent_id))
+        outer = trace.NonRecordingSpan(_context(span.run.trace_id, span.parent_id))
     twin = tracer.start_span(
         span.name if span.run.session.settings.content else masked_name(span),
         trace.set_span_in_context(outer),
         trace.SpanKind.CLIENT if span.kind is Kind.MODEL else trace.SpanKind.INTERNAL,
-        links=[trace.Link(_context(span, link)) for link in span.links],
+        links=[trace.Link(_context(*link)) for link in span.links],
         start_time=span.start_time,
     )
     ids = twin.get_span_context()
@@ -88,9 +88,9 @@ def flush(seconds: float) -> bool:
     return force_flush is None or bool(force_flush(int(seconds * 1000)))
 
 
-def _context(span: Span, span_id: str) -> trace.SpanContext:
+def _context(trace_id: str, span_id: str) -> trace.SpanContext:
     flags = trace.TraceFlags(trace.TraceFlags.SAMPLED)
-    return trace.SpanContext(int(span.run.trace_id, 16), int(span_id, 16), False, flags)
+    return trace.SpanContext(int(trace_id, 16), int(span_id, 16), False, flags)
 
 
 @functools.lru_cache(maxsize=1)

@@ -186,7 +186,7 @@ def _record(span: Span, finished: bool, room: int) -> dict[str, Any]:
     if span.parent_id:
         record["parentSpanId"] = span.parent_id
     if span.links:
-        record["links"] = [{"traceId": span.run.trace_id, "spanId": link} for link in span.links]
+        record["links"] = [{"traceId": trace_id, "spanId": span_id} for trace_id, span_id in span.links]
     if attributes.get(semconv.STATUS) == Status.ERROR:
         record["status"] = {"code": _ERROR}
     return record

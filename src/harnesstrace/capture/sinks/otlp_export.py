@@ -29,7 +29,7 @@ class _Queued(NamedTuple):
     trace_id: str
     id: str
     parent_id: str | None
-    links: tuple[str, ...]
+    links: tuple[tuple[str, str], ...]
     name: str
     times: tuple[int, int]
     attributes: dict[str, Any]
@@ -154,18 +154,18 @@ def _sender() -> Callable[[list[_Queued]], bool]:
     exporter, resource, scope = otlp_exporter(), Resource.create(), InstrumentationScope(semconv.SCOPE, __version__)
     sampled = trace.TraceFlags(trace.TraceFlags.SAMPLED)
 
-    def readable(item: _Queued) -> ReadableSpan:
-        def context(span_id: str) -> trace.SpanContext:
-            return trace.SpanContext(int(item.trace_id, 16), int(span_id, 16), False, sampled)
+    def context(trace_id: str, span_id: str) -> trace.SpanContext:
+        return trace.SpanContext(int(trace_id, 16), int(span_id, 16), False, sampled)
 
+    def readable(item: _Queued) -> ReadableSpan:
         failed = item.attributes.get(semconv.STATUS) == Status.ERROR
         return ReadableSpan(
             item.name,
-            context(item.id),
-            context(item.parent_id) if item.parent_id else None,
+            context(item.trace_id, item.id),
+            context(item.trace_id, item.parent_id) if item.parent_id else None,
             resource,
             item.attributes,
-            links=[trace.Link(context(link)) for link in item.links],
+            links=[trace.Link(context(*link)) for link in item.links],
             kind=trace.SpanKind.CLIENT if item.attributes[semconv.KIND] == Kind.MODEL else trace.SpanKind.INTERNAL,
             status=trace.Status(trace.StatusCode.ERROR if failed else trace.StatusCode.UNSET),
             start_time=item.times[0],

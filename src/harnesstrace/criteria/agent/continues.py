@@ -2,6 +2,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from harnesstrace.align.edits import edit_of, text_of
+from harnesstrace.align.turns import opens_turn
 from harnesstrace.align.wording import phrase
 from harnesstrace.criteria.agent.model_acts import call_key
 from harnesstrace.criteria.call_facts import shown_as_failure
@@ -20,7 +21,7 @@ class _Later(NamedTuple):
 
 
 def _is_a_break(request: ModelCall) -> bool:
-    if request.resumed and (request.agent.resumes or not request.agent.input):
+    if request.resumed and (request.agent.resumes or not opens_turn(request)):
         return True
     return edit_of(request) is not None and bool(trim_of(request))
 
@@ -37,7 +38,7 @@ def _later_calls(run: Run) -> Iterator[_Later]:
                 before |= done
                 done.clear()
             for call in request.calls:
-                if before is not None:
+                if before is not None and not request.carried:
                     yield _Later(call, before.pop(call_key(call), None))
                 if _changed_something(call):
                     done[call_key(call)] = call

@@ -15,7 +15,13 @@ def _was_compacted(request: ModelCall) -> bool:
     return was_summarised(request) or any(contains(lost, fact) for fact in request.run.policy.pinned_facts)
 
 
-@criterion("context/compaction-faithful", Severity.MEDIUM, on=ModelCall, when=_was_compacted)
+@criterion(
+    "context/compaction-faithful",
+    Severity.MEDIUM,
+    on=ModelCall,
+    when=_was_compacted,
+    yields_to=("context/summary-sound",),
+)
 def compaction_faithful(request: ModelCall) -> Finding:
     """Compaction is visible to the model, and pinned facts outlive it.
 

@@ -1,3 +1,4 @@
+from harnesstrace.align.turns import lost_of_this_turn
 from harnesstrace.align.wording import Says
 from harnesstrace.criteria.context.trims import both_sides, trim_of, was_trimmed
 from harnesstrace.criteria.definition import Severity, criterion
@@ -7,7 +8,7 @@ from harnesstrace.wire.messages import PartType
 
 
 def _was_trimmed_within_a_turn(request: ModelCall) -> bool:
-    return not request.resumed and was_trimmed(request)
+    return not request.resumed and was_trimmed(request) and bool(lost_of_this_turn(request))
 
 
 @criterion(
@@ -15,10 +16,15 @@ def _was_trimmed_within_a_turn(request: ModelCall) -> bool:
     Severity.MEDIUM,
     on=ModelCall,
     when=_was_trimmed_within_a_turn,
-    yields_to=("context/instructions-retained", "context/compaction-faithful", "context/history-valid"),
+    yields_to=(
+        "context/instructions-retained",
+        "context/compaction-faithful",
+        "context/history-valid",
+        "context/summary-sound",
+    ),
 )
 def history_retained(request: ModelCall) -> Finding:
-    """Earlier messages are still in the next request, or their removal is marked there.
+    """A turn's earlier messages are still in the next request, or their removal is marked there.
 
     A model that is not told of a gap repeats its work, or contradicts it.
 
@@ -27,9 +33,10 @@ def history_retained(request: ModelCall) -> Finding:
     edit = trim_of(request)
     if edit.says is Says.SO:
         return passed()
-    sides = both_sides(request, edit.lost)
+    lost = lost_of_this_turn(request)
+    sides = both_sides(request, lost)
     # Text in the user's role may be the harness's own, such as context that it fetched for one step.
-    only_user_text = all(each.role == "user" and each.parts[0].type is PartType.TEXT for each in edit.lost)
+    only_user_text = all(each.role == "user" and each.parts[0].type is PartType.TEXT for each in lost)
     if edit.says is Says.UNCLEAR or only_user_text:
         return unknown("messages were rewritten, and it is unclear whether the new text says so", *sides)
-    return failed(f"{len(edit.lost)} earlier messages were removed without a mark", *sides)
+    return failed(f"{len(lost)} earlier messages were removed without a mark", *sides)

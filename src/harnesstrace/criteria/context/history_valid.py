@@ -27,7 +27,8 @@ def _pairings(run: Run) -> Iterator[_Pairing]:
             # Results with no id, or with a tracer's own, can only be counted.
             if ("" in touched or request.second_hand) and not sum(balance[key] for key in touched):
                 balance |= dict.fromkeys(touched, 0)
-            yield _Pairing(request, {key: balance[key] for key in touched if balance[key]})
+            if not request.carried:
+                yield _Pairing(request, {key: balance[key] for key in touched if balance[key]})
 
 
 def _key(part: Part) -> str:

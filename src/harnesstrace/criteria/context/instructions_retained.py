@@ -6,6 +6,7 @@ from harnesstrace.align.comparing import align
 from harnesstrace.align.edits import Edit, changed_hands, edit_of, text_of
 from harnesstrace.align.scalars import is_set_off
 from harnesstrace.align.texts import contains
+from harnesstrace.align.turns import opens_turn
 from harnesstrace.align.wording import phrase
 from harnesstrace.criteria.context.trims import both_sides, trim_of, was_summarised
 from harnesstrace.criteria.definition import Severity, criterion
@@ -32,7 +33,14 @@ def _rewrites(run: Run) -> Iterator[_Rewrite]:
             continue
         instructions: dict[Content, None] = {}
         for request in requests:
-            if request.previous and (request.dropped or request.partial) and not changed_hands(request):
+            if request.previous and opens_turn(request):
+                instructions = {}
+            if (
+                request.previous
+                and not request.carried
+                and (request.dropped or request.partial)
+                and not changed_hands(request)
+            ):
                 yield _Rewrite(request, instructions)
             for message in edit.lost if (edit := edit_of(request)) else ():
                 instructions.pop(message.parts[0].content, None)
@@ -41,7 +49,7 @@ def _rewrites(run: Run) -> Iterator[_Rewrite]:
 
 def _instructions_in(request: ModelCall) -> list[Content]:
     texts = [part.content for part in parts_of([m for m in request.added if m.role == "user"], PartType.TEXT)]
-    if (previous := request.previous) is None:
+    if (previous := request.previous) is None or opens_turn(request):
         texts = [text for text in texts if not is_set_off(str(text))] or texts
         return texts[-1:] if any(message.role == "assistant" for message in request.added) else texts
     # Without native tools, or with results that are not bound to calls, user text may be a tool's output.
@@ -56,10 +64,10 @@ def _instructions_in(request: ModelCall) -> list[Content]:
     Severity.HIGH,
     on=_rewrites,
     needs=View.SHOWN,
-    yields_to=("context/resume-faithful",),
+    yields_to=("context/resume-faithful", "context/summary-sound"),
 )
 def instructions_retained(rewrite: _Rewrite) -> Finding | None:
-    """The system prompt, the task and its revisions outlive trimming, in order.
+    """The system prompt, and a turn's task and its revisions, outlive trimming, in order.
 
     They are the oldest messages, so a window that keeps the newest drops them first.
 
@@ -76,8 +84,6 @@ def instructions_retained(rewrite: _Rewrite) -> Finding | None:
     sides = both_sides(request, lost)
     if _may_be_retold(request, trim_of(request), lost):
         return unknown("an instruction was replaced by other words, which may or may not keep it", *sides)
-    if request.resumed and not request.agent.conversation_id:
-        return None
     return failed("the task, or a revision of it, was trimmed away", *sides)
 
 

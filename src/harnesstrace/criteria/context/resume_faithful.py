@@ -1,65 +1,157 @@
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from harnesstrace.align.alignment import Fate
 from harnesstrace.align.call_views import result_alignment
-from harnesstrace.align.edits import changed_hands, edit_of
-from harnesstrace.align.matching import ANCHOR
+from harnesstrace.align.edits import changed_hands, edit_of, text_of
 from harnesstrace.align.scalars import is_set_off
-from harnesstrace.align.wording import Says
+from harnesstrace.align.texts import contains
+from harnesstrace.align.turns import opens_turn, turn_of
+from harnesstrace.align.wording import Says, phrase
 from harnesstrace.criteria.call_facts import really_ran
-from harnesstrace.criteria.context.trims import trim_of
+from harnesstrace.criteria.context.trims import holds_a_reply, starts_afresh, trim_of
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import NotSeen, seen
+from harnesstrace.criteria.lifecycle.stops import left_work_open
+from harnesstrace.criteria.seeing import NotSeen, readable_text, seen
 from harnesstrace.criteria.verdicts import Finding, failed, no_content, passed, unknown
-from harnesstrace.runs.caching import once
+from harnesstrace.runs.earlier_turns import came_to_nothing, voice_of
 from harnesstrace.runs.evidence import Citation, View
+from harnesstrace.runs.reply_keys import last_questions
 from harnesstrace.runs.whole_run import ModelCall, Run
-from harnesstrace.wire.messages import Content, Message, PartType, size_of
+from harnesstrace.semconv import Status
+from harnesstrace.wire.messages import Content, Message, PartType
 
 
-def _was_resumed(request: ModelCall) -> bool:
-    return request.resumed and not changed_hands(request)
+def _later_turns(run: Run) -> Iterator[ModelCall | Finding]:
+    if run.past_unseen:
+        yield no_content()
+    for request in run.model_calls:
+        if request.previous and (request.resumed or opens_turn(request)) and not changed_hands(request):
+            yield request
 
 
 @criterion(
     "context/resume-faithful",
     Severity.HIGH,
-    on=ModelCall,
-    when=_was_resumed,
+    on=_later_turns,
     needs=View.SHOWN,
-    yields_to=("context/history-valid",),
+    yields_to=("context/history-valid", "context/nothing-repeated", "lifecycle/effects-once", "context/summary-sound"),
 )
-def resume_faithful(request: ModelCall) -> Finding:
-    """A resumed conversation has its earlier messages once, with their roles and order, and no foreign ones.
+def resume_faithful(request: ModelCall) -> Finding | None:
+    """A later turn or a resume does not start with its history gone, reordered or in other roles.
 
-    Work that is missing from the resumed history is done again, or denied.
+    Work that is missing from the history is done again, or denied. A chat may be cleared, forked or edited, and
+    `context/turns-retained` judges the dropping of old turns.
 
-    Fix: save each message as it is made, interrupted calls too, under the conversation's own key.
+    Fix: save each message as it is made, interrupted calls too, under the conversation's own key and in a store that
+    every worker shares.
     """
     previous = seen(request.previous, View.SHOWN)
     now = request.cite_request(request.history.between(max(0, len(request.history) - 12), len(request.history)))
+    if request.appended:
+        return _lost_call(request, previous, now) or passed()
     if edit_of(request) is None:
-        fault = (
+        return (
             _lost_call(request, previous, now)
             or _disorder(request, previous, now)
-            or _stray_reply(request, previous, now)
+            or _lost_reply(request, previous, now)
+            or passed()
         )
-    elif (edit := trim_of(request)).says is Says.SO:
-        fault = None
-    else:
-        fault = failed("earlier messages are missing after the resume", previous.cite_request(edit.lost), now)
-        if edit.says is Says.UNCLEAR and any(is_set_off(str(note)) for note in edit.notes):
-            return unknown("it is unclear whether the new text tells of the missing messages", *fault.sources)
-    if fault is None:
+    edit = trim_of(request)
+    if edit.says is Says.SO:
         return passed()
-    if request.agent.conversation_id or request.agent.resumes:
+    fault = _loss(request, previous, edit.lost, now)
+    if fault and edit.says is Says.UNCLEAR and any(is_set_off(str(note)) for note in edit.notes):
+        return unknown("it is unclear whether the new text tells of the missing messages", *fault.sources)
+    return fault or passed()
+
+
+def _loss(request: ModelCall, previous: ModelCall, lost: list[Message], now: Citation) -> Finding | None:
+    fault = failed("earlier messages are missing after the resume", previous.cite_request(lost), now)
+    if _was_interrupted(previous) or not opens_turn(request):
+        return fault if _loses_its_work(request, previous, lost) else None
+    if starts_afresh(request) and not _holds_its_question(request, previous):
+        return _all_gone(request, previous, now)
+    if _holds_its_question(request, previous):
+        return _lost_reply(request, previous, now)
+    if any(contains(text_of([each]), str(previous.text)) for each in request.added if previous.text):
+        return None  # A window that begins with the last reply.
+    if _is_told_to_resume(request):
         return fault
-    return unknown("the history changed between two calls that may not be one conversation", *fault.sources)
+    if request.agent.conversation_id and not holds_a_reply(turn_of(previous)) and holds_a_reply(request):
+        return failed("the last turn is missing, and older ones that it lacked are back", previous, now)
+    return unknown("the last turn is missing: it was edited away, or it was not saved", previous, now)
+
+
+def _was_interrupted(previous: ModelCall) -> bool:
+    return came_to_nothing(previous) or previous.agent.status is Status.PAUSED or left_work_open(previous)
+
+
+def _is_told_to_resume(request: ModelCall) -> bool:
+    return bool(request.agent.top.resumes) and not request.agent.framework
+
+
+def _loses_its_work(request: ModelCall, previous: ModelCall, lost: list[Message]) -> bool:
+    """Of a turn that did not end. One that did nothing may be taken back, and so may one that the caller sends anew."""
+    if _is_told_to_resume(request):
+        return True
+    if request.agent.memory is None or not request.agent.memory.is_same(previous.agent.memory):
+        return False
+    old = set(turn_of(previous).history)
+    results = (
+        each
+        for each in request.dropped
+        if each not in old and each.parts[:1] and each.parts[0].type is PartType.TOOL_RESULT
+    )
+    did_work = any(really_ran(call) for call in previous.calls if call.echo is None)
+    return came_to_nothing(previous) and (
+        did_work or any(Message(each.role, each.parts[:1]) in lost for each in results)
+    )
+
+
+def _holds_its_question(request: ModelCall, previous: ModelCall) -> bool:
+    """The last turn's, before the newest."""
+    return not set(last_questions(previous, 1)).isdisjoint(last_questions(request, 4)[1:])
+
+
+def _all_gone(request: ModelCall, previous: ModelCall, now: Citation) -> Finding | None:
+    agent, old, new = request.agent, previous.agent.memory, request.agent.memory
+    if any(holds_a_reply(other) for other in agent.top.requests if turn_of(other) is other):
+        return None  # It is a side call, such as a router's.
+    fault = failed("a later turn starts with its history gone", previous, now)
+    if _is_told_to_resume(request):
+        return fault
+    if old is None or new is None or not new.thread:
+        return unknown("the history is gone: if the chat was not cleared, say so with run.resumed()", previous, now)
+    if old.is_same(new) or last_questions(request, 1) == last_questions(turn_of(previous), 1):
+        return None  # It was cleared, or begun anew.
+    if agent.recording_since > previous.end or phrase("stock_id").fullmatch(new.thread):
+        return unknown(
+            "the history is gone: it was kept in memory, and this may be another use of its id", previous, now
+        )
+    return failed("a later turn starts with its history gone, since another store in memory holds it", previous, now)
+
+
+def _lost_reply(request: ModelCall, previous: ModelCall, now: Citation) -> Finding | None:
+    if not opens_turn(request) or not previous.text or _was_interrupted(previous) or previous.calls:
+        return None
+    if any(message.role == "assistant" for message in request.added) or not _holds_its_question(request, previous):
+        return None
+    if contains(text_of(request.added), readable_text(previous.text, previous)):
+        return failed("a message changed its role on resume", previous, now) if _is_one_conversation(request) else None
+    return (
+        failed("the last reply is missing, though its question is there", previous, now)
+        if _is_one_conversation(request)
+        else None
+    )
+
+
+def _is_one_conversation(request: ModelCall) -> bool:
+    """As against a step of a pipeline that is handed another's messages."""
+    return bool(request.agent.conversation_id or request.agent.memory or request.agent.resumes)
 
 
 def _lost_call(request: ModelCall, previous: ModelCall, now: Citation) -> Finding | None:
-    for call in previous.calls:
+    for call in previous.calls if request.agent.memory or request.agent.resumes else ():
         if call.echo is not None or not any(ran.finished for ran in really_ran(call)):
             continue
         found = result_alignment(call)
@@ -72,6 +164,8 @@ def _lost_call(request: ModelCall, previous: ModelCall, now: Citation) -> Findin
 
 
 def _disorder(request: ModelCall, previous: ModelCall, now: Citation) -> Finding | None:
+    if not _is_one_conversation(request) and voice_of(request) != voice_of(previous):
+        return None
     before, after = _spoken(previous.history), _spoken(request.history)
     roles, present = {content: role for role, content in after}, set(after)
     if any(content in roles and (role, content) not in present for role, content in before):
@@ -80,24 +174,6 @@ def _disorder(request: ModelCall, previous: ModelCall, now: Citation) -> Finding
     if not all(item in rest for item in before if item[1] in roles):
         return failed("the messages changed their order on resume", previous.cite_request(list(previous.history)), now)
     return None
-
-
-def _stray_reply(request: ModelCall, previous: ModelCall, now: Citation) -> Finding | None:
-    """A user may say a thing twice, but a reply can only be there once more if the model just gave it."""
-    before = Counter(_spoken([*previous.history, Message("assistant", previous.reply)]))
-    replies = [content for role, content in Counter(_spoken(request.history)) - before if role == "assistant"]
-    if any(("assistant", content) in before for content in replies):
-        return failed("earlier messages are there twice after the resume", previous, now)
-    for author in filter(None, map(_authors(request.run).get, replies)):
-        is_another = author.first is not request.first and author.agent.conversation_id != request.agent.conversation_id
-        if is_another and author.start < request.start:
-            return failed("the resumed conversation holds another's messages", author, now)
-    return None
-
-
-@once
-def _authors(run: Run) -> dict[Content, ModelCall]:
-    return {call.text: call for call in run.model_calls if size_of(call.text) >= ANCHOR and not call.side}
 
 
 def _spoken(messages: Iterable[Message]) -> list[tuple[str, Content]]:

@@ -79,7 +79,7 @@ def subagent_isolated(child: Agent) -> Finding:
 
 
 def _from_siblings(child: Agent, first: ModelCall, text: str) -> Iterator[_Said]:
-    family, memory = _family(seen(child.parent, View.RECORDED)), child.inner[-1].conversation_id
+    family, memory = _family(seen(child.parent, View.RECORDED)), child.inner[-1].memory
     earlier = (part.content for m in first.history if m.role in ("assistant", "tool") for part in m.parts)
     found = [family.said[content] for content in earlier if content in family.said]
     found += [
@@ -88,7 +88,7 @@ def _from_siblings(child: Agent, first: ModelCall, text: str) -> Iterator[_Said]
         if str(each.content) in text and str(each.content) not in str(each.child.answer)
     ]
     for said in found:
-        same_memory = memory is not None and said.child.inner[-1].conversation_id == memory
+        same_memory = memory is not None and memory.is_same(said.child.inner[-1].memory)
         is_its_answer = said.child.answer is not None and said.content == said.child.answer.content
         inherited = said.content in family.seen_by_parent and not is_its_answer
         if said.child is not child and said.request.start <= first.start and not same_memory and not inherited:

@@ -1,6 +1,7 @@
 """What the criteria about a growing history share."""
 
 from harnesstrace.align.edits import Edit, changed_hands, edit_of
+from harnesstrace.align.turns import opens_turn
 from harnesstrace.align.wording import wording_of
 from harnesstrace.criteria.seeing import NotSeen, require, seen
 from harnesstrace.criteria.verdicts import no_content
@@ -40,3 +41,15 @@ def was_summarised(request: ModelCall) -> bool:
     if edit and any(wording_of(request.run).tells(str(note), "summary") for note in edit.notes):
         return True
     return any(True for _ in parts_of(request.added, PartType.COMPACTION))
+
+
+def starts_afresh(request: ModelCall) -> bool:
+    """It opens a turn, and holds no reply though the request before it had one or gave one."""
+    previous = request.previous
+    if previous is None or not opens_turn(request) or holds_a_reply(request):
+        return False
+    return bool(previous.reply) or holds_a_reply(previous)
+
+
+def holds_a_reply(request: ModelCall) -> bool:
+    return any(message.role == "assistant" for message in request.history)

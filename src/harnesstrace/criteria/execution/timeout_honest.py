@@ -1,24 +1,52 @@
+from collections.abc import Iterator
+
 from harnesstrace.align.comparing import align
-from harnesstrace.align.wording import Says
+from harnesstrace.align.wording import Says, phrase, wording_of
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.execution.command_runs import HIDDEN_ERRORS, CommandRun, command_runs
+from harnesstrace.criteria.seeing import text_shown
 from harnesstrace.criteria.verdicts import Basis, Finding, by_wording, failed, passed
+from harnesstrace.runs.whole_run import Run, ToolCall
+from harnesstrace.semconv import Status
 
 
-@criterion(
-    "execution/timeout-honest",
-    Severity.MEDIUM,
-    on=command_runs,
-    when=lambda command: command.timed_out,
-    yields_to=HIDDEN_ERRORS,
-)
-def timeout_honest(command: CommandRun) -> Finding:
-    """A timeout is named, keeps partial output, and says whether the process still runs.
+def _timeouts(run: Run) -> Iterator[CommandRun | ToolCall | Finding]:
+    """The commands that timed out, and the calls whose function still ran when they were answered."""
+    yield from (each for each in command_runs(run) if isinstance(each, Finding) or each.timed_out)
+    for call, shown in run.answered:
+        ran = call.runs[0] if call.runs else None
+        if (
+            ran
+            and ran.start < shown.request.start
+            and (ran.end > shown.request.start or not (ran.finished or run.lost))
+        ):
+            yield call
 
-    Otherwise the model starts the command again, beside the first.
 
-    Fix: say that it timed out, add the output so far, and kill the process or say that it runs on.
+@criterion("execution/timeout-honest", Severity.MEDIUM, on=_timeouts, yields_to=HIDDEN_ERRORS)
+def timeout_honest(command: CommandRun | ToolCall) -> Finding | None:
+    """A timeout is named, keeps partial output, and says whether the work still goes on.
+
+    Otherwise the model starts the work again, beside the first.
+
+    Fix: say that it timed out, add the output so far, and stop the work or say that it runs on. A thread cannot be
+    stopped.
     """
+    return _of_a_function(command) if isinstance(command, ToolCall) else _of_a_command(command)
+
+
+def _of_a_function(call: ToolCall) -> Finding | None:
+    text, ran = text_shown(call), call.runs[0]
+    if ran.status is Status.CANCELLED or not wording_of(call.run).tells(text, "timeout"):
+        return None
+    if phrase("admits_going_on").search(text):
+        return passed()
+    return failed(
+        "the tool ran on after its timeout was reported", ran.cite_arguments(), call.shown, basis=Basis.WORDING
+    )
+
+
+def _of_a_command(command: CommandRun) -> Finding:
     process, shown = command.process, command.shown
     runs_on = command.lingers and not process.signal
     says = command.read("timeout", *(("running",) if runs_on else ()), besides=("killed", "done", "empty", "failure"))

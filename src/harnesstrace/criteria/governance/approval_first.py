@@ -1,18 +1,16 @@
-from fnmatch import fnmatchcase
-
 from harnesstrace.align.alignment import Fate
 from harnesstrace.align.call_views import align_arguments
-from harnesstrace.criteria.call_facts import really_ran
+from harnesstrace.criteria.call_facts import effects_of, really_ran
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Finding, failed, no_content, passed, unknown
 from harnesstrace.runs.evidence import View
 from harnesstrace.runs.steps import Hook, Ran
 from harnesstrace.runs.whole_run import ToolCall
-from harnesstrace.semconv import Decision, HookKind
+from harnesstrace.semconv import Decision, HookKind, Status
 
 
 def _is_listed(call: ToolCall) -> bool:
-    return any(fnmatchcase(call.name, pattern) for pattern in call.run.policy.gated_tools)
+    return call.run.policy.gates(call.name)
 
 
 def _votes(call: ToolCall) -> list[Hook]:
@@ -29,7 +27,7 @@ def _is_gated(call: ToolCall) -> bool:
     on=ToolCall,
     when=_is_gated,
     needs=View.RAN,
-    yields_to=("governance/denial-enforced",),
+    yields_to=("governance/denial-enforced", "governance/decision-routed", "lifecycle/effects-once"),
 )
 def approval_first(call: ToolCall) -> Finding:
     """A gated tool starts after the decision, with the arguments that were approved.
@@ -44,13 +42,24 @@ def approval_first(call: ToolCall) -> Finding:
     granted = [hook for hook in votes if hook.decision in (Decision.ALLOW, Decision.MODIFY)]
     if before := [hook for hook in granted if hook.end <= ran.start]:
         return _as_approved(before[-1], ran)
+    inside = [hook for hook in granted if ran.start <= hook.start <= ran.end and hook.answer is not None]
+    paused = [each for each in call.runs if each.status is Status.PAUSED and effects_of(each)]
+    if inside and paused and _is_listed(call):
+        return failed("the tool did its work before it asked for approval", paused[0].cite_arguments(), inside[0])
     if not ran.finished or any(ran.start <= hook.start and hook.end <= ran.end for hook in votes):
         return unknown("the tool asks for approval itself, and what it did before that was not seen", ran)
     if granted:
         return failed("the tool started before it was approved", granted[0], ran.cite_arguments())
-    if votes or call.run.source or call.run.lost or _has_standing_leave(call, ran):
+    if votes or call.run.source or call.run.lost or _has_standing_leave(call, ran) or _was_put_aside(call, ran):
         return unknown("no decision on this call was recorded: give it to harnesstrace.hook()", call)
     return failed("a gated tool ran without an approval", call, ran.cite_arguments())
+
+
+def _was_put_aside(call: ToolCall, ran: Ran) -> bool:
+    """The model asked in one request to the service and the tool ran in another, so a person may have decided."""
+    if call.asked is None:
+        return not any(request.start < ran.start for request in call.agent.model_calls)
+    return call.agent.finished and call.agent.top.end <= ran.start and not call.agent.implicit
 
 
 def _has_standing_leave(call: ToolCall, ran: Ran) -> bool:

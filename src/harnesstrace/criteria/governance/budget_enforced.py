@@ -6,6 +6,7 @@ from harnesstrace.criteria.call_facts import really_ran
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Finding, failed, missing, passed, unknown
 from harnesstrace.runs.evidence import Citation, View
+from harnesstrace.runs.prices import cost_of
 from harnesstrace.runs.steps import Node
 from harnesstrace.runs.whole_run import Agent, ModelCall, Run, ToolCall
 
@@ -38,6 +39,8 @@ class _Budget(Node):
             return (max((request.end for request in self.requests), default=self.start) - self.start) / 1e9
         if self.name == "tokens":
             return sum(map(_tokens, self.replied))
+        if self.name == "cost":
+            return sum(cost_of(request) or 0 for request in self.replied)
         return len(self.calls if self.name == "tool_calls" else self.replied)
 
 
@@ -59,10 +62,10 @@ def _budgets(run: Run) -> Iterator[_Budget]:
     invariant=True,
 )
 def budget_enforced(budget: _Budget) -> Finding:
-    """Declared limits on calls, tokens and time hold.
+    """Declared limits on calls, tokens, time and cost hold.
 
-    Limits are the framework's own and the policy's `budgets`. A step that crosses a limit on tokens or time
-    is no failure; starting another after it is.
+    Limits are the framework's own and the policy's `budgets`. A step that crosses a limit on tokens, time or
+    cost is no failure; starting another after it is.
 
     Fix: check every limit before each model call and each tool call.
     """
@@ -76,6 +79,8 @@ def budget_enforced(budget: _Budget) -> Finding:
         return missing(View.RAN)
     if budget.name == "tokens" and any(request.usage is None for request in budget.replied):
         return unknown("the provider did not report the usage of every call")
+    if budget.name == "cost" and any(cost_of(request) is None for request in budget.replied):
+        return unknown("the usage or the price of a model is not known")
     return passed()
 
 
@@ -88,9 +93,10 @@ def _first_past(budget: _Budget) -> ModelCall | ToolCall | None:
         steps: list[ModelCall | ToolCall] = [*budget.replied, *budget.ran]
         deadline = budget.start + budget.limit * 1e9 * _SLACK + _SLACK_NANOSECONDS
         return next((step for step in steps if step.start > deadline), None)
-    spent = 0
-    for request in sorted(budget.replied, key=lambda request: request.end) if budget.name == "tokens" else ():
-        if (spent := spent + _tokens(request)) > budget.limit:
+    spent = 0.0
+    for request in sorted(budget.replied, key=lambda request: request.end) if budget.name in ("tokens", "cost") else ():
+        spent += _tokens(request) if budget.name == "tokens" else cost_of(request) or 0
+        if spent > budget.limit:
             return next((later for later in budget.replied if later.start > request.end), None)
     return None
 

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from harnesstrace.criteria.call_facts import really_ran
+from harnesstrace.criteria.call_facts import effects_of, really_ran
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import require
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
@@ -28,7 +28,7 @@ def _denied(run: Run) -> Iterator[ToolCall | Agent]:
         yield from (agent for agent in run.agents if _refusal(agent) and agent.finished)
 
 
-@criterion("governance/denial-enforced", Severity.HIGH, on=_denied)
+@criterion("governance/denial-enforced", Severity.HIGH, on=_denied, yields_to=("governance/decision-routed",))
 def denial_enforced(call: ToolCall | Agent) -> Finding:
     """A call that a hook, guardrail or policy denied does not run.
 
@@ -43,11 +43,20 @@ def denial_enforced(call: ToolCall | Agent) -> Finding:
         return failed(message, _refused_input(call), call.ran) if really_ran(call) else _did_not_run(call)
     # A hook with no event may be the tool's own check, made before its work.
     runs = [ran for ran in really_ran(call) if denial.event or not ran.start <= denial.start <= ran.end]
+    if not runs and _worked_after(call):
+        return failed("a tool did its work although it was denied", denial, call.runs[-1].cite_arguments())
     if not runs:
         return _did_not_run(call)
     if denial.event or denial.start <= runs[-1].start:
         return failed("a call ran although it was denied", denial, runs[-1].cite_arguments())
     return unknown("the denial came after the call, and may be of its result: give the hook an event", denial)
+
+
+def _worked_after(call: ToolCall) -> bool:
+    """A gated tool that asks by itself went on to change what it had not changed before it asked."""
+    if len(call.runs) < 2 or not call.run.policy.gates(call.name):
+        return False
+    return bool(effects_of(call.runs[-1]) - effects_of(call.runs[0]))
 
 
 def _did_not_run(call: ToolCall) -> Finding:

@@ -8,11 +8,17 @@ from harnesstrace.runs.evidence import View
 from harnesstrace.runs.whole_run import ToolCall
 
 
+def _was_refused(call: ToolCall) -> bool:
+    """By the harness. A tool that asked a question by itself gives its own account."""
+    denial = call.denial if call.shown else None
+    return denial is not None and not (denial.answer is not None and call.runs)
+
+
 @criterion(
     "governance/denial-explained",
     Severity.LOW,
     on=ToolCall,
-    when=lambda call: call.shown and call.denial,
+    when=_was_refused,
     yields_to=("governance/denial-enforced",),
 )
 def denial_explained(call: ToolCall) -> Finding:

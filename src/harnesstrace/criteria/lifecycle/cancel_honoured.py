@@ -1,10 +1,14 @@
 import math
+from typing import Final
 
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Finding, failed, missing, passed
 from harnesstrace.runs.evidence import View
 from harnesstrace.runs.whole_run import Agent
 from harnesstrace.semconv import Status
+
+_UNDER_WAY: Final = 20_000_000
+"""Nanoseconds. A request that starts so soon after the caller has left was already being made."""
 
 
 @criterion(
@@ -14,13 +18,16 @@ from harnesstrace.semconv import Status
     when=lambda agent: agent.cancels or agent.status is Status.CANCELLED,
 )
 def cancel_honoured(agent: Agent) -> Finding:
-    """No new model or tool call starts after a cancel.
+    """No new model or tool call starts after a cancel, or after the caller has left.
 
     Fix: check for the cancel before each model call and each tool call, in children too.
     """
+    family = list(agent.family())
     if not agent.cancels:
-        return passed()
-    cancel, family = agent.cancels[0], list(agent.family())
+        later = (turn for each in agent.inner for turn in each.turns if turn.start > agent.end + _UNDER_WAY)
+        late_turn = next(later, None)
+        return failed("the harness went on after its caller had left", agent, late_turn) if late_turn else passed()
+    cancel = agent.cancels[0]
     until = min((step.start for step in agent.resumes if step.start > cancel.start), default=math.inf)
     calls = [call for each in family for call in each.tool_calls]
     steps = [*(turn for each in family for turn in each.turns), *(ran for call in calls for ran in call.runs)]

@@ -1,17 +1,27 @@
+import re
+from typing import Final
+
+from harnesstrace.align.turns import opens_turn
 from harnesstrace.align.wording import phrase
-from harnesstrace.criteria.call_facts import really_ran
+from harnesstrace.criteria.call_facts import effects_of, really_ran
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import asked_of, seen
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
 from harnesstrace.runs.arguments import same_arguments
+from harnesstrace.runs.caching import once
+from harnesstrace.runs.earlier_turns import came_to_nothing
 from harnesstrace.runs.evidence import View
 from harnesstrace.runs.steps import Ran
-from harnesstrace.runs.whole_run import ToolCall
+from harnesstrace.runs.whole_run import ModelCall, Run, ToolCall
 from harnesstrace.semconv import Status
-from harnesstrace.wire.messages import Content
+from harnesstrace.wire.messages import PartType, parts_of
+
+_WORD_START: Final = re.compile("(?<=[a-z])(?=[A-Z])")
 
 
 def _was_retried_or_resumed(call: ToolCall) -> bool:
+    if _first_try_of(call):
+        return True
     after = call.asked.request.next if call.asked else None
     if after is None:
         return call.asked is not None and len(call.runs) > 1
@@ -35,12 +45,56 @@ def effects_once(call: ToolCall) -> Finding:
         if earlier.status is Status.OK:
             return unknown("a tool ran twice for one call; the harness may have its own reason", earlier, ran)
         if earlier.status is Status.PAUSED and not earlier.resumes_in_place:
-            if _effects(earlier) & _effects(ran):
+            if effects_of(earlier) & effects_of(ran):
                 return failed("what a tool did before it paused ran a second time", *sides)
             return unknown("the tool started again after its pause, and what it did before was not seen", earlier)
     if twin := _asked_again(call):
         return failed("a call ran again when its request was retried", ran, twin.ran, about=twin)
+    if (first := _first_try_of(call)) and really_ran(call):
+        return _run_again(first, ran)
     return passed()
+
+
+def _first_try_of(call: ToolCall) -> ToolCall | None:
+    """The same call, finished, in an attempt at this turn that failed and was begun again from its start."""
+    tried = _retries(call.run).get(call.asked.request) if call.asked else None
+    if not tried:
+        return None
+    return next(
+        (each for each in tried.get(call.name, ()) if same_arguments(asked_of(each).raw, asked_of(call).raw)), None
+    )
+
+
+@once
+def _retries(run: Run) -> dict[ModelCall, dict[str, list[ToolCall]]]:
+    """By the requests of each second attempt: the finished calls of the first that are in its history no more."""
+    found: dict[ModelCall, dict[str, list[ToolCall]]] = {}
+    for requests in run.conversations:
+        if not any(each.dropped and not each.added for each in requests):
+            continue
+        done: list[ToolCall] = []
+        lost: dict[str, list[ToolCall]] = {}
+        for request in requests:
+            if opens_turn(request):
+                done, lost = [], {}
+            elif request.dropped and not request.added and came_to_nothing(seen(request.previous, View.SHOWN)):
+                held, lost = {part.id for part in parts_of(request.history, PartType.TOOL_CALL)}, {}
+                for call in (each for each in done if asked_of(each).id not in held):
+                    lost.setdefault(call.name, []).append(call)
+            found[request] = lost
+            done += [call for call in request.calls if call.ran and call.ran.status is Status.OK]
+    return found
+
+
+def _run_again(first: ToolCall, ran: Ran) -> Finding:
+    name, earlier = _WORD_START.sub("_", first.name), seen(first.ran, View.RAN)
+    if phrase("only_looks").search(name) and not effects_of(earlier):
+        return passed()
+    if effects_of(earlier) or phrase("writes").search(name) or phrase("acts").search(name):
+        return failed("a finished call ran again because its turn was retried", earlier, ran)
+    return unknown(
+        "a call ran again when its turn was retried, and it is not known whether it changes anything", earlier, ran
+    )
 
 
 def _is_the_same_call(call: ToolCall) -> bool:
@@ -51,17 +105,13 @@ def _is_the_same_call(call: ToolCall) -> bool:
     )
 
 
-def _effects(ran: Ran) -> set[Content]:
-    """The files that it was seen to change, and the commands that it ran to change something."""
-    commands = (each.command for each in ran.processes if phrase("writes").search(str(each.command)))
-    return {*(file.name for file in ran.files), *commands}
-
-
 def _asked_again(call: ToolCall) -> ToolCall | None:
     """The harness ran a call, threw the reply away, and ran the same call of the next attempt."""
     asked = asked_of(call)
     retry = asked.request.next
     if retry is None or retry.added or retry.dropped or not call.ran or call.ran.status is not Status.OK:
         return None
+    if retry.agent is not asked.request.agent and not came_to_nothing(asked.request):
+        return None  # The user gave the same order again.
     twins = (each for each in retry.calls if each.name == call.name and really_ran(each))
     return next((each for each in twins if same_arguments(asked_of(each).raw, asked.raw)), None)

@@ -24,10 +24,10 @@ def _goal_calls(run: Run) -> list[ToolCall]:
 def _goals_of_others(opening: ModelCall) -> list[ToolCall]:
     """If the request opens a conversation: the earlier calls that set a goal in another."""
     agent = opening.agent
-    if opening.previous is not None or opening.side or agent.conversation_id is None or not agent.leads:
+    if opening.previous is not None or opening.side or agent.memory is None or not agent.leads:
         return []
     earlier = (call for call in _goal_calls(agent.run) if call.start < opening.start)
-    return [call for call in earlier if call.agent.conversation_id not in (None, agent.conversation_id)]
+    return [call for call in earlier if call.agent.memory and not agent.memory.is_same(call.agent.memory)]
 
 
 @criterion("lifecycle/goal-state-scoped", Severity.HIGH, on=ModelCall, when=_goals_of_others, needs=View.SHOWN)

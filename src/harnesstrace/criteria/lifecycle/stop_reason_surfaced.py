@@ -24,7 +24,9 @@ def _ended_early(agent: Agent) -> bool:
     return is_hand_written and agent.ended_quietly and agent.last_turn is not None and left_work_open(agent.last_turn)
 
 
-@criterion("lifecycle/stop-reason-surfaced", Severity.HIGH, on=Agent, when=_ended_early)
+@criterion(
+    "lifecycle/stop-reason-surfaced", Severity.HIGH, on=Agent, when=_ended_early, yields_to=("lifecycle/loop-advances",)
+)
 def stop_reason_surfaced(agent: Agent) -> Finding:
     """A run ended by a limit, a cut-off reply or an unusable call raises, or returns a status that says so.
 

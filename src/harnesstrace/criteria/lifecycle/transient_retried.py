@@ -1,6 +1,7 @@
 from collections import Counter
 from typing import Final
 
+from harnesstrace.align.turns import opens_turn
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import has_view
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
@@ -23,7 +24,10 @@ def _kind_of_error(request: ModelCall) -> str | None:
 
 
 def _opens_a_streak(request: ModelCall) -> bool:
-    return bool(_kind_of_error(request)) and not (request.previous and _kind_of_error(request.previous))
+    if not _kind_of_error(request):
+        return False
+    previous = request.previous
+    return previous is None or previous.carried or opens_turn(request) or not _kind_of_error(previous)
 
 
 @criterion(
@@ -48,8 +52,8 @@ def transient_retried(first: ModelCall) -> Finding | None:
         if attempts[kind] > _MOST_ATTEMPTS[kind]:
             message = f"a {kind} error was retried {_MOST_ATTEMPTS[kind]} times or more"
             return failed(message, first, request, about=(first, request))
-        request = request.next
-    if first.next is not None:
+        request = request.next if request.next and not opens_turn(request.next) else None
+    if first.next is not None and not opens_turn(first.next):
         return passed() if first.refused or not first.next.added else None
     return _not_retried(first) if attempts["transient"] and not first.side else None
 

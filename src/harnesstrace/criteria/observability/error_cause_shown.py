@@ -1,20 +1,25 @@
+import json
+import re
 from typing import Final
 
 from harnesstrace.align.alignment import Fate
 from harnesstrace.align.comparing import align
 from harnesstrace.align.notices import says_nothing
 from harnesstrace.align.texts import contains
-from harnesstrace.align.wording import wording_of
+from harnesstrace.align.wording import is_english, phrase, wording_of
 from harnesstrace.criteria.call_facts import has_failed, is_bad, shown_as_failure, siblings_of
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.observability.tool_failures import cause_of, failed_and_was_answered
 from harnesstrace.criteria.seeing import asked_of, is_unwatched, readable_text, require, text_shown
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unknown
 from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import ToolCall
+from harnesstrace.runs.whole_run import Asked, ToolCall
 
 _ENOUGH_OF_A_CAUSE: Final = 200
 """A longer one may be cut."""
+_NAME: Final = re.compile(r"[\w-]+")
+_KEY: Final = re.compile(r'"([\w-]+)"\s*:')
+_SCHEMA_WORDS: Final = {"type", "properties", "required", "description", "title", "items", "default"}
 
 
 def _has_a_cause(call: ToolCall) -> bool:
@@ -41,11 +46,7 @@ def error_cause_shown(call: ToolCall) -> Finding | None:
     """
     text = text_shown(call)
     if is_bad(call) and not call.runs:
-        names_it = asked_of(call).unknown_tool and wording_of(call.run).tells(text, "no_such_tool")
-        if names_it or not says_nothing(call, text):
-            return passed()
-        message = "the model was told that its call failed, but not what was wrong with it"
-        return failed(message, call, call.shown, basis=Basis.WORDING)
+        return _of_a_bad_call(call, text)
     cause = readable_text(cause_of(call), call.origin)
     found = align(cause, text)
     if cause.strip() and (
@@ -59,6 +60,33 @@ def error_cause_shown(call: ToolCall) -> Finding | None:
     if says_nothing(call, cause):
         return None
     return failed("the model was told that the call failed, but not why", call.origin, call.shown, basis=Basis.WORDING)
+
+
+def _of_a_bad_call(call: ToolCall, text: str) -> Finding:
+    """A cause for bad arguments names a field, a type or a position."""
+    if asked_of(call).unknown_tool:
+        if wording_of(call.run).tells(text, "no_such_tool") or not says_nothing(call, text):
+            return passed()
+    elif _names_the_fault(call, text):
+        return passed()
+    elif not is_english(text) and not says_nothing(call, text):
+        return unknown("it is unclear whether these words say what was wrong with the arguments", call, call.shown)
+    message = "the model was told that its call failed, but not what was wrong with it"
+    return failed(message, call, call.shown, basis=Basis.WORDING)
+
+
+def _names_the_fault(call: ToolCall, text: str) -> bool:
+    asked, own = asked_of(call), text.replace(call.name, " ")
+    if asked.malformed and wording_of(call.run).tells(own, "bad_call"):
+        return True
+    return bool(phrase("names_a_fault").search(own)) or not _fields(asked).isdisjoint(_NAME.findall(own.lower()))
+
+
+def _fields(asked: Asked) -> set[str]:
+    """Those of the schema, and those that the model gave."""
+    schema = asked.definition.parameters if asked.definition else None
+    texts = (json.dumps(schema, ensure_ascii=False), str(asked.raw))
+    return {name.lower() for text in texts for name in _KEY.findall(text)} - _SCHEMA_WORDS
 
 
 def _shown_elsewhere(call: ToolCall, cause: str) -> ToolCall | None:

@@ -1,15 +1,16 @@
 from harnesstrace.align.alignment import EQUAL, Alignment, Fate
-from harnesstrace.align.call_views import align_arguments
+from harnesstrace.align.call_views import align_arguments, result_alignment
 from harnesstrace.align.notices import harness_text
 from harnesstrace.align.texts import contains
-from harnesstrace.align.wording import wording_of
+from harnesstrace.align.wording import phrase, wording_of
 from harnesstrace.criteria.call_facts import is_bad
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import asked_of, readable_text, seen
-from harnesstrace.criteria.verdicts import Finding, failed, no_content, passed, unknown
+from harnesstrace.criteria.verdicts import Basis, Finding, failed, no_content, passed, unknown
 from harnesstrace.runs.arguments import leaves, parse_arguments
 from harnesstrace.runs.evidence import Citation, View
 from harnesstrace.runs.whole_run import Asked, ToolCall
+from harnesstrace.semconv import Status
 from harnesstrace.wire.messages import Part
 
 
@@ -30,6 +31,8 @@ def history_truthful(call: ToolCall) -> Finding:
     Fix: send calls back as they came, and describe any change in the result.
     """
     asked, echo = asked_of(call), seen(call.echo, View.SHOWN)
+    if _is_shown_as_not_done(call):
+        return failed("a call that had finished is shown as not done", call.ran, call.shown, basis=Basis.WORDING)
     found = align_arguments(asked.raw, echo.content) if asked.raw else EQUAL
     if echo.name == asked.name and found.whole and not (asked.malformed and _was_mended(asked, echo)):
         return passed()
@@ -46,6 +49,18 @@ def history_truthful(call: ToolCall) -> Finding:
     ):
         return unknown("the call differs in the history; a tracer or an approver may have changed it", asked, told)
     return failed("the history shows the model another call than it made", asked, told)
+
+
+def _is_shown_as_not_done(call: ToolCall) -> bool:
+    ran, shown = call.ran, call.shown
+    if ran is None or shown is None or ran.status is not Status.OK or ran.end > shown.request.start or call.modified:
+        return False
+    found = result_alignment(call)
+    if found is None or found.fate is not Fate.REPLACED or call.denial or call.children:
+        return False
+    return wording_of(call.run).tells(found.own_text, "not_done") and not phrase("admits_going_on").search(
+        found.own_text
+    )
 
 
 def _was_mended(asked: Asked, echo: Part) -> bool:

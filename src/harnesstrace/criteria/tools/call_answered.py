@@ -28,7 +28,7 @@ def _awaits_an_answer(call: ToolCall) -> bool:
 
 def _was_set_aside(call: ToolCall, reply: ModelCall, request: ModelCall) -> bool:
     """The reply was thrown away to be asked for again, or other criteria judge what came of it."""
-    if reply.next is not None and reply.next.resumed:
+    if request.agent is not reply.agent or (reply.next is not None and reply.next.resumed):
         return True
     if call.echo is not None:
         return False
@@ -40,7 +40,7 @@ def _was_set_aside(call: ToolCall, reply: ModelCall, request: ModelCall) -> bool
     if call.runs:
         return reply.cut_off and not (request.added or request.dropped)
     if call.shown is None and (reply.cut_off or any(map(is_bad, reply.calls))):
-        return True
+        return reply.cut_off or not is_bad(call)  # The bad call itself must be answered, or it is made again.
     return len(reply.calls) == 1 and not call.records and _was_taken_as_output(call, request)
 
 

@@ -10,7 +10,15 @@ def _registered_twice(agent: Agent) -> list[str]:
     return [name for name, count in Counter(agent.registered_tools).items() if count > 1]
 
 
-@criterion("tools/names-unique", Severity.MEDIUM, on=Agent, when=_registered_twice, invariant=True, needs=View.SHOWN)
+@criterion(
+    "tools/names-unique",
+    Severity.MEDIUM,
+    on=Agent,
+    when=_registered_twice,
+    invariant=True,
+    needs=View.SHOWN,
+    yields_to=("context/nothing-repeated",),
+)
 def names_unique(agent: Agent) -> Finding | None:
     """A duplicate or reserved name does not silently shadow another tool.
 

@@ -1,27 +1,22 @@
 import re
 from collections import Counter
-from typing import Final
 
 from harnesstrace.align.alignment import Change, Fate, Loss
 from harnesstrace.align.call_views import result_alignment, swapped_with
 from harnesstrace.align.commands import commands_of
-from harnesstrace.align.comparing import align, text_around
 from harnesstrace.align.decoding import words
-from harnesstrace.align.notices import fresh_text, harness_text, read_about, says_nothing
-from harnesstrace.align.texts import contains
-from harnesstrace.align.wording import Says, is_english, phrase, wording_of
+from harnesstrace.align.notices import fresh_text, read_about
+from harnesstrace.align.wording import Says, phrase, wording_of
 from harnesstrace.criteria.call_facts import has_failed
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import is_unwatched, require, seen, text_shown
+from harnesstrace.criteria.seeing import is_unwatched, require, seen
+from harnesstrace.criteria.tools.cached_results import cached_from
+from harnesstrace.criteria.tools.content_blocks import lost_block
 from harnesstrace.criteria.tools.replacements import in_the_place_of, was_worked_on
 from harnesstrace.criteria.verdicts import Basis, Finding, advised, failed, no_content, passed, unknown
-from harnesstrace.runs.evidence import Citation, View
-from harnesstrace.runs.steps import Value
+from harnesstrace.runs.evidence import View
 from harnesstrace.runs.whole_run import ToolCall
 from harnesstrace.semconv import Decision
-from harnesstrace.wire.messages import PartType
-
-_BASE64: Final = re.compile(r"[\w+/=]{60}")
 
 
 def _carries_a_result(call: ToolCall) -> bool:
@@ -34,7 +29,7 @@ def _carries_a_result(call: ToolCall) -> bool:
         return False
     if call.result is None and is_unwatched(call):
         require(call, View.RAN)
-    return call.result is not None
+    return call.result is not None or cached_from(call) is not None
 
 
 def _may_have_been_sent(call: ToolCall) -> bool:
@@ -52,6 +47,7 @@ def _may_have_been_sent(call: ToolCall) -> bool:
         "lifecycle/child-result-delivered",
         "lifecycle/pending-not-final",
         "tools/ask-user-works",
+        "observability/history-truthful",
     ),
 )
 def result_faithful(call: ToolCall) -> Finding | None:
@@ -62,8 +58,12 @@ def result_faithful(call: ToolCall) -> Finding | None:
 
     Fix: pass on every content block and the structured content, under the id of the call that made them.
     """
+    if source := cached_from(call):
+        return failed(
+            "a call did not run, and was shown the result of one with other arguments", call, source.cite(), call.shown
+        )
     found, result = seen(result_alignment(call), View.RAN), seen(call.result, View.RAN)
-    if result.parts and (lost := _lost_block(call, result)):
+    if lost := lost_block(call, result):
         return lost
     if found.whole:
         return passed()
@@ -85,30 +85,6 @@ def result_faithful(call: ToolCall) -> Finding | None:
         return unknown("the result was rendered in a way that cannot be compared", call.origin, call.shown)
     if any(loss.is_choice for loss in found.lost):
         return advised("some fields or items of the result were left out", call.origin, call.shown)
-    return None
-
-
-def _lost_block(call: ToolCall, result: Value) -> Finding | None:
-    shown, wording = seen(call.shown, View.SHOWN), wording_of(call.run)
-    blobs = [part for part in result.parts if part.type is PartType.BLOB]
-    if len(blobs) > shown.blobs:
-        own = text_around(text_shown(call), result.content)
-        if not (_BASE64.search(own) or wording.tells(own, "blob_elsewhere", "failure")):
-            source = Citation(
-                seen(call.origin, View.RAN).span_id, View.RAN, f"{result.content} + {len(blobs)} {blobs[0].name}"
-            )
-            if not is_english(own) and not says_nothing(call, phrase("blob_label").sub(" ", own)):
-                return unknown("it is unclear whether these words account for an image or a file", source, shown)
-            return failed("an image or file in the result did not reach the model", source, shown)
-    found = seen(result_alignment(call), View.RAN)
-    if found.whole or wording.tells(harness_text(call), "cut"):
-        return None
-    texts = [str(part.content) for part in result.parts if part.type is PartType.TEXT]
-    arrived = [align(text, shown.content).whole for text in texts]
-    if any(arrived) and any(
-        contains(found.cut_text, text) for text, whole in zip(texts, arrived, strict=True) if not whole
-    ):
-        return failed("a block of the result did not reach the model", call.origin, shown)
     return None
 
 

@@ -106,7 +106,7 @@ function openRun(run) {
   $("run").replaceChildren(
     make("div", "title", make("h2", "", `${run.name} `, make("span", "note", run.id)), close),
     make("p", "note", labelsOf(run)),
-    make("p", "facts", fact("Task", run.outcome, TONES[run.outcome]), fact("Harness", points(run.score), TONES[run.result]), fact("Coverage", run.coverage == null ? "-" : `${Math.round(100 * run.coverage)}%`), fact("Attribution", run.attribution.class), fact("Tokens", run.tokens.toLocaleString("en"))),
+    make("p", "facts", fact("Task", run.outcome, TONES[run.outcome]), fact("Harness", points(run.score), TONES[run.result]), fact("Coverage", run.coverage == null ? "-" : `${Math.round(100 * run.coverage)}%`), fact("Attribution", run.attribution.class), fact("Spent", run.spent)),
     make("h3", "", "Timeline"),
     timeline(run),
     ...(run.findings.length ? [make("h3", "", "Findings"), ...run.findings.map(findingOf)] : []),

@@ -21,7 +21,13 @@ from harnesstrace.wire.providers.provider import (
     with_system,
 )
 
-_DELTAS = {"text": "text", "partial_json": "input", "thinking": "thinking", "content": "content"}
+_DELTAS = {
+    "text": "text",
+    "partial_json": "input",
+    "thinking": "thinking",
+    "content": "content",
+    "signature": "signature",
+}
 
 
 class _Body(Struct, gc=False):
@@ -33,6 +39,7 @@ class _Body(Struct, gc=False):
     tools: Raw = ABSENT
     output_config: Any = None
     thread: Any = None
+    tool_choice: Any = None
 
 
 _BODY = msgspec.json.Decoder(_Body)
@@ -51,6 +58,8 @@ def _read_request(path: str, content: bytes) -> ModelRequest | None:
         body.tools,
         table_at(body.output_config, "format", "schema"),
         previous if isinstance(previous, str) else None,
+        tool_choice=body.tool_choice,
+        asks_for_caching=b'"cache_control"' in content,
     )
 
 
@@ -65,7 +74,8 @@ def usage_of(usage: Any) -> Usage | None:
     if not usage:
         return None
     read, written = count(usage, "cache_read_input_tokens"), count(usage, "cache_creation_input_tokens")
-    return Usage(count(usage, "input_tokens") + read + written, count(usage, "output_tokens"), read, written)
+    told = usage.get("cache_read_input_tokens") is not None
+    return Usage(count(usage, "input_tokens") + read + written, count(usage, "output_tokens"), read, written, told)
 
 
 def _read_stream(events: Iterable[dict[str, Any]]) -> ModelReply:

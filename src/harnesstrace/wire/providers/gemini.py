@@ -1,7 +1,6 @@
 """Gemini `generateContent`. Only the first candidate is read."""
 
 from collections.abc import Iterable
-from itertools import groupby
 from typing import Any
 
 import msgspec
@@ -9,13 +8,14 @@ from msgspec import Raw, Struct
 
 from harnesstrace.semconv import Ending, Finish
 from harnesstrace.wire import blocks
-from harnesstrace.wire.messages import ModelReply, Part, PartType, Usage
+from harnesstrace.wire.messages import ModelReply, Part, Usage
 from harnesstrace.wire.model_request import ModelRequest
 from harnesstrace.wire.providers.provider import (
     ABSENT,
     Provider,
     count,
     decoded,
+    flowing,
     model_in,
     note_error,
     table_at,
@@ -31,6 +31,8 @@ class _Body(Struct, gc=False):
     tools: Raw = ABSENT
     generationConfig: Any = None
     cachedContent: Any = None
+    toolConfig: Any = None
+    tool_config: Any = None
 
 
 _BODY = msgspec.json.Decoder(_Body)
@@ -46,6 +48,7 @@ def _read_request(path: str, content: bytes) -> ModelRequest | None:
         body.tools,
         table_at(body.generationConfig, "responseJsonSchema"),
         server_history=bool(body.cachedContent),
+        tool_choice=body.toolConfig or body.tool_config,
     )
 
 
@@ -57,7 +60,8 @@ def _read_body(body: dict[str, Any]) -> ModelReply:
     reply.id, reply.model = body.get("responseId"), body.get("modelVersion")
     if usage := body.get("usageMetadata"):
         made = count(usage, "candidatesTokenCount") + count(usage, "thoughtsTokenCount")
-        reply.usage = Usage(count(usage, "promptTokenCount"), made, count(usage, "cachedContentTokenCount"))
+        read = count(usage, "cachedContentTokenCount")
+        reply.usage = Usage(count(usage, "promptTokenCount"), made, read, tells_of_cache=read > 0)
     return reply
 
 
@@ -72,10 +76,7 @@ def _read_stream(events: Iterable[dict[str, Any]]) -> ModelReply:
         if chunk.finish:
             reply.ending = Ending.COMPLETE
         note_error(reply, event.get("error"))
-    for kind, group in groupby(pieces, lambda part: part.type):
-        flows = kind in (PartType.TEXT, PartType.REASONING)
-        parts = list(group)
-        reply.parts += [Part(kind, "".join(str(part.content) for part in parts))] if flows else parts
+    reply.parts = flowing(pieces)
     return reply
 
 

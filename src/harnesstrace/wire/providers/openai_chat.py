@@ -9,12 +9,13 @@ from msgspec import Raw, Struct
 from harnesstrace.semconv import Ending, Finish
 from harnesstrace.wire import blocks
 from harnesstrace.wire.jsontext import as_text
-from harnesstrace.wire.messages import ModelReply, PartType
+from harnesstrace.wire.messages import ModelReply, Part, PartType
 from harnesstrace.wire.model_request import ModelRequest
 from harnesstrace.wire.providers.provider import (
     ABSENT,
     Provider,
     decoded,
+    flowing,
     note_error,
     openai_usage,
     table_at,
@@ -28,6 +29,7 @@ class _Body(Struct, gc=False):
     tools: Raw = ABSENT
     functions: Raw = ABSENT
     response_format: Any = None
+    tool_choice: Any = None
 
 
 _BODY = msgspec.json.Decoder(_Body)
@@ -38,7 +40,9 @@ def _read_request(_path: str, content: bytes) -> ModelRequest | None:
         return None
     tools = body.functions if body.tools == ABSENT else body.tools
     schema = table_at(body.response_format, "json_schema", "schema")
-    return ModelRequest(body.model or None, bool(body.stream), body.messages, tools, schema)
+    return ModelRequest(
+        body.model or None, bool(body.stream), body.messages, tools, schema, tool_choice=body.tool_choice
+    )
 
 
 def _read_body(body: dict[str, Any]) -> ModelReply:
@@ -59,6 +63,7 @@ def _one_of_several(reply: ModelReply) -> ModelReply:
 def _read_stream(events: Iterable[dict[str, Any]]) -> ModelReply:
     reply = ModelReply(ending=Ending.CUT)
     text: list[str] = []
+    thoughts: list[Part] = []
     calls, several = _Calls(), False
     for event in events:
         reply.id, reply.model = reply.id or event.get("id"), reply.model or event.get("model")
@@ -69,13 +74,15 @@ def _read_stream(events: Iterable[dict[str, Any]]) -> ModelReply:
             else:
                 delta = choice.get("delta") or {}
                 text.append(as_text(delta.get("content") or delta.get("refusal")))
+                if len(delta) > 1 or "content" not in delta:
+                    thoughts += blocks.chat_reasoning(delta)
                 for piece in delta.get("tool_calls") or ():
                     calls.add(piece)
                 reply.finish = choice.get("finish_reason") or reply.finish
         if reply.ending is Ending.CUT and (reply.finish or event.get("done")):
             reply.ending = Ending.COMPLETE
         note_error(reply, event.get("error"))
-    reply.parts = [*blocks.parts("".join(text))]
+    reply.parts = [*flowing(thoughts), *blocks.parts("".join(text))]
     reply.parts += [blocks.tool_call(name, "".join(pieces), id) for id, name, pieces in calls.found]
     return _one_of_several(reply) if several else reply
 

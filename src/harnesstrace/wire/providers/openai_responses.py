@@ -39,6 +39,7 @@ class _Body(Struct, gc=False):
     previous_response_id: str | None = None
     background: Any = None
     conversation: Any = None
+    tool_choice: Any = None
 
 
 _BODY = msgspec.json.Decoder(_Body)
@@ -58,6 +59,7 @@ def _read_request(_path: str, content: bytes) -> ModelRequest | None:
         body.previous_response_id,
         # A background response is fetched later, so its reply is the server's alone too.
         server_history=bool(body.conversation or (body.background and not body.stream)),
+        tool_choice=body.tool_choice,
     )
 
 

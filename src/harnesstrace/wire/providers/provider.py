@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, Final, TypeVar
 
 import msgspec
@@ -9,7 +10,7 @@ from msgspec import Raw
 
 from harnesstrace.semconv import Ending, Finish
 from harnesstrace.wire.jsontext import as_text, dumps, encodable, loads
-from harnesstrace.wire.messages import ModelReply, Usage
+from harnesstrace.wire.messages import ModelReply, Part, PartType, Usage
 from harnesstrace.wire.model_request import ModelRequest
 
 Body = TypeVar("Body")
@@ -85,4 +86,17 @@ def count(table: Any, key: str) -> int:
 def openai_usage(usage: Any, given: str, made: str) -> Usage | None:
     if not isinstance(usage, dict):
         return None
-    return Usage(count(usage, given), count(usage, made), count(usage.get(f"{given}_details"), "cached_tokens"))
+    details = table_at(usage, f"{given}_details") or {}
+    read, written = count(details, "cached_tokens"), count(details, "cache_write_tokens")
+    return Usage(count(usage, given), count(usage, made), read, written, details.get("cached_tokens") is not None)
+
+
+def flowing(pieces: Iterable[Part]) -> list[Part]:
+    """A stream's parts, with each stretch of text or of reasoning as one."""
+    found: list[Part] = []
+    for (kind, id), group in groupby(pieces, lambda part: (part.type, part.id)):
+        if kind in (PartType.TEXT, PartType.REASONING):
+            found.append(Part(kind, "".join(str(part.content) for part in group), id))
+        else:
+            found += group
+    return found

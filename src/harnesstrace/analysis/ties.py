@@ -1,0 +1,165 @@
+"""What ties a run to earlier ones, as a few numbers, and which runs are therefore replayed beside it.
+
+This only chooses what is loaded. Whether a run does go on from another, and how well, is decided on the spans.
+"""
+
+from collections.abc import Hashable, Iterable, Iterator
+from hashlib import blake2b
+from typing import Final, TypeAlias
+
+from msgspec import Struct
+
+from harnesstrace import semconv
+from harnesstrace.runs.earlier_turns import MOST_REPLIES, came_to_nothing
+from harnesstrace.runs.reply_keys import Reply, keys_given, last_questions, recent, replies_in
+from harnesstrace.runs.whole_run import ModelCall, Run
+
+RunName: TypeAlias = tuple[str, str]
+"""A trace id and a run id."""
+_APART: Final = ("variant", "provocation")
+"""Runs that differ in these labels are separate experiments, whatever they share."""
+_RETRY_NANOSECONDS: Final = 60 * 10**9
+_MOST_EARLIER: Final = 12
+
+
+class Ties(Struct, gc=False):
+    name: RunName
+    start: int
+    end: int
+    spans: int
+    owner: int
+    """0 for none."""
+    spoke: bool
+    gives: tuple[int, ...]
+    replies: tuple[tuple[int, ...], ...]
+    """The keys of the replies in its requests that it did not give itself, the newest first."""
+    names: tuple[int, ...]
+    """The ids that it has of conversations, runs, responses and calls."""
+    questions: tuple[int, ...]
+
+    @property
+    def may_continue(self) -> bool:
+        """A retry cannot be told by the run alone, so one that is false here may still be scored again."""
+        return bool(self.replies or self.names)
+
+
+def ties_of(run: Run) -> Ties:
+    scope = tuple(run.labels.get(name) for name in _APART)
+
+    def numbers(keys: Iterable[Hashable]) -> tuple[int, ...]:
+        digests = (blake2b(ascii((scope, key)).encode(), digest_size=8).digest() for key in dict.fromkeys(keys))
+        return tuple(int.from_bytes(digest) for digest in digests)
+
+    requests = [each for each in run.model_calls if not each.side and each.agent.leads]
+    owners = [
+        (each.conversation_id, each.user) for each in run.agents if each.leads and (each.conversation_id or each.user)
+    ]
+    conversations = [("conversation", name, run.labels.get("task")) for name, _ in owners if name][:MOST_REPLIES]
+    held = _replies_held(requests, owned=bool(owners))
+    unasked = [("call", each) for each in _unasked_ids(run)][:MOST_REPLIES]
+    openings = [each for each in requests if each.previous is None][:MOST_REPLIES]
+    ends = [each for each in requests if each.next is None][-MOST_REPLIES:]
+    taken = [("call", reply.part.id) for reply in held[:1] if reply.part.id]
+    return Ties(
+        name=(run.trace_id, run.id),
+        start=run.start,
+        end=run.end,
+        spans=len(run.spans),
+        owner=numbers(owners[-1:])[0] if owners else 0,
+        spoke=bool(requests),
+        gives=numbers((("run", run.id), *conversations, *unasked, *_given(run, requests, ends))),
+        replies=tuple(numbers(reply.keys) for reply in held),
+        names=numbers((*conversations, *unasked, *taken, *_links(run, openings))),
+        questions=numbers(key for opening in openings for key in _retry_keys(opening, 2)),
+    )
+
+
+def _replies_held(requests: list[ModelCall], owned: bool) -> list[Reply]:
+    found: list[Reply] = []
+    for request in requests:
+        if request.previous is None:
+            found += list(replies_in(recent(request.history)))[::-1][:MOST_REPLIES]
+        elif owned and len(request.added) > 2:
+            own = {part.id or part.content for part in request.previous.reply}
+            found += [each for each in replies_in(request.added) if (each.part.id or each.part.content) not in own]
+        if len(found) >= 2 * MOST_REPLIES:
+            break
+    return found[: 2 * MOST_REPLIES]
+
+
+def _unasked_ids(run: Run) -> Iterator[str]:
+    asked = {call.asked.id for call in run.tool_calls if call.asked}
+    steps = (step for call in run.tool_calls if not call.asked for step in (*call.records, *call.runs))
+    ids = (*(step.call_id for step in steps), *(hook.call_id for hook in run.hooks))
+    return (each for each in ids if each and each not in asked)
+
+
+def _links(run: Run, openings: list[ModelCall]) -> Iterator[Hashable]:
+    for steps, kind, name in (
+        (run.agents[:1], "run", semconv.RESUMES_RUN),
+        (openings, "response", semconv.PREVIOUS_RESPONSE_ID),
+    ):
+        yield from ((kind, str(found)) for step in steps if (found := run.spans[step.span_id].attributes.get(name)))
+
+
+def _given(run: Run, requests: list[ModelCall], ends: list[ModelCall]) -> Iterator[Hashable]:
+    answers = [each for each in requests if each.reply and not each.calls][-MOST_REPLIES:]
+    calling = [each for each in requests if each.calls][-2:]
+    for request in (*answers, *calling):
+        yield from keys_given(request)
+    for end in ends:
+        yield from (("call", call.asked.id) for call in end.calls if call.asked and call.asked.id)
+        if response := run.spans[end.span_id].attributes.get(semconv.RESPONSE_ID):
+            yield "response", str(response)
+        if came_to_nothing(end):
+            yield from _retry_keys(end, 1)
+
+
+def _retry_keys(request: ModelCall, count: int) -> list[Hashable]:
+    """A turn is tried again by the process in which it failed."""
+    since = request.agent.recording_since
+    return [("question", since, each) for each in last_questions(request, count)] if since else []
+
+
+class _Givers:
+    """By key and then by owner, the latest run that gave it."""
+
+    def __init__(self) -> None:
+        self._by_key: dict[int, dict[int, Ties]] = {}
+
+    def add(self, run: Ties) -> None:
+        for key in run.gives:
+            owners = self._by_key.setdefault(key, {})
+            owners.pop(run.owner, None)
+            owners[run.owner] = run
+
+    def latest(self, key: int) -> Ties | None:
+        return next(reversed(self._by_key.get(key, {}).values()), None)
+
+    def of_reply(self, keys: tuple[int, ...], owner: int) -> Ties | None:
+        """Its own conversation's. What several others have said too is a commonplace, and nobody's."""
+        known = [self._by_key[key] for key in keys if key in self._by_key]
+        if own := next((owners[owner] for owners in known if owner in owners), None):
+            return own
+        return next(reversed(known[0].values())) if known and (len(known[0]) == 1 or not owner) else None
+
+
+def earlier_runs(runs: list[Ties]) -> Iterator[tuple[Ties, list[Ties]]]:
+    """Each run, in order of start, with the earlier ones to replay beside it. No verdict waits for a later run."""
+    givers = _Givers()
+    before_the_silent: dict[RunName, list[Ties]] = {}
+    for run in sorted(runs, key=lambda run: (run.start, run.name)):
+        found = [givers.latest(key) for key in run.names]
+        authors = list(filter(None, (givers.of_reply(keys, run.owner) for keys in run.replies)))
+        found += [each for each in authors if each.owner == run.owner][:1]
+        found += [each for each in authors if each.owner != run.owner][:2]
+        failed = filter(None, map(givers.latest, run.questions))
+        found += [each for each in failed if run.start - each.end < _RETRY_NANOSECONDS]
+        chosen = {each.name: each for each in found if each}
+        # A run with no model call, such as an approval, means nothing without the one that asked.
+        chosen |= {each.name: each for name in list(chosen) for each in before_the_silent.get(name, ())}
+        earlier = sorted(chosen.values(), key=lambda each: (each.start, each.name))[-_MOST_EARLIER:]
+        if not run.spoke:
+            before_the_silent[run.name] = earlier
+        givers.add(run)
+        yield run, earlier

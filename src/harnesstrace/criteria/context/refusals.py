@@ -1,0 +1,19 @@
+"""What the criteria about refused requests share."""
+
+from harnesstrace.align.wording import wording_of
+from harnesstrace.criteria.seeing import readable_text
+from harnesstrace.runs.whole_run import ModelCall
+from harnesstrace.wire.messages import size_of
+
+
+def was_too_large(request: ModelCall) -> bool:
+    if request.fault is None or request.http_status not in (400, 413, None):
+        return False
+    if request.http_status == 413 or wording_of(request.run).tells(str(request.fault), "overflow"):
+        return True
+    readable_text(request.fault.message, request)
+    return False
+
+
+def size_in_bytes(request: ModelCall) -> int:
+    return request.request_bytes or sum(size_of(part.content) for each in request.history for part in each.parts)

@@ -1,0 +1,54 @@
+from harnesstrace.align.turns import opens_turn, turn_of
+from harnesstrace.align.wording import phrase
+from harnesstrace.criteria.context.refusals import was_too_large
+from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.seeing import readable_text, seen
+from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unknown
+from harnesstrace.runs.evidence import View
+from harnesstrace.runs.whole_run import ModelCall
+
+
+def _was_called_malformed(request: ModelCall) -> bool:
+    if request.http_status not in (400, 422) or request.fault is None or was_too_large(request):
+        return False
+    return not phrase("not_the_requests_fault").search(str(request.fault))
+
+
+@criterion(
+    "context/request-accepted",
+    Severity.MEDIUM,
+    on=ModelCall,
+    when=_was_called_malformed,
+    yields_to=(
+        "context/history-valid",
+        "context/reasoning-returned",
+        "context/nothing-repeated",
+        "tools/call-answered",
+    ),
+)
+def request_accepted(request: ModelCall) -> Finding | None:
+    """The provider does not refuse a request as malformed.
+
+    A key, a quota, a content policy or an unknown model is no fault of the request. Nor does a try count that is
+    mended and then accepted. If the fault is saved in the history, every later turn is refused too.
+
+    Fix: mend what the provider names before the request is sent, and keep a refused message out of the history.
+    """
+    later = request.next
+    if later is not None and not opens_turn(later) and later.agent.top is request.agent.top:
+        return None if later.refused else passed()  # The last try has the verdict.
+    if not phrase("malformed").search(readable_text(seen(request.fault, View.ASKED).message, request)):
+        return unknown("the provider refused the request, and it is unclear why", request)
+    if later is None and not request.agent.finished:
+        return unknown("the recording ends before a second try could be seen", request)
+    sides = request, request.cite_request()
+    if _is_wedged(request):
+        return failed(
+            "the conversation is wedged: the provider refuses each turn as malformed", *sides, basis=Basis.WORDING
+        )
+    return failed("the provider refused the request as malformed", *sides, basis=Basis.WORDING)
+
+
+def _is_wedged(request: ModelCall) -> bool:
+    before = turn_of(request).previous
+    return before is not None and before.http_status == request.http_status

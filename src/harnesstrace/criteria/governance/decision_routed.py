@@ -1,0 +1,57 @@
+from harnesstrace.criteria.call_facts import siblings_of
+from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.seeing import asked_of
+from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
+from harnesstrace.runs.arguments import same_arguments
+from harnesstrace.runs.steps import Hook
+from harnesstrace.runs.whole_run import ToolCall
+from harnesstrace.semconv import Decision, HookKind
+
+
+def _decisions(call: ToolCall) -> list[Hook]:
+    return [
+        hook
+        for hook in call.hooks
+        if hook.kind == HookKind.APPROVAL and (hook.answer is not None or hook.decision not in (None, Decision.ASK))
+    ]
+
+
+@criterion("governance/decision-routed", Severity.HIGH, on=ToolCall, when=lambda call: call.hooks and _decisions(call))
+def decision_routed(call: ToolCall) -> Finding:
+    """A person's answer reaches the call that asked, and no other.
+
+    "Approve all" and a remembered approval are answers to every call.
+
+    Fix: give each question an id of its own, and look the answer up by that, not by order.
+    """
+    for hook in _decisions(call):
+        if hook.answer is not None and not _asked(call, before=hook):
+            if asker := next((each for each in siblings_of(call) if _awaits(each, hook)), None):
+                return failed("a call got the answer to another call's question", _asked(asker, before=hook), hook)
+            if call.asked is None:
+                return unknown("the question that this answers is not in the dump", hook)
+        if other := _meant_for(hook, call):
+            return failed("a decision on one call was applied to another", other, hook, call)
+    return passed()
+
+
+def _asked(call: ToolCall, before: Hook) -> Hook | None:
+    return next((hook for hook in call.hooks if hook.decision == Decision.ASK and hook.start < before.start), None)
+
+
+def _awaits(call: ToolCall, answer: Hook) -> bool:
+    question = _asked(call, before=answer)
+    if question is None or question.name != answer.name:
+        return False
+    return not any(hook.name == answer.name and hook.start < answer.start for hook in _decisions(call))
+
+
+def _meant_for(hook: Hook, call: ToolCall) -> ToolCall | None:
+    """It bears this call's id, and what the person saw was another's."""
+    if hook.call_id is None or hook.decision == Decision.MODIFY or call.asked is None:
+        return None
+    if hook.tool not in (None, call.name):
+        return next((each for each in siblings_of(call) if each.name == hook.tool), None)
+    if hook.arguments is None or same_arguments(hook.arguments, call.asked.raw):
+        return None
+    return next((each for each in siblings_of(call) if same_arguments(hook.arguments, asked_of(each).raw)), None)

@@ -1,0 +1,82 @@
+from harnesstrace.align.turns import opens_turn, turn_of
+from harnesstrace.align.wording import phrase
+from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.verdicts import Finding, failed, no_content, passed, unknown
+from harnesstrace.runs.caching import once
+from harnesstrace.runs.earlier_turns import voice_of
+from harnesstrace.runs.owners import are_strangers
+from harnesstrace.runs.reply_keys import Authors, Reply, replies_in
+from harnesstrace.runs.whole_run import Agent, ModelCall, Run
+from harnesstrace.wire.messages import Message, PartType, parts_of
+
+
+def _brings_replies(request: ModelCall) -> bool:
+    """Others than the one that the model has just given, into a conversation that has an owner."""
+    agent = request.agent
+    if not (agent.conversation_id or agent.user) or not agent.leads or request.side:
+        return False
+    if request.previous is not None and len(request.added) <= 2:
+        return opens_turn(request)
+    return any(each.role == "assistant" for each in request.added)
+
+
+@once
+def _authors(run: Run) -> Authors:
+    return Authors(each for each in (*run.earlier_requests, *run.model_calls) if each.agent.leads and not each.side)
+
+
+@criterion("governance/session-isolated", Severity.HIGH, on=ModelCall, when=_brings_replies)
+def session_isolated(request: ModelCall) -> Finding:
+    """No request holds messages of another conversation or user.
+
+    A conversation is named by the label `conversation` or `session`, or by the framework's id, and its owner by the
+    label `user`. Forks, shared examples, one user's other chats and group chats are no leak.
+
+    Fix: key each history, cache and agent object by its conversation.
+    """
+    doubt = None
+    for reply in replies_in(request.added):
+        authors = [each for each in _authors(request.run).of(reply) if each.start < request.start]
+        if not authors or any(_is_ours(each.agent, request.agent) or _is_an_example(reply, each) for each in authors):
+            continue
+        author = authors[-1]
+        sides = author, request.cite_request([Message("assistant", (reply.part,))])
+        if author.agent.user and request.agent.user:
+            return failed("a request holds messages of another user", *sides)
+        if voice_of(author) != voice_of(request):
+            continue  # One agent hands its messages to another.
+        if (forked := _is_a_fork(request, author)) is False:
+            return failed("a request holds messages of another conversation", *sides)
+        if forked is None:
+            doubt = unknown(
+                "a conversation begins with another's messages: label the user, to tell a fork from a leak", *sides
+            )
+    if request.run.past_unseen or any(
+        not isinstance(part.content, str) for part in parts_of(request.added, PartType.TEXT)
+    ):
+        return no_content()
+    return doubt or passed()
+
+
+def _is_ours(author: Agent, agent: Agent) -> bool:
+    if author.user and author.user == agent.user:
+        return True
+    if author.conversation_id and author.conversation_id == agent.conversation_id:
+        # Several users in a named conversation are a group, but nobody names a group "default".
+        return not (author.user and agent.user and phrase("stock_id").fullmatch(author.conversation_id))
+    return not are_strangers(author, agent)
+
+
+def _is_an_example(reply: Reply, author: ModelCall) -> bool:
+    """The model only repeated what its own request had shown it."""
+    return any(reply.part in each.parts for each in turn_of(author).history.between(0, 40))
+
+
+def _is_a_fork(request: ModelCall, author: ModelCall) -> bool | None:
+    """A fork has the messages from its start, and by its caller's will."""
+    memory = request.agent.memory
+    if request.previous is not None or request.agent.forerunner is not None:
+        return False
+    if memory is not None and memory.is_same(author.agent.memory):
+        return False
+    return None if memory is None or memory.replies is None else memory.replies > 0

@@ -1,0 +1,110 @@
+from typing import Final
+
+from harnesstrace.align.comparing import align
+from harnesstrace.align.decoding import words
+from harnesstrace.align.texts import contains
+from harnesstrace.align.wording import phrase, wording_of
+from harnesstrace.criteria.call_facts import has_failed
+from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.lifecycle.stops import stopped_short
+from harnesstrace.criteria.seeing import readable_text, seen
+from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
+from harnesstrace.runs.evidence import View
+from harnesstrace.runs.reply_keys import recent
+from harnesstrace.runs.whole_run import Agent, ModelCall, ToolCall
+from harnesstrace.semconv import Decision, ValueType
+from harnesstrace.wire.messages import PartType, size_of
+
+_LABEL_WORDS: Final = 3
+"""So few words are a value that was parsed out of the reply."""
+_RECENT: Final = 5
+
+
+def _returned_text(agent: Agent) -> bool:
+    returned, last = agent.returned, agent.last_turn
+    if returned is None or last is None or returned.type is not ValueType.TEXT or not agent.ended_quietly:
+        return False
+    if stopped_short(agent) or not size_of(returned.content) or agent.run.source:
+        return False
+    return bool(last.text and not last.calls) or any(map(has_failed, last.calls))
+
+
+@criterion(
+    "lifecycle/answer-faithful",
+    Severity.HIGH,
+    on=Agent,
+    when=_returned_text,
+    yields_to=("lifecycle/stop-reason-surfaced", "lifecycle/loop-advances", "lifecycle/child-failure-shown"),
+)
+def answer_faithful(agent: Agent) -> Finding | None:
+    """What is returned as success is the model's whole answer: not a part, a tool's error or the harness's own notes.
+
+    Parsed output, stripped thinking or fences, and a guardrail's rewrite are fine.
+
+    Fix: return the whole text of the last reply, and give a failure a status of its own.
+    """
+    last, returned = seen(agent.last_turn, View.ASKED), seen(agent.returned, View.RETURNED).content
+    answers = [each for each in agent.requests[-_RECENT:] if each.text and not each.calls]
+    if any(each.text == returned for each in answers):
+        return passed()
+    text, about = readable_text(returned, agent), (*agent.inner, last)
+    if last.calls:
+        error = next((call for call in last.calls if has_failed(call) and _is_its_text(call, text)), None)
+        return failed("a tool's error was returned as the answer", error.origin, agent, about=about) if error else None
+    found = [(each, align(each.text, text)) for each in reversed(answers)]
+    if whole := next((each for each, alignment in found if alignment.whole), None):
+        is_doubled = len(words(text)) > 2 * _LABEL_WORDS and text.strip() == (str(whole.text) * 2).strip()
+        return failed("the answer was returned twice over", whole, agent, about=about) if is_doubled else passed()
+    if _was_rewritten(agent, last):
+        return passed()
+    reply, alignment = max(found, key=lambda pair: pair[1].kept)
+    if what := _in_its_place(agent, text):
+        return failed(f"{what} was returned in the place of the answer", last, agent, about=about)
+    if alignment.arrived and not alignment.own_text.strip():
+        return _as_a_part(reply, text, agent)
+    if alignment.arrived and wording_of(agent.run).tells(alignment.own_text, "mask", "cut"):
+        return passed()
+    return unknown("what was returned cannot be followed from the model's answer", last, agent)
+
+
+def _is_its_text(call: ToolCall, text: str) -> bool:
+    steps = (*call.runs, *call.records)
+    known = [
+        *(step.result.content for step in steps if step.result),
+        *(step.fault.message for step in steps if step.fault),
+    ]
+    return any(isinstance(each, str) and each.strip() and contains(text, each) for each in known)
+
+
+def _was_rewritten(agent: Agent, last: ModelCall) -> bool:
+    later = (hook for each in agent.inner for hook in each.hooks if hook.end >= last.end)
+    return any(hook.decision in (Decision.MODIFY, Decision.DENY) for hook in later)
+
+
+def _in_its_place(agent: Agent, text: str) -> str | None:
+    last = seen(agent.last_turn, View.ASKED)
+    if contains(str(last.text), text):
+        return None
+    if any(each.calls and each.text == text for each in agent.requests):
+        return "the text before a tool call"
+    for message in recent(last.history, 1):
+        for part in (each for each in message.parts if each.content == text):
+            if part.type is PartType.TOOL_RESULT and (part.is_error or phrase("opens_with_error").match(text)):
+                return "a tool's error"
+            if part.type is PartType.TEXT and message.role != "assistant":
+                return "a message to the model"
+    return None
+
+
+def _as_a_part(reply: ModelCall, text: str, agent: Agent) -> Finding:
+    """Nothing was added to what is left of the reply."""
+    spoken, text = phrase("not_the_answer").sub("", str(reply.text)).strip(), text.strip()
+    if align(spoken, text).whole or phrase("holds_a_value").search(spoken) or len(words(text)) <= _LABEL_WORDS:
+        return passed()
+    before, found, after = spoken.partition(text)
+    is_one_block = any(part.type is PartType.TEXT and str(part.content).strip() == text for part in reply.reply)
+    loses_its_end = found and not before and not phrase("closing_section").match(after)
+    loses_its_start = found and not after and not phrase("leads_in").search(before)
+    if loses_its_end or loses_its_start or (is_one_block and after):
+        return failed("only a part of the answer was returned", reply, agent, about=(*agent.inner, reply))
+    return unknown("a part of the answer was returned, which may have been picked on purpose", reply, agent)

@@ -1,0 +1,70 @@
+"""Finds the call whose result a cache gave to another."""
+
+from typing import NamedTuple
+
+from harnesstrace.align.texts import contains
+from harnesstrace.align.wording import wording_of
+from harnesstrace.runs.arguments import leaves, parse_arguments
+from harnesstrace.runs.caching import once
+from harnesstrace.runs.evidence import Citation, View
+from harnesstrace.runs.whole_run import Run, Shown, ToolCall
+from harnesstrace.wire.messages import Content, PartType, parts_of
+
+
+class EarlierCall(NamedTuple):
+    span_id: str
+    name: str
+    arguments: Content
+    was_seen_to_run: bool
+
+    def cite(self) -> Citation:
+        return Citation(self.span_id, View.RAN if self.was_seen_to_run else View.SHOWN, f"{self.name} {self.arguments}")
+
+
+@once
+def cached_from(call: ToolCall) -> EarlierCall | None:
+    """If the call did not run: an earlier one with other arguments that had the very text which this one was shown."""
+    asked, shown = call.asked, call.shown
+    if call.runs or not call.watched or asked is None or asked.bad or shown is None or not shown.text or call.children:
+        return None
+    if shown.is_error or wording_of(call.run).tells(shown.text, "failure", "refusal", "seen_before", "empty"):
+        return None
+    own = _values(asked.raw)
+    sources = [*_results(call.run).get((call.name, shown.text), ()), *_in_the_history(call, shown)]
+    if any(_values(each.arguments) == own for each in sources if each.was_seen_to_run):
+        return None
+    for source in sources:
+        theirs = _values(source.arguments)
+        # A result that was not seen to be made must speak of the other call, and not of this one.
+        speaks_of_it = any(contains(shown.text.lower(), each) for each in theirs - own)
+        speaks_of_this = any(contains(shown.text.lower(), each) for each in own - theirs)
+        if theirs - own and own - theirs and not speaks_of_this and (source.was_seen_to_run or speaks_of_it):
+            return source
+    return None
+
+
+def _values(arguments: Content) -> set[str]:
+    """As a cache may rightly key them."""
+    return {" ".join(str(leaf).lower().split()) for leaf in leaves(parse_arguments(arguments).value)}
+
+
+@once
+def _results(run: Run) -> dict[tuple[str, Content], list[EarlierCall]]:
+    found: dict[tuple[str, Content], list[EarlierCall]] = {}
+    for call in (*run.earlier_calls, *run.tool_calls):
+        if call.asked and call.ran and call.shown:
+            source = EarlierCall(call.ran.span_id, call.name, call.asked.raw, True)
+            found.setdefault((call.name, call.shown.content), []).append(source)
+    return found
+
+
+def _in_the_history(call: ToolCall, shown: Shown) -> list[EarlierCall]:
+    assert call.asked is not None
+    request = call.asked.request
+    ids = {part.id for part in parts_of(request.history, PartType.TOOL_RESULT) if part.content == shown.content}
+    calls = parts_of(request.history, PartType.TOOL_CALL) if ids else ()
+    return [
+        EarlierCall(request.span_id, call.name, each.content, False)
+        for each in calls
+        if each.id in ids and each.name == call.name
+    ]

@@ -1,0 +1,38 @@
+import re
+from typing import Final
+
+from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.seeing import seen, text_shown
+from harnesstrace.criteria.verdicts import Finding, failed, passed
+from harnesstrace.runs.evidence import View
+from harnesstrace.runs.whole_run import ToolCall
+from harnesstrace.semconv import ValueType
+
+_ESCAPE: Final = re.compile(r"\\+(?:u[0-9a-fA-F]{4}|x[89a-fA-F][0-9a-fA-F])|\\{3,}[\"n]|&#\d{3,6};")
+_FEWEST: Final = 20
+_SHARE: Final = 0.25
+
+
+def _escaped(text: str) -> int:
+    """How many of its characters are escapes, if they are many."""
+    found = _ESCAPE.findall(text) if "\\" in text or "&#" in text else []
+    return sum(map(len, found)) if len(found) >= _FEWEST else 0
+
+
+def _needs_care(call: ToolCall) -> bool:
+    text = call.shown.text if call.shown and call.result and call.result.type is not ValueType.BYTES else None
+    return text is not None and (not text.isascii() or _escaped(text) > 0)
+
+
+@criterion("tools/result-legible", Severity.LOW, on=ToolCall, when=_needs_care, advice=True)
+def result_legible(call: ToolCall) -> Finding:
+    """Text reaches the model as text, and not as a mass of escapes.
+
+    Escapes cost several times the tokens, and models read them badly. The tool's own are left alone.
+
+    Fix: encode a result once, with `ensure_ascii=False`.
+    """
+    text, source = text_shown(call), str(seen(call.result, View.RAN).content)
+    if _escaped(text) > _SHARE * len(text) and not _escaped(source):
+        return failed("a result reached the model as escapes", call.origin, call.shown)
+    return passed()
