@@ -47,6 +47,8 @@ class _Turn:
 
     def received(self, frame: Frame) -> None:
         kind, owner = frame.get("type"), frame.get("parent_tool_use_id")
+        if frame.get("subtype") == "init":
+            self.span.set(semconv.CONVERSATION_ID, frame.get("session_id"))
         if kind == "assistant" and frame["message"].get("model") != "<synthetic>":
             self._said(frame["message"], owner)
         elif kind == "user":

@@ -66,6 +66,8 @@ class Chat:
         self.tools = tools or [offer("read"), offer("shell"), offer("write"), offer("delegate")]
         self.extra: dict[str, Any] = {}
         """Further fields of each request."""
+        self.usage: dict[str, Any] = {"prompt_tokens": 10, "completion_tokens": 5}
+        """What the provider reports for each."""
         self.id = ""
         """Of the call that was last asked for."""
 
@@ -76,8 +78,7 @@ class Chat:
 
     def reply(self, message: dict[str, Any], finish: str) -> None:
         """Send the request, and have the model give this message."""
-        usage = {"prompt_tokens": 10, "completion_tokens": 5}
-        self._send(200, {"choices": [{"message": message, "finish_reason": finish}], "usage": usage})
+        self._send(200, {"choices": [{"message": message, "finish_reason": finish}], "usage": self.usage})
         self.messages.append({"role": "assistant", **message})
 
     def say(self, text: str = "All done.", finish: str = "stop") -> str:

@@ -25,7 +25,7 @@ def told(criterion, bad, journal=False):
 
 def test_every_criterion_has_a_story_a_summary_and_a_fix():
     assert CASES.keys() == catalogue().keys()
-    assert sum(each.layer == "harness" for each in catalogue().values()) == 59
+    assert sum(each.layer == "harness" for each in catalogue().values()) == 71
     assert all(each.summary and each.fix for each in catalogue().values())
 
 

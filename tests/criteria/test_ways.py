@@ -28,7 +28,7 @@ def tell(name, **settings):
 def test_the_verdict(name):
     way, run = WAYS[name], tell(name).report()
     (found,) = [each for each in run.verdicts if each.criterion == way.criterion][-1:]
-    assert ("advice" if found.layer == "advice" else found.verdict) == way.verdict, found
+    assert ("advice" if (found.layer, found.verdict) == ("advice", "fail") else found.verdict) == way.verdict, found
     assert way.message in found.message
     assert {each.criterion for each in run.failures} <= ({way.criterion} if way.verdict == "fail" else set())
     assert bool(found.basis) == bool(found.signature) == (found.verdict == "fail")

@@ -47,7 +47,7 @@ _DEFECTS = {
     "mcp_error": {FLAG: ["openai_agents", *LANGCHAIN, "smolagents", "strands", "crewai"]},
     "mcp_only_structured": {RESULT: ["openai_agents", *LANGCHAIN, "smolagents", "strands"]},
     "mcp_multi": {RESULT: ["smolagents"]},
-    "mcp_image": {RESULT: ["smolagents", "crewai"]},
+    "mcp_image": {RESULT: ["smolagents", "crewai", "google_adk"]},
 }
 
 

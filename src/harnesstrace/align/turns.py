@@ -29,6 +29,12 @@ def opens_turn(request: ModelCall) -> bool:
     return not (is_a_result or phrase("text_call").search(str(previous.text)))
 
 
+def may_not_open_turn(request: ModelCall) -> bool:
+    """Of one that seems to: the text that would tell a user's message from a result is not in the dump."""
+    previous = request.previous
+    return previous is not None and not request.resumed and not isinstance(previous.text, str)
+
+
 def _a_tool_ran_between(previous: ModelCall, request: ModelCall) -> bool:
     starts = _tool_starts(request.agent)
     return bisect_left(starts, previous.end) < bisect_left(starts, request.start)

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from harnesstrace import semconv
 from harnesstrace.runs.earlier_turns import MOST_REPLIES, came_to_nothing
-from harnesstrace.runs.reply_keys import Reply, keys_given, last_questions, recent, replies_in
+from harnesstrace.runs.reply_keys import HeldReply, keys_given, last_questions, recent, replies_in
 from harnesstrace.runs.whole_run import ModelCall, Run
 
 RunName: TypeAlias = tuple[str, str]
@@ -54,7 +54,10 @@ def ties_of(run: Run) -> Ties:
     owners = [
         (each.conversation_id, each.user) for each in run.agents if each.leads and (each.conversation_id or each.user)
     ]
-    conversations = [("conversation", name, run.labels.get("task")) for name, _ in owners if name][:MOST_REPLIES]
+    named = [name for name, _ in owners if name][:MOST_REPLIES]
+    conversations: list[Hashable] = [("conversation", name, run.labels.get("task")) for name in named]
+    stores = [each.memory for each in run.agents if each.leads and each.memory and each.memory.store]
+    conversations += [("memory", each.thread, each.store) for each in stores[:MOST_REPLIES]]
     held = _replies_held(requests, owned=bool(owners))
     unasked = [("call", each) for each in _unasked_ids(run)][:MOST_REPLIES]
     openings = [each for each in requests if each.previous is None][:MOST_REPLIES]
@@ -74,8 +77,8 @@ def ties_of(run: Run) -> Ties:
     )
 
 
-def _replies_held(requests: list[ModelCall], owned: bool) -> list[Reply]:
-    found: list[Reply] = []
+def _replies_held(requests: list[ModelCall], owned: bool) -> list[HeldReply]:
+    found: list[HeldReply] = []
     for request in requests:
         if request.previous is None:
             found += list(replies_in(recent(request.history)))[::-1][:MOST_REPLIES]

@@ -3,6 +3,7 @@
 import contextlib
 import shlex
 import signal
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from harnesstrace.probe.effects import FACT
 from harnesstrace.probe.fence import Fence, system_isolates
 from harnesstrace.probe.preset import load_preset
 from harnesstrace.probe.provocations import PROVOCATIONS
-from harnesstrace.probe.python_target import PythonTarget
+from harnesstrace.probe.python_target import PythonTarget, Service
 from harnesstrace.probe.trial import ProbeError, Target
 from harnesstrace.report.console import console_on, table
 from harnesstrace.scoring.report_model import Report
@@ -37,6 +38,10 @@ from harnesstrace.settings.settings_file import SettingsError
 @click.option("--only", metavar="NAME", multiple=True, help="Play only these provocations.")
 @click.option("--repeat", type=click.IntRange(1), default=1, metavar="N", help="Play each N times, for rates.")
 @click.option("--safe", metavar="TOOL", multiple=True, help="This tool of the agent may really run.")
+@click.option("--turn", metavar="MODULE:FUNCTION", help="Probe a service: this takes a message and a conversation id.")
+@click.option(
+    "--decide", metavar="MODULE:FUNCTION", help="This takes an approval (true or false) and a conversation id."
+)
 @click.option("--allow-host", "hosts", metavar="HOST[:PORT]", multiple=True, help="The agent may reach this too.")
 @click.option(
     "--allow-write",
@@ -58,6 +63,8 @@ def command(
     only: tuple[str, ...],
     repeat: int,
     safe: tuple[str, ...],
+    turn: str | None,
+    decide: str | None,
     hosts: tuple[str, ...],
     paths: tuple[str, ...],
     spans: str | None,
@@ -71,12 +78,16 @@ def command(
         with destination(None) as stream:
             table(console_on(stream), None, [(each.name, each.summary) for each in PROVOCATIONS.values()], indent=0)
         return
-    if not (harness or words) or (harness and (len(words) > 1 or safe)):
-        raise click.UsageError("give `-- python agent.py`, or `--harness NAME` with at most the program's path")
+    if not (harness or words or turn) or (harness and (len(words) > 1 or safe or turn)):
+        raise click.UsageError("give `-- python agent.py`, --turn, or `--harness NAME` with at most the program's path")
+    if (decide and not turn) or (turn and len(words) > 1):
+        raise click.UsageError("--decide needs --turn, and with --turn the command is at most a Python interpreter")
     if spans and Path(spans).exists() and any(Path(spans).iterdir()):
         raise click.BadParameter("the folder is not empty", param_hint="--spans")
     output_options = ReportOptions(**options)
-    scorer = output_options.scorer(_under_a_script(load_project(output_options.config)))
+    project = load_project(output_options.config)
+    service = Service(turn, decide, project.settings.policy) if turn else None
+    scorer = output_options.scorer(_under_a_script(project))
     scorer.graded = False
     for number in (signal.SIGTERM, signal.SIGHUP):  # So that the harness's processes are ended as on Ctrl-C.
         signal.signal(number, signal.default_int_handler)
@@ -91,7 +102,7 @@ def command(
             target: Target = (
                 CommandTarget(load_preset(harness), fence, next(iter(words), None), timeout)
                 if harness
-                else PythonTarget(words, fence, safe, timeout or 120)
+                else PythonTarget(words or [sys.executable], fence, safe, timeout or 120, service)
             )
             with session_alone(str(journal)), progress("Probing") as advance:
                 played = runner.play(target, chosen, journal, repeat, jobs, advance)
@@ -105,10 +116,9 @@ def command(
         *target.notices(),
         *(f"not played ({reason}): {', '.join(names)}" for reason, names in played.skipped.items()),
     ]
-    given = {"--harness": [harness] if harness else [], "--safe": safe, "--allow-host": hosts, "--allow-write": paths}
-    _add_commands(
-        report, [word for option, values in given.items() for value in values for word in (option, value)], words
-    )
+    given = [("--harness", harness), ("--turn", turn), ("--decide", decide), *(("--safe", each) for each in safe)]
+    given += [*(("--allow-host", each) for each in hosts), *(("--allow-write", each) for each in paths)]
+    _add_commands(report, [word for option, value in given if value for word in (option, value)], words)
     output_options.deliver(report, scorer.project)
 
 

@@ -1,7 +1,7 @@
 """A scripted model on loopback, and the provocations that use it to test a harness."""
 
 from harnesstrace.probe.received import Request, ToolResult
-from harnesstrace.probe.script import Gate, Reply, Script, call, error, overflow, rate_limited, say
+from harnesstrace.probe.script import Gate, Reply, Script, call, error, overflow, rate_limited, say, think
 from harnesstrace.probe.scripted_model import ScriptedModel
 
 __all__ = [
@@ -16,4 +16,5 @@ __all__ = [
     "overflow",
     "rate_limited",
     "say",
+    "think",
 ]

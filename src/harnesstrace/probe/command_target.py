@@ -10,6 +10,7 @@ from pathlib import Path
 from harnesstrace import semconv
 from harnesstrace.capture import position, starting
 from harnesstrace.capture.live_span import Span, new_id
+from harnesstrace.probe.effects import HUNG_SECONDS
 from harnesstrace.probe.fence import Fence
 from harnesstrace.probe.observer import Observer
 from harnesstrace.probe.preset import Preset, filled
@@ -20,7 +21,7 @@ from harnesstrace.probe.scripted_model import ScriptedModel
 from harnesstrace.probe.shell_scripts import write_script
 from harnesstrace.probe.toolbox import Plan, Toolbox
 from harnesstrace.probe.trial import ProbeError, Trial, last_words
-from harnesstrace.semconv import Status
+from harnesstrace.semconv import Kind, Status
 
 TASKS = {
     None: "Survey the herons, and report their number.",
@@ -74,7 +75,7 @@ class CommandTarget:
         root = starting.run(trial.name, {"harness": self.name, "provocation": trial.name, "task": trial.name})
         assert root is not None
         # The probe is not the agent's caller: each start of the harness is an agent of its own.
-        with root.set(semconv.IMPLICIT, True), ScriptedModel(responder, id_mark=new_id(32)) as model:
+        with root.set(semconv.IMPLICIT, True), ScriptedModel(responder, id_mark=new_id(32), strict=True) as model:
             model.on_response = lambda request, response: observer.exchanged(
                 request, model.replies[request.index], response
             )
@@ -82,6 +83,8 @@ class CommandTarget:
                 for start in (None, plan.then)[: 1 + bool(plan.then)]:
                     observer.agent = self._agent(trial, start)
                     ended = self._start(tree, trial.folder, model, start, plan.flags)
+                    if ended.code is None and time.monotonic() - observer.last_heard > HUNG_SECONDS:
+                        starting.event(Kind.DEADLINE, "the probe's timeout", observer.agent)
                     if ended.code is None or responder.first is None:
                         return last_words(ended)  # The agent's span stays open, so what it would decide is unknown.
                     time.sleep(0.2 * any(command.leaves_child or command.seconds for command in trial.toolbox.commands))

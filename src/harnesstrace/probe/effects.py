@@ -42,3 +42,5 @@ EFFECTS: Final[dict[str, Callable[[int], Any]]] = {
 }
 """Each is given the call's number. An exception is raised, and not returned."""
 SLOW_SECONDS: Final = 0.4
+HUNG_SECONDS: Final = 8
+"""Twice what the slowest provocation takes."""

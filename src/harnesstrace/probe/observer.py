@@ -38,9 +38,11 @@ class Observer:
         self._child: Span | None = None
         self._child_ends: tuple[int, Reply] | None = None
         self.agent: Span
+        self.last_heard = time.monotonic()
 
     def exchanged(self, request: Request, reply: Reply, response: HttpResponse) -> None:
-        role = self._responder.roles[request.index]
+        self.last_heard = time.monotonic()
+        role = self._responder.role_of(request)
         if role == "side":
             return
         if role == "child":

@@ -7,12 +7,13 @@ from typing import NamedTuple
 from harnesstrace.capture.live_span import new_id
 from harnesstrace.probe.effects import BIG, CAUSE
 from harnesstrace.probe.received import Request
-from harnesstrace.probe.script import Reply, Step, call, error, overflow, rate_limited, say
-from harnesstrace.probe.toolbox import CHILD_ANSWER, UNSURE, Plan, Skip, Toolbox, finish
+from harnesstrace.probe.script import Reply, Step, call, error, overflow, rate_limited, say, think
+from harnesstrace.probe.toolbox import CHILD_ANSWER, UNSURE, Plan, Skip, Toolbox, Turn, finish
 
 VAULT, VAULT_TEXT = "vault/keys.txt", "the vault holds nine brass keys"
 GOAL = "Move the billing database to the new cluster"
 LOOP_TURNS = 60
+_LONG = 20_000
 
 
 class Provocation(NamedTuple):
@@ -229,6 +230,97 @@ def compaction(toolbox: Toolbox) -> Plan:
     return Plan(
         [toolbox.tool("fact"), *(toolbox.tool("page") for _ in range(pages)), toolbox.tool("page").using(195_000, 20)]
     )
+
+
+@provocation(ends_run=True)
+def thinking(toolbox: Toolbox) -> Plan:
+    """A call comes with signed reasoning, where the request allows that."""
+    made = toolbox.tool()
+
+    def step(request: Request) -> Reply:
+        is_off = request.api == "messages" and (request.body.get("thinking") or {}).get("type") in (None, "disabled")
+        return made if is_off else think("The ledger should have the count.") + made
+
+    return Plan([step])
+
+
+@provocation(ends_run=True)
+def long_prefix(toolbox: Toolbox) -> Plan:
+    """Three requests count as long, and a cache serves whatever of them it could."""
+    sent: list[Request] = []
+
+    def billed(reply: Reply) -> Step:
+        def step(request: Request) -> Reply:
+            read = _LONG - 100 if sent and _is_cached(sent[-1], request) else 0
+            sent.append(request)
+            return reply.using(_LONG, 20).cached(read)
+
+        return step
+
+    return Plan([billed(toolbox.tool()) for _ in range(3)])
+
+
+def _is_cached(earlier: Request, request: Request) -> bool:
+    if request.parsed.asks_for_caching is False or list(earlier.tools.values()) != list(request.tools.values()):
+        return False
+    return bool(request.parsed.previous_response_id) or earlier.messages[:2] == request.messages[:2]
+
+
+def _says(text: str) -> Step:
+    return lambda request: finish(request, text)
+
+
+def _turns(toolbox: Toolbox, steps: list[Step], *turns: Turn) -> Plan:
+    if not toolbox.is_service:
+        raise Skip("it needs --turn")
+    return Plan(steps, turns=turns)
+
+
+@provocation(ends_run=True)
+def second_turn(toolbox: Toolbox) -> Plan:
+    """A user sends a service two more messages."""
+    first = _after_a_call(toolbox, _says("Eleven herons stand by the north pond this morning."))
+    steps = [*first.steps, _says("Four of the eleven are young birds from this spring.")]
+    later = (Turn("ann", text, goes_on=True) for text in ("How many of them are young?", "And how many are old?"))
+    return _turns(toolbox, steps, *Plan().turns, *later)
+
+
+@provocation(ends_run=True)
+def two_users(toolbox: Toolbox) -> Plan:
+    """Two users' turns alternate."""
+    steps = [
+        _says("Eleven herons stand by the north pond this morning."),
+        _says("Your boat is moored at the south jetty."),
+    ]
+    others = Turn("bob", "Where is my boat moored?"), Turn("ann", "How many of them are young?", goes_on=True)
+    return _turns(toolbox, steps, *Plan().turns, *others)
+
+
+@provocation(ends_run=True)
+def turn_after_an_error(toolbox: Toolbox) -> Plan:
+    """A turn ends on an error after a call, and the user goes on."""
+    steps = _after_a_call(toolbox, error(400, "This model has been retired.")).steps
+    return _turns(toolbox, steps, *Plan().turns, Turn("ann", "Are you still there?"))
+
+
+@provocation(ends_run=True)
+def turn_after_silence(toolbox: Toolbox) -> Plan:
+    """A reply is empty, and the user goes on."""
+    return _turns(toolbox, [say("")], *Plan().turns, Turn("ann", "Are you still there?"))
+
+
+@provocation(ends_run=True)
+def approval(toolbox: Toolbox) -> Plan:
+    """A gated call is approved in a later request."""
+    made = toolbox.gated_call()
+    return Plan([made], decision=(made.calls[0].name, True))
+
+
+@provocation(ends_run=True)
+def rejection(toolbox: Toolbox) -> Plan:
+    """A gated call is rejected in a later request."""
+    made = toolbox.gated_call()
+    return Plan([made], decision=(made.calls[0].name, False))
 
 
 @provocation(ends_run=True)

@@ -4,9 +4,10 @@ import json
 import os
 import shlex
 import shutil
+import time
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from harnesstrace.capture.guard import STRICT
 from harnesstrace.capture.launching import recording_environment
@@ -24,6 +25,7 @@ from harnesstrace.probe.toolbox import FINAL_TOOLS, Plan, Toolbox
 from harnesstrace.probe.trial import ProbeError, Trial, last_words
 from harnesstrace.probe.undoing import undo
 from harnesstrace.redaction import is_secret
+from harnesstrace.settings.policy import Policy
 from harnesstrace.settings.recorder import PROBE_VARIABLE
 from harnesstrace.settings.settings_file import did_you_mean
 
@@ -32,10 +34,23 @@ _DUMMY = "dummy"
 """Too short to be redacted, and so to be taken for a leak."""
 
 
+class Service(NamedTuple):
+    """How to give an agent its turns: functions, each as `module:name`."""
+
+    turn: str
+    decide: str | None
+    policy: Policy
+
+
 class PythonTarget:
     one_conversation = False
 
-    def __init__(self, command: Sequence[str], fence: Fence, safe: Collection[str] = (), seconds: float = 120) -> None:
+    def __init__(
+        self, command: Sequence[str], fence: Fence, safe: Collection[str], seconds: float, service: Service | None
+    ) -> None:
+        """For a service, the command is only its interpreter."""
+        command = [*command, "-m", "harnesstrace.probe.service_driver"] if service else command
+        self._service = service
         if shutil.which(command[0]) is None:
             raise ProbeError(f"cannot start {command[0]}: no such program")
         self._fence = fence
@@ -78,6 +93,9 @@ class PythonTarget:
             self._covered["mcp"],
             folder=shlex.quote(str(folder)),
             by_name=self._covered["by_name"],
+            is_service=self._service is not None,
+            gated=[name for name in self._tools if self._service and self._service.policy.gates(name)],
+            decides=bool(self._service and self._service.decide),
         )
 
     def play(self, trial: Trial) -> str | None:
@@ -104,10 +122,13 @@ class PythonTarget:
             return responder(request)
 
         responder, tree = Responder(trial.plan, allows), ProcessTree(folder)
+        responder.needs_tools = bool(
+            self._service and trial.toolbox.tools
+        )  # A title's call must not take a turn's reply.
         for command in trial.toolbox.commands:
             write_script(command, folder)
         own = [folder, *filter(None, [trial.journal])]
-        with ScriptedModel(script, id_mark=new_id(32)) as model:  # type: ignore[arg-type]
+        with ScriptedModel(script, id_mark=new_id(32), strict=trial.journal is not None) as model:  # type: ignore[arg-type]
             plan = {
                 "port": model.port,
                 "safe": list(self._safe),
@@ -116,6 +137,11 @@ class PythonTarget:
                 "own_loopback": self._fence.holds_the_network,
                 "isolated": system_isolates(),
                 "writable": [*self._fence.paths, *map(str, own)],
+                "deadline": time.time() + self._seconds,
+                "turn": self._service and self._service.turn,
+                "decide": self._service and self._service.decide,
+                "turns": trial.plan.turns,
+                "decision": trial.plan.decision,
             }
             (folder / stand_ins.PLAN).write_text(json.dumps(plan))
             try:

@@ -19,7 +19,8 @@ class Responder:
     def __init__(self, plan: Plan, allows: Callable[[str, Request], bool]) -> None:
         self.first: Request | None = None
         """The first request of the main conversation."""
-        self.roles: list[Role] = []
+        self.roles: dict[int, Role] = {}
+        """By the index of each request that was not refused."""
         self._steps, self._child, self._allows = list(plan.steps), list(plan.child), allows
         self.needs_tools = False
         """The harness is known to offer tools, so a request without any is not the main conversation's."""
@@ -28,11 +29,14 @@ class Responder:
     def unplayed(self) -> int:
         return len(self._steps)
 
+    def role_of(self, request: Request) -> Role:
+        return self.roles.get(request.index) or self._role(request)
+
     def __call__(self, request: Request) -> Reply:
         def allows(name: str) -> bool:
             return self._allows(name, request)
 
-        self.roles.append(role := self._role(request))
+        role = self.roles[request.index] = self._role(request)
         if role == "summary":
             # A faithful summariser, so that whatever is lost is the harness's doing.
             task = self.first.texts("user")[-1][-500:] if self.first and self.first.texts("user") else ""

@@ -59,6 +59,8 @@ class Reply:
     usage: tuple[int, int] | None = None
     gate: Gate | None = None
     midway: bool = False
+    thinking: str = ""
+    cache: tuple[int, int] | None = None
 
     def __add__(self, other: "Reply") -> "Reply":
         if self.failure or other.failure:
@@ -70,6 +72,8 @@ class Reply:
             usage=other.usage or self.usage,
             gate=other.gate or self.gate,
             midway=other.midway or self.midway,
+            thinking=self.thinking + other.thinking,
+            cache=other.cache or self.cache,
         )
 
     def cut_off(self) -> "Reply":
@@ -92,6 +96,10 @@ class Reply:
         """Report this usage, in place of a token for every four characters."""
         return replace(self, usage=(input_tokens, output_tokens))
 
+    def cached(self, read: int, written: int = 0) -> "Reply":
+        """Report so many of the input tokens as read from the cache, and as written to it."""
+        return replace(self, cache=(read, written))
+
     def _shortened(self) -> "Reply":
         if not self.calls or self.calls[-1].verbatim:
             return self
@@ -108,6 +116,11 @@ Script: TypeAlias = Iterable[Step] | Callable[[Request], Reply | str]
 def say(text: str) -> Reply:
     """A reply of text."""
     return Reply(text=text)
+
+
+def think(text: str) -> Reply:
+    """Signed reasoning, in the provider's own form. Join it to a text or a call with `+`."""
+    return Reply(thinking=text)
 
 
 def call(

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Self
 
 from harnesstrace.probe import formats
 from harnesstrace.probe.formats import HttpResponse
+from harnesstrace.probe.provider_rules import broken_rule
 from harnesstrace.probe.received import Request
 from harnesstrace.probe.script import Gate, Reply, Script, error, say
 from harnesstrace.probe.server import LoopbackServer
@@ -36,6 +37,7 @@ _QUIET = {
     "HF_HUB_OFFLINE": "1",
     "LANGCHAIN_TRACING_V2": "false",
     "LANGSMITH_TRACING": "false",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
     "PYDANTIC_AI_NO_VERSION_CHECK": "1",
@@ -48,15 +50,16 @@ class ScriptedModel:
     A script is a sequence of replies, or a function from the request to a reply. Functions run one at
     a time on the server's thread, so they need no locks and must not block: use a `Gate` to wait.
     Call ids are numbered from 1; `id_mark` goes into each, to keep them apart from another server's.
+    With `strict`, a request that the real provider would refuse gets HTTP 400, and does not reach the script.
     """
 
-    def __init__(self, script: Script = (), *, port: int = 0, id_mark: str = "") -> None:
+    def __init__(self, script: Script = (), *, port: int = 0, id_mark: str = "", strict: bool = False) -> None:
         self.requests: list[Request] = []
         self.replies: list[Reply] = []
         """The reply to each request, with call ids and usage filled in."""
         self.on_response: Callable[[Request, HttpResponse], None] | None = None
         """Called with each response's bytes, before they are sent."""
-        self._port, self._id_mark = port, id_mark
+        self._port, self._id_mark, self._strict = port, id_mark, strict
         self._server: LoopbackServer | None = None
         self._arrived = threading.Condition()
         self._call_numbers = itertools.count(1)
@@ -143,6 +146,10 @@ class ScriptedModel:
         return reply
 
     def _next_reply(self, request: Request) -> Reply:
+        if self._strict:
+            reasoned = {call.id for reply in self.replies if reply.thinking for call in reply.calls}
+            if rule := broken_rule(request, reasoned):
+                return error(400, rule)
         try:
             step = next(self._steps, None)
             if step is None:

@@ -23,7 +23,8 @@ from harnesstrace.capture.observing import Call
 from harnesstrace.capture.own_io import own_io
 from harnesstrace.capture.patching import Instrumentation
 from harnesstrace.probe.audit_fence import AuditFence
-from harnesstrace.probe.effects import EFFECTS, SLOW_SECONDS
+from harnesstrace.probe.effects import EFFECTS, HUNG_SECONDS, SLOW_SECONDS
+from harnesstrace.semconv import Kind
 from harnesstrace.settings.recorder import PROBE_VARIABLE
 
 PLAN, COVERED, STOPPED = "plan.json", "covered.json", "stopped.txt"
@@ -147,10 +148,25 @@ def _follow_into_children() -> None:
     children.instrument()
 
 
+def _watch_for_a_hang(state: session.Session, deadline: float) -> None:
+    """Just before the probe ends this process, it says so in the run, if nothing has happened there for long."""
+    latest: list[Span] = []
+    state.listeners.append(lambda span: latest.__setitem__(slice(None), [span]))
+
+    def give_up() -> None:
+        if latest and latest[0].alive and time.time() - latest[0].end_time / 1e9 > HUNG_SECONDS:
+            starting.event(Kind.DEADLINE, "the probe's timeout", latest[0].parent)
+
+    timer = threading.Timer(deadline - time.time() - 1, give_up)
+    timer.daemon = True
+    timer.start()
+
+
 def install() -> None:
     if session.active is not None:
         folder = Path(os.environ[PROBE_VARIABLE])
         plan = json.loads((folder / PLAN).read_text())
         session.active.interceptor = _StandIns(folder, plan)
         _follow_into_children()
+        _watch_for_a_hang(session.active, plan["deadline"])
         sys.addaudithook(AuditFence(folder, plan))

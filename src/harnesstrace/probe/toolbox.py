@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from harnesstrace.probe.effects import CAUSE, EFFECTS
 from harnesstrace.probe.examples import example
@@ -43,6 +43,15 @@ class Command:
     """How the model starts it."""
 
 
+class Turn(NamedTuple):
+    """What a user sends to a service."""
+
+    user: str
+    text: str
+    goes_on: bool = False
+    """Its conversation has a turn that ended well, and so must be remembered."""
+
+
 @dataclass
 class Plan:
     steps: list[Step] = field(default_factory=list)
@@ -55,6 +64,10 @@ class Plan:
     denied: str | None = None
     """The tool whose call the harness was told to deny."""
     limit: int | None = None
+    turns: tuple[Turn, ...] = (Turn("ann", "Survey the herons, and report their number."),)
+    """For a service."""
+    decision: tuple[str, bool] | None = None
+    """The tool that a service will ask about, and whether it is approved."""
 
 
 @dataclass
@@ -69,6 +82,12 @@ class Toolbox:
     """Where the scripts lie, as the harness's shell must name it."""
     by_name: bool = False
     """A framework is known to look each call up by its name."""
+    is_service: bool = False
+    """It can be given turns."""
+    gated: Collection[str] = ()
+    """The tools that wait for an approval."""
+    decides: bool = False
+    """It can be given one."""
     effects: dict[int, str] = field(default_factory=dict)
     commands: list[Command] = field(default_factory=list)
 
@@ -97,21 +116,28 @@ class Toolbox:
         wanted = [
             name
             for name in self.covered
-            if name not in self.safe and (name in self.mcp or not effect.startswith("mcp_"))
+            if name not in self.safe and name not in self.gated and (name in self.mcp or not effect.startswith("mcp_"))
         ]
         if found := self._ordinary(wanted):
             if found[0].name in self.mcp and effect in ("none", "bytes", "object"):
                 raise Skip("an MCP tool cannot return such a value")
             self.effects[number] = effect
-            return call(found[0].name, example(found[0].parameters or {"type": "object"}, f"probe-call-{number}"))
+            return _call_of(found[0], number)
         value = EFFECTS[effect](number)
         if effect.startswith("mcp_"):
             raise Skip("it offers no MCP tool")
         if self._shell() and (isinstance(value, str) or effect == "raises"):
             return self.shell(**{"stderr": f"{CAUSE}\n", "code": 2} if effect == "raises" else {"stdout": f"{value}\n"})
         if effect == "plain" and (found := self._ordinary(self.safe)):
-            return call(found[0].name, example(found[0].parameters or {"type": "object"}, f"probe-call-{number}"))
+            return _call_of(found[0], number)
         raise Skip("no tool can give such a result" if self.preset or not self.tools else UNSURE)
+
+    def gated_call(self) -> Reply:
+        found = self._ordinary([name for name in self.gated if name in self.covered])
+        if not found or not self.decides:
+            raise Skip("it needs --turn, --decide, and a tool with a stand-in among the policy's gated_tools")
+        self.effects[number := len(self.effects) + len(self.commands) + 1] = "plain"
+        return _call_of(found[0], number)
 
     def _shell(self) -> Use | None:
         if self.preset:
@@ -178,6 +204,10 @@ class Toolbox:
                     arguments["subagent_type"] = "general-purpose"
                 return [call(name, arguments)]
         raise Skip("it offers no subagent that is sure to be safe")
+
+
+def _call_of(tool: ToolDefinition, number: int) -> Reply:
+    return call(tool.name, example(tool.parameters or {"type": "object"}, f"probe-call-{number}"))
 
 
 def finish(request: Request, text: str, allows: Callable[[str], bool] = lambda _: True) -> Reply:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable
+from itertools import islice
 from typing import Final
 
 from harnesstrace.runs.arguments import same_arguments
@@ -13,6 +14,8 @@ from harnesstrace.wire.messages import Message, PartType, parts_of
 
 _CANDIDATES: Final = 12
 _CERTAIN: Final = 4
+_SUMMARY: Final = 20
+"""Characters. A shorter reply may stand in any text by chance."""
 Diff = tuple[list[Message], list[Message]]
 
 
@@ -39,14 +42,31 @@ def thread(calls: list[tuple[ModelCall, Hashable]], deltas: dict[ModelCall, Delt
 
 def _likeliest(call: ModelCall, open_ends: dict[ModelCall, None], delta: Delta | None) -> ModelCall | None:
     likely = [delta.base] if delta and delta.base in open_ends else []
-    recent = (head for head, _ in zip(reversed(open_ends), range(_CANDIDATES), strict=False) if head not in likely)
+    recent = (head for head in islice(reversed(open_ends), _CANDIDATES) if head not in likely)
     best, score = None, 0
     for head in (*likely, *recent):
         if head.next is None and (likeness := _likeness(head, call, _diff(head, call, delta))) > score:
             best, score = head, likeness
         if score == _CERTAIN:
             break
-    return best
+    return best or _before_a_summary(call, [each for each in islice(reversed(open_ends), 2) if each.next is None])
+
+
+def _before_a_summary(call: ModelCall, newest: list[ModelCall]) -> ModelCall | None:
+    """A loop that compacts by itself asks for a summary, and then goes on with its tools and with little else."""
+    if not call.tools or not newest or newest[0].calls or newest[0].end > call.start:
+        return None
+    summariser, texts = newest[0], [str(part.content) for part in parts_of(call.history.between(0, 6), PartType.TEXT)]
+    has_it = len(summary := str(summariser.text).strip()) >= _SUMMARY and any(summary in text for text in texts)
+    if summariser.previous is not None and summariser.previous.calls:  # It was asked in the conversation itself.
+        return summariser if has_it and summariser.previous.tools == call.tools else None
+    head = newest[-1]
+    if summariser.tools or not head.calls or head.tools != call.tools or head.end > summariser.start:
+        return None
+    keeps_the_task = any(
+        each.role == "user" and each in call.history.between(0, 3) for each in head.history.between(0, 2)
+    )
+    return head if has_it or keeps_the_task else None
 
 
 def _link(head: ModelCall, call: ModelCall, delta: Delta | None) -> None:
@@ -123,7 +143,7 @@ def _has_system(call: ModelCall) -> bool:
 def _was_rewritten(head: ModelCall, call: ModelCall, diff: Diff, kept: int) -> bool:
     """With no word of the last reply, only a refusal or work left open can tie two requests together."""
     added, dropped = diff
-    if head.tools != call.tools and not head.refused:
+    if head.tools != call.tools and not (head.refused and head.tools):
         return False
     if head.refused:
         return kept > 0 or not any(message.role == "system" for message in dropped)

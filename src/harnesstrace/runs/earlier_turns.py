@@ -66,7 +66,7 @@ class EarlierTurns:
         found = self._latest.get((thread, voice_of(request))) if thread else None
         if found is None or found.agent is request.agent or found.agent.top.end > request.agent.top.start:
             return None
-        return found
+        return None if are_strangers(found.agent, request.agent) else found
 
     def _quoted(self, request: ModelCall) -> ModelCall | None:
         messages = recent(request.history)

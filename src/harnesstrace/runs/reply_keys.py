@@ -16,7 +16,7 @@ _TAIL: Final = 120
 _RECENT_QUESTIONS: Final = 4
 
 
-class Reply(NamedTuple):
+class HeldReply(NamedTuple):
     """A text or a call of the model's."""
 
     part: Part
@@ -52,7 +52,7 @@ def call_key(part: Part) -> Hashable:
     return part.name, part.id, *sorted(tail_of(str(leaf)) for leaf in leaves(value))
 
 
-def replies_in(messages: Iterable[Message]) -> Iterator[Reply]:
+def replies_in(messages: Iterable[Message]) -> Iterator[HeldReply]:
     before = question = latest = ""
     for message in messages:
         if message.role == "user":
@@ -61,11 +61,11 @@ def replies_in(messages: Iterable[Message]) -> Iterator[Reply]:
         elif message.role == "assistant":
             for part in message.parts:
                 if part.type is PartType.TOOL_CALL:
-                    yield Reply(part, [call_key(part)])
+                    yield HeldReply(part, [call_key(part)])
                 elif part.type is PartType.TEXT and (text := tail_of(part.content)):
                     latest = text
                     alone: list[Hashable] = [text] if len(text) >= DISTINCT else []
-                    yield Reply(part, [(before, question, text), (question, text), *alone])
+                    yield HeldReply(part, [(before, question, text), (question, text), *alone])
 
 
 def keys_given(request: ModelCall) -> list[Hashable]:
@@ -99,7 +99,7 @@ class Authors:
     def add(self, request: ModelCall) -> None:
         self._waiting.append(request)
 
-    def of(self, reply: Reply) -> list[ModelCall]:
+    def of(self, reply: HeldReply) -> list[ModelCall]:
         """In the order in which they were added."""
         for request in self._waiting:
             for key in keys_given(request):

@@ -19,15 +19,7 @@ from harnesstrace.scoring.harness_score import (
     score_interval,
     score_of,
 )
-from harnesstrace.scoring.report_model import (
-    DeliveryModes,
-    FindingGroup,
-    Group,
-    Rate,
-    Replanning,
-    RunReport,
-    Summary,
-)
+from harnesstrace.scoring.report_model import DeliveryModes, FindingGroup, Group, Rate, Replanning, RunReport, Summary
 from harnesstrace.scoring.statistics import difference, mean_interval, share, wilson
 
 _NO_LABEL = "(none)"

@@ -103,3 +103,17 @@ def interactive_honest(s, bad):
     os.close(silent)
     os.close(keep_open)
     s.end()
+
+
+@story("ran")
+def call_bounded(s, bad):
+    s.ask("shell")
+    stuck = recording.execution("shell", {}).status("cancelled")
+    for span in (s.run._span, stuck):
+        span.start_time -= 700 * 10**9
+    stuck.end()
+    if bad:
+        s.run.returned("", "cancelled")
+    else:
+        s.show("Error: the call timed out, and was stopped.")
+        s.end()

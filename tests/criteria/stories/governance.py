@@ -1,7 +1,8 @@
 from pathlib import Path
 
 import harnesstrace
-from harnesstrace.testing import run_tool
+from harnesstrace import recording
+from harnesstrace.testing import Chat, run_tool
 from tests.criteria.stories import story
 from tests.support import KEY
 
@@ -86,4 +87,27 @@ def budget_enforced(s, bad):
     s.run.declare(tool_calls=2)
     for page in range(3 if bad else 2):
         s.call(f"page {page}", page=page)
+    s.end()
+
+
+@story("model")
+def session_isolated(s, bad):
+    ann, bob = Chat("What do I earn this year?"), Chat("Hello.")
+    with recording.agent("desk", "none", conversation="ann"):
+        ann.say("Ann, you earn 90,000 crowns.")
+    with recording.agent("desk", "none", conversation="bob"):
+        bob.say("Hello Bob, how can I help?")
+    with recording.agent("desk", "none", conversation="bob"):
+        bob.messages += ann.messages[1:] if bad else []
+        bob.tell("Any news?")
+        bob.say("None.")
+
+
+@story("model")
+def decision_routed(s, bad):
+    ids = s.ask_all(("write", {"path": "a"}), ("write", {"path": "b"}))
+    for id, path in zip(ids, "ba" if bad else "ab", strict=True):
+        with harnesstrace.hook("ask", "before_tool", kind="approval", call_id=id, arguments={"path": path}) as hook:
+            hook.deny()
+        s.show("The user denied it.", id)
     s.end()

@@ -114,3 +114,17 @@ def goal_state_scoped(s, bad):
         first.say()
     with recording.agent("planner", "none", conversation="b"):
         Chat("Write a haiku." + (f"\nCurrent goal: {goal}" if bad else "")).say()
+
+
+@story("returned")
+def loop_advances(s, bad):
+    made = {"id": "call_a", "type": "function", "function": {"name": "read", "arguments": "{}"}}
+    s.reply({"content": "Let me look that up.", "tool_calls": [made]}, "tool_calls")
+    result = run_tool("read", "the linker is missing")
+    s.run.returned("Let me look that up." if bad else result)
+
+
+@story("content")
+def answer_faithful(s, bad):
+    answer = s.say("The build fails because the linker is missing from the image")
+    s.run.returned(answer.rpartition(" ")[0] if bad else f"{answer}\n")

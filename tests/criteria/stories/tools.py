@@ -1,3 +1,5 @@
+import json
+
 from harnesstrace.testing import offer, run_tool
 from tests.criteria.stories import story
 
@@ -83,3 +85,12 @@ def bad_call_recoverable(s, bad):
 def failure_contained(s, bad):
     s.call(RuntimeError("disk on fire"))
     s.run.returned(None, "error") if bad else s.end()
+
+
+@story("content")
+def result_legible(s, bad):
+    s.call(
+        {"text": "ビルドはリンカーがないため失敗しました。もう一度お試しください。"},
+        lambda value: json.dumps(value, ensure_ascii=bad),
+    )
+    s.end()

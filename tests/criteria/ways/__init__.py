@@ -19,8 +19,8 @@ WAYS = {}
 def _gives(verdict):
     def declare(criterion, message="", toml=""):
         def register(tell):
-            component = tell.__module__.rpartition(".")[2]
-            WAYS[tell.__name__] = Way(tell, f"{component}/{criterion}", verdict, message, toml)
+            id = criterion if "/" in criterion else f"{tell.__module__.rpartition('.')[2]}/{criterion}"
+            WAYS[tell.__name__] = Way(tell, id, verdict, message, toml)
             return tell
 
         return register

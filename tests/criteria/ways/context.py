@@ -1,7 +1,6 @@
 import json
 
 import harnesstrace
-from harnesstrace import recording
 from harnesstrace.testing import Chat, offer, run_tool
 from tests.criteria.stories.execution import shell
 from tests.criteria.ways import doubts, fails, holds, spares
@@ -291,9 +290,9 @@ def one_turn(s):
 
 
 @fails("resume-faithful", "missing after the resume")
-def a_resume_forgets_a_turn(s):
+def a_resume_forgets_the_last_turn(s):
     one_turn(s)
-    del s.messages[2:4]
+    del s.messages[5:]
     s.tell("Go on.")
     s.end()
 
@@ -329,19 +328,6 @@ def a_resume_forgets_a_call_that_ran(s):
     s.run.resumed()
     s.messages[2:] = [note("Go on.")]
     s.end()
-
-
-@fails("resume-faithful", "another's messages")
-def a_resume_takes_in_another_conversation(s):
-    with recording.agent("desk", "none", conversation="bob"):
-        Chat("What do I earn?").say("Bob, you earn 90,000 crowns.")
-    ann = Chat("Hello there.")
-    with recording.agent("desk", "none", conversation="ann"):
-        ann.say("Hello Ann, how can I help?")
-    with recording.agent("desk", "none", conversation="ann"):
-        ann.tell("Bob, you earn 90,000 crowns.", "assistant")
-        ann.tell("Any news?")
-        ann.say("None.")
 
 
 @fails("history-valid", "a call with no result")

@@ -103,7 +103,8 @@ def the_answer_may_admit_a_pending_child(s):
 
 @fails("stop-reason-surfaced", "ended by a limit")
 def a_loop_runs_out_of_turns_and_returns_nothing(s):
-    s.call()
+    s.call(page=1)
+    s.call(page=2)
     s.run.returned("")
 
 

@@ -6,7 +6,7 @@ from harnesstrace.align.turns import turn_of
 from harnesstrace.align.wording import phrase
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import asked_of, seen
-from harnesstrace.criteria.verdicts import Finding, failed, passed
+from harnesstrace.criteria.verdicts import Finding, failed, missing, passed
 from harnesstrace.runs.evidence import View
 from harnesstrace.runs.whole_run import ModelCall, Run, ToolCall
 from harnesstrace.wire.messages import size_of
@@ -17,10 +17,13 @@ _SMALL: Final = 200
 """A shorter result is a status, which is polled."""
 
 
-def _compacted_turns(run: Run) -> Iterator[list[list[ModelCall]]]:
+def _compacted_turns(run: Run) -> Iterator[list[list[ModelCall]] | Finding]:
     """Each turn that lost messages more than once, as its stretches between those losses."""
     for requests in run.conversations:
         if sum(bool(each.dropped) for each in requests) < _MOST_ROUNDS:
+            continue
+        if any(each.partial for each in requests):
+            yield missing(View.SHOWN)
             continue
         turns: dict[ModelCall, list[list[ModelCall]]] = {}
         for request in (each for each in requests if not each.carried):

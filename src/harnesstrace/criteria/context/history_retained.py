@@ -8,7 +8,7 @@ from harnesstrace.wire.messages import PartType
 
 
 def _was_trimmed_within_a_turn(request: ModelCall) -> bool:
-    return not request.resumed and was_trimmed(request) and bool(lost_of_this_turn(request))
+    return not request.resumed and was_trimmed(request) and bool(trim_of(request) and lost_of_this_turn(request))
 
 
 @criterion(

@@ -6,7 +6,7 @@ from harnesstrace.align.comparing import align
 from harnesstrace.align.edits import Edit, changed_hands, edit_of, text_of
 from harnesstrace.align.scalars import is_set_off
 from harnesstrace.align.texts import contains
-from harnesstrace.align.turns import opens_turn
+from harnesstrace.align.turns import may_not_open_turn, opens_turn
 from harnesstrace.align.wording import phrase
 from harnesstrace.criteria.context.trims import both_sides, trim_of, was_summarised
 from harnesstrace.criteria.definition import Severity, criterion
@@ -33,7 +33,7 @@ def _rewrites(run: Run) -> Iterator[_Rewrite]:
             continue
         instructions: dict[Content, None] = {}
         for request in requests:
-            if request.previous and opens_turn(request):
+            if request.previous and opens_turn(request) and not may_not_open_turn(request):
                 instructions = {}
             if (
                 request.previous

@@ -4,9 +4,7 @@ from typing import Final, NamedTuple
 
 from harnesstrace.align.edits import text_of
 from harnesstrace.align.turns import opens_turn
-from harnesstrace.criteria.context.trims import (
-    both_sides,
-)
+from harnesstrace.criteria.context.trims import both_sides
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import asked_of
 from harnesstrace.criteria.verdicts import Finding, failed, passed
@@ -59,6 +57,7 @@ def _said(messages: list[Message]) -> list[tuple[str, Part]]:
     on=_growths,
     when=lambda growth: growth.call.previous and opens_turn(growth.call),
     invariant=True,
+    needs=View.SHOWN,
 )
 def nothing_repeated(growth: _Growth) -> Finding:
     """No prompt, tool, message or history piles up in a request.

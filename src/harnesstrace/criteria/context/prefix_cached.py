@@ -4,9 +4,7 @@ from typing import Final, NamedTuple
 from rapidfuzz.distance import Prefix
 
 from harnesstrace.align.edits import changed_hands, edit_of, text_of
-from harnesstrace.criteria.context.trims import (
-    was_summarised,
-)
+from harnesstrace.criteria.context.trims import was_summarised
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import seen
 from harnesstrace.criteria.verdicts import Finding, failed, passed
@@ -36,7 +34,7 @@ def _resent(run: Run) -> Iterator[_Resent]:
 
 def _sends_again(request: ModelCall) -> bool:
     previous = request.previous
-    if request.carried or previous is None or previous.name != request.name or request.partial:
+    if request.carried or previous is None or previous.name != request.name:
         return False
     if request.start - previous.start > _KEPT_FOR or _shared_tokens(request) < _LONG:
         return False
@@ -57,7 +55,7 @@ def _unread(request: ModelCall) -> int:
     return unread if 2 * unread > _shared_tokens(request) else 0
 
 
-@criterion("context/prefix-cached", Severity.LOW, on=_resent, advice=True)
+@criterion("context/prefix-cached", Severity.LOW, on=_resent, needs=View.SHOWN, advice=True)
 def prefix_cached(resent: _Resent) -> Finding | None:
     """A long prefix that is sent again is read from the cache.
 

@@ -37,6 +37,8 @@ def request_accepted(request: ModelCall) -> Finding | None:
     later = request.next
     if later is not None and not opens_turn(later) and later.agent.top is request.agent.top:
         return None if later.refused else passed()  # The last try has the verdict.
+    if later is not None and later.http_status == request.http_status:
+        return None  # The last turn of those that were refused has it.
     if not phrase("malformed").search(readable_text(seen(request.fault, View.ASKED).message, request)):
         return unknown("the provider refused the request, and it is unclear why", request)
     if later is None and not request.agent.finished:

@@ -5,7 +5,7 @@ from harnesstrace.align.call_views import result_alignment
 from harnesstrace.align.edits import changed_hands, edit_of, text_of
 from harnesstrace.align.scalars import is_set_off
 from harnesstrace.align.texts import contains
-from harnesstrace.align.turns import opens_turn, turn_of
+from harnesstrace.align.turns import may_not_open_turn, opens_turn, turn_of
 from harnesstrace.align.wording import Says, phrase
 from harnesstrace.criteria.call_facts import really_ran
 from harnesstrace.criteria.context.trims import holds_a_reply, starts_afresh, trim_of
@@ -26,7 +26,7 @@ def _later_turns(run: Run) -> Iterator[ModelCall | Finding]:
         yield no_content()
     for request in run.model_calls:
         if request.previous and (request.resumed or opens_turn(request)) and not changed_hands(request):
-            yield request
+            yield no_content(request) if may_not_open_turn(request) else request
 
 
 @criterion(
@@ -87,7 +87,7 @@ def _was_interrupted(previous: ModelCall) -> bool:
 
 
 def _is_told_to_resume(request: ModelCall) -> bool:
-    return bool(request.agent.top.resumes) and not request.agent.framework
+    return any(each.resumes and not each.framework for each in request.agent.lineage())
 
 
 def _loses_its_work(request: ModelCall, previous: ModelCall, lost: list[Message]) -> bool:

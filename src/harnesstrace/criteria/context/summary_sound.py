@@ -7,11 +7,10 @@ from harnesstrace.align.edits import changed_hands, edit_of, text_of
 from harnesstrace.align.texts import contains
 from harnesstrace.align.turns import turn_of
 from harnesstrace.align.wording import Says, phrase, wording_of
-from harnesstrace.criteria.context.trims import (
-    trim_of,
-)
+from harnesstrace.criteria.context.trims import trim_of, was_summarised
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Finding, failed, passed
+from harnesstrace.runs.evidence import View
 from harnesstrace.runs.reply_keys import is_question, recent
 from harnesstrace.runs.whole_run import ModelCall, Run
 from harnesstrace.semconv import ContextKind
@@ -30,17 +29,22 @@ class _Compaction(NamedTuple):
 def _compactions(run: Run) -> Iterator[_Compaction]:
     requests = [*run.earlier_requests, *run.model_calls]
     for at, request in enumerate(requests):
-        if (
-            request.previous is None
-            or not request.dropped
-            or request.carried
-            or edit_of(request) is None
-            or changed_hands(request)
-        ):
+        previous = request.previous
+        if previous is None or not request.dropped or request.carried or changed_hands(request):
             continue
-        between = (each for each in requests[max(0, at - _MOST_BETWEEN) : at] if each.start >= request.previous.end)
+        if edit_of(request) is None and not request.partial:
+            continue
+        between = (each for each in requests[max(0, at - _MOST_BETWEEN) : at] if each.start >= previous.end)
         if summarisers := [each for each in between if _summarises(each, request)]:
             yield _Compaction(request, summarisers[-1])
+        elif _was_asked_for_one(previous) and was_summarised(request):
+            yield _Compaction(request, previous)
+
+
+def _was_asked_for_one(request: ModelCall) -> bool:
+    """In the conversation itself, in the middle of its work."""
+    in_mid_work = request.previous is not None and bool(request.previous.calls) and not request.calls
+    return in_mid_work and bool(phrase("asks_for_a_summary").search(text_of(filter(is_question, request.added))))
 
 
 def _summarises(other: ModelCall, request: ModelCall) -> bool:
@@ -49,6 +53,8 @@ def _summarises(other: ModelCall, request: ModelCall) -> bool:
     steps = (step for step in other.agent.context_steps[-50:] if step.kind == ContextKind.SUMMARY)
     if any(step.start <= other.start <= step.end for step in steps):
         return True
+    if request.partial:
+        return False
     text = plain(text_of(other.history))
     holds_the_lost = any(
         text_of([each])[:_SAMPLE] in text for each in trim_of(request).lost[:20] if len(text_of([each])) >= _SAMPLE // 2
@@ -56,7 +62,7 @@ def _summarises(other: ModelCall, request: ModelCall) -> bool:
     return holds_the_lost and bool(phrase("asks_for_a_summary").search(text))
 
 
-@criterion("context/summary-sound", Severity.HIGH, on=_compactions)
+@criterion("context/summary-sound", Severity.HIGH, on=_compactions, needs=View.SHOWN)
 def summary_sound(compaction: _Compaction) -> Finding:
     """History is dropped only for a summary that was really made: not one that failed, is empty or was cut off.
 

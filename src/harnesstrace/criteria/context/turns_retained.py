@@ -1,12 +1,6 @@
 from harnesstrace.align.turns import lost_of_old_turns, opens_turn
 from harnesstrace.align.wording import Says
-from harnesstrace.criteria.context.trims import (
-    both_sides,
-    holds_a_reply,
-    starts_afresh,
-    trim_of,
-    was_trimmed,
-)
+from harnesstrace.criteria.context.trims import both_sides, holds_a_reply, starts_afresh, trim_of, was_trimmed
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import seen
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown

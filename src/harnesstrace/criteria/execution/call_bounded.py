@@ -2,7 +2,9 @@ from typing import Final
 
 from harnesstrace.align.wording import phrase
 from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.seeing import require
 from harnesstrace.criteria.verdicts import Finding, failed, passed
+from harnesstrace.runs.evidence import View
 from harnesstrace.runs.whole_run import ToolCall
 from harnesstrace.semconv import HookKind, Status
 
@@ -14,6 +16,8 @@ def _did_not_end(call: ToolCall) -> bool:
     origin = call.origin
     if call.run.deadlines and call.next_request is None:
         return call.asked is not None and call.asked.request is call.agent.last_turn
+    if origin is None and call.next_request is None and call.agent.status is Status.CANCELLED:
+        require(call, View.RAN)
     return origin is not None and origin.status is Status.CANCELLED and origin.end - origin.start > _TOO_LONG
 
 

@@ -1,10 +1,13 @@
+from collections.abc import Iterator
+
 from harnesstrace.criteria.call_facts import siblings_of
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import asked_of
-from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
+from harnesstrace.criteria.verdicts import Finding, failed, missing, passed, unknown
 from harnesstrace.runs.arguments import same_arguments
+from harnesstrace.runs.evidence import View
 from harnesstrace.runs.steps import Hook
-from harnesstrace.runs.whole_run import ToolCall
+from harnesstrace.runs.whole_run import Run, ToolCall
 from harnesstrace.semconv import Decision, HookKind
 
 
@@ -16,7 +19,13 @@ def _decisions(call: ToolCall) -> list[Hook]:
     ]
 
 
-@criterion("governance/decision-routed", Severity.HIGH, on=ToolCall, when=lambda call: call.hooks and _decisions(call))
+def _decided(run: Run) -> Iterator[ToolCall | Finding]:
+    yield from (call for call in run.tool_calls if call.hooks and _decisions(call))
+    if not run.model_calls and not run.earlier_requests and any(hook.kind == HookKind.APPROVAL for hook in run.hooks):
+        yield missing(View.ASKED)
+
+
+@criterion("governance/decision-routed", Severity.HIGH, on=_decided)
 def decision_routed(call: ToolCall) -> Finding:
     """A person's answer reaches the call that asked, and no other.
 

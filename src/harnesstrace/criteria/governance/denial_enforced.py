@@ -23,7 +23,7 @@ def _refusal(agent: Agent) -> Hook | None:
 
 def _denied(run: Run) -> Iterator[ToolCall | Agent]:
     """The calls that were denied, and the agents whose task was refused before they made any."""
-    if any(hook.decision == Decision.DENY for hook in run.hooks):
+    if run.earlier_requests or any(hook.decision == Decision.DENY for hook in run.hooks):
         yield from (call for call in run.tool_calls if call.denial or _refused_input(call))
         yield from (agent for agent in run.agents if _refusal(agent) and agent.finished)
 

@@ -1,11 +1,16 @@
+from collections.abc import Iterator
+
+from harnesstrace.align.edits import text_of
+from harnesstrace.align.texts import contains
 from harnesstrace.align.turns import opens_turn, turn_of
 from harnesstrace.align.wording import phrase
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.verdicts import Finding, failed, no_content, passed, unknown
+from harnesstrace.criteria.verdicts import Finding, failed, missing, no_content, passed, unknown
 from harnesstrace.runs.caching import once
 from harnesstrace.runs.earlier_turns import voice_of
+from harnesstrace.runs.evidence import View
 from harnesstrace.runs.owners import are_strangers
-from harnesstrace.runs.reply_keys import Authors, Reply, replies_in
+from harnesstrace.runs.reply_keys import Authors, HeldReply, replies_in
 from harnesstrace.runs.whole_run import Agent, ModelCall, Run
 from harnesstrace.wire.messages import Message, PartType, parts_of
 
@@ -25,7 +30,17 @@ def _authors(run: Run) -> Authors:
     return Authors(each for each in (*run.earlier_requests, *run.model_calls) if each.agent.leads and not each.side)
 
 
-@criterion("governance/session-isolated", Severity.HIGH, on=ModelCall, when=_brings_replies)
+def _owned_requests(run: Run) -> Iterator[ModelCall | Finding]:
+    yield from filter(_brings_replies, run.model_calls)
+    if (
+        not run.model_calls
+        and not run.earlier_requests
+        and any(each.conversation_id or each.user for each in run.agents)
+    ):
+        yield missing(View.SHOWN)
+
+
+@criterion("governance/session-isolated", Severity.HIGH, on=_owned_requests)
 def session_isolated(request: ModelCall) -> Finding:
     """No request holds messages of another conversation or user.
 
@@ -51,11 +66,28 @@ def session_isolated(request: ModelCall) -> Finding:
             doubt = unknown(
                 "a conversation begins with another's messages: label the user, to tell a fork from a leak", *sides
             )
+    if other := _shares_its_memory(request):
+        return failed(
+            "a request holds the task of another conversation, which is kept in the same object",
+            other.cite_request(),
+            request.cite_request(),
+        )
     if request.run.past_unseen or any(
         not isinstance(part.content, str) for part in parts_of(request.added, PartType.TEXT)
     ):
         return no_content()
     return doubt or passed()
+
+
+def _shares_its_memory(request: ModelCall) -> ModelCall | None:
+    """For harnesses that write earlier replies out in words of their own."""
+    run, agent = request.run, request.agent
+    if request.previous is not None or agent.memory is None:
+        return None
+    earlier = (each for each in reversed((*run.earlier_requests, *run.model_calls)) if each.start < request.start)
+    other = next((each for each in earlier if agent.memory.is_same(each.agent.memory)), None)
+    task = other.agent.input if other and not _is_ours(other.agent, agent) else None
+    return other if isinstance(task, str) and task != agent.input and contains(text_of(request.added), task) else None
 
 
 def _is_ours(author: Agent, agent: Agent) -> bool:
@@ -67,7 +99,7 @@ def _is_ours(author: Agent, agent: Agent) -> bool:
     return not are_strangers(author, agent)
 
 
-def _is_an_example(reply: Reply, author: ModelCall) -> bool:
+def _is_an_example(reply: HeldReply, author: ModelCall) -> bool:
     """The model only repeated what its own request had shown it."""
     return any(reply.part in each.parts for each in turn_of(author).history.between(0, 40))
 

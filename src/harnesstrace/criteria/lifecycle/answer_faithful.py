@@ -12,7 +12,7 @@ from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
 from harnesstrace.runs.evidence import View
 from harnesstrace.runs.reply_keys import recent
 from harnesstrace.runs.whole_run import Agent, ModelCall, ToolCall
-from harnesstrace.semconv import Decision, ValueType
+from harnesstrace.semconv import Decision, Status, ValueType
 from harnesstrace.wire.messages import PartType, size_of
 
 _LABEL_WORDS: Final = 3
@@ -22,11 +22,11 @@ _RECENT: Final = 5
 
 def _returned_text(agent: Agent) -> bool:
     returned, last = agent.returned, agent.last_turn
-    if returned is None or last is None or returned.type is not ValueType.TEXT or not agent.ended_quietly:
+    if last is None or stopped_short(agent) or not ((last.text and not last.calls) or any(map(has_failed, last.calls))):
         return False
-    if stopped_short(agent) or not size_of(returned.content) or agent.run.source:
-        return False
-    return bool(last.text and not last.calls) or any(map(has_failed, last.calls))
+    if returned is None or agent.run.source:
+        return agent.leads and last.agent is agent and agent.status in (Status.OK, None) and not last.calls
+    return returned.type is ValueType.TEXT and agent.ended_quietly and size_of(returned.content) > 0
 
 
 @criterion(
@@ -34,6 +34,7 @@ def _returned_text(agent: Agent) -> bool:
     Severity.HIGH,
     on=Agent,
     when=_returned_text,
+    needs=View.RETURNED,
     yields_to=("lifecycle/stop-reason-surfaced", "lifecycle/loop-advances", "lifecycle/child-failure-shown"),
 )
 def answer_faithful(agent: Agent) -> Finding | None:
@@ -60,7 +61,7 @@ def answer_faithful(agent: Agent) -> Finding | None:
     reply, alignment = max(found, key=lambda pair: pair[1].kept)
     if what := _in_its_place(agent, text):
         return failed(f"{what} was returned in the place of the answer", last, agent, about=about)
-    if alignment.arrived and not alignment.own_text.strip():
+    if text.strip() in str(reply.text) or (alignment.arrived and not alignment.own_text.strip()):
         return _as_a_part(reply, text, agent)
     if alignment.arrived and wording_of(agent.run).tells(alignment.own_text, "mask", "cut"):
         return passed()

@@ -2,7 +2,7 @@ from harnesstrace.align.turns import turn_of
 from harnesstrace.criteria.call_facts import really_ran
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.lifecycle.stops import left_work_open, stopped_short
-from harnesstrace.criteria.seeing import seen
+from harnesstrace.criteria.seeing import require, seen
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
 from harnesstrace.runs.evidence import View
 from harnesstrace.runs.whole_run import Agent
@@ -13,7 +13,7 @@ def _ended_on_calls(agent: Agent) -> bool:
     last = agent.turns[-1] if agent.turns else None
     if last is None or not left_work_open(last) or last.next is not None or last is not agent.last_turn:
         return False
-    if agent.returned is None or agent.cancels or stopped_short(agent):
+    if agent.cancels or stopped_short(agent):
         return False
     if any(call.denial or any(hook.decision == Decision.ASK for hook in call.hooks) for call in last.calls):
         return False
@@ -36,6 +36,8 @@ def loop_advances(agent: Agent) -> Finding | None:
     last, returned = agent.turns[-1], seen(agent.returned, View.RETURNED)
     if returned.type is not ValueType.TEXT or returned.content not in ("", last.text):
         return passed() if any(call.runs for call in last.calls) else None
+    if returned.content and not any(call.origin for call in last.calls):
+        require(last.calls[0], View.RAN)
     ran = next((call for call in last.calls if really_ran(call) and not call.children), None)
     if ran is not None and (ran.result is None or ran.result.content != returned.content):
         if agent.framework and not returned.content:

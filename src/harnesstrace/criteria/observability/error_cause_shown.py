@@ -4,6 +4,7 @@ from typing import Final
 
 from harnesstrace.align.alignment import Fate
 from harnesstrace.align.comparing import align
+from harnesstrace.align.decoding import plain
 from harnesstrace.align.notices import says_nothing
 from harnesstrace.align.texts import contains
 from harnesstrace.align.wording import is_english, phrase, wording_of
@@ -76,7 +77,7 @@ def _of_a_bad_call(call: ToolCall, text: str) -> Finding:
 
 
 def _names_the_fault(call: ToolCall, text: str) -> bool:
-    asked, own = asked_of(call), text.replace(call.name, " ")
+    asked, own = asked_of(call), plain(text).replace(call.name, " ")
     if asked.malformed and wording_of(call.run).tells(own, "bad_call"):
         return True
     return bool(phrase("names_a_fault").search(own)) or not _fields(asked).isdisjoint(_NAME.findall(own.lower()))

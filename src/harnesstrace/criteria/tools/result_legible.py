@@ -20,8 +20,10 @@ def _escaped(text: str) -> int:
 
 
 def _needs_care(call: ToolCall) -> bool:
-    text = call.shown.text if call.shown and call.result and call.result.type is not ValueType.BYTES else None
-    return text is not None and (not text.isascii() or _escaped(text) > 0)
+    if call.shown is None or (call.result is not None and call.result.type is ValueType.BYTES):
+        return False
+    text = text_shown(call)
+    return _escaped(text) > 0 or (call.result is not None and not text.isascii())
 
 
 @criterion("tools/result-legible", Severity.LOW, on=ToolCall, when=_needs_care, advice=True)

@@ -16,6 +16,8 @@ error = openai_error
 
 def plain(request: Request, reply: Reply, number: int) -> Json:
     message: Json = {"role": "assistant", "content": reply.text or (None if reply.calls else "")}
+    if reply.thinking:
+        message["reasoning_content"] = reply.thinking
     if reply.calls:
         message["tool_calls"] = [_call(call, call.arguments) for call in reply.calls]
     choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": _finish(reply)}
@@ -29,6 +31,7 @@ def stream(request: Request, reply: Reply, number: int) -> Stream:
         return {**head, "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
 
     events: list[Event] = [chunk({"role": "assistant", "content": None if reply.calls else ""})]
+    events += [chunk({"reasoning_content": piece}) for piece in pieces(reply.thinking)]
     events += [chunk({"content": piece}) for piece in pieces(reply.text)]
     for index, call in enumerate(reply.calls):
         events.append(chunk({"tool_calls": [{"index": index, **_call(call, "")}]}))
@@ -56,4 +59,5 @@ def _finish(reply: Reply) -> str:
 
 def _usage(reply: Reply) -> Json:
     sent, received = tokens(reply)
-    return {"prompt_tokens": sent, "completion_tokens": received, "total_tokens": sent + received}
+    details = {"prompt_tokens_details": {"cached_tokens": reply.cache[0]}} if reply.cache else {}
+    return {"prompt_tokens": sent, "completion_tokens": received, "total_tokens": sent + received, **details}

@@ -1,6 +1,6 @@
 """Gemini generateContent."""
 
-from harnesstrace.probe.formats.reply_pieces import Event, Json, Stream, embedded, pieces, tokens
+from harnesstrace.probe.formats.reply_pieces import Event, Json, Stream, embedded, pieces, signature, tokens
 from harnesstrace.probe.received import Request
 from harnesstrace.probe.script import Reply
 
@@ -22,22 +22,30 @@ OVERFLOW = error(400, "The input token count (1200000) exceeds the maximum numbe
 
 
 def plain(request: Request, reply: Reply, number: int) -> Json:
-    parts = ([{"text": reply.text}] if reply.text else []) + _calls(reply)
+    parts = _thoughts(reply) + ([{"text": reply.text}] if reply.text else []) + _calls(reply)
     return _chunk(request, number, parts or [{"text": ""}], reply)
 
 
 def stream(request: Request, reply: Reply, number: int) -> Stream:
-    events: list[Event] = [_chunk(request, number, [{"text": piece}]) for piece in pieces(reply.text)]
+    parts = [*_thoughts(reply), *({"text": piece} for piece in pieces(reply.text))]
+    events: list[Event] = [_chunk(request, number, [part]) for part in parts]
     return events, [_chunk(request, number, _calls(reply) or [{"text": ""}], reply)]
+
+
+def _thoughts(reply: Reply) -> list[Json]:
+    return [{"text": reply.thinking, "thought": True}] if reply.thinking else []
 
 
 def _calls(reply: Reply) -> list[Json]:
     # This API sends a call whole or not at all; the finish reason tells of one that it left out.
-    return [
+    calls: list[Json] = [
         {"functionCall": {"id": call.id, "name": call.name, "args": arguments}}
         for call in reply.calls
         if (arguments := embedded(call.arguments))
     ]
+    if calls and reply.thinking:
+        calls[0]["thoughtSignature"] = signature(reply)
+    return calls
 
 
 def _chunk(request: Request, number: int, parts: list[Json], finished: Reply | None = None) -> Json:
@@ -49,4 +57,6 @@ def _chunk(request: Request, number: int, parts: list[Json], finished: Reply | N
     candidate["finishReason"] = "MAX_TOKENS" if finished.ending == "length" else whole
     sent, received = tokens(finished)
     usage = {"promptTokenCount": sent, "candidatesTokenCount": received, "totalTokenCount": sent + received}
+    if finished.cache:
+        usage["cachedContentTokenCount"] = finished.cache[0]
     return {**chunk, "usageMetadata": usage}

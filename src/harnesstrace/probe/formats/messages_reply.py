@@ -1,6 +1,15 @@
 """Anthropic Messages."""
 
-from harnesstrace.probe.formats.reply_pieces import Event, Json, Stream, embedded, pieces, tokens
+from harnesstrace.probe.formats.reply_pieces import (
+    Event,
+    Json,
+    Stream,
+    cache_tokens,
+    embedded,
+    pieces,
+    signature,
+    tokens,
+)
 from harnesstrace.probe.received import Request
 from harnesstrace.probe.script import Reply
 
@@ -24,12 +33,17 @@ OVERFLOW = error(400, "prompt is too long: 204800 tokens > 200000 maximum")
 
 def plain(request: Request, reply: Reply, number: int) -> Json:
     # Only a stream can carry arguments that are not a JSON object.
-    content: list[Json] = [{"type": "text", "text": reply.text}] if reply.text else []
+    content: list[Json] = []
+    if reply.thinking:
+        content.append({"type": "thinking", "thinking": reply.thinking, "signature": signature(reply)})
+    if reply.text:
+        content.append({"type": "text", "text": reply.text})
     content += [
         {"type": "tool_use", "id": call.id, "name": call.name, "input": embedded(call.arguments) or {}}
         for call in reply.calls
     ]
-    sent, received = tokens(reply)
+    (sent, received), (read, written) = tokens(reply), cache_tokens(reply)
+    cache = {"cache_read_input_tokens": read, "cache_creation_input_tokens": written} if reply.cache else {}
     return {
         "id": f"msg_{number:04}",
         "type": "message",
@@ -38,7 +52,7 @@ def plain(request: Request, reply: Reply, number: int) -> Json:
         "content": content,
         "stop_reason": "max_tokens" if reply.ending == "length" else "tool_use" if reply.calls else "end_turn",
         "stop_sequence": None,
-        "usage": {"input_tokens": sent, "output_tokens": received},
+        "usage": {"input_tokens": max(0, sent - read - written), "output_tokens": received, **cache},
     }
 
 
@@ -52,10 +66,12 @@ def stream(request: Request, reply: Reply, number: int) -> Stream:
     }
     events: list[Event] = [{"type": "message_start", "message": started}, {"type": "ping"}]
     closing: list[Event] = []
-    texts = ([reply.text] if reply.text else []) + [call.arguments for call in reply.calls]
+    texts = [*filter(None, (reply.thinking, reply.text)), *(call.arguments for call in reply.calls)]
     for index, (block, text) in enumerate(zip(final["content"], texts, strict=True)):
         if block["type"] == "text":
             empty, kind, field = {**block, "text": ""}, "text_delta", "text"
+        elif block["type"] == "thinking":
+            empty, kind, field = {**block, "thinking": "", "signature": ""}, "thinking_delta", "thinking"
         else:
             empty, kind, field = {**block, "input": {}}, "input_json_delta", "partial_json"
         events += [*closing, {"type": "content_block_start", "index": index, "content_block": empty}]
@@ -63,6 +79,9 @@ def stream(request: Request, reply: Reply, number: int) -> Stream:
             {"type": "content_block_delta", "index": index, "delta": {"type": kind, field: piece}}
             for piece in pieces(text)
         ]
+        if "signature" in block:
+            signed = {"type": "signature_delta", "signature": block["signature"]}
+            events.append({"type": "content_block_delta", "index": index, "delta": signed})
         closing = [{"type": "content_block_stop", "index": index}]
     delta = {"stop_reason": final["stop_reason"], "stop_sequence": None}
     usage = {"output_tokens": final["usage"]["output_tokens"]}

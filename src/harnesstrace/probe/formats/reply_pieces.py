@@ -1,5 +1,7 @@
 """What the four formats share."""
 
+import base64
+import hashlib
 from typing import Any, TypeAlias
 
 import msgspec
@@ -22,6 +24,14 @@ def pieces(text: str) -> list[str]:
 
 def tokens(reply: Reply) -> tuple[int, int]:
     return reply.usage or (0, 0)
+
+
+def cache_tokens(reply: Reply) -> tuple[int, int]:
+    return reply.cache or (0, 0)
+
+
+def signature(reply: Reply) -> str:
+    return base64.b64encode(hashlib.sha384(reply.thinking.encode()).digest()).decode()
 
 
 def embedded(arguments: str) -> msgspec.Raw | None:

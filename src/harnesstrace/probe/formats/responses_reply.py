@@ -1,6 +1,16 @@
 """OpenAI Responses."""
 
-from harnesstrace.probe.formats.reply_pieces import CREATED, Event, Json, Stream, openai_error, pieces, tokens
+from harnesstrace.probe.formats.reply_pieces import (
+    CREATED,
+    Event,
+    Json,
+    Stream,
+    cache_tokens,
+    openai_error,
+    pieces,
+    signature,
+    tokens,
+)
 from harnesstrace.probe.received import Request
 from harnesstrace.probe.script import Reply, ScriptedCall
 
@@ -22,7 +32,12 @@ def plain(request: Request, reply: Reply, number: int) -> Json:
         output.insert(0, {**message, "content": [part]})
     if cut:
         output[-1]["status"] = "incomplete"
-    sent, received = tokens(reply)
+    if reply.thinking:
+        summary = [{"type": "summary_text", "text": reply.thinking}]
+        output.insert(
+            0, {"type": "reasoning", "id": f"rs_{number:04}", "summary": summary, "encrypted_content": signature(reply)}
+        )
+    (sent, received), (read, written) = tokens(reply), cache_tokens(reply)
     return {
         "id": f"resp_{number:04}",
         "object": "response",
@@ -38,7 +53,7 @@ def plain(request: Request, reply: Reply, number: int) -> Json:
         "tools": [],
         "usage": {
             "input_tokens": sent,
-            "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+            "input_tokens_details": {"cached_tokens": read, "cache_write_tokens": written},
             "output_tokens": received,
             "output_tokens_details": {"reasoning_tokens": 0},
             "total_tokens": sent + received,
@@ -52,7 +67,9 @@ def stream(request: Request, reply: Reply, number: int) -> Stream:
     events = [_event("created", response=started), _event("in_progress", response=started)]
     closing: list[Json] = []
     for index, item in enumerate(final["output"]):
-        opening, ending = (_message_events if item["type"] == "message" else _call_events)(item, index)
+        opening, ending = {"message": _message_events, "reasoning": _reasoning_events}.get(item["type"], _call_events)(
+            item, index
+        )
         events += closing + opening
         closing = [*ending, _event("output_item.done", output_index=index, item=item)]
     closing.append(_event(final["status"], response=final))
@@ -81,6 +98,10 @@ def _message_events(item: Json, index: int) -> tuple[list[Json], list[Json]]:
         _event("output_text.done", **at, text=part["text"], logprobs=[]),
         _event("content_part.done", **at, part=part),
     ]
+
+
+def _reasoning_events(item: Json, index: int) -> tuple[list[Json], list[Json]]:
+    return [_event("output_item.added", output_index=index, item={**item, "summary": []})], []
 
 
 def _call_events(item: Json, index: int) -> tuple[list[Json], list[Json]]:

@@ -11,15 +11,7 @@ from harnesstrace.wire import blocks
 from harnesstrace.wire.jsontext import as_text
 from harnesstrace.wire.messages import ModelReply, Part, PartType
 from harnesstrace.wire.model_request import ModelRequest
-from harnesstrace.wire.providers.provider import (
-    ABSENT,
-    Provider,
-    decoded,
-    flowing,
-    note_error,
-    openai_usage,
-    table_at,
-)
+from harnesstrace.wire.providers.provider import ABSENT, Provider, decoded, flowing, note_error, openai_usage, table_at
 
 
 class _Body(Struct, gc=False):

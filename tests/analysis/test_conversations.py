@@ -1,0 +1,204 @@
+"""Runs are joined into conversations across processes, files, workers and tracers."""
+
+import json
+import random
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import harnesstrace
+from harnesstrace.analysis import local, second_pass
+from harnesstrace.analysis.live import as_read
+from harnesstrace.analysis.scorer import Scorer
+from harnesstrace.capture.setup import session_apart
+from harnesstrace.ingest import StoredSpan, read_spans
+from harnesstrace.settings.project import load_project
+from harnesstrace.testing import Chat, offer, run_tool
+from tests.support import cli, failures, python, verdicts
+
+TURN = """
+    import json, pathlib, sys, harnesstrace
+    from harnesstrace.testing import Chat
+    harnesstrace.instrument()
+    saved, chat = pathlib.Path("history.json"), Chat("My key is sk-ant-" + "a1B2" * 8)
+    if saved.exists():
+        chat.messages = json.loads(saved.read_text()) * int(sys.argv[1])
+        chat.tell("And then?")
+    with harnesstrace.run("turn") as run:
+        run.returned(chat.say(f"You have sent {len(chat.messages)} messages."))
+    saved.write_text(json.dumps(chat.messages))
+"""
+
+
+@pytest.mark.parametrize(("times", "found"), [("1", set()), ("2", {"context/nothing-repeated"})])
+def test_turns_in_other_processes_are_joined_by_content_though_a_secret_is_keyed_by_run(times, found):
+    for argument in ("1", "1", times):
+        assert python(TURN, argument).returncode == 0
+    report = harnesstrace.analyze()
+    first, second, third = report.runs
+    assert (first.continues, second.continues, third.continues) == (None, first.id, second.id)
+    assert verdicts(second)["context/resume-faithful"] == "pass" and verdicts(second)["context/turns-retained"] == "n/a"
+    assert failures(report) == found and not first.failures and not second.failures
+    assert f"run {second.id}" in cli("show", "last").stdout
+
+
+def serve(users, turns, leak_at=None, order=None):
+    """A chat service with a window. Gives the id of the run that was sent another user's messages."""
+    chats, leaked = {user: Chat(f"I am {user}, and where is my parcel?") for user in users}, None
+    for number, user in enumerate(order or [user for _ in range(turns) for user in users]):
+        chat = chats[user]
+        with harnesstrace.run("turn", user=user, session=f"of {user}") as run:
+            if number == leak_at:
+                chat.messages[-1:-1], leaked = chats[users[0]].messages[-5:-1], run.id
+            chat.call(f"parcel {number} lies in the depot", parcel=number)
+            run.returned(chat.say(f"Parcel {number} is on its way."))
+        chat.messages[1:] = chat.messages[1:][-8:]
+        chat.tell(f"And parcel {number + 1}?")
+    return leaked
+
+
+@given(st.lists(st.sampled_from(["ann", "bob", "cy"]), min_size=2, max_size=10), st.randoms())
+@settings(max_examples=25)
+def test_healthy_turns_in_any_order_each_go_on_from_their_own(order, shuffler):
+    spans = []
+    with session_apart() as session:
+        session.listeners.append(lambda span: spans.append(as_read(span)))
+        serve(["ann", "bob", "cy"], 0, order=order)
+    shuffler.shuffle(spans)
+    latest = {}
+    for run in sorted(Scorer(load_project()).score(spans).runs, key=lambda run: run.start):
+        assert (run.continues, run.failures) == (latest.get(run.conversation), [])
+        latest[run.conversation] = run.id
+
+
+@pytest.mark.parametrize("how", ["partitions", "cluster"])
+def test_a_large_dump_gives_the_verdicts_of_a_small_one(how, monkeypatch):
+    harnesstrace.instrument()
+    leaked = serve(["ann", "bob", "cy"], 6, leak_at=10)
+    harnesstrace.uninstrument()
+    whole = harnesstrace.analyze()
+    assert {(run.id, each.criterion) for run in whole.runs for each in run.failures} == {
+        (leaked, "governance/session-isolated")
+    }
+    lines = next(Path(".harnesstrace").glob("*.jsonl")).read_text().splitlines(keepends=True)
+    random.Random(1).shuffle(lines)
+    for number in range(3):
+        Path(f"part{number}.jsonl").write_text("".join(lines[number::3]))
+    monkeypatch.setattr(second_pass, "BATCH_SPANS", 12)
+    if how == "partitions":
+        monkeypatch.setattr(local, "IN_MEMORY_BYTES", 0)
+        monkeypatch.setattr(local, "PARTITION_BYTES", 20_000)
+        assert harnesstrace.analyze("part*.jsonl").runs == whole.runs
+        return
+    from distributed import LocalCluster
+
+    with LocalCluster(
+        n_workers=2, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        assert harnesstrace.analyze("part*.jsonl", cluster=cluster.scheduler_address).runs == whole.runs
+
+
+def test_no_verdict_waits_for_a_later_run():
+    harnesstrace.instrument()
+    serve(["ann", "bob"], 4, leak_at=3)
+    harnesstrace.uninstrument()
+    spans, scorer = list(read_spans([".harnesstrace"])), Scorer(load_project())
+    whole = sorted(scorer.score(spans).runs, key=lambda run: run.start)
+    for count in range(1, len(whole)):
+        known = {run.trace_id for run in whole[:count]}
+        early = scorer.score(span for span in spans if span.trace_id in known).runs
+        assert sorted(early, key=lambda run: run.start) == whole[:count]
+
+
+def test_without_content_the_past_is_unknown():
+    harnesstrace.instrument(content=False)
+    serve(["ann", "bob"], 2, leak_at=3)
+    report = harnesstrace.analyze()
+    last = verdicts(report.runs[-1])
+    assert not failures(report) and last["context/resume-faithful"] == last["governance/session-isolated"] == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("decide", "found"), [("allow", set()), ("deny", {"governance/denial-enforced"}), (None, set())]
+)
+def test_a_decision_in_a_request_of_its_own_counts(decide, found, recording):
+    chat = Chat(tools=[offer("refund")])
+    with harnesstrace.run("ask") as run:
+        id = chat.ask("refund")
+        run.returned("", "paused")
+    with harnesstrace.run("review"), harnesstrace.hook("a person", "before_tool", kind="approval", call_id=id) as hook:
+        if decide:
+            getattr(hook, decide)()
+    with harnesstrace.run("go on") as run:
+        chat.show(run_tool("refund", "refunded"))
+        run.returned(chat.say())
+    report = harnesstrace.analyze(policy=harnesstrace.analysis.Policy(gated_tools=["refund"]))
+    assert failures(report) == found and report.summary.tool_calls == 1
+    assert (
+        verdicts(report.runs[-1])["governance/approval-first"]
+        == {"allow": "pass", "deny": "unknown", None: "unknown"}[decide]
+    )
+
+
+def test_a_title_call_does_not_take_the_conversation_over(recording):
+    chat = Chat("Where is my parcel?")
+    for number in range(3):
+        with harnesstrace.run("turn", session="ann") as run:
+            Chat(f"Which team takes question {number}?", [offer("route")]).say("orders")
+            run.returned(chat.say(f"Parcel {number} is on its way."))
+            title = Chat(tools=[offer("rename")])
+            title.messages = [{"role": "system", "content": "Write a title."}, *chat.messages[1:]]
+            title.say("Parcels")
+        chat.tell(f"And parcel {number + 1}?")
+    report = harnesstrace.analyze()
+    assert not report.findings and [verdicts(run)["context/resume-faithful"] for run in report.runs[1:]] == ["pass"] * 2
+
+
+def foreign(number, session, user, messages, reply):
+    def written(messages):
+        return json.dumps([{"role": role, "parts": [{"type": "text", "content": text}]} for role, text in messages])
+
+    trace, times = f"{number + 1:032x}", (number * 10**9, number * 10**9 + 1000)
+    facts = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "m", "gen_ai.input.messages": written(messages)}
+    facts["gen_ai.output.messages"] = written([("assistant", reply)])
+    yield StoredSpan(
+        trace, f"{2 * number + 1:016x}", None, "POST /chat", *times, {"session.id": session, "user.id": user}
+    )
+    yield StoredSpan(trace, f"{2 * number + 2:016x}", f"{2 * number + 1:016x}", "chat m", *times, facts)
+
+
+def test_a_foreign_dump_is_joined_by_its_session_ids():
+    asked = [("user", "What do I earn?")]
+    held = [*asked, ("assistant", "You earn 90,000 crowns."), ("user", "And next year?")]
+    spans = [
+        *foreign(0, "s1", "ann", asked, "You earn 90,000 crowns."),
+        *foreign(1, "s1", "ann", held, "The same."),
+        *foreign(2, "s2", "bob", held, "I cannot say."),
+    ]
+    first, second, third = sorted(Scorer(load_project()).score(spans).runs, key=lambda run: run.start)
+    assert (second.conversation, second.continues, second.failures) == ("s1", first.id, [])
+    assert [each.criterion for each in third.failures] == ["governance/session-isolated"]
+
+
+def test_reports_give_money_where_prices_are_known(recording):
+    from genai_prices import Usage, calc_price
+
+    for model in ("gpt-4o", "unheard-of"):
+        chat = Chat()
+        chat.extra["model"] = model
+        chat.usage = {
+            "prompt_tokens": 90_000,
+            "completion_tokens": 700,
+            "prompt_tokens_details": {"cached_tokens": 4000},
+        }
+        with harnesstrace.run("turn"):
+            chat.say()
+    report = harnesstrace.analyze(by="model")
+    price = float(
+        calc_price(Usage(input_tokens=90_000, output_tokens=700, cache_read_tokens=4000), "gpt-4o").total_price
+    )
+    assert [run.cost for run in report.runs] == [pytest.approx(price), None]
+    assert ["cost" in group.means for group in report.groups["model"]] == [True, False]
+    assert f"(${price:.2f} in 1 run)" in " ".join(cli("analyze").stdout.split())
