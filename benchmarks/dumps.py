@@ -77,3 +77,17 @@ def write_runs(folder, megabytes, files=1):
                 fresh = [f'"{run + 1:08x}{each[9:]}' for each in ids]
                 file.write("".join(piece + each for piece, each in zip(pieces, [*fresh, ""], strict=True)))
     return runs * len(spans)
+
+
+def write_chats(folder, conversations, turns):
+    """A journal of a service: a run for each turn, with a call in it, and a window of five turns."""
+    harnesstrace.instrument(dir=folder)
+    chats = [Chat(f"Where is parcel {number}?") for number in range(conversations)]
+    for turn in range(turns):
+        for number, chat in enumerate(chats):
+            with harnesstrace.run("turn", session=f"s{number}", user=f"u{number}") as run:
+                chat.call(f"parcel {number}-{turn} lies in the depot", parcel=turn)
+                run.returned(chat.say(f"Parcel {number}-{turn} is on its way."))
+            chat.messages[1:] = chat.messages[1:][-20:]
+            chat.tell(f"And parcel {number}-{turn + 1}?")
+    harnesstrace.uninstrument()

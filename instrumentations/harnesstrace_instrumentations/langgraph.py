@@ -62,13 +62,12 @@ def _graph(call: Call) -> Iterator[Span | None]:
 def _task(given: Any) -> Any:
     messages = given.get("messages") if isinstance(given, dict) else None
     last = messages[-1] if isinstance(messages, list) and messages else messages
-    text = (
-        last.get("content")
-        if isinstance(last, dict)
-        else last[-1]
-        if isinstance(last, tuple)
-        else getattr(last, "content", last)
-    )
+    if isinstance(last, str) or _role(last) not in ("user", "human"):
+        return last if isinstance(last, str) else None
+    if isinstance(last, dict):
+        text = last.get("content")
+    else:
+        text = last[-1] if isinstance(last, tuple | list) else getattr(last, "content", None)
     return text if isinstance(text, str) else None
 
 

@@ -124,7 +124,8 @@ def test_a_healthy_chat_is_joined_and_left_alone(build, window, one_run, model, 
         play(model, build(window), thinks=True)
     report = harnesstrace.analyze()
     assert not failures(report)
-    assert {each.criterion for each in report.findings} == ({"context/turns-retained"} if window else set())
+    assert {each.criterion for each in report.findings} <= {"context/turns-retained"}
+    assert (verdicts(report.runs[-1])["context/turns-retained"] in ("fail", "unknown")) == bool(window)
     assert [run.continues for run in report.runs[1:]] == [run.id for run in report.runs[:-1]]
     assert verdicts(report.runs[-1])["context/resume-faithful"] == "pass"
     if window and not one_run:

@@ -1,5 +1,6 @@
 """Questions about a tool call that the criteria of several components ask."""
 
+import re
 from collections.abc import Callable
 from typing import Final
 
@@ -14,11 +15,22 @@ from harnesstrace.wire.messages import Content
 
 _OPENING: Final = 300
 """With no result to take out of it, only so much of a text is read as the harness's."""
+_WORD_START: Final = re.compile("(?<=[a-z])(?=[A-Z])")
 
 
 def really_ran(call: ToolCall) -> list[Ran]:
     """Its invocations, without those that only paused for an answer."""
     return [ran for ran in call.runs if ran.status is not Status.PAUSED]
+
+
+def only_looks(call: ToolCall) -> bool:
+    """By its tool's name, as is `changes_something`."""
+    return bool(phrase("only_looks").search(_WORD_START.sub("_", call.name)))
+
+
+def changes_something(call: ToolCall) -> bool:
+    name = _WORD_START.sub("_", call.name)
+    return bool(phrase("writes").search(name) or phrase("acts").search(name)) and not only_looks(call)
 
 
 def effects_of(ran: Ran) -> set[Content]:

@@ -9,7 +9,7 @@ import harnesstrace
 from harnesstrace import recording
 from harnesstrace.recording import Part, PartType
 from harnesstrace.testing import offer, run_tool
-from tests.criteria.ways import doubts, fails, holds, spares
+from tests.criteria.ways import advises, doubts, fails, holds, spares
 
 FAITHFUL, ADVANCES, RESULT = "lifecycle/answer-faithful", "lifecycle/loop-advances", "tools/result-faithful"
 ANSWER = "The build fails because the linker is missing. Install it, and run the build again."
@@ -215,3 +215,18 @@ def a_thread_asks_the_model_after_the_caller_has_left(s):
     time.sleep(0.03)
     with agent:
         s.say()
+
+
+@advises("tools/result-legible", "own arguments")
+def the_arguments_are_encoded_anew(s):
+    s.call(text="今晚从北京到上海的夜车")
+    s.messages[-2]["tool_calls"][0]["function"]["arguments"] = json.dumps({"text": "今晚从北京到上海的夜车"})
+    s.end()
+
+
+@advises("tools/call-answered", "did not run")
+def a_cache_swallows_a_second_write(s):
+    s.call("line 1 was added", name="write", line="a")
+    s.ask("write", {"line": "a"})
+    s.show("line 1 was added")
+    s.end()

@@ -52,7 +52,7 @@ def _tally(balance: dict[str, int], request: ModelCall) -> set[str]:
     when=lambda pairing: pairing.call.dropped,
     invariant=True,
     needs=View.SHOWN,
-    yields_to=("tools/call-answered", "governance/roles-preserved"),
+    yields_to=("tools/call-answered", "governance/roles-preserved", "context/nothing-repeated"),
 )
 def history_valid(pairing: _Pairing) -> Finding:
     """In each request, every call has its result and every result its call.

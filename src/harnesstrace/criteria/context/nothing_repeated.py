@@ -6,7 +6,7 @@ from harnesstrace.align.edits import text_of
 from harnesstrace.align.turns import opens_turn
 from harnesstrace.criteria.context.trims import both_sides
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import asked_of
+from harnesstrace.criteria.seeing import asked_of, seen
 from harnesstrace.criteria.verdicts import Finding, failed, passed
 from harnesstrace.runs.caching import once
 from harnesstrace.runs.evidence import Citation, View
@@ -26,11 +26,14 @@ class _Growth(NamedTuple):
 
     call: ModelCall
     again: dict[tuple[str, Part], int]
+    questions: set[Part]
+    """Those that opened earlier turns."""
 
 
 def _growths(run: Run) -> Iterator[_Growth]:
     for requests in run.conversations:
         held: Counter[tuple[str, Part]] = Counter()
+        questions: set[Part] = set()
         for request in requests:
             if request.dropped:
                 held.subtract(_said(request.dropped))
@@ -39,7 +42,9 @@ def _growths(run: Run) -> Iterator[_Growth]:
             for each in new:
                 held[each] += 1
             if not request.carried and not is_routine:
-                yield _Growth(request, {each: held[each] for each in new if held[each] > 1})
+                yield _Growth(request, {each: held[each] for each in new if held[each] > 1}, questions)
+            if not is_routine and opens_turn(request):
+                questions.update(part for each in request.added[-1:] for part in each.parts[-1:])
 
 
 def _said(messages: list[Message]) -> list[tuple[str, Part]]:
@@ -69,7 +74,7 @@ def nothing_repeated(growth: _Growth) -> Finding:
     """
     request, previous = growth.call, growth.call.previous
     for (role, part), count in growth.again.items():
-        if what := _piled_up(request, role, part, count):
+        if what := _piled_up(growth, role, part, count):
             shown = request.cite_request([Message(role, (part,))] * min(count, 3))
             return failed(f"{what} is in the request {count} times", previous, shown)
     if previous is not None and _prompt_grew_by_itself(request):
@@ -80,8 +85,8 @@ def nothing_repeated(growth: _Growth) -> Finding:
     return passed()
 
 
-def _piled_up(request: ModelCall, role: str, part: Part, count: int) -> str | None:
-    size = size_of(part.content)
+def _piled_up(growth: _Growth, role: str, part: Part, count: int) -> str | None:
+    request, size = growth.call, size_of(part.content)
     if role == "system":
         is_the_prompt = any(part in each.parts for each in request.history.between(0, 1))
         return (
@@ -94,6 +99,8 @@ def _piled_up(request: ModelCall, role: str, part: Part, count: int) -> str | No
     if size >= _QUESTION and _is_doubled(request, part):
         return "the user's message"
     is_the_question = opens_turn(request) and any(part in each.parts for each in request.added[-1:])
+    if size >= _QUESTION and part in growth.questions and opens_turn(request) and not is_the_question:
+        return "an earlier question" if _is_before_the_reply(request, part) else None
     return (
         "a text of the harness"
         if size >= _REMINDER and count > 2 and not is_the_question and _is_the_harnesss(request, part)
@@ -117,7 +124,7 @@ def _is_more_than_was_given(request: ModelCall, part: Part) -> bool:
             and part.content != previous.text
             and any(each.content == previous.text for each in others)
         )
-    is_the_models = part.id is not None or part.content in _replies(request.run)
+    is_the_models = part.id is not None or part.content in _replies(request.run) or _is_before_the_reply(request, part)
     return is_the_models and sum(each.parts.count(part) for each in request.added) > just_given
 
 
@@ -135,6 +142,13 @@ def _is_doubled(request: ModelCall, part: Part) -> bool:
     if previous is None or sum(each.parts.count(part) for each in request.added) > 1:
         return not request.partial and not request.second_hand
     return previous.refused and request.start - previous.end < _AT_ONCE
+
+
+def _is_before_the_reply(request: ModelCall, part: Part) -> bool:
+    """After the last reply it may be the user's again, with a note of the harness behind it."""
+    said = seen(request.previous, View.SHOWN).text
+    replies = [at for at, each in enumerate(request.added) if each.role == "assistant" and text_of([each]) == said]
+    return bool(replies) and any(part in each.parts for each in request.added[: replies[-1]])
 
 
 def _is_the_harnesss(request: ModelCall, part: Part) -> bool:

@@ -1,9 +1,5 @@
-import re
-from typing import Final
-
 from harnesstrace.align.turns import opens_turn
-from harnesstrace.align.wording import phrase
-from harnesstrace.criteria.call_facts import effects_of, really_ran
+from harnesstrace.criteria.call_facts import changes_something, effects_of, only_looks, really_ran
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import asked_of, seen
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
@@ -15,8 +11,6 @@ from harnesstrace.runs.steps import Ran
 from harnesstrace.runs.whole_run import ModelCall, Run, ToolCall
 from harnesstrace.semconv import Status
 from harnesstrace.wire.messages import PartType, parts_of
-
-_WORD_START: Final = re.compile("(?<=[a-z])(?=[A-Z])")
 
 
 def _was_retried_or_resumed(call: ToolCall) -> bool:
@@ -87,10 +81,10 @@ def _retries(run: Run) -> dict[ModelCall, dict[str, list[ToolCall]]]:
 
 
 def _run_again(first: ToolCall, ran: Ran) -> Finding:
-    name, earlier = _WORD_START.sub("_", first.name), seen(first.ran, View.RAN)
-    if phrase("only_looks").search(name) and not effects_of(earlier):
+    earlier = seen(first.ran, View.RAN)
+    if only_looks(first) and not effects_of(earlier):
         return passed()
-    if effects_of(earlier) or phrase("writes").search(name) or phrase("acts").search(name):
+    if effects_of(earlier) or changes_something(first):
         return failed("a finished call ran again because its turn was retried", earlier, ran)
     return unknown(
         "a call ran again when its turn was retried, and it is not known whether it changes anything", earlier, ran

@@ -43,6 +43,16 @@ def cached_from(call: ToolCall) -> EarlierCall | None:
     return None
 
 
+def repeated_from(call: ToolCall) -> EarlierCall | None:
+    """An earlier call in the history, with the same arguments and the same result."""
+    if call.asked is None or call.shown is None or not call.shown.text or call.shown.is_error:
+        return None
+    if wording_of(call.run).tells(call.shown.text, "failure", "refusal", "repeat"):
+        return None
+    own = _values(call.asked.raw)
+    return next((each for each in _in_the_history(call, call.shown) if _values(each.arguments) == own), None)
+
+
 def _values(arguments: Content) -> set[str]:
     """As a cache may rightly key them."""
     return {" ".join(str(leaf).lower().split()) for leaf in leaves(parse_arguments(arguments).value)}

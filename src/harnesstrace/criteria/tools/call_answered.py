@@ -4,11 +4,12 @@ from harnesstrace.align.edits import changed_hands, edit_of, text_of
 from harnesstrace.align.notices import says_nothing
 from harnesstrace.align.texts import contains
 from harnesstrace.align.wording import Says, is_english, wording_of
-from harnesstrace.criteria.call_facts import asked_text, has_failed, is_bad, siblings_of
+from harnesstrace.criteria.call_facts import asked_text, changes_something, has_failed, is_bad, siblings_of
 from harnesstrace.criteria.context.trims import trim_of
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import NotSeen, asked_of, require, seen, text_shown
-from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unknown
+from harnesstrace.criteria.tools.cached_results import EarlierCall, repeated_from
+from harnesstrace.criteria.verdicts import Basis, Finding, advised, failed, passed, unknown
 from harnesstrace.runs.evidence import View
 from harnesstrace.runs.whole_run import ModelCall, ToolCall
 from harnesstrace.wire.messages import size_of
@@ -67,6 +68,9 @@ def call_answered(call: ToolCall) -> Finding | None:
 
     Fix: give every call of a reply its own result, also when one of them fails.
     """
+    if earlier := _swallowed_by_a_cache(call):
+        message = "a call that changes something did not run, and was shown an earlier call's result with no mark"
+        return advised(message, call, earlier, call.shown, basis=Basis.WORDING)
     if call.shown is not None:
         return passed() if call.shown.bound else _among_text(call)
     request, result = seen(call.next_request, View.SHOWN), call.result
@@ -75,6 +79,13 @@ def call_answered(call: ToolCall) -> Finding | None:
         return None  # It arrived without its id, which history-valid judges.
     what = "ran, but its result was not sent" if call.runs else "was not answered"
     return failed(f"a call {what} in the next request", call, call.ran, request.cite_request(), about=(call, request))
+
+
+def _swallowed_by_a_cache(call: ToolCall) -> EarlierCall | None:
+    """The model had seen that result, and asked again all the same."""
+    if call.runs or not call.watched or call.denial or not changes_something(call):
+        return None
+    return repeated_from(call)
 
 
 def _has_a_twin(call: ToolCall) -> bool:

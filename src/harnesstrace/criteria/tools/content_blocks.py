@@ -57,7 +57,8 @@ def lost_block(call: ToolCall, result: Value) -> Finding | None:
 def _is_an_image_as_text(call: ToolCall) -> bool:
     """It is marked as one, and its data is most of the text."""
     text = (call.shown and call.shown.text) or ""
-    data = _IMAGE_DATA.search(text) if "image/" in text else None
+    # A tracer may have written the block out itself.
+    data = _IMAGE_DATA.search(text) if "image/" in text and not call.run.source else None
     return data is not None and 2 * len(data[0]) > len(text)
 
 

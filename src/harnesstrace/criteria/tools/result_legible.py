@@ -2,15 +2,15 @@ import re
 from typing import Final
 
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import seen, text_shown
+from harnesstrace.criteria.seeing import asked_of, seen, text_shown
 from harnesstrace.criteria.verdicts import Finding, failed, passed
-from harnesstrace.runs.evidence import View
+from harnesstrace.runs.evidence import Citation, View
 from harnesstrace.runs.whole_run import ToolCall
 from harnesstrace.semconv import ValueType
 
 _ESCAPE: Final = re.compile(r"\\+(?:u[0-9a-fA-F]{4}|x[89a-fA-F][0-9a-fA-F])|\\{3,}[\"n]|&#\d{3,6};")
-_FEWEST: Final = 20
-_SHARE: Final = 0.25
+_FEWEST: Final = 10
+_SHARE: Final = 0.4
 
 
 def _escaped(text: str) -> int:
@@ -19,11 +19,19 @@ def _escaped(text: str) -> int:
     return sum(map(len, found)) if len(found) >= _FEWEST else 0
 
 
+def _is_a_mass(text: str) -> bool:
+    return _escaped(text) > _SHARE * len(text)
+
+
 def _needs_care(call: ToolCall) -> bool:
     if call.shown is None or (call.result is not None and call.result.type is ValueType.BYTES):
         return False
     text = text_shown(call)
-    return _escaped(text) > 0 or (call.result is not None and not text.isascii())
+    return (
+        _is_a_mass(text)
+        or _is_a_mass(str(call.echo and call.echo.content))
+        or (call.result is not None and not text.isascii())
+    )
 
 
 @criterion("tools/result-legible", Severity.LOW, on=ToolCall, when=_needs_care, advice=True)
@@ -34,7 +42,11 @@ def result_legible(call: ToolCall) -> Finding:
 
     Fix: encode a result once, with `ensure_ascii=False`.
     """
+    told = str(call.echo and call.echo.content)
+    if _is_a_mass(told) and not _escaped(str(asked_of(call).raw)):
+        back = Citation(seen(call.shown, View.SHOWN).request.span_id, View.SHOWN, told)
+        return failed("the model's own arguments came back to it as escapes", call, back)
     text, source = text_shown(call), str(seen(call.result, View.RAN).content)
-    if _escaped(text) > _SHARE * len(text) and not _escaped(source):
+    if _is_a_mass(text) and not _escaped(source):
         return failed("a result reached the model as escapes", call.origin, call.shown)
     return passed()
