@@ -82,12 +82,15 @@ def _walk(criterion: Criterion, run: Run) -> _Tally:
         tally.add(missing(View.ASKED), run, False)
         return tally
     try:
+        when, invariant = criterion.when, criterion.invariant
         for subject in criterion.subjects(run):
             if type(subject) is Finding:
                 tally.add(subject, None, False)
                 continue
             try:
-                _judge(criterion, subject, tally)
+                challenged = when(subject) if when else not invariant
+                if challenged or invariant:
+                    _judge(criterion, subject, tally, bool(challenged))
             except NotSeen as lack:
                 tally.add(lack.finding, subject, False)
     except NotSeen as lack:
@@ -97,13 +100,13 @@ def _walk(criterion: Criterion, run: Run) -> _Tally:
     return tally
 
 
-def _judge(criterion: Criterion, subject: object, tally: _Tally) -> None:
-    challenged = bool(criterion.when(subject)) if criterion.when else not criterion.invariant
-    if not challenged and not criterion.invariant:
-        return
+def _judge(criterion: Criterion, subject: object, tally: _Tally, challenged: bool) -> None:
     for view in criterion.needs:
         require(subject, view)
     said = criterion.rule(subject)
+    if said is PASSED:
+        tally.held, tally.challenged = True, tally.challenged or challenged
+        return
     for finding in (said,) if isinstance(said, Finding) else said or ():
         tally.add(finding, subject, challenged)
 

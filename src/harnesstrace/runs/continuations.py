@@ -72,6 +72,9 @@ def _before_a_summary(call: ModelCall, newest: list[ModelCall]) -> ModelCall | N
 def _link(head: ModelCall, call: ModelCall, delta: Delta | None) -> None:
     call.added, call.dropped = _diff(head, call, delta)
     head.next, call.previous, call.opening = call, head, head.first
+    size = len(head.history)
+    if not call.dropped and _quotes(head, call.added):
+        call.appended = call.history.between(0, size) == head.history.between(0, size)
     # A tracer that keeps the newest messages looks just like a harness that does.
     call.partial |= call.second_hand and any(m.role == "user" and m in call.first.added for m in call.dropped[:3])
 

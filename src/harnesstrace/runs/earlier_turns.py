@@ -55,7 +55,8 @@ class EarlierTurns:
         """If that has a successor already, as at a fork, a carried copy of it."""
         if request.side or not (request.agent.leads or request.agent.memory):
             return None
-        quoted, named = self._quoted(request), self._named(request)
+        named = self._named(request)
+        quoted = named if named and _ends_with_its_reply(request, named) else self._quoted(request)
         if named is not None and (quoted.start <= named.start if quoted else _has_lost_it(named, request)):
             return _open_end(named)
         found = quoted or self._retried(request)
@@ -93,6 +94,14 @@ def _thread_of(agent: Agent) -> Hashable:
     if memory and not memory.thread and agent.conversation_id:
         own = None  # An object that is made anew for each request does not part the turns of a named conversation.
     return (agent.conversation_id, own) if agent.conversation_id or own else None
+
+
+def _ends_with_its_reply(request: ModelCall, earlier: ModelCall) -> bool:
+    """The usual case, which needs no search."""
+    size = len(request.history)
+    return bool(earlier.reply) and Message("assistant", earlier.reply) in request.history.between(
+        max(0, size - 3), size
+    )
 
 
 def _has_lost_it(earlier: ModelCall, request: ModelCall) -> bool:

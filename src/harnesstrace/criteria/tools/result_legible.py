@@ -15,12 +15,12 @@ _SHARE: Final = 0.4
 
 def _escaped(text: str) -> int:
     """How many of its characters are escapes, if they are many."""
-    found = _ESCAPE.findall(text) if "\\" in text or "&#" in text else []
+    found = _ESCAPE.findall(text)
     return sum(map(len, found)) if len(found) >= _FEWEST else 0
 
 
 def _is_a_mass(text: str) -> bool:
-    return _escaped(text) > _SHARE * len(text)
+    return ("\\" in text or "&#" in text) and _escaped(text) > _SHARE * len(text)
 
 
 def _needs_care(call: ToolCall) -> bool:
