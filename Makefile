@@ -13,11 +13,11 @@ demo: .venv/demo.installed
 	@HARNESSTRACE_DIR=build/demo $(BIN)/harnesstrace analyze
 
 test: .venv/dev.installed
-	$(PYTEST) -m 'not external and not slow'
+	$(PYTEST) -m 'not external and not lengthy and not slow'
 
-# What needs a program from outside pip, or an environment of its own.
+# What needs a program from outside pip, an environment of its own, or many starts of an agent.
 test-all: .venv/dev.installed tools
-	$(PYTEST) -m 'external and not slow'
+	$(PYTEST) -m '(external or lengthy) and not slow'
 	.tools/crewai/bin/python -m pytest -q -n 2 --timeout 300 tests/frameworks/test_conformance.py tests/probe/test_probe.py \
 		-k 'crewai or (smolagents and mcp_)'
 

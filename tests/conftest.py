@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -44,3 +45,10 @@ def model(monkeypatch):
 @pytest.fixture
 def recording():
     harnesstrace.instrument()
+
+
+@pytest.fixture(autouse=True)
+def _fresh_sdk_client(monkeypatch):
+    """The Agents SDK shares one HTTP client, which cannot outlive the event loop of the test that made it."""
+    if provider := sys.modules.get("agents.models.openai_provider"):
+        monkeypatch.setattr(provider, "_http_client", None)

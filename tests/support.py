@@ -43,8 +43,8 @@ def failures(report=None):
 
 
 def verdicts(run=None):
-    if run is None:
-        (run,) = harnesstrace.analyze().runs
+    """By default, those of the journal's last run."""
+    run = run or harnesstrace.analyze().runs[-1]
     return {verdict.criterion: verdict.verdict for verdict in run.verdicts}
 
 

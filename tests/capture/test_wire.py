@@ -238,7 +238,7 @@ def test_any_sequence_of_requests_is_rebuilt_exactly_from_its_deltas(requests):
         for texts in requests:
             story.messages = [{"role": "user", "content": text} for text in texts]
             story.say()
-    ((run, *_),) = replay(story.spans(), Policy())
+    run = replay("a run", story.spans(), Policy()).run
     assert [[message.parts[0].content for message in each.history] for each in run.model_calls] == requests
 
 

@@ -45,6 +45,7 @@ _DEFECTS = {
     "sub_max_turns": {CAUSE: ["openai_agents"], CHILD: ["smolagents", "strands", "crewai"]},
     "sub_length": {CAUSE: ["openai_agents"], CHILD: [*LANGCHAIN, "pydantic_ai", "google_adk", "crewai"]},
     "mcp_error": {FLAG: ["openai_agents", *LANGCHAIN, "smolagents", "strands", "crewai"]},
+    "mcp_structured": {RESULT: ["openai_agents", *LANGCHAIN, "smolagents", "strands", "crewai"]},
     "mcp_only_structured": {RESULT: ["openai_agents", *LANGCHAIN, "smolagents", "strands"]},
     "mcp_multi": {RESULT: ["smolagents"]},
     "mcp_image": {RESULT: ["smolagents", "crewai", "google_adk"]},

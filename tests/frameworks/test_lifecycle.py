@@ -52,7 +52,7 @@ def test_the_agents_sdk_runs_a_tool_before_its_guardrail_trips(parallel, model):
 
 
 @pytest.mark.parametrize("decide", ["approve", "reject"])
-def test_an_approval_in_the_agents_sdk_is_one_healthy_run(decide, model):
+def test_an_approval_in_the_agents_sdk_is_healthy(decide, model):
     async def main():
         agent = openai_agents.build(tools=(), extra=[agents.function_tool(tools.echo, needs_approval=True)])
         saved = (await agents.Runner.run(agent, "Go.")).to_state().to_string()
@@ -164,7 +164,10 @@ def test_on_resume_langgraph_runs_a_finished_call_again(model):
         await agent.ainvoke(None, THREAD)
 
     asyncio.run(main())
-    assert failures() == {"lifecycle/effects-once"}
+    assert [{each.criterion for each in run.failures} for run in harnesstrace.analyze().runs] == [
+        {"tools/failure-contained"},
+        {"lifecycle/effects-once"},
+    ]
 
 
 def test_langchains_call_limit_returns_a_made_up_message(model):
@@ -222,7 +225,7 @@ def test_langchains_summariser_is_no_turn_and_its_summary_is_visible(model):
         {"type": "edit", "edited_action": {"name": "echo", "args": {"text": "edited"}}},
     ],
 )
-def test_a_human_in_langchains_loop_is_one_healthy_run(decision, model):
+def test_a_human_in_langchains_loop_is_healthy(decision, model):
     model.play([echo("hello"), "Done."])
     agent = graph(middleware.HumanInTheLoopMiddleware({"echo": True}))
     agent.invoke(ASK, THREAD)
@@ -250,7 +253,7 @@ def test_two_tools_of_one_name_shadow_each_other_in_langchain(model):
 
 
 @pytest.mark.parametrize("approved", [True, False])
-def test_a_deferred_approval_in_pydantic_ai_is_one_healthy_run(approved, model):
+def test_a_deferred_approval_in_pydantic_ai_is_healthy(approved, model):
     from pydantic_ai import DeferredToolRequests, DeferredToolResults, Tool
 
     model.play([echo("hello"), "Done."])

@@ -59,6 +59,7 @@ def driven(framework, **options):
     """)
 
 
+@pytest.mark.lengthy
 def test_the_reference_harness_scores_100():
     report = probe(*SAFE, "--", sys.executable, REFERENCE)
     assert (report["summary"]["harness_score"], report["findings"]) == (100, [])
@@ -67,6 +68,7 @@ def test_the_reference_harness_scores_100():
 
 
 @pytest.mark.parametrize(("defect", "shown_by"), defects().items())
+@pytest.mark.lengthy
 def test_each_defect_of_the_reference_fails_its_own_criterion(defect, shown_by):
     provocation, criterion = shown_by
     report = probe(*SAFE, "--only", provocation, "--", sys.executable, REFERENCE, defect)
@@ -74,6 +76,7 @@ def test_each_defect_of_the_reference_fails_its_own_criterion(defect, shown_by):
     assert {(each["criterion"], each["layer"]) for each in report["findings"]} == {(criterion, layer)}
 
 
+@pytest.mark.lengthy
 def test_langchain_runs_a_cut_off_call_and_the_finding_says_how_to_repeat_it():
     report = probe("--only", "cut-off-call", *driven("langchain", stream=True))
     (finding,) = report["findings"]
@@ -90,6 +93,7 @@ def test_smolagents_loses_the_results_of_parallel_siblings():
 
 
 @pytest.mark.parametrize("framework", ["openai_agents", "pydantic_ai", "strands", "google_adk", "deepagents", "crewai"])
+@pytest.mark.lengthy
 def test_a_frameworks_real_tools_never_run(framework):
     report = probe("--only", "parallel,missing-arguments", *driven(framework))
     assert "tools/arguments-valid" not in found(report)

@@ -67,6 +67,7 @@ ALL = "thinking,long-prefix,second-turn,two-users,turn-after-an-error,turn-after
         ("deaf", "rejection", "governance/denial-enforced"),
     ],
 )
+@pytest.mark.lengthy
 def test_each_bug_of_a_service_fails_its_own_criterion(bug, only, criterion, monkeypatch):
     Path("service.py").write_text(textwrap.dedent(SERVICE))
     Path("harnesstrace.toml").write_text('[policy]\ngated_tools = ["refund"]')
@@ -78,6 +79,7 @@ def test_each_bug_of_a_service_fails_its_own_criterion(bug, only, criterion, mon
         assert report["summary"]["criteria"]["governance/approval-first"]["passed"] >= 2
 
 
+@pytest.mark.lengthy
 def test_a_harness_that_hangs_fails():
     source = """
         import threading, harnesstrace

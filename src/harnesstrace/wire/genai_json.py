@@ -118,7 +118,11 @@ def _parts(item: Any) -> Iterator[Part]:
         return
     else:
         content = "" if kind is PartType.BLOB else as_text(content)
-    yield Part(kind, content, id and str(id), label and str(label), item.get("is_error") and True)
+    yield Part(kind, content, str(id) if id else None, str(label) if label else None, _flag(item.get("is_error")))
+
+
+def _flag(value: Any) -> bool | None:
+    return None if value is None else bool(value)
 
 
 def decode_opaque(value: Any) -> Content:

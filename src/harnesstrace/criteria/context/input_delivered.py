@@ -7,6 +7,7 @@ from harnesstrace.align.edits import text_of
 from harnesstrace.align.texts import contains
 from harnesstrace.align.turns import opens_turn, turn_of
 from harnesstrace.align.wording import phrase
+from harnesstrace.criteria.context.trims import holds_a_reply
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import require
 from harnesstrace.criteria.verdicts import Finding, failed, no_content, passed, unknown
@@ -45,10 +46,18 @@ def _handed(run: Run) -> Iterator[_Handed]:
     )
 
 
+def _is_at_risk(handed: _Handed) -> bool:
+    """There is a setting to translate, or a history that the prompt must be put together with."""
+    given = handed.given
+    return bool(given.strict) or given.tool_choice not in (None, "auto") or holds_a_reply(handed.call)
+
+
 @criterion(
     "context/input-delivered",
     Severity.HIGH,
     on=_handed,
+    when=_is_at_risk,
+    invariant=True,
     yields_to=("context/instructions-retained", "context/summary-sound"),
 )
 def input_delivered(handed: _Handed) -> Iterator[Finding]:

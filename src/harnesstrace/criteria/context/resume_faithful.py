@@ -164,7 +164,8 @@ def _lost_call(request: ModelCall, previous: ModelCall, now: Citation) -> Findin
 
 
 def _disorder(request: ModelCall, previous: ModelCall, now: Citation) -> Finding | None:
-    if not _is_one_conversation(request) and (not voice_of(request) or voice_of(request) != voice_of(previous)):
+    is_one_voice = not request.second_hand and voice_of(request) and voice_of(request) == voice_of(previous)
+    if not _is_one_conversation(request) and not is_one_voice:
         return None
     before, after = _spoken(previous.history), _spoken(request.history)
     roles, present = {content: role for role, content in after}, set(after)

@@ -29,11 +29,18 @@ def _returned_text(agent: Agent) -> bool:
     return returned.type is ValueType.TEXT and agent.ended_quietly and size_of(returned.content) > 0
 
 
+def _was_worked_on(agent: Agent) -> bool:
+    """There was more than one reply to choose from, or what was returned is not the reply as it came."""
+    returned, last = agent.returned, seen(agent.last_turn, View.ASKED)
+    return len(agent.requests) > 1 or (returned is not None and returned.content != last.text)
+
+
 @criterion(
     "lifecycle/answer-faithful",
     Severity.HIGH,
-    on=Agent,
-    when=_returned_text,
+    on=lambda run: filter(_returned_text, run.agents),
+    when=_was_worked_on,
+    invariant=True,
     needs=View.RETURNED,
     yields_to=("lifecycle/stop-reason-surfaced", "lifecycle/loop-advances", "lifecycle/child-failure-shown"),
 )
