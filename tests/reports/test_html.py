@@ -34,7 +34,7 @@ def test_the_first_screen_is_the_five_part_scorecard(page):
     cards = page.locator(".scorecard .card").all()
     assert [card.locator("h2").text_content() for card in cards] == [
         "Task outcome",
-        "Harness criteria",
+        "Harness score",
         "Trace evidence",
         "State consistency",
         "Response to delegated work",

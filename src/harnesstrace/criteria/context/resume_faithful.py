@@ -164,17 +164,22 @@ def _lost_call(request: ModelCall, previous: ModelCall, now: Citation) -> Findin
 
 
 def _disorder(request: ModelCall, previous: ModelCall, now: Citation) -> Finding | None:
-    is_one_voice = not request.second_hand and voice_of(request) and voice_of(request) == voice_of(previous)
-    if not _is_one_conversation(request) and not is_one_voice:
+    is_one_voice = voice_of(request) and voice_of(request) == voice_of(previous)
+    if not is_one_voice and not _is_one_conversation(request):
         return None
     before, after = _spoken(previous.history), _spoken(request.history)
+    if before[-1:] == after[-1:]:  # A reminder that always stands last has moved on purpose.
+        before = before[:-1]
     roles, present = {content: role for role, content in after}, set(after)
     if any(content in roles and (role, content) not in present for role, content in before):
         return failed("a message changed its role on resume", previous.cite_request(request.dropped), now)
     rest = iter(after)
-    if not all(item in rest for item in before if item[1] in roles):
-        return failed("the messages changed their order on resume", previous.cite_request(list(previous.history)), now)
-    return None
+    if all(item in rest for item in before if item[1] in roles):
+        return None
+    sides = previous.cite_request(list(previous.history)), now
+    if request.second_hand:
+        return unknown("the messages changed their order, which a tracer may have done", *sides)
+    return failed("the messages changed their order on resume", *sides)
 
 
 def _spoken(messages: Iterable[Message]) -> list[tuple[str, Content]]:

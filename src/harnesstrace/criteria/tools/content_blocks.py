@@ -8,7 +8,7 @@ from harnesstrace.align.comparing import align, text_around
 from harnesstrace.align.notices import harness_text, says_nothing
 from harnesstrace.align.texts import contains
 from harnesstrace.align.wording import is_english, phrase, wording_of
-from harnesstrace.criteria.seeing import seen, text_shown
+from harnesstrace.criteria.seeing import readable_text, seen, text_shown
 from harnesstrace.criteria.verdicts import Finding, failed, unknown
 from harnesstrace.runs.arguments import leaves
 from harnesstrace.runs.evidence import Citation, View
@@ -65,10 +65,10 @@ def _is_an_image_as_text(call: ToolCall) -> bool:
 def _dropped_structure(call: ToolCall, result: Value) -> Citation | None:
     """It is all gone, and the text that stands for it has under half of its values."""
     part = next((each for each in result.parts if each.type is PartType.STRUCTURED), None)
-    if part is None or result.content == part.content or not isinstance(part.content, str):
+    if part is None or result.content == part.content:
         return None
-    text = text_shown(call)
-    values = [leaf for leaf in leaves(loads_or(part.content)) if not isinstance(leaf, bool)][:_MOST_VALUES]
+    text, data = text_shown(call), readable_text(part.content, call.origin)
+    values = [leaf for leaf in leaves(loads_or(data)) if not isinstance(leaf, bool)][:_MOST_VALUES]
     unsaid = [each for each in values if not contains(str(result.content), str(each))]
     if 2 * len(unsaid) <= len(values) or any(contains(text, str(each)) for each in unsaid):
         return None
