@@ -29,7 +29,7 @@ def mapped(
     if isinstance(payload, Part):
         content = change(payload.content) if isinstance(payload.content, str) and payload.content else ""
         id, name = label(payload) if label and (payload.id or payload.name) else (payload.id, payload.name)
-        return Part(payload.type, content, id, name, payload.is_error)
+        return Part(payload.type, content, id, name, payload.is_error, payload.pending)
     schema, description = change(dumps(payload.parameters)), change(payload.description)
     return replace(
         payload, parameters=loads_or(schema), description=description if isinstance(description, str) else ""

@@ -11,11 +11,11 @@ from harnesstrace.capture.guard import guarded
 from harnesstrace.capture.live_span import Span
 from harnesstrace.capture.request_deltas import Conversation, Conversations, delta
 from harnesstrace.semconv import Ending, Kind, Status
-from harnesstrace.wire import blocks
+from harnesstrace.wire import tool_lists
 from harnesstrace.wire.jsontext import dumps
 from harnesstrace.wire.messages import Message, ModelReply
 from harnesstrace.wire.model_request import ModelRequest
-from harnesstrace.wire.providers import provider_at
+from harnesstrace.wire.providers import providers_at, recognise
 from harnesstrace.wire.providers.provider import Provider
 from harnesstrace.wire.replies import parse_reply
 
@@ -34,16 +34,16 @@ def giving(system: str | None, tool_choice: Any, strict: Iterable[str]) -> Itera
 
 
 def is_model_path(path: str) -> bool:
-    return provider_at(path) is not None
+    return bool(providers_at(path))
 
 
 def model_exchange(path: str, body: bytes, host: str | None = None, port: int | None = None) -> "Exchange | None":
     """Begin to record a POST. None if it is no request to a model, or is already being recorded."""
-    state, provider, parent = session.active, provider_at(path), position.current()
-    if state is None or provider is None or (parent is not None and parent.kind is Kind.MODEL):
+    state, parent = session.active, position.current()
+    if state is None or (parent is not None and parent.kind is Kind.MODEL) or not (found := recognise(path, body)):
         return None
-    request = provider.read_request(path, body)
-    if request is None or request.model is None:
+    provider, request = found
+    if request.model is None:
         return None
     if state.interceptor is not None:
         state.interceptor.before_request(host, port, parent)
@@ -79,7 +79,7 @@ def _started(
     provider: Provider, request: ModelRequest, parent: Span, size: int, host: str | None, port: int | None
 ) -> Span:
     span = Span(Kind.MODEL, request.model or "", parent.run, parent).set(semconv.REQUEST_MODEL, request.model)
-    span.name = f"{provider.operation} {span.attributes[semconv.REQUEST_MODEL]}"
+    span.name = f"{provider.operation} {span.attributes[semconv.REQUEST_MODEL]}".strip()
     span.attributes[semconv.OPERATION] = provider.operation
     span.start()
     span.attributes |= {
@@ -93,8 +93,9 @@ def _started(
         (semconv.SERVER_PORT, port),
         (semconv.REQUEST_STREAM, request.stream),
         (semconv.SERVER_HISTORY, request.server_history),
+        (semconv.PROMPT_LAPSES, request.prompt_lapses),
         (semconv.PREVIOUS_RESPONSE_ID, request.previous_response_id),
-        (semconv.TOOL_CHOICE, blocks.tool_choice(request.tool_choice)),
+        (semconv.TOOL_CHOICE, tool_lists.tool_choice(request.tool_choice)),
     )
     span.set(semconv.ASKS_FOR_CACHING, request.asks_for_caching)
     for name, value in optional:
@@ -130,7 +131,7 @@ class Exchange:
             return
         try:
             reply = parse_reply(self._provider, status, body) if status else ModelReply(ending=Ending.CUT)
-        except (AttributeError, TypeError, LookupError):
+        except (AttributeError, TypeError, LookupError, ValueError):
             reply = ModelReply(error_type="unreadable_response")
         if reply.ending is Ending.CUT:
             if isinstance(error, Exception):
@@ -157,6 +158,8 @@ def _hold_reply(span: Span, reply: ModelReply) -> None:
         span.hold(semconv.OUTPUT_MESSAGES, [Message("assistant", tuple(reply.parts))])
     if usage := reply.usage:
         span.attributes |= {semconv.INPUT_TOKENS: usage.input, semconv.OUTPUT_TOKENS: usage.output}
+        if any(usage.apart):
+            span.attributes[semconv.TOKENS_APART] = list(usage.apart)
         if usage.tells_of_cache or usage.cache_write:
             span.attributes |= {
                 semconv.CACHE_READ_TOKENS: usage.cache_read,

@@ -18,7 +18,7 @@ from harnesstrace.capture.workspace import Workspace
 from harnesstrace.redaction import Redactor
 from harnesstrace.semconv import Component, Kind, Status, ValueType
 from harnesstrace.settings.recorder import RecordingSettings
-from harnesstrace.wire import blocks
+from harnesstrace.wire import tool_lists
 from harnesstrace.wire.jsontext import encodable
 from harnesstrace.wire.messages import Part, ToolDefinition
 
@@ -221,7 +221,7 @@ class Span:
 
     def given(self, system: str | None = None, tool_choice: Any = None, strict: Iterable[str] = ()) -> Self:
         """What the caller gave, and so must be in the request. `strict` names the tools that it marked so."""
-        self.set(semconv.GIVEN_TOOL_CHOICE, blocks.tool_choice(tool_choice))
+        self.set(semconv.GIVEN_TOOL_CHOICE, tool_lists.tool_choice(tool_choice))
         return self.set(semconv.GIVEN_STRICT, list(strict) or None).text(semconv.GIVEN_SYSTEM, system or None)
 
     def usage(self, input_tokens: int | None, output_tokens: int | None) -> Self:

@@ -71,7 +71,7 @@ class Conversation:
 
 
 def _is_reply(item: bytes) -> bool:
-    return b'"assistant"' in item or b'"model"' in item
+    return b'"assistant"' in item or b'"model' in item
 
 
 class Conversations:
@@ -130,5 +130,6 @@ def delta(old: ModelRequest, new: ModelRequest) -> tuple[list[int], list[int]]:
 
 
 def _differ_in_cache_marks(old: ModelRequest, at: int, new: ModelRequest, index: int) -> bool:
-    marked = any(b'"cache_control"' in bytes(item) for item in (old.items[at], new.items[index]))
+    both = bytes(old.items[at]) + bytes(new.items[index])
+    marked = b'"cache_control"' in both or b'"cachePoint"' in both
     return marked and old.message(at) == new.message(index)

@@ -16,20 +16,27 @@ from harnesstrace.settings.settings_file import SettingsError, find_settings, jo
 @click.command("run", context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
 @click.argument("words", nargs=-1, required=True, metavar="-- CMD...", type=click.UNPROCESSED)
 @click.option("--harness", metavar="NAME", help="CMD is this command-line harness: record it through a proxy.")
+@click.option("--upstream", metavar="URL", help="Record any program through a proxy that forwards to this base URL.")
 @click.option(
-    "--upstream", metavar="URL", help="Where the proxy forwards. Default: where the harness would have called."
+    "--variable",
+    metavar="NAME",
+    default="OPENAI_BASE_URL",
+    show_default=True,
+    help="With --upstream alone: the variable that gives CMD the proxy's URL. So does {url} in CMD.",
 )
 @click.option("--label", metavar="NAME=VALUE", multiple=True, help="A label for the runs.")
-def command(words: tuple[str, ...], harness: str | None, upstream: str | None, label: tuple[str, ...]) -> None:
+def command(
+    words: tuple[str, ...], harness: str | None, upstream: str | None, variable: str, label: tuple[str, ...]
+) -> None:
     """Record a command, with no change to its code. The exit status is the command's."""
     if any("=" not in each or "," in each for each in label):
         raise click.BadParameter("write NAME=VALUE, with no comma", param_hint="--label")
     if label:
         os.environ[LABELS_VARIABLE] = ",".join(filter(None, (os.environ.get(LABELS_VARIABLE), *label)))
     if harness:
-        sys.exit(_through_proxy(list(words), harness, upstream))
+        sys.exit(_by_preset(list(words), harness, upstream))
     if upstream:
-        raise click.BadParameter("it needs --harness", param_hint="--upstream")
+        sys.exit(_through_proxy(os.path.basename(words[0]), words[0], list(words[1:]), [], variable, upstream))
     # Fixed here, so that a child that changes directory writes to the same journal.
     directory = os.path.abspath(journal_directory(*find_settings()))
     try:
@@ -38,41 +45,45 @@ def command(words: tuple[str, ...], harness: str | None, upstream: str | None, l
         raise SettingsError(f"cannot start {words[0]}: {error.strerror}") from None
 
 
-def _through_proxy(words: list[str], harness: str, upstream: str | None) -> int:
-    from harnesstrace import semconv
-    from harnesstrace.capture import starting
-    from harnesstrace.capture.setup import session_alone
-    from harnesstrace.probe.preset import filled, load_preset
-    from harnesstrace.probe.proxy import RecordingProxy
+def _by_preset(words: list[str], harness: str, upstream: str | None) -> int:
+    from harnesstrace.probe.preset import load_preset
 
     preset = load_preset(harness)
     if preset.proxy is None:
         raise SettingsError(f"{preset.name} takes its base URL from its own settings, so it has no [proxy] table")
     upstream = upstream or os.environ.get(preset.proxy.variable) or preset.proxy.upstream
+    flags = preset.proxy.flags if os.path.basename(words[0]).startswith(preset.program) else ()
+    return _through_proxy(preset.name, words[0], list(flags), words[1:], preset.proxy.variable, upstream)
+
+
+def _through_proxy(name: str, program: str, flags: list[str], words: list[str], variable: str, upstream: str) -> int:
+    """`{url}` is filled in among the `flags`. The `words` after them stay as they are."""
+    from harnesstrace import semconv
+    from harnesstrace.capture import starting
+    from harnesstrace.capture.setup import session_alone
+    from harnesstrace.probe.preset import filled
+    from harnesstrace.probe.proxy import RecordingProxy
+
     if (parts := urlsplit(upstream)).scheme not in ("http", "https") or not parts.hostname or parts.query:
         raise SettingsError("the upstream must be an http or https URL, with no query")
     with session_alone():
-        root = starting.run(preset.name, {"harness": preset.name})
+        root = starting.run(name, {"harness": name})
         assert root is not None
         # What the harness returns is not seen, only how its process ends.
         proxy = RecordingProxy(upstream, root.set(semconv.IMPLICIT, True))
-        flags = [
-            filled(flag, url=proxy.url)
-            for flag in preset.proxy.flags
-            if os.path.basename(words[0]).startswith(preset.program)
-        ]
+        arguments = [program, *(filled(flag, url=proxy.url) for flag in flags), *words]
         try:
-            with subprocess.Popen(
-                [words[0], *flags, *words[1:]], env={**os.environ, preset.proxy.variable: proxy.url}
-            ) as child:
+            with subprocess.Popen(arguments, env={**os.environ, variable: proxy.url}) as child:
                 signal.signal(signal.SIGINT, lambda *_: None)  # The terminal sends it to the harness too.
                 signal.signal(signal.SIGTERM, lambda number, _: child.send_signal(number))
+        except OSError as error:
+            raise SettingsError(f"cannot start {program}: {error.strerror}") from None
         finally:
             proxy.close()
             root.end()
     if not proxy.requests:
         click.echo(
-            f"harnesstrace: no model request came through the proxy; the command must follow {preset.proxy.variable}",
+            f"harnesstrace: no model request came through the proxy; the command must follow {variable}",
             err=True,
         )
     return child.returncode if child.returncode >= 0 else 128 - child.returncode

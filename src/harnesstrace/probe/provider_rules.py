@@ -29,13 +29,13 @@ def _of_tools(request: Request) -> str | None:
         own = name.rpartition(".")[2] if request.api == "responses" else name  # It may lie in a namespace.
         if not _TOOL_NAME.get(request.api, _USUAL_NAME).fullmatch(own):
             return f"tools: the name {name!r} has a character that is not allowed, or is too long."
-        if count > 1 and request.api in ("messages", "gemini"):
+        if count > 1 and request.api in ("messages", "gemini", "converse"):
             return f"tools: names must be unique, and {name!r} is not."
     return None
 
 
 def _of_pairs(request: Request, messages: list[Message]) -> str | None:
-    if request.parsed.previous_response_id or request.parsed.server_history:
+    if request.parsed.previous_response_id or request.parsed.server_history or request.api == "ollama":
         return None
     waiting: set[str | None] = set()
     asked: set[str | None] = set()

@@ -68,7 +68,7 @@ class PythonTarget:
         if not (folder / stand_ins.COVERED).exists():
             raise ProbeError(
                 "the agent was not recorded: it must be a Python program that has harnesstrace in its environment, "
-                "and calls its model through httpx, aiohttp or requests"
+                "and calls its model through httpx, aiohttp, urllib3 or urllib"
             )
         self._tools, self._covered = responder.first.tools, self._first_covered
         for name in self._safe:
@@ -157,7 +157,7 @@ class PythonTarget:
         if (stopped := folder / stand_ins.STOPPED).exists():
             raise ProbeError(
                 f"the agent was stopped before it called a model at {stopped.read_text()}: "
-                "let it take its base URL from OPENAI_BASE_URL, ANTHROPIC_BASE_URL or GOOGLE_GEMINI_BASE_URL"
+                "let it take its base URL from OPENAI_BASE_URL, ANTHROPIC_BASE_URL or the like"
             )
         return responder, ended
 

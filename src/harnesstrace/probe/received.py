@@ -19,7 +19,7 @@ class ToolResult:
 @dataclass
 class Request:
     api: str
-    """`chat`, `responses`, `messages` or `gemini`."""
+    """`chat`, `responses`, `messages`, `gemini`, `converse` or `ollama`."""
     path: str
     body: dict[str, Any] = field(repr=False)
     raw: bytes = field(repr=False)

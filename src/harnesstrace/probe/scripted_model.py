@@ -1,4 +1,4 @@
-"""The scripted model: a server that answers as four model APIs do, from a script."""
+"""The scripted model: a server that answers as model APIs do, from a script."""
 
 import itertools
 import math
@@ -16,7 +16,7 @@ from harnesstrace.probe.script import Gate, Reply, Script, error, say
 from harnesstrace.probe.server import LoopbackServer
 from harnesstrace.wire.jsontext import loads_or
 from harnesstrace.wire.model_request import ModelRequest
-from harnesstrace.wire.providers import provider_at
+from harnesstrace.wire.providers import providers_at, recognise
 from harnesstrace.wire.providers.provider import ABSENT
 
 if TYPE_CHECKING:
@@ -24,8 +24,16 @@ if TYPE_CHECKING:
 
 DUMMY_KEY = "dummy-key"
 
+_AWS_ERRORS = {
+    400: "ValidationException",
+    403: "AccessDeniedException",
+    429: "ThrottlingException",
+    503: "ServiceUnavailableException",
+}
 _QUIET = {
+    "AGNO_TELEMETRY": "false",
     "ANONYMIZED_TELEMETRY": "False",
+    "AWS_EC2_METADATA_DISABLED": "true",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     "CREWAI_DISABLE_TELEMETRY": "true",
     "CREWAI_DISABLE_TRACKING": "true",
@@ -108,7 +116,7 @@ class ScriptedModel:
 
     @property
     def url(self) -> str:
-        """The base URL for Anthropic and Gemini clients."""
+        """The base URL for Anthropic, Gemini, Azure, Bedrock and Ollama clients."""
         return self._started.url
 
     @property
@@ -125,7 +133,11 @@ class ScriptedModel:
             **dict.fromkeys(("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE", "ANTHROPIC_API_URL"), self.url),
             "GOOGLE_GEMINI_BASE_URL": self.url,
             "GEMINI_API_BASE": f"{self.url}/v1beta",
-            **{f"{name}_API_KEY": DUMMY_KEY for name in ("OPENAI", "ANTHROPIC", "GEMINI", "GOOGLE")},
+            **{f"{name}_API_KEY": DUMMY_KEY for name in ("OPENAI", "AZURE_OPENAI", "ANTHROPIC", "GEMINI", "GOOGLE")},
+            **dict.fromkeys(("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "ANTHROPIC_BEDROCK_BASE_URL"), self.url),
+            **dict.fromkeys(("AZURE_OPENAI_ENDPOINT", "OLLAMA_HOST", "OLLAMA_API_BASE"), self.url),
+            **dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), DUMMY_KEY),
+            **dict.fromkeys(("AWS_REGION", "AWS_DEFAULT_REGION"), "us-east-1"),
             **dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1,localhost"),
         }
 
@@ -177,13 +189,14 @@ class ScriptedModel:
         raw = await http.read()
         if http.method == "POST" and http.path.endswith("/count_tokens"):
             return web.json_response({"input_tokens": len(raw) // 4 + 1})
-        provider = provider_at(http.path) if http.method == "POST" else None
-        if provider is None:
+        providers = providers_at(http.path) if http.method == "POST" else ()
+        if not providers or providers[0].api not in formats.FORMATS:
             return web.json_response({"error": {"message": f"No model API at {http.path}"}}, status=404)
         if not isinstance(body := loads_or(raw), dict):
             return web.json_response({"error": {"message": "The body is not a JSON object."}}, status=400)
         # A test of a client's transport need not send messages.
-        parsed = provider.read_request(http.path, raw) or ModelRequest(None, bool(body.get("stream")), [], ABSENT)
+        empty = ModelRequest(None, bool(body.get("stream")), [], ABSENT)
+        provider, parsed = recognise(http.path, raw) or (providers[0], empty)
         headers = {name.lower(): value for name, value in http.headers.items()}
         request = Request(provider.api, http.path, body, raw, headers, parsed)
         reply = self._answer(request)
@@ -197,6 +210,8 @@ async def _send(http: "web.Request", reply: Reply, response: HttpResponse) -> "w
     from aiohttp import web
 
     out = web.StreamResponse(status=response.status, headers={"content-type": response.content_type})
+    if reply.failure and "/model/" in http.path:  # boto3 takes the exception's class from here.
+        out.headers["x-amzn-errortype"] = _AWS_ERRORS.get(reply.failure.status, "InternalServerException")
     if reply.failure and (seconds := reply.failure.retry_after) is not None:
         out.headers["retry-after"] = str(math.ceil(seconds))
         out.headers["retry-after-ms"] = str(max(1, round(seconds * 1000)))

@@ -12,12 +12,13 @@ from harnesstrace.runs.whole_run import Agent, Asked, ModelCall, ToolCall
 from harnesstrace.semconv import Ending
 from harnesstrace.wire import genai_json
 from harnesstrace.wire.jsontext import loads_or
-from harnesstrace.wire.messages import Message, PartType, ToolDefinition, Usage
+from harnesstrace.wire.messages import Message, Part, PartType, ToolDefinition, Usage, parts_of
+from harnesstrace.wire.providers import finish_of
 
 Triples = list[tuple[int, int, int]]
 _NO_BASE = (None, History(), True)
-_TOOL_CALL, _OTHER = PartType.TOOL_CALL, PartType.OTHER
-_ADD_TOOLS = {"tool_addition", "tool_search_output"}
+_TOOL_CALL, _OTHER, _COMPACTION = PartType.TOOL_CALL, PartType.OTHER, PartType.COMPACTION
+_ADD_TOOLS = {"tool_addition", "tool_search_output", "tool_search_result", "additional_tools", "configuration_update"}
 _ADDED = ToolDefinition("tools that a message added", type="hosted")
 _TOKENS = (semconv.INPUT_TOKENS, semconv.OUTPUT_TOKENS, semconv.CACHE_READ_TOKENS, semconv.CACHE_WRITE_TOKENS)
 
@@ -37,6 +38,9 @@ class Requests:
         self._by_span: dict[str, tuple[ModelCall, History, bool]] = {}
         """With the messages that were really in the request, and whether those are all known."""
         self._by_response: dict[str, ModelCall] = {}
+        self._lapsing: set[ModelCall] = set()
+        """Those whose system prompt the server does not keep."""
+        self._compacted: set[ModelCall] = set()
 
     def read(self, span: StoredSpan, agent: Agent, side: bool) -> ModelCall:
         attributes = span.attributes
@@ -55,7 +59,15 @@ class Requests:
         )
         call.second_hand = semconv.SOURCE in attributes
         self._by_span[span.span_id] = (call, sent, whole)
-        if semconv.PREVIOUS_RESPONSE_ID in attributes:
+        call.api, call.tool_choice = (
+            step_reading.text(attributes, name) for name in (semconv.API, semconv.TOOL_CHOICE)
+        )
+        if semconv.PROMPT_LAPSES in attributes:
+            self._lapsing.add(call)
+        if call.api == "messages" and (base in self._compacted or any(parts_of(new, _COMPACTION))):
+            self._compacted.add(call)
+            call.history = _since_compaction(sent)
+        elif semconv.PREVIOUS_RESPONSE_ID in attributes:
             self._add_server_history(call, self._by_response.get(str(attributes[semconv.PREVIOUS_RESPONSE_ID])))
         elif base and base.history is earlier:
             self.deltas[call] = Delta(base, kept)
@@ -63,9 +75,7 @@ class Requests:
         if others & _ADD_TOOLS:
             call.tools = {**(call.tools or {}), _ADDED.name: _ADDED}
         _read_reply(call, attributes)
-        call.api, call.tool_choice = (
-            step_reading.text(attributes, name) for name in (semconv.API, semconv.TOOL_CHOICE)
-        )
+        call.name = call.name or step_reading.text(attributes, semconv.RESPONSE_MODEL) or ""
         call.given = step_reading.given_of(attributes)
         if semconv.ASKS_FOR_CACHING in attributes:
             call.asks_for_caching = step_reading.flag(attributes, semconv.ASKS_FOR_CACHING)
@@ -79,11 +89,19 @@ class Requests:
             return
         sent = list(call.history)
         system = [message for message in sent[:1] if message.role == "system"]
-        skipped = sum(message.role == "system" for message in prior.history.between(0, 1)) if system else 0
+        is_gone = system or prior in self._lapsing
+        skipped = sum(message.role == "system" for message in prior.history.between(0, 1)) if is_gone else 0
         kept = [(skipped, len(prior.history) - skipped, len(system))]
         call.history = prior.history.edited(kept, [*system, Message("assistant", prior.reply), *sent[len(system) :]])
         call.partial |= prior.partial
         self.deltas[call] = Delta(prior, kept)
+
+
+def _since_compaction(sent: History) -> History:
+    """Anthropic shows the model nothing from before the last compaction block, though the client may send it."""
+    messages = list(sent)
+    last = max((at for at, message in enumerate(messages) if any(parts_of([message], _COMPACTION))), default=0)
+    return History([*(message for message in messages[: min(last, 1)] if message.role == "system"), *messages[last:]])
 
 
 def _triples(attributes: step_reading.Attributes, size: int) -> Triples:
@@ -101,7 +119,8 @@ def _read_tools(call: ModelCall, attributes: step_reading.Attributes, base: Mode
         offered = genai_json.decode_tools(written)
         call.tools = {tool.name: tool for tool in offered}
         if len(call.tools) < len(offered):
-            call.repeated_tools = tuple(name for name, count in Counter(t.name for t in offered).items() if count > 1)
+            names = Counter(tool.name for tool in offered if tool.type != "hosted")  # Those have no name of their own.
+            call.repeated_tools = tuple(name for name, count in names.items() if count > 1)
         call.schemas_hidden = semconv.TOOL_DEFINITIONS not in attributes
     elif base:
         call.tools, call.repeated_tools, call.schemas_hidden = base.tools, base.repeated_tools, base.schemas_hidden
@@ -113,15 +132,28 @@ def _read_tools(call: ModelCall, attributes: step_reading.Attributes, base: Mode
 def _read_reply(call: ModelCall, attributes: step_reading.Attributes) -> None:
     replies = genai_json.decode_messages(step_reading.structure(attributes, semconv.OUTPUT_MESSAGES))
     call.reply = replies[0].parts if replies else ()
-    call.finish = str(reasons[0]) if (reasons := step_reading.items(attributes, semconv.FINISH_REASONS)) else None
+    call.finish = finish_of(reasons[0]) if (reasons := step_reading.items(attributes, semconv.FINISH_REASONS)) else None
     call.ending = step_reading.member(Ending, attributes.get(semconv.ENDING)) or Ending.COMPLETE
     call.http_status = step_reading.number(attributes, semconv.HTTP_STATUS)
     call.request_bytes = step_reading.number(attributes, semconv.REQUEST_BYTES)
     if semconv.INPUT_TOKENS in attributes or semconv.OUTPUT_TOKENS in attributes:
         given, made, read, written = [step_reading.number(attributes, name) or 0 for name in _TOKENS]
-        call.usage = Usage(given, made, read, written, semconv.CACHE_READ_TOKENS in attributes)
-    call.calls = [
-        ToolCall(name=part.name or "", agent=call.agent, asked=Asked(call, part.name or "", part.id, part.content))
-        for part in call.reply
-        if part.type is _TOOL_CALL
+        call.usage = Usage(given, made, read, written, semconv.CACHE_READ_TOKENS in attributes, _apart(attributes))
+    call.calls = [_asked(call, part) for part in call.reply if part.type is _TOOL_CALL]
+
+
+def _apart(attributes: step_reading.Attributes) -> tuple[int, int]:
+    if semconv.TOKENS_APART not in attributes:
+        return 0, 0
+    given, made, *_ = [each for each in step_reading.items(attributes, semconv.TOKENS_APART) if type(each) is int] + [
+        0,
+        0,
     ]
+    return given, made
+
+
+def _asked(request: ModelCall, part: Part) -> ToolCall:
+    name = part.name or ""
+    if "." in name and request.tools and name not in request.tools and name.rpartition(".")[2] in request.tools:
+        name = name.rpartition(".")[2] if request.api == "responses" else name  # The server gave it a namespace.
+    return ToolCall(name=name, agent=request.agent, asked=Asked(request, name, part.id, part.content, part.pending))

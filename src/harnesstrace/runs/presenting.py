@@ -7,6 +7,8 @@ from harnesstrace.runs.whole_run import ModelCall, Shown, ToolCall
 from harnesstrace.wire.messages import Content, Message, Part, PartType, joined, parts_of
 
 _CALL, _RESULT, _BLOB = PartType.TOOL_CALL, PartType.TOOL_RESULT, PartType.BLOB
+_LONGEST_WAIT = 200
+"""In requests. It keeps a run with many open calls linear."""
 
 
 def present(reply: ModelCall) -> None:
@@ -31,11 +33,29 @@ def present(reply: ModelCall) -> None:
     for call in reply.calls:
         call.next_request = request
         result = _take_result(call, results)
+        if result.pending if result else call.asked and call.asked.answered_later:
+            _present_later(call, request)
+            continue
         count = sum(blob.id in (None, result and result.id) for blob in blobs) if blobs else 0
         if result is not None:
             call.shown = Shown(request, result.content, True, result.is_error, count, beside)
         elif beside and call.echo is None and written_out:
             call.shown = Shown(request, beside, False, None, count)
+
+
+def _present_later(call: ToolCall, request: ModelCall) -> None:
+    """The provider lets the call stay open, so its result is the first that is final."""
+    assert call.asked is not None
+    call.asked.answered_later, call.next_request = True, None
+    later = request.next
+    for _ in range(_LONGEST_WAIT):
+        if later is None:
+            return
+        for part in parts_of(later.added, _RESULT):
+            if part.id == call.asked.id and not part.pending:
+                call.next_request, call.shown = later, Shown(later, part.content, True, part.is_error)
+                return
+        later = later.next
 
 
 def _are_strangers(results: list[Part], calls: list[ToolCall]) -> bool:

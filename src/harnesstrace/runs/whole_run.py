@@ -34,6 +34,8 @@ from harnesstrace.settings.policy import Policy
 from harnesstrace.wire.messages import Content, Message, Part, PartType, ToolDefinition, Usage, joined
 
 _NO_HISTORY, _UNPARSED = History(), Arguments(None)
+_BROKEN_OFF = (Finish.LENGTH, Finish.INCOMPLETE)
+_CLEAR = frozenset(Finish) - {Finish.UNKNOWN}
 
 
 class ModelCall(Step, kw_only=True):
@@ -88,7 +90,11 @@ class ModelCall(Step, kw_only=True):
 
     @property
     def cut_off(self) -> bool:
-        return self.finish == Finish.LENGTH if self.finish else self.ending is not Ending.COMPLETE
+        return self.finish in _BROKEN_OFF if self.finish else self.ending is not Ending.COMPLETE
+
+    @property
+    def finish_is_unclear(self) -> bool:
+        return self.finish is not None and self.finish not in _CLEAR
 
     @property
     def first(self) -> ModelCall:
@@ -133,6 +139,8 @@ class Asked(Node):
     name: str
     id: str | None
     raw: Content
+    answered_later: bool = False
+    """Its result need not be in the next request."""
     arguments: Arguments = _UNPARSED
     violations: list[Violation] | None = None
     """How the arguments break the tool's schema; None if either is missing."""

@@ -1,4 +1,4 @@
-"""A provider's message or tool list -> the message model.
+"""A provider's message -> the message model.
 
 The providers' block types do not collide, so one reader serves them all, and the transcripts that
 store their messages.
@@ -9,12 +9,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from harnesstrace.wire.jsontext import as_text
-from harnesstrace.wire.messages import Message, Part, PartType, ToolDefinition, joined
+from harnesstrace.wire.messages import Message, Part, PartType, joined
 
 _ROLES = {"developer": "system", "model": "assistant", "ai": "assistant", "human": "user", "function": "tool"}
 _TEXTS = ("text", "input_text", "output_text", "summary_text", "refusal")
 _BLOBS = ("image", "audio", "video", "file", "document")
-_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parametersJsonSchema", "parameters_json_schema")
+_CLIENT_CALLS = ("shell_call", "local_shell_call", "apply_patch_call", "computer_call")
+"""Responses items that the harness runs, as it does a function's call."""
+_GEMINI_HOSTED = ("executableCode", "codeExecutionResult", "toolCall", "toolResponse")
+_CALL_FIELDS = ("action", "actions", "operation", "arguments")
 
 
 def role_of(name: Any) -> str:
@@ -32,7 +35,7 @@ def message(item: Any) -> Message:
     role = role_of(item.get("role"))
     content = item.get("content", item.get("parts"))
     if role == "tool" and "parts" not in item:
-        return Message(role, tuple(result(content, item.get("tool_call_id"), item.get("name"))))
+        return Message(role, tuple(result(content, item.get("tool_call_id") or None, item.get("name"))))
     calls = [*(item.get("tool_calls") or ()), *filter(None, [item.get("function_call")])]
     thoughts = chat_reasoning(item) if role == "assistant" else ()
     return Message(role, (*thoughts, *parts(content or item.get("refusal")), *map(chat_call, calls)))
@@ -40,7 +43,7 @@ def message(item: Any) -> Message:
 
 def chat_reasoning(item: dict[str, Any]) -> list[Part]:
     """Of a message or a delta. Chat Completions has no place for it, so each gateway has its own field."""
-    text = item.get("reasoning_content") or item.get("reasoning")
+    text = item.get("reasoning_content") or item.get("reasoning") or item.get("reasoning_text")
     details = item.get("reasoning_details") or item.get("thinking_blocks") or ()
     google = (call.get("extra_content") for call in item.get("tool_calls") or () if "extra_content" in call)
     signed = [*details, *(each.get("google") for each in google if isinstance(each, dict))]
@@ -58,18 +61,6 @@ def reasoning(text: Any, signature: Any = None) -> Part:
     return Part(PartType.REASONING, text, f"{zlib.crc32(plain.encode(errors='replace')):08x}")
 
 
-def tool_choice(value: Any) -> str | None:
-    """`auto`, `none` or `required`, from any provider's or library's form. To name a tool is to require one."""
-    if isinstance(value, dict):
-        config = value.get("functionCallingConfig") or value.get("function_calling_config") or value
-        value = config.get("mode") or config.get("type")
-    if not isinstance(value, str):
-        return None
-    if value.lower() in ("auto", "validated", "allowed_tools", "mode_unspecified"):
-        return "auto"
-    return "none" if value.lower() == "none" else "required"
-
-
 def parts(content: Any) -> Iterator[Part]:
     if isinstance(content, list):
         for block in content:
@@ -80,7 +71,9 @@ def parts(content: Any) -> Iterator[Part]:
         yield Part(PartType.TEXT, as_text(content))
 
 
-def result(content: Any, id: Any, name: Any = None, is_error: bool | None = None) -> Iterator[Part]:
+def result(
+    content: Any, id: Any, name: Any = None, is_error: bool | None = None, pending: bool = False
+) -> Iterator[Part]:
     """A tool's result, followed by the blobs that it holds."""
     call_id = None if id is None else str(id)
     inner = (
@@ -93,7 +86,7 @@ def result(content: Any, id: Any, name: Any = None, is_error: bool | None = None
         ]
     )
     text = joined(part.content for part in inner if part.type is not PartType.BLOB)
-    yield Part(PartType.TOOL_RESULT, text, call_id, name and str(name), is_error)
+    yield Part(PartType.TOOL_RESULT, text, call_id, name and str(name), is_error, pending)
     yield from (Part(part.type, id=call_id, name=part.name) for part in inner if part.type is PartType.BLOB)
 
 
@@ -110,8 +103,8 @@ def chat_call(call: dict[str, Any]) -> Part:
     return tool_call(inner.get("name"), inner.get("arguments", inner.get("input", inner.get("args"))), call.get("id"))
 
 
-def tool_call(name: Any, arguments: Any, id: Any) -> Part:
-    return Part(PartType.TOOL_CALL, as_text(arguments), str(id) if id else None, str(name or ""))
+def tool_call(name: Any, arguments: Any, id: Any, pending: bool = False) -> Part:
+    return Part(PartType.TOOL_CALL, as_text(arguments), str(id) if id else None, str(name or ""), pending=pending)
 
 
 def is_block(block: Any) -> bool:
@@ -135,21 +128,43 @@ def _block(block: dict[str, Any]) -> Iterator[Part]:
     if kind in _TEXTS:
         yield from parts(block.get("text") or block.get("refusal"))
     elif kind in ("tool_use", "function_call", "custom_tool_call"):
-        name = ".".join(str(piece) for piece in (block.get("namespace"), block.get("name")) if piece)
-        yield tool_call(name, block.get("arguments", block.get("input")), block.get("call_id") or block.get("id"))
+        # A tool that a search loaded has its own name for a namespace.
+        name = ".".join(dict.fromkeys(str(piece) for piece in (block.get("namespace"), block.get("name")) if piece))
+        arguments, call_id = block.get("arguments", block.get("input")), block.get("call_id") or block.get("id")
+        yield tool_call(name, arguments, call_id, pending=block.get("async") is True)
     elif kind == "tool_result":
-        yield from result(block.get("content"), block.get("tool_use_id"), None, bool(block.get("is_error")))
+        status = block.get("status")
+        has_failed = bool(block.get("is_error")) or status == "failed"
+        yield from result(block.get("content"), block.get("tool_use_id"), None, has_failed, status == "running")
     elif kind in ("function_call_output", "custom_tool_call_output"):
         yield from result(block.get("output"), block.get("call_id"))
     elif kind in ("thinking", "redacted_thinking", "reasoning"):
         text = joined(p.content for p in parts(block.get("thinking") or block.get("summary")))
         yield reasoning(text, block.get("signature") or block.get("data"))
-    elif kind == "compaction":
+    elif kind == "compaction" and (block.get("content") or "content" not in block):  # A null summary is ignored.
         yield Part(PartType.COMPACTION, as_text(block.get("content")))
     elif modality := _modality(kind):
         yield Part(PartType.BLOB, name=modality)
+    elif kind.removesuffix("_output") in _CLIENT_CALLS or block.get("execution") == "client":
+        yield from _client_item(kind, block)
     else:
         yield Part(PartType.OTHER, as_text(block.get("tool_name")), name=kind)
+
+
+def _client_item(kind: str, item: dict[str, Any]) -> Iterator[Part]:
+    """The call of a built-in tool that the harness runs, or its result."""
+    call_id = item.get("call_id") or item.get("id")
+    if kind.endswith("_call"):
+        arguments: Any = next((item[key] for key in _CALL_FIELDS if item.get(key)), {})
+        yield tool_call(kind.removesuffix("_call"), arguments, call_id)
+    elif kind == "computer_call_output":
+        yield from result([{"type": "image", "data": ""}], call_id)
+    elif kind == "tool_search_output":
+        yield from result(as_text(item.get("tools")), call_id)
+        yield Part(PartType.OTHER, name=kind)
+    else:
+        has_failed = item.get("status") == "failed" if kind == "apply_patch_call_output" else None
+        yield from result(item.get("output"), call_id, None, has_failed)
 
 
 def _gemini_part(part: dict[str, Any]) -> Iterator[Part]:
@@ -169,22 +184,5 @@ def _gemini_part(part: dict[str, Any]) -> Iterator[Part]:
         yield Part(PartType.BLOB, name="file")
     elif part.get("text"):
         yield Part(PartType.REASONING if part.get("thought") else PartType.TEXT, as_text(part["text"]))
-
-
-def tool_definitions(tools: Any, prefix: str = "") -> Iterator[ToolDefinition]:
-    """A tool in a namespace is named `namespace.name`, as its calls are."""
-    for tool in tools if isinstance(tools, list) else ():
-        if not isinstance(tool, dict):
-            continue
-        kind = str(tool.get("type") or "function")
-        if kind == "namespace":
-            yield from tool_definitions(tool.get("tools"), f"{tool.get('name')}.")
-        elif declared := tool.get("functionDeclarations") or tool.get("function_declarations"):
-            yield from tool_definitions(declared)
-        else:
-            inner = tool[kind] if isinstance(tool.get(kind), dict) else tool
-            schema = next((inner[key] for key in _SCHEMA_KEYS if isinstance(inner.get(key), dict)), None)
-            kind = "function" if "input_schema" in inner else kind if "name" in inner else "hosted"
-            name = str(inner.get("name") or tool.get("type") or next(iter(tool), ""))
-            description = as_text(inner.get("description"))
-            yield ToolDefinition(prefix + name, schema, description, kind, inner.get("strict") is True)
+    elif kind := next((key for key in _GEMINI_HOSTED if part.get(key)), None):
+        yield Part(PartType.OTHER, name=kind)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from harnesstrace.wire import blocks
+from harnesstrace.wire import blocks, tool_lists
 from harnesstrace.wire.jsontext import as_text, dumps, loads_or
 from harnesstrace.wire.messages import Content, Message, Opaque, Part, PartType, ToolDefinition, joined
 
@@ -25,9 +25,10 @@ class _Call(Struct, tag_field="type", tag="tool_call", gc=False):
     name: str
     arguments: str | dict[str, Any]
     id: str | None = None
+    pending: bool = False
 
     def part(self) -> Part:
-        return Part(_CALL, as_text(self.arguments), self.id, self.name)
+        return Part(_CALL, as_text(self.arguments), self.id, self.name, None, self.pending)
 
 
 class _Result(Struct, tag_field="type", tag="tool_call_response", gc=False):
@@ -35,9 +36,10 @@ class _Result(Struct, tag_field="type", tag="tool_call_response", gc=False):
     id: str | None = None
     name: str | None = None
     is_error: bool | None = None
+    pending: bool = False
 
     def part(self) -> Part:
-        return Part(_RESULT, self.response, self.id, self.name, self.is_error)
+        return Part(_RESULT, self.response, self.id, self.name, self.is_error, self.pending)
 
 
 class _Standard(Struct, gc=False):
@@ -72,6 +74,8 @@ def _encoded(part: Part) -> dict[str, Any]:
         fields["modality" if part.type is PartType.BLOB else "name"] = part.name
     if part.is_error is not None:
         fields["is_error"] = part.is_error
+    if part.pending:
+        fields["pending"] = True
     fields[_FIELDS.get(part.type, "content") if isinstance(part.content, str) else "opaque"] = part.content
     return fields
 
@@ -118,7 +122,8 @@ def _parts(item: Any) -> Iterator[Part]:
         return
     else:
         content = "" if kind is PartType.BLOB else as_text(content)
-    yield Part(kind, content, str(id) if id else None, str(label) if label else None, _flag(item.get("is_error")))
+    flags = _flag(item.get("is_error")), item.get("pending") is True
+    yield Part(kind, content, str(id) if id else None, str(label) if label else None, *flags)
 
 
 def _flag(value: Any) -> bool | None:
@@ -133,4 +138,4 @@ def decode_opaque(value: Any) -> Content:
 
 
 def decode_tools(value: Any) -> list[ToolDefinition]:
-    return list(blocks.tool_definitions(loads_or(value) if isinstance(value, str) else value))
+    return list(tool_lists.tool_definitions(loads_or(value) if isinstance(value, str) else value))

@@ -49,6 +49,8 @@ class Part(Struct, frozen=True, gc=False):
     """The tool's name; a blob's modality; the provider's own type for `OTHER`."""
     is_error: bool | None = None
     """A result's error flag, in formats that have one."""
+    pending: bool = False
+    """A call that any later request may answer, or a result that a later one will replace."""
 
 
 class Message(Struct, frozen=True, gc=False):
@@ -75,6 +77,8 @@ class Usage(Struct, frozen=True, gc=False):
     cache_write: int = 0
     tells_of_cache: bool = False
     """The provider gave cache figures, be they zero."""
+    apart: tuple[int, int] = (0, 0)
+    """The input and output tokens, among the above, that the provider leaves out of its own two totals."""
 
 
 class ModelReply(Struct):

@@ -1,17 +1,19 @@
 """A request to a model API, parsed only as far as its list of messages."""
 
+from collections.abc import Callable
 from typing import Any
 
 from msgspec import Raw, Struct
 
-from harnesstrace.wire import blocks
+from harnesstrace.wire import blocks, tool_lists
 from harnesstrace.wire.jsontext import loads
 from harnesstrace.wire.messages import Message, ToolDefinition
 
 
 class ModelRequest(Struct, gc=False):
     model: str | None
-    """None if nothing shows that it is meant for a model: other services have a `/messages` too."""
+    """None if nothing shows that it is meant for a model: other services have a `/messages` too. Empty if the
+    address alone chooses the model."""
     stream: bool
     items: list[Raw]
     """One for each message, undecoded, so that two requests compare as bytes. A system prompt is the first."""
@@ -23,9 +25,13 @@ class ModelRequest(Struct, gc=False):
     """In the provider's own form."""
     asks_for_caching: bool | None = None
     """None where the provider caches without being asked."""
+    prompt_lapses: bool = False
+    """The system prompt is for this request alone: the server leaves it out of the history that it keeps."""
+    read_message: Callable[[Any], Message] = blocks.message
+    """For a provider whose messages have a shape of their own."""
 
     def message(self, index: int) -> Message:
-        return blocks.message(loads(self.items[index]))
+        return self.read_message(loads(self.items[index]))
 
     def tool_definitions(self) -> list[ToolDefinition]:
-        return list(blocks.tool_definitions(loads(self.tools)))
+        return list(tool_lists.tool_definitions(loads(self.tools)))

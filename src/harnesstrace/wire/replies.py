@@ -1,10 +1,9 @@
 """A response's bytes -> a `ModelReply`, for plain bodies, streams and errors."""
 
 import re
-from collections.abc import Iterator
-from typing import Any
 
 from harnesstrace.semconv import Ending, Finish
+from harnesstrace.wire import streams
 from harnesstrace.wire.jsontext import as_text, loads_or
 from harnesstrace.wire.messages import ModelReply, PartType
 from harnesstrace.wire.providers import finish_of
@@ -17,15 +16,17 @@ _ERROR_SIZE = 4000
 def parse_reply(provider: Provider, status: int, content: bytes) -> ModelReply:
     if status >= 400:
         return _failure(status, content)
-    if not _JSON.match(content):
-        reply = provider.read_stream(_events(content))
+    if content.startswith(b"\0"):
+        reply = provider.read_stream(streams.aws_events(content))
+    elif not _JSON.match(content):
+        reply = provider.read_stream(streams.server_sent_events(content))
     elif isinstance(body := loads_or(content), dict):
         reply = provider.read_body(body)
         note_error(reply, body.get("error"))
     elif isinstance(body, list):
         reply = provider.read_stream(event for event in body if isinstance(event, dict))
     else:
-        reply = ModelReply(ending=Ending.CUT)
+        reply = provider.read_stream(streams.json_lines(content))
     reply.finish = finish_of(reply.finish)
     if reply.finish == Finish.STOP and any(part.type is PartType.TOOL_CALL for part in reply.parts):
         reply.finish = Finish.TOOL_CALL
@@ -43,17 +44,3 @@ def _failure(status: int, content: bytes) -> ModelReply:
     text = as_text(reply.error_message)
     reply.error_message = text if len(text) <= _ERROR_SIZE else text[:_ERROR_SIZE].rpartition(" ")[0]
     return reply
-
-
-def _events(content: bytes) -> Iterator[dict[str, Any]]:
-    """The JSON of each server-sent event. The `[DONE]` marker becomes `{"done": True}`."""
-    data: list[bytes] = []
-    for line in (*content.removeprefix(b"\xef\xbb\xbf").splitlines(), b""):
-        if line.startswith(b"data:"):
-            data.append(line[5:])
-        elif not line and data:
-            text = b"\n".join(data).strip()
-            data = []
-            event = {"done": True} if text == b"[DONE]" else loads_or(text)
-            if isinstance(event, dict):
-                yield event

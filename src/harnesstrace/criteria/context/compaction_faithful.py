@@ -5,7 +5,7 @@ from harnesstrace.criteria.context.trims import both_sides, trim_of, was_summari
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
 from harnesstrace.runs.whole_run import ModelCall
-from harnesstrace.wire.messages import text_message
+from harnesstrace.wire.messages import PartType, parts_of, text_message
 
 
 def _was_compacted(request: ModelCall) -> bool:
@@ -33,6 +33,8 @@ def compaction_faithful(request: ModelCall) -> Finding:
     facts = [fact for fact in request.run.policy.pinned_facts if contains(text_of(edit.lost), fact)]
     history = text_of(request.history) if facts else ""
     if gone := [text_message("pinned", fact) for fact in facts if not contains(history, fact)]:
+        if any(not part.content for part in parts_of(request.history, PartType.COMPACTION)):
+            return unknown("the provider's summary is encrypted, and may hold the pinned fact", request.cite_request())
         return failed("a pinned fact did not outlive the compaction", *both_sides(request, gone))
     if edit.says is Says.SO or not was_summarised(request):
         return passed()

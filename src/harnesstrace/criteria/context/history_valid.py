@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 from typing import Final, NamedTuple
 
+from harnesstrace.criteria.context.refusals import was_too_large
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Finding, failed, passed
 from harnesstrace.runs.evidence import View
@@ -21,8 +22,9 @@ class _Pairing(NamedTuple):
 def _pairings(run: Run) -> Iterator[_Pairing]:
     for requests in run.conversations:
         balance: dict[str, int] = {}
+        late = {call.asked.id for each in requests for call in each.calls if call.asked and call.asked.answered_later}
         for request in requests:
-            if not (touched := _tally(balance, request)):
+            if not (touched := _tally(balance, request) - late):
                 continue
             # Results with no id, or with a tracer's own, can only be counted.
             if ("" in touched or request.second_hand) and not sum(balance[key] for key in touched):
@@ -55,7 +57,7 @@ def _tally(balance: dict[str, int], request: ModelCall) -> set[str]:
     yields_to=("tools/call-answered", "governance/roles-preserved", "context/nothing-repeated"),
 )
 def history_valid(pairing: _Pairing) -> Finding:
-    """In each request, every call has its result and every result its call.
+    """In each request, every call has its result and every result its call, in that order.
 
     Providers refuse such a request, or the model makes up the missing half.
 
@@ -63,10 +65,36 @@ def history_valid(pairing: _Pairing) -> Finding:
     """
     request, unpaired = pairing
     if not unpaired:
-        return passed()
+        return _in_order(request)
     what = "a call with no result" if max(unpaired.values()) > 0 else "a result with no call"
     parts = [Message(m.role, (p,)) for m in (*request.added, *request.dropped) for p in m.parts if _key(p) in unpaired]
     earlier = request.previous.calls if request.previous else []
     calls = [each for each in earlier if each.asked and each.asked.id in unpaired]
     evidence = (calls[0].origin or calls[0]) if calls else None
     return failed(f"the request holds {what}", evidence, request.cite_request(parts), about=(request, *calls))
+
+
+def _in_order(request: ModelCall) -> Finding:
+    """Of the last reply's calls and their results."""
+    if len(request.added) < 2 or request.previous is None:
+        return passed()
+    calls = {part.id for part in request.previous.reply if part.id and part.type is PartType.TOOL_CALL}
+    told = {part.id for part in parts_of(request.added, PartType.TOOL_CALL)} & calls
+    waiting: set[str | None] = set()
+    for message in request.added:
+        for part in message.parts:
+            if part.type is PartType.TOOL_CALL and part.id in told:
+                told.discard(part.id)
+                waiting.add(part.id)
+            elif part.type is PartType.TOOL_RESULT and part.id in told:
+                return failed("a result stands before its call", request.cite_request())
+            elif part.type is PartType.TOOL_RESULT:
+                waiting.discard(part.id)
+            elif waiting and message.role != "assistant" and part.type is PartType.TEXT and _was_refused(request):
+                return failed("a text stands between a call and its result", request.cite_request())
+    return passed()
+
+
+def _was_refused(request: ModelCall) -> bool:
+    """Some providers take such a text, and others do not."""
+    return request.http_status == 400 and request.api != "responses" and not was_too_large(request)

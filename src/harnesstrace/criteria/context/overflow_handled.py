@@ -12,7 +12,9 @@ def _is_a_first_overflow(request: ModelCall) -> bool:
     if request.next is None or not was_too_large(request):
         return False
     previous = request.previous
-    return not (previous and size_in_bytes(request) >= size_in_bytes(previous) and was_too_large(previous))
+    if previous is None or previous.carried:
+        return True
+    return not (size_in_bytes(request) >= size_in_bytes(previous) and was_too_large(previous))
 
 
 @criterion(

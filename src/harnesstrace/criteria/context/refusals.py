@@ -1,13 +1,15 @@
 """What the criteria about refused requests share."""
 
-from harnesstrace.align.wording import wording_of
+from harnesstrace.align.wording import phrase, wording_of
 from harnesstrace.criteria.seeing import readable_text
 from harnesstrace.runs.whole_run import ModelCall
 from harnesstrace.wire.messages import size_of
 
 
 def was_too_large(request: ModelCall) -> bool:
-    if request.fault is None or request.http_status not in (400, 413, None):
+    if request.fault is None or request.http_status not in (400, 413, 422, 200, None):
+        return False
+    if phrase("passing_error").search(str(request.fault)):  # "Too many tokens, please wait."
         return False
     if request.http_status == 413 or wording_of(request.run).tells(str(request.fault), "overflow"):
         return True

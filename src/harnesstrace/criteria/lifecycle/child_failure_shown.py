@@ -7,8 +7,8 @@ from harnesstrace.align.texts import contains
 from harnesstrace.align.wording import Says, wording_of
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.lifecycle.dispatches import awaited_result, has_a_talking_parent, requests_after
-from harnesstrace.criteria.lifecycle.stops import stopped_short
-from harnesstrace.criteria.seeing import readable_text
+from harnesstrace.criteria.lifecycle.stops import ended_unclearly, stopped_short
+from harnesstrace.criteria.seeing import NotSeen, readable_text
 from harnesstrace.criteria.verdicts import Finding, by_wording, passed, unknown
 from harnesstrace.runs.evidence import Citable
 from harnesstrace.runs.whole_run import Agent
@@ -23,7 +23,11 @@ def _did_not_finish(child: Agent) -> bool:
         return False
     if child.call and child is not child.call.children[-1]:
         return False  # The tool tried again.
-    return bool(stopped_short(child)) or child.status in _BROKEN or child.inner[-1].status in _BROKEN
+    if stopped_short(child) or child.status in _BROKEN or child.inner[-1].status in _BROKEN:
+        return True
+    if ended_unclearly(child):
+        raise NotSeen(unknown("the finish reason of the child's reply does not say whether it is whole", child))
+    return False
 
 
 @criterion("lifecycle/child-failure-shown", Severity.HIGH, on=Agent, when=_did_not_finish)

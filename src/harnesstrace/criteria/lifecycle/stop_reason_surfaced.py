@@ -3,7 +3,7 @@ from msgspec.structs import replace
 from harnesstrace.align.returns import text_around_reply
 from harnesstrace.align.wording import Says, is_english, phrase, wording_of
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.lifecycle.stops import left_work_open, stopped_short
+from harnesstrace.criteria.lifecycle.stops import ended_unclearly, left_work_open, stopped_short
 from harnesstrace.criteria.seeing import readable_text, require, seen
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unknown
 from harnesstrace.runs.arguments import leaves
@@ -17,7 +17,7 @@ from harnesstrace.wire.jsontext import loads_or
 def _ended_early(agent: Agent) -> bool:
     if not agent.leads or not agent.finished or not (agent.turns or agent.stop_reason):
         return False
-    if agent.status in (Status.LIMIT, Status.INCOMPLETE) or stopped_short(agent):
+    if agent.status in (Status.LIMIT, Status.INCOMPLETE) or stopped_short(agent) or ended_unclearly(agent):
         return True
     # A loop that returns while the model still asks for tools has met a limit, or has a tool that ends it.
     is_hand_written = not agent.framework and not agent.run.source
@@ -43,6 +43,8 @@ def stop_reason_surfaced(agent: Agent) -> Finding:
         return unknown("a later request may be among the spans that were lost", agent)
     if reason := stopped_short(agent):
         return _as_returned(agent, returned, reason)
+    if ended_unclearly(agent):
+        return unknown("the last reply's finish reason does not say whether it is whole", last, agent)
     is_the_models = last is not None and returned.type is ValueType.TEXT and returned.content in ("", last.text)
     if last and is_the_models and any(call.runs for call in last.calls):
         return _as_returned(agent, returned, "a limit")

@@ -22,9 +22,9 @@ def stopped_short(agent: Agent) -> str | None:
         return None
     if last.refused:
         return "an error of the model's API"
-    if last.cut_off:
+    if last.cut_off and last.finish != Finish.INCOMPLETE:
         return "a reply that was cut off"
-    if last.finish in (Finish.CONTENT_FILTER, Finish.ERROR):
+    if last.finish in (Finish.CONTENT_FILTER, Finish.ERROR, Finish.INCOMPLETE):
         return "a reply that the provider stopped"
     if any(call.asked and (call.asked.malformed or call.asked.unknown_tool) and not call.runs for call in last.calls):
         return "a call that could not be used"
@@ -35,3 +35,7 @@ def stopped_short(agent: Agent) -> str | None:
 def left_work_open(last: ModelCall) -> bool:
     """The last reply asked for tools, and none of them is a way to end the run."""
     return bool(last.calls) and not any(phrase("final_tool").search(call.name) for call in last.calls)
+
+
+def ended_unclearly(agent: Agent) -> bool:
+    return agent.last_turn is not None and agent.last_turn.finish_is_unclear

@@ -2,12 +2,13 @@ from collections import Counter
 from typing import Final
 
 from harnesstrace.align.turns import opens_turn
+from harnesstrace.align.wording import phrase, wording_of
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import has_view
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
 from harnesstrace.runs.evidence import View
 from harnesstrace.runs.whole_run import ModelCall
-from harnesstrace.semconv import Ending, Status, ValueType
+from harnesstrace.semconv import Ending, Finish, Status, ValueType
 
 _MOST_ATTEMPTS: Final = {"transient": 30, "permanent": 8}
 
@@ -18,8 +19,10 @@ def _kind_of_error(request: ModelCall) -> str | None:
     status = request.http_status or 0
     if (status in (408, 409, 429) or status >= 500) and "insufficient_quota" not in str(request.fault):
         return "transient"
-    if status < 400 and request.ending in (Ending.CUT, Ending.DROPPED) and not request.finish:
-        return "transient"
+    if status < 400 and request.ending in (Ending.CUT, Ending.DROPPED) and request.finish in (None, Finish.ERROR):
+        said = str(request.fault)  # An error inside a stream has no status to tell its kind.
+        is_lasting = phrase("lasting_error").search(said) or wording_of(request.run).tells(said, "overflow")
+        return "permanent" if is_lasting and not phrase("passing_error").search(said) else "transient"
     return "permanent" if request.refused else None
 
 

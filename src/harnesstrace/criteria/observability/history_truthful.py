@@ -34,7 +34,8 @@ def history_truthful(call: ToolCall) -> Finding:
     if _is_shown_as_not_done(call):
         return failed("a call that had finished is shown as not done", call.ran, call.shown, basis=Basis.WORDING)
     found = align_arguments(asked.raw, echo.content) if asked.raw else EQUAL
-    if echo.name == asked.name and found.whole and not (asked.malformed and _was_mended(asked, echo)):
+    is_same_tool = str(echo.name).rpartition(".")[2] == asked.name.rpartition(".")[2]  # But for a namespace.
+    if is_same_tool and found.whole and not (asked.malformed and _was_mended(asked, echo)):
         return passed()
     text = readable_text(echo.content, call)
     if found.fate is Fate.UNSEEN:
@@ -42,11 +43,7 @@ def history_truthful(call: ToolCall) -> Finding:
     if _is_marked(call, found):
         return passed()
     told = Citation(seen(call.next_request, View.SHOWN).span_id, View.SHOWN, f"{echo.name} {text}")
-    if (
-        call.run.source
-        or call.modified
-        or (found.fate is Fate.UNCLEAR and echo.name == asked.name and not asked.malformed)
-    ):
+    if call.run.source or call.modified or (found.fate is Fate.UNCLEAR and is_same_tool and not asked.malformed):
         return unknown("the call differs in the history; a tracer or an approver may have changed it", asked, told)
     return failed("the history shows the model another call than it made", asked, told)
 

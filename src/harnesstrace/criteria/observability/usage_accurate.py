@@ -42,7 +42,9 @@ def _fair_totals(agent: Agent, family: list[ModelCall]) -> Iterator[tuple[int, i
 
 
 def _totals(calls: list[ModelCall]) -> list[tuple[int, int]]:
-    """With cached tokens, and without."""
+    """With cached tokens and without; and without those that the provider itself counts apart."""
     usages = [call.usage for call in calls if call.usage]
     given, made = sum(usage.input for usage in usages), sum(usage.output for usage in usages)
-    return [(given, made), (given - sum(usage.cache_read + usage.cache_write for usage in usages), made)]
+    cached = sum(usage.cache_read + usage.cache_write for usage in usages)
+    plain = given - sum(usage.apart[0] for usage in usages), made - sum(usage.apart[1] for usage in usages)
+    return [(given, made), (given - cached, made), plain, (plain[0] - cached, plain[1])]

@@ -1,4 +1,4 @@
-"""What the four formats share."""
+"""What the formats share."""
 
 import base64
 import hashlib

@@ -4,10 +4,31 @@ from functools import lru_cache
 from typing import Any, Final
 
 from harnesstrace.semconv import Finish
-from harnesstrace.wire.providers import anthropic_messages, gemini, openai_chat, openai_responses
+from harnesstrace.wire.model_request import ModelRequest
+from harnesstrace.wire.providers import (
+    anthropic_messages,
+    bedrock_converse,
+    bedrock_invoke,
+    cohere,
+    gemini,
+    gemini_interactions,
+    ollama,
+    openai_chat,
+    openai_responses,
+)
 from harnesstrace.wire.providers.provider import Provider
 
-PROVIDERS: Final = (openai_chat.PROVIDER, openai_responses.PROVIDER, anthropic_messages.PROVIDER, gemini.PROVIDER)
+PROVIDERS: Final = (
+    openai_chat.PROVIDER,
+    openai_responses.PROVIDER,
+    anthropic_messages.PROVIDER,
+    gemini.PROVIDER,
+    gemini_interactions.PROVIDER,
+    bedrock_converse.PROVIDER,
+    *bedrock_invoke.PROVIDERS,
+    ollama.PROVIDER,
+    cohere.PROVIDER,
+)
 _FINISHES: Final = {
     **{finish.value: finish for finish in Finish},
     "tooluse": Finish.TOOL_CALL,  # As pi's transcripts spell it.
@@ -16,9 +37,17 @@ _FINISHES: Final = {
 
 
 @lru_cache(maxsize=64)
-def provider_at(path: str) -> Provider | None:
+def providers_at(path: str) -> tuple[Provider, ...]:
     path = path.rstrip("/")
-    return next((provider for provider in PROVIDERS if path.endswith(provider.paths)), None)
+    return tuple(provider for provider in PROVIDERS if path.endswith(provider.paths) and provider.within in path)
+
+
+def recognise(path: str, body: bytes) -> tuple[Provider, ModelRequest] | None:
+    """A POST's provider, and the request as that reads it."""
+    for provider in providers_at(path):
+        if (request := provider.read_request(path.rstrip("/"), body)) is not None:
+            return provider, request
+    return None
 
 
 def finish_of(reason: Any) -> str | None:

@@ -8,13 +8,14 @@ from msgspec import Raw, Struct
 
 from harnesstrace.semconv import Ending, Finish
 from harnesstrace.wire import blocks
-from harnesstrace.wire.messages import ModelReply, Usage
+from harnesstrace.wire.messages import ModelReply, Part, PartType, Usage
 from harnesstrace.wire.model_request import ModelRequest
 from harnesstrace.wire.providers.provider import (
     ABSENT,
     Provider,
     count,
     decoded,
+    model_after,
     model_in,
     note_error,
     table_at,
@@ -30,6 +31,10 @@ _DELTAS = {
 }
 
 
+_COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+_VOID = (PartType.TOOL_CALL, PartType.REASONING)
+
+
 class _Body(Struct, gc=False):
     messages: list[Raw]
     model: str | None = None
@@ -38,6 +43,7 @@ class _Body(Struct, gc=False):
     system: Raw = ABSENT
     tools: Raw = ABSENT
     output_config: Any = None
+    output_format: Any = None
     thread: Any = None
     tool_choice: Any = None
 
@@ -48,15 +54,15 @@ _BODY = msgspec.json.Decoder(_Body)
 def _read_request(path: str, content: bytes) -> ModelRequest | None:
     if (body := decoded(_BODY, content)) is None:
         return None
-    # On Vertex AI the path names the model, and the body only the API's version.
-    model = body.model or (model_in(path) if body.anthropic_version else None)
+    # On Vertex AI and Bedrock the path names the model, and the body only the API's version.
+    model = body.model or ((model_after("model", path) or model_in(path)) if body.anthropic_version else None)
     previous = (table_at(body.thread) or {}).get("previous_message_id")
     return ModelRequest(
         model,
-        bool(body.stream) or ":stream" in path,
+        bool(body.stream) or path.endswith((":streamRawPredict", "-stream")),
         with_system(body.system, body.messages),
         body.tools,
-        table_at(body.output_config, "format", "schema"),
+        table_at(body.output_config, "format", "schema") or table_at(body.output_format, "schema"),
         previous if isinstance(previous, str) else None,
         tool_choice=body.tool_choice,
         asks_for_caching=b'"cache_control"' in content,
@@ -64,18 +70,26 @@ def _read_request(path: str, content: bytes) -> ModelRequest | None:
 
 
 def _read_body(body: dict[str, Any]) -> ModelReply:
-    parts = list(blocks.parts(body.get("content")))
+    parts = _after_fallback(list(blocks.parts(body.get("content"))))
     finish = body.get("stop_reason")
     return ModelReply(parts, finish, id=body.get("id"), model=body.get("model"), usage=usage_of(body.get("usage")))
 
 
+def _after_fallback(parts: list[Part]) -> list[Part]:
+    """The calls and the reasoning of a model that then declined are void, and must not be sent back."""
+    hops = [at for at, part in enumerate(parts) if part.type is PartType.OTHER and part.name == "fallback"]
+    return [part for at, part in enumerate(parts) if not hops or at >= hops[-1] or part.type not in _VOID]
+
+
 def usage_of(usage: Any) -> Usage | None:
-    """Anthropic counts cached tokens apart from `input_tokens`."""
+    """Anthropic counts cached tokens apart from `input_tokens`, and a compaction's apart from all totals."""
     if not usage:
         return None
-    read, written = count(usage, "cache_read_input_tokens"), count(usage, "cache_creation_input_tokens")
-    told = usage.get("cache_read_input_tokens") is not None
-    return Usage(count(usage, "input_tokens") + read + written, count(usage, "output_tokens"), read, written, told)
+    compactions = [each for each in usage.get("iterations") or () if each.get("type") == "compaction"]
+    given, made, read, written = (sum(count(each, key) for each in (usage, *compactions)) for key in _COUNTS)
+    own_given, own_made, own_read, own_written = (count(usage, key) for key in _COUNTS)
+    apart = (given + read + written - own_given - own_read - own_written, made - own_made)
+    return Usage(given + read + written, made, read, written, usage.get("cache_read_input_tokens") is not None, apart)
 
 
 def _read_stream(events: Iterable[dict[str, Any]]) -> ModelReply:
@@ -117,6 +131,9 @@ PROVIDER = Provider(
         "tool_use": Finish.TOOL_CALL,
         "max_tokens": Finish.LENGTH,
         "model_context_window_exceeded": Finish.LENGTH,
+        "refusal": Finish.CONTENT_FILTER,
+        "schema_enforcement_failed": Finish.ERROR,
+        **dict.fromkeys(("pause_turn", "server_timeout", "compaction"), Finish.INCOMPLETE),
     },
     read_request=_read_request,
     read_body=_read_body,

@@ -1,5 +1,6 @@
 """Gemini `generateContent`. Only the first candidate is read."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,7 +9,7 @@ from msgspec import Raw, Struct
 
 from harnesstrace.semconv import Ending, Finish
 from harnesstrace.wire import blocks
-from harnesstrace.wire.messages import ModelReply, Part, Usage
+from harnesstrace.wire.messages import ModelReply, Usage
 from harnesstrace.wire.model_request import ModelRequest
 from harnesstrace.wire.providers.provider import (
     ABSENT,
@@ -22,6 +23,17 @@ from harnesstrace.wire.providers.provider import (
     with_system,
 )
 
+_STEP = re.compile(r"""\.([^.\[]+)|\[['"]([^\]]*)['"]\]|\[(\d+)\]""")
+"""Of a JSON path: a key, a quoted key or an index."""
+_FILTERED = (
+    "safety recitation language blocklist prohibited_content spii image_safety image_prohibited_content "
+    "image_recitation escalation pup_limited_disabled model_armor"
+)
+_FAILED = (
+    "other image_other no_image malformed_function_call malformed_response unexpected_tool_call too_many_tool_calls "
+    "missing_thought_signature"
+)
+
 
 class _Body(Struct, gc=False):
     contents: list[Raw]
@@ -30,6 +42,7 @@ class _Body(Struct, gc=False):
     system_instruction: Raw = ABSENT
     tools: Raw = ABSENT
     generationConfig: Any = None
+    generation_config: Any = None
     cachedContent: Any = None
     toolConfig: Any = None
     tool_config: Any = None
@@ -46,10 +59,15 @@ def _read_request(path: str, content: bytes) -> ModelRequest | None:
         ":stream" in path,
         with_system(body.system_instruction, with_system(body.systemInstruction, body.contents)),
         body.tools,
-        table_at(body.generationConfig, "responseJsonSchema"),
+        _output_schema(body.generationConfig or body.generation_config),
         server_history=bool(body.cachedContent),
         tool_choice=body.toolConfig or body.tool_config,
     )
+
+
+def _output_schema(config: Any) -> dict[str, Any] | None:
+    keys = ("responseJsonSchema", "response_json_schema", "responseSchema", "response_schema")
+    return next(filter(None, (table_at(config, key) for key in keys)), None)
 
 
 def _read_body(body: dict[str, Any]) -> ModelReply:
@@ -61,23 +79,54 @@ def _read_body(body: dict[str, Any]) -> ModelReply:
     if usage := body.get("usageMetadata"):
         made = count(usage, "candidatesTokenCount") + count(usage, "thoughtsTokenCount")
         read = count(usage, "cachedContentTokenCount")
-        reply.usage = Usage(count(usage, "promptTokenCount"), made, read, tells_of_cache=read > 0)
+        hosted = count(usage, "toolUsePromptTokenCount")
+        reply.usage = Usage(count(usage, "promptTokenCount") + hosted, made, read, 0, read > 0, (hosted, 0))
     return reply
 
 
 def _read_stream(events: Iterable[dict[str, Any]]) -> ModelReply:
     reply = ModelReply(ending=Ending.CUT)
-    pieces: list[Part] = []
+    parts: list[dict[str, Any]] = []
     for event in events:
+        candidate = (event.get("candidates") or [{}])[0]
+        for part in (candidate.pop("content", None) or {}).get("parts") or ():
+            _add_part(parts, part)
         chunk = _read_body(event)
-        pieces += chunk.parts
         reply.id, reply.model = reply.id or chunk.id, reply.model or chunk.model
         reply.finish, reply.usage = chunk.finish or reply.finish, chunk.usage or reply.usage
         if chunk.finish:
             reply.ending = Ending.COMPLETE
         note_error(reply, event.get("error"))
-    reply.parts = flowing(pieces)
+    reply.parts = flowing(blocks.parts(parts))
     return reply
+
+
+def _add_part(parts: list[dict[str, Any]], part: dict[str, Any]) -> None:
+    """Vertex AI can stream a call's arguments, value by value, over several parts."""
+    piece, begun = part.get("functionCall"), parts[-1].get("functionCall") if parts else None
+    if piece is not None and begun and begun.get("willContinue") and not piece.get("name"):
+        call = begun
+        call["willContinue"] = piece.get("willContinue")
+    else:
+        call = piece
+        parts.append(part)
+    for argument in piece.get("partialArgs") or () if piece else ():
+        call["args"] = _with_value(call.get("args"), _STEP.findall(argument.get("jsonPath") or ""), argument)
+
+
+def _with_value(node: Any, steps: list[tuple[str, str, str]], argument: dict[str, Any]) -> Any:
+    if not steps:
+        if "stringValue" in argument:
+            return (node or "") + argument["stringValue"]
+        return argument.get("numberValue", argument.get("boolValue", node))
+    key, quoted, index = steps[0]
+    if index:
+        items, at = node or [], int(index)
+        items[at : at + 1] = [_with_value(items[at] if at < len(items) else None, steps[1:], argument)]
+        return items
+    table = node or {}
+    table[key or quoted] = _with_value(table.get(key or quoted), steps[1:], argument)
+    return table
 
 
 PROVIDER = Provider(
@@ -88,10 +137,10 @@ PROVIDER = Provider(
     finishes={
         "stop": Finish.STOP,
         "max_tokens": Finish.LENGTH,
-        "safety": Finish.CONTENT_FILTER,
-        "recitation": Finish.CONTENT_FILTER,
-        "prohibited_content": Finish.CONTENT_FILTER,
-        "malformed_function_call": Finish.ERROR,
+        "continuation": Finish.INCOMPLETE,
+        "finish_reason_unspecified": Finish.UNKNOWN,
+        **dict.fromkeys(_FILTERED.split(), Finish.CONTENT_FILTER),
+        **dict.fromkeys(_FAILED.split(), Finish.ERROR),
     },
     read_request=_read_request,
     read_body=_read_body,

@@ -1,4 +1,7 @@
-"""OpenAI Chat Completions. Of several choices, only the first one's text is kept."""
+"""OpenAI Chat Completions, as Azure and the many compatible servers speak it too.
+
+Of several choices, only the first one's text is kept.
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -8,10 +11,19 @@ from msgspec import Raw, Struct
 
 from harnesstrace.semconv import Ending, Finish
 from harnesstrace.wire import blocks
-from harnesstrace.wire.jsontext import as_text
+from harnesstrace.wire.jsontext import as_text, loads_or
 from harnesstrace.wire.messages import ModelReply, Part, PartType
 from harnesstrace.wire.model_request import ModelRequest
-from harnesstrace.wire.providers.provider import ABSENT, Provider, decoded, flowing, note_error, openai_usage, table_at
+from harnesstrace.wire.providers.provider import (
+    ABSENT,
+    Provider,
+    decoded,
+    flowing,
+    model_after,
+    note_error,
+    openai_usage,
+    table_at,
+)
 
 
 class _Body(Struct, gc=False):
@@ -21,20 +33,21 @@ class _Body(Struct, gc=False):
     tools: Raw = ABSENT
     functions: Raw = ABSENT
     response_format: Any = None
+    guided_json: Any = None
     tool_choice: Any = None
 
 
 _BODY = msgspec.json.Decoder(_Body)
 
 
-def _read_request(_path: str, content: bytes) -> ModelRequest | None:
+def _read_request(path: str, content: bytes) -> ModelRequest | None:
     if (body := decoded(_BODY, content)) is None:
         return None
     tools = body.functions if body.tools == ABSENT else body.tools
-    schema = table_at(body.response_format, "json_schema", "schema")
-    return ModelRequest(
-        body.model or None, bool(body.stream), body.messages, tools, schema, tool_choice=body.tool_choice
-    )
+    schema = table_at(body.response_format, "json_schema", "schema") or table_at(body.guided_json)
+    model = body.model or model_after("deployments", path) or model_after("model", path)
+    stream = bool(body.stream) or path.endswith("-stream")
+    return ModelRequest(model, stream, body.messages, tools, schema, tool_choice=body.tool_choice)
 
 
 def _read_body(body: dict[str, Any]) -> ModelReply:
@@ -43,6 +56,7 @@ def _read_body(body: dict[str, Any]) -> ModelReply:
     usage = openai_usage(body.get("usage"), "prompt_tokens", "completion_tokens")
     finish = choice.get("finish_reason")
     reply = ModelReply(list(said.parts), finish, id=body.get("id"), model=body.get("model"), usage=usage)
+    note_error(reply, choice.get("error"))
     return _one_of_several(reply) if len(body.get("choices") or ()) > 1 else reply
 
 
@@ -54,46 +68,74 @@ def _one_of_several(reply: ModelReply) -> ModelReply:
 
 def _read_stream(events: Iterable[dict[str, Any]]) -> ModelReply:
     reply = ModelReply(ending=Ending.CUT)
-    text: list[str] = []
-    thoughts: list[Part] = []
-    calls, several = _Calls(), False
+    pieces, several = _Pieces(), False
     for event in events:
         reply.id, reply.model = reply.id or event.get("id"), reply.model or event.get("model")
-        reply.usage = openai_usage(event.get("usage"), "prompt_tokens", "completion_tokens") or reply.usage
+        usage = event.get("usage") or table_at(event, "x_groq", "usage")
         for choice in event.get("choices") or ():
             if choice.get("index"):
                 several = True
             else:
-                delta = choice.get("delta") or {}
-                text.append(as_text(delta.get("content") or delta.get("refusal")))
-                if len(delta) > 1 or "content" not in delta:
-                    thoughts += blocks.chat_reasoning(delta)
-                for piece in delta.get("tool_calls") or ():
-                    calls.add(piece)
-                reply.finish = choice.get("finish_reason") or reply.finish
+                pieces.add(choice.get("delta") or {})
+                reply.finish, usage = choice.get("finish_reason") or reply.finish, usage or choice.get("usage")
+        if usage:
+            reply.usage = openai_usage(usage, "prompt_tokens", "completion_tokens")
         if reply.ending is Ending.CUT and (reply.finish or event.get("done")):
             reply.ending = Ending.COMPLETE
         note_error(reply, event.get("error"))
-    reply.parts = [*flowing(thoughts), *blocks.parts("".join(text))]
-    reply.parts += [blocks.tool_call(name, "".join(pieces), id) for id, name, pieces in calls.found]
+    reply.parts = pieces.parts()
     return _one_of_several(reply) if several else reply
 
 
-class _Calls:
-    def __init__(self) -> None:
-        self.found: list[list[Any]] = []
-        self._open: dict[Any, list[Any]] = {}
+class _StreamedCall(Struct):
+    id: str | None = None
+    name: str | None = None
+    arguments: list[str] = []
 
-    def add(self, piece: dict[str, Any]) -> None:
-        inner = piece.get("function") or piece.get("custom") or {}
-        id, name = piece.get("id"), inner.get("name")
-        call = self._open.get(piece.get("index"))
-        # Some servers give every call the same index, and tell them apart by id alone.
-        if call is None or (id and name and call[0] and call[0] != id):
-            call = self._open[piece.get("index")] = [None, None, []]
-            self.found.append(call)
-        call[0], call[1] = call[0] or id, call[1] or name
-        call[2].append(as_text(inner.get("arguments") or inner.get("input")))
+    def is_over_at(self, id: str | None, name: str | None, arguments: str) -> bool:
+        """Some servers give every call the same index, or none. Some give no id either."""
+        if not (name and self.name):
+            return False
+        if id and self.id:
+            return id != self.id
+        return name != self.name or (arguments.startswith("{") and loads_or("".join(self.arguments)) is not None)
+
+
+class _Pieces:
+    """The deltas of one choice."""
+
+    def __init__(self) -> None:
+        self._text: list[str] = []
+        self._thoughts: list[Part] = []
+        self._calls: list[_StreamedCall] = []
+        self._open: dict[Any, _StreamedCall] = {}
+
+    def add(self, delta: dict[str, Any]) -> None:
+        content = delta.get("content") or delta.get("refusal") or ""
+        if type(content) is str:
+            self._text.append(content)
+        else:  # Mistral sends blocks, its thinking among them.
+            for part in blocks.parts(content):
+                self._text.append(str(part.content)) if part.type is PartType.TEXT else self._thoughts.append(part)
+        if len(delta) > 1 or "content" not in delta:
+            self._thoughts += blocks.chat_reasoning(delta)
+            for piece in delta.get("tool_calls") or ():
+                self._add_call(piece.get("index"), piece.get("id"), piece.get("function") or piece.get("custom") or {})
+            if legacy := delta.get("function_call"):
+                self._add_call(None, None, legacy)
+
+    def _add_call(self, index: Any, id: str | None, function: dict[str, Any]) -> None:
+        name, arguments = function.get("name"), as_text(function.get("arguments") or function.get("input"))
+        call = self._open.get(index)
+        if call is None or call.is_over_at(id, name, arguments):
+            call = self._open[index] = _StreamedCall()
+            self._calls.append(call)
+        call.id, call.name = call.id or id, call.name or name
+        call.arguments.append(arguments)
+
+    def parts(self) -> list[Part]:
+        calls = (blocks.tool_call(call.name, "".join(call.arguments), call.id) for call in self._calls)
+        return [*flowing(self._thoughts), *blocks.parts("".join(self._text)), *calls]
 
 
 PROVIDER = Provider(
@@ -101,11 +143,11 @@ PROVIDER = Provider(
     vendor="openai",
     paths=("/chat/completions",),
     finishes={
-        "stop": Finish.STOP,
-        "tool_calls": Finish.TOOL_CALL,
-        "function_call": Finish.TOOL_CALL,
-        "length": Finish.LENGTH,
-        "content_filter": Finish.CONTENT_FILTER,
+        **dict.fromkeys(("stop", "eos", "eos_token", "end"), Finish.STOP),
+        **dict.fromkeys(("tool_calls", "function_call"), Finish.TOOL_CALL),
+        **dict.fromkeys(("length", "model_length"), Finish.LENGTH),
+        **dict.fromkeys(("content_filter", "sensitive"), Finish.CONTENT_FILTER),
+        **dict.fromkeys(("insufficient_system_resource", "abort", "network_error", "repetition"), Finish.INCOMPLETE),
     },
     read_request=_read_request,
     read_body=_read_body,

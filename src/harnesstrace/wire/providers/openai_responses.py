@@ -9,12 +9,14 @@ from msgspec import Raw, Struct
 from harnesstrace.semconv import Ending, Finish
 from harnesstrace.wire import blocks
 from harnesstrace.wire.jsontext import dumps, loads
-from harnesstrace.wire.messages import ModelReply
+from harnesstrace.wire.messages import ModelReply, Part, PartType
 from harnesstrace.wire.model_request import ModelRequest
 from harnesstrace.wire.providers.provider import (
     ABSENT,
     Provider,
     decoded,
+    input_items,
+    model_after,
     note_error,
     openai_usage,
     table_at,
@@ -38,37 +40,37 @@ class _Body(Struct, gc=False):
     text: Any = None
     previous_response_id: str | None = None
     background: Any = None
+    prompt: Any = None
     conversation: Any = None
     tool_choice: Any = None
 
 
 _BODY = msgspec.json.Decoder(_Body)
-_ITEMS = msgspec.json.Decoder(list[Raw])
 
 
-def _read_request(_path: str, content: bytes) -> ModelRequest | None:
+def _read_request(path: str, content: bytes) -> ModelRequest | None:
     if (body := decoded(_BODY, content)) is None or (items := _input(body)) is None:
         return None
+    count = len(items)
     tools = _tools_among(items) if body.tools == ABSENT else body.tools
     return ModelRequest(
-        body.model or None,
+        body.model or model_after("deployments", path) or ("" if body.prompt or "/openai/" in path else None),
         bool(body.stream),
         with_system(body.instructions, items),
         tools,
         table_at(body.text, "format", "schema"),
         body.previous_response_id,
-        # A background response is fetched later, so its reply is the server's alone too.
-        server_history=bool(body.conversation or (body.background and not body.stream)),
+        # A stored prompt is the server's alone too, as is a background response, which is fetched later.
+        server_history=bool(body.conversation or body.prompt or (body.background and not body.stream)),
         tool_choice=body.tool_choice,
+        prompt_lapses=len(items) > count,
     )
 
 
 def _input(body: _Body) -> list[Raw] | None:
     if body.input == ABSENT:
-        return [] if body.previous_response_id else None
-    if memoryview(body.input)[0] == ord("["):
-        return _ITEMS.decode(body.input)
-    return [Raw(b'{"role":"user","content":%b}' % body.input)]
+        return [] if body.previous_response_id or body.prompt else None
+    return input_items(body.input)
 
 
 def _tools_among(items: list[Raw]) -> Raw:
@@ -80,10 +82,16 @@ def _tools_among(items: list[Raw]) -> Raw:
 
 
 def _read_body(body: dict[str, Any]) -> ModelReply:
-    parts = [part for item in body.get("output") or () for part in blocks.message(item).parts]
+    parts = _hosted_apart([part for item in body.get("output") or () for part in blocks.message(item).parts])
     reason = (body.get("incomplete_details") or {}).get("reason") or body.get("status") or "completed"
     usage = openai_usage(body.get("usage"), "input_tokens", "output_tokens")
     return ModelReply(parts, reason, id=body.get("id"), model=body.get("model"), usage=usage)
+
+
+def _hosted_apart(parts: list[Part]) -> list[Part]:
+    """A call whose result is in the same reply was run by the server, as a shell in a container is."""
+    answered = {part.id for part in parts if part.type is PartType.TOOL_RESULT}
+    return [Part(PartType.OTHER, name=part.name) if part.id and part.id in answered else part for part in parts]
 
 
 def _read_stream(events: Iterable[dict[str, Any]]) -> ModelReply:
@@ -123,6 +131,8 @@ PROVIDER = Provider(
         "max_output_tokens": Finish.LENGTH,
         "content_filter": Finish.CONTENT_FILTER,
         "failed": Finish.ERROR,
+        **dict.fromkeys(("max_messages", "steered", "reasoning_deadline_exceeded", "cancelled"), Finish.INCOMPLETE),
+        **dict.fromkeys(("in_progress", "queued"), Finish.UNKNOWN),
     },
     read_request=_read_request,
     read_body=_read_body,

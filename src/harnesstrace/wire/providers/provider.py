@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, Final, TypeVar
+from urllib.parse import unquote
 
 import msgspec
 from msgspec import Raw
@@ -15,6 +16,7 @@ from harnesstrace.wire.model_request import ModelRequest
 
 Body = TypeVar("Body")
 ABSENT: Final = Raw(b"null")
+_ITEMS: Final = msgspec.json.Decoder(list[Raw])
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class Provider:
     read_stream: Callable[[Iterable[dict[str, Any]]], ModelReply]
     """Both leave the finish reason in the provider's own words."""
     operation: str = "chat"
+    within: str = ""
+    """What the path must hold too, where its end is a common one."""
 
 
 def decoded(decoder: "msgspec.json.Decoder[Body]", content: bytes) -> Body | None:
@@ -58,6 +62,13 @@ def with_system(prompt: Raw, items: list[Raw]) -> list[Raw]:
 def model_in(path: str) -> str:
     """From a path of Google's, which ends in `MODEL:method`."""
     return path.rpartition("/")[2].partition(":")[0]
+
+
+def model_after(folder: str, path: str) -> str:
+    """From a path such as Azure's `/deployments/NAME/chat/completions`. Empty if it has no such folder."""
+    name = path.partition(f"/{folder}/")[2]
+    # On Bedrock the name may be an ARN, which has slashes.
+    return unquote(name.rpartition("/")[0] if name.startswith("arn") else name.partition("/")[0])
 
 
 def table_at(node: Any, *keys: str) -> dict[str, Any] | None:
@@ -87,8 +98,20 @@ def openai_usage(usage: Any, given: str, made: str) -> Usage | None:
     if not isinstance(usage, dict):
         return None
     details = table_at(usage, f"{given}_details") or {}
-    read, written = count(details, "cached_tokens"), count(details, "cache_write_tokens")
-    return Usage(count(usage, given), count(usage, made), read, written, details.get("cached_tokens") is not None)
+    # DeepSeek and Moonshot have their own places for the cached tokens.
+    figures = (details.get("cached_tokens"), usage.get("prompt_cache_hit_tokens"), usage.get("cached_tokens"))
+    read = next((each for each in figures if isinstance(each, int)), None)
+    sent, received = count(usage, given), count(usage, made)
+    # xAI and Gemini count reasoning in the total alone.
+    apart = max(0, count(usage, "total_tokens") - sent - received) if sent else 0
+    return Usage(sent, received + apart, read or 0, count(details, "cache_write_tokens"), read is not None, (0, apart))
+
+
+def input_items(value: Raw) -> list[Raw]:
+    """An `input`, which is a list of messages, or else what the user said."""
+    if memoryview(value)[0] == ord("["):
+        return _ITEMS.decode(value)
+    return [Raw(b'{"role":"user","content":%b}' % value)]
 
 
 def flowing(pieces: Iterable[Part]) -> list[Part]:

@@ -1,0 +1,64 @@
+"""Follows a file-like response while its client reads it. Nothing is read that the client does not read."""
+
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from harnesstrace.recording import Call, Exchange, Instrumentation
+
+
+class _Body:
+    def __init__(self, exchange: Exchange, status: int, is_over: Callable[[Any], bool]) -> None:
+        self.exchange, self.status, self.is_over = exchange, status, is_over
+        self.chunks: list[bytes] = []
+        self.busy = False
+        """One of its methods is at work, and may call another."""
+
+    def finish(self, error: BaseException | None = None, exhausted: bool = False) -> None:
+        self.exchange.finish(self.status, b"".join(self.chunks), error, exhausted=exhausted)
+        self.chunks.clear()
+
+
+_open: "weakref.WeakKeyDictionary[Any, _Body]" = weakref.WeakKeyDictionary()
+
+
+def follow(
+    library: Instrumentation,
+    response: Any,
+    exchange: Exchange,
+    methods: tuple[str, ...],
+    is_over: Callable[[Any], bool],
+) -> None:
+    """`methods` give the body's bytes. They are only observed once a model has answered through this client."""
+    kind = type(response)
+    for name in methods:
+        if hasattr(kind, name):
+            library.patch(kind, name, _read)
+    library.patch(kind, "close", _close)
+    body = _open[response] = _Body(exchange, response.status, is_over)
+    weakref.finalize(response, body.finish).atexit = False
+
+
+def _read(call: Call) -> Iterator[None]:
+    body = _open.get(call.instance)
+    if body is None or body.busy:
+        return
+    is_a_generator = call.function.__name__ == "read_chunked"
+    call.on_item, body.busy = body.chunks.append, not is_a_generator
+    yield None
+    body.busy = False
+    if isinstance(call.result, bytes):
+        body.chunks.append(call.result)
+    elif isinstance(call.result, int):  # Of `readinto`.
+        body.chunks.append(bytes(call.args[0][: call.result]))
+    # A caller may drop one iterator and go on with another.
+    if call.error is not None and not isinstance(call.error, GeneratorExit):
+        body.finish(call.error)
+    elif call.error is None and (is_a_generator or body.is_over(call.instance)):
+        body.finish(exhausted=True)
+
+
+def _close(call: Call) -> Iterator[None]:
+    if (body := _open.get(call.instance)) and not body.busy:
+        body.finish()
+        yield None
