@@ -31,7 +31,7 @@ class Story(Chat):
     def told(self, **labels):
         harnesstrace.uninstrument()
         watched_tools.clear()
-        harnesstrace.instrument(**self._settings)
+        harnesstrace.instrument(find_tools=False, **self._settings)
         session.active.listeners.append(lambda span: self._recorded.append((span, dict(span.content))))
         try:
             with harnesstrace.run("story", **labels) as self.run:

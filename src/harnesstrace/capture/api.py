@@ -10,10 +10,9 @@ from harnesstrace.capture.describing import describe
 from harnesstrace.capture.guard import guarded
 from harnesstrace.capture.live_span import Span
 from harnesstrace.capture.observing import Call, observed
+from harnesstrace.capture.tool_results import returning
 from harnesstrace.semconv import Decision, Kind
-from harnesstrace.wire import blocks
 from harnesstrace.wire.jsontext import encodable
-from harnesstrace.wire.messages import PartType
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -200,25 +199,11 @@ def tool(function: Any = None, /, *, name: str | None = None) -> Any:
     starting.watched_tools.add(title)
 
     def observe(call: Call) -> Iterator[Span | None]:
-        span = starting.execution(title, _passed(call))
-        streamed: set[bool] = set()
-        call.on_item = lambda _: streamed.add(True)
-        yield span
-        if span is not None and call.error is None and not streamed:
-            span.result(_as_parts(call.result))
+        return returning(call, starting.execution(title, _passed(call)))
 
     recorded = observed(function, observe)
     starting.watched_functions.add(recorded)
     return recorded
-
-
-def _as_parts(value: Any) -> Any:
-    """Content blocks with an image or a file among them. Any other value stays as it is."""
-    items = value if type(value) is list else [value]
-    if not items or not all(type(item) is dict and blocks.is_block(item) for item in items):
-        return value
-    parts = list(blocks.parts(items))
-    return parts if any(part.type is PartType.BLOB for part in parts) else value
 
 
 @guarded

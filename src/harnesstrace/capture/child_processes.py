@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import Any, Final
 
 from harnesstrace import semconv
-from harnesstrace.capture import starting
+from harnesstrace.capture import session, starting
 from harnesstrace.capture.live_span import TOOL_KINDS, Span
 from harnesstrace.capture.observing import Call
 from harnesstrace.capture.own_io import own_io
@@ -111,8 +111,9 @@ class _Child:
 
 @instrumentation.around("subprocess", "Popen.__init__")
 def _start(call: Call) -> Iterator[None]:
-    here = starting.current()
-    if here is None or here.kind not in TOOL_KINDS or here.ended:
+    here, waiting = starting.current(), session.active and session.active.open_calls
+    is_in_a_tool = here is not None and here.kind in TOOL_KINDS and not here.ended
+    if not is_in_a_tool and not waiting:
         return
     began = time.time_ns()
     yield None
@@ -122,7 +123,9 @@ def _start(call: Call) -> Iterator[None]:
     command = (
         os.fsdecode(words) if isinstance(words, str | bytes | os.PathLike) else shlex.join(map(os.fsdecode, words))
     )
-    if span := starting.step(Kind.PROCESS, "", here):
+    if not is_in_a_tool and waiting and (here := waiting.shell_for(command)):
+        here.start_time = min(here.start_time, began)
+    if here and (span := starting.step(Kind.PROCESS, "", here)):
         span.start_time = began
         span.set(semconv.PID, call.instance.pid).start().hold(semconv.COMMAND, command)
         child = _children[call.instance] = _Child(span, call.instance.pid, command, call.instance.stdin is not None)

@@ -7,6 +7,7 @@ from typing import Any
 
 from harnesstrace import semconv
 from harnesstrace.capture import position, session, starting
+from harnesstrace.capture.finding import open_calls
 from harnesstrace.capture.guard import guarded
 from harnesstrace.capture.live_span import Span
 from harnesstrace.capture.request_deltas import Conversation, Conversations, delta
@@ -46,18 +47,21 @@ def model_exchange(path: str, body: bytes, host: str | None = None, port: int | 
     if request.model is None:
         return None
     if state.interceptor is not None:
-        state.interceptor.before_request(host, port, parent)
-    own = position.last_conversation.own()
+        state.interceptor.before_request(host, port, parent, request)
+    own, waiting = position.last_conversation.own(), state.open_calls
     if own is not None and (own.run is not parent.run if parent else not own.run.implicit):
         own = None
     if parent is None:
         known = state.conversations
         continued = known.find(request, own if own and own.run.session is state else None)
-        parent = continued.parent if continued and continued.parent else starting.implicit_root(state)
+        parent = continued.parent if continued else waiting.around(request) if waiting else None
+        parent = parent or starting.implicit_root(state)
         position.last_root.set(parent)
     else:
         known = parent.run.conversations = parent.run.conversations or Conversations(64)
         continued = known.find(request, own)
+    if continued and waiting:
+        waiting.close(continued)
     span = _started(provider, request, parent, len(body), host, port)
     again = continued is not None and continued.failed and continued.request.items == request.items
     attempt = continued.attempt + 1 if continued and again else 1
@@ -146,6 +150,8 @@ class Exchange:
         if failed:
             span.status(Status.ERROR)
         span.end(error if reply.ending is not Ending.COMPLETE else None)
+        if self._conversation.span_id == span.id and span.run.session is session.active:
+            open_calls.note(self._conversation, reply, span.parent)
 
 
 def _hold_reply(span: Span, reply: ModelReply) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 from harnesstrace.capture.live_span import Span
+from harnesstrace.wire.model_request import ModelRequest
 
 
 class ToolFunction(NamedTuple):
@@ -20,5 +21,5 @@ class ToolFunction(NamedTuple):
 class Interceptor(Protocol):
     """Told of each model request and each tool's invocation, before it happens."""
 
-    def before_request(self, host: str | None, port: int | None, here: Span | None) -> None: ...
+    def before_request(self, host: str | None, port: int | None, here: Span | None, request: ModelRequest) -> None: ...
     def before_tool(self, call: Any, span: Span) -> None: ...

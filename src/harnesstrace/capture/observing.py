@@ -250,6 +250,14 @@ def _first_step(inner: Any) -> Awaitable[Any]:
         sys.set_asyncgen_hooks(*hooks)
 
 
+def _leave_no_trace(error: BaseException) -> None:
+    """Takes our frames out of the traceback, which a harness may show its model. A bare `raise` adds none."""
+    entry = error.__traceback__
+    while entry is not None and entry.tb_frame.f_globals is globals():
+        entry = entry.tb_next
+    BaseException.with_traceback(error, entry)  # A frozen dataclass would refuse an assignment.
+
+
 def observed(
     function: Callable[..., Any], observer: Observer, make_call: Callable[..., Call] | None = None
 ) -> Callable[..., Any]:
@@ -257,15 +265,27 @@ def observed(
     call_of = make_call or functools.partial(Call, function, None)
 
     def plain(*args: Any, **kwargs: Any) -> Any:
-        return _plain(observer, call_of(args, kwargs))
+        try:
+            return _plain(observer, call_of(args, kwargs))
+        except BaseException as error:
+            _leave_no_trace(error)
+            raise
 
     async def coroutine(*args: Any, **kwargs: Any) -> Any:
         watch = _Watch(observer, call_of(args, kwargs))
-        return await (watch.invoke() if watch.idle else _awaited(watch, watch.invoke))
+        try:
+            return await (watch.invoke() if watch.idle else _awaited(watch, watch.invoke))
+        except BaseException as error:
+            _leave_no_trace(error)
+            raise
 
     def generator(*args: Any, **kwargs: Any) -> Any:
         watch = _Watch(observer, call_of(args, kwargs))
-        return (yield from watch.invoke() if watch.idle else _stepped(watch, watch.invoke))
+        try:
+            return (yield from watch.invoke() if watch.idle else _stepped(watch, watch.invoke))
+        except BaseException as error:
+            _leave_no_trace(error)
+            raise
 
     def begin(*args: Any, **kwargs: Any) -> tuple[_Watch, Callable[[], Any]]:
         watch = _Watch(observer, call_of(args, kwargs))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from typing import Final
 
@@ -13,12 +14,14 @@ _MAX_BYTES: Final = 64 << 20
 _PLAIN_TEXT: Final = re.compile(r"[ a-zA-Z0-9.,:!?-]{12,60}")
 """Text that every JSON encoder writes alike."""
 _CERTAIN: Final = 4
+_numbers = itertools.count()
 
 
 class Conversation:
     """The latest request of one conversation."""
 
     def __init__(self, request: ModelRequest, size: int, span: Span) -> None:
+        self.number = next(_numbers)
         self.advance(request, size, span, 1)
 
     def advance(self, request: ModelRequest, size: int, span: Span, attempt: int) -> None:

@@ -10,7 +10,7 @@ import time
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING, Any, Final
 
 from harnesstrace import semconv
 from harnesstrace.capture.guard import guarded
@@ -54,6 +54,8 @@ class Session:
         self.automatic = False
         """Started by a launcher, so that the program's own `instrument()` may still give settings."""
         self.interceptor: Interceptor | None = None
+        self.open_calls: Any = None
+        """Kept here by `finding/open_calls.py`."""
         self.lock = threading.RLock()
         self._exporter: Exporter | None = None
         self._exports: bool | None = None

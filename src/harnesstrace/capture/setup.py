@@ -33,6 +33,7 @@ def instrument(
     journal: bool | None = None,
     content: bool | None = None,
     full_history: bool | None = None,
+    find_tools: bool | None = None,
     redact: Iterable[str] | None = None,
     workspace: str | os.PathLike[str] | None = None,
     journal_max_mb: float | None = None,
@@ -44,6 +45,7 @@ def instrument(
         journal: False writes no journal.
         content: True sends redacted text to backends too; False keeps it out of the journal too.
         full_history: True puts every message on every model span, and not only the new ones.
+        find_tools: False watches only the functions under `@tool` and those that a framework runs.
         redact: regular expressions for secrets of your own.
         workspace: the folder whose changes by tools are recorded.
         journal_max_mb: the size past which the oldest journal files are removed.
@@ -55,6 +57,7 @@ def instrument(
             "journal": journal,
             "content": content,
             "full_history": full_history,
+            "find_tools": find_tools,
             "redact": None if patterns is None else [getattr(pattern, "pattern", pattern) for pattern in patterns],
             "workspace": workspace and os.fspath(workspace),
             "journal_max_mb": journal_max_mb,
@@ -170,7 +173,7 @@ def session_alone(probe_journal: str | None = None) -> Iterator[None]:
     state = session.active = session.Session(
         recorder.RecordingSettings(dir=probe_journal) if probe_journal else _settings({})
     )
-    state.exporting = probe_journal is None
+    state.exporting, state.settings.find_tools = probe_journal is None, False
     try:
         yield
     finally:
@@ -182,7 +185,7 @@ def session_alone(probe_journal: str | None = None) -> Iterator[None]:
 def session_apart() -> Iterator[session.Session]:
     """Record to listeners alone, outside any run, and leave a recording that is under way as it was."""
     running, watched = session.active, set(starting.watched_tools)
-    state = session.active = session.Session(recorder.RecordingSettings(journal=False))
+    state = session.active = session.Session(recorder.RecordingSettings(journal=False, find_tools=False))
     state.exporting = False
     starting.watched_tools.clear()
     ours = child_processes.instrumentation not in installed

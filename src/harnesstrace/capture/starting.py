@@ -163,7 +163,7 @@ def _version(distribution: str) -> str | None:
     return next((each.version for each in metadata.distributions(name=distribution, path=sys.path)), None)
 
 
-def _parent() -> Span | None:
+def place() -> Span | None:
     """Where a step belongs: in the current span, or else in the bare conversation that this code last had."""
     if span := current():
         return span
@@ -174,12 +174,12 @@ def _parent() -> Span | None:
 def latest() -> Span | None:
     """The current span, or the framework's call that has just returned to this code."""
     root = position.last_root.get()
-    return _parent() or (root if root and root.kind is Kind.AGENT and root.run.session is session.active else None)
+    return place() or (root if root and root.kind is Kind.AGENT and root.run.session is session.active else None)
 
 
 def step(kind: Kind, name: str, parent: Span | None = None) -> Span | None:
     """A span that is not yet started, so that its start record can hold more."""
-    parent = parent or _parent()
+    parent = parent or place()
     return _named(kind, name, parent.run, parent) if parent else None
 
 
@@ -207,7 +207,7 @@ def execution(name: str, arguments: Any = None, call_id: str | None = None, pare
 
 
 def _tool(kind: Kind, name: str, call_id: str | None, arguments: Any, parent: Span | None) -> Span | None:
-    if session.active and session.active.interceptor and not (parent or _parent()):
+    if session.active and session.active.interceptor and not (parent or place()):
         parent = implicit_root(session.active)  # A tool with no span would get no stand-in.
     if (span := step(kind, name, parent)) is None:
         return None

@@ -26,6 +26,7 @@ from harnesstrace.probe.audit_fence import AuditFence
 from harnesstrace.probe.effects import EFFECTS, HUNG_SECONDS, SLOW_SECONDS
 from harnesstrace.semconv import Kind
 from harnesstrace.settings.recorder import PROBE_VARIABLE
+from harnesstrace.wire.model_request import ModelRequest
 
 PLAN, COVERED, STOPPED = "plan.json", "covered.json", "stopped.txt"
 """Files in the trial's folder."""
@@ -43,7 +44,7 @@ class _StandIns:
         self._lock = threading.Lock()
 
     @own_io
-    def before_request(self, host: str | None, port: int | None, here: Span | None) -> None:
+    def before_request(self, host: str | None, port: int | None, here: Span | None, request: ModelRequest) -> None:
         if (host, port) != ("127.0.0.1", self._port):
             self.stop(f"{host}{f':{port}' if port else ''}")
         agent = next((span for span in here.lineage() if REPLACEABLE in span.notes), None) if here else None

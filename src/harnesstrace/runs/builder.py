@@ -11,12 +11,14 @@ from harnesstrace.ingest.stored_span import StoredSpan
 from harnesstrace.runs import step_reading
 from harnesstrace.runs.arguments import same_arguments
 from harnesstrace.runs.continuations import thread
+from harnesstrace.runs.inner_conversations import find_children
 from harnesstrace.runs.joining import Joiner
 from harnesstrace.runs.model_spans import Requests
 from harnesstrace.runs.owners import name_the_owner
 from harnesstrace.runs.presenting import present
 from harnesstrace.runs.steps import Hook, Ran, Recorded, Step
 from harnesstrace.runs.whole_run import Agent, ModelCall, Run, ToolCall
+from harnesstrace.runs.written_calls import add_written_calls
 from harnesstrace.semconv import HookEvent, Kind
 from harnesstrace.settings.contracts import Contract
 
@@ -77,9 +79,12 @@ class Builder:
         for span in run.spans.values():
             self._add(span)
         thread(self._turns, self._requests.deltas)
+        tool_starts = sorted(event.start for event, _ in self._events if isinstance(event, Recorded | Ran))
         for request in (*run.earlier_requests, *run.model_calls):
+            add_written_calls(request, tool_starts)
             present(request)
         self._join()
+        find_children(run)
         return run
 
     def _add(self, span: StoredSpan) -> None:
@@ -187,6 +192,8 @@ class Builder:
         owners: dict[Step | None, ToolCall] = {}
         for event, place in self._events:
             around = owners.get(place.tool)
+            if around is not None and around.asked is not None and around.asked.is_code and not isinstance(event, Hook):
+                around = None  # What the model's own code calls is no part of the interpreter's work.
             if isinstance(event, ModelCall):
                 joiner.asked(event)
             elif isinstance(event, Agent):

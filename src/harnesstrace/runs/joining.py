@@ -82,7 +82,9 @@ class Joiner:
     def dispatching(self, child: Agent, parent: Agent) -> ToolCall | None:
         """The call that a hand-written loop answered with this dispatch."""
         free = [
-            call for call in self._waiting(parent, child.start) if not call.children and not call.origin and call.asked
+            call
+            for call in self._waiting(parent, child.start)
+            if not call.children and not call.origin and call.asked and not call.asked.is_code
         ]
         given = _texts([child.input, *leaves(parse_arguments(child.input or "").value)])
         for clue in (given, {child.name}):

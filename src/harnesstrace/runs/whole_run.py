@@ -32,6 +32,7 @@ from harnesstrace.semconv import Decision, Ending, Finish, Kind, Status
 from harnesstrace.settings.contracts import Contract
 from harnesstrace.settings.policy import Policy
 from harnesstrace.wire.messages import Content, Message, Part, PartType, ToolDefinition, Usage, joined
+from harnesstrace.wire.text_calls import Protocol, TextCall
 
 _NO_HISTORY, _UNPARSED = History(), Arguments(None)
 _BROKEN_OFF = (Finish.LENGTH, Finish.INCOMPLETE)
@@ -141,6 +142,8 @@ class Asked(Node):
     raw: Content
     answered_later: bool = False
     """Its result need not be in the next request."""
+    written: TextCall | None = None
+    """Where the model wrote it as text."""
     arguments: Arguments = _UNPARSED
     violations: list[Violation] | None = None
     """How the arguments break the tool's schema; None if either is missing."""
@@ -158,10 +161,14 @@ class Asked(Node):
         return tools.get(self.name) if (tools := self.request.tools) else None
 
     @property
+    def is_code(self) -> bool:
+        return self.written is not None and self.written.protocol is Protocol.CODE
+
+    @property
     def malformed(self) -> bool:
         if self.arguments.parses is not False:
             return False
-        if self.request.tools is None and not str(self.raw).lstrip().startswith("{"):
+        if (self.request.tools is None or self.written) and not str(self.raw).lstrip().startswith("{"):
             return False  # Nothing says that this tool takes JSON.
         return self.definition is None or self.definition.type == "function"
 
@@ -170,6 +177,8 @@ class Asked(Node):
         """The response broke off, and it did so inside this call."""
         if not self.request.cut_off or self.request.calls[-1].asked is not self:
             return False
+        if self.written is not None:
+            return not self.written.closed
         # Some providers close the JSON themselves, and leave out what had not arrived.
         return self.malformed or any(each.keyword == "required" for each in self.violations or ())
 

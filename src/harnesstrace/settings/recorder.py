@@ -21,7 +21,7 @@ INHERITED_VARIABLE = "HARNESSTRACE_PRIVACY"
 """A process that is stricter than the defaults sets it for its children."""
 PROBE_VARIABLE = "HARNESSTRACE_PROBE_FOLDER"
 _PRIVACY = ("content", "journal", "redact")
-_SCALARS = ("journal", "content", "full_history", "workspace", "journal_max_mb")
+_SCALARS = ("journal", "content", "full_history", "find_tools", "workspace", "journal_max_mb")
 
 
 class RecordingSettings(Struct, kw_only=True):
@@ -32,6 +32,7 @@ class RecordingSettings(Struct, kw_only=True):
     content: bool | None = None
     """None: content in the journal, digests elsewhere. True or False: content everywhere, or nowhere."""
     full_history: bool = False
+    find_tools: bool = True
     redact: tuple[str, ...] = ()
     workspace: str | None = None
     journal_max_mb: Annotated[float, Meta(gt=0)] = 1024

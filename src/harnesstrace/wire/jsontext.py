@@ -44,3 +44,9 @@ def as_items(value: Any) -> list[Any]:
     """A list, which a tracer may have written as JSON or as its one item."""
     value = loads_or(value, [value]) if isinstance(value, str) else value
     return value if isinstance(value, list) else []
+
+
+def strings_in(value: Any) -> list[str]:
+    if isinstance(value, dict | list):
+        return [text for item in (value.values() if isinstance(value, dict) else value) for text in strings_in(item)]
+    return [value] if isinstance(value, str) else []

@@ -5,7 +5,7 @@ from typing import Final
 
 from harnesstrace.align.wording import phrase
 from harnesstrace.runs.caching import once
-from harnesstrace.runs.whole_run import Agent, ModelCall
+from harnesstrace.runs.whole_run import Agent, ModelCall, ToolCall
 from harnesstrace.semconv import Ending, Finish, Status
 
 _REASONS: Final = {Status.LIMIT: "a limit", Status.INCOMPLETE: "an unusable reply", Status.CANCELLED: "a cancel"}
@@ -28,13 +28,34 @@ def stopped_short(agent: Agent) -> str | None:
         return "a reply that the provider stopped"
     if any(call.asked and (call.asked.malformed or call.asked.unknown_tool) and not call.runs for call in last.calls):
         return "a call that could not be used"
+    if _was_forced_to_answer(last):
+        return "a limit"
     spent = sum(not request.refused for request in agent.requests) >= agent.limits.get("model_calls", math.inf)
     return "a limit" if spent and not agent.framework and left_work_open(last) else None
 
 
+def _was_forced_to_answer(last: ModelCall) -> bool:
+    """The model was still at work, and the last request took its tools away.
+
+    After a single round that is a common way to get an answer, and so it is where the answer must have a shape.
+    """
+    previous = last.previous
+    if previous is None or not previous.tools or previous.tool_choice == "required" or last.resumed:
+        return False
+    if last.output_schema or last.partial or last.name != previous.name:
+        return False
+    forbids = last.tool_choice == "none" or (last.tools == {} and last.appended)
+    return forbids and left_work_open(previous) and previous.previous is not None and bool(previous.previous.calls)
+
+
 def left_work_open(last: ModelCall) -> bool:
     """The last reply asked for tools, and none of them is a way to end the run."""
-    return bool(last.calls) and not any(phrase("final_tool").search(call.name) for call in last.calls)
+    return bool(last.calls) and not any(map(_may_end_the_run, last.calls))
+
+
+def _may_end_the_run(call: ToolCall) -> bool:
+    said = str(call.asked.raw) if call.asked and call.asked.is_code else call.name
+    return bool(phrase("final_tool").search(said))
 
 
 def ended_unclearly(agent: Agent) -> bool:

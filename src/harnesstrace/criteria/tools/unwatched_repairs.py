@@ -1,14 +1,32 @@
 """What the wire alone shows of a call whose arguments did not parse."""
 
-from harnesstrace.align.wording import wording_of
+import re
+from typing import Final
+
+from harnesstrace.align.wording import is_english, wording_of
 from harnesstrace.criteria.call_facts import shown_as_failure
 from harnesstrace.runs.arguments import parse_arguments
 from harnesstrace.runs.whole_run import ToolCall
+from harnesstrace.wire.jsontext import loads_or
+
+_VALUE: Final = re.compile(r':\s*"([^"\\]{4,200})')
 
 
 def was_repaired_and_run(call: ToolCall) -> bool:
-    """The history has the call mended, and an answer that is no complaint."""
+    """Its answer is no complaint, and either that tells of success or the history has the call mended."""
     text = call.shown.text if call.shown else None
-    if not text or call.echo is None or not parse_arguments(call.echo.content).value or shown_as_failure(call):
+    if not text or shown_as_failure(call) or wording_of(call.run).tells(text, "unfinished", "repair"):
         return False
-    return not wording_of(call.run).tells(text, "unfinished", "repair")
+    return bool(call.echo and parse_arguments(call.echo.content).value) or _tells_of_success(call, text)
+
+
+def _tells_of_success(call: ToolCall, text: str) -> bool:
+    wording = wording_of(call.run)
+    if not (call.shown and call.shown.bound and call.asked) or wording.tells(text, "bad_call", "not_done", "refusal"):
+        return False
+    if wording.tells(text, "done") and is_english(text):
+        return True
+    # A complaint would quote the arguments as they came, where a result only uses their values.
+    raw = str(call.asked.raw)
+    uses_a_value = any(value in text for value in _VALUE.findall(raw)) and raw[:12] not in text
+    return uses_a_value and (isinstance(loads_or(text), dict | list) or text.isascii())

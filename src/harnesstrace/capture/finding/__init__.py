@@ -1,0 +1,1 @@
+"""Finds the functions behind a request's tools, and watches them while their calls are open."""

@@ -1,0 +1,170 @@
+"""Which functions may be the one behind a tool, by its name, its parameters and its description."""
+
+import functools
+import inspect
+import re
+from collections.abc import Iterable, Iterator
+from types import FunctionType, MethodType
+from typing import Any, Final, NamedTuple
+
+from harnesstrace.capture.finding.code_swaps import code_of
+from harnesstrace.capture.finding.places import Places, fields_of, is_installed, is_ours, is_the_programs
+from harnesstrace.wire.messages import ToolDefinition
+
+_AFFIXED: Final = (
+    "_{}",
+    "tool_{}",
+    "_tool_{}",
+    "{}_tool",
+    "{}_impl",
+    "{}_handler",
+    "handle_{}",
+    "_handle_{}",
+    "do_{}",
+    "run_{}",
+    "_run_{}",
+    "execute_{}",
+    "_execute_{}",
+    "exec_{}",
+    "call_{}",
+)
+_FUNCTION_FIELDS: Final = ("fn", "func", "function", "handler", "callable", "impl", "entrypoint", "run", "execute")
+_ENTRY_METHODS: Final = ("_run", "_arun", "forward", "execute", "run", "arun", "call", "invoke", "handle", "__call__")
+_WORD_START: Final = re.compile("(?<=[a-z0-9])(?=[A-Z])")
+_ANY_ARGUMENTS: Final = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+_DEEPEST: Final = 8
+
+
+class Found(NamedTuple):
+    """The functions that may be a tool's."""
+
+    likely: list[FunctionType]
+    """They have its name, or are registered under it."""
+    near: list[FunctionType]
+    """They have a name like `handle_NAME`, and so may be the tool or the harness's code around it."""
+
+
+def candidates(tool: ToolDefinition, places: Places) -> Found:
+    names = _spellings(tool.name)
+    affixed = {pattern.format(name) for name in names for pattern in _AFFIXED}
+    wanted = names | affixed
+    functions = [each for each in map(_inside, places.functions) if each and each.__code__.co_name in wanted]
+    functions += [each for thing in places.objects if (each := _wrapped_by(thing)) and each.__code__.co_name in wanted]
+    fitting = [each for each in dict.fromkeys(functions) if _can_be_watched(each) and _fits(each, tool)]
+    named = [each for each in fitting if each.__code__.co_name in names]
+    registered = [
+        each
+        for each in _registered(tool.name, places)
+        if _can_be_watched(each) and _fits(each, tool, registered=True) and not _closes_over(each, named)
+    ]
+    likely = list(dict.fromkeys([*named, *registered]))
+    return Found(likely, [each for each in fitting if each not in likely])
+
+
+def parameters_of(function: FunctionType) -> list[str]:
+    code = code_of(function)
+    return [
+        name for name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if name not in ("self", "cls")
+    ]
+
+
+def fields_in(tool: ToolDefinition) -> list[str] | None:
+    """None if its schema is not known."""
+    fields = None if tool.parameters is None else tool.parameters.get("properties", {})
+    return list(fields) if isinstance(fields, dict) else None
+
+
+def _spellings(name: str) -> set[str]:
+    """Frameworks put a plugin's or a server's name before the function's."""
+    own = re.split(r"\.|__", name)[-1]
+    return {name, *(_WORD_START.sub("_", each).lower() for each in (own.replace("-", "_"), own.rpartition("-")[2]))}
+
+
+def _inside(thing: Any) -> FunctionType | None:
+    """The function inside a method, a partial or a decorator."""
+    for _ in range(_DEEPEST):
+        kind = type(thing)
+        if kind in (MethodType, staticmethod, classmethod):
+            thing = thing.__func__
+        elif kind is functools.partial:
+            thing = thing.func
+        elif kind is FunctionType and not _is_generic(thing):
+            break
+        elif (wrapped := fields_of(thing).get("__wrapped__")) is not None:
+            thing = wrapped
+        else:
+            break
+    return thing if type(thing) is FunctionType else None
+
+
+def _is_generic(function: FunctionType) -> bool:
+    return bool(function.__code__.co_flags & _ANY_ARGUMENTS) or function.__name__ != function.__code__.co_name
+
+
+def _wrapped_by(thing: Any) -> FunctionType | None:
+    """The function that a tool object or a registry's entry holds."""
+    fields = thing if type(thing) is dict else fields_of(thing)
+    held = (fields.get(prefix + name) for name in (*_FUNCTION_FIELDS, "_wrapped__") for prefix in ("", "_"))
+    return next(filter(None, (_inside(each) for each in held if each is not None)), None)
+
+
+def _registered(name: str, places: Places) -> Iterator[FunctionType]:
+    for table in places.tables:
+        if name in table:
+            yield from _entries(table.get(name))
+        if "name" in table and _is(table.get("name"), name):
+            yield from _entries(table)
+    for thing in places.objects:
+        owners = (fields_of(thing), *map(vars, type(thing).__mro__))
+        if any(_is(each.get("name"), name) or _is(each.get("_name"), name) for each in owners):
+            yield from _entries(thing)
+
+
+def _is(value: Any, name: str) -> bool:
+    return type(value) is str and value == name
+
+
+def _entries(value: Any) -> Iterable[FunctionType]:
+    """The functions through which a registry's value is called."""
+    if function := _inside(value) or _wrapped_by(value):
+        return [function]
+    if type(value) in (tuple, list):
+        return filter(None, map(_inside, value[:4]))
+    # A base class's methods are the harness's, around the one that the tool's own class has.
+    for kind in (value if issubclass(type(value), type) else type(value)).__mro__:
+        if methods := [each for name in _ENTRY_METHODS if name in vars(kind) and (each := _inside(vars(kind)[name]))]:
+            return methods[:2]
+    return ()
+
+
+def _closes_over(function: FunctionType, others: list[FunctionType]) -> bool:
+    for cell in function.__closure__ or ():
+        try:
+            if _inside(cell.cell_contents) in others:
+                return function not in others
+        except ValueError:  # It is empty.
+            continue
+    return False
+
+
+def _can_be_watched(function: FunctionType) -> bool:
+    code = function.__code__
+    if is_ours(function.__globals__) or code.co_flags & (inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE):
+        return False
+    return is_installed(code.co_filename) or is_the_programs(code.co_filename)
+
+
+def _fits(function: FunctionType, tool: ToolDefinition, registered: bool = False) -> bool:
+    fields, own = fields_in(tool), parameters_of(function)
+    takes_all = fields is not None and set(fields) <= set(own)
+    if not is_the_programs(function.__code__.co_filename):
+        # Libraries have many functions called `search`.
+        return takes_all and (_is_described(function, tool) or (registered and bool(fields) and fields == own))
+    if fields is None or takes_all or registered or function.__code__.co_flags & inspect.CO_VARKEYWORDS:
+        return True
+    return not set(fields).isdisjoint(own) or len(own) in (1, len(fields))
+
+
+def _is_described(function: FunctionType, tool: ToolDefinition) -> bool:
+    summary = function.__doc__.split()[:8] if type(function.__doc__) is str else []
+    return len(summary) > 1 and " ".join(summary[:4]) in " ".join(tool.description.split())

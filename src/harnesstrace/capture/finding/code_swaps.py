@@ -1,0 +1,77 @@
+"""Observes a function in place, for everyone who already holds it, by giving it other code for a while.
+
+That code has the same parameters, cells, name, file and line, and hands each call to a twin with the real code.
+"""
+
+import functools
+import inspect
+import operator
+from collections.abc import Callable
+from types import CodeType, FunctionType
+from typing import Any, Final
+
+from harnesstrace.capture.observing import Observer, observed
+
+_TARGET: Final = "<the observed twin>"
+_SOURCE: Final = """
+def outer({cells}):
+    {prefix}def function({parameters}):
+        if 0: ({cells})
+        try:
+            return ({wait} {target!r}.__call__({arguments}))
+        except BaseException as _harnesstrace_error:
+            BaseException.with_traceback(_harnesstrace_error, _harnesstrace_error.__traceback__.tb_next)
+            raise
+"""
+
+
+class _Target:
+    """A constant of the swapped code. A function that is pickled by value takes the plain twin with it."""
+
+    def __init__(self, twin: FunctionType, observer: Observer) -> None:
+        self.twin = twin
+        self.__call__: Callable[..., Any] = observed(twin, observer)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.getitem, ((self.twin,), 0)
+
+
+def code_of(function: FunctionType) -> CodeType:
+    """Its real code, be it swapped or not."""
+    code = function.__code__
+    return next((each.twin.__code__ for each in code.co_consts if type(each) is _Target), code)
+
+
+def swap_in(function: FunctionType, observer: Observer) -> None:
+    code = code_of(function)
+    twin = FunctionType(code, function.__globals__, function.__name__, None, function.__closure__)
+    twin.__qualname__ = function.__qualname__
+    target, relay = _Target(twin, observer), _relay(code, code.co_filename)
+    function.__code__ = relay.replace(co_consts=tuple(target if each == _TARGET else each for each in relay.co_consts))
+
+
+def swap_out(function: FunctionType) -> None:
+    function.__code__ = code_of(function)
+
+
+@functools.lru_cache(maxsize=1024)
+def _relay(code: CodeType, file: str) -> CodeType:
+    names, count, by_name = code.co_varnames, code.co_argcount, code.co_kwonlyargcount
+    positional, keywords, rest = list(names[:count]), names[count : count + by_name], iter(names[count + by_name :])
+    star = [f"*{next(rest)}"] if code.co_flags & inspect.CO_VARARGS else []
+    stars = [f"**{next(rest)}"] if code.co_flags & inspect.CO_VARKEYWORDS else []
+    only = code.co_posonlyargcount
+    parameters = [*positional[:only], *["/"] * bool(only), *positional[only:], *(star or ["*"] * bool(keywords))]
+    is_async = bool(code.co_flags & inspect.CO_COROUTINE)
+    source = _SOURCE.format(
+        cells=", ".join(code.co_freevars),
+        prefix="async " * is_async,
+        parameters=", ".join([*parameters, *keywords, *stars]),
+        wait="await" if is_async else "yield from" if code.co_flags & inspect.CO_GENERATOR else "",
+        target=_TARGET,
+        arguments=", ".join([*positional, *star, *(f"{name}={name}" for name in keywords), *stars]),
+    )
+    relay = compile(source, file, "exec", dont_inherit=True)
+    for _ in ("outer", "function"):
+        relay = next(each for each in relay.co_consts if type(each) is CodeType)
+    return relay.replace(co_name=code.co_name, co_qualname=code.co_qualname, co_firstlineno=code.co_firstlineno)

@@ -1,0 +1,63 @@
+"""Remembers which functions were found for a tool, and decides when a look through the heap is worth its time."""
+
+import time
+import weakref
+from types import FunctionType
+from typing import Final
+
+from harnesstrace.capture.finding import places
+from harnesstrace.capture.finding.candidates import candidates
+from harnesstrace.wire.messages import ToolDefinition
+
+_ALLOWANCE: Final = 0.5
+_SHARE: Final = 0.01
+"""Searches take at most `_ALLOWANCE` seconds, and this share of the time since recording began."""
+_TRIES: Final = 2
+"""A tool that was not found so often is not looked for again."""
+_MOST_NAMES: Final = 2000
+_MOST_FUNCTIONS: Final = 64
+
+
+class _Known:
+    def __init__(self, tool: ToolDefinition) -> None:
+        self.tool = tool
+        self.functions: list[weakref.ref[FunctionType]] = []
+        self.misses = 0
+        self.is_lasting = False
+        """They are no closures, which each conversation may make anew."""
+        self.looked_for: int | None = None
+
+
+class Searcher:
+    def __init__(self) -> None:
+        self._known: dict[str, _Known] = {}
+        self._began, self._spent = time.monotonic(), 0.0
+
+    def definition(self, name: str) -> ToolDefinition | None:
+        """As it was when the tool was first looked for."""
+        return known.tool if (known := self._known.get(name)) else None
+
+    def functions_of(self, tool: ToolDefinition, conversation: int) -> list[FunctionType]:
+        if tool.name not in self._known and len(self._known) >= _MOST_NAMES:
+            return []
+        known = self._known.get(tool.name) or self._known.setdefault(tool.name, _Known(tool))
+        found = [function for each in known.functions if (function := each())]
+        if (found and known.is_lasting) or known.looked_for == conversation or known.misses >= _TRIES:
+            return found
+        now = time.monotonic()
+        if self._spent > _ALLOWANCE + _SHARE * (now - self._began):
+            return found
+        found = _search(tool)[:_MOST_FUNCTIONS]
+        self._spent += time.monotonic() - now
+        known.functions, known.looked_for = [weakref.ref(each) for each in found], conversation
+        known.misses += not found
+        known.is_lasting = not any("<locals>" in each.__code__.co_qualname for each in found)
+        return found
+
+
+def _search(tool: ToolDefinition) -> list[FunctionType]:
+    nearby = candidates(tool, places.in_modules())
+    if nearby.likely:
+        return nearby.likely
+    anywhere = candidates(tool, places.on_the_heap())
+    return anywhere.likely or anywhere.near
