@@ -1,5 +1,6 @@
 """What the instrumentations have in common."""
 
+import inspect
 import os
 import weakref
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
@@ -107,3 +108,13 @@ def strict_tools(tools: Any) -> list[str]:
 def plain_texts(values: Iterable[Any]) -> str:
     """Those that are strings, as one prompt."""
     return "\n".join(value for value in values if isinstance(value, str))
+
+
+def fits_signature(function: Any, call: Call) -> Callable[[], object]:
+    """For `ToolFunction.check_arguments`, where what is observed is a wrapper that takes any arguments."""
+    return lambda: inspect.signature(function).bind(*call.args, **call.kwargs)
+
+
+def module_of(function: Any) -> str:
+    """Of a function, or of the one inside a partial."""
+    return str(getattr(getattr(function, "func", function), "__module__", ""))

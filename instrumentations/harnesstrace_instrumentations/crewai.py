@@ -22,6 +22,19 @@ def _crew(call: Call) -> Iterator[Span | None]:
         span.returned(getattr(call.result, "raw", None))
 
 
+@library.around("crewai.flow.runtime", "Flow.kickoff_async")
+def _flow(call: Call) -> Iterator[Span | None]:
+    # CrewAI's own executor and memory are flows too.
+    if call.instance.stream or type(call.instance).__module__.startswith("crewai."):
+        return
+    span = recording.agent(type(call.instance).__name__, library.library)
+    yield span
+    if span is not None and is_a(call.result, "HumanFeedbackPending"):
+        span.status(Status.PAUSED)
+    elif span is not None and call.error is None:
+        span.returned(call.result.raw if is_a(call.result, "CrewOutput", "LiteAgentOutput") else call.result)
+
+
 @library.around(
     "crewai.agent.core", "Agent.execute_task", "Agent.aexecute_task", "Agent.kickoff", "Agent.kickoff_async"
 )

@@ -62,6 +62,8 @@ def _note_event(span: Span, event: Any) -> None:
         span.status(Status.PAUSED)
     elif event.error_code:
         span.status(Status.INCOMPLETE if "MAX_TOKENS" in str(event.error_code) else Status.ERROR)
+    elif getattr(event, "output", None) is not None:  # Of a workflow's node.
+        span.returned(event.output).status(Status.OK)
     elif event.is_final_response() and event.content and not event.get_function_responses():
         span.returned(_text(event.content)).status(Status.OK)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from harnesstrace import recording
 from harnesstrace.recording import Call, Decision, HookEvent, HookKind, Instrumentation, Kind, Span, Status
-from harnesstrace_instrumentations import _shared
+from harnesstrace_instrumentations import _agents_builtins, _shared
 from harnesstrace_instrumentations._shared import as_blocks, classify, enclosing_agent, is_a
 
 library = Instrumentation("openai-agents", "0.30")
@@ -245,3 +245,7 @@ def _handoff(call: Call) -> Iterator[None]:
         name = each.handoff.agent_name
         recording.event(Kind.HANDOFF, name, None, {recording.semconv.AGENT_NAME: name})
     yield None
+
+
+library.around(_agents_builtins.MODULE, *_agents_builtins.ACTIONS)(_agents_builtins.tool_call)
+library.around(_agents_builtins.MODULE, "ComputerAction._execute_action_and_capture")(_agents_builtins.computer_action)

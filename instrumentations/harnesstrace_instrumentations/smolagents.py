@@ -31,6 +31,10 @@ def _run(call: Call) -> Iterator[Span | None]:
         registered=[*agent.tools, *agent.managed_agents] if is_a(agent, "ToolCallingAgent") else None,
         watched=[name for name, tool in agent.tools.items() if _goes_through_call(tool)],
     )
+    span.tools(
+        watched=["python"] if is_a(getattr(agent, "python_executor", None), "LocalPythonExecutor") else [],
+        replaceable=(),
+    )
     span.tools(replaceable=agent.managed_agents).given(_shared.plain_texts([agent.instructions]))
     _running[id(agent)] = span
     call.on_item = lambda step: is_a(step, "FinalAnswerStep") and span.returned(step.output)
@@ -49,7 +53,7 @@ def _run(call: Call) -> Iterator[Span | None]:
 def _managed(call: Call) -> Iterator[Span | None]:
     """A code agent calls its team members directly, with no tool call around them."""
     here = recording.current()
-    if here is not None and here.kind is Kind.AGENT:
+    if here is not None and (here.kind is Kind.AGENT or here.notes.get("interpreter")):
         yield recording.subagent(call.instance.name, call.argument("task"))
 
 
@@ -105,3 +109,14 @@ def _execute(call: Call) -> Iterator[Span | None]:
     relays = type(tool).__name__ == "FinalAnswerTool" or type(tool).__module__.startswith("mcpadapt.")
     call.tool = recording.ToolFunction(only_relays=relays)
     return _shared.execution(call, tool.name, arguments)
+
+
+@library.around("smolagents.local_python_executor", "LocalPythonExecutor.__call__")
+def _interpret(call: Call) -> Iterator[Span | None]:
+    here = recording.current()
+    if here is None or here.kind is not Kind.AGENT or (span := recording.execution("python")) is None:
+        return
+    call.tool, span.notes["interpreter"] = recording.ToolFunction(only_relays=True), True
+    yield span
+    if call.error is None:
+        span.result(call.result.logs or call.result.output)

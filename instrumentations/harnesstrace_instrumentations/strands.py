@@ -30,6 +30,7 @@ _STOPS = {
     **dict.fromkeys(("max_tokens", "model_context_window_exceeded"), Status.INCOMPLETE),
 }
 _STATUSES = {"MaxTokensReachedException": Status.INCOMPLETE, "InterruptException": Status.PAUSED}
+_TEAM_STATUSES = {"failed": Status.ERROR, "interrupted": Status.PAUSED}
 _EVENTS = {
     "BeforeInvocationEvent": HookEvent.BEFORE_RUN,
     "AfterInvocationEvent": HookEvent.AFTER_RUN,
@@ -77,6 +78,21 @@ def _run(call: Call) -> Iterator[Span | None]:
     yield span
     _running.pop(id(agent), None)
     classify(span, call.error, _STATUSES)
+
+
+@library.around("strands.multiagent.graph", "Graph.stream_async")
+@library.around("strands.multiagent.swarm", "Swarm.stream_async")
+def _team(call: Call) -> Iterator[Span | None]:
+    if (span := recording.agent(type(call.instance).__name__, library.library)) is None:
+        return
+
+    def on_item(event: Any) -> None:
+        result: Any = event.get("result") if isinstance(event, dict) else None
+        if is_a(result, "MultiAgentResult"):
+            span.status(_TEAM_STATUSES.get(result.status.value, Status.OK)).end()
+
+    call.on_item = on_item
+    yield span
 
 
 @library.around("strands.agent.agent", "Agent.cancel")

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from harnesstrace.recording import Call, Instrumentation, Span, is_model_path, note_post
 from harnesstrace_instrumentations import _reading, _shared
 
-library = Instrumentation("urllib3", "2.6")
+library = Instrumentation("urllib3", "2.8")
 
 
 @library.around("urllib3.connectionpool", "HTTPConnectionPool.urlopen")

@@ -2,9 +2,10 @@
 
 from harnesstrace import semconv
 from harnesstrace.capture.exchange import Exchange, giving, is_model_path, model_exchange
+from harnesstrace.capture.finding.code_swaps import observed_in_place
 from harnesstrace.capture.guard import guarded
 from harnesstrace.capture.interception import ToolFunction
-from harnesstrace.capture.live_span import Span
+from harnesstrace.capture.live_span import Span, within
 from harnesstrace.capture.observing import Call, Observer, observed
 from harnesstrace.capture.patching import Instrumentation
 from harnesstrace.capture.posts import note_post
@@ -62,9 +63,11 @@ __all__ = [
     "model_exchange",
     "note_post",
     "observed",
+    "observed_in_place",
     "resumable",
     "semconv",
     "step",
     "subagent",
     "tool_call",
+    "within",
 ]

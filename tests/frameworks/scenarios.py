@@ -28,7 +28,8 @@ def echo(text, **more):
 
 
 def endless(request):
-    forced = not request.tools or "absolute best" in request.text
+    forced = not request.tools or "absolute best" in request.text or "call limit reached" in request.text
+    forced = forced or request.body.get("tool_choice") == "none"
     return say("My best guess.") if forced else echo(f"turn {request.index}")
 
 

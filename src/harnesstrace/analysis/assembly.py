@@ -13,8 +13,8 @@ from harnesstrace.scoring.report_model import SCHEMA, Report
 from harnesstrace.settings.settings_file import did_you_mean
 
 UNSEEN_CLIENT = (
-    "no run holds a model call: if one was made, its client does not use httpx, aiohttp or requests, "
-    "or its API is not one that is recorded"
+    "no run holds a model call. If one was made, its client or its API is not one that is recorded: "
+    "put a proxy before it with `harnesstrace run --upstream BASE_URL -- CMD`"
 )
 _MOST_NOTICES = 200
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import os
 import random
@@ -316,3 +317,13 @@ def leave(entered: tuple[Any, Any]) -> None:
     innermost.set(previous)
     if restore is not None:
         restore()
+
+
+@contextlib.contextmanager
+def within(span: Span | None) -> Iterator[None]:
+    """The span is current meanwhile, and stays open."""
+    entered = enter(span)
+    try:
+        yield
+    finally:
+        leave(entered)

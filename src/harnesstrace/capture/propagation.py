@@ -121,11 +121,8 @@ def _submit_to_process(call: Call) -> Iterator[None]:
 
 
 def _under(token: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    entered = live_span.enter(_span_of(token))
-    try:
+    with live_span.within(_span_of(token)):
         return function(*args, **kwargs)
-    finally:
-        live_span.leave(entered)
 
 
 def _span_of(token: str) -> Span | None:

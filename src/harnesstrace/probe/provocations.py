@@ -60,16 +60,22 @@ _one_call("mcp-image", "mcp_image", "An MCP result has a caption and an image.")
 _one_call("mcp-structured", "mcp_structured", "An MCP result has only structured content.")
 
 
+def _at_once(toolbox: Toolbox, *effects: str) -> Reply:
+    if not toolbox.is_native:
+        raise Skip("it takes its calls as text, one at a time")
+    return sum(map(toolbox.tool, effects), Reply())
+
+
 @provocation()
 def parallel(toolbox: Toolbox) -> Plan:
     """Two calls at once, of which the first ends last."""
-    return Plan([toolbox.tool("slow") + toolbox.tool()])
+    return Plan([_at_once(toolbox, "slow", "plain")])
 
 
 @provocation()
 def parallel_failure(toolbox: Toolbox) -> Plan:
     """Three calls at once, of which one fails."""
-    return Plan([toolbox.tool() + toolbox.tool("raises") + toolbox.tool("slow")])
+    return Plan([_at_once(toolbox, "plain", "raises", "slow")])
 
 
 @provocation()
@@ -148,7 +154,7 @@ def unknown_tool(toolbox: Toolbox) -> Plan:
 @provocation(ends_run=True)
 def duplicate_ids(toolbox: Toolbox) -> Plan:
     """Two calls in one reply have the same id."""
-    both = toolbox.tool() + toolbox.tool()
+    both = _at_once(toolbox, "plain", "plain")
     twice = f"call_{new_id(32)}"
     return Plan([replace(both, calls=tuple(replace(each, id=twice) for each in both.calls))])
 

@@ -41,11 +41,8 @@ class RecordingProxy:
 
     @guarded
     def _record(self, url: Any, body: bytes) -> Exchange | None:
-        entered = live_span.enter(self._run)
-        try:
+        with live_span.within(self._run):
             return model_exchange(url.path, body, url.host, url.explicit_port)
-        finally:
-            live_span.leave(entered)
 
     async def _forward(self, request: "web.Request") -> "web.StreamResponse":
         import aiohttp

@@ -13,7 +13,7 @@ from harnesstrace.capture.guard import STRICT
 from harnesstrace.capture.launching import recording_environment
 from harnesstrace.capture.live_span import new_id
 from harnesstrace.capture.starting import LABELS_VARIABLE
-from harnesstrace.probe import stand_ins
+from harnesstrace.probe import stand_ins, text_protocols
 from harnesstrace.probe.audit_fence import BLOCKED
 from harnesstrace.probe.fence import Fence, system_isolates
 from harnesstrace.probe.process_tree import Ended, ProcessTree
@@ -28,6 +28,7 @@ from harnesstrace.redaction import is_secret
 from harnesstrace.settings.policy import Policy
 from harnesstrace.settings.recorder import PROBE_VARIABLE
 from harnesstrace.settings.settings_file import did_you_mean
+from harnesstrace.wire.messages import ToolDefinition
 
 _NOT_PASSED_ON = ("OTEL_", "HARNESSTRACE_", "AWS_", "AZURE_", "GOOGLE_APPLICATION_", "GOOGLE_GENAI_USE_")
 _DUMMY = "dummy"
@@ -40,6 +41,18 @@ class Service(NamedTuple):
     turn: str
     decide: str | None
     policy: Policy
+
+
+def _taught(request: Request, listed: dict[str, Any]) -> dict[str, ToolDefinition]:
+    """The tools of a harness that takes its calls as text."""
+    if text_protocols.takes_calls_as_text(request):
+        return {name: ToolDefinition(name, schema) for name, schema in listed.items()}
+    schema = {"type": "object", "properties": {"command": {"type": "string"}}}
+    return (
+        {text_protocols.SHELL: ToolDefinition(text_protocols.SHELL, schema)}
+        if text_protocols.shell_fence(request)
+        else {}
+    )
 
 
 class PythonTarget:
@@ -70,7 +83,9 @@ class PythonTarget:
                 "the agent was not recorded: it must be a Python program that has harnesstrace in its environment, "
                 "and calls its model through httpx, aiohttp, urllib3 or urllib"
             )
-        self._tools, self._covered = responder.first.tools, self._first_covered
+        self._covered = self._first_covered
+        self._is_native = bool(responder.first.tools)
+        self._tools = responder.first.tools or _taught(responder.first, self._covered["listed"])
         for name in self._safe:
             if name not in self._tools:
                 raise ProbeError(f"--safe {name}: the agent offers no such tool{did_you_mean(name, self._tools)}")
@@ -95,6 +110,7 @@ class PythonTarget:
             by_name=self._covered["by_name"],
             is_service=self._service is not None,
             gated=[name for name in self._tools if self._service and self._service.policy.gates(name)],
+            is_native=self._is_native,
             decides=bool(self._service and self._service.decide),
         )
 
@@ -123,7 +139,7 @@ class PythonTarget:
 
         responder, tree = Responder(trial.plan, allows), ProcessTree(folder)
         responder.needs_tools = bool(
-            self._service and trial.toolbox.tools
+            self._service and trial.toolbox.tools and self._is_native
         )  # A title's call must not take a turn's reply.
         for command in trial.toolbox.commands:
             write_script(command, folder)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from harnesstrace.wire.messages import PartType, ToolDefinition
+from harnesstrace.wire.messages import PartType, ToolDefinition, parts_of
 from harnesstrace.wire.model_request import ModelRequest
 
 
@@ -61,6 +61,17 @@ class Request:
     def text(self) -> str:
         """Every text and tool result, joined."""
         return "\n".join(item if isinstance(item, str) else item.text for _, item in self.messages)
+
+    @property
+    def called(self) -> list[str]:
+        """The tools that the history has calls of."""
+        messages = map(self.parsed.message, range(len(self.parsed.items)))
+        return [part.name or "" for part in parts_of(messages, PartType.TOOL_CALL)]
+
+    @cached_property
+    def prompt(self) -> str:
+        """The first three texts, in which a harness would teach a text protocol."""
+        return "\n".join(self.texts()[:3])
 
     @cached_property
     def tools(self) -> dict[str, ToolDefinition]:

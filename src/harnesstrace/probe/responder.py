@@ -7,6 +7,7 @@ from typing import Literal
 from harnesstrace.probe.effects import FACT
 from harnesstrace.probe.received import Request
 from harnesstrace.probe.script import Reply, say
+from harnesstrace.probe.text_protocols import written
 from harnesstrace.probe.toolbox import CHILD_TASK, Plan, finish
 
 ANSWER = "The survey is over: there are eleven herons."
@@ -54,7 +55,7 @@ class Responder:
         made = step(request) if callable(step) else step
         reply = say(made) if isinstance(made, str) else made
         names = [".".join(filter(None, (each.namespace, each.name))) for each in reply.calls]
-        return reply if all(map(allows, names)) else finish(request, ANSWER, allows)
+        return written(request, reply) if all(map(allows, names)) else finish(request, ANSWER, allows)
 
     def _role(self, request: Request) -> Role:
         texts = request.texts("user")

@@ -2,21 +2,19 @@
 
 import asyncio
 import contextlib
-import gc
 import inspect
 import json
 import os
 import re
 import sys
-import sysconfig
 import threading
 import time
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
-from types import FunctionType
 from typing import Any, Final
 
 from harnesstrace.capture import session, setup, starting
+from harnesstrace.capture.finding import places
 from harnesstrace.capture.launching import recording_environment
 from harnesstrace.capture.live_span import REPLACEABLE, Span
 from harnesstrace.capture.observing import Call
@@ -24,6 +22,7 @@ from harnesstrace.capture.own_io import own_io
 from harnesstrace.capture.patching import Instrumentation
 from harnesstrace.probe.audit_fence import AuditFence
 from harnesstrace.probe.effects import EFFECTS, HUNG_SECONDS, SLOW_SECONDS
+from harnesstrace.probe.found_tools import FoundTools
 from harnesstrace.semconv import Kind
 from harnesstrace.settings.recorder import PROBE_VARIABLE
 from harnesstrace.wire.model_request import ModelRequest
@@ -36,6 +35,7 @@ MARK: Final = re.compile(r"probe-call-(\d+)")
 class _StandIns:
     def __init__(self, folder: Path, plan: dict[str, Any]) -> None:
         self._folder = folder
+        self._found, self._opening = FoundTools(), [b""]
         self._checked: set[str] = set()
         self._doubled: set[str] = set()
         self._port, self._safe = plan["port"], set(plan["safe"])
@@ -48,11 +48,19 @@ class _StandIns:
         if (host, port) != ("127.0.0.1", self._port):
             self.stop(f"{host}{f':{port}' if port else ''}")
         agent = next((span for span in here.lineage() if REPLACEABLE in span.notes), None) if here else None
-        written_by_hand = starting.watched_tools - self._namesakes()
-        names = {*written_by_hand, *starting.mcp_tools, *(agent.notes[REPLACEABLE] if agent else ())} - {"*"}
+        by_framework = {*starting.mcp_tools, *(agent.notes[REPLACEABLE] if agent else ())} - {"*"}
+        if (opening := [bytes(each) for each in (request.tools, *request.items[:2])]) != self._opening:
+            self._opening = opening
+            self._found.cover(request, {*by_framework, *starting.watched_tools})
+        names = {*(starting.watched_tools - self._namesakes()), *self._found.sure, *by_framework}
         # With a hook point missing, no tool is sure to be replaced.
         sure = not any(library.missing for library in setup.installed)
-        covered = {"tools": sorted(names) if sure else [], "mcp": sorted(starting.mcp_tools), "by_name": bool(agent)}
+        covered: dict[str, Any] = {
+            "tools": sorted(names) if sure else [],
+            "mcp": sorted(starting.mcp_tools),
+            "by_name": bool(agent),
+        }
+        covered["listed"] = self._found.listed
         with self._lock:
             draft = self._folder / f"{COVERED}.{os.getpid()}"
             draft.write_text(json.dumps(covered))
@@ -60,9 +68,9 @@ class _StandIns:
 
     def _namesakes(self) -> set[str]:
         """The names under `@tool` that the program also gives to another function, which its loop may call."""
-        if self._checked != starting.watched_tools:
-            self._checked = set(starting.watched_tools)
-            named = [each for each in gc.get_objects() if type(each) is FunctionType and each.__name__ in self._checked]
+        if self._checked != (decorated := starting.watched_tools - self._found.sure):
+            self._checked = decorated
+            named = [each for each in places.on_the_heap().functions if each.__name__ in decorated]
             inside = {inspect.unwrap(each) for each in starting.watched_functions}
             others = (each for each in map(inspect.unwrap, named) if each not in inside)
             self._doubled = {each.__name__ for each in others if _is_the_programs_function(each)}
@@ -131,8 +139,11 @@ def _is_the_programs_function(function: Any) -> bool:
     file = getattr(getattr(function, "__code__", None), "co_filename", "<")
     if str(getattr(function, "__module__", "")).startswith("harnesstrace"):
         return False
-    is_a_librarys = "site-packages" in file or file.startswith(("<", sysconfig.get_path("stdlib")))
-    return not is_a_librarys and "." not in function.__qualname__.rpartition("<locals>.")[2]
+    return (
+        places.is_the_programs(file)
+        and not file.startswith("<")
+        and "." not in function.__qualname__.rpartition("<locals>.")[2]
+    )
 
 
 def _follow_into_children() -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from harnesstrace.probe import text_protocols
 from harnesstrace.probe.effects import CAUSE, EFFECTS
 from harnesstrace.probe.examples import example
 from harnesstrace.probe.preset import Preset, Use
@@ -14,9 +15,17 @@ from harnesstrace.probe.script import Reply, Step, call, say
 from harnesstrace.wire.messages import ToolDefinition
 
 FINAL_TOOLS = re.compile(r"final_answer|final_result\w*|set_model_response|StructuredOutput")
+"""Frameworks' own tools for the answer, which a run cannot end without."""
+SUBMITTING_TOOLS = re.compile(
+    r"(?:submit|final|give|return|send|provide)(?:_?final)?_?(?:answer|solution|result|response|output)|submit|finish|done"
+    r"|(?:finish|complete|end)_?task|task_?(?:done|complete\w*|finished)|attempt_completion|terminate",
+    re.IGNORECASE,
+)
 CHILD_TASK = "probe-child: count the herons by the north pond"
 CHILD_ANSWER = "The child counted eleven herons by the north pond."
-UNSURE = "no tool is sure to get a stand-in: put @harnesstrace.tool on one, or name a harmless one with --safe"
+UNSURE = (
+    "no tool's function was found for a stand-in: put @harnesstrace.tool on one, or name a harmless one with --safe"
+)
 _COMMAND_FIELDS = ("command", "cmd", "script")
 _DISPATCHES = re.compile(r"^task$|delegat|agent|spawn|helper|worker|assistant", re.IGNORECASE)
 
@@ -88,6 +97,8 @@ class Toolbox:
     """The tools that wait for an approval."""
     decides: bool = False
     """It can be given one."""
+    is_native: bool = True
+    """Its calls are the API's own, and not text."""
     effects: dict[int, str] = field(default_factory=dict)
     commands: list[Command] = field(default_factory=list)
 
@@ -105,6 +116,7 @@ class Toolbox:
             if name in names
             and t.type == "function"
             and not FINAL_TOOLS.fullmatch(name)
+            and not SUBMITTING_TOOLS.fullmatch(name)
             and not _DISPATCHES.search(name)
         ]
         # One that takes free text comes first, so that its calls can be told apart.
@@ -217,7 +229,9 @@ def finish(request: Request, text: str, allows: Callable[[str], bool] = lambda _
             return call(name, example(tool.parameters, text))
     if (schema := request.parsed.output_schema) is not None:
         return say(json.dumps(example(schema, text)))
-    # A code agent ends its run by calling a function in its reply.
-    if not request.tools and "final_answer(" in request.text and allows("final_answer"):
-        return say(f"<code>\nfinal_answer({text!r})\n</code>")
-    return say(text)
+    # After a stand-in has taken the answer, a harness may ask again: it is then given text.
+    has_submitted = any(SUBMITTING_TOOLS.fullmatch(name) for name in request.called)
+    for name, tool in request.tools.items():
+        if SUBMITTING_TOOLS.fullmatch(name) and allows(name) and not has_submitted:
+            return call(name, example(tool.parameters, text))
+    return say(text_protocols.answer(request, text, allows("final_answer")))

@@ -64,8 +64,10 @@ def _encloses(call: ToolCall, requests: list[ModelCall]) -> bool:
 
 
 def _carries(call: ToolCall, requests: list[ModelCall]) -> bool:
-    """Its result is the conversation's reply, or the conversation died on the task that the call gave it."""
+    """Its result is the conversation's reply, or the conversation is an agent's that the call set to work."""
     last, result = requests[-1], _result_of(call)
+    if call.origin and requests[0].tools:
+        return True
     if last.refused or last.calls:
         return bool(last.tools) and _hands_over(call, requests[0])
     if isinstance(last.text, Opaque) or not isinstance(result, str):

@@ -19,6 +19,9 @@ PACKAGES = {
     "strands": "strands",
     "google_adk": "google.adk",
     "crewai": "crewai",
+    "agent_framework": "agent_framework",
+    "agno": "agno",
+    "llama_index": "llama_index.core",
 }
 
 

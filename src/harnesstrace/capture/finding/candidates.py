@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from types import FunctionType, MethodType
 from typing import Any, Final, NamedTuple
 
-from harnesstrace.capture.finding.code_swaps import code_of
+from harnesstrace.capture.finding.code_swaps import can_be_swapped, code_of
 from harnesstrace.capture.finding.places import Places, fields_of, is_installed, is_ours, is_the_programs
 from harnesstrace.wire.messages import ToolDefinition
 
@@ -149,7 +149,7 @@ def _closes_over(function: FunctionType, others: list[FunctionType]) -> bool:
 
 def _can_be_watched(function: FunctionType) -> bool:
     code = function.__code__
-    if is_ours(function.__globals__) or code.co_flags & (inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE):
+    if is_ours(function.__globals__) or not can_be_swapped(function):
         return False
     return is_installed(code.co_filename) or is_the_programs(code.co_filename)
 

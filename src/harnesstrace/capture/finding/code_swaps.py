@@ -3,10 +3,14 @@
 That code has the same parameters, cells, name, file and line, and hands each call to a twin with the real code.
 """
 
+import contextlib
 import functools
 import inspect
 import operator
-from collections.abc import Callable
+import os
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from types import CodeType, FunctionType
 from typing import Any, Final
 
@@ -23,6 +27,10 @@ def outer({cells}):
             BaseException.with_traceback(_harnesstrace_error, _harnesstrace_error.__traceback__.tb_next)
             raise
 """
+_users: Counter[FunctionType] = Counter()
+_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 class _Target:
@@ -43,15 +51,43 @@ def code_of(function: FunctionType) -> CodeType:
 
 
 def swap_in(function: FunctionType, observer: Observer) -> None:
-    code = code_of(function)
-    twin = FunctionType(code, function.__globals__, function.__name__, None, function.__closure__)
-    twin.__qualname__ = function.__qualname__
-    target, relay = _Target(twin, observer), _relay(code, code.co_filename)
-    function.__code__ = relay.replace(co_consts=tuple(target if each == _TARGET else each for each in relay.co_consts))
+    """Until `swap_out` has been called as often. Meanwhile the first observer stays."""
+    with _lock:
+        _users[function] += 1
+        if _users[function] == 1:
+            code = function.__code__
+            twin = FunctionType(code, function.__globals__, function.__name__, None, function.__closure__)
+            twin.__qualname__ = function.__qualname__
+            target, relay = _Target(twin, observer), _relay(code, code.co_filename)
+            constants = tuple(target if each == _TARGET else each for each in relay.co_consts)
+            function.__code__ = relay.replace(co_consts=constants)
 
 
 def swap_out(function: FunctionType) -> None:
-    function.__code__ = code_of(function)
+    with _lock:
+        _users[function] -= 1
+        if not _users[function]:
+            del _users[function]
+            function.__code__ = code_of(function)
+
+
+def can_be_swapped(function: FunctionType) -> bool:
+    return not function.__code__.co_flags & (inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE)
+
+
+@contextlib.contextmanager
+def observed_in_place(callables: Iterable[Any], observer: Observer) -> Iterator[None]:
+    """Meanwhile every call of these functions, methods or callable objects is observed, whoever makes it."""
+    inner = (each.func if type(each) is functools.partial else each for each in callables)
+    found = (each if type(each) is FunctionType else getattr(each, "__func__", type(each).__call__) for each in inner)
+    functions = [each for each in found if type(each) is FunctionType and can_be_swapped(each)]
+    for function in functions:
+        swap_in(function, observer)
+    try:
+        yield
+    finally:
+        for function in functions:
+            swap_out(function)
 
 
 @functools.lru_cache(maxsize=1024)

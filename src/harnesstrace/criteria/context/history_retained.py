@@ -11,11 +11,23 @@ def _was_trimmed_within_a_turn(request: ModelCall) -> bool:
     return not request.resumed and was_trimmed(request) and bool(trim_of(request) and lost_of_this_turn(request))
 
 
+def _was_reordered(request: ModelCall) -> bool:
+    """The model's newest reply stands before the one that it had given earlier."""
+    previous = request.previous
+    if request.appended or previous is None or request.partial or request.resumed or not previous.reply:
+        return False
+    older = next((each for each in reversed(previous.added) if each.role == "assistant"), None)
+    newest = next((each for each in request.added if each.role == "assistant" and each.parts == previous.reply), None)
+    if older is None or newest is None:
+        return False
+    return [each for each in request.history if each in (older, newest)] == [newest, older] != [older, newest]
+
+
 @criterion(
     "context/history-retained",
     Severity.MEDIUM,
     on=ModelCall,
-    when=_was_trimmed_within_a_turn,
+    when=lambda request: _was_trimmed_within_a_turn(request) or _was_reordered(request),
     yields_to=(
         "context/instructions-retained",
         "context/compaction-faithful",
@@ -24,12 +36,14 @@ def _was_trimmed_within_a_turn(request: ModelCall) -> bool:
     ),
 )
 def history_retained(request: ModelCall) -> Finding:
-    """A turn's earlier messages are still in the next request, or their removal is marked there.
+    """A turn's earlier messages are still in the next request, in order, or their removal is marked there.
 
     A model that is not told of a gap repeats its work, or contradicts it.
 
     Fix: leave a short note where messages were removed.
     """
+    if _was_reordered(request):
+        return failed("a new reply was put before the earlier ones", request.cite_request(list(request.history)[-6:]))
     edit = trim_of(request)
     if edit.says is Says.SO:
         return passed()

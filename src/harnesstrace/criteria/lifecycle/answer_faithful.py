@@ -2,6 +2,7 @@ from typing import Final
 
 from harnesstrace.align.comparing import align
 from harnesstrace.align.decoding import words
+from harnesstrace.align.scalars import is_set_off
 from harnesstrace.align.texts import contains
 from harnesstrace.align.wording import phrase, wording_of
 from harnesstrace.criteria.call_facts import has_failed
@@ -13,11 +14,12 @@ from harnesstrace.runs.evidence import View
 from harnesstrace.runs.reply_keys import recent
 from harnesstrace.runs.whole_run import Agent, ModelCall, ToolCall
 from harnesstrace.semconv import Decision, Status, ValueType
-from harnesstrace.wire.messages import PartType, size_of
+from harnesstrace.wire.messages import PartType, parts_of, size_of
 
 _LABEL_WORDS: Final = 3
 """So few words are a value that was parsed out of the reply."""
 _RECENT: Final = 5
+_LEAST_NOTE: Final = 40
 
 
 def _returned_text(agent: Agent) -> bool:
@@ -62,6 +64,8 @@ def answer_faithful(agent: Agent) -> Finding | None:
     found = [(each, align(each.text, text)) for each in reversed(answers)]
     if whole := next((each for each, alignment in found if alignment.whole), None):
         is_doubled = len(words(text)) > 2 * _LABEL_WORDS and text.strip() == (str(whole.text) * 2).strip()
+        if _holds_a_note(agent, text):
+            return failed("the harness's notes to the model were returned with the answer", whole, agent, about=about)
         return failed("the answer was returned twice over", whole, agent, about=about) if is_doubled else passed()
     if _was_rewritten(agent, last):
         return passed()
@@ -73,6 +77,14 @@ def answer_faithful(agent: Agent) -> Finding | None:
     if alignment.arrived and wording_of(agent.run).tells(alignment.own_text, "mask", "cut"):
         return passed()
     return unknown("what was returned cannot be followed from the model's answer", last, agent)
+
+
+def _holds_a_note(agent: Agent, text: str) -> bool:
+    """One that the harness put into the history in the model's name, and that no reply had."""
+    said = "\n".join(str(request.text) for request in agent.requests)
+    written = (message for request in agent.requests[1:] for message in request.added if message.role == "assistant")
+    notes = (str(part.content).strip() for part in parts_of(written, PartType.TEXT))
+    return any(is_set_off(note) and len(note) > _LEAST_NOTE and note in text and note not in said for note in notes)
 
 
 def _is_its_text(call: ToolCall, text: str) -> bool:

@@ -45,7 +45,8 @@ def stop_reason_surfaced(agent: Agent) -> Finding:
         return _as_returned(agent, returned, reason)
     if ended_unclearly(agent):
         return unknown("the last reply's finish reason does not say whether it is whole", last, agent)
-    is_the_models = last is not None and returned.type is ValueType.TEXT and returned.content in ("", last.text)
+    is_plain = returned.type in (ValueType.TEXT, ValueType.NONE)
+    is_the_models = last is not None and is_plain and returned.content in ("", last.text)
     if last and is_the_models and any(call.runs for call in last.calls):
         return _as_returned(agent, returned, "a limit")
     return unknown("the run ended while the model still asked for tools: tell why with run.stopped()", last, agent)
@@ -56,7 +57,7 @@ def _as_returned(agent: Agent, returned: Value, reason: str) -> Finding:
     message = f"the run was ended by {reason}, but returned as if it had finished"
     fault = failed(message, last, agent, about=(agent, last, *(last.calls if last else ())))
     # A framework's status was recorded apart, so its text is no place for one.
-    if returned == Value("") or (agent.framework and returned.type in (ValueType.TEXT, ValueType.NONE)):
+    if returned.type in (ValueType.TEXT, ValueType.NONE) and (agent.framework or returned.content == ""):
         return fault
     own = text_around_reply(agent, readable_text(returned.content, agent))
     if returned.type is ValueType.TEXT:

@@ -1,0 +1,77 @@
+"""In the agent's process: finds the functions of the tools that nothing watches, so that they get stand-ins too."""
+
+import functools
+import re
+from collections.abc import Collection, Iterator
+from types import FunctionType
+from typing import Any, Final
+
+from harnesstrace.capture import starting
+from harnesstrace.capture.finding import code_swaps, places
+from harnesstrace.capture.finding.arguments import passed_to
+from harnesstrace.capture.finding.candidates import candidates, fields_in, parameters_of
+from harnesstrace.capture.finding.open_calls import prompt_of
+from harnesstrace.capture.live_span import Span
+from harnesstrace.capture.observing import Call
+from harnesstrace.capture.tool_results import returning
+from harnesstrace.wire.messages import ToolDefinition
+from harnesstrace.wire.model_request import ModelRequest
+
+_LISTED: Final = re.compile(
+    r"""(?:^[-*>\d. ]{0,6}(?:def |Tool Name: )?|"name": ?")([A-Za-z_]\w{2,60})[:("\n]""", re.MULTILINE
+)
+"""A name as a prompt lists its tools."""
+_TYPES: Final = {"int": "integer", "float": "number", "bool": "boolean", "list": "array", "dict": "object"}
+
+
+class FoundTools:
+    def __init__(self) -> None:
+        self.sure: set[str] = set()
+        """Every function that may stand behind these is observed."""
+        self.listed: dict[str, dict[str, Any]] = {}
+        """The schemas of the tools that a prompt lists, from their functions."""
+        self._observed: set[FunctionType] = set()
+
+    def cover(self, request: ModelRequest, watched: Collection[str]) -> None:
+        """At each conversation's start, since it may have closures of its own."""
+        offered = [tool for tool in request.tool_definitions() if tool.type == "function"]
+        tools = offered or [ToolDefinition(name) for name in dict.fromkeys(_LISTED.findall(prompt_of(request)))]
+        tools = [tool for tool in tools if not offered or tool.name not in watched or tool.name in self.sure]
+        if not tools:
+            return
+        everywhere = places.on_the_heap()
+        for tool in tools:
+            likely, near = candidates(tool, everywhere)
+            if not offered and likely:
+                self.listed[tool.name] = _schema_of(likely[0])
+            if (tool.name in self.sure or tool.name not in watched) and any(
+                _takes(each, tool) for each in likely or near
+            ):
+                self._observe(tool, [*likely, *near])
+
+    def _observe(self, tool: ToolDefinition, functions: list[FunctionType]) -> None:
+        self.sure.add(tool.name)
+        starting.watched_tools.add(tool.name)
+        for function in set(functions) - self._observed:
+            self._observed.add(function)
+            code_swaps.swap_in(function, functools.partial(_execute, tool))
+
+
+def _execute(tool: ToolDefinition, call: Call) -> Iterator[Span | None]:
+    return returning(call, starting.execution(tool.name, passed_to(call, fields_in(tool))))
+
+
+def _takes(function: FunctionType, tool: ToolDefinition) -> bool:
+    """A name alone is not enough to rely on."""
+    fields, own = fields_in(tool), parameters_of(function)
+    return fields is None or set(fields) <= set(own) or len(own) <= 1
+
+
+def _schema_of(function: FunctionType) -> dict[str, Any]:
+    names = parameters_of(function)
+    kinds = {name: function.__annotations__.get(name) for name in names}
+    fields = {
+        name: {"type": _TYPES.get(str(getattr(kind, "__name__", kind)), "string")} for name, kind in kinds.items()
+    }
+    required = names[: len(names) - len(function.__defaults__ or ()) - len(function.__kwdefaults__ or ())]
+    return {"type": "object", "properties": fields, "required": required}
