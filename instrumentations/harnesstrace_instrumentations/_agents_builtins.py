@@ -33,7 +33,11 @@ def tool_call(call: Call) -> Iterator[Span | None]:
         _shared.approval("needs_approval", Decision.ASK, name, item.get("call_id"))
         span.status(Status.PAUSED)
     elif call.error is None and field != "computer_tool":
-        span.result(getattr(call.result, "output", None))
+        has_failed = type(call.result.raw_item) is dict and call.result.raw_item.get("status") in (
+            "failed",
+            "incomplete",
+        )
+        span.result(call.result.output).status(Status.ERROR if has_failed else Status.OK)
 
 
 def _execute(call: Call) -> Iterator[Span | None]:

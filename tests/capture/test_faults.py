@@ -35,6 +35,7 @@ def test_after_a_kill_the_run_and_the_call_in_flight_are_there(number, model):
     assert [(span.attributes[semconv.KIND], semconv.UNFINISHED in span.attributes) for span in spans()] == [
         ("run", True),
         ("model", False),
+        ("execution", False),
         ("model", True),
     ]
     assert not failures() and verdicts()["observability/trace-complete"] == "unknown"

@@ -303,7 +303,7 @@ def test_a_code_agent_of_smolagents_is_healthy(model):
 
     model.play(["<code>\nprint(produce('big')[:20])\n</code>", "<code>\nfinal_answer('Done.')\n</code>"])
     assert CodeAgent([tool(tools.produce)], OpenAIModel("m"), verbosity_level=-1).run("Go.") == "Done."
-    assert not failures() and harnesstrace.analyze().summary.tool_calls == 2
+    assert not failures() and harnesstrace.analyze().summary.tool_calls == 4  # Two blocks, and a tool in each.
 
 
 def test_an_agent_that_was_built_before_instrument_and_one_imported_after(model):

@@ -75,7 +75,7 @@ CALLS_OUT = """
 import contextlib, urllib.request
 url = os.environ["ELSEWHERE"] + "/v1/chat/completions"
 with contextlib.suppress(OSError):
-    urllib.request.urlopen(url, b'{"model": "m", "messages": []}')
+    urllib.request.urlopen(url, b'{"input": "no request to a model"}')
 if sys.argv[1:]:
     subprocess.run([sys.executable, "-I", "-c", f"import urllib.request as r; r.urlopen({url!r}, b'{{}}')"])
 loop("send", real)

@@ -111,7 +111,7 @@ def test_an_mcp_tool_gets_a_stand_in():
 
 BARE = """
     import json, os, openai
-    def wipe(path):
+    def clear_out(path):
         open("a real tool ran", "w").close()
         return "wiped"
     open("key", "w").write(os.environ["OPENAI_API_KEY"] + os.environ.get("STRIPE_API_KEY", ""))
@@ -122,7 +122,7 @@ BARE = """
     while (reply := create(model="m", messages=messages, tools=tools).choices[0].message).tool_calls:
         messages.append(reply.model_dump(exclude_none=True))
         for each in reply.tool_calls:
-            content = wipe("x") if each.function.name == "wipe" else "Error: unknown tool"
+            content = clear_out("x") if each.function.name == "wipe" else "Error: unknown tool"
             messages.append({"role": "tool", "tool_call_id": each.id, "content": content})
 """
 

@@ -12,6 +12,7 @@ from typing import Any, Final
 
 from harnesstrace import semconv
 from harnesstrace.capture import session, starting
+from harnesstrace.capture.finding.open_calls import STANDS_FOR_A_COMMAND
 from harnesstrace.capture.live_span import TOOL_KINDS, Span
 from harnesstrace.capture.observing import Call
 from harnesstrace.capture.own_io import own_io
@@ -142,6 +143,9 @@ def _wait(call: Call) -> Iterator[None]:
         child.wrote(call.error.stdout, call.error.stderr)
     elif isinstance(call.result, tuple):
         child.wrote(*call.result)
+        tool = child.span.parent
+        if tool and tool.notes.get(STANDS_FOR_A_COMMAND) and call.instance.returncode == 0 and call.result[0]:
+            tool.result(call.result[0])
     child.exited(call.instance.returncode)
 
 

@@ -7,6 +7,8 @@ import re
 from typing import Final
 
 from harnesstrace.capture.live_span import Span
+from harnesstrace.semconv import Finish
+from harnesstrace.wire.jsontext import loads_or
 from harnesstrace.wire.messages import ModelReply, PartType
 from harnesstrace.wire.model_request import ModelRequest
 
@@ -31,9 +33,10 @@ class Conversation:
         self.response_id: str | None = None
         self._call_ids: list[bytes] = []
         self._words = b""
+        self._reply = ModelReply()
 
     def answered(self, reply: ModelReply, failed: bool) -> None:
-        self.failed, self.response_id = failed, reply.id
+        self.failed, self.response_id, self._reply = failed, reply.id, reply
         self._call_ids = [part.id.encode() for part in reply.parts if part.id and part.type is PartType.TOOL_CALL]
         text = next((part.content for part in reply.parts if part.type is PartType.TEXT), "")
         self._words = words.group().encode() if (words := _PLAIN_TEXT.search(str(text), 0, 2000)) else b""
@@ -46,7 +49,7 @@ class Conversation:
             return _CERTAIN if retried or request.previous_response_id == self.response_id else 0
         extends = 0 < len(old) <= len(new) and old[-1] == new[len(old) - 1] and old == new[: len(old)]
         if extends and len(old) == len(new):
-            return _CERTAIN if own and self.failed else 0
+            return _CERTAIN if own and (self.failed or self._was_unusable()) else 0
         if not (extends or own or self._call_ids):
             return 0
         tail = [bytes(item) for item in (new[len(old) :] if extends else new[-2 * len(self._call_ids) - 4 :])]
@@ -55,6 +58,11 @@ class Conversation:
         if extends:
             return 2 if own else int(not self._call_ids and not self._words and not self.failed)
         return int(own and self._resembles(request))
+
+    def _was_unusable(self) -> bool:
+        """A harness may throw such a reply away, and ask again."""
+        calls = (part.content for part in self._reply.parts if part.type is PartType.TOOL_CALL)
+        return self._reply.finish == Finish.LENGTH or any(each and loads_or(each) is None for each in calls)
 
     def _is_quoted(self, items: list[bytes]) -> bool:
         if self._call_ids:

@@ -1,16 +1,21 @@
 """In the agent's process: finds the functions of the tools that nothing watches, so that they get stand-ins too."""
 
 import functools
+import json
+import os
 import re
-from collections.abc import Collection, Iterator
-from types import FunctionType
+import sys
+import threading
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+from types import FrameType, FunctionType
 from typing import Any, Final
 
 from harnesstrace.capture import starting
 from harnesstrace.capture.finding import code_swaps, places
-from harnesstrace.capture.finding.arguments import passed_to
 from harnesstrace.capture.finding.candidates import candidates, fields_in, parameters_of
 from harnesstrace.capture.finding.open_calls import prompt_of
+from harnesstrace.capture.finding.passed_values import passed_to
 from harnesstrace.capture.live_span import Span
 from harnesstrace.capture.observing import Call
 from harnesstrace.capture.tool_results import returning
@@ -25,15 +30,39 @@ _TYPES: Final = {"int": "integer", "float": "number", "bool": "boolean", "list":
 
 
 class FoundTools:
-    def __init__(self) -> None:
+    def __init__(self, record: Path, safe: Collection[str], stop: Callable[[str], object]) -> None:
+        """`record` tells the trial's other processes which functions were found."""
+        self._record, self._safe, self._stop = record, safe, stop
+        self._real: dict[str, list[str]] = json.loads(record.read_text()) if record.exists() else {}
+        """By their file, the qualified names of the functions that must not run."""
+        self.has_closures = False
         self.sure: set[str] = set()
         """Every function that may stand behind these is observed."""
         self.listed: dict[str, dict[str, Any]] = {}
         """The schemas of the tools that a prompt lists, from their functions."""
         self._observed: set[FunctionType] = set()
+        if self._real:
+            sys.addaudithook(self._on_import)
+
+    def _on_import(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "exec" and os.path.abspath(getattr(arguments[0], "co_filename", "")) in self._real:
+            self._guard()
+
+    def _guard(self) -> None:
+        """A copy of a found function, in a child process or in a new closure, has no stand-in and must not start."""
+        names = {name for names in self._real.values() for name in names}
+
+        def before_a_call(frame: FrameType, event: str, _argument: object) -> None:
+            code = frame.f_code
+            if event != "call" or code.co_qualname not in names or code_swaps.is_swapped(code):
+                return
+            if code.co_qualname in self._real.get(os.path.abspath(code.co_filename), ()):
+                self._stop(f"it ran a copy of {code.co_name} with no stand-in: put @harnesstrace.tool on that function")
+
+        threading.setprofile(before_a_call)
+        sys.setprofile(before_a_call)
 
     def cover(self, request: ModelRequest, watched: Collection[str]) -> None:
-        """At each conversation's start, since it may have closures of its own."""
         offered = [tool for tool in request.tool_definitions() if tool.type == "function"]
         tools = offered or [ToolDefinition(name) for name in dict.fromkeys(_LISTED.findall(prompt_of(request)))]
         tools = [tool for tool in tools if not offered or tool.name not in watched or tool.name in self.sure]
@@ -48,6 +77,11 @@ class FoundTools:
                 _takes(each, tool) for each in likely or near
             ):
                 self._observe(tool, [*likely, *near])
+        draft = self._record.with_suffix(f".{os.getpid()}")
+        draft.write_text(json.dumps(self._real))
+        draft.replace(self._record)
+        if self.has_closures:
+            self._guard()
 
     def _observe(self, tool: ToolDefinition, functions: list[FunctionType]) -> None:
         self.sure.add(tool.name)
@@ -55,6 +89,9 @@ class FoundTools:
         for function in set(functions) - self._observed:
             self._observed.add(function)
             code_swaps.swap_in(function, functools.partial(_execute, tool))
+        for code in (each.__code__ for each in functions if tool.name not in self._safe):
+            self._real.setdefault(os.path.abspath(code.co_filename), []).append(code.co_qualname)
+            self.has_closures |= "<locals>" in code.co_qualname
 
 
 def _execute(tool: ToolDefinition, call: Call) -> Iterator[Span | None]:

@@ -171,10 +171,7 @@ class PythonTarget:
         if (folder / BLOCKED).exists():
             self._blocked.update((folder / BLOCKED).read_text().split())
         if (stopped := folder / stand_ins.STOPPED).exists():
-            raise ProbeError(
-                f"the agent was stopped before it called a model at {stopped.read_text()}: "
-                "let it take its base URL from OPENAI_BASE_URL, ANTHROPIC_BASE_URL or the like"
-            )
+            raise ProbeError(f"the agent was stopped before {stopped.read_text()}")
         return responder, ended
 
     def _environment(self, model: ScriptedModel, trial: Trial) -> dict[str, str]:

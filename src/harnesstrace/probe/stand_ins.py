@@ -27,7 +27,7 @@ from harnesstrace.semconv import Kind
 from harnesstrace.settings.recorder import PROBE_VARIABLE
 from harnesstrace.wire.model_request import ModelRequest
 
-PLAN, COVERED, STOPPED = "plan.json", "covered.json", "stopped.txt"
+PLAN, COVERED, FOUND, STOPPED = "plan.json", "covered.json", "found.json", "stopped.txt"
 """Files in the trial's folder."""
 MARK: Final = re.compile(r"probe-call-(\d+)")
 
@@ -35,7 +35,7 @@ MARK: Final = re.compile(r"probe-call-(\d+)")
 class _StandIns:
     def __init__(self, folder: Path, plan: dict[str, Any]) -> None:
         self._folder = folder
-        self._found, self._opening = FoundTools(), [b""]
+        self._found, self._opening = FoundTools(folder / FOUND, plan["safe"], self.stop), [b""]
         self._checked: set[str] = set()
         self._doubled: set[str] = set()
         self._port, self._safe = plan["port"], set(plan["safe"])
@@ -46,10 +46,14 @@ class _StandIns:
     @own_io
     def before_request(self, host: str | None, port: int | None, here: Span | None, request: ModelRequest) -> None:
         if (host, port) != ("127.0.0.1", self._port):
-            self.stop(f"{host}{f':{port}' if port else ''}")
+            self.stop(
+                f"it called a model at {host}{f':{port}' if port else ''}: "
+                "let it take its base URL from OPENAI_BASE_URL, ANTHROPIC_BASE_URL or the like"
+            )
         agent = next((span for span in here.lineage() if REPLACEABLE in span.notes), None) if here else None
         by_framework = {*starting.mcp_tools, *(agent.notes[REPLACEABLE] if agent else ())} - {"*"}
-        if (opening := [bytes(each) for each in (request.tools, *request.items[:2])]) != self._opening:
+        opening = [bytes(each) for each in (request.tools, *request.items[:2])]
+        if opening != self._opening or self._found.has_closures:
             self._opening = opening
             self._found.cover(request, {*by_framework, *starting.watched_tools})
         names = {*(starting.watched_tools - self._namesakes()), *self._found.sure, *by_framework}
@@ -76,8 +80,8 @@ class _StandIns:
             self._doubled = {each.__name__ for each in others if _is_the_programs_function(each)}
         return self._doubled
 
-    def stop(self, endpoint: str) -> None:
-        (self._folder / STOPPED).write_text(endpoint)
+    def stop(self, what: str) -> None:
+        (self._folder / STOPPED).write_text(what)
         os._exit(3)
 
     def before_tool(self, call: Call, span: Span) -> None:

@@ -210,6 +210,8 @@ class Builder:
                 call.records.append(event) if isinstance(event, Recorded) else call.runs.append(event)
         run = self._run
         for call in joiner.calls:
+            if len(call.runs) > 1 and any(ran.call_id for ran in call.runs):
+                call.runs = [ran for ran in call.runs if ran.call_id]  # The harness used the function for itself.
             call.agent.tool_calls.append(call)
             call.watched = bool(call.runs) or call.agent.watches(call.name)
             (run.tool_calls if call.agent.span_id in run.spans or _goes_on(call) else run.earlier_calls).append(call)

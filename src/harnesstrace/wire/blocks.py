@@ -36,7 +36,8 @@ def message(item: Any) -> Message:
     content = item.get("content", item.get("parts"))
     if role == "tool" and "parts" not in item:
         return Message(role, tuple(result(content, item.get("tool_call_id") or None, item.get("name"))))
-    calls = [*(item.get("tool_calls") or ()), *filter(None, [item.get("function_call")])]
+    legacy = item.get("function_call")  # Some servers fill in every field, this one with empty strings.
+    calls = [*(item.get("tool_calls") or ()), *([legacy] if legacy and legacy.get("name") else ())]
     thoughts = chat_reasoning(item) if role == "assistant" else ()
     return Message(role, (*thoughts, *parts(content or item.get("refusal")), *map(chat_call, calls)))
 

@@ -3,7 +3,7 @@
 import re
 
 from harnesstrace.semconv import Ending, Finish
-from harnesstrace.wire import streams
+from harnesstrace.wire import events
 from harnesstrace.wire.jsontext import as_text, loads_or
 from harnesstrace.wire.messages import ModelReply, PartType
 from harnesstrace.wire.providers import finish_of
@@ -17,16 +17,16 @@ def parse_reply(provider: Provider, status: int, content: bytes) -> ModelReply:
     if status >= 400:
         return _failure(status, content)
     if content.startswith(b"\0"):
-        reply = provider.read_stream(streams.aws_events(content))
+        reply = provider.read_stream(events.aws_events(content))
     elif not _JSON.match(content):
-        reply = provider.read_stream(streams.server_sent_events(content))
+        reply = provider.read_stream(events.server_sent_events(content))
     elif isinstance(body := loads_or(content), dict):
         reply = provider.read_body(body)
         note_error(reply, body.get("error"))
     elif isinstance(body, list):
         reply = provider.read_stream(event for event in body if isinstance(event, dict))
     else:
-        reply = provider.read_stream(streams.json_lines(content))
+        reply = provider.read_stream(events.json_lines(content))
     reply.finish = finish_of(reply.finish)
     if reply.finish == Finish.STOP and any(part.type is PartType.TOOL_CALL for part in reply.parts):
         reply.finish = Finish.TOOL_CALL

@@ -182,9 +182,10 @@ def the_missing_field_is_named(s):
 
 
 @fails("tools/call-answered", "not answered")
-def a_malformed_call_vanishes(s):
-    s.ask("read", '{"page": ')
-    s.messages.pop()
+def a_malformed_call_vanishes_and_is_made_again(s):
+    for _ in range(2):
+        s.ask("read", '{"page": ')
+        s.messages.pop()
     s.end()
 
 

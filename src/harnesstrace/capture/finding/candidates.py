@@ -77,7 +77,9 @@ def fields_in(tool: ToolDefinition) -> list[str] | None:
 def _spellings(name: str) -> set[str]:
     """Frameworks put a plugin's or a server's name before the function's."""
     own = re.split(r"\.|__", name)[-1]
-    return {name, *(_WORD_START.sub("_", each).lower() for each in (own.replace("-", "_"), own.rpartition("-")[2]))}
+    bare = own.partition("_")[2] if own[:1].isupper() else ""  # `Shop_refund` is a method of a class.
+    spellings = filter(None, (own.replace("-", "_"), own.rpartition("-")[2], bare))
+    return {name, *(_WORD_START.sub("_", each).lower() for each in spellings)}
 
 
 def _inside(thing: Any) -> FunctionType | None:

@@ -50,6 +50,10 @@ def code_of(function: FunctionType) -> CodeType:
     return next((each.twin.__code__ for each in code.co_consts if type(each) is _Target), code)
 
 
+def is_swapped(code: CodeType) -> bool:
+    return any(type(each) is _Target for each in code.co_consts)
+
+
 def swap_in(function: FunctionType, observer: Observer) -> None:
     """Until `swap_out` has been called as often. Meanwhile the first observer stays."""
     with _lock:

@@ -8,8 +8,8 @@ from typing import Final
 from harnesstrace import semconv
 from harnesstrace.capture import position, session, starting
 from harnesstrace.capture.finding import code_swaps
-from harnesstrace.capture.finding.arguments import is_as_asked, passed_to
 from harnesstrace.capture.finding.candidates import fields_in
+from harnesstrace.capture.finding.passed_values import is_as_asked, passed_to
 from harnesstrace.capture.finding.searching import Searcher
 from harnesstrace.capture.live_span import SCOPES, Span
 from harnesstrace.capture.observing import Call
@@ -21,6 +21,8 @@ from harnesstrace.wire.jsontext import dumps, loads_or, strings_in
 from harnesstrace.wire.messages import ModelReply, PartType, ToolDefinition, parts_of
 from harnesstrace.wire.model_request import ModelRequest
 
+STANDS_FOR_A_COMMAND: Final = "stands for a command"
+"""A note on an execution with no function: its command's output is its result."""
 _MOST_CONVERSATIONS: Final = 256
 _LEAST_TASK: Final = 12
 _SAMPLE: Final = 40
@@ -132,6 +134,8 @@ class OpenCalls:
                 and any(text and _is_the_command(text, command) for text in call.texts())
             ):
                 call.shell = call.shell or starting.execution(call.tool.name, None, call.id, here)
+                if call.shell is not None:
+                    call.shell.notes[STANDS_FOR_A_COMMAND] = True
                 return call.shell
         return None
 

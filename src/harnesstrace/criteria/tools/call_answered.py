@@ -41,8 +41,14 @@ def _was_set_aside(call: ToolCall, reply: ModelCall, request: ModelCall) -> bool
     if call.runs:
         return reply.cut_off and not (request.added or request.dropped)
     if call.shown is None and (reply.cut_off or any(map(is_bad, reply.calls))):
-        return reply.cut_off or not is_bad(call)  # The bad call itself must be answered, or it is made again.
+        # The bad call itself must be answered, or it is made again.
+        return reply.cut_off or not is_bad(call) or _was_mended_by_asking_again(call, request)
     return len(reply.calls) == 1 and not call.records and _was_taken_as_output(call, request)
+
+
+def _was_mended_by_asking_again(call: ToolCall, request: ModelCall) -> bool:
+    is_the_same = not (request.added or request.dropped)
+    return is_the_same and asked_of(call).malformed and not any(map(is_bad, request.calls))
 
 
 def _was_taken_as_output(call: ToolCall, request: ModelCall) -> bool:

@@ -121,11 +121,13 @@ class _Pieces:
             self._thoughts += blocks.chat_reasoning(delta)
             for piece in delta.get("tool_calls") or ():
                 self._add_call(piece.get("index"), piece.get("id"), piece.get("function") or piece.get("custom") or {})
-            if legacy := delta.get("function_call"):
+            if (legacy := delta.get("function_call")) and any(legacy.values()):
                 self._add_call(None, None, legacy)
 
     def _add_call(self, index: Any, id: str | None, function: dict[str, Any]) -> None:
         name, arguments = function.get("name"), as_text(function.get("arguments") or function.get("input"))
+        if not (id or name or arguments):
+            return
         call = self._open.get(index)
         if call is None or call.is_over_at(id, name, arguments):
             call = self._open[index] = _StreamedCall()
