@@ -20,6 +20,9 @@ FRAMEWORKS = {
     "Strands": ("strands", "strands-agents"),
     "Google ADK": ("google_adk", "google-adk"),
     "CrewAI": ("crewai", "crewai"),
+    "Agent Framework": ("agent_framework", "agent-framework-core"),
+    "Agno": ("agno", "agno"),
+    "LlamaIndex": ("llama_index", "llama-index-core"),
 }
 HARNESSES = {
     "Claude Code": ("claude-code", "claude"),

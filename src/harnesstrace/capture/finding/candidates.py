@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from types import FunctionType, MethodType
 from typing import Any, Final, NamedTuple
 
-from harnesstrace.capture.finding.code_swaps import can_be_swapped, code_of
+from harnesstrace.capture.finding.code_swaps import can_be_swapped, code_of, is_twin
 from harnesstrace.capture.finding.places import Places, fields_of, is_installed, is_ours, is_the_programs
 from harnesstrace.wire.messages import ToolDefinition
 
@@ -48,7 +48,8 @@ def candidates(tool: ToolDefinition, places: Places) -> Found:
     names = _spellings(tool.name)
     affixed = {pattern.format(name) for name in names for pattern in _AFFIXED}
     wanted = names | affixed
-    functions = [each for each in map(_inside, places.functions) if each and each.__code__.co_name in wanted]
+    namesakes = (each for each in places.functions if each.__name__ in wanted)
+    functions = [each for each in map(_inside, namesakes) if each and each.__code__.co_name in wanted]
     functions += [each for thing in places.objects if (each := _wrapped_by(thing)) and each.__code__.co_name in wanted]
     fitting = [each for each in dict.fromkeys(functions) if _can_be_watched(each) and _fits(each, tool)]
     named = [each for each in fitting if each.__code__.co_name in names]
@@ -151,7 +152,7 @@ def _closes_over(function: FunctionType, others: list[FunctionType]) -> bool:
 
 def _can_be_watched(function: FunctionType) -> bool:
     code = function.__code__
-    if is_ours(function.__globals__) or not can_be_swapped(function):
+    if is_ours(function.__globals__) or is_twin(function) or not can_be_swapped(function):
         return False
     return is_installed(code.co_filename) or is_the_programs(code.co_filename)
 

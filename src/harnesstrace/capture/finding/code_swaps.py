@@ -17,6 +17,7 @@ from typing import Any, Final
 from harnesstrace.capture.observing import Observer, observed
 
 _TARGET: Final = "<the observed twin>"
+_TWIN: Final = "_harnesstrace_twin"
 _SOURCE: Final = """
 def outer({cells}):
     {prefix}def function({parameters}):
@@ -50,6 +51,10 @@ def code_of(function: FunctionType) -> CodeType:
     return next((each.twin.__code__ for each in code.co_consts if type(each) is _Target), code)
 
 
+def is_twin(function: FunctionType) -> bool:
+    return _TWIN in vars(function)
+
+
 def is_swapped(code: CodeType) -> bool:
     return any(type(each) is _Target for each in code.co_consts)
 
@@ -61,7 +66,7 @@ def swap_in(function: FunctionType, observer: Observer) -> None:
         if _users[function] == 1:
             code = function.__code__
             twin = FunctionType(code, function.__globals__, function.__name__, None, function.__closure__)
-            twin.__qualname__ = function.__qualname__
+            twin.__qualname__, vars(twin)[_TWIN] = function.__qualname__, True
             target, relay = _Target(twin, observer), _relay(code, code.co_filename)
             constants = tuple(target if each == _TARGET else each for each in relay.co_consts)
             function.__code__ = relay.replace(co_consts=constants)

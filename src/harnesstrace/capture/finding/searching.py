@@ -1,12 +1,14 @@
 """Remembers which functions were found for a tool, and decides when a look through the heap is worth its time."""
 
+import gc
 import time
 import weakref
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Final
 
 from harnesstrace.capture.finding import places
 from harnesstrace.capture.finding.candidates import candidates
+from harnesstrace.capture.finding.code_swaps import code_of, is_twin
 from harnesstrace.wire.messages import ToolDefinition
 
 _ALLOWANCE: Final = 0.5
@@ -22,6 +24,7 @@ class _Known:
     def __init__(self, tool: ToolDefinition) -> None:
         self.tool = tool
         self.functions: list[weakref.ref[FunctionType]] = []
+        self.codes: list[CodeType] = []
         self.misses = 0
         self.is_lasting = False
         """They are no closures, which each conversation may make anew."""
@@ -47,12 +50,18 @@ class Searcher:
         now = time.monotonic()
         if self._spent > _ALLOWANCE + _SHARE * (now - self._began):
             return found
-        found = _search(tool)[:_MOST_FUNCTIONS]
+        found = (_made_from(known.codes) if known.codes else _search(tool))[-_MOST_FUNCTIONS:]
         self._spent += time.monotonic() - now
         known.functions, known.looked_for = [weakref.ref(each) for each in found], conversation
-        known.misses += not found
-        known.is_lasting = not any("<locals>" in each.__code__.co_qualname for each in found)
+        known.codes = known.codes or list({code_of(each) for each in found})
+        known.misses += not known.codes
+        known.is_lasting = not any("<locals>" in code.co_qualname for code in known.codes)
         return found
+
+
+def _made_from(codes: list[CodeType]) -> list[FunctionType]:
+    """The closures that now have this code."""
+    return [each for each in gc.get_referrers(*codes) if type(each) is FunctionType and not is_twin(each)]
 
 
 def _search(tool: ToolDefinition) -> list[FunctionType]:
