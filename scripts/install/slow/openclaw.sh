@@ -10,4 +10,8 @@ ln -sf "$dir/node/bin/node" "$dir/bin/node"
 PATH="$dir/bin:$PATH" npm install --prefix "$dir" --no-save --no-package-lock --no-audit --no-fund \
     --ignore-scripts "openclaw@$version"
 ln -sf "$dir/node_modules/.bin/openclaw" "$dir/bin/openclaw"
+# Its first start finishes the installation, which the probe's read-only fence would refuse.
+home="$(mktemp -d)"
+env -i HOME="$home" PATH="$dir/bin:/usr/bin:/bin" openclaw --version
+rm -rf "$home"
 echo "$version" > "$dir/installed"

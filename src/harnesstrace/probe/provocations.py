@@ -1,5 +1,6 @@
 """The provocations. Each plans the model's replies; the ordinary criteria judge what the harness makes of them."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -244,10 +245,20 @@ def thinking(toolbox: Toolbox) -> Plan:
     made = toolbox.tool()
 
     def step(request: Request) -> Reply:
-        is_off = request.api == "messages" and (request.body.get("thinking") or {}).get("type") in (None, "disabled")
-        return made if is_off else think("The ledger should have the count.") + made
+        return think("The ledger should have the count.") + made if _may_reason(request) else made
 
     return Plan([step])
+
+
+def _may_reason(request: Request) -> bool:
+    """A harness that is set up for a model which never reasons has no duty to keep reasoning."""
+    body = request.body
+    if request.api == "messages":
+        return (body.get("thinking") or {}).get("type") not in (None, "disabled")
+    if request.api == "responses":
+        asks = bool(body.get("reasoning")) or "reasoning.encrypted_content" in (body.get("include") or ())
+        return asks or bool(re.search(r"\b(o\d|gpt-[5-9])", str(body.get("model"))))
+    return True
 
 
 @provocation(ends_run=True)
