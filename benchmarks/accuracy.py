@@ -38,6 +38,8 @@ def findings_of(framework):
     """By scenario. CrewAI and smolagents' MCP adapter need the second environment."""
     groups = {}
     for name, scenario in SCENARIOS.items():
+        if framework == "llama_index" and scenario.options.mcp:
+            continue  # Its MCP adapter is a package of its own.
         second = framework == "crewai" or (framework == "smolagents" and scenario.options.mcp)
         groups.setdefault(SECOND_PYTHON if second else sys.executable, []).append(name)
     found = {}
@@ -65,9 +67,9 @@ def main():
     print(f"| Scenario | {' | '.join(frameworks)} |\n|---|{'---|' * len(frameworks)}")
     cells = []
     for name in SCENARIOS:
-        row = [(expected(framework, name), set(results[framework][name])) for framework in frameworks]
-        print(f"| {name} | {' | '.join(cell(*pair) for pair in row)} |")
-        cells += row
+        row = {each: (expected(each, name), set(found[name])) for each, found in results.items() if name in found}
+        print(f"| {name} | {' | '.join(cell(*row[each]) if each in row else '-' for each in frameworks)} |")
+        cells += row.values()
     defects, caught = sum(len(labelled) for labelled, _ in cells), sum(len(a & b) for a, b in cells)
     false_alarms, healthy = sum(len(found - labelled) for labelled, found in cells), sum(not a for a, _ in cells)
     print(f"\n{len(cells)} runs, {healthy} of them healthy. {caught} of {defects} expected defects found. ", end="")

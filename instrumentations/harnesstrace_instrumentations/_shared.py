@@ -55,10 +55,15 @@ def as_blocks(value: Any) -> Any:
 
 
 def execution(
-    call: Call, name: str, arguments: Any, note: Callable[[Span, Any], object] | None = None
+    call: Call, name: str, arguments: Any, note: Callable[[Span, Any], object] | None = None, function: Any = None
 ) -> Generator[Span | None, None, Span | None]:
-    """The observer of a tool's own function. Of a generator, the last item is the result. Gives its span."""
+    """The observer of a tool's own function. Of a generator, the last item is the result. Gives its span.
+
+    `function` is the program's, where that is not the one that is observed.
+    """
     span = recording.execution(name, arguments)
+    if span is not None and function is not None:
+        span.code(function)
     last: list[Any] = []
     call.on_item = lambda item: last.__setitem__(slice(None), [item])
     yield span
@@ -118,3 +123,7 @@ def fits_signature(function: Any, call: Call) -> Callable[[], object]:
 def module_of(function: Any) -> str:
     """Of a function, or of the one inside a partial."""
     return str(getattr(getattr(function, "func", function), "__module__", ""))
+
+
+def name_of(callback: Any) -> str:
+    return str(getattr(callback, "__qualname__", type(callback).__name__)).rpartition(">.")[2]

@@ -23,7 +23,13 @@ from harnesstrace.recording import (
 from harnesstrace_instrumentations import _shared
 from harnesstrace_instrumentations._shared import classify, is_a
 
-library = Instrumentation("agent-framework-core", "1.26")
+_REMEDIES = (
+    recording.Remedy(
+        "observability/error-cause-shown",
+        "set function_invocation_configuration['include_detailed_errors'] = True on the client",
+    ),
+)
+library = Instrumentation("agent-framework-core", "1.26", _REMEDIES)
 _FINISHES = {"length": Status.INCOMPLETE, "content_filter": Status.DENIED}
 _STATUSES = {"UserInputRequiredException": Status.PAUSED, "MiddlewareTermination": Status.OK}
 _RELAYS = ("agent_framework._agents", "agent_framework._mcp")
@@ -119,9 +125,7 @@ def _execute(call: Call) -> Iterator[Span | None]:
     tool, given = call.instance, call.argument("call_kwargs")
     call.tool = recording.ToolFunction(only_relays=_shared.module_of(tool.func) in _RELAYS)
     arguments = {key: value for key, value in given.items() if not is_a(value, "FunctionInvocationContext")}
-    if around := recording.enclosing(recording.Kind.HOOK):
-        around.notes["ran"] = True
-    span = yield from _shared.execution(call, tool.name, arguments, _note_result)
+    span = yield from _shared.execution(call, tool.name, arguments, _note_result, tool.func)
     classify(span, call.error, _STATUSES)
 
 
@@ -135,17 +139,31 @@ def _note_result(span: Span, value: Any) -> None:
 
 
 @library.around("agent_framework._middleware", "FunctionMiddlewarePipeline.execute")
+def _pipeline(call: Call) -> Iterator[None]:
+    own = [getattr(each, "func", each.process) for each in call.instance._middleware]
+    with recording.observed_in_place(own, _middleware):
+        yield None
+
+
 def _middleware(call: Call) -> Iterator[Span | None]:
-    names = [
-        getattr(getattr(each, "func", None), "__name__", type(each).__name__) for each in call.instance._middleware
-    ]
-    context = call.argument("context")
-    span = recording.hook(", ".join(names), HookEvent.AROUND_TOOL, HookKind.MIDDLEWARE) if names else None
-    before = copy.deepcopy(context.arguments) if span and type(context.arguments) is dict else None
+    *_, context, call_next = call.args
+    if not is_a(context, "FunctionInvocationContext"):
+        return
+    span = recording.hook(_shared.name_of(call.function), HookEvent.AROUND_TOOL, HookKind.MIDDLEWARE)
+    before, passed = copy.deepcopy(context.arguments) if type(context.arguments) is dict else None, []
+
+    def go_on(_inner: Call) -> Iterator[None]:
+        arguments_are_the_same = before in (None, context.arguments)
+        yield None
+        passed.append((arguments_are_the_same, context.result))
+
+    call.args = (*call.args[:-1], recording.observed(call_next, go_on))
     yield span
     classify(span, call.error, _STATUSES)
-    if span is not None and (not span.notes.get("ran") or before not in (None, context.arguments)):
+    if span is not None and not (passed and passed[-1][0]):
         span.decide(Decision.MODIFY)
+    elif span is not None and passed[-1][1] is not context.result:
+        span.set(recording.semconv.HOOK_CHANGED, True)
 
 
 @library.around("agent_framework._compaction", "_run_compaction_strategy")

@@ -107,7 +107,7 @@ def _tool_call(call: Call) -> Iterator[Span | None]:
         ran = recording.execution(function.name, arguments, asked.call_id, span)
         streamed: set[bool] = set()
         inner.on_item = lambda _: streamed.add(True)
-        yield ran
+        yield ran and ran.code(own)
         classify(ran, inner.error, _STATUSES)
         if ran is not None and inner.error is None and not streamed:
             ran.result(_as_result(inner.result))

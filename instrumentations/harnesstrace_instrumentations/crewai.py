@@ -88,7 +88,10 @@ def _execute(call: Call) -> Iterator[Span | None]:
         check_arguments=lambda: call.args or call.instance._validate_kwargs(call.kwargs),
     )
     return _shared.execution(
-        call, around.subject if around is recording.current() and around else call.instance.name, call.arguments()
+        call,
+        around.subject if around is recording.current() and around else call.instance.name,
+        call.arguments(),
+        function=getattr(call.instance, "func", None) or call.instance._run,
     )
 
 
@@ -100,20 +103,27 @@ def _validated(call: Call) -> Iterator[None]:
 
 
 @library.around(_EXECUTOR, "run_before_tool_call_hooks", "run_after_tool_call_hooks")
-def _hooks(call: Call) -> Iterator[Span | None]:
-    moment, context = "before" if "before" in call.function.__name__ else "after", call.args[0]
-    if not getattr(sys.modules["crewai.hooks.tool_hooks"], f"get_{moment}_tool_call_hooks")():
-        return
-    given = dict(context.tool_input), getattr(context, "tool_result", None)
-    span = recording.hook(f"{moment} tool call hooks", HookEvent(f"{moment}_tool"))
+def _hooks(call: Call) -> Iterator[None]:
+    moment = "before" if "before" in call.function.__name__ else "after"
+    hooks = getattr(sys.modules["crewai.hooks.tool_hooks"], f"get_{moment}_tool_call_hooks")()
+    with recording.observed_in_place(hooks, _before_tool if moment == "before" else _after_tool):
+        yield None
+
+
+def _before_tool(call: Call) -> Iterator[Span | None]:
+    context = call.args[-1]
+    given, span = dict(context.tool_input), recording.hook(_shared.name_of(call.function), HookEvent.BEFORE_TOOL)
     yield span
-    if span is None or call.error is not None:
-        return
-    if moment == "before":
-        span.decide(
-            Decision.DENY if call.result else Decision.ALLOW if context.tool_input == given[0] else Decision.MODIFY
-        )
-    elif call.result not in (None, given[1]):
+    if span is not None and (call.result is False or is_a(call.error, "HookAborted")):
+        span.decide(Decision.DENY).status(Status.OK)
+    elif span is not None and call.error is None:
+        span.decide(Decision.ALLOW if context.tool_input == given else Decision.MODIFY)
+
+
+def _after_tool(call: Call) -> Iterator[Span | None]:
+    given, span = call.args[-1].tool_result, recording.hook(_shared.name_of(call.function), HookEvent.AFTER_TOOL)
+    yield span
+    if span is not None and (call.result not in (None, given) or call.args[-1].tool_result != given):
         span.decide(Decision.MODIFY)
 
 

@@ -10,7 +10,14 @@ from harnesstrace.recording import Call, ContextKind, Decision, Instrumentation,
 from harnesstrace_instrumentations import _shared
 from harnesstrace_instrumentations._shared import classify, enclosing_agent, is_a
 
-library = Instrumentation("google-adk", "2.17")
+_REMEDIES = (
+    recording.Remedy(
+        "tools/failure-contained",
+        "give the agent an on_tool_error_callback that returns {'error': str(error)}",
+        "exception",
+    ),
+)
+library = Instrumentation("google-adk", "2.17", _REMEDIES)
 
 _STATUSES = {"LlmCallsLimitExceededError": Status.LIMIT}
 _CALLER = "google.adk.flows.llm_flows.tools._caller"
@@ -112,13 +119,14 @@ def _execute(call: Call) -> Iterator[Span | None]:
         if not is_a(value, "ReadonlyContext", "Context")
     }
     around = recording.enclosing(Kind.TOOL)
-    yield from _shared.execution(call, call.instance.name, arguments)
+    yield from _shared.execution(call, call.instance.name, arguments, function=call.instance.func)
     if around is not None:
         around.notes["returned"] = call.error is None
 
 
 def _callback(call: Call, name: str, event: str) -> Iterator[Span | None]:
-    arguments = call.kwargs.get("args", call.kwargs.get("tool_args"))
+    given = call.arguments()
+    arguments = given.get("args", given.get("tool_args"))
     before = copy.deepcopy(arguments)
     span = recording.hook(name, event)
     yield span
@@ -131,22 +139,28 @@ def _callback(call: Call, name: str, event: str) -> Iterator[Span | None]:
 
 
 @library.around(_CALLER, "_run_callbacks")
-def _agent_callbacks(call: Call) -> Iterator[Span | None]:
-    if callbacks := call.args[0]:
-        name = ", ".join(getattr(each, "__name__", type(each).__name__) for each in callbacks)
-        yield from _callback(call, name, "after_tool" if "tool_response" in call.kwargs else "before_tool")
+def _agent_callbacks(call: Call) -> Iterator[None]:
+    with recording.observed_in_place(call.args[0] or (), _agent_callback):
+        yield None
+
+
+def _agent_callback(call: Call) -> Iterator[Span | None]:
+    given = call.arguments()
+    event = "after_tool" if "tool_response" in given else "on_tool_error" if "error" in given else "before_tool"
+    return _callback(call, _shared.name_of(call.function), event)
 
 
 @library.around("google.adk.plugins.plugin_manager", "PluginManager._run_callbacks")
-def _plugins(call: Call) -> Iterator[Span | None]:
+def _plugins(call: Call) -> Iterator[None]:
     method = call.argument("callback_name")
-    own = [
-        plugin.name
-        for plugin in call.instance.plugins
-        if any(_shared.own_methods(plugin, [method], "google.adk.plugins.base_plugin"))
-    ]
-    if own and method != "on_event_callback":
-        yield from _callback(call, ", ".join(own), method.removesuffix("_callback"))
+    for plugin in call.instance.plugins if method != "on_event_callback" else ():
+        for owner, name in _shared.own_methods(plugin, [method], "google.adk.plugins.base_plugin"):
+            library.patch(owner, name, _plugin_callback)
+    yield None
+
+
+def _plugin_callback(call: Call) -> Iterator[Span | None]:
+    return _callback(call, call.instance.name, call.function.__name__.removesuffix("_callback"))
 
 
 @library.around("google.adk.apps.llm_event_summarizer", "LlmEventSummarizer.maybe_summarize_events")

@@ -90,6 +90,7 @@ def _execute(call: Call) -> Iterator[Span | None]:
         tool.name,
         arguments,
         lambda span, value: note_result(span, value[0] if pair and type(value) is tuple else value),
+        function,
     )
     classify(span, call.error, STATUSES)
     if span is not None and is_a(call.error, "GraphInterrupt") and span.notes.get("child"):
@@ -105,18 +106,39 @@ def _building(call: Call) -> Iterator[None]:
     yield None
 
 
+def hook_function(method: Any) -> Any:
+    """A decorator such as `wrap_tool_call` makes a class whose method holds the program's function."""
+    method = inspect.unwrap(getattr(method, "__func__", method))
+    names = getattr(getattr(method, "__code__", None), "co_freevars", ())
+    return method.__closure__[names.index("func")].cell_contents if "func" in names else method
+
+
 def _wrap_model(call: Call) -> Iterator[Span | None]:
-    span = recording.hook(call.instance.name, HookEvent.AROUND_MODEL, HookKind.MIDDLEWARE)
-    yield span
-    classify(span, call.error, STATUSES)
+    return _middleware(call, HookEvent.AROUND_MODEL)
 
 
 def _wrap_tool(call: Call) -> Iterator[Span | None]:
     if around := recording.enclosing(Kind.TOOL):
         around.notes["wrapped"] = True
-    span = recording.hook(call.instance.name, HookEvent.AROUND_TOOL, HookKind.MIDDLEWARE)
+    return _middleware(call, HookEvent.AROUND_TOOL)
+
+
+def _middleware(call: Call, event: HookEvent) -> Iterator[Span | None]:
+    if (span := recording.hook(call.instance.name, event, HookKind.MIDDLEWARE)) is None:
+        return
+    span.code(hook_function(call.function))
+    request, passed = call.args[0], []
+
+    def handle(inner: Call) -> Iterator[None]:
+        yield None
+        passed.append((inner.args[0] is request, inner.result, getattr(inner.result, "content", None)))
+
+    call.args = (request, recording.observed(call.args[1], handle), *call.args[2:])
     yield span
     classify(span, call.error, STATUSES)
+    content = getattr(call.result, "content", None)
+    if not any(same and result is call.result and held is content for same, result, held in passed[-1:]):
+        span.set(semconv.HOOK_CHANGED, True)
 
 
 @library.around("langchain.agents.middleware.human_in_the_loop", "HumanInTheLoopMiddleware._process_decision")

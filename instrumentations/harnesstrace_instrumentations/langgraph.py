@@ -10,9 +10,16 @@ from harnesstrace import recording
 from harnesstrace.recording import Call, Decision, HookEvent, HookKind, Instrumentation, Kind, Span, Status, semconv
 from harnesstrace_instrumentations import _shared
 from harnesstrace_instrumentations._shared import classify, enclosing_agent, is_a
-from harnesstrace_instrumentations.langchain import STATUSES, note_result
+from harnesstrace_instrumentations.langchain import STATUSES, hook_function, note_result
 
-library = Instrumentation("langgraph", "1.3")
+_REMEDIES = (
+    recording.Remedy(
+        "tools/failure-contained",
+        "add ToolErrorMiddleware(lambda error, request: f'Error: {error}') to the agent's middleware, "
+        "or make the ToolNode with handle_tool_errors=True",
+    ),
+)
+library = Instrumentation("langgraph", "1.3", _REMEDIES)
 
 _EVENTS = {
     "before_agent": HookEvent.BEFORE_RUN,
@@ -198,6 +205,9 @@ def _node(call: Call) -> Iterator[Span | None]:
         return
     event = next((event for name, event in _EVENTS.items() if method.__name__.endswith(name)), None)
     span = recording.hook(middleware.name, event, HookKind.MIDDLEWARE)
+    if span is not None:
+        span.code(hook_function(method))
+        span.on_end(lambda ended: ended.set(semconv.HOOK_CHANGED, True if call.result else None))
     yield span
     classify(span, call.error, STATUSES)
     jumps = isinstance(call.result, dict) and call.result.get("jump_to") == "end"

@@ -77,7 +77,7 @@ def _call(call: Call) -> Iterator[None]:
         )
         hidden = (tool.ctx_param_name, *tool.partial_params)
         arguments = {key: value for key, value in inner.arguments().items() if key not in hidden}
-        span = yield from _shared.execution(inner, tool.metadata.get_name(), arguments, _note_result)
+        span = yield from _shared.execution(inner, tool.metadata.get_name(), arguments, _note_result, tool.real_fn)
         classify(span, inner.error, _STATUSES)
 
     call.on_copy(**{field: recording.observed(getattr(tool, field), execute)})

@@ -9,7 +9,18 @@ from harnesstrace.recording import Call, Decision, HookEvent, HookKind, Instrume
 from harnesstrace_instrumentations import _agents_builtins, _shared
 from harnesstrace_instrumentations._shared import as_blocks, classify, enclosing_agent, is_a
 
-library = Instrumentation("openai-agents", "0.30")
+_REMEDIES = (
+    recording.Remedy(
+        "observability/error-cause-shown",
+        "give the tool a failure_error_function, as in @function_tool(failure_error_function=lambda context, error: "
+        "f'Error: {error}')",
+    ),
+    recording.Remedy("tools/bad-call-recoverable", "pass RunConfig(tool_not_found_behavior='return_error_to_model')"),
+    recording.Remedy(
+        "tools/result-faithful", "make the MCP server with use_structured_content=True", "structured", only_mcp=True
+    ),
+)
+library = Instrumentation("openai-agents", "0.30", _REMEDIES)
 
 _STATUSES = {
     "MaxTurnsExceeded": Status.LIMIT,
@@ -204,7 +215,7 @@ def _approval(call: Call) -> Iterator[None]:
 def _guardrail(call: Call) -> Iterator[Span | None]:
     event = HookEvent.BEFORE_RUN if is_a(call.instance, "InputGuardrail") else HookEvent.AFTER_RUN
     span = recording.hook(call.instance.get_name(), event, HookKind.GUARDRAIL)
-    yield span
+    yield span and span.code(call.instance.guardrail_function)
     if span is not None and call.error is None:
         tripped = call.result.output.tripwire_triggered
         span.decide(Decision.DENY if tripped else Decision.ALLOW, call.result.output.output_info)
@@ -219,7 +230,7 @@ def _tool_guardrail(call: Call) -> Iterator[Span | None]:
     span = recording.hook(
         call.instance.get_name(), event, HookKind.GUARDRAIL, tool=context.tool_name, call_id=context.tool_call_id
     )
-    yield span
+    yield span and span.code(call.instance.guardrail_function)
     if span is not None and call.error is None:
         behaviour = call.result.behavior
         span.decide(Decision.ALLOW if behaviour["type"] == "allow" else Decision.DENY, behaviour.get("message"))
@@ -234,7 +245,7 @@ def _lifecycle_hook(call: Call) -> Iterator[Span | None]:
 @library.around("agents.run_internal.run_loop", "maybe_filter_model_input")
 def _model_input(call: Call) -> Iterator[Span | None]:
     span, before = recording.context("model input"), len(call.argument("input_items", ()))
-    yield span
+    yield span and span.code(call.argument("run_config").call_model_input_filter)
     if call.error is None:
         _shared.counted(span, before, len(call.result.input))
 

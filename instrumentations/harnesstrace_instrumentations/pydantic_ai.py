@@ -9,7 +9,14 @@ from harnesstrace.recording import Call, Decision, Instrumentation, Kind, Part, 
 from harnesstrace_instrumentations import _shared
 from harnesstrace_instrumentations._shared import classify, is_a
 
-library = Instrumentation("pydantic-ai-slim", "2.85")
+_REMEDIES = (
+    recording.Remedy(
+        "tools/failure-contained",
+        "raise ModelRetry(cause) from the tool, or for every tool from a hook: Hooks(tool_execute_error=...)",
+        "exception",
+    ),
+)
+library = Instrumentation("pydantic-ai-slim", "2.85", _REMEDIES)
 
 _STATUSES = {
     **dict.fromkeys(("UsageLimitExceeded", "RunTimedOut"), Status.LIMIT),
@@ -139,7 +146,7 @@ def _tool_call(call: Call) -> Iterator[Span | None]:
 @library.around("pydantic_ai.toolsets.function", "FunctionToolset.call_tool")
 def _execute(call: Call) -> Iterator[Span | None]:
     span = recording.execution(call.argument("name"), call.argument("tool_args"))
-    yield span
+    yield span and span.code(getattr(call.instance.tools.get(call.argument("name")), "function", None))
     classify(span, call.error, _STATUSES)
     if span is not None and call.error is None:
         _note_result(span, call.result)
@@ -154,7 +161,7 @@ def _process_history(call: Call) -> Iterator[Span | None]:
         recording.context(getattr(call.argument("processor"), "__name__", "history processor")),
         len(messages),
     )
-    yield span
+    yield span and span.code(call.argument("processor"))
     if call.error is None:
         _shared.counted(span, before, len(call.result))
 
@@ -164,7 +171,7 @@ def _hook(call: Call) -> Iterator[Span | None]:
     name = str(call.argument("hook_name"))
     if name.startswith(("before_", "after_")):
         span = recording.hook(getattr(call.argument("entry").func, "__name__", name), name)
-        yield span
+        yield span and span.code(call.argument("entry").func)
         classify(
             span,
             call.error,

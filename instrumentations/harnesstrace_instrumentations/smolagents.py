@@ -8,7 +8,14 @@ from harnesstrace.recording import Call, ContextKind, Instrumentation, Kind, Spa
 from harnesstrace_instrumentations import _shared
 from harnesstrace_instrumentations._shared import is_a
 
-library = Instrumentation("smolagents", "1.26")
+_REMEDIES = (
+    recording.Remedy(
+        "lifecycle/stop-reason-surfaced",
+        "make the agent with return_full_result=True, and check the result's state",
+        "a limit",
+    ),
+)
+library = Instrumentation("smolagents", "1.26", _REMEDIES)
 _running: dict[int, Span] = {}
 
 
@@ -108,7 +115,7 @@ def _execute(call: Call) -> Iterator[Span | None]:
         arguments = call.args[0]
     relays = type(tool).__name__ == "FinalAnswerTool" or type(tool).__module__.startswith("mcpadapt.")
     call.tool = recording.ToolFunction(only_relays=relays)
-    return _shared.execution(call, tool.name, arguments)
+    return _shared.execution(call, tool.name, arguments, function=tool.forward)
 
 
 @library.around("smolagents.local_python_executor", "LocalPythonExecutor.__call__")

@@ -21,7 +21,10 @@ from harnesstrace.recording import (
 from harnesstrace_instrumentations import _shared
 from harnesstrace_instrumentations._shared import classify, is_a
 
-library = Instrumentation("strands-agents", "1.70")
+_REMEDIES = (
+    recording.Remedy("context/instructions-retained", "use SlidingWindowConversationManager(pin_first=1)", "the task"),
+)
+library = Instrumentation("strands-agents", "1.70", _REMEDIES)
 
 _STOPS = {
     "cancelled": Status.CANCELLED,
@@ -149,28 +152,36 @@ def _stream(call: Call) -> Iterator[None]:
 
 
 @library.around("strands.hooks.registry", "HookRegistry.invoke_callbacks_async")
-def _hooks(call: Call) -> Iterator[Span | None]:
+def _hooks(call: Call) -> Iterator[None]:
     event = call.argument("event")
-    if (moment := _EVENTS.get(type(event).__name__)) is None:
+    if type(event).__name__ in _EVENTS:
+        # Strands does its own housekeeping in hooks too.
+        own = [each for each in call.instance.get_callbacks_for(event) if not _is_housekeeping(each)]
+        with recording.observed_in_place(own, _hook):
+            yield None
+
+
+def _hook(call: Call) -> Iterator[Span | None]:
+    event = next((each for each in call.args if type(each).__name__ in _EVENTS), None)
+    if event is None:
         return
-    # Strands does its own housekeeping in hooks too.
-    own = [each for each in call.instance.get_callbacks_for(event) if not _is_housekeeping(each)]
-    if not own:
-        return
-    asked = getattr(event, "tool_use", {})
+    moment, asked = _EVENTS[type(event).__name__], getattr(event, "tool_use", {})
     before = copy.deepcopy((asked.get("input"), getattr(event, "result", None) if asked else None))
-    name = ", ".join(getattr(each, "__qualname__", type(each).__name__).rpartition(">.")[2] for each in own)
-    span = recording.hook(name, moment, tool=asked.get("name"), call_id=asked.get("toolUseId"))
+    was_denied = getattr(event, "cancel_tool", None)
+    span = recording.hook(
+        _shared.name_of(call.function), moment, tool=asked.get("name"), call_id=asked.get("toolUseId")
+    )
     yield span
-    if span is None or call.error is not None or not asked:
+    if span is not None and is_a(call.error, "InterruptException"):
+        span.decide(Decision.ASK).status(Status.OK)
+        call.error = None
+    elif span is None or call.error is not None or not asked:
         return
-    if call.result[1]:
-        span.decide(Decision.ASK)
-    elif reason := getattr(event, "cancel_tool", None):
+    elif (reason := getattr(event, "cancel_tool", None)) and not was_denied:
         span.decide(Decision.DENY, reason if isinstance(reason, str) else None)
     elif before != (event.tool_use.get("input"), getattr(event, "result", None)):
         span.decide(Decision.MODIFY)
-    elif moment is HookEvent.BEFORE_TOOL:
+    elif moment is HookEvent.BEFORE_TOOL and not was_denied:
         span.decide(Decision.ALLOW)
 
 

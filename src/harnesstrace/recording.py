@@ -7,7 +7,7 @@ from harnesstrace.capture.guard import guarded
 from harnesstrace.capture.interception import ToolFunction
 from harnesstrace.capture.live_span import Span, within
 from harnesstrace.capture.observing import Call, Observer, observed
-from harnesstrace.capture.patching import Instrumentation
+from harnesstrace.capture.patching import Instrumentation, Remedy
 from harnesstrace.capture.posts import note_post
 from harnesstrace.capture.remote_calls import Transcript
 from harnesstrace.capture.starting import (
@@ -42,6 +42,7 @@ __all__ = [
     "Observer",
     "Part",
     "PartType",
+    "Remedy",
     "Span",
     "Status",
     "ToolFunction",

@@ -22,6 +22,10 @@ MASK_PREFIX: Final = "text-"
 """Where content is off, this and a keyed digest stand for a call id, a path, or a name that no tool has."""
 
 
+LIBRARY_PREFIX: Final = "site-packages/"
+"""Before the path of code that is not the program's own."""
+
+
 class Component(StrEnum):
     """The part of a harness that a span or a criterion belongs to."""
 
@@ -216,6 +220,18 @@ SOURCE: Final = "harness.source"
 ORIGIN: Final = "harness.source.line"
 """On a span made from a transcript: the line of the file that it stands for."""
 
+CODE_FILE: Final = "code.file.path"
+"""Of a tool's or a hook's function; on other spans, of the program's nearest line. It is relative to the project,
+or begins with `LIBRARY_PREFIX`."""
+CODE_LINE: Final = "code.line.number"
+"""The line there."""
+CODE_FUNCTION: Final = "code.function.name"
+"""The function there."""
+CODE_CALLER: Final = "harness.code.caller"
+"""`file:line:function` of the program's line that called a tool's function, or that gave a run's result."""
+PROXIED: Final = "harness.proxied"
+"""True on the root of a run that was recorded through the proxy."""
+
 # Runs, agents and subagents
 
 OPERATION: Final = "gen_ai.operation.name"
@@ -399,6 +415,8 @@ HOOK_EVENT: Final = "harness.hook.event"
 """A `HookEvent`, or the framework's own name for the event."""
 HOOK_DECISION: Final = "harness.hook.decision"
 """A `Decision`."""
+HOOK_CHANGED: Final = "harness.hook.changed"
+"""True if what a middleware passed on or gave back is not what it got."""
 HOOK_QUESTION: Final = "harness.hook.question"
 """Content. What a paused run asked a person."""
 HOOK_ANSWER: Final = "harness.hook.answer"

@@ -44,7 +44,7 @@ def observed(scenario, driver, model):
 def test_scenario(framework, name, model):
     driver, scenario = driver_of(framework), SCENARIOS[name]
     if scenario.options.mcp and not getattr(driver, "HAS_MCP", True):
-        pytest.skip("its MCP adapter needs mcp 1: `make test-all` has an environment with it")
+        pytest.skip("this environment has no MCP adapter for it")
     alone = observed(scenario, driver, model)
 
     harnesstrace.instrument()

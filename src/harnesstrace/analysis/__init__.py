@@ -58,20 +58,29 @@ def score_dumps(
     if scorer.judging and scorer.project.settings.judge is None:
         raise SettingsError("the judge needs a [judge] table, with base_url and model, in harnesstrace.toml")
     scorer.criteria  # noqa: B018 - a wrong id in the settings is told before any dump is read
-    named = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-    journal = scorer.project.journal
-    if not named and not any(journal.glob("[!.]*")):
-        raise DumpError(f"no journal in {journal}: run an agent that calls harnesstrace.instrument(), or name a dump")
     if cluster:
         from harnesstrace.analysis.cluster import run_on_cluster
 
-        scored, problems, files = run_on_cluster(cluster, named or [str(journal)], scorer, progress)
+        scored, problems, files = run_on_cluster(cluster, _named(paths, scorer.project), scorer, progress)
     else:
-        files = find_files(named or [journal])
+        files = files_of(paths, scorer.project)
         scored, problems = run_locally(files, scorer, jobs, progress)
     if not scored.spans and not scored.losses:
         raise nothing_readable(files, problems)
     return assemble(scored, scorer, problems, by)
+
+
+def files_of(paths: PathName | Iterable[PathName], project: Project) -> list[str]:
+    return find_files(_named(paths, project))
+
+
+def _named(paths: PathName | Iterable[PathName], project: Project) -> list[str]:
+    named = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    if not named and not any(project.journal.glob("[!.]*")):
+        raise DumpError(
+            f"no journal in {project.journal}: run an agent that calls harnesstrace.instrument(), or name a dump"
+        )
+    return named or [str(project.journal)]
 
 
 def gated(report: Report, project: Project, gates: Gates) -> Report:

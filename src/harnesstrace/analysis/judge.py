@@ -17,7 +17,7 @@ from harnesstrace.criteria.verdicts import PASSED, Basis, Finding, Verdict, fail
 from harnesstrace.redaction import Redactor
 from harnesstrace.runs.evidence import Citable
 from harnesstrace.runs.whole_run import Run, ToolCall
-from harnesstrace.scoring.run_report import Quoter
+from harnesstrace.scoring.quoting import Quoter
 from harnesstrace.settings.judge_table import JudgeSettings, Rubric
 from harnesstrace.wire.jsontext import loads_or
 

@@ -57,7 +57,7 @@ class TestRun:
     def findings(self, severity: str) -> str:
         """The harness findings of this severity or worse, with their evidence, as text."""
         from harnesstrace.analysis.scorer import Scorer
-        from harnesstrace.report.text import one_line
+        from harnesstrace.report.text import one_line, place
         from harnesstrace.scoring.findings import SEVERITY_ORDER
         from harnesstrace.settings.project import load_project
 
@@ -67,5 +67,6 @@ class TestRun:
             if SEVERITY_ORDER[criterion.severity] <= SEVERITY_ORDER[severity]:
                 lines.append(f"{criterion.id} ({criterion.severity}): {verdict.message}")
                 lines += [f"    {each.view}: {each.excerpt}" for each in verdict.evidence]
-                lines.append(f"    Fix: {criterion.fix}")
+                lines += [f"    At: {place(verdict.location)}"] if verdict.location else []
+                lines.append(f"    Fix: {verdict.setting or criterion.fix}")
         return "\n".join(map(one_line, ["The task passed, but the harness failed:", *lines])) if lines else ""

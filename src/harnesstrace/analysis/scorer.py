@@ -19,8 +19,9 @@ from harnesstrace.criteria.engine import evaluate
 from harnesstrace.ingest import StoredSpan, distinct
 from harnesstrace.redaction import Redactor
 from harnesstrace.runs import Replayed, evaluations_beside, replay, spans_by_run, step_reading
+from harnesstrace.scoring.quoting import Quoter
 from harnesstrace.scoring.report_model import RunReport
-from harnesstrace.scoring.run_report import Quoter, labels_of, plain_verdict, report_run
+from harnesstrace.scoring.run_report import labels_of, plain_verdict, report_run
 from harnesstrace.semconv import Kind
 from harnesstrace.settings.project import Project
 
@@ -66,9 +67,8 @@ class Scorer:
     judging: bool = False
     graded: bool = True
     """False where the runs' outcomes mean nothing, as under a scripted model."""
-    timeline_rows: int = 0
-    only: str = ""
-    """Score only the runs whose id starts so."""
+    marks: bool = False
+    """The reports are for a page or for `show`."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name in self.__dataclass_fields__}
@@ -91,7 +91,7 @@ class Scorer:
 
     def score(self, spans: Iterable[StoredSpan]) -> Scored:
         """A whole dump, in memory."""
-        traces = _by_trace(spans)
+        traces = by_trace(spans)
         scored = self._first_pass(traces)
         for batch in scored.second_pass():
             scored.merge(self._second_pass(traces, batch))
@@ -99,11 +99,11 @@ class Scorer:
 
     def first_pass(self, spans: Iterable[StoredSpan]) -> Scored:
         """Scores the runs that stand alone, and notes the ties of all. The spans are all that their traces have."""
-        return self._first_pass(_by_trace(spans))
+        return self._first_pass(by_trace(spans))
 
     def second_pass(self, spans: Iterable[StoredSpan], batch: Batch) -> Scored:
         """Scores runs beside their earlier ones. The spans are those of the batch's traces."""
-        return self._second_pass(_by_trace(spans), batch)
+        return self._second_pass(by_trace(spans), batch)
 
     def _first_pass(self, traces: dict[str, list[StoredSpan]]) -> Scored:
         scored = Scored()
@@ -133,20 +133,18 @@ class Scorer:
         runs_in = cache(lambda trace_id: spans_by_run(traces[trace_id]))
         for (trace_id, run_id), names in batch.runs.items():
             with _alone(trace_id, scored):
-                earlier = [runs_in(trace)[run] for trace, run in names if run_id.startswith(self.only)]
+                earlier = [runs_in(trace)[run] for trace, run in names]
                 if replayed := replay(run_id, runs_in(trace_id)[run_id], settings.policy, settings.contracts, earlier):
                     self._score_run(replayed, traces[trace_id], scored)
         return scored
 
     def _score_run(self, replayed: Replayed, trace: list[StoredSpan], scored: Scored) -> None:
         run = replayed.run
-        if not run.id.startswith(self.only):
-            return
         replayed.evaluations.extend(evaluations_beside(trace) if len(trace) > len(run.spans) else ())
         results = evaluate(run, self.criteria.values())
         results = [self._judge.reconsider(result) for result in results] if self._judge else results
         outcome = self._outcome(replayed, scored)
-        scored.runs.append(report_run(run, results, outcome, Quoter(self._redactor), self.timeline_rows))
+        scored.runs.append(report_run(run, results, outcome, Quoter(self._redactor), self.marks))
 
     def _outcome(self, replayed: Replayed, scored: Scored) -> bool | None:
         run = replayed.run
@@ -170,7 +168,7 @@ class Scorer:
         )
 
 
-def _by_trace(spans: Iterable[StoredSpan]) -> dict[str, list[StoredSpan]]:
+def by_trace(spans: Iterable[StoredSpan]) -> dict[str, list[StoredSpan]]:
     traces: dict[str, list[StoredSpan]] = {}
     for span in spans:
         traces.setdefault(span.trace_id, []).append(span)

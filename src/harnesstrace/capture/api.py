@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self, TypeVar, cast, overload
 
 from harnesstrace import semconv
-from harnesstrace.capture import position, session, starting
+from harnesstrace.capture import code_places, position, session, starting
 from harnesstrace.capture.content import digest
 from harnesstrace.capture.describing import describe
 from harnesstrace.capture.guard import guarded
@@ -26,6 +26,7 @@ class Block:
 
     def __enter__(self) -> Self:
         self._span = guarded(self._begin)(None)
+        self._note(lambda span: span.at(code_places.nearest()))
         if self._span is not None:
             self._span.__enter__()
         return self
@@ -69,6 +70,7 @@ class AgentBlock(Block):
     def returned(self, value: Any, status: str = "ok") -> None:
         """What the caller gets, and the status that it can see: `ok`, `error`, `limit`, `incomplete`..."""
         self._note(lambda span: span.returned(value).status(status))
+        self._note(lambda span: span.set(semconv.CODE_CALLER, (place := code_places.nearest()) and str(place)))
 
     def stopped(self, reason: str) -> None:
         """Why the loop really stopped, whatever the caller is told: `limit`, `incomplete` or `error`."""

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from harnesstrace import semconv
-from harnesstrace.capture import position, session, starting
+from harnesstrace.capture import code_places, position, session, starting
 from harnesstrace.capture.finding import open_calls
 from harnesstrace.capture.guard import guarded
 from harnesstrace.capture.live_span import Span
@@ -85,7 +85,7 @@ def _started(
     span = Span(Kind.MODEL, request.model or "", parent.run, parent).set(semconv.REQUEST_MODEL, request.model)
     span.name = f"{provider.operation} {span.attributes[semconv.REQUEST_MODEL]}".strip()
     span.attributes[semconv.OPERATION] = provider.operation
-    span.start()
+    span.start().at(code_places.nearest())
     span.attributes |= {
         semconv.PROVIDER: provider.vendor,
         semconv.API: provider.api,

@@ -12,6 +12,7 @@ from contextvars import ContextVar
 from typing import Any, Final, Protocol, Self
 
 from harnesstrace import semconv
+from harnesstrace.capture import code_places
 from harnesstrace.capture.content import Payload, mapped
 from harnesstrace.capture.describing import describe, message_of
 from harnesstrace.capture.guard import guarded
@@ -180,6 +181,15 @@ class Span:
 
     def _label(self, part: Part) -> tuple[str | None, str | None]:
         return part.id and self.clean(part.id), part.name and self.clean(part.name)
+
+    def code(self, function: Any) -> Self:
+        """The function that the step runs."""
+        return self.at(code_places.of_function(function))
+
+    def at(self, place: code_places.CodePlace | None) -> Self:
+        if place is not None:
+            self.attributes |= place.attributes()
+        return self
 
     def offered(self, tools: list[ToolDefinition]) -> Self:
         """The tools of a request to a model."""

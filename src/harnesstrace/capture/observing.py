@@ -12,13 +12,15 @@ import types
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator
 from typing import Any, TypeAlias
 
-from harnesstrace.capture import live_span, position, session
+from harnesstrace import semconv
+from harnesstrace.capture import code_places, live_span, position, session
 from harnesstrace.capture.guard import contain, guarded
 from harnesstrace.capture.interception import ToolFunction
 from harnesstrace.capture.live_span import Span
 from harnesstrace.semconv import Kind
 
 _ORDINARY = ToolFunction()
+_OF_A_FUNCTION = (Kind.EXECUTION, Kind.HOOK, Kind.CONTEXT, Kind.RUN, Kind.SUBAGENT)
 _LAZY = (types.CoroutineType, types.GeneratorType, types.AsyncGeneratorType)
 
 
@@ -85,12 +87,10 @@ class _Watch:
                 steps = observer(call)
                 self.span = next(steps)
                 self._steps = steps
-                if (
-                    session.active.interceptor is not None
-                    and self.span is not None
-                    and self.span.kind is Kind.EXECUTION
-                ):
-                    session.active.interceptor.before_tool(call, self.span)
+                if self.span is not None and self.span.kind in _OF_A_FUNCTION:
+                    _note_code(self.span, call)
+                    if session.active.interceptor is not None and self.span.kind is Kind.EXECUTION:
+                        session.active.interceptor.before_tool(call, self.span)
             except StopIteration:
                 pass
             except Exception as error:
@@ -131,6 +131,15 @@ class _Watch:
                 self.span.end(call.error)
             call.error = None  # It refers to our frames, and a cycle would delay the agent's finalizers.
         return call.result
+
+
+def _note_code(span: Span, call: Call) -> None:
+    """Where the observed function is the program's own, it is the step's."""
+    place = code_places.of_function(call.function)
+    if place is not None and code_places.is_the_programs(place.file):
+        span.at(place)
+        if span.kind is Kind.EXECUTION and (caller := code_places.caller_of(place)):
+            span.attributes[semconv.CODE_CALLER] = str(caller)
 
 
 def _plain(observer: Observer, call: Call) -> Any:

@@ -3,9 +3,9 @@
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from types import FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import wrapt
 
@@ -16,11 +16,21 @@ from harnesstrace.capture.observing import Call, Observer, observed
 _ABSENT = object()
 
 
+class Remedy(NamedTuple):
+    """The setting that mends a finding, where its cause is a default of the library."""
+
+    criterion: str
+    text: str
+    message: str = ""
+    """A part of the finding's message, where the criterion can fail in other ways too."""
+    only_mcp: bool = False
+
+
 class Instrumentation:
     """The observers for one library. Name it in the entry-point group `harnesstrace.instrumentations`."""
 
-    def __init__(self, library: str, supports: str = "") -> None:
-        self.library, self.supports = library, supports
+    def __init__(self, library: str, supports: str = "", remedies: Sequence[Remedy] = ()) -> None:
+        self.library, self.supports, self.remedies = library, supports, remedies
         self.missing: list[str] = []
         """The hook points that this version of the library does not have."""
         self._points: dict[str, list[tuple[str, Observer, bool]]] = {}

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, Final
 
-from harnesstrace.capture import live_span, position, session, starting
+from harnesstrace.capture import code_places, live_span, position, session, starting
 from harnesstrace.capture.live_span import LiveRun, Span
 from harnesstrace.capture.observing import Call
 from harnesstrace.capture.patching import Instrumentation
@@ -39,11 +39,13 @@ def _submit(call: Call) -> Iterator[None]:
 
 def _carried(function: Callable[..., Any]) -> Callable[..., Any]:
     span, root, starter = starting.current(), position.last_root.get(), position.last_root.cell()
+    handed_from = code_places.nearest(past_the_loop=True)
 
     def work(*args: Any, **kwargs: Any) -> Any:
         # A worker serves many runs, so it must not keep the position of the one that started it.
         thread = threading.current_thread()
         setattr(thread, position.INHERITED, span)
+        setattr(thread, code_places.HANDED_FROM, handed_from)
         position.last_root.set(root)
         position.last_root.cell().starter = weakref.ref(starter)
         try:

@@ -6,7 +6,7 @@ import importlib
 import os
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Final
 
 import wrapt
@@ -14,7 +14,7 @@ import wrapt
 from harnesstrace.capture import child_processes, last_signal, propagation, session, starting
 from harnesstrace.capture.guard import guarded, warn_once
 from harnesstrace.capture.own_io import own_io
-from harnesstrace.capture.patching import Instrumentation
+from harnesstrace.capture.patching import Instrumentation, Remedy
 from harnesstrace.settings import recorder
 from harnesstrace.settings.settings_file import SettingsError
 from harnesstrace.wire.jsontext import dumps
@@ -134,6 +134,18 @@ def _entry_points() -> list[tuple[str, str]]:
     from importlib.metadata import entry_points
 
     return [(point.name, point.value) for point in entry_points(group=GROUP)]
+
+
+@functools.cache
+def remedies() -> dict[str, Sequence[Remedy]]:
+    """By the name of their library. No library is imported."""
+    found = {}
+    for _, target in _entry_points():
+        module, _, name = target.partition(":")
+        with contextlib.suppress(ImportError):  # A third party's may import its library.
+            instrumentation = getattr(importlib.import_module(module), name)
+            found[instrumentation.library] = instrumentation.remedies
+    return found
 
 
 @guarded

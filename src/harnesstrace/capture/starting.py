@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 from harnesstrace import semconv
-from harnesstrace.capture import position, session
+from harnesstrace.capture import code_places, position, session
 from harnesstrace.capture.live_span import SCOPES, TOOL_KINDS, LiveRun, Span
 from harnesstrace.capture.own_io import own_io
 from harnesstrace.capture.session import Session
@@ -140,6 +140,7 @@ def agent(
         semconv.CONVERSATION_STORE, store
     )
     span.start().set(semconv.FRAMEWORK_VERSION, _version(framework)).text(semconv.INPUT, task)
+    span.at(code_places.nearest(past_the_loop=True))
     if earlier is not None and (earlier.run is span.run or parent is None):
         event(Kind.RESUME, "", span)
     if conversation or store:

@@ -6,7 +6,6 @@ from typing import Any
 
 import click
 
-from harnesstrace.analysis import score_dumps
 from harnesstrace.cli.output import ReportOptions, cores, name_the_journal, progress, report_options
 
 
@@ -26,7 +25,7 @@ def command(paths: tuple[str, ...], jobs: int | None, cluster: str | None, **opt
     gc.freeze()  # What is loaded stays, and a worker that scanned it would have to copy it.
     gc.set_threshold(20_000, 5, 100)  # Replaying makes many small objects, and the default would rescan them.
     with progress("Scoring") as advance:
-        report = score_dumps(paths, scorer, output_options.by, jobs or cores(), cluster, advance)
+        report = output_options.score(paths, scorer, jobs or cores(), cluster, advance)
     if not paths:
         name_the_journal(scorer.project)
     output_options.deliver(report, scorer.project)

@@ -3,8 +3,10 @@
 import contextlib
 import io
 import os
+import shutil
 import sys
-from collections.abc import Callable, Iterator
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
@@ -12,16 +14,18 @@ from typing import Any, TextIO
 import click
 
 from harnesstrace import report as formats
-from harnesstrace.analysis import gated
+from harnesstrace.analysis import files_of, gated, score_dumps
+from harnesstrace.analysis.local import Progress
 from harnesstrace.analysis.outcomes import Outcomes
 from harnesstrace.analysis.scorer import Scorer
+from harnesstrace.analysis.timelines import add_for_a_page
 from harnesstrace.cli import GATE_FAILED
 from harnesstrace.report.text import one_line
+from harnesstrace.report.textless import leave_text_out
 from harnesstrace.scoring.report_model import Report
 from harnesstrace.settings.project import Project, load_project
 
 _BY_SUFFIX = {".json": "json", ".html": "html", ".htm": "html", ".md": "markdown", ".xml": "junit", ".sarif": "sarif"}
-_HTML_ROWS = 120
 
 config_option = click.option("--config", metavar="FILE", help="The settings. Default: the nearest harnesstrace.toml.")
 _OPTIONS = (
@@ -49,6 +53,7 @@ _OPTIONS = (
     click.option(
         "--judge", is_flag=True, help="Ask the model in the settings' [judge] table what rules cannot decide."
     ),
+    click.option("--no-text", is_flag=True, help="Leave all recorded text out of the report."),
     click.option("--parquet", metavar="FILE", help="Also write the verdicts as Parquet."),
     click.option("--export-scores", is_flag=True, help="Also send the verdicts to the OTLP backend."),
     config_option,
@@ -72,6 +77,7 @@ class ReportOptions:
     min_coverage: float | None
     baseline: str | None
     judge: bool
+    no_text: bool
     parquet: str | None
     export_scores: bool
     config: str | None
@@ -84,8 +90,23 @@ class ReportOptions:
 
     def scorer(self, project: Project | None = None) -> Scorer:
         outcomes = Outcomes(self.outcomes) if self.outcomes else None
-        rows = _HTML_ROWS if self.format == "html" else 0
-        return Scorer(project or load_project(self.config), outcomes, judging=self.judge, timeline_rows=rows)
+        return Scorer(project or load_project(self.config), outcomes, judging=self.judge, marks=self.format == "html")
+
+    def score(
+        self,
+        paths: Sequence[str],
+        scorer: Scorer,
+        jobs: int = 1,
+        cluster: str | None = None,
+        advance: Progress = lambda _: None,
+    ) -> Report:
+        """For a page, the runs that matter most get their steps too."""
+        if not scorer.marks or cluster:
+            return score_dumps(paths, scorer, self.by, jobs, cluster, advance)
+        with readable_twice(paths, scorer.project) as files:
+            report = score_dumps(files, scorer, self.by, jobs, None, advance)
+            add_for_a_page(report, files, scorer.project)
+        return report
 
     def deliver(self, report: Report, project: Project) -> None:
         """Apply the gates, write the report, and exit with its status."""
@@ -98,6 +119,8 @@ class ReportOptions:
         gated(
             report, project, project.settings.gates.model_copy(update={k: v for k, v in given.items() if v is not None})
         )
+        if self.no_text:
+            leave_text_out(report)
         with destination(self.output) as stream:
             formats.write(report, self.format or "text", stream)
         if self.parquet:
@@ -113,6 +136,19 @@ class ReportOptions:
             click.echo(f"harnesstrace: {one_line(line)}", err=True)
         if failed:
             sys.exit(GATE_FAILED)
+
+
+@contextlib.contextmanager
+def readable_twice(paths: Sequence[str], project: Project) -> Iterator[list[str]]:
+    """The files, with a copy in the place of standard input or a pipe."""
+    with tempfile.TemporaryDirectory(prefix="harnesstrace-") as folder:
+        files = files_of(paths, project)
+        for number, path in enumerate(files):
+            if path == "-" or not os.path.isfile(path):
+                files[number] = os.path.join(folder, f"stdin-{number}")
+                with click.open_file(path, "rb") as source, open(files[number], "wb") as copy:
+                    shutil.copyfileobj(source, copy)
+        yield files
 
 
 @contextlib.contextmanager

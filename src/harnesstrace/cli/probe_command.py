@@ -10,7 +10,6 @@ from typing import Any
 
 import click
 
-from harnesstrace.analysis import score_dumps
 from harnesstrace.capture.setup import session_alone
 from harnesstrace.cli.output import ReportOptions, cores, destination, progress, report_options
 from harnesstrace.probe import runner
@@ -110,7 +109,7 @@ def command(
             raise SettingsError(str(error)) from None
         if not played.trials:
             raise SettingsError("; ".join(f"{', '.join(names)}: {reason}" for reason, names in played.skipped.items()))
-        report = score_dumps(journal, scorer, output_options.by)
+        report = output_options.score([str(journal)], scorer)
     report.notices += [
         *played.own_failures,
         *target.notices(),

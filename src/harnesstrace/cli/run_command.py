@@ -70,7 +70,7 @@ def _through_proxy(name: str, program: str, flags: list[str], words: list[str], 
         root = starting.run(name, {"harness": name})
         assert root is not None
         # What the harness returns is not seen, only how its process ends.
-        proxy = RecordingProxy(upstream, root.set(semconv.IMPLICIT, True))
+        proxy = RecordingProxy(upstream, root.set(semconv.IMPLICIT, True).set(semconv.PROXIED, True))
         arguments = [program, *(filled(flag, url=proxy.url) for flag in flags), *words]
         try:
             with subprocess.Popen(arguments, env={**os.environ, variable: proxy.url}) as child:

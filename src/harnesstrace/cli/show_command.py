@@ -5,10 +5,11 @@ import sys
 import click
 
 from harnesstrace.analysis import score_dumps
+from harnesstrace.analysis.choosing import runs_named
 from harnesstrace.analysis.outcomes import Outcomes
 from harnesstrace.analysis.scorer import Scorer
-from harnesstrace.cli.output import config_option, cores, destination, name_the_journal, progress
-from harnesstrace.ingest import DumpError
+from harnesstrace.analysis.timelines import timelines
+from harnesstrace.cli.output import config_option, cores, destination, name_the_journal, progress, readable_twice
 from harnesstrace.report.one_run import write_run
 from harnesstrace.settings.project import load_project
 
@@ -16,24 +17,22 @@ from harnesstrace.settings.project import load_project
 @click.command("show")
 @click.argument("run")
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
+@click.option("--full", is_flag=True, help="Print tools' results whole too, and the hooks that changed nothing.")
 @click.option("--outcomes", metavar="FILE", help="Task outcomes, as for analyze.")
 @config_option
-def command(run: str, paths: tuple[str, ...], outcomes: str | None, config: str | None) -> None:
-    """Show one run's timeline, with the evidence for each finding.
+def command(run: str, paths: tuple[str, ...], full: bool, outcomes: str | None, config: str | None) -> None:
+    """Show a run's dialogue, with the evidence for each finding.
 
-    RUN is a run's id, the start of one, or `last`.
+    RUN is a run's or a trace's id, the start of one, a conversation's id, or `last`.
     """
-    scorer = Scorer(load_project(config), Outcomes(outcomes) if outcomes else None)
-    with progress("Reading") as advance:
-        if run == "last" and "-" not in paths:
-            run = next((each.id for each in score_dumps(paths, scorer, jobs=cores(), progress=advance).runs[-1:]), run)
-        scorer.only, scorer.timeline_rows = "" if run == "last" else run, sys.maxsize
-        found = score_dumps(paths, scorer, jobs=cores(), progress=advance).runs
-    found = found[-1:] if run == "last" else [each for each in found if each.id == run] or found
-    if len(found) != 1:
-        many = f"{len(found)} runs have an id that starts with {run!r}, such as {found[0].id}" if found else ""
-        raise DumpError(many or f"no run has an id that starts with {run!r}; `harnesstrace analyze` lists them")
+    scorer = Scorer(load_project(config), Outcomes(outcomes) if outcomes else None, marks=True)
+    with progress("Reading") as advance, readable_twice(paths, scorer.project) as files:
+        report = score_dumps(files, scorer, jobs=cores(), progress=advance)
+        found = runs_named(run, report.runs)
+        for each, steps in timelines(found, report, files, scorer.project, sys.maxsize // 2):
+            each.timeline = steps
     if not paths:
         name_the_journal(scorer.project)
     with destination(None) as stream:
-        write_run(found[0], scorer.criteria, stream)
+        for each in found:
+            write_run(each, scorer.criteria, stream, full=full)

@@ -21,6 +21,7 @@ class Ledger:
         """Whether the file starts as JSON does, so that a syntax error is news."""
         self.recognised = False
         self.gave_spans = False
+        self.last_trace = ""
         self._on_problem = on_problem
         self._held: list[Problem] = []
         self._count = 0

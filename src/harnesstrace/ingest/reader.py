@@ -8,6 +8,7 @@ from typing import IO, Any, Final, TypeAlias
 
 import msgspec
 
+from harnesstrace import semconv
 from harnesstrace.ingest import containers, records, streams, transcripts
 from harnesstrace.ingest.containers import otlp_json, parquet_table, protobuf
 from harnesstrace.ingest.ledger import Ledger
@@ -163,6 +164,8 @@ def _checked(line: int | None, spans: Iterable[StoredSpan | ValueError], ledger:
                 ledger.malformed(line, span)
             elif span.trace_id and span.span_id:
                 ledger.gave_spans = True
+                if span.parent_id is None or span.trace_id != ledger.last_trace or semconv.VERSION in span.attributes:
+                    span.file, ledger.last_trace = ledger.name, span.trace_id
                 yield span
             else:
                 ledger.report(line, "a span has no trace id or no span id", ProblemKind.BROKEN)

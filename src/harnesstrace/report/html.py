@@ -2,9 +2,10 @@
 
 import base64
 import hashlib
+import tomllib
 from collections import Counter
 from importlib import resources
-from typing import Any, TextIO
+from typing import Any, Final, TextIO
 
 import jinja2
 import msgspec
@@ -13,17 +14,68 @@ from markupsafe import Markup
 from harnesstrace.report import text
 from harnesstrace.scoring.report_model import Report, RunReport
 from harnesstrace.scoring.scores import Scale, grouped
+from harnesstrace.scoring.threads import threads_of
 
-MOST_ROWS = 150_000
-"""Of all timelines together. Past that, runs without a finding go without theirs."""
-_MOST_CELLS = 400
+_MOST_CELLS: Final = 400
+_SCRIPTS: Final = ("nodes.js", "steps.js", "run.js", "lists.js")
+_PLAIN_FIELDS: Final = (
+    "id",
+    "name",
+    "labels",
+    "outcome",
+    "coverage",
+    "seconds",
+    "prompt",
+    "file",
+    "words",
+    "conversation",
+)
 
 
-def write(report: Report, stream: TextIO) -> None:
-    files = resources.files(__package__).joinpath("page")
-    style, script, template = (
-        files.joinpath(name).read_text(encoding="utf-8") for name in ("style.css", "script.js", "page.html")
+def write(report: Report, stream: TextIO, *, live: str | None = None) -> None:
+    """`live` is the dumps' version, where a server gives the steps and tells of new runs."""
+    script, threads = "\n".join(map(_file, _SCRIPTS)), threads_of(report.runs)
+    # Those that need a look come first.
+    runs = sorted(report.runs, key=lambda run: (not run.failures, run.outcome != "failure", -run.start))
+    page = _template("page.html").generate(
+        report=report,
+        summary=report.summary,
+        matrix=Counter((run.outcome, _result(run)) for run in report.runs),
+        heat=_heat(report),
+        live=live,
+        with_steps=sum(run.timeline is not None for run in runs),
+        style=Markup(_file("style.css") + _file("run.css")),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        data=Markup(
+            as_json({"live": live, "terms": _terms(), "runs": [_listed(run, threads[run.id]) for run in runs]})
+        ),
     )
+    stream.writelines(page)
+
+
+def scorecard(report: Report) -> str:
+    """For a notebook: no script, and no style that would reach outside it."""
+    return _template("scorecard.html").render(report=report, summary=report.summary)
+
+
+def as_json(value: Any) -> str:
+    return text.inert(msgspec.json.encode(value).decode().replace("<", "\\u003c"), "\\\\")
+
+
+def anchor(signature: str) -> str:
+    return f"finding-{hashlib.sha256(signature.encode()).hexdigest()[:10]}"
+
+
+def _file(name: str) -> str:
+    return resources.files(__package__).joinpath("page", name).read_text(encoding="utf-8")
+
+
+def _terms() -> dict[str, str]:
+    return tomllib.loads(_file("terms.toml"))
+
+
+def _template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, finalize=_inert, undefined=jinja2.StrictUndefined
     )
@@ -35,22 +87,7 @@ def write(report: Report, stream: TextIO) -> None:
         anchor=anchor,
         tone=text.tone,
     )
-    page = environment.from_string(template).generate(
-        report=report,
-        summary=report.summary,
-        text=text,
-        matrix=Counter((run.outcome, _result(run)) for run in report.runs),
-        heat=_heat(report),
-        style=Markup(style),
-        script=Markup(script),
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        data=Markup(text.inert(msgspec.json.encode(_runs(report)).decode().replace("<", "\\u003c"), "\\\\")),
-    )
-    stream.writelines(page)
-
-
-def anchor(signature: str) -> str:
-    return f"finding-{hashlib.sha256(signature.encode()).hexdigest()[:10]}"
+    return environment.from_string(_file(name), {"text": text, "terms": _terms()})
 
 
 def _inert(value: Any) -> Any:
@@ -63,45 +100,44 @@ def _result(run: RunReport) -> str:
 
 def _heat(report: Report) -> dict[str, Any]:
     scale = Scale(report.weights, {name: rate.severity for name, rate in report.summary.criteria.items()})
-    cells = {
-        (group.labels["harness"], group.labels["model"]): group
-        for group in grouped(report.runs, ("harness", "model"), scale)
+    groups = sorted(grouped(report.runs, ("harness", "model"), scale), key=lambda group: -group.runs)
+    cells = {(group.labels["harness"], group.labels["model"]): group for group in groups[:_MOST_CELLS]}
+    harnesses, models = (sorted({key[at] for key in cells}) for at in (0, 1))
+    return {"harnesses": harnesses, "models": models, "cells": cells, "left_out": len(groups) - len(cells)}
+
+
+def _listed(run: RunReport, thread: str) -> dict[str, Any]:
+    found = [verdict for verdict in (*run.verdicts, *run.others) if verdict.signature]
+    return {
+        **{name: getattr(run, name) for name in _PLAIN_FIELDS},
+        "thread": thread,
+        "trace": run.trace_id,
+        "start": run.start // 10**6,
+        "began": text.moment(run.start),
+        "attribution": run.attribution.kind,
+        "spent": text.spent(run.tokens, run.cost),
+        "score": run.harness_score,
+        "result": _result(run),
+        "turns": run.model_calls,
+        "anchors": [anchor(each.signature) + "-accepted" * bool(each.accepted) for each in found],
+        "details": details_of(run) if run.timeline else None,
     }
-    cells = dict(sorted(cells.items(), key=lambda item: -item[1].runs)[:_MOST_CELLS])
-    return {"harnesses": sorted({key[0] for key in cells}), "models": sorted({key[1] for key in cells}), "cells": cells}
 
 
-def _runs(report: Report) -> list[dict[str, Any]]:
-    """Those that need a look come first."""
-    room, found = MOST_ROWS, []
-    for run in sorted(report.runs, key=lambda run: (not run.failures, run.outcome != "failure")):
-        room -= len(run.timeline or ())
-        verdicts = [*run.verdicts, *run.others]
-        found.append(
+def details_of(run: RunReport) -> dict[str, Any]:
+    verdicts = [*run.verdicts, *run.others]
+    return {
+        "findings": [
             {
-                **{
-                    name: getattr(run, name)
-                    for name in (
-                        "id",
-                        "name",
-                        "labels",
-                        "outcome",
-                        "coverage",
-                        "attribution",
-                        "replanning",
-                        "seconds",
-                    )
-                },
-                "spent": text.spent(run.tokens, run.cost),
-                "score": run.harness_score,
-                "result": _result(run),
-                "turns": run.model_calls,
-                "findings": [
-                    {**msgspec.to_builtins(v), "anchor": anchor(v.signature)} for v in verdicts if v.signature
-                ],
-                "unknown": [(v.criterion, v.message) for v in verdicts if v.verdict == "unknown"],
-                "timeline": run.timeline if room >= 0 else None,
-                "spans": run.spans,
+                **{name: getattr(each, name) for name in ("criterion", "message", "evidence", "steps", "places")},
+                "anchor": anchor(each.signature) + "-accepted" * bool(each.accepted),
+                "place": each.location and text.place(each.location),
             }
-        )
-    return found
+            for each in verdicts
+            if each.signature
+        ],
+        "unknown": [(each.criterion, each.message) for each in verdicts if each.verdict == "unknown"],
+        "chain": run.attribution.chain,
+        "replanning": run.replanning,
+        "timeline": run.timeline,
+    }

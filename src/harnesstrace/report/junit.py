@@ -3,7 +3,7 @@
 from typing import TextIO
 from xml.etree import ElementTree
 
-from harnesstrace.report.text import inert
+from harnesstrace.report.text import inert, place
 from harnesstrace.scoring.report_model import Report
 
 Case = tuple[str, str, str | None, str, str]
@@ -24,6 +24,8 @@ def write(report: Report, stream: TextIO) -> None:
         for verdict in run.verdicts:
             if verdict.verdict != "n/a" and verdict.layer == "harness":
                 quoted = "\n".join(f"{each.view} (span {each.span_id}): {each.excerpt}" for each in verdict.evidence)
+                quoted += f"\nAt: {place(verdict.location)}" if verdict.location else ""
+                quoted += f"\nFix: {verdict.setting}" if verdict.setting else ""
                 cases.append(
                     (
                         name,

@@ -69,7 +69,12 @@ def _finding(finding: FindingGroup, runs: int) -> str:
     quoted = inert("\n".join(f"{each.view}: {each.excerpt}" for each in example.evidence[:3]))
     fence = "`" * max(3, _longest_run(quoted) + 1)
     layer = ", agent layer" if finding.layer == "agent" else ""
-    advice = f"Accepted: {escaped(finding.accepted)}" if finding.accepted else f"Fix: {one_line(finding.fix)}"
+    advice = (
+        f"Accepted: {escaped(finding.accepted)}"
+        if finding.accepted
+        else f"Fix: {escaped(text.fix_of(finding)) if finding.setting else one_line(finding.fix)}"
+    )
     what = f"{escaped(example.message)}; {escaped(text.where(finding, runs))}"
     title = f"**`{finding.criterion}`** ({text.grade(finding)}{layer}): {what}"
-    return f"{title}\n\n{fence}text\n{quoted}\n{fence}\n\n{advice}"
+    at = f"At: {escaped(text.place(example.location))}\n\n" if example.location else ""
+    return f"{title}\n\n{fence}text\n{quoted}\n{fence}\n\n{at}{advice}"

@@ -3,10 +3,11 @@
 import hashlib
 import json
 from typing import Any, TextIO
+from urllib.parse import quote
 
 from harnesstrace._version import __version__
-from harnesstrace.report.text import one_line, where
-from harnesstrace.scoring.report_model import FindingGroup, Report
+from harnesstrace.report.text import fix_of, one_line, where
+from harnesstrace.scoring.report_model import FindingGroup, Location, Report
 from harnesstrace.settings.settings_file import FILE_NAME
 
 _LEVELS = {"high": "error", "medium": "warning", "low": "note"}
@@ -48,16 +49,18 @@ def write(report: Report, stream: TextIO) -> None:
 
 def _result(finding: FindingGroup, runs: int) -> dict[str, Any]:
     example = finding.examples[0]
+    step = f", at {example.location.step}" if example.location else ""
     result: dict[str, Any] = {
         "ruleId": finding.criterion,
         "level": _LEVELS[finding.severity],
         "message": {
-            "text": one_line(f"{example.message} ({where(finding, runs)}). Fix: {finding.fix}").translate(_LITERAL)
+            "text": one_line(f"{example.message} ({where(finding, runs)}){step}. Fix: {fix_of(finding)}").translate(
+                _LITERAL
+            )
         },
-        # A finding has no line of code, but GitHub wants a file: this is the one in which it can be accepted.
         "locations": [
             {
-                "physicalLocation": {"artifactLocation": {"uri": FILE_NAME}, "region": {"startLine": 1}},
+                "physicalLocation": _physical(example.location),
                 "logicalLocations": [{"name": one_line(each.run), "kind": "run"} for each in finding.examples],
             }
         ],
@@ -73,3 +76,10 @@ def _result(finding: FindingGroup, runs: int) -> dict[str, Any]:
     if finding.accepted:
         result["suppressions"] = [{"kind": "external", "justification": finding.accepted}]
     return result
+
+
+def _physical(location: Location | None) -> dict[str, Any]:
+    """GitHub wants a file of the repository. With no such line, it is the one in which a finding can be accepted."""
+    if location is None or location.file is None or location.file.startswith(("/", "~")):
+        return {"artifactLocation": {"uri": FILE_NAME}, "region": {"startLine": 1}}
+    return {"artifactLocation": {"uri": quote(location.file)}, "region": {"startLine": max(1, location.line or 1)}}

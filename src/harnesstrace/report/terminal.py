@@ -1,6 +1,5 @@
 """The scorecard and the findings, for a terminal."""
 
-from collections import Counter
 from typing import TextIO
 
 from rich.console import Console
@@ -111,8 +110,12 @@ def _finding(console: Console, finding: FindingGroup, runs: int) -> None:
     )
     say(console, text.one_line(example.message[:1].upper() + example.message[1:]) + ".", 4)
     evidence(console, example.evidence, 200, 6)
+    if example.location:
+        say(console, f"At: {text.one_line(text.place(example.location))}", 4, "cyan")
     if finding.accepted or finding.fix:
-        say(console, f"Accepted: {finding.accepted}" if finding.accepted else f"Fix: {finding.fix}", 4, "green")
+        say(
+            console, f"Accepted: {finding.accepted}" if finding.accepted else f"Fix: {text.fix_of(finding)}", 4, "green"
+        )
     # Never wrapped, so that it can be copied.
     console.print(
         Text("    " + text.one_line(finding.repeat or f"harnesstrace show {example.run}"), "dim"), soft_wrap=True
@@ -156,12 +159,11 @@ def _groups(console: Console, labels: str, groups: list[Group]) -> None:
 
 
 def _gaps(console: Console, report: Report) -> None:
-    rates = report.summary.criteria.values()
-    reasons = Counter(rate.why_unknown for rate in rates if rate.why_unknown and rate.layer == "harness")
+    reasons = text.reasons_undecided(report.summary)
     remark = text.views_remark(report)
     if reasons or remark:
         heading(console, "Not decided")
-        for reason, count in reasons.most_common(_MOST_UNKNOWNS):
+        for reason, count in reasons[:_MOST_UNKNOWNS]:
             say(console, f"{counted(count, 'criterion')}: {text.one_line(reason)}", 2)
         if remark:
             say(console, text.one_line(remark), 2)

@@ -1,11 +1,14 @@
 """Figures and recorded text, as every format writes them."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
+from datetime import UTC, datetime
 
 from harnesstrace.runs.evidence import View
 from harnesstrace.runs.prices import money
-from harnesstrace.scoring.report_model import DeliveryModes, FindingGroup, Group, Interval, Report, Summary
+from harnesstrace.scoring.closed_harnesses import PRESETS
+from harnesstrace.scoring.report_model import DeliveryModes, FindingGroup, Group, Interval, Location, Report, Summary
 
 NONE = "-"
 _UNSAFE = re.compile(
@@ -92,6 +95,34 @@ def where(finding: FindingGroup, runs: int) -> str:
     return ", ".join(part for part in parts if isinstance(part, str))
 
 
+def place(location: Location) -> str:
+    """The file and line come first, as editors and terminals look for them."""
+    if location.file is None:
+        return location.step
+    line = f":{location.line}" if location.line else ""
+    function = f" in {location.function}" if location.function and location.function != "<module>" else ""
+    return f"{location.file}{line}{function}, {location.step}"
+
+
+def fix_of(finding: FindingGroup) -> str:
+    return f"{finding.setting}." if finding.setting else finding.fix
+
+
+def moment(nanoseconds: int) -> str:
+    """Empty where the source has no times."""
+    return (
+        f"{datetime.fromtimestamp(nanoseconds // 10**9, UTC):%Y-%m-%d %H:%M:%S} UTC"
+        if 10**17 < nanoseconds < 10**19
+        else ""
+    )
+
+
+def reasons_undecided(summary: Summary) -> list[tuple[str, int]]:
+    """Each with the number of criteria that it leaves undecided, the commonest first."""
+    rates = summary.criteria.values()
+    return Counter(rate.why_unknown for rate in rates if rate.why_unknown and rate.layer == "harness").most_common()
+
+
 def views_remark(report: Report) -> str | None:
     """Which views the dump has, and what recording would add."""
     summary = report.summary
@@ -100,6 +131,8 @@ def views_remark(report: Report) -> str | None:
     if not report.runs or not (foreign or (absent and (summary.coverage or 0) < 1)):
         return None
     present = ", ".join(view for view in _VIEWS if view in summary.views) or "none"
+    if foreign and set(foreign) <= PRESETS.keys():
+        return f"Views: {present}, second-hand from {', '.join(foreign)}."
     if foreign:
         gains = f"the {', '.join(absent)} view{'s' * (len(absent) > 1)}, and " if absent else ""
         return (

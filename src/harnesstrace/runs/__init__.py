@@ -38,6 +38,8 @@ def spans_by_run(trace: list[StoredSpan]) -> dict[str, list[StoredSpan]]:
             runs.setdefault(str(span.attributes[semconv.RUN_ID]), []).append(span)
     if not runs and others:
         spans = translate(others)
+        for span in spans[:1]:
+            span.file = next((each.file for each in others if each.file), "")
         if any(span.attributes.get(semconv.KIND) in (Kind.MODEL, Kind.TOOL) for span in spans):
             runs[others[0].trace_id] = spans
     labels = standard_labels(others)
@@ -86,6 +88,7 @@ def replay(
     run.source = next(
         (str(span.attributes[semconv.SOURCE]) for span in steps if semconv.SOURCE in span.attributes), None
     )
+    run.file = next((span.file for span in steps if span.file), None)
     run.lost = _lost(steps)
     past = comparable(list(earlier), steps) if earlier else []
     run.past_unseen = len(past) < len(earlier)

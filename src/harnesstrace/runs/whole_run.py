@@ -411,6 +411,7 @@ class Run(Node, kw_only=True):
     policy: Policy = field(default_factory=Policy)
     source: str | None = None
     """The dialect or transcript that it was translated from; None for our own recording."""
+    file: str | None = None
     start: int = 0
     end: int = 0
     spans: dict[str, StoredSpan] = {}

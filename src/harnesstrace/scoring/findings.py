@@ -38,7 +38,8 @@ def findings(runs: Sequence[RunReport], criteria: Mapping[str, Criterion]) -> li
                 finding.runs += 1
                 finding.failed_tasks += run.outcome == "failure"
                 if len(finding.examples) < EXAMPLES:
-                    finding.examples.append(Example(run.id, verdict.message, verdict.evidence))
+                    finding.examples.append(Example(run.id, verdict.message, verdict.evidence, verdict.location))
+                finding.setting = finding.setting or verdict.setting
     for key, names in tools.items():
         found[key].tool = ", ".join(sorted(filter(None, names))[:5]) or None
     return sorted(found.values(), key=worst_first)

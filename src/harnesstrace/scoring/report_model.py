@@ -3,6 +3,7 @@
 These are msgspec structs, since a large dump has a million verdicts, most of them one shared object.
 """
 
+import importlib
 from typing import Any, Final, Literal
 
 from msgspec import Struct, field
@@ -15,12 +16,33 @@ Interval = tuple[float, float]
 """At 95%."""
 
 
+class Piece(Struct, frozen=True, gc=False, array_like=True):
+    """A stretch of a text, as the alignment of two views has it."""
+
+    mark: Literal["kept", "lost", "added", "gap"]
+    """A `gap` stands for text that is left out here."""
+    text: str
+
+
+class Location(Struct, frozen=True, gc=False, omit_defaults=True):
+    """The first step at which a finding's two views part."""
+
+    span_id: str
+    step: str
+    file: str | None = None
+    """The program's own, relative to the project; for a transcript, that file."""
+    line: int | None = None
+    function: str | None = None
+
+
 class Evidence(Struct, frozen=True, gc=False):
     span_id: str
     view: str
     excerpt: str
     line: int | None = None
     """In a transcript."""
+    pieces: tuple[Piece, ...] = ()
+    """Only for a page or `show`."""
 
 
 class RunVerdict(Struct, frozen=True, gc=False, omit_defaults=True):
@@ -44,6 +66,11 @@ class RunVerdict(Struct, frozen=True, gc=False, omit_defaults=True):
     """Of a failure, and of whatever the judge decided."""
     challenged: bool = False
     """The criterion's hazard arose in the run, and it passed or failed."""
+    location: Location | None = None
+    setting: str | None = None
+    """Of the framework, where its default is the cause."""
+    steps: tuple[str, ...] = ()
+    """The row of each place where it failed. Only for a page or `show`."""
 
 
 class Link(Struct, frozen=True, gc=False):
@@ -96,18 +123,45 @@ class Stages(Struct, frozen=True, gc=False):
     lag_seconds: float | None
 
 
-class TimelineRow(Struct, array_like=True, gc=False):
-    """One span of a run's timeline. Times are milliseconds from the run's start."""
+class Pane(Struct, frozen=True, gc=False, array_like=True):
+    """One view of a step."""
 
-    span_id: str
+    title: str
+    pieces: tuple[Piece, ...]
+
+
+Ranges = list[tuple[int, int]]
+"""Of a timeline's messages, each from a start up to an end."""
+
+
+class TimelineRow(Struct, kw_only=True, omit_defaults=True):
+    """One step of a run. Times are milliseconds from the run's start."""
+
+    id: str
     kind: str
+    """`user`, `model`, `tool`, `agent`, `hook`, `context` or `event`."""
     name: str
-    lane: int
     depth: int
     start: float
     duration: float
     status: str
     detail: str
+    """A line that stands for it."""
+    panes: tuple[Pane, ...] = ()
+    span_ids: tuple[str, ...] = ()
+    """Further spans that it stands for."""
+    code: str = ""
+    is_idle: bool = False
+    """A hook or a context step that was not seen to change anything."""
+    request: Ranges = []
+    added: Ranges = []
+    dropped: Ranges = []
+
+
+class Timeline(Struct):
+    rows: list[TimelineRow]
+    messages: list[tuple[str, str]]
+    """Those of all its requests, each once, with its role."""
 
 
 class RunReport(Struct, kw_only=True):
@@ -138,7 +192,13 @@ class RunReport(Struct, kw_only=True):
     verdicts: list[RunVerdict]
     others: tuple[RunVerdict, ...] = ()
     """Further failures of criteria that are in `verdicts`, each with another signature."""
-    timeline: list[TimelineRow] | None = None
+    file: str | None = None
+    """That it was read from."""
+    prompt: str | None = None
+    """The start of the user's first message."""
+    words: str = ""
+    """Its tools, errors and files, for a page's search."""
+    timeline: Timeline | None = None
 
     @property
     def failures(self) -> list[RunVerdict]:
@@ -220,6 +280,7 @@ class Example(Struct):
     run: str
     message: str
     evidence: tuple[Evidence, ...]
+    location: Location | None = None
 
 
 class FindingGroup(Struct):
@@ -238,6 +299,7 @@ class FindingGroup(Struct):
     accepted: str | None = None
     judged: bool = False
     basis: BasisName | None = None
+    setting: str | None = None
     repeat: str | None = None
     """The command that provokes it again."""
 
@@ -289,6 +351,15 @@ class Report(Struct, kw_only=True):
     """What was skipped, lost or matched nothing."""
     weights: dict[str, float] = {}
     runs: list[RunReport]
+
+    def __repr__(self) -> str:
+        summary = self.summary
+        return f"<Report: {summary.runs} runs, {sum(summary.defects.values())} defects, score {summary.harness_score}>"
+
+    def _repr_html_(self) -> str:
+        # By name, since the formats are built on this module.
+        page: str = importlib.import_module("harnesstrace.report.html").scorecard(self)
+        return page
 
     def to_dict(self) -> dict[str, Any]:
         import msgspec

@@ -1,11 +1,11 @@
 """One replayed run -> its entry in the report."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import cache
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -13,20 +13,30 @@ from harnesstrace import semconv
 from harnesstrace.criteria.definition import Criterion
 from harnesstrace.criteria.engine import Result
 from harnesstrace.criteria.verdicts import Finding, Verdict
-from harnesstrace.redaction import Redactor
-from harnesstrace.runs.evidence import EXCERPT_SIZE, readable
+from harnesstrace.runs.evidence import EXCERPT_SIZE, View
 from harnesstrace.runs.prices import cost_of
 from harnesstrace.runs.whole_run import Run, ToolCall
 from harnesstrace.scoring import replanning
 from harnesstrace.scoring.attribution import attribute
+from harnesstrace.scoring.closed_harnesses import fitted
+from harnesstrace.scoring.dialogue import first_prompt, search_words
 from harnesstrace.scoring.harness_score import of_the_harness, rates, score_of
-from harnesstrace.scoring.report_model import Evidence, RunReport, RunVerdict
-from harnesstrace.scoring.timeline import timeline
-from harnesstrace.wire.jsontext import encodable
-from harnesstrace.wire.messages import Content
+from harnesstrace.scoring.locating import locate, setting_for, subject_of
+from harnesstrace.scoring.quoting import Quoter
+from harnesstrace.scoring.report_model import Evidence, Location, RunReport, RunVerdict
+from harnesstrace.scoring.timeline import row_id
 
 _UNKNOWN_EXCERPT = 120
 _MOST_SIGNATURES = 20
+_PROMPT = 160
+_COMPARED = {
+    (View.RAN, View.SHOWN),
+    (View.RECORDED, View.SHOWN),
+    (View.RETURNED, View.SHOWN),
+    (View.ASKED, View.RAN),
+    (View.ASKED, View.SHOWN),
+}
+"""Pairs of views of which the second should be the first."""
 _FIGURES = re.compile(r"\d[\d,.]*")
 
 
@@ -36,35 +46,17 @@ def plain_verdict(criterion: str, layer: str, verdict: str, challenged: bool) ->
     return RunVerdict(criterion, str(layer), str(verdict), "", (), challenged=challenged)  # type: ignore[arg-type]
 
 
-class Quoter:
-    """Redacts a run's text, since a foreign dump may hold secrets, and then shortens it."""
-
-    def __init__(self, redactor: Redactor) -> None:
-        self._redactor, self._key = redactor, os.urandom(16)
-        self._numbers: dict[str, str] = {}
-
-    def __call__(self, content: Content, size: int = EXCERPT_SIZE) -> str:
-        found: set[str] = set()
-        text = self._redactor(encodable(readable(content)), self._key, found)
-        # Numbered, so that two analyses give the same report and nothing can be guessed from it.
-        for placeholder in sorted(found, key=text.find):
-            text = text.replace(
-                placeholder, self._numbers.setdefault(placeholder, f"{placeholder[:-9]}{len(self._numbers) + 1:08x}]")
-            )
-        if len(text) <= size:
-            return text
-        # Both ends, since a cut, a notice or an exit code is usually at the end.
-        return f"{text[: size // 2]} ⟨{len(text) - size // 2 * 2:,} more characters⟩ {text[-(size // 2) :]}"
-
-
-def report_run(run: Run, results: Sequence[Result], outcome: bool | None, quote: Quoter, rows: int = 0) -> RunReport:
+def report_run(
+    run: Run, results: Sequence[Result], outcome: bool | None, quote: Quoter, marks: bool = False
+) -> RunReport:
+    """With `marks`, it has what a page needs: the step of each failure, aligned evidence, and words to search."""
     verdicts: list[RunVerdict] = []
     others: list[RunVerdict] = []
     counted: list[Result] = []
     for result in results:
         criterion = result.criterion
         if result.findings and result.verdict is Verdict.FAIL:
-            first, *rest = _failures(run, result, quote)
+            first, *rest = _failures(run, result, quote, marks)
             standing = [finding for finding in result.findings if _reason_accepted(run, criterion, finding) is None]
             result = replace(result, verdict=Verdict.FAIL if standing else Verdict.PASS, findings=standing)
             verdicts.append(first)
@@ -80,7 +72,7 @@ def report_run(run: Run, results: Sequence[Result], outcome: bool | None, quote:
     severities = {result.criterion.id: result.criterion.severity for result in counted if result.findings}
     score = score_of(of_the_harness(rates(verdicts, severities)), run.policy.weights, bool(run.model_calls))
     attribution = attribute(run, counted, outcome, score.score is not None)
-    report = RunReport(
+    return RunReport(
         id=quote(run.id),
         trace_id=run.trace_id,
         root_span_id=next(iter(run.spans)),
@@ -106,11 +98,10 @@ def report_run(run: Run, results: Sequence[Result], outcome: bool | None, quote:
         continues=run.continues and quote(run.continues),
         verdicts=verdicts,
         others=tuple(others),
+        file=run.file,
+        prompt=quote.opening(prompt, _PROMPT) if (prompt := first_prompt(run)) else None,
+        words=" ".join(quote.opening(each, _PROMPT) for each in search_words(run)) if marks else "",
     )
-    if rows:
-        cited = {each.span_id for verdict in (*verdicts, *others) if verdict.signature for each in verdict.evidence}
-        report.timeline = timeline(run, cited | {link.span_id for link in attribution.chain}, rows, quote)
-    return report
 
 
 def _own_calls(run: Run) -> int:
@@ -141,7 +132,7 @@ def _reason_accepted(run: Run, criterion: Criterion, finding: Finding) -> str | 
     )
 
 
-def _failures(run: Run, result: Result, quote: Quoter) -> list[RunVerdict]:
+def _failures(run: Run, result: Result, quote: Quoter, marks: bool) -> list[RunVerdict]:
     """One for each signature and tool, those that stand before those that are accepted."""
     criterion = result.criterion
     alike: dict[tuple[bool, str, str | None], list[Finding]] = {}
@@ -154,14 +145,37 @@ def _failures(run: Run, result: Result, quote: Quoter) -> list[RunVerdict]:
     for (_, signature, tool), findings in sorted(alike.items(), key=lambda item: item[0][0])[:_MOST_SIGNATURES]:
         reason = _reason_accepted(run, criterion, findings[0])
         verdict = _verdict(run, result, findings[0], quote, EXCERPT_SIZE)
-        details = {
+        details: dict[str, Any] = {
             "signature": quote(signature),
             "places": len(findings),
             "tool": tool and quote(tool, 80),
             "accepted": reason,
+            "location": _quoted(locate(run, criterion, findings[0]), quote),
+            "setting": setting_for(criterion, findings[0]),
         }
+        if marks:
+            subjects = filter(None, map(subject_of, findings))
+            details["steps"] = tuple(dict.fromkeys(map(row_id, subjects)))
+            details["evidence"] = _aligned(verdict.evidence, findings[0], quote)
         verdicts.append(replace(verdict, verdict="pass" if reason else "fail", **details))
     return verdicts
+
+
+def _quoted(location: Location | None, quote: Quoter) -> Location | None:
+    if location is None:
+        return None
+    file, function = (text and quote(text, 400) for text in (location.file, location.function))
+    return replace(location, step=quote(location.step, 160), file=file, function=function)
+
+
+def _aligned(evidence: tuple[Evidence, ...], finding: Finding, quote: Quoter) -> tuple[Evidence, ...]:
+    if len(evidence) < 2:
+        return evidence
+    first, last = finding.sources[0].cite(), finding.sources[-1].cite()
+    if (first.view, last.view) not in _COMPARED:
+        return evidence
+    source, target = quote.compared(first.content, last.content, EXCERPT_SIZE)
+    return replace(evidence[0], pieces=source), *evidence[1:-1], replace(evidence[-1], pieces=target)
 
 
 def _verdict(run: Run, result: Result, finding: Finding, quote: Quoter, size: int) -> RunVerdict:
@@ -182,7 +196,7 @@ def _verdict(run: Run, result: Result, finding: Finding, quote: Quoter, size: in
         criterion.id,
         result.layer.value,
         result.verdict.value,
-        quote(finding.message),
+        quote(fitted(finding.message, run)),
         tuple(evidence),
         judged=result.judged,
         basis="judge" if result.judged else finding.basis.value if result.verdict is Verdict.FAIL else None,

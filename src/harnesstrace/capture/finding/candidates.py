@@ -1,14 +1,20 @@
 """Which functions may be the one behind a tool, by its name, its parameters and its description."""
 
-import functools
 import inspect
 import re
 from collections.abc import Iterable, Iterator
-from types import FunctionType, MethodType
+from types import FunctionType
 from typing import Any, Final, NamedTuple
 
 from harnesstrace.capture.finding.code_swaps import can_be_swapped, code_of, is_twin
-from harnesstrace.capture.finding.places import Places, fields_of, is_installed, is_ours, is_the_programs
+from harnesstrace.capture.finding.places import (
+    Places,
+    fields_of,
+    function_inside,
+    is_installed,
+    is_ours,
+    is_the_programs,
+)
 from harnesstrace.wire.messages import ToolDefinition
 
 _AFFIXED: Final = (
@@ -31,8 +37,6 @@ _AFFIXED: Final = (
 _FUNCTION_FIELDS: Final = ("fn", "func", "function", "handler", "callable", "impl", "entrypoint", "run", "execute")
 _ENTRY_METHODS: Final = ("_run", "_arun", "forward", "execute", "run", "arun", "call", "invoke", "handle", "__call__")
 _WORD_START: Final = re.compile("(?<=[a-z0-9])(?=[A-Z])")
-_ANY_ARGUMENTS: Final = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
-_DEEPEST: Final = 8
 
 
 class Found(NamedTuple):
@@ -49,7 +53,7 @@ def candidates(tool: ToolDefinition, places: Places) -> Found:
     affixed = {pattern.format(name) for name in names for pattern in _AFFIXED}
     wanted = names | affixed
     namesakes = (each for each in places.functions if each.__name__ in wanted)
-    functions = [each for each in map(_inside, namesakes) if each and each.__code__.co_name in wanted]
+    functions = [each for each in map(function_inside, namesakes) if each and each.__code__.co_name in wanted]
     functions += [each for thing in places.objects if (each := _wrapped_by(thing)) and each.__code__.co_name in wanted]
     fitting = [each for each in dict.fromkeys(functions) if _can_be_watched(each) and _fits(each, tool)]
     named = [each for each in fitting if each.__code__.co_name in names]
@@ -83,32 +87,11 @@ def _spellings(name: str) -> set[str]:
     return {name, *(_WORD_START.sub("_", each).lower() for each in spellings)}
 
 
-def _inside(thing: Any) -> FunctionType | None:
-    """The function inside a method, a partial or a decorator."""
-    for _ in range(_DEEPEST):
-        kind = type(thing)
-        if kind in (MethodType, staticmethod, classmethod):
-            thing = thing.__func__
-        elif kind is functools.partial:
-            thing = thing.func
-        elif kind is FunctionType and not _is_generic(thing):
-            break
-        elif (wrapped := fields_of(thing).get("__wrapped__")) is not None:
-            thing = wrapped
-        else:
-            break
-    return thing if type(thing) is FunctionType else None
-
-
-def _is_generic(function: FunctionType) -> bool:
-    return bool(function.__code__.co_flags & _ANY_ARGUMENTS) or function.__name__ != function.__code__.co_name
-
-
 def _wrapped_by(thing: Any) -> FunctionType | None:
     """The function that a tool object or a registry's entry holds."""
     fields = thing if type(thing) is dict else fields_of(thing)
     held = (fields.get(prefix + name) for name in (*_FUNCTION_FIELDS, "_wrapped__") for prefix in ("", "_"))
-    return next(filter(None, (_inside(each) for each in held if each is not None)), None)
+    return next(filter(None, (function_inside(each) for each in held if each is not None)), None)
 
 
 def _registered(name: str, places: Places) -> Iterator[FunctionType]:
@@ -129,13 +112,15 @@ def _is(value: Any, name: str) -> bool:
 
 def _entries(value: Any) -> Iterable[FunctionType]:
     """The functions through which a registry's value is called."""
-    if function := _inside(value) or _wrapped_by(value):
+    if function := function_inside(value) or _wrapped_by(value):
         return [function]
     if type(value) in (tuple, list):
-        return filter(None, map(_inside, value[:4]))
+        return filter(None, map(function_inside, value[:4]))
     # A base class's methods are the harness's, around the one that the tool's own class has.
     for kind in (value if issubclass(type(value), type) else type(value)).__mro__:
-        if methods := [each for name in _ENTRY_METHODS if name in vars(kind) and (each := _inside(vars(kind)[name]))]:
+        if methods := [
+            each for name in _ENTRY_METHODS if name in vars(kind) and (each := function_inside(vars(kind)[name]))
+        ]:
             return methods[:2]
     return ()
 
@@ -143,7 +128,7 @@ def _entries(value: Any) -> Iterable[FunctionType]:
 def _closes_over(function: FunctionType, others: list[FunctionType]) -> bool:
     for cell in function.__closure__ or ():
         try:
-            if _inside(cell.cell_contents) in others:
+            if function_inside(cell.cell_contents) in others:
                 return function not in others
         except ValueError:  # It is empty.
             continue

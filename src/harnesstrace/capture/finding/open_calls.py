@@ -6,7 +6,7 @@ from types import FunctionType
 from typing import Final
 
 from harnesstrace import semconv
-from harnesstrace.capture import position, session, starting
+from harnesstrace.capture import code_places, position, session, starting
 from harnesstrace.capture.finding import code_swaps
 from harnesstrace.capture.finding.candidates import fields_in
 from harnesstrace.capture.finding.passed_values import is_as_asked, passed_to
@@ -135,7 +135,7 @@ class OpenCalls:
             ):
                 call.shell = call.shell or starting.execution(call.tool.name, None, call.id, here)
                 if call.shell is not None:
-                    call.shell.notes[STANDS_FOR_A_COMMAND] = True
+                    call.shell.at(code_places.nearest()).notes[STANDS_FOR_A_COMMAND] = True
                 return call.shell
         return None
 

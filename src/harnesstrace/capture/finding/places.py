@@ -2,15 +2,18 @@
 
 import functools
 import gc
+import inspect
 import itertools
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
-from types import FunctionType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any, Final, NamedTuple
 
 _STANDARD: Final = (sysconfig.get_path("stdlib"), "<frozen")
 _LONGEST_REGISTRY: Final = 500
+_ANY_ARGUMENTS: Final = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+_DEEPEST: Final = 8
 
 
 class Places(NamedTuple):
@@ -40,6 +43,27 @@ def fields_of(thing: object) -> dict[str, Any]:
     except AttributeError:
         return {}
     return found if type(found) is dict else {}
+
+
+def function_inside(thing: Any) -> FunctionType | None:
+    """The function inside a method, a partial or a decorator."""
+    for _ in range(_DEEPEST):
+        kind = type(thing)
+        if kind in (MethodType, staticmethod, classmethod):
+            thing = thing.__func__
+        elif kind is functools.partial:
+            thing = thing.func
+        elif kind is FunctionType and not _is_generic(thing):
+            break
+        elif (wrapped := fields_of(thing).get("__wrapped__")) is not None:
+            thing = wrapped
+        else:
+            break
+    return thing if type(thing) is FunctionType else None
+
+
+def _is_generic(function: FunctionType) -> bool:
+    return bool(function.__code__.co_flags & _ANY_ARGUMENTS) or function.__name__ != function.__code__.co_name
 
 
 def in_modules() -> Places:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from harnesstrace.ingest.spellings import as_dict, as_str, nanoseconds
+from harnesstrace.ingest.spellings import as_dict, as_str, dicts, nanoseconds
 from harnesstrace.ingest.stored_span import StoredSpan
 from harnesstrace.ingest.transcripts.writer import Lines, Writer, parsed_message
 from harnesstrace.wire.providers.anthropic_messages import usage_of
@@ -19,7 +19,7 @@ def read_session(lines: Lines) -> Iterator[StoredSpan]:
     writers: dict[str | None, Writer] = {}
     seen: set[str] = set()
     session = None
-    for line, record in lines:
+    for line, record in _results_after_calls(lines):
         session = session or record.get("sessionId")
         # A resumed session writes some of its records again.
         if not (uuid := as_str(record.get("uuid"))) or uuid in seen:
@@ -32,6 +32,23 @@ def read_session(lines: Lines) -> Iterator[StoredSpan]:
         yield from writer.drain()
     for writer in writers.values():
         yield from writer.close()
+
+
+def _results_after_calls(lines: Lines) -> Lines:
+    """A quick tool's result may be written before the reply that called it."""
+    asked: set[Any] = set()
+    early: dict[Any, list[tuple[int | None, dict[str, Any]]]] = {}
+    for line, record in lines:
+        blocks = dicts(as_dict(record.get("message")).get("content"))
+        answers = [as_str(each.get("tool_use_id")) for each in blocks if each.get("type") == "tool_result"]
+        if answers and answers[0] not in asked:
+            early.setdefault(answers[0], []).append((line, record))
+            continue
+        yield line, record
+        for call_id in (as_str(each.get("id")) for each in blocks if each.get("type") == "tool_use"):
+            asked.add(call_id)
+            yield from early.pop(call_id, ())
+    yield from (each for held in early.values() for each in held)
 
 
 def _note(writer: Writer, record: dict[str, Any]) -> None:

@@ -1,0 +1,71 @@
+"""Gives some runs of a report their steps, from a second look at their traces."""
+
+from collections.abc import Iterable, Sequence
+from typing import Final
+
+import msgspec
+
+from harnesstrace.analysis.scorer import by_trace
+from harnesstrace.ingest.picking import spans_of_traces
+from harnesstrace.redaction import Redactor
+from harnesstrace.runs import replay, spans_by_run
+from harnesstrace.scoring.quoting import Quoter
+from harnesstrace.scoring.report_model import Report, RunReport, Timeline
+from harnesstrace.scoring.threads import threads_of
+from harnesstrace.scoring.timeline import timeline
+from harnesstrace.settings.project import Project
+
+PAGE_BYTES: Final = 12 << 20
+"""Of the steps in one HTML file."""
+PAGE_TEXT: Final = 20_000
+"""Characters of one text there."""
+_PAGE_SPANS: Final = 30_000
+"""So many seldom fit, so no more are read."""
+
+
+def timelines(
+    runs: Sequence[RunReport], report: Report, files: Sequence[str], project: Project, size: int
+) -> Iterable[tuple[RunReport, Timeline]]:
+    known, redactor = {run.id: run for run in report.runs}, Redactor(project.redact)
+    earlier = {run.id: known[run.continues] for run in runs if run.continues in known}
+    traces = by_trace(spans_of_traces(files, {run.trace_id for run in (*runs, *earlier.values())}))
+    spans = {run_id: own for trace in traces.values() for run_id, own in spans_by_run(trace).items()}
+    for run in (each for each in runs if each.id in spans):
+        past = [spans[run.continues]] if run.continues in spans else []
+        if replayed := replay(run.id, spans[run.id], project.settings.policy, (), past):
+            yield run, timeline(replayed.run, Quoter(redactor), size)
+
+
+def add_for_a_page(report: Report, files: Sequence[str], project: Project) -> None:
+    chosen: list[RunReport] = []
+    spans = 0
+    for run in _worth_a_look(report):
+        if not chosen or spans + run.spans <= _PAGE_SPANS:
+            chosen.append(run)
+            spans += run.spans
+    room = PAGE_BYTES
+    for run, steps in timelines(chosen, report, files, project, PAGE_TEXT):
+        if (size := len(msgspec.json.encode(steps))) <= room:
+            run.timeline, room = steps, room - size
+        elif size > PAGE_BYTES and room == PAGE_BYTES:  # The run that matters most is there, with shorter texts.
+            ((_, run.timeline),) = timelines([run], report, files, project, max(200, PAGE_BYTES // (8 * run.spans)))
+            room -= len(msgspec.json.encode(run.timeline))
+        if room < PAGE_TEXT:
+            break
+
+
+def _worth_a_look(report: Report) -> Iterable[RunReport]:
+    """Each finding's examples, then runs with a finding, failed tasks and the newest. Each brings its conversation."""
+    examples = {each.run: rank for finding in reversed(report.findings) for rank, each in enumerate(finding.examples)}
+
+    def rank(run: RunReport) -> tuple[float, ...]:
+        return examples.get(run.id, len(report.runs)), not run.failures, run.outcome != "failure", -run.start
+
+    threads = threads_of(report.runs)
+    members: dict[str, list[RunReport]] = {}
+    for run in report.runs:
+        members.setdefault(threads[run.id], []).append(run)
+    found: dict[str, RunReport] = {}
+    for run in sorted(report.runs, key=rank):
+        found |= {each.id: each for each in (run, *members.pop(threads[run.id], ()))}
+    return found.values()

@@ -1,0 +1,114 @@
+"""Serves the report's page on loopback. Only who has its link can read it."""
+
+import contextlib
+import hmac
+import io
+import os
+import secrets
+import tempfile
+import threading
+from collections.abc import Sequence
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any, Final
+from urllib.parse import unquote
+
+import msgspec
+
+from harnesstrace.analysis import files_of, score_dumps
+from harnesstrace.analysis.scorer import Scorer
+from harnesstrace.analysis.timelines import timelines
+from harnesstrace.ingest import DumpError
+from harnesstrace.report import html
+from harnesstrace.scoring.report_model import Report
+
+_LONGEST_TEXT: Final = 2_000_000
+_HEADERS: Final = {
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Content-Security-Policy": "frame-ancestors 'none'",
+}
+
+
+class PageServer(ThreadingHTTPServer):
+    def __init__(self, paths: Sequence[str], scorer: Scorer, port: int) -> None:
+        self._paths, self._scorer, self._lock = paths, scorer, threading.Lock()
+        self._version, self._report = self.version(), score_dumps(paths, scorer)
+        self._folder = tempfile.TemporaryDirectory(prefix="harnesstrace-")
+        self.key = secrets.token_urlsafe(24)
+        super().__init__(("127.0.0.1", port), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/{self.key}/"
+
+    def opener(self) -> str:
+        """A file that only this user can read, and that leads to the page: others can see a browser's arguments."""
+        file = Path(self._folder.name, "open.html")
+        file.write_text(f'<meta http-equiv="refresh" content="0; url={self.url}">')
+        return file.as_uri()
+
+    def server_close(self) -> None:
+        super().server_close()
+        self._folder.cleanup()
+
+    def version(self) -> str:
+        states = []
+        with contextlib.suppress(DumpError, OSError):  # A file may go at any time.
+            states = [
+                (path, (s := os.stat(path)).st_size, s.st_mtime_ns)
+                for path in files_of(self._paths, self._scorer.project)
+            ]
+        return f"{hash(tuple(states)):x}"
+
+    def page(self) -> bytes:
+        with self._lock:
+            if (version := self.version()) != self._version:
+                self._version, self._report = version, score_dumps(self._paths, self._scorer)
+            stream = io.StringIO()
+            html.write(self._report, stream, live=self._version)
+        return stream.getvalue().encode(errors="replace")
+
+    def steps(self, run_id: str) -> bytes | None:
+        report: Report = self._report
+        project = self._scorer.project
+        runs = [run for run in report.runs if run.id == run_id]
+        for run, steps in (
+            timelines(runs, report, files_of(self._paths, project), project, _LONGEST_TEXT) if runs else ()
+        ):
+            return html.as_json(html.details_of(msgspec.structs.replace(run, timeline=steps))).encode()
+        return None
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: PageServer
+
+    def log_message(self, *_: Any, **__: Any) -> None:
+        """A request's line holds the key."""
+
+    def do_GET(self) -> None:
+        key, _, rest = self.path.removeprefix("/").partition("/")
+        # Another site can point its own name at loopback.
+        is_local = self.headers.get("Host", "").rpartition(":")[0] in ("127.0.0.1", "localhost")
+        if not is_local or not hmac.compare_digest(key.encode(), self.server.key.encode()):
+            self._answer(HTTPStatus.FORBIDDEN, b"Use the link that harnesstrace view printed.")
+            return
+        try:
+            if not rest:
+                self._answer(HTTPStatus.OK, self.server.page(), "text/html")
+            elif rest == "version":
+                self._answer(HTTPStatus.OK, self.server.version().encode())
+            elif rest.startswith("run/") and (steps := self.server.steps(unquote(rest.removeprefix("run/")))):
+                self._answer(HTTPStatus.OK, steps, "application/json")
+            else:
+                self._answer(HTTPStatus.NOT_FOUND, b"No such run.")
+        except DumpError as error:
+            self._answer(HTTPStatus.SERVICE_UNAVAILABLE, str(error).encode(errors="replace"))
+
+    def _answer(self, status: HTTPStatus, body: bytes, kind: str = "text/plain") -> None:
+        self.send_response(status)
+        for name, value in {**_HEADERS, "Content-Type": f"{kind}; charset=utf-8", "Content-Length": len(body)}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        with contextlib.suppress(ConnectionError):
+            self.wfile.write(body)

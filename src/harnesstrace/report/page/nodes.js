@@ -1,0 +1,42 @@
+"use strict";
+// What the other scripts share. Recorded text only ever becomes text nodes.
+const $ = (id) => document.getElementById(id);
+const { runs, terms, live } = JSON.parse($("data").textContent);
+const TONES = { success: "good", failure: "bad", held: "good", failed: "bad" };
+const CONTROLS = /[\u0000-\u0008\u000b-\u001f]/g;
+
+function make(tag, className, ...children) {
+  const node = document.createElement(tag);
+  if (className) node.className = className;
+  const spelled = (text) => String(text).replace(CONTROLS, (c) => "\\x" + c.charCodeAt(0).toString(16).padStart(2, "0"));
+  for (const child of children.flat()) if (child != null) node.append(child instanceof Node ? child : spelled(child));
+  return node;
+}
+
+const points = (score) => (score == null ? "-" : score.toFixed(1));
+const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+const labelsOf = (run) => Object.entries(run.labels).map(([name, value]) => `${name}=${value}`).join("  ");
+
+function term(key, text) {
+  const node = make("span", terms[key] ? "term" : "", text);
+  if (terms[key]) Object.assign(node, { tabIndex: 0 }).dataset.tip = terms[key];
+  return node;
+}
+
+// The filters, the order and the open run live in the link.
+const state = () => new URLSearchParams(location.hash.includes("=") ? location.hash.slice(1) : "");
+
+function linkWith(changes) {
+  const next = state();
+  for (const [name, value] of Object.entries(changes)) value ? next.set(name, value) : next.delete(name);
+  return `#${next}`;
+}
+
+function moveFocus(scope, selector, by) {
+  const stops = [...scope.querySelectorAll(selector)].filter((node) => node.checkVisibility());
+  const here = document.activeElement;
+  const follows = (node) => node !== here && here.compareDocumentPosition(node) & Node.DOCUMENT_POSITION_FOLLOWING;
+  const next = by > 0 ? stops.find(follows) : stops.findLast((node) => node !== here && !follows(node));
+  next?.focus();
+  return next;
+}

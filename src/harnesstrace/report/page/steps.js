@@ -1,0 +1,96 @@
+// A run's steps. What is inside a step is only built when it opens.
+const PIECE_TAGS = { kept: "span", lost: "del", added: "ins", gap: "i" };
+const KINDS = ["user", "model", "tool", "agent", "hook", "context"];
+const GOOD_STATUSES = ["ok", "paused"];
+
+function pane(title, pieces, remark) {
+  const caption = title ? make("figcaption", "", make("b", "", term(title.split(/[ ,]/)[0], title)), remark) : null;
+  return make("figure", "", caption, make("pre", "", pieces.map(([mark, text]) => make(PIECE_TAGS[mark], "", text))));
+}
+
+function messageList(title, ranges, messages, open) {
+  const count = ranges.reduce((sum, [start, end]) => sum + end - start, 0);
+  if (!count) return null;
+  const list = make("details", "messages", make("summary", "", `${title}: ${counted(count, "message")}`));
+  const fill = () => {
+    if (list.children.length > 1) return;
+    for (const [start, end] of ranges) for (const [role, text] of messages.slice(start, end)) list.append(pane(role, [["kept", text]]));
+  };
+  list.addEventListener("toggle", fill);
+  if (open) Object.assign(list, { open }), fill();
+  return list;
+}
+
+function insideOf(row, messages, marks) {
+  const panes = (row.panes ?? []).map(([title, pieces]) => pane(title, pieces));
+  const added = row.added ?? [];
+  return make(
+    "div",
+    "inside",
+    marks.filter((mark) => mark.says).map((mark) => make("p", `says ${mark.tone}`, mark.says)),
+    make("p", "note", [row.code, `${row.duration.toLocaleString("en")} ms`].filter(Boolean).join(" · ")),
+    panes.length ? make("div", "sides", panes) : null,
+    messageList("Dropped since the last request", row.dropped ?? [], messages, true),
+    messageList("Added since the last request", added, messages, added.reduce((sum, [a, b]) => sum + b - a, 0) <= 6),
+    messageList("The whole request", row.request ?? [], messages, false),
+  );
+}
+
+function stepOf(row, messages, marks, length) {
+  const bar = make("span", "");
+  Object.assign(bar.style, { left: `${(99 * row.start) / length}%`, width: `${(99 * row.duration) / length}%` });
+  const status = row.status === "ok" ? null : make("span", `status ${GOOD_STATUSES.includes(row.status) ? "fair" : "bad"}`, row.status);
+  const name = make("span", "name", make("b", "", row.name), status);
+  const badges = marks.map((mark) => make("span", `badge ${mark.tone}`, mark.label));
+  const summary = make("summary", "", name, make("span", "detail", badges, row.detail), make("span", "track", bar));
+  const step = make("details", `row ${row.kind}${marks.some((mark) => mark.says) ? " marked" : ""}${GOOD_STATUSES.includes(row.status) ? "" : " broke"}`, summary);
+  step.style.setProperty("--depth", Math.min(row.depth, 8));
+  step.classList.toggle("idle", Boolean(row.is_idle) && !marks.length);
+  step.fill = () => step.children.length > 1 || step.append(insideOf(row, messages, marks));
+  step.addEventListener("toggle", step.fill);
+  step.dataset.id = row.id;
+  return step;
+}
+
+function marksOf(details) {
+  const marks = new Map();
+  const add = (id, mark) => marks.set(id, [...(marks.get(id) ?? []), mark]);
+  for (const finding of details.findings) {
+    const tone = $(finding.anchor).dataset.tone;
+    for (const id of finding.steps) add(id, { tone, label: finding.criterion.split("/")[1], says: capital(finding.message) });
+  }
+  for (const miss of details.replanning.flatMap((each) => each.missed))
+    for (const id of miss.span_ids) add(id, { tone: "bad", label: `missed ${miss.part}`, says: `${miss.item}: ${miss.why}` });
+  for (const link of details.chain) add(link.span_id, { tone: "role", label: link.role });
+  return marks;
+}
+
+const capital = (text) => text.replace(/^./, (first) => first.toUpperCase());
+
+function duration(ms) {
+  if (ms < 1000) return `${Math.round(ms)} ms`;
+  if (ms < 120000) return `${+(ms / 1000).toFixed(1)} s`;
+  return ms < 7200000 ? `${Math.round(ms / 60000)} min` : `${+(ms / 3600000).toFixed(1)} h`;
+}
+
+function stepsOf(details) {
+  const { rows, messages } = details.timeline;
+  const marks = marksOf(details);
+  const length = rows.reduce((most, row) => Math.max(most, row.start + row.duration), 0);
+  const present = KINDS.filter((kind) => rows.some((row) => row.kind === kind && !row.is_idle));
+  const legend = make("span", "legend", present.map((kind) => make("span", kind, kind)));
+  const ticks = make("span", "ticks", [0, 0.5, 1].map((share) => make("span", "", duration(share * length))));
+  const box = make("div", `steps${length ? "" : " timeless"}`, make("div", "axis", legend, ticks));
+  for (const row of rows) {
+    const ids = new Set([row.id, ...(row.span_ids ?? []), row.id.replace(/:end$/, "")]);
+    box.append(stepOf(row, messages, [...ids].flatMap((id) => marks.get(id) ?? []), length || 1));
+  }
+  const idle = box.querySelectorAll(".idle").length;
+  if (idle) {
+    const label = (verb) => `${verb} ${idle === 1 ? "1 hook" : `${idle} hooks`} that changed nothing`;
+    const button = make("button", "unfold", label("Show"));
+    button.onclick = () => (button.textContent = label(box.classList.toggle("all") ? "Hide" : "Show"));
+    box.append(button);
+  }
+  return box;
+}
