@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from harnesstrace import recording
 from harnesstrace.recording import Call, ContextKind, Instrumentation, Span
+from harnesstrace_instrumentations.langchain import REMEDIES
 
-library = Instrumentation("deepagents", "0.7")
+library = Instrumentation("deepagents", "0.7", REMEDIES)
 
 
 @library.around(

@@ -20,7 +20,14 @@ from harnesstrace.recording import (
 from harnesstrace_instrumentations import _shared
 from harnesstrace_instrumentations._shared import as_blocks, classify, is_a
 
-library = Instrumentation("langchain", "1.7")
+REMEDIES = (
+    recording.Remedy(
+        "tools/failure-contained",
+        "add ToolErrorMiddleware(lambda error, request: f'Error: {error}') to the agent's middleware",
+        "exception",
+    ),
+)
+library = Instrumentation("langchain", "1.7", REMEDIES)
 
 STATUSES = {
     "GraphInterrupt": Status.PAUSED,

@@ -13,11 +13,7 @@ from harnesstrace_instrumentations._shared import classify, enclosing_agent, is_
 from harnesstrace_instrumentations.langchain import STATUSES, hook_function, note_result
 
 _REMEDIES = (
-    recording.Remedy(
-        "tools/failure-contained",
-        "add ToolErrorMiddleware(lambda error, request: f'Error: {error}') to the agent's middleware, "
-        "or make the ToolNode with handle_tool_errors=True",
-    ),
+    recording.Remedy("tools/failure-contained", "make the ToolNode with handle_tool_errors=True", "exception"),
 )
 library = Instrumentation("langgraph", "1.3", _REMEDIES)
 

@@ -71,9 +71,7 @@ def test_on_a_terminal_colour_is_ours_alone(variables, coloured):
 def test_show_marks_the_chain_and_takes_the_start_of_an_id():
     run = harnesstrace.analyze().runs[1]
     text = output("show", run.id[:6])
-    assert re.search(
-        r"invoke_agent scout.*<defect>.*<answer>.*\[1\] HIGH context/truncation-disclosed", text, re.DOTALL
-    )
+    assert re.search(r"subagent scout.*<defect>.*<answer>.*\[1\] HIGH context/truncation-disclosed", text, re.DOTALL)
     assert cli("show", "zzz").returncode == 2
 
 

@@ -7,6 +7,7 @@ The span is then ended for it. An observer that returns without yielding leaves 
 
 import functools
 import inspect
+import operator
 import sys
 import types
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator
@@ -140,6 +141,14 @@ def _note_code(span: Span, call: Call) -> None:
         span.at(place)
         if span.kind is Kind.EXECUTION and (caller := code_places.caller_of(place)):
             span.attributes[semconv.CODE_CALLER] = str(caller)
+        if span.kind is Kind.CONTEXT and (
+            given := next((list(each) for each in call.args if type(each) is list), None)
+        ):
+            span.on_end(lambda ended: ended.set(semconv.HOOK_CHANGED, not _holds_the_same(call.result, given)))
+
+
+def _holds_the_same(result: Any, given: list[Any]) -> bool:
+    return type(result) is list and len(result) == len(given) and all(map(operator.is_, result, given))
 
 
 def _plain(observer: Observer, call: Call) -> Any:

@@ -75,13 +75,15 @@ def _step(console: Console, row: TimelineRow, marks: list[str], full: bool) -> N
     line.append("".join(f" {mark}" for mark in marks), "bold red")
     line.append(f"  {one_line(row.code or '')}" if row.panes else f"  {one_line(row.detail)}", "dim")
     line.rstrip()
-    console.print(line, soft_wrap=True)
+    say(console, line)
     for pane in row.panes if row.kind != "model" else row.panes[:1]:
         is_a_result = row.kind == "tool"
         title = Text(f"{pane.title}: " if is_a_result else "", "magenta")
         text = title + _marked(pane.pieces, _RESULT if is_a_result and not full else None)
-        for each in text.split():  # Never wrapped, so that it can be copied and searched.
-            console.print(Text(" " * (indent + 11)) + each if each else "", soft_wrap=True)
+        if full:  # Unwrapped, so that it can be copied and searched.
+            console.print(Text(f"\n{' ' * (indent + 11)}").join([Text(), *text.split()])[1:], soft_wrap=True)
+        else:
+            say(console, text, indent + 11)
 
 
 def _marked(pieces: Iterable[Piece], size: int | None = None) -> Text:

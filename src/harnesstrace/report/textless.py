@@ -42,11 +42,7 @@ def _evidence(evidence: tuple[Evidence, ...]) -> tuple[Evidence, ...]:
 
 
 def _location(location: Location | None) -> Location | None:
-    return (
-        location
-        if location is None or _NAME.fullmatch(location.step[-64:])
-        else replace(location, step="a step")
-    )
+    return location if location is None or _NAME.fullmatch(location.step[-64:]) else replace(location, step="a step")
 
 
 def _name(name: str) -> str:

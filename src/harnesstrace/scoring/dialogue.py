@@ -26,7 +26,10 @@ def first_prompt(run: Run) -> Content | None:
     if given := next((agent.input for agent in run.agents[:3] if agent.input and agent.leads), None):
         return given
     first = next((request for request in run.model_calls if not request.side and request.agent.leads), None)
-    texts = questions_in(first) if first else []
+    if first is None:
+        return None
+    # A question that is asked again adds nothing to the last request.
+    texts = questions_in(first) or [part.content for part in parts_of(filter(is_question, first.history), PartType.TEXT)]
     return next((text for text in reversed(texts) if not is_set_off(str(text)[:2000])), texts[-1] if texts else None)
 
 

@@ -77,19 +77,22 @@ def _was_recorded_whole(call: ToolCall) -> bool:
 def has_changed(step: Step, run: Run) -> bool:
     """Of a hook or a context step."""
     attributes = run.spans[step.span_id].attributes if step.span_id in run.spans else {}
+    if attributes.get(semconv.HOOK_CHANGED):
+        return True
     if isinstance(step, Hook):
-        return step.decision in (Decision.MODIFY, Decision.DENY) or semconv.HOOK_CHANGED in attributes
+        return step.decision in (Decision.MODIFY, Decision.DENY)
     sizes = {step_reading.number(attributes, name) for name in (semconv.CONTEXT_BEFORE, semconv.CONTEXT_AFTER)}
     return len(sizes) > 1 or attributes.get(semconv.CONTEXT_KIND) != semconv.ContextKind.ASSEMBLY
 
 
 def _changer_before(request: ModelCall) -> Step | None:
-    """The first step since the last request that changed the context, or else a context step of the program's."""
+    """The first step since the last request that changed the context, or else one of the program's that may have."""
     agent, since = request.agent, request.previous.start if request.previous else 0
     hooks = [hook for hook in agent.hooks if hook.event in _BEFORE_A_REQUEST and since < hook.start <= request.start]
     steps = [step for step in agent.context_steps if since < step.start <= request.start]
     changers = [step for step in (*hooks, *steps) if has_changed(step, request.run)]
-    own = [step for step in steps if code_of(step, request.run)]
+    unwatched = (step for step in steps if semconv.HOOK_CHANGED not in request.run.spans[step.span_id].attributes)
+    own = [step for step in unwatched if code_of(step, request.run)]
     return min(changers or own, key=lambda step: step.start, default=None)
 
 
