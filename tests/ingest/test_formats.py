@@ -289,3 +289,19 @@ def test_values_of_the_wrong_type_give_a_report_or_a_clear_error(index, seed):
     with contextlib.suppress(DumpError):
         report = analyzed(lines(retyped(record, random.Random(seed + at)) for at, record in enumerate(RECORDS[index])))
         assert not [verdict.message for run in report.runs for verdict in run.verdicts if "crashed" in verdict.message]
+
+
+def test_a_transcripts_cached_tokens_cost_what_cached_tokens_cost():
+    def cost(**usage):
+        reply = {
+            "id": "m",
+            "role": "assistant",
+            "model": "claude-sonnet-4-5",
+            "content": [{"type": "text", "text": "Hi."}],
+        }
+        messages = [{"role": "user", "content": "Hello."}, {**reply, "usage": {"output_tokens": 0, **usage}}]
+        lines = [{"type": each["role"], "sessionId": "s", "uuid": each["role"], "message": each} for each in messages]
+        Path("session.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+        return harnesstrace.analyze("session.jsonl").runs[0].cost
+
+    assert cost(input_tokens=0, cache_read_input_tokens=100_000) == pytest.approx(cost(input_tokens=100_000) / 10)

@@ -14,7 +14,7 @@ FLAGS = [
 
 
 @contextlib.contextmanager
-def chromium():
+def chromium(offline=True):
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
@@ -22,5 +22,5 @@ def chromium():
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=FLAGS, chromium_sandbox=os.getuid() != 0
         )
-        yield browser.new_context(viewport={"width": 1280, "height": 900}, offline=True).new_page()
+        yield browser.new_context(viewport={"width": 1280, "height": 900}, offline=offline).new_page()
         browser.close()

@@ -1,15 +1,21 @@
+import contextlib
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
+import harnesstrace
 from harnesstrace import report as formats
 from harnesstrace.analysis import score_dumps
 from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.settings.project import load_project
 from tests.reports.browser import chromium
-from tests.support import cli
+from tests.reports.test_view import viewing
+from tests.story import Story
+from tests.support import CORPUS, ROOT, cli, needs_corpus
 
 pytestmark = [
     pytest.mark.external,
@@ -17,9 +23,10 @@ pytestmark = [
 ]
 
 
-@pytest.fixture
-def page(journal):
-    assert cli("analyze", "--by", "task", "--output", "report.html").returncode == 0
+@contextlib.contextmanager
+def page_of(command, *arguments):
+    done = cli(command, "--output", "report.html", *arguments)
+    assert done.returncode == 0, done.stderr
     with chromium() as opened:
         trouble = []
         opened.on("pageerror", trouble.append)
@@ -28,6 +35,24 @@ def page(journal):
         opened.goto(Path("report.html").absolute().as_uri())
         yield opened
         assert not trouble and opened.evaluate("window.owned") is None and opened.locator("img").count() == 0
+
+
+@pytest.fixture
+def page(journal):
+    with page_of("analyze", "--by", "task") as opened:
+        yield opened
+
+
+def open_run(page):
+    page.click("#run-rows a")
+    page.wait_for_selector("dialog[open]")
+
+
+def open_step(page, selector):
+    step = page.locator(f"dialog .row{selector}").first
+    step.locator("> summary").click()
+    step.locator(".inside").wait_for()
+    return step
 
 
 def test_the_first_screen_is_the_five_part_scorecard(page):
@@ -52,19 +77,118 @@ def test_hidden_failures_filter_the_runs_and_hostile_text_stays_text(page):
     assert "\u202e" not in page.inner_text("body") and "\x1b" not in page.inner_text("body")
 
 
-def test_a_run_opens_by_keyboard_to_lanes_the_chain_and_a_diff(page):
+def test_a_run_opens_by_keyboard_to_the_chain_and_the_cut(page):
     page.keyboard.press("/")
     page.keyboard.type("truncation")
     assert (page.locator("#findings .finding:visible").count(), page.inner_text("#run-count")) == (1, "1 of 3")
-    page.keyboard.press("Tab")
-    for key in ("j", "j", "Enter"):
+    for key in ("ArrowDown", "j", "Enter"):
         page.keyboard.press(key)
     page.wait_for_selector("dialog[open]")
-    assert page.locator("dialog .lane").all_text_contents() == ["Main", "Subagent 1"]
-    assert page.locator("dialog .role").all_text_contents() == ["defect", "answer"]
-    assert "the linker is missing" in "".join(page.locator("dialog del").all_text_contents())
+    assert page.locator("dialog .role").all_text_contents() == ["defect", "request", "answer"]
+    assert "subagent scout" in page.locator("dialog .row .name").all_text_contents()
+    page.keyboard.press("n")
+    step = page.locator("dialog .row.marked[open]")
+    assert "the linker is missing" in "".join(step.locator("del").all_text_contents())
+    assert step.locator("ins").count() == 0
+    page.keyboard.press("j")
+    assert page.evaluate("document.activeElement.parentNode.matches('.row:not([open])')")
     page.keyboard.press("Escape")
     assert not page.locator("dialog").is_visible()
+
+
+def test_filters_and_order_live_in_the_link(page):
+    page.fill("#search", "quota is zero")
+    assert page.inner_text("#run-count") == "1 of 3"
+    page.reload()
+    assert (page.input_value("#search"), page.inner_text("#run-count")) == ("quota is zero", "1 of 3")
+    page.click("#clear")
+    page.click("[data-sort=score]")
+    page.click("[data-sort=score]")
+    page.reload()
+    scores = [float(text) for text in page.locator("#run-rows td:nth-child(5)").all_text_contents()]
+    assert scores == sorted(scores, reverse=True) and len(set(scores)) == 3
+    page.click(".heat [data-harness=lossy]")
+    assert page.inner_text("#run-count") == "1 of 3" and "lossy" in page.inner_text("#run-rows")
+
+
+@pytest.mark.parametrize("width", [390, 860, 1280])
+def test_steps_have_text_and_nothing_spills(page, width):
+    page.set_viewport_size({"width": width, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    open_run(page)
+    open_step(page, ".tool")
+    assert page.locator("dialog .row.tool .detail").first.bounding_box()["width"] > 200
+    assert page.evaluate("(node => node.scrollWidth <= node.clientWidth)(document.querySelector('dialog'))")
+
+
+def test_the_demo_leads_to_its_line_and_setting():
+    assert subprocess.run([sys.executable, ROOT / "examples/demo/run.py"], capture_output=True).returncode == 0
+    with page_of("analyze") as page:
+        assert "agent.py:12" in page.inner_text("#findings .at") and "failure_error_function" in page.inner_text(
+            "#findings .fix"
+        )
+        open_run(page)
+        assert "When does order 1042 arrive?" in page.inner_text("dialog .row.user")
+        assert page.locator("dialog .row.marked").count() == 2
+        text = open_step(page, ".marked").inner_text()
+        assert "order ids have the form" in text and "An error occurred" in text
+
+
+def test_a_chat_reads_as_one_and_a_request_shows_what_changed():
+    history = []
+    for turn in range(3):
+        with Story().told(conversation="chat-7") as s:
+            s.messages[1:] = [*history[-2:], {"role": "user", "content": f"Question {turn}?"}]
+            with harnesstrace.hook("audit", "before_model"):
+                pass
+            s.end(f"Answer {turn}.")
+            history = s.messages[1:]
+    with page_of("analyze") as page:
+        open_run(page)
+        assert page.locator("dialog .row.user .detail").all_text_contents() == [f"Question {n}?" for n in range(3)]
+        last = open_step(page, ".model >> nth=-1")
+        assert "Question 0?" in last.locator(".messages", has_text="Dropped").inner_text()
+        assert "Question 2?" in last.locator(".messages", has_text="Added").inner_text()
+        assert page.locator("dialog .row.hook:visible").count() == 0
+        page.click("dialog .unfold")
+        assert page.locator("dialog .row.hook:visible").count() == 1
+
+
+def test_a_probe_marks_its_findings_on_their_steps():
+    Path("agent.py").write_text("from tests.frameworks import drivers as d; d.load('openai_agents').run(d.Options())")
+    with page_of("probe", "--only", "tool-fails,unknown-tool", "--", sys.executable, "agent.py") as page:
+        open_run(page)
+        assert page.locator("dialog .row.marked").count() and "probe --only" in page.text_content("#findings")
+
+
+@needs_corpus
+def test_a_long_transcript_has_every_step_and_what_the_model_was_shown():
+    path = CORPUS / "claude-code/stuck-working-a.jsonl"
+    with page_of("analyze", path) as page:
+        assert "harnesstrace.tool" not in page.inner_text("main")
+        open_run(page)
+        assert page.locator("dialog .row.tool").count() == harnesstrace.analyze(path).summary.tool_calls
+        assert page.locator("dialog .row").count() > 120
+        assert "unfinished" not in page.locator("dialog .row.tool .status").all_text_contents()
+        assert len(open_step(page, ".tool.broke").locator("pre").last.inner_text()) > 20
+
+
+@needs_corpus
+def test_a_codex_command_that_failed_is_not_green():
+    with page_of("analyze", CORPUS / "codex/example-session.jsonl") as page:
+        open_run(page)
+        assert "exit 1" in page.locator("dialog .row.broke .status").all_text_contents()
+
+
+def test_a_served_page_fetches_steps_and_takes_in_new_runs(journal):
+    with viewing() as url, chromium(offline=False) as page:
+        page.goto(url)
+        open_run(page)
+        assert page.locator("dialog .row.tool").count() == 1
+        page.keyboard.press("Escape")
+        with Story().told() as s:
+            s.end()
+        page.wait_for_selector("#run-count:text('4 of 4')")
 
 
 def test_a_link_opens_a_finding_and_the_theme_switches(page):
@@ -78,7 +202,7 @@ def test_a_link_opens_a_finding_and_the_theme_switches(page):
 
 
 def test_5000_runs_put_only_a_page_of_rows_in_the_document(page):
-    report = score_dumps((), Scorer(load_project(), timeline_rows=100))
+    report = score_dumps((), Scorer(load_project(), marks=True))
     report.runs = [replace(report.runs[number % 3], id=f"run{number}") for number in range(5000)]
     with open("report.html", "w", encoding="utf-8") as file:
         formats.write(report, "html", file)

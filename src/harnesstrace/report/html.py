@@ -12,6 +12,7 @@ import msgspec
 from markupsafe import Markup
 
 from harnesstrace.report import text
+from harnesstrace.scoring.harness_score import LEAST_COVERAGE
 from harnesstrace.scoring.report_model import Report, RunReport
 from harnesstrace.scoring.scores import Scale, grouped
 from harnesstrace.scoring.threads import threads_of
@@ -118,6 +119,7 @@ def _listed(run: RunReport, thread: str) -> dict[str, Any]:
         "spent": text.spent(run.tokens, run.cost),
         "score": run.harness_score,
         "result": _result(run),
+        "provisional": run.harness_score is not None and (run.coverage or 0) < LEAST_COVERAGE,
         "turns": run.model_calls,
         "anchors": [anchor(each.signature) + "-accepted" * bool(each.accepted) for each in found],
         "details": details_of(run) if run.timeline else None,

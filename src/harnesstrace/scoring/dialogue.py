@@ -29,7 +29,9 @@ def first_prompt(run: Run) -> Content | None:
     if first is None:
         return None
     # A question that is asked again adds nothing to the last request.
-    texts = questions_in(first) or [part.content for part in parts_of(filter(is_question, first.history), PartType.TEXT)]
+    texts = questions_in(first) or [
+        part.content for part in parts_of(filter(is_question, first.history), PartType.TEXT)
+    ]
     return next((text for text in reversed(texts) if not is_set_off(str(text)[:2000])), texts[-1] if texts else None)
 
 

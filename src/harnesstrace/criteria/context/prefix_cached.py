@@ -17,6 +17,8 @@ _LONG: Final = 4096
 """Tokens. Providers do not cache much shorter prefixes."""
 _KEPT_FOR: Final = 300 * 10**9
 """Nanoseconds: the shortest time for which providers keep one."""
+_CACHE_UNASKED: Final = ("deepseek", "glm", "kimi")
+"""Models that are served through Anthropic's API too, and cache by themselves."""
 
 
 class _Resent(NamedTuple):
@@ -40,9 +42,11 @@ def _sends_again(request: ModelCall) -> bool:
         return False
     if (edit_of(request) and was_summarised(request)) or (changed_hands(request) and request.tools != previous.tools):
         return False
-    return request.asks_for_caching is False or any(
-        each.usage and each.usage.tells_of_cache for each in (previous, request)
-    )
+    return _did_not_ask(request) or any(each.usage and each.usage.tells_of_cache for each in (previous, request))
+
+
+def _did_not_ask(request: ModelCall) -> bool:
+    return request.asks_for_caching is False and not request.name.lower().startswith(_CACHE_UNASKED)
 
 
 def _shared_tokens(request: ModelCall) -> int:
@@ -84,7 +88,7 @@ def _surcharge(request: ModelCall, prices: Prices) -> float:
 
 def _cause(request: ModelCall) -> tuple[str, tuple[Citation, ...]] | None:
     previous = seen(request.previous, View.SHOWN)
-    if request.asks_for_caching is False:
+    if _did_not_ask(request):
         return "caching was not asked for", (Citation(request.span_id, View.SHOWN, "no cache_control"),)
     old, new = (list((each.tools or {}).values()) for each in (previous, request))
     if old != new:

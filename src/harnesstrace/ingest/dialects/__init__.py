@@ -15,6 +15,7 @@ from harnesstrace.ingest.dialects.readings import (
     event_attribute,
 )
 from harnesstrace.ingest.stored_span import StoredSpan
+from harnesstrace.ingest.token_counts import token_attributes
 from harnesstrace.semconv import Kind, Status
 from harnesstrace.wire import blocks
 from harnesstrace.wire.jsontext import as_items, as_text, loads_or
@@ -171,8 +172,7 @@ def _model(span: StoredSpan, model: ModelReading) -> dict[str, Any]:
         semconv.OUTPUT_MESSAGES: _without_hidden(model.output),
         semconv.FINISH_REASONS: finish and [finish],
         semconv.HTTP_STATUS: span.attributes.get(semconv.HTTP_STATUS),
-        semconv.INPUT_TOKENS: model.usage and model.usage.input,
-        semconv.OUTPUT_TOKENS: model.usage and model.usage.output,
+        **token_attributes(model.usage),
     }
 
 

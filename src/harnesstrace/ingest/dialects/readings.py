@@ -38,11 +38,25 @@ class AgentReading:
 
 
 Reading = ModelReading | ToolReading | AgentReading | None
+_CACHE_READ = (
+    "gen_ai.usage.cache_read.input_tokens",
+    "gen_ai.usage.cache_read_input_tokens",
+    "llm.token_count.prompt_details.cache_read",
+    "ai.usage.cachedInputTokens",
+)
+_CACHE_WRITE = (
+    "gen_ai.usage.cache_creation.input_tokens",
+    "gen_ai.usage.cache_creation_input_tokens",
+    "llm.token_count.prompt_details.cache_write",
+)
 
 
 def usage_in(attributes: dict[str, Any], *pairs: tuple[str, str]) -> Usage | None:
     given, made = (as_int(first(attributes, *names)) for names in zip(*pairs, strict=True))
-    return None if given is None and made is None else Usage(given or 0, made or 0)
+    if given is None and made is None:
+        return None
+    read, written = (as_int(first(attributes, *names)) or 0 for names in (_CACHE_READ, _CACHE_WRITE))
+    return Usage(given or 0, made or 0, read, written)
 
 
 def nested(attributes: dict[str, Any], prefix: str) -> tuple[list[Any], bool]:

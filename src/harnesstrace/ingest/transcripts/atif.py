@@ -36,7 +36,11 @@ def read(record: dict[str, Any]) -> Iterator[StoredSpan]:
         writer.model = as_str(step.get("model_name") or agent.get("model_name"))
         writer.said(
             [*text, *calls],
-            usage=Usage(as_int(metrics.get("prompt_tokens")) or 0, as_int(metrics.get("completion_tokens")) or 0),
+            usage=Usage(
+                as_int(metrics.get("prompt_tokens")) or 0,
+                as_int(metrics.get("completion_tokens")) or 0,
+                as_int(metrics.get("cached_tokens")) or 0,
+            ),
         )
         results = dicts(as_dict(step.get("observation")).get("results"))
         for index, result in enumerate(results):

@@ -39,6 +39,9 @@ def read_session(lines: Lines) -> Iterator[StoredSpan]:
             writer.compacted()
             writer.heard(text_message("user", as_str(payload.get("message"))))
         elif used := as_dict(as_dict(payload.get("info")).get("last_token_usage")):
-            writer.used(Usage(as_int(used.get("input_tokens")) or 0, as_int(used.get("output_tokens")) or 0))
+            given, made, cached = (
+                as_int(used.get(f"{name}_tokens")) or 0 for name in ("input", "output", "cached_input")
+            )
+            writer.used(Usage(given, made, cached))
         yield from writer.drain()
     yield from writer.close() if writer else ()

@@ -51,7 +51,12 @@ def _reply(writer: Writer, message: dict[str, Any]) -> None:
         blocks.parts(listed),
         None,
         None if reason in ("aborted", "error") else reason,
-        Usage(given, as_int(used.get("output")) or 0),
+        Usage(
+            given,
+            as_int(used.get("output")) or 0,
+            as_int(used.get("cacheRead")) or 0,
+            as_int(used.get("cacheWrite")) or 0,
+        ),
     )
     if reason == "aborted":
         span.attributes |= {semconv.STATUS: Status.CANCELLED.value, semconv.ENDING: Ending.ABANDONED.value}

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 from harnesstrace import semconv
 from harnesstrace.ingest.spellings import SPAN_ID, TRACE_ID, derived_id
 from harnesstrace.ingest.stored_span import StoredSpan
+from harnesstrace.ingest.token_counts import token_attributes
 from harnesstrace.semconv import Kind, Status
 from harnesstrace.wire import blocks, genai_json
 from harnesstrace.wire.messages import Message, Part, PartType, Usage
@@ -133,8 +134,8 @@ class Writer:
         return self._reply
 
     def used(self, usage: Usage | None) -> None:
-        if usage and self._reply:
-            self._reply.attributes |= {semconv.INPUT_TOKENS: usage.input, semconv.OUTPUT_TOKENS: usage.output}
+        if self._reply:
+            self._reply.attributes |= token_attributes(usage)
 
     def end_reply(self) -> None:
         if self._reply is not None:

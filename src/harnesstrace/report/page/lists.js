@@ -43,7 +43,7 @@ function runRow(run) {
     ["note", labelsOf(run)],
     ["note", run.began.slice(0, 16)],
     [TONES[run.outcome], run.outcome],
-    [TONES[run.result], points(run.score)],
+    [scoreTone(run), points(run.score)],
     ["", run.attribution],
     ["", run.turns],
     ["", run.seconds.toFixed(2)],

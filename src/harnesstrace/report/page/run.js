@@ -44,7 +44,7 @@ async function turnOf(run, number, isChosen) {
     "facts",
     number ? make("h3", "", `Turn ${number}`) : null,
     run.outcome === "unknown" ? null : fact("", "Task", run.outcome, TONES[run.outcome]),
-    fact("score", "Harness", points(run.score), TONES[run.result]),
+    fact("score", "Harness", points(run.score) + (run.provisional ? " (provisional)" : ""), scoreTone(run)),
     fact("coverage", "Coverage", run.coverage == null ? "-" : `${Math.round(100 * run.coverage)}%`),
     run.outcome === "unknown" ? null : fact("attribution", "Attribution", run.attribution),
     fact("", "Spent", run.spent),
