@@ -11,6 +11,9 @@ from harnesstrace_instrumentations._shared import as_blocks, classify, enclosing
 
 _REMEDIES = (
     recording.Remedy(
+        "governance/denial-enforced", "make the guardrail with run_in_parallel=False", "refused the input"
+    ),
+    recording.Remedy(
         "observability/error-cause-shown",
         "give the tool a failure_error_function, as in @function_tool(failure_error_function=lambda context, error: "
         "f'Error: {error}')",

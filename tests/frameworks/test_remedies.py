@@ -11,6 +11,7 @@ from harnesstrace.probe import call, overflow, say
 from tests.frameworks import drivers, tools
 from tests.frameworks.drivers import MCP_SERVER, TASK, TOOLS
 from tests.frameworks.scenarios import SCENARIOS, Scenario, echo, script
+from tests.support import python
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 CASES = {}
@@ -50,6 +51,21 @@ def _(driver, mended):
             await Runner.run(driver.build(mcp_servers=[server]), TASK)
 
     asyncio.run(run())
+
+
+@remedy("openai-agents", "run_in_parallel", "plain")
+def _(driver, mended):
+    from agents import GuardrailFunctionOutput, InputGuardrailTripwireTriggered, Runner, input_guardrail
+
+    @input_guardrail(run_in_parallel=not mended)
+    async def slow_check(context, agent, given):
+        while not (mended or tools.invocations):
+            await asyncio.sleep(0.01)
+        return GuardrailFunctionOutput(None, tripwire_triggered=True)
+
+    tools.invocations.clear()
+    with pytest.raises(InputGuardrailTripwireTriggered):
+        asyncio.run(Runner.run(driver.build(input_guardrails=[slow_check]), TASK))
 
 
 @remedy("langchain", "ToolErrorMiddleware", "raises")
@@ -127,7 +143,7 @@ def test_the_setting_mends_the_finding(library, setting, model, recording):
     before, after = harnesstrace.analyze().runs
     (named,) = [verdict for verdict in before.failures if setting in (verdict.setting or "")]
     assert named.criterion not in {verdict.criterion for verdict in after.failures}
-    assert after.model_calls > 1
+    assert after.model_calls > 1 or setting == "run_in_parallel"
 
 
 def test_every_remedy_is_tried():
@@ -136,19 +152,25 @@ def test_every_remedy_is_tried():
             assert any(name == library and setting in each.text for name, setting in CASES), each
 
 
-def test_a_hook_that_hides_the_cause_is_not_blamed_on_a_default(model, recording):
-    from langchain.agents import create_agent
-    from langchain.agents.middleware import wrap_tool_call
-
-    @wrap_tool_call
-    def shorten(request, handler):
-        message = handler(request)
-        return message.model_copy(update={"content": message.content[:200]})
-
-    driver = drivers.load("langchain")
+def test_a_middleware_that_cuts_is_named_when_the_two_lines_come_before_the_imports(model):
     model.play([call("produce", {"kind": "big"}), say("Done.")])
-    driver.ask(create_agent(driver.model(), TOOLS, middleware=[shorten]))
+    done = python("""
+        import harnesstrace
+        harnesstrace.instrument()
+        from langchain.agents import create_agent
+        from langchain.agents.middleware import wrap_tool_call
+        from tests.frameworks.drivers import TOOLS, langchain as driver
+
+        @wrap_tool_call
+        def shorten(request, handler):
+            message = handler(request)
+            message.content = message.content[:200]
+            return message
+
+        driver.ask(create_agent(driver.model(), TOOLS, middleware=[shorten]))
+    """)
+    assert (done.returncode, done.stderr) == (0, "")
     (finding,) = harnesstrace.analyze().findings
     location = finding.examples[0].location
-    assert finding.setting is None and location.step == "the middleware shorten"
-    assert location.file.endswith("test_remedies.py") and location.function.endswith(".shorten")
+    assert (finding.setting, location.step) == (None, "the middleware shorten")
+    assert (location.file, location.line) == ("program.py", 8)

@@ -159,7 +159,7 @@ def _load(target: str, _library: object = None) -> None:
 def install(instrumentation: Instrumentation) -> None:
     if instrumentation not in installed:
         installed.append(instrumentation)
-        instrumentation.instrument()
+    instrumentation.instrument()
 
 
 @guarded

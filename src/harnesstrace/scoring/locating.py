@@ -22,6 +22,8 @@ _BEFORE_A_REQUEST: Final = (HookEvent.BEFORE_MODEL, HookEvent.AROUND_MODEL)
 def locate(run: Run, criterion: Criterion, finding: Finding) -> Location | None:
     subject = subject_of(finding)
     if isinstance(subject, ToolCall):
+        if hook := next((each for each in finding.sources if isinstance(each, Hook)), None):
+            return _at(subject.agent, hook, _named(hook))
         return _in_a_call(subject, criterion, {source.cite().view for source in finding.sources})
     if isinstance(subject, ModelCall):
         changer = _changer_before(subject)

@@ -36,7 +36,7 @@ def _resent(run: Run) -> Iterator[_Resent]:
 
 def _sends_again(request: ModelCall) -> bool:
     previous = request.previous
-    if request.carried or previous is None or previous.name != request.name:
+    if request.carried or request.second_hand or previous is None or previous.name != request.name:
         return False
     if request.start - previous.start > _KEPT_FOR or _shared_tokens(request) < _LONG:
         return False
