@@ -6,6 +6,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 import harnesstrace
 from harnesstrace import semconv
@@ -71,3 +72,8 @@ def false_findings(**policy):
 
     whole = failing(len(spans))
     return {lines: extra for lines in range(1, len(spans)) if (extra := failing(lines) - whole)}
+
+
+def without_files(report):
+    """Its runs, less where they were read from."""
+    return [replace(run, file=None) for run in report.runs]

@@ -16,7 +16,7 @@ from harnesstrace.capture.setup import session_apart
 from harnesstrace.ingest import StoredSpan, read_spans
 from harnesstrace.settings.project import load_project
 from harnesstrace.testing import Chat, offer, run_tool
-from tests.support import cli, failures, python, verdicts
+from tests.support import cli, failures, python, verdicts, without_files
 
 TURN = """
     import json, pathlib, sys, harnesstrace
@@ -90,14 +90,16 @@ def test_a_large_dump_gives_the_verdicts_of_a_small_one(how, monkeypatch):
     if how == "partitions":
         monkeypatch.setattr(local, "IN_MEMORY_BYTES", 0)
         monkeypatch.setattr(local, "PARTITION_BYTES", 20_000)
-        assert harnesstrace.analyze("part*.jsonl").runs == whole.runs
+        assert without_files(harnesstrace.analyze("part*.jsonl")) == without_files(whole)
         return
     from distributed import LocalCluster
 
     with LocalCluster(
         n_workers=2, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None
     ) as cluster:
-        assert harnesstrace.analyze("part*.jsonl", cluster=cluster.scheduler_address).runs == whole.runs
+        assert without_files(harnesstrace.analyze("part*.jsonl", cluster=cluster.scheduler_address)) == without_files(
+            whole
+        )
 
 
 def test_no_verdict_waits_for_a_later_run():

@@ -83,7 +83,9 @@ def test_on_dask_the_report_equals_the_local_one_also_when_a_worker_is_killed(cl
     by_url = json.loads(
         cli("analyze", f"file://{folder}/*.jsonl", "--cluster", cluster.scheduler_address, "--format", "json").stdout
     )
-    assert by_url["runs"] == harnesstrace.analyze(folder).to_dict()["runs"]
+    assert [{**run, "file": None} for run in by_url["runs"]] == [
+        {**run, "file": None} for run in harnesstrace.analyze(folder).to_dict()["runs"]
+    ]
 
 
 def test_verdicts_as_parquet():

@@ -52,7 +52,7 @@ def test_broken_settings_record_no_content_and_do_not_stop_the_agent(caplog):
     assert "123456" not in journal_text() and "did you mean 'redact'" in caplog.text
 
 
-def record_a_diagnosis():
+def record_a_patient():
     with harnesstrace.run("r"):
         run_tool("read", "a private diagnosis, CUST-123456")
 
@@ -62,7 +62,7 @@ def test_nothing_undoes_a_stricter_setting(mode, monkeypatch):
     Path("harnesstrace.toml").write_text("[recording]\ncontent = false")
     monkeypatch.setenv("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", mode)
     harnesstrace.instrument(content=True)
-    record_a_diagnosis()
+    record_a_patient()
     assert "diagnosis" not in journal_text() and spans("execution")
 
 
@@ -74,8 +74,8 @@ def test_a_second_call_and_a_child_are_as_strict(stricter, gone):
     harnesstrace.instrument()
     harnesstrace.instrument(**stricter)
     harnesstrace.instrument(content=True, journal=True)
-    record_a_diagnosis()
-    child = f"import harnesstrace, {__name__} as t; harnesstrace.instrument(); t.record_a_diagnosis()"
+    record_a_patient()
+    child = f"import harnesstrace, {__name__} as t; harnesstrace.instrument(); t.record_a_patient()"
     subprocess.run(["env", sys.executable, "-c", child], check=True)
     assert gone not in journal_text() and ("journal" in stricter or len(spans("execution")) == 2)
     harnesstrace.uninstrument()
@@ -86,11 +86,11 @@ def test_a_second_call_and_a_child_are_as_strict(stricter, gone):
 def test_a_slip_in_the_settings_keeps_text_out(text):
     Path("harnesstrace.toml").write_text(text)
     harnesstrace.instrument()
-    record_a_diagnosis()
+    record_a_patient()
     assert "diagnosis" not in journal_text() and spans("execution")
     harnesstrace.uninstrument()
     harnesstrace.instrument(journal=False)
-    record_a_diagnosis()
+    record_a_patient()
     assert len(spans("execution")) == 1
 
 

@@ -8,7 +8,7 @@ from harnesstrace.analysis import shuffle
 from harnesstrace.analysis.local import Progress
 from harnesstrace.analysis.scorer import Scored, Scorer
 from harnesstrace.analysis.second_pass import Batch, routes_of
-from harnesstrace.analysis.shuffle import Piece
+from harnesstrace.analysis.shuffle import FilePart
 from harnesstrace.ingest import DumpError, Problem
 
 PARTITION_BYTES: Final = 32 << 20
@@ -94,9 +94,9 @@ def _open(url: str) -> IO[bytes]:
 _Dealt = tuple[dict[int, list[bytes]], list[Problem]]
 
 
-def _deal(piece: Piece, partitions: int) -> _Dealt:
+def _deal(piece: FilePart, partitions: int) -> _Dealt:
     problems: list[Problem] = []
-    return _by_partition(shuffle.deal(shuffle.read_piece(Piece(*piece), _open, problems), partitions)), problems
+    return _by_partition(shuffle.deal(shuffle.read_piece(FilePart(*piece), _open, problems), partitions)), problems
 
 
 def _deal_again(shares: list[list[bytes]], routes: _Sealed[dict[str, list[int]]]) -> _Dealt:

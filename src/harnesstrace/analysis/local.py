@@ -14,7 +14,7 @@ from typing import IO, Any, Final
 from harnesstrace.analysis import shuffle
 from harnesstrace.analysis.scorer import Scored, Scorer
 from harnesstrace.analysis.second_pass import Batch, routes_of
-from harnesstrace.analysis.shuffle import Piece
+from harnesstrace.analysis.shuffle import FilePart
 from harnesstrace.ingest import Problem, StoredSpan, read_file
 from harnesstrace.ingest.paths import STDIN
 
@@ -73,9 +73,9 @@ def _open(path: str) -> IO[bytes]:
     return open(path, "rb")
 
 
-def _batches(sizes: dict[str, int]) -> list[list[Piece]]:
+def _batches(sizes: dict[str, int]) -> list[list[FilePart]]:
     """Small files are read together."""
-    batches: list[list[Piece]] = []
+    batches: list[list[FilePart]] = []
     room = 0
     for path, size in sizes.items():
         for piece in shuffle.pieces_of(path, size, _open):
@@ -106,7 +106,7 @@ def _adopt(scorer: Scorer) -> None:
     _scorer = scorer
 
 
-def _read(folder: str, partitions: int, pieces: list[Piece]) -> tuple[list[tuple[int, _Block]], list[Problem]]:
+def _read(folder: str, partitions: int, pieces: list[FilePart]) -> tuple[list[tuple[int, _Block]], list[Problem]]:
     problems: list[Problem] = []
     spans = (
         span

@@ -18,7 +18,7 @@ _BLOCK: Final = msgpack.Decoder(list[StoredSpan | bytes])
 Opener = Callable[[str], IO[bytes]]
 
 
-class Piece(NamedTuple):
+class FilePart(NamedTuple):
     path: str
     start: int = 0
     end: int | None = None
@@ -30,18 +30,20 @@ def weight(path: str, size: int) -> int:
     return size * 12 if path.endswith(_COMPRESSED) else size
 
 
-def pieces_of(path: str, size: int, opener: Opener) -> list[Piece]:
+def pieces_of(path: str, size: int, opener: Opener) -> list[FilePart]:
     try:
         if size > PIECE_BYTES:
             with opener(path) as stream:
                 if splittable(stream):
-                    return [Piece(path, start, min(start + PIECE_BYTES, size)) for start in range(0, size, PIECE_BYTES)]
+                    return [
+                        FilePart(path, start, min(start + PIECE_BYTES, size)) for start in range(0, size, PIECE_BYTES)
+                    ]
     except OSError:
         pass  # Reading it will say so.
-    return [Piece(path)]
+    return [FilePart(path)]
 
 
-def read_piece(piece: Piece, opener: Opener, problems: list[Problem]) -> Iterator[StoredSpan]:
+def read_piece(piece: FilePart, opener: Opener, problems: list[Problem]) -> Iterator[StoredSpan]:
     try:
         with opener(piece.path) as stream:
             if piece.end is None:

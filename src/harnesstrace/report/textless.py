@@ -3,6 +3,7 @@
 import re
 from typing import Final
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from harnesstrace.scoring.report_model import Evidence, Location, Report, RunVerdict, Timeline
@@ -38,7 +39,7 @@ def _verdict(verdict: RunVerdict) -> RunVerdict:
 
 
 def _evidence(evidence: tuple[Evidence, ...]) -> tuple[Evidence, ...]:
-    return tuple(replace(each, excerpt=_LEFT_OUT, pieces=()) for each in evidence)
+    return tuple(replace(each, excerpt=_LEFT_OUT, pieces=UNSET) for each in evidence)
 
 
 def _location(location: Location | None) -> Location | None:

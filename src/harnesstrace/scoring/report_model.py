@@ -6,7 +6,7 @@ These are msgspec structs, since a large dump has a million verdicts, most of th
 import importlib
 from typing import Any, Final, Literal
 
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 
 SCHEMA: Final = 2
 VerdictName = Literal["fail", "unknown", "pass", "n/a"]
@@ -41,7 +41,7 @@ class Evidence(Struct, frozen=True, gc=False):
     excerpt: str
     line: int | None = None
     """In a transcript."""
-    pieces: tuple[Piece, ...] = ()
+    pieces: tuple[Piece, ...] | UnsetType = UNSET
     """Only for a page or `show`."""
 
 

@@ -74,7 +74,7 @@ def in_modules() -> Places:
         for value in list(namespace.values()):
             if issubclass(type(value), type):
                 own = vars(value)
-                members = own.values() if own.get("__module__") == namespace["__name__"] else ()
+                members = list(own.values()) if own.get("__module__") == namespace["__name__"] else ()
                 _sort_into(places, (each.__func__ if type(each) is staticmethod else each for each in members))
             elif type(value) in (dict, list, tuple) and len(value) <= _LONGEST_REGISTRY:
                 _sort_into(places, [value, *(value.values() if type(value) is dict else value)])
@@ -98,7 +98,7 @@ def _instances_of(kinds: set[int]) -> Iterator[Any]:
 
 
 def _namespaces() -> Iterator[dict[str, Any]]:
-    for name, module in list(sys.modules.items()):
+    for name, module in sys.modules.copy().items():
         namespace = vars(module) if type(module) is ModuleType else {}
         file = namespace.get("__file__")
         if (

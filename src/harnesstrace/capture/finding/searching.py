@@ -13,7 +13,7 @@ from harnesstrace.wire.messages import ToolDefinition
 
 _ALLOWANCE: Final = 0.5
 _SHARE: Final = 0.01
-"""Searches take at most `_ALLOWANCE` seconds, and this share of the time since recording began."""
+"""Each kind of search takes at most `_ALLOWANCE` seconds, and this share of the time since recording began."""
 _TRIES: Final = 2
 """A tool that was not found so often is not looked for again."""
 _MOST_NAMES: Final = 2000
@@ -34,7 +34,9 @@ class _Known:
 class Searcher:
     def __init__(self) -> None:
         self._known: dict[str, _Known] = {}
-        self._began, self._spent = time.monotonic(), 0.0
+        self._began = time.monotonic()
+        self._spent = {False: 0.0, True: 0.0}
+        """On first searches, and on those for new closures, so that neither starves the other."""
 
     def definition(self, name: str) -> ToolDefinition | None:
         """As it was when the tool was first looked for."""
@@ -47,11 +49,11 @@ class Searcher:
         found = [function for each in known.functions if (function := each())]
         if (found and known.is_lasting) or known.looked_for == conversation or known.misses >= _TRIES:
             return found
-        now = time.monotonic()
-        if self._spent > _ALLOWANCE + _SHARE * (now - self._began):
+        now, again = time.monotonic(), bool(known.codes)
+        if self._spent[again] > _ALLOWANCE + _SHARE * (now - self._began):
             return found
         found = (_made_from(known.codes) if known.codes else _search(tool))[-_MOST_FUNCTIONS:]
-        self._spent += time.monotonic() - now
+        self._spent[again] += time.monotonic() - now
         known.functions, known.looked_for = [weakref.ref(each) for each in found], conversation
         known.codes = known.codes or list({code_of(each) for each in found})
         known.misses += not known.codes

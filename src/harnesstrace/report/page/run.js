@@ -3,7 +3,7 @@ const NEAR_TURNS = 20;
 
 function findingOf(finding, section) {
   const grouped = $(finding.anchor);
-  const sides = finding.evidence.slice(0, 4).map((side) => pane(side.view, side.pieces.length ? side.pieces : [["kept", side.excerpt]], side.line ? `line ${side.line}` : null));
+  const sides = finding.evidence.slice(0, 4).map((side) => pane(side.view, side.pieces ?? [["kept", side.excerpt]], side.line ? `line ${side.line}` : null));
   const times = make("span", "note", finding.places > 1 ? `${finding.places} times` : "");
   const what = make("span", "what", make("b", "", capital(finding.message)), make("code", "", finding.criterion));
   const jump = make("button", "", "Go to its step");
