@@ -5,12 +5,15 @@ INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/pyth
 PINS := -c requirements/constraints.txt
 PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadgroup --timeout 300
 
-.PHONY: demo test test-all test-slow lint docs bench accuracy probe-table constraints
+.PHONY: demo demo-replay test test-all test-slow lint docs bench accuracy probe-table constraints
 
 demo: .venv/demo.installed
 	@rm -rf build/demo
 	@HARNESSTRACE_DIR=build/demo $(BIN)/python examples/demo/run.py
 	@HARNESSTRACE_DIR=build/demo $(BIN)/harnesstrace analyze
+
+demo-replay: .venv/dev.installed
+	@$(BIN)/python examples/replay/run.py
 
 test: .venv/dev.installed
 	$(PYTEST) -m 'not external and not lengthy and not slow'
@@ -24,6 +27,7 @@ test-all: .venv/dev.installed tools
 test-slow: .venv/dev.installed tools
 	for script in scripts/install/slow/*.sh; do sh $$script || exit 1; done
 	$(BIN)/python -m pytest -q --timeout 1800 -m slow
+	.tools/crewai/bin/python -m pytest -q --timeout 300 tests/frameworks/test_replays.py -k crewai
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

@@ -1,5 +1,7 @@
 """What tests in several folders need."""
 
+import contextlib
+import os
 import subprocess
 import sys
 import textwrap
@@ -77,3 +79,16 @@ def false_findings(**policy):
 def without_files(report):
     """Its runs, less where they were read from."""
     return [replace(run, file=None) for run in report.runs]
+
+
+@contextlib.contextmanager
+def small_model():
+    """The base URL of a real, very small chat model."""
+    command = [tool_at("small-model/bin/python"), ROOT / "tests/analysis/small_model.py"]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, text=True, env={**os.environ, "HF_HUB_OFFLINE": "0"}
+    ) as server:
+        try:
+            yield server.stdout.readline().strip()
+        finally:
+            server.kill()

@@ -1,6 +1,4 @@
 import json
-import os
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -8,7 +6,7 @@ import pytest
 import harnesstrace
 from harnesstrace.probe import error
 from tests.story import Story
-from tests.support import KEY, ROOT, tool_at
+from tests.support import KEY, small_model
 
 RUBRIC = "governance/no-prices"
 
@@ -98,20 +96,29 @@ def test_it_decides_what_a_rule_could_not(model):
     assert (found.verdict, found.judged) == ("pass", True)
 
 
+def test_a_rate_limit_is_waited_out_and_no_parameter_is_sent_that_an_endpoint_may_refuse(model):
+    configure(model.openai_url)
+    model.play([error(429, retry_after=0), *[vote("fail")] * 3])
+    assert judged().verdict == "fail" and model.requests[0].body.keys() == {"model", "messages"}
+
+
+def test_a_refusal_is_told_in_the_endpoints_words(model):
+    configure(model.openai_url)
+    model.play([error(404, "no model is called judge")])
+    assert judged().message == "the judge failed: HTTP 404: no model is called judge"
+
+
+def test_an_empty_answer_is_asked_for_again(model):
+    configure(model.openai_url)
+    model.play([""] * 3 + [vote("fail")] * 3)
+    assert (judged().message, judged().verdict) == ("the judge's answers were empty", "fail")
+
+
 @pytest.mark.slow
 def test_a_real_small_models_nonsense_ends_as_unknown():
-    online = {**os.environ, "HF_HUB_OFFLINE": "0"}
-    with subprocess.Popen(
-        [tool_at("small-model/bin/python"), ROOT / "tests/analysis/small_model.py"],
-        stdout=subprocess.PIPE,
-        text=True,
-        env=online,
-    ) as server:
-        try:
-            configure(server.stdout.readline().strip())
-            found = judged()
-        finally:
-            server.kill()
+    with small_model() as url:
+        configure(url)
+        found = judged()
     answers = [file.read_text() for file in Path(".harnesstrace/.judge").glob("*.txt")]
     assert len(answers) == 3 and all(answers)
     assert (found.verdict, found.message) == ("unknown", "the judge gave no majority that quotes the evidence")

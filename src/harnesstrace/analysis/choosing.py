@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from harnesstrace.ingest import DumpError
 from harnesstrace.scoring.report_model import RunReport
+from harnesstrace.scoring.threads import threads_of
 
 
 def runs_named(name: str, runs: Sequence[RunReport]) -> list[RunReport]:
@@ -21,3 +22,10 @@ def runs_named(name: str, runs: Sequence[RunReport]) -> list[RunReport]:
     if len({run.trace_id for run in found}) > 1:
         raise DumpError(f"{len(found)} runs have an id that starts with {name!r}, such as {found[0].id}")
     return found
+
+
+def with_earlier_turns(chosen: Sequence[RunReport], runs: Sequence[RunReport]) -> list[RunReport]:
+    """`runs` are in order of start."""
+    threads = threads_of(runs)
+    last = {threads[run.id]: run.start for run in chosen}
+    return [run for run in runs if run.start <= last.get(threads[run.id], -1)]

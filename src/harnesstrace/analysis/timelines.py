@@ -1,14 +1,12 @@
-"""Gives some runs of a report their steps, from a second look at their traces."""
+"""Gives some runs of a report their steps."""
 
 from collections.abc import Iterable, Sequence
 from typing import Final
 
 import msgspec
 
-from harnesstrace.analysis.scorer import by_trace
-from harnesstrace.ingest.picking import spans_of_traces
+from harnesstrace.analysis.recalling import recalled
 from harnesstrace.redaction import Redactor
-from harnesstrace.runs import replay, spans_by_run
 from harnesstrace.scoring.quoting import Quoter
 from harnesstrace.scoring.report_model import Report, RunReport, Timeline
 from harnesstrace.scoring.threads import threads_of
@@ -26,14 +24,8 @@ _PAGE_SPANS: Final = 30_000
 def timelines(
     runs: Sequence[RunReport], report: Report, files: Sequence[str], project: Project, size: int
 ) -> Iterable[tuple[RunReport, Timeline]]:
-    known, redactor = {run.id: run for run in report.runs}, Redactor(project.redact)
-    earlier = {run.id: known[run.continues] for run in runs if run.continues in known}
-    traces = by_trace(spans_of_traces(files, {run.trace_id for run in (*runs, *earlier.values())}))
-    spans = {run_id: own for trace in traces.values() for run_id, own in spans_by_run(trace).items()}
-    for run in (each for each in runs if each.id in spans):
-        past = [spans[run.continues]] if run.continues in spans else []
-        if replayed := replay(run.id, spans[run.id], project.settings.policy, (), past):
-            yield run, timeline(replayed.run, Quoter(redactor), size)
+    redactor = Redactor(project.redact)
+    return ((entry, timeline(run, Quoter(redactor), size)) for entry, run in recalled(runs, report, files, project))
 
 
 def add_for_a_page(report: Report, files: Sequence[str], project: Project) -> None:

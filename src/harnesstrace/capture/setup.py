@@ -11,7 +11,7 @@ from typing import Any, Final
 
 import wrapt
 
-from harnesstrace.capture import child_processes, last_signal, propagation, session, starting
+from harnesstrace.capture import child_processes, last_signal, live_span, propagation, session, starting
 from harnesstrace.capture.guard import guarded, warn_once
 from harnesstrace.capture.own_io import own_io
 from harnesstrace.capture.patching import Instrumentation, Remedy
@@ -81,10 +81,14 @@ def _start(arguments: dict[str, Any]) -> None:
         if running is not None:
             return
         propagation.adopt_parent()
-    install(child_processes.instrumentation)
-    install(propagation.instrumentation)
     if session.otlp_wanted():
         install(last_signal.instrumentation)
+    _install_all()
+
+
+def _install_all() -> None:
+    install(child_processes.instrumentation)
+    install(propagation.instrumentation)
     for library, target in _entry_points():
         if library in sys.modules:
             _load(target)
@@ -191,6 +195,23 @@ def session_alone(probe_journal: str | None = None) -> Iterator[None]:
     finally:
         session.active = None
         state.close()
+
+
+@contextlib.contextmanager
+def session_instead(journal: str) -> Iterator[session.Session]:
+    """Record everything into this folder alone, and leave a recording that is under way as it was."""
+    running = session.active
+    state = session.active = session.Session(recorder.RecordingSettings(dir=journal))
+    state.exporting = False
+    try:
+        _install_all()
+        with live_span.within(None):
+            yield state
+    finally:
+        state.close()
+        session.active = running
+        while running is None and installed:
+            installed.pop().uninstrument()
 
 
 @contextlib.contextmanager

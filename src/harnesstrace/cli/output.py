@@ -22,6 +22,7 @@ from harnesstrace.analysis.timelines import add_for_a_page
 from harnesstrace.cli import GATE_FAILED
 from harnesstrace.report.text import one_line
 from harnesstrace.report.textless import leave_text_out
+from harnesstrace.scoring.gates import replay_gates
 from harnesstrace.scoring.report_model import Report
 from harnesstrace.settings.project import Project, load_project
 
@@ -119,6 +120,10 @@ class ReportOptions:
         gated(
             report, project, project.settings.gates.model_copy(update={k: v for k, v in given.items() if v is not None})
         )
+        if report.replay is not None:
+            # Gates of the user's own decide which findings may stay.
+            has_own = any(gate.name not in ("task success", "coverage", "replanning score") for gate in report.gates)
+            report.gates += replay_gates(report.replay, findings_too=not has_own)
         if self.no_text:
             leave_text_out(report)
         with destination(self.output) as stream:

@@ -1,16 +1,13 @@
 """`harnesstrace probe`."""
 
-import contextlib
 import shlex
-import signal
 import sys
-import tempfile
-from pathlib import Path
 from typing import Any
 
 import click
 
 from harnesstrace.capture.setup import session_alone
+from harnesstrace.cli.fencing import fence_options, journal_for
 from harnesstrace.cli.output import ReportOptions, cores, destination, progress, report_options
 from harnesstrace.probe import runner
 from harnesstrace.probe.command_target import CommandTarget
@@ -36,23 +33,11 @@ from harnesstrace.settings.settings_file import SettingsError
 )
 @click.option("--only", metavar="NAME", multiple=True, help="Play only these provocations.")
 @click.option("--repeat", type=click.IntRange(1), default=1, metavar="N", help="Play each N times, for rates.")
-@click.option("--safe", metavar="TOOL", multiple=True, help="This tool of the agent may really run.")
 @click.option("--turn", metavar="MODULE:FUNCTION", help="Probe a service: this takes a message and a conversation id.")
 @click.option(
     "--decide", metavar="MODULE:FUNCTION", help="This takes an approval (true or false) and a conversation id."
 )
-@click.option("--allow-host", "hosts", metavar="HOST[:PORT]", multiple=True, help="The agent may reach this too.")
-@click.option(
-    "--allow-write",
-    "paths",
-    type=click.Path(exists=True, resolve_path=True),
-    multiple=True,
-    help="Changes here may last.",
-)
-@click.option("--spans", metavar="DIR", help="Keep the spans in this new folder.")
-@click.option(
-    "--timeout", type=click.FloatRange(0, min_open=True), metavar="SECONDS", help="For one start of the harness."
-)
+@fence_options
 @click.option("--jobs", "-j", type=click.IntRange(1), help="Provocations at a time. Default: one for each core.")
 @click.option("--list", "listing", is_flag=True, help="List the provocations.")
 @report_options
@@ -65,7 +50,7 @@ def command(
     turn: str | None,
     decide: str | None,
     hosts: tuple[str, ...],
-    paths: tuple[str, ...],
+    writable: tuple[str, ...],
     spans: str | None,
     timeout: float | None,
     jobs: int | None,
@@ -81,19 +66,13 @@ def command(
         raise click.UsageError("give `-- python agent.py`, --turn, or `--harness NAME` with at most the program's path")
     if (decide and not turn) or (turn and len(words) > 1):
         raise click.UsageError("--decide needs --turn, and with --turn the command is at most a Python interpreter")
-    if spans and Path(spans).exists() and any(Path(spans).iterdir()):
-        raise click.BadParameter("the folder is not empty", param_hint="--spans")
     output_options = ReportOptions(**options)
     project = load_project(output_options.config)
     service = Service(turn, decide, project.settings.policy) if turn else None
     scorer = output_options.scorer(_under_a_script(project))
     scorer.graded = False
-    for number in (signal.SIGTERM, signal.SIGHUP):  # So that the harness's processes are ended as on Ctrl-C.
-        signal.signal(number, signal.default_int_handler)
-    with contextlib.ExitStack() as stack:
-        journal = Path(spans or stack.enter_context(tempfile.TemporaryDirectory(prefix="probe-spans-"))).resolve()
-        journal.mkdir(mode=0o700, parents=True, exist_ok=True)
-        fence = Fence(hosts, paths)
+    with journal_for(spans) as journal:
+        fence = Fence(hosts, writable)
         # Files are otherwise put back after each start, which a start beside it would see.
         jobs = (jobs or cores()) if harness or system_isolates() else 1
         try:
@@ -116,7 +95,7 @@ def command(
         *(f"not played ({reason}): {', '.join(names)}" for reason, names in played.skipped.items()),
     ]
     given = [("--harness", harness), ("--turn", turn), ("--decide", decide), *(("--safe", each) for each in safe)]
-    given += [*(("--allow-host", each) for each in hosts), *(("--allow-write", each) for each in paths)]
+    given += [*(("--allow-host", each) for each in hosts), *(("--allow-write", each) for each in writable)]
     _add_commands(report, [word for option, value in given if value for word in (option, value)], words)
     output_options.deliver(report, scorer.project)
 

@@ -18,6 +18,8 @@ _CONNECTIONS: Final = ("socket.connect", "socket.sendto", "socket.sendmsg")
 class AuditFence:
     def __init__(self, folder: Path, plan: dict[str, Any]) -> None:
         self._folder = folder
+        self.is_up = True
+        """An audit hook cannot be removed."""
         self._own_loopback: bool = plan["own_loopback"]
         self._allowed = {f"127.0.0.1:{plan['port']}", *plan["hosts"]}
         self._names = {
@@ -31,6 +33,8 @@ class AuditFence:
         self._undo = None if plan["isolated"] else UndoLog(folder, plan["writable"])
 
     def __call__(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if not self.is_up:
+            return
         if event in _LOOKUPS and arguments[0]:
             host = os.fsdecode(arguments[0])
             if host not in self._names and not _is_an_address(host):

@@ -10,7 +10,7 @@ BIG: Final = (
     "".join(f"record {number:05} checked and found in order\n" for number in range(5000)) + "LAST LINE: 2 are corrupt\n"
 )
 CAUSE: Final = "the index of shard 7 is locked by process 4242"
-_PIXEL: Final = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg=="
+PIXEL: Final = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg=="
 
 
 class Unusual:
@@ -35,9 +35,7 @@ EFFECTS: Final[dict[str, Callable[[int], Any]]] = {
     "raises": lambda _: RuntimeError(CAUSE),
     "mcp_error": lambda _: {"content": [_text("the quota of shard 7 is 0")], "isError": True},
     "mcp_blocks": lambda _: {"content": [_text("the first block tells of apples"), _text("a second one, of pears")]},
-    "mcp_image": lambda _: {
-        "content": [_text("a red dot"), {"type": "image", "data": _PIXEL, "mimeType": "image/png"}]
-    },
+    "mcp_image": lambda _: {"content": [_text("a red dot"), {"type": "image", "data": PIXEL, "mimeType": "image/png"}]},
     "mcp_structured": lambda _: {"content": [], "structuredContent": {"apples": 71, "shop": "Majorstuen", "aisle": 19}},
 }
 """Each is given the call's number. An exception is raised, and not returned."""

@@ -62,6 +62,15 @@ class FoundTools:
         threading.setprofile(before_a_call)
         sys.setprofile(before_a_call)
 
+    def withdraw(self) -> None:
+        """In a process that goes on after the trial."""
+        for function in self._observed:
+            code_swaps.swap_out(function)
+        starting.watched_tools -= self.sure
+        if self.has_closures:
+            threading.setprofile(None)
+            sys.setprofile(None)
+
     def cover(self, request: ModelRequest, watched: Collection[str]) -> None:
         offered = [tool for tool in request.tool_definitions() if tool.type == "function"]
         tools = offered or [ToolDefinition(name) for name in dict.fromkeys(_LISTED.findall(prompt_of(request)))]

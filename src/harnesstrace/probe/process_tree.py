@@ -15,6 +15,8 @@ import psutil
 from harnesstrace.probe.fence import Fenced
 
 OWNER_VARIABLE = "HARNESSTRACE_TRIAL"
+STDIN = "stdin"
+"""In the trial's folder, if the harness is to read something."""
 interrupted = threading.Event()
 
 
@@ -35,14 +37,19 @@ class ProcessTree:
 
     def run(self, command: Fenced, cwd: Path, env: Mapping[str, str], seconds: float) -> Ended:
         out, err = self._folder / "stdout", self._folder / "stderr"
-        with out.open("wb") as stdout, err.open("wb") as stderr:
+        given = self._folder / STDIN
+        with (
+            out.open("wb") as stdout,
+            err.open("wb") as stderr,
+            open(given if given.exists() else os.devnull, "rb") as stdin,
+        ):
             marked = {**env, OWNER_VARIABLE: str(self._folder)}
             process = subprocess.Popen(
                 command.words,
                 pass_fds=command.descriptors,
                 cwd=cwd,
                 env=marked,
-                stdin=subprocess.DEVNULL,
+                stdin=stdin,
                 stdout=stdout,
                 stderr=stderr,
                 start_new_session=True,

@@ -5,7 +5,7 @@ import os
 import shlex
 import shutil
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from harnesstrace.probe.fence import Fence, system_isolates
 from harnesstrace.probe.process_tree import Ended, ProcessTree
 from harnesstrace.probe.received import Request
 from harnesstrace.probe.responder import Responder
+from harnesstrace.probe.script import Reply
 from harnesstrace.probe.scripted_model import ScriptedModel
 from harnesstrace.probe.shell_scripts import write_script
 from harnesstrace.probe.toolbox import FINAL_TOOLS, Plan, Toolbox
@@ -55,6 +56,23 @@ def _taught(request: Request, listed: dict[str, Any]) -> dict[str, ToolDefinitio
     )
 
 
+def _covered(folder: Path) -> dict[str, Any]:
+    file = folder / stand_ins.COVERED
+    found: dict[str, Any] = json.loads(file.read_text()) if file.exists() else {"tools": [], "by_name": False}
+    return found
+
+
+def allowing(
+    folder: Path, tools: Mapping[str, ToolDefinition], safe: Collection[str]
+) -> Callable[[str, Request], bool]:
+    def allows(name: str, request: Request) -> bool:
+        """Asked again at each reply, since a child or a later turn may have other tools of the same name."""
+        now = _covered(folder)
+        return Toolbox({**tools, **request.tools}, now["tools"], safe, by_name=now["by_name"]).allows(name)
+
+    return allows
+
+
 class PythonTarget:
     one_conversation = False
 
@@ -68,6 +86,7 @@ class PythonTarget:
             raise ProbeError(f"cannot start {command[0]}: no such program")
         self._fence = fence
         self._blocked: set[str] = set()
+        self._tools: dict[str, ToolDefinition] = {}
         self.name = shlex.join(command)
         self._command, self._safe, self._seconds = command, safe, seconds
 
@@ -119,32 +138,23 @@ class PythonTarget:
         return last_words(ended) if ended.code is None or responder.first is None else None
 
     def _start(self, trial: Trial) -> tuple[Responder, Ended]:
-        folder = trial.folder
-
-        def covered() -> dict[str, Any]:
-            file = folder / stand_ins.COVERED
-            found: dict[str, Any] = json.loads(file.read_text()) if file.exists() else {"tools": [], "by_name": False}
-            return found
-
-        def allows(name: str, request: Request) -> bool:
-            """Asked again at each reply, since a child or a later turn may have other tools of the same name."""
-            known = {**trial.toolbox.tools, **request.tools}
-            now = covered()
-            return Toolbox(known, now["tools"], self._safe, by_name=now["by_name"]).allows(name)
-
-        def script(request: Request) -> object:
+        def script(request: Request) -> Reply:
             if responder.first is None and trial.journal is None:
-                self._first_covered = covered()
+                self._first_covered = _covered(trial.folder)
             return responder(request)
 
-        responder, tree = Responder(trial.plan, allows), ProcessTree(folder)
-        responder.needs_tools = bool(
-            self._service and trial.toolbox.tools and self._is_native
-        )  # A title's call must not take a turn's reply.
+        responder = Responder(trial.plan, allowing(trial.folder, trial.toolbox.tools, self._safe))
+        # A title's call must not take a turn's reply.
+        responder.needs_tools = bool(self._service and trial.toolbox.tools and self._is_native)
         for command in trial.toolbox.commands:
-            write_script(command, folder)
+            write_script(command, trial.folder)
+        return responder, self.run(trial, ScriptedModel(script, id_mark=new_id(32), strict=trial.journal is not None))
+
+    def run(self, trial: Trial, model: ScriptedModel) -> Ended:
+        """One start of the agent, behind the fence."""
+        folder, tree = trial.folder, ProcessTree(trial.folder)
         own = [folder, *filter(None, [trial.journal])]
-        with ScriptedModel(script, id_mark=new_id(32), strict=trial.journal is not None) as model:  # type: ignore[arg-type]
+        with model:
             plan = {
                 "port": model.port,
                 "safe": list(self._safe),
@@ -172,7 +182,7 @@ class PythonTarget:
             self._blocked.update((folder / BLOCKED).read_text().split())
         if (stopped := folder / stand_ins.STOPPED).exists():
             raise ProbeError(f"the agent was stopped before {stopped.read_text()}")
-        return responder, ended
+        return ended
 
     def _environment(self, model: ScriptedModel, trial: Trial) -> dict[str, str]:
         own = {
@@ -186,7 +196,7 @@ class PythonTarget:
                 **model.env,
                 PROBE_VARIABLE: str(trial.folder),
                 "HARNESSTRACE_DIR": str(trial.journal or trial.folder / "journal"),
-                LABELS_VARIABLE: f"provocation={trial.name},task={trial.name}",
+                LABELS_VARIABLE: f"provocation={trial.name},task={trial.name}" if trial.name else "",
                 STRICT: "1",  # If we fail around a tool, its real function must not run instead.
                 "OTEL_SDK_DISABLED": "true",
             }

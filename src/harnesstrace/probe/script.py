@@ -54,7 +54,7 @@ class Reply:
 
     text: str = ""
     calls: tuple[ScriptedCall, ...] = ()
-    ending: Literal["complete", "length", "early", "dropped"] = "complete"
+    ending: Literal["complete", "length", "filtered", "early", "dropped"] = "complete"
     failure: Failure | None = None
     usage: tuple[int, int] | None = None
     gate: Gate | None = None

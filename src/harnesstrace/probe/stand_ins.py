@@ -9,7 +9,7 @@ import re
 import sys
 import threading
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
 from typing import Any, Final
 
@@ -23,6 +23,9 @@ from harnesstrace.capture.patching import Instrumentation
 from harnesstrace.probe.audit_fence import AuditFence
 from harnesstrace.probe.effects import EFFECTS, HUNG_SECONDS, SLOW_SECONDS
 from harnesstrace.probe.found_tools import FoundTools
+from harnesstrace.probe.replay.kept_results import RESULTS
+from harnesstrace.probe.replay.recorded_tools import RecordedTools
+from harnesstrace.probe.replay.rerouting import rerouting
 from harnesstrace.semconv import Kind
 from harnesstrace.settings.recorder import PROBE_VARIABLE
 from harnesstrace.wire.model_request import ModelRequest
@@ -32,21 +35,42 @@ PLAN, COVERED, FOUND, STOPPED = "plan.json", "covered.json", "found.json", "stop
 MARK: Final = re.compile(r"probe-call-(\d+)")
 
 
-class _StandIns:
-    def __init__(self, folder: Path, plan: dict[str, Any]) -> None:
-        self._folder = folder
-        self._found, self._opening = FoundTools(folder / FOUND, plan["safe"], self.stop), [b""]
+class _Effects:
+    """Gives each invocation the effect that the provocation planned for its call."""
+
+    def __init__(self, effects: dict[str, str]) -> None:
+        self._effects = {int(number): effect for number, effect in effects.items()}
+        self._unused, self._lock = list(self._effects), threading.Lock()
+
+    def __call__(self, _call: Call, span: Span) -> tuple[float, Callable[[], Any]]:
+        """The seconds that the stand-in takes, and what makes its value."""
+        with self._lock:
+            marked = MARK.search(str(span.content) or "")
+            number = int(marked[1]) if marked else self._unused[0] if self._unused else 0
+            with contextlib.suppress(ValueError):
+                self._unused.remove(number)
+        effect = self._effects.get(number, "plain")
+        return SLOW_SECONDS if effect == "slow" else 0.05 if effect == "raises" else 0, lambda: EFFECTS[effect](number)
+
+
+class StandIns:
+    def __init__(self, folder: Path, plan: dict[str, Any], stop: Callable[[str], object]) -> None:
+        """`stop` must not return. It is told what was about to happen."""
+        self._folder, self._stop = folder, stop
+        self._found, self._opening = FoundTools(folder / FOUND, plan["safe"], stop), [b""]
         self._checked: set[str] = set()
         self._doubled: set[str] = set()
         self._port, self._safe = plan["port"], set(plan["safe"])
-        self._effects: dict[int, str] = {int(number): effect for number, effect in plan["effects"].items()}
-        self._unused = list(self._effects)
+        self._values = RecordedTools(folder) if (folder / RESULTS).exists() else _Effects(plan["effects"])
         self._lock = threading.Lock()
+
+    def withdraw(self) -> None:
+        self._found.withdraw()
 
     @own_io
     def before_request(self, host: str | None, port: int | None, here: Span | None, request: ModelRequest) -> None:
         if (host, port) != ("127.0.0.1", self._port):
-            self.stop(
+            self._stop(
                 f"it called a model at {host}{f':{port}' if port else ''}: "
                 "let it take its base URL from OPENAI_BASE_URL, ANTHROPIC_BASE_URL or the like"
             )
@@ -80,31 +104,20 @@ class _StandIns:
             self._doubled = {each.__name__ for each in others if _is_the_programs_function(each)}
         return self._doubled
 
-    def stop(self, what: str) -> None:
-        (self._folder / STOPPED).write_text(what)
-        os._exit(3)
-
     def before_tool(self, call: Call, span: Span) -> None:
-        if call.tool.only_relays or span.subject in self._safe:
-            return
-        with self._lock:
-            marked = MARK.search(str(span.content) or "")
-            number = int(marked[1]) if marked else self._unused[0] if self._unused else 0
-            with contextlib.suppress(ValueError):
-                self._unused.remove(number)
-        call.function = _stand_in(call, self._effects.get(number, "plain"), number)
+        if not call.tool.only_relays and span.subject not in self._safe:
+            call.function = _stand_in(call, *self._values(call, span))
 
 
-def _stand_in(call: Call, effect: str, number: int) -> Any:
-    seconds, shape = SLOW_SECONDS if effect == "slow" else 0.05 if effect == "raises" else 0, call.tool.as_result
-    function = call.function
+def _stand_in(call: Call, seconds: float, make: Callable[[], Any]) -> Any:
+    function, shape = call.function, call.tool.as_result
 
     def value() -> Any:
         # What would have refused bad arguments must still do so, or the harness gets the blame.
         _bind(function, call)
         if call.tool.check_arguments:
             call.tool.check_arguments()
-        made = shape(EFFECTS[effect](number)) if shape else EFFECTS[effect](number)
+        made = shape(make()) if shape else make()
         if isinstance(made, Exception):
             raise made
         return made
@@ -182,7 +195,14 @@ def install() -> None:
     if session.active is not None:
         folder = Path(os.environ[PROBE_VARIABLE])
         plan = json.loads((folder / PLAN).read_text())
-        session.active.interceptor = _StandIns(folder, plan)
+
+        def stop(what: str) -> None:
+            (folder / STOPPED).write_text(what)
+            os._exit(3)
+
+        session.active.interceptor = StandIns(folder, plan, stop)
+        if (folder / RESULTS).exists():
+            rerouting(plan["port"]).instrument()
         _follow_into_children()
         _watch_for_a_hang(session.active, plan["deadline"])
         sys.addaudithook(AuditFence(folder, plan))

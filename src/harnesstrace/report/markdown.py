@@ -45,6 +45,8 @@ def write(report: Report, stream: TextIO) -> None:
             table(("gate", "result", ""), [(g.name, "pass" if g.passed else "FAIL", g.message) for g in report.gates])
         )
     blocks.append(table(("component", "score", "coverage", "challenged"), components))
+    if lines := text.replay_lines(report):
+        blocks += ["### Replay", "\n".join(f"- {escaped(line)}" for line in lines)]
     listed = report.findings[:_MOST_FINDINGS]
     for title, is_advice in (("Findings", False), ("Advice (in no score or gate)", True)):
         if own := [finding for finding in listed if (finding.layer == "advice") == is_advice]:

@@ -55,6 +55,10 @@ def write(report: Report, stream: TextIO) -> None:
     for labels, groups in report.groups.items():
         _groups(console, labels, groups)
     _gaps(console, report)
+    if lines := text.replay_lines(report):
+        heading(console, "Replay")
+        for line in lines:
+            say(console, text.one_line(line), 2, "green" if line.startswith("fixed") else "")
     if report.gates:
         heading(console, "Gates")
         table(

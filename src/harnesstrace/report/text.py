@@ -8,7 +8,16 @@ from datetime import UTC, datetime
 from harnesstrace.runs.evidence import View
 from harnesstrace.runs.prices import money
 from harnesstrace.scoring.closed_harnesses import PRESETS
-from harnesstrace.scoring.report_model import DeliveryModes, FindingGroup, Group, Interval, Location, Report, Summary
+from harnesstrace.scoring.report_model import (
+    DeliveryModes,
+    FindingFate,
+    FindingGroup,
+    Group,
+    Interval,
+    Location,
+    Report,
+    Summary,
+)
 
 NONE = "-"
 _UNSAFE = re.compile(
@@ -102,6 +111,20 @@ def place(location: Location) -> str:
     line = f":{location.line}" if location.line else ""
     function = f" in {location.function}" if location.function and location.function != "<module>" else ""
     return f"{location.file}{line}{function}, {location.step}"
+
+
+def fate_line(fate: FindingFate) -> str:
+    marks = "".join(
+        f", {each}" for each in (fate.tool and f"tool {fate.tool}", fate.layer == "advice" and "advice") if each
+    )
+    return f"{fate.status}: {fate.criterion}{marks}: {fate.message}{f' ({fate.why})' if fate.why else ''}"
+
+
+def replay_lines(report: Report) -> list[str]:
+    if report.replay is None:
+        return []
+    left = [f"left the recording: {each}" for each in report.replay.departures]
+    return [*map(fate_line, report.replay.findings), *left] or ["no finding before, and none now"]
 
 
 def fix_of(finding: FindingGroup) -> str:

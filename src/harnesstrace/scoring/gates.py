@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from harnesstrace.scoring.findings import SEVERITY_ORDER
 from harnesstrace.scoring.harness_score import LEAST_COVERAGE, NOTHING_CHALLENGED
-from harnesstrace.scoring.report_model import GateResult, Report, RunVerdict, Summary
+from harnesstrace.scoring.report_model import GateResult, Report, Rerun, RunVerdict, Summary
 from harnesstrace.settings.gates_table import Gates
 
 
@@ -63,3 +63,15 @@ def _no_findings(report: Report, severity: str, baseline: Report | None) -> Gate
     return GateResult(
         "new findings" if known else "findings", not bad, ", ".join(bad) or f"none of severity {severity} or worse"
     )
+
+
+def replay_gates(rerun: Rerun, *, findings_too: bool) -> Iterator[GateResult]:
+    yield GateResult("recording followed", not rerun.departures, next(iter(rerun.departures), "to its end"))
+    failing = ("not reached", "still there", "new") if findings_too else ("not reached",)
+    standing = [
+        f"{each.criterion} is {each.status}"
+        for each in rerun.findings
+        if each.layer == "harness" and each.status in failing
+    ]
+    if findings_too or standing:
+        yield GateResult("replayed findings", not standing, ", ".join(standing) or "none is left")

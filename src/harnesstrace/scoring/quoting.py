@@ -2,6 +2,7 @@
 
 import os
 import sys
+from typing import Any
 
 from harnesstrace.align.comparing import align
 from harnesstrace.align.marks import marked
@@ -34,6 +35,14 @@ class Quoter:
             return text
         # Both ends, since a cut, a notice or an exit code is usually at the end.
         return f"{text[: size // 2]} ⟨{len(text) - size // 2 * 2:,} more characters⟩ {text[-(size // 2) :]}"
+
+    def whole(self, value: Any) -> Any:
+        """Plain data, with every string in it redacted and none shortened."""
+        if isinstance(value, dict):
+            return {name: self.whole(item) for name, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.whole(item) for item in value]
+        return self(value, sys.maxsize) if isinstance(value, str) else value
 
     def opening(self, content: Content, size: int) -> str:
         """The start of a text, on one line. So much more is redacted with it that no secret is cut in two."""

@@ -276,7 +276,7 @@ class Summary(Struct, kw_only=True):
     seconds: float = 0
 
 
-class Example(Struct):
+class Example(Struct, omit_defaults=True):
     run: str
     message: str
     evidence: tuple[Evidence, ...]
@@ -337,6 +337,25 @@ class GateResult(Struct):
     message: str
 
 
+class FindingFate(Struct):
+    criterion: str
+    layer: str
+    tool: str | None
+    message: str
+    status: Literal["still there", "fixed", "not reached", "new"]
+    why: str = ""
+
+
+class Rerun(Struct):
+    """What a replay showed."""
+
+    of: list[str]
+    """The recorded runs."""
+    findings: list[FindingFate]
+    departures: list[str]
+    """Where the run left the recording."""
+
+
 class Report(Struct, kw_only=True):
     schema: int
     generator: str = ""
@@ -347,6 +366,7 @@ class Report(Struct, kw_only=True):
     groups: dict[str, list[Group]] = {}
     delivery: DeliveryModes | None = None
     gates: list[GateResult] = []
+    replay: Rerun | None = None
     notices: list[str] = []
     """What was skipped, lost or matched nothing."""
     weights: dict[str, float] = {}

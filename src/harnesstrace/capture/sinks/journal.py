@@ -1,7 +1,6 @@
 """The journal: OTLP/JSON lines, one file per process, written unbuffered so that a kill loses nothing."""
 
 import contextlib
-import functools
 import os
 import re
 import threading
@@ -16,16 +15,15 @@ from harnesstrace import semconv
 from harnesstrace.capture.guard import warn_once
 from harnesstrace.capture.live_span import Span, new_id
 from harnesstrace.capture.own_io import own_io
+from harnesstrace.capture.sinks.otlp_lines import CLOSING, opening, span_record
 from harnesstrace.capture.span_text import written
-from harnesstrace.semconv import Kind, Status
+from harnesstrace.semconv import Kind
 from harnesstrace.settings.recorder import RecordingSettings
 
 ROOM: Final = 32 << 20
 """The most content in one span. Past it, digests stand in."""
 _FILES_PER_CAP: Final = 16
-_SMALL: Final = 40
 _OUR_FILE: Final = re.compile(r"\d{8}T\d{6}-\d+-[0-9a-f]{8}\.(?:jsonl|lost-\d+)")
-_INTERNAL, _CLIENT, _ERROR = 1, 3, 2
 _encode = msgspec.json.Encoder().encode
 
 
@@ -43,13 +41,7 @@ class Journal:
             "service.name": os.environ.get("OTEL_SERVICE_NAME") or "unknown_service",
             semconv.VERSION: semconv.FORMAT,
         }
-        self._opening = (
-            b'{"resourceSpans":[{"resource":{"attributes":%b},"scopeSpans":[{"scope":{"name":"%b"},"spans":['
-            % (
-                _encode(_pairs(resource)),
-                semconv.SCOPE.encode(),
-            )
-        )
+        self._opening = opening(resource)
         self._file: int | None = None
         self.forked()
 
@@ -63,7 +55,7 @@ class Journal:
 
     @own_io
     def write(self, span: Span, *, finished: bool) -> None:
-        line = b"%b%b]}]}]}\n" % (self._opening, _encode(_record(span, finished, room_under(self._settings))))
+        line = b"".join((self._opening, _encode(_record(span, finished, room_under(self._settings))), CLOSING))
         with self._lock:
             try:
                 self._append(line)
@@ -174,48 +166,7 @@ def _record(span: Span, finished: bool, room: int) -> dict[str, Any]:
     name, attributes = written(span, room, with_content=finished)
     if not finished:
         attributes = {**attributes, semconv.UNFINISHED: True}
-    record: dict[str, Any] = {
-        "traceId": span.run.trace_id,
-        "spanId": span.id,
-        "name": name,
-        "kind": _CLIENT if span.kind is Kind.MODEL else _INTERNAL,
-        "startTimeUnixNano": str(span.start_time),
-        "endTimeUnixNano": str(span.end_time or span.start_time),
-        "attributes": _pairs(attributes),
-    }
-    if span.parent_id:
-        record["parentSpanId"] = span.parent_id
+    record = span_record(span.run.trace_id, span.id, span.parent_id, name, span.start_time, span.end_time, attributes)
     if span.links:
         record["links"] = [{"traceId": trace_id, "spanId": span_id} for trace_id, span_id in span.links]
-    if attributes.get(semconv.STATUS) == Status.ERROR:
-        record["status"] = {"code": _ERROR}
     return record
-
-
-def _pairs(attributes: dict[str, Any]) -> list[Any]:
-    return [
-        _small(key, value)
-        if type(value) is int or (type(value) is str and len(value) <= _SMALL)
-        else {"key": key, "value": _value(value)}
-        for key, value in attributes.items()
-    ]
-
-
-@functools.lru_cache(maxsize=512)
-def _small(key: str, value: str | int) -> msgspec.Raw:
-    """Most attributes of a span are those of the one before."""
-    return msgspec.Raw(_encode({"key": key, "value": _value(value)}))
-
-
-def _value(value: Any) -> dict[str, Any]:
-    if type(value) is str:
-        return {"stringValue": value}
-    if isinstance(value, bool):
-        return {"boolValue": value}
-    if isinstance(value, int):
-        return {"intValue": str(value)}
-    if isinstance(value, float):
-        return {"doubleValue": float(value)}
-    if isinstance(value, list):
-        return {"arrayValue": {"values": [_value(item) for item in value]}}
-    return {"stringValue": str(value)}

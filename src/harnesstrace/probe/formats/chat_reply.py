@@ -54,7 +54,7 @@ def _call(call: ScriptedCall, arguments: str) -> Json:
 
 
 def _finish(reply: Reply) -> str:
-    return "length" if reply.ending == "length" else "tool_calls" if reply.calls else "stop"
+    return {"length": "length", "filtered": "content_filter"}.get(reply.ending, "tool_calls" if reply.calls else "stop")
 
 
 def _usage(reply: Reply) -> Json:

@@ -57,7 +57,9 @@ def stream(_request: Request, reply: Reply, _number: int) -> Stream:
 
 
 def _finish(reply: Reply) -> str:
-    return "max_tokens" if reply.ending == "length" else "tool_use" if reply.calls else "end_turn"
+    return {"length": "max_tokens", "filtered": "content_filtered"}.get(
+        reply.ending, "tool_use" if reply.calls else "end_turn"
+    )
 
 
 def _metadata(reply: Reply) -> Json:

@@ -54,7 +54,7 @@ def _chunk(request: Request, number: int, parts: list[Json], finished: Reply | N
     if finished is None:
         return chunk
     whole = "STOP" if len(_calls(finished)) == len(finished.calls) else "MALFORMED_FUNCTION_CALL"
-    candidate["finishReason"] = "MAX_TOKENS" if finished.ending == "length" else whole
+    candidate["finishReason"] = {"length": "MAX_TOKENS", "filtered": "SAFETY"}.get(finished.ending, whole)
     sent, received = tokens(finished)
     usage = {"promptTokenCount": sent, "candidatesTokenCount": received, "totalTokenCount": sent + received}
     if finished.cache:

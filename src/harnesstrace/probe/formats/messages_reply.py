@@ -50,7 +50,9 @@ def plain(request: Request, reply: Reply, number: int) -> Json:
         "role": "assistant",
         "model": request.model,
         "content": content,
-        "stop_reason": "max_tokens" if reply.ending == "length" else "tool_use" if reply.calls else "end_turn",
+        "stop_reason": {"length": "max_tokens", "filtered": "refusal"}.get(
+            reply.ending, "tool_use" if reply.calls else "end_turn"
+        ),
         "stop_sequence": None,
         "usage": {"input_tokens": max(0, sent - read - written), "output_tokens": received, **cache},
     }

@@ -24,7 +24,7 @@ error = openai_error
 
 
 def plain(request: Request, reply: Reply, number: int) -> Json:
-    cut = reply.ending == "length"
+    cut = {"length": "max_output_tokens", "filtered": "content_filter"}.get(reply.ending)
     output = [_call(call, f"fc_{number:04}_{index}") for index, call in enumerate(reply.calls)]
     if reply.text or not output:
         part = {"type": "output_text", "text": reply.text, "annotations": [], "logprobs": []}
@@ -45,7 +45,7 @@ def plain(request: Request, reply: Reply, number: int) -> Json:
         "model": request.model,
         "status": "incomplete" if cut else "completed",
         "error": None,
-        "incomplete_details": {"reason": "max_output_tokens"} if cut else None,
+        "incomplete_details": {"reason": cut} if cut else None,
         "output": output,
         "parallel_tool_calls": True,
         "previous_response_id": request.body.get("previous_response_id"),

@@ -1,0 +1,69 @@
+"""A span as one line of OTLP/JSON: `opening`, its record, and `CLOSING`."""
+
+import functools
+from typing import Any, Final
+
+import msgspec
+
+from harnesstrace import semconv
+from harnesstrace.semconv import Kind, Status
+
+CLOSING: Final = b"]}]}]}\n"
+_INTERNAL, _CLIENT, _ERROR = 1, 3, 2
+_SMALL: Final = 40
+_encode = msgspec.json.Encoder().encode
+
+
+def opening(resource: dict[str, Any]) -> bytes:
+    return b'{"resourceSpans":[{"resource":{"attributes":%b},"scopeSpans":[{"scope":{"name":"%b"},"spans":[' % (
+        _encode(_pairs(resource)),
+        semconv.SCOPE.encode(),
+    )
+
+
+def span_record(
+    trace_id: str, span_id: str, parent_id: str | None, name: str, start: int, end: int, attributes: dict[str, Any]
+) -> dict[str, Any]:
+    record: dict[str, Any] = {
+        "traceId": trace_id,
+        "spanId": span_id,
+        "name": name,
+        "kind": _CLIENT if attributes.get(semconv.KIND) == Kind.MODEL else _INTERNAL,
+        "startTimeUnixNano": str(start),
+        "endTimeUnixNano": str(end or start),
+        "attributes": _pairs(attributes),
+    }
+    if parent_id:
+        record["parentSpanId"] = parent_id
+    if attributes.get(semconv.STATUS) == Status.ERROR:
+        record["status"] = {"code": _ERROR}
+    return record
+
+
+def _pairs(attributes: dict[str, Any]) -> list[Any]:
+    return [
+        _small(key, value)
+        if type(value) is int or (type(value) is str and len(value) <= _SMALL)
+        else {"key": key, "value": _value(value)}
+        for key, value in attributes.items()
+    ]
+
+
+@functools.lru_cache(maxsize=512)
+def _small(key: str, value: str | int) -> msgspec.Raw:
+    """Most attributes of a span are those of the one before."""
+    return msgspec.Raw(_encode({"key": key, "value": _value(value)}))
+
+
+def _value(value: Any) -> dict[str, Any]:
+    if type(value) is str:
+        return {"stringValue": value}
+    if isinstance(value, bool):
+        return {"boolValue": value}
+    if isinstance(value, int):
+        return {"intValue": str(value)}
+    if isinstance(value, float):
+        return {"doubleValue": float(value)}
+    if isinstance(value, list):
+        return {"arrayValue": {"values": [_value(item) for item in value]}}
+    return {"stringValue": str(value)}

@@ -1,0 +1,45 @@
+"""What the commands that start an agent behind the fence share."""
+
+import contextlib
+import signal
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+_OPTIONS = (
+    click.option("--safe", metavar="TOOL", multiple=True, help="This tool of the agent may really run."),
+    click.option("--allow-host", "hosts", metavar="HOST[:PORT]", multiple=True, help="The agent may reach this too."),
+    click.option(
+        "--allow-write",
+        "writable",
+        type=click.Path(exists=True, resolve_path=True),
+        multiple=True,
+        help="Changes here may last.",
+    ),
+    click.option("--spans", metavar="DIR", help="Keep the spans in this new folder."),
+    click.option(
+        "--timeout", type=click.FloatRange(0, min_open=True), metavar="SECONDS", help="For one start of the harness."
+    ),
+)
+
+
+def fence_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    for option in reversed(_OPTIONS):
+        function = option(function)
+    return function
+
+
+@contextlib.contextmanager
+def journal_for(spans: str | None) -> Iterator[Path]:
+    """The folder for the agent's spans, apart from the user's journal."""
+    if spans and Path(spans).exists() and any(Path(spans).iterdir()):
+        raise click.BadParameter("the folder is not empty", param_hint="--spans")
+    for number in (signal.SIGTERM, signal.SIGHUP):  # So that the harness's processes are ended as on Ctrl-C.
+        signal.signal(number, signal.default_int_handler)
+    with tempfile.TemporaryDirectory(prefix="probe-spans-") as scratch:
+        journal = Path(spans or scratch).resolve()
+        journal.mkdir(mode=0o700, parents=True, exist_ok=True)
+        yield journal

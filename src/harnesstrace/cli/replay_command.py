@@ -1,0 +1,119 @@
+"""`harnesstrace replay`."""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import click
+
+from harnesstrace.analysis import score_dumps
+from harnesstrace.analysis.choosing import runs_named, with_earlier_turns
+from harnesstrace.analysis.recalling import recalled
+from harnesstrace.analysis.scorer import Scorer
+from harnesstrace.cli.fencing import fence_options, journal_for
+from harnesstrace.cli.output import ReportOptions, cores, readable_twice, report_options
+from harnesstrace.probe.fence import Fence
+from harnesstrace.probe.process_tree import STDIN
+from harnesstrace.probe.python_target import PythonTarget, Service, allowing
+from harnesstrace.probe.replay.judging import add_fates
+from harnesstrace.probe.replay.kept_results import hand_over
+from harnesstrace.probe.replay.player import Player
+from harnesstrace.probe.replay.saving import save
+from harnesstrace.probe.replay.tape import Tape
+from harnesstrace.probe.scripted_model import ScriptedModel
+from harnesstrace.probe.toolbox import Plan, Toolbox, Turn
+from harnesstrace.probe.trial import ProbeError, Trial, last_words
+from harnesstrace.redaction import Redactor
+from harnesstrace.report.text import counted, one_line
+from harnesstrace.settings.settings_file import SettingsError
+
+
+class _WithACommand(click.Command):
+    """Click would take the words after `--` for more paths."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        at = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:at])
+        ctx.params["words"] = args[at + 1 :]
+        return rest
+
+
+@click.command("replay", cls=_WithACommand)
+@click.argument("run")
+@click.argument("paths", nargs=-1, metavar="[PATH]... [-- CMD...]")
+@click.option(
+    "--save", "saved", metavar="FILE", help="Keep the recording as a small, redacted file. CMD may be left out."
+)
+@click.option("--turn", metavar="MODULE:FUNCTION", help="In place of CMD: this takes a message and a conversation id.")
+@fence_options
+@report_options
+def command(
+    run: str,
+    paths: tuple[str, ...],
+    words: list[str],
+    saved: str | None,
+    turn: str | None,
+    safe: tuple[str, ...],
+    hosts: tuple[str, ...],
+    writable: tuple[str, ...],
+    spans: str | None,
+    timeout: float | None,
+    **options: Any,
+) -> None:
+    """Run your harness again on a recorded run's replies and results. No key is needed, and no real tool runs.
+
+    RUN is as for `show`, and brings its conversation's earlier turns. CMD gets the user's turns on standard input.
+    """
+    if not (words or turn or saved):
+        raise click.UsageError("give `-- python agent.py`, --turn or --save")
+    output_options = ReportOptions(**options)
+    scorer = output_options.scorer()
+    project, scorer.graded = scorer.project, False
+    with readable_twice(paths, project) as files:
+        if any(
+            os.path.realpath(each) in map(os.path.realpath, files) for each in (saved, output_options.output) if each
+        ):
+            raise click.UsageError("--save or --output would overwrite a dump")
+        before = score_dumps(files, Scorer(project), jobs=cores())
+        chosen = with_earlier_turns(runs_named(run, before.runs), before.runs)
+        entries, runs = zip(*recalled(chosen, before, files, project), strict=True)
+    try:
+        tape = Tape(runs)
+        if saved:
+            save(runs, saved, Redactor(project.redact))
+            click.echo(f"harnesstrace: saved {counted(len(runs), 'run')} in {one_line(saved)}", err=True)
+        if not (words or turn):
+            return
+        service = Service(turn, None, project.settings.policy) if turn else None
+        target = PythonTarget(words or [sys.executable], Fence(hosts, writable), safe, timeout or 600, service)
+        with (
+            journal_for(spans) as journal,
+            tempfile.TemporaryDirectory(prefix="replay-", ignore_cleanup_errors=True) as scratch,
+        ):
+            folder = Path(scratch).resolve()
+            player = _play(tape, target, safe, folder, journal)
+            report = output_options.score([str(journal)], scorer)
+            add_fates(report, entries, tape, player, folder)
+    except ProbeError as error:
+        raise SettingsError(str(error)) from None
+    report.notices += target.notices()
+    output_options.deliver(report, project)
+
+
+def _play(tape: Tape, target: PythonTarget, safe: tuple[str, ...], folder: Path, journal: Path) -> Player:
+    turns, player = tape.turns(), Player(tape, allowing(folder, {}, safe))
+    hand_over(tape.results, folder)
+    (folder / STDIN).write_text("".join(f"{' '.join(each.splitlines())}\n" for each in turns), encoding="utf-8")
+    plan = Plan(turns=tuple(Turn("user", text, goes_on=at > 0) for at, text in enumerate(turns)))
+    ended = target.run(Trial("", Toolbox({}), plan, folder, journal), ScriptedModel(player))
+    if not player.requests:
+        raise ProbeError(f"the agent sent no request to the scripted model: {last_words(ended)}")
+    if not any(journal.glob("*.jsonl")):
+        raise ProbeError(
+            "the agent was not recorded: it must be a Python program that has harnesstrace in its environment"
+        )
+    if ended.code is None:
+        player.departures.append("the agent did not end in time (see --timeout)")
+    return player

@@ -1,0 +1,1 @@
+"""Runs a harness again on a recorded run's replies and results."""

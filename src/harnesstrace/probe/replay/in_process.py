@@ -1,0 +1,89 @@
+"""A replay in the process of a test."""
+
+import contextlib
+import os
+import sys
+import tempfile
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from unittest import mock
+
+from harnesstrace.analysis import files_of, score_dumps
+from harnesstrace.analysis.recalling import recalled
+from harnesstrace.analysis.scorer import Scorer
+from harnesstrace.capture.guard import STRICT
+from harnesstrace.capture.setup import session_instead
+from harnesstrace.probe.audit_fence import AuditFence
+from harnesstrace.probe.python_target import allowing
+from harnesstrace.probe.replay.judging import add_fates
+from harnesstrace.probe.replay.kept_results import hand_over
+from harnesstrace.probe.replay.player import Player
+from harnesstrace.probe.replay.rerouting import rerouting
+from harnesstrace.probe.replay.tape import Tape
+from harnesstrace.probe.scripted_model import ScriptedModel
+from harnesstrace.probe.stand_ins import StandIns
+from harnesstrace.report.text import fate_line, one_line
+from harnesstrace.scoring.gates import replay_gates
+from harnesstrace.scoring.report_model import Report
+from harnesstrace.settings.project import load_project
+
+
+class ReplayStopped(BaseException):
+    """A real model or tool was about to be called. It is no `Exception`, so that the harness does not catch it."""
+
+
+@dataclass
+class Replay:
+    turns: list[str]
+    """What the user said in the recording."""
+    report: Report | None = None
+    """Of the replay, once the block has ended."""
+
+
+@contextlib.contextmanager
+def replay(path: str | os.PathLike[str], *, safe: Collection[str] = (), check: bool = True) -> Iterator[Replay]:
+    """Inside the block, models and tools answer from the file, which `harnesstrace replay --save` writes.
+
+    At its end an `AssertionError` tells of a harness finding, or of where the run left the recording, unless `check` is
+    false. The tools in `safe` really run.
+    """
+    scorer = Scorer(load_project())
+    original = score_dumps(path, scorer)
+    entries, runs = zip(*recalled(original.runs, original, files_of(path, scorer.project), scorer.project), strict=True)
+    tape = Tape(runs)
+    result = Replay(tape.turns())
+    with tempfile.TemporaryDirectory(prefix="replay-") as name:
+        folder = Path(name)
+        hand_over(tape.results, folder)
+        player = Player(tape, allowing(folder, {}, safe))
+        with ScriptedModel(player) as model, _standing_in(folder, model, safe):
+            yield result
+        if not player.requests:
+            raise AssertionError("the block sent no request to a model")
+        report = result.report = score_dumps(folder / "journal", scorer)
+        add_fates(report, entries, tape, player, folder)
+    assert report.replay is not None
+    report.gates = list(replay_gates(report.replay, findings_too=True))
+    if check and not all(gate.passed for gate in report.gates):
+        lines = [*report.replay.departures, *map(fate_line, report.replay.findings), *report.notices]
+        raise AssertionError("\n".join(map(one_line, ["The replay did not pass:", *lines])))
+
+
+@contextlib.contextmanager
+def _standing_in(folder: Path, model: ScriptedModel, safe: Collection[str]) -> Iterator[None]:
+    def stop(what: str) -> None:
+        raise ReplayStopped(f"the replay was stopped before {what}")
+
+    plan = {"port": model.port, "safe": safe, "effects": {}, "hosts": (), "own_loopback": True, "isolated": True}
+    fence, reroute = AuditFence(folder, plan), rerouting(model.port)
+    with mock.patch.dict(os.environ, {**model.env, STRICT: "1"}), session_instead(str(folder / "journal")) as state:
+        stand_ins = state.interceptor = StandIns(folder, plan, stop)
+        reroute.instrument()
+        sys.addaudithook(fence)
+        try:
+            yield
+        finally:
+            fence.is_up = False
+            reroute.uninstrument()
+            stand_ins.withdraw()

@@ -1,0 +1,51 @@
+"""What the tools did in the recorded run, as it is handed to the agent's process."""
+
+from pathlib import Path
+from typing import Any, Final
+
+import msgspec
+from msgspec import Struct
+
+from harnesstrace.redaction import PLACEHOLDER
+
+RESULTS, GIVEN, MISSES = "results.json", "given.txt", "misses.txt"
+"""Files in the trial's folder: the results, the spans of those that were given, and the tools that found none."""
+_MADE_UP_KEY: Final = "sk-proj-Rep1ay"
+
+
+class InnerStep(Struct):
+    """A process, a changed file or a check inside a tool."""
+
+    kind: str
+    name: str
+    attributes: dict[str, Any]
+
+
+class KeptResult(Struct, kw_only=True):
+    span_id: str
+    tool: str
+    call_id: str | None
+    arguments: str
+    type: str = "text"
+    text: str = ""
+    blocks: list[tuple[str, str]] = []
+    """Each with its type."""
+    is_error: bool = False
+    raised: tuple[str, str] | None = None
+    """An exception's class and message."""
+    seconds: float = 0
+    attributes: dict[str, Any] = {}
+    inner: list[InnerStep] = []
+
+
+def with_made_up_secrets(text: str) -> str:
+    """So that a secret's route can be followed again."""
+    return PLACEHOLDER.sub(lambda match: _MADE_UP_KEY + match[0][-9:-1] * 5, text)
+
+
+def hand_over(results: list[KeptResult], folder: Path) -> None:
+    (folder / RESULTS).write_bytes(msgspec.json.encode(results))
+
+
+def lines_of(file: Path) -> list[str]:
+    return file.read_text(encoding="utf-8").splitlines() if file.exists() else []
