@@ -24,6 +24,12 @@ exporters:
     rotation:
       max_megabytes: 100
       max_backups: 50
+  file/metrics:
+    path: metrics.jsonl
+    format: json
+    rotation:
+      max_megabytes: 100
+      max_backups: 1
 
 service:
   pipelines:
@@ -33,3 +39,6 @@ service:
     logs:
       receivers: [otlp]
       exporters: [file/logs]
+    metrics:
+      receivers: [otlp]
+      exporters: [file/metrics]

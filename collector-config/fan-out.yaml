@@ -16,7 +16,16 @@ exporters:
     rotation:
       max_megabytes: 100
       max_backups: 50
-  otlphttp:
+  # Some tracers send messages as log records.
+  file/logs:
+    path: dumps/logs.jsonl
+    create_directory: true
+    format: json
+    rotation:
+      max_megabytes: 100
+      max_backups: 50
+  # Before Collector 0.144, this is called otlphttp.
+  otlp_http:
     endpoint: ${env:BACKEND_URL}
 
 service:
@@ -24,4 +33,10 @@ service:
     # No batch processor: it counts spans, and would join our requests into ones too large for a backend.
     traces:
       receivers: [otlp]
-      exporters: [file, otlphttp]
+      exporters: [file, otlp_http]
+    logs:
+      receivers: [otlp]
+      exporters: [file/logs, otlp_http]
+    metrics:
+      receivers: [otlp]
+      exporters: [otlp_http]

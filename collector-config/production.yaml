@@ -28,7 +28,17 @@ exporters:
       max_megabytes: 100
       max_days: 14
       max_backups: 200
-  otlphttp:
+  # Some tracers send messages as log records.
+  file/logs:
+    path: /var/lib/otelcol/dumps/logs.jsonl
+    create_directory: true
+    format: json
+    rotation:
+      max_megabytes: 100
+      max_days: 14
+      max_backups: 200
+  # Before Collector 0.144, this is called otlphttp.
+  otlp_http:
     endpoint: ${env:BACKEND_URL}
     sending_queue:
       enabled: true
@@ -44,4 +54,12 @@ service:
     traces:
       receivers: [otlp]
       processors: [memory_limiter]
-      exporters: [file, otlphttp]
+      exporters: [file, otlp_http]
+    logs:
+      receivers: [otlp]
+      processors: [memory_limiter]
+      exporters: [file/logs, otlp_http]
+    metrics:
+      receivers: [otlp]
+      processors: [memory_limiter]
+      exporters: [otlp_http]

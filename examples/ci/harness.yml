@@ -1,8 +1,13 @@
 # Copy to .github/workflows/. It probes the agent on each pull request, with no key and no model.
 name: harness
-on: pull_request
+# Code scanning lists the alerts of the default branch, and shows a pull request only what it adds to those.
+on:
+  push:
+    branches: [main]
+  pull_request:
 
 permissions:
+  actions: read
   contents: read
   security-events: write
 
@@ -27,9 +32,10 @@ jobs:
         with:
           name: harness-report
           path: harness.html
-      - uses: github/codeql-action/upload-sarif@v3
+      - uses: github/codeql-action/upload-sarif@v4
         with:
           sarif_file: harness.sarif
+          category: harnesstrace
       # Make the baseline once, with: harnesstrace analyze spans --output harness-baseline.json
-      - name: Fail on a new finding
+      - name: Fail on a finding that is new, or commoner than it was
         run: harnesstrace analyze spans --baseline harness-baseline.json

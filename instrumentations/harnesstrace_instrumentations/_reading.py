@@ -14,6 +14,11 @@ class _Body:
         self.busy = False
         """One of its methods is at work, and may call another."""
 
+    def keep(self, chunk: bytes) -> None:
+        if not self.chunks:
+            self.exchange.heard()
+        self.chunks.append(chunk)
+
     def finish(self, error: BaseException | None = None, exhausted: bool = False) -> None:
         self.exchange.finish(self.status, b"".join(self.chunks), error, exhausted=exhausted)
         self.chunks.clear()
@@ -44,13 +49,13 @@ def _read(call: Call) -> Iterator[None]:
     if body is None or body.busy:
         return
     is_a_generator = call.function.__name__ == "read_chunked"
-    call.on_item, body.busy = body.chunks.append, not is_a_generator
+    call.on_item, body.busy = body.keep, not is_a_generator
     yield None
     body.busy = False
     if isinstance(call.result, bytes):
-        body.chunks.append(call.result)
+        body.keep(call.result)
     elif isinstance(call.result, int):  # Of `readinto`.
-        body.chunks.append(bytes(call.args[0][: call.result]))
+        body.keep(bytes(call.args[0][: call.result]))
     # A caller may drop one iterator and go on with another.
     if call.error is not None and not isinstance(call.error, GeneratorExit):
         body.finish(call.error)

@@ -73,6 +73,10 @@ def execution(
     return span
 
 
+def port_of(url: Any) -> int:
+    return int(url.port or (80 if url.scheme == "http" else 443))
+
+
 def exchange(call: Call, path: str, body: object, host: str | None, port: int | None) -> Exchange | None:
     """Begin to record an HTTP client's POST. Its span outlasts the call, since the reply may be a stream."""
     body = body.encode(errors="replace") if isinstance(body, str) else body

@@ -21,7 +21,7 @@ def _request(call: Call) -> Iterator[Span | None]:
         note_post(method, url.hostname, url.path, headers if isinstance(headers, Mapping) else ())
         return
     body = call.kwargs.get("data") if call.kwargs.get("json") is None else json.dumps(call.kwargs["json"], default=str)
-    if (exchange := _shared.exchange(call, url.path, body, url.hostname, url.port)) is None:
+    if (exchange := _shared.exchange(call, url.path, body, url.hostname, _shared.port_of(url))) is None:
         return
     yield exchange.span
     if call.error is not None:
@@ -29,6 +29,8 @@ def _request(call: Call) -> Iterator[Span | None]:
         return
     reader = call.result.content
     _open[id(reader)] = (reader, exchange, call.result.status, list(getattr(reader, "_buffer", ())))
+    if getattr(reader, "_buffer", None):
+        exchange.heard()
     if reader.is_eof() or reader.exception():
         _finish(reader, reader.exception())
 
@@ -42,6 +44,7 @@ def _finish(reader: Any, error: BaseException | None, exhausted: bool = True) ->
 @library.around("aiohttp.streams", "StreamReader.feed_data")
 def _data(call: Call) -> Iterator[None]:
     if found := _open.get(id(call.instance)):
+        found[1].heard()
         found[3].append(bytes(call.args[0]))
         yield None
 

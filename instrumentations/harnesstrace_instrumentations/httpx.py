@@ -21,7 +21,9 @@ def _instrumentation(package: str, supports: str) -> Instrumentation:
         # A body that is a stream cannot be read without taking it from the client.
         if request.method != "POST" or not hasattr(request, "_content"):
             return
-        exchange = _shared.exchange(call, request.url.path, request.content, request.url.host, request.url.port)
+        exchange = _shared.exchange(
+            call, request.url.path, request.content, request.url.host, _shared.port_of(request.url)
+        )
         if exchange is None:
             return
         yield exchange.span
@@ -51,6 +53,11 @@ class _Tee:
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self).get("_stream"), name)
 
+    def _keep(self, chunk: bytes) -> None:
+        if not self._chunks:
+            self._exchange.heard()
+        self._chunks.append(chunk)
+
     @guarded
     def _over(self, error: BaseException | None = None, exhausted: bool = False) -> None:
         if self._exchange.span.ended:
@@ -72,7 +79,7 @@ class _SyncTee(_Tee):
     def __iter__(self) -> Iterator[bytes]:
         try:
             for chunk in self._stream:
-                self._chunks.append(chunk)
+                self._keep(chunk)
                 yield chunk
         except BaseException as error:
             self._over(error)
@@ -88,7 +95,7 @@ class _AsyncTee(_Tee):
     async def __aiter__(self) -> AsyncIterator[bytes]:
         try:
             async for chunk in self._stream:
-                self._chunks.append(chunk)
+                self._keep(chunk)
                 yield chunk
         except BaseException as error:
             self._over(error)

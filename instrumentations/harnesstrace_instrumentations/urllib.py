@@ -16,7 +16,7 @@ def _send(call: Call) -> Iterator[Span | None]:
     if method != "POST" or not is_model_path(url.path):
         note_post(method, url.hostname, url.path, {name.title() for name in request.headers})
         return
-    if (exchange := _shared.exchange(call, url.path, request.data, url.hostname, url.port)) is None:
+    if (exchange := _shared.exchange(call, url.path, request.data, url.hostname, _shared.port_of(url))) is None:
         return
     yield exchange.span
     response = call.result

@@ -16,7 +16,7 @@ def _send(call: Call) -> Iterator[Span | None]:
     if method not in ("POST", "PATCH"):
         return
     url = urlsplit(call.argument("url"))  # It is whole where the pool is a proxy's.
-    host, port = (url.hostname, url.port) if url.hostname else (pool.host, pool.port)
+    host, port = (url.hostname, _shared.port_of(url)) if url.hostname else (pool.host, pool.port)
     if not is_model_path(url.path):
         headers = call.argument("headers") or ()
         if "X-Amz-Date" not in headers:  # AWS reads by POST too.

@@ -11,7 +11,7 @@ import harnesstrace
 from harnesstrace import semconv
 from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.capture import session, setup
-from harnesstrace.capture.sinks.otlp_export import outgoing
+from harnesstrace.capture.sinks.for_backends import outgoing
 from harnesstrace.ingest import StoredSpan
 from harnesstrace.settings.project import load_project
 from tests.frameworks import drivers
@@ -51,7 +51,7 @@ def test_scenario(framework, name, model):
     state, exported = session.active, []
 
     def export(span):
-        name, attributes = outgoing(span, state.settings)
+        name, attributes = outgoing(span)
         times = span.start_time, span.end_time
         exported.append(StoredSpan(span.run.trace_id, span.id, span.parent_id, name, *times, attributes))
 

@@ -4,12 +4,15 @@ import os
 from collections.abc import Iterable, Sequence
 
 from harnesstrace.analysis.assembly import assemble
-from harnesstrace.analysis.local import Progress, run_locally
+from harnesstrace.analysis.local import run_locally
 from harnesstrace.analysis.outcomes import Outcomes
+from harnesstrace.analysis.period import ALL_TIME, Moment, Period, period_of
 from harnesstrace.analysis.saved import load_report
-from harnesstrace.analysis.scorer import Scorer
+from harnesstrace.analysis.scorer import Scored, Scorer
+from harnesstrace.analysis.workers import Progress
 from harnesstrace.criteria.definition import Criterion
 from harnesstrace.ingest import DumpError, find_files, nothing_readable
+from harnesstrace.report.text import counted, moment
 from harnesstrace.scoring.gates import check_gates
 from harnesstrace.scoring.report_model import Report
 from harnesstrace.settings.gates_table import Gates
@@ -33,6 +36,8 @@ def analyze(
     judge: bool = False,
     jobs: int = 1,
     cluster: str | None = None,
+    since: Moment = None,
+    until: Moment = None,
 ) -> Report:
     """Score these files, folders and globs; by default, the journal.
 
@@ -43,7 +48,9 @@ def analyze(
     if policy is not None:
         project = project._replace(settings=project.settings.model_copy(update={"policy": policy}))
     scorer = Scorer(project, Outcomes(outcomes) if outcomes else None, tuple(criteria), judge)
-    report = score_dumps(paths, scorer, [by] if isinstance(by, str) else by, jobs, cluster)
+    report = score_dumps(
+        paths, scorer, [by] if isinstance(by, str) else by, jobs, cluster, period=period_of(since, until)
+    )
     return gated(report, project, project.settings.gates)
 
 
@@ -54,6 +61,7 @@ def score_dumps(
     jobs: int = 1,
     cluster: str | None = None,
     progress: Progress = lambda _: None,
+    period: Period = ALL_TIME,
 ) -> Report:
     if scorer.judging and scorer.project.settings.judge is None:
         raise SettingsError("the judge needs a [judge] table, with base_url and model, in harnesstrace.toml")
@@ -67,7 +75,21 @@ def score_dumps(
         scored, problems = run_locally(files, scorer, jobs, progress)
     if not scored.spans and not scored.losses:
         raise nothing_readable(files, problems)
+    if period != ALL_TIME:
+        _keep_to(period, scored)
     return assemble(scored, scorer, problems, by)
+
+
+def _keep_to(period: Period, scored: Scored) -> None:
+    """The runs outside it were still read, so that a later turn was judged against them."""
+    starts = [run.start for run in scored.runs if moment(run.start)]
+    if timeless := len(scored.runs) - len(starts):
+        scored.notices.append(f"{counted(timeless, 'run')} with no time left out")
+    scored.runs = [run for run in scored.runs if moment(run.start) and period.holds(run.start)]
+    scored.spans = sum(run.spans for run in scored.runs)
+    if not scored.runs:
+        known = f"they go from {moment(min(starts))} to {moment(max(starts))}" if starts else "none has a time"
+        raise DumpError(f"no run began in that period: {known}")
 
 
 def files_of(paths: PathName | Iterable[PathName], project: Project) -> list[str]:

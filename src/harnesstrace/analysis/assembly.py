@@ -29,7 +29,7 @@ def assemble(scored: Scored, scorer: Scorer, problems: Sequence[Problem] = (), b
         each.layer is Layer.HARNESS or (each.advice and id in enforced) for id, each in scorer.criteria.items()
     )
     found = findings(runs, scorer.criteria)
-    labels = {name for run in runs for name in run.labels}
+    labels = {"day", *(name for run in runs for name in (*run.labels, *run.resource))} if by else set()
     # An average over different parents says little of any.
     if "agent" not in by and len({run.labels.get("agent") for run in runs if run.replanning}) > 1:
         by = [*by, "agent"]
@@ -39,7 +39,7 @@ def assemble(scored: Scored, scorer: Scorer, problems: Sequence[Problem] = (), b
         f"no run has the label {name!r}{did_you_mean(name, labels)}"
         for names in groupings.values()
         for name in names
-        if name not in labels
+        if labels and name not in labels
     ]
     if len(notices) > _MOST_NOTICES:
         notices[_MOST_NOTICES:] = [f"and {len(notices) - _MOST_NOTICES:,} more notices"]

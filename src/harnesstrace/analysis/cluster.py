@@ -5,10 +5,10 @@ from itertools import chain
 from typing import IO, Any, Final, Generic, TypeVar
 
 from harnesstrace.analysis import shuffle
-from harnesstrace.analysis.local import Progress
-from harnesstrace.analysis.scorer import Scored, Scorer
+from harnesstrace.analysis.scorer import Scored, Scorer, by_trace
 from harnesstrace.analysis.second_pass import Batch, routes_of
 from harnesstrace.analysis.shuffle import FilePart
+from harnesstrace.analysis.workers import Progress
 from harnesstrace.ingest import DumpError, Problem
 
 PARTITION_BYTES: Final = 32 << 20
@@ -119,5 +119,5 @@ def _share(dealt: _Dealt, partition: int) -> list[bytes]:
 
 
 def _score(scorer: _Sealed[Scorer], shares: list[list[bytes]], batch: _Sealed[Batch] | None = None) -> Scored:
-    spans = shuffle.gathered(chain(*shares))
-    return scorer.value.second_pass(spans, batch.value) if batch else scorer.value.first_pass(spans)
+    traces = by_trace(shuffle.gathered(chain(*shares)))
+    return scorer.value.second_pass(traces, batch.value) if batch else scorer.value.first_pass(traces)

@@ -1,31 +1,25 @@
 """Runs an analysis on this machine. A large dump goes through temporary files, so that memory stays flat."""
 
-import contextlib
 import gc
-import multiprocessing
 import os
-import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import IO, Any, Final
+from typing import IO, Final
 
-from harnesstrace.analysis import shuffle
-from harnesstrace.analysis.scorer import Scored, Scorer
+from harnesstrace.analysis import shuffle, workers
+from harnesstrace.analysis.scorer import Scored, Scorer, by_trace
 from harnesstrace.analysis.second_pass import Batch, routes_of
 from harnesstrace.analysis.shuffle import FilePart
+from harnesstrace.analysis.workers import Progress
 from harnesstrace.ingest import Problem, StoredSpan, read_file
 from harnesstrace.ingest.paths import STDIN
 
 PARTITION_BYTES: Final = 6 << 20
 IN_MEMORY_BYTES: Final = 16 << 20
 _STDIN_WEIGHT: Final = 512 << 20
-_BYTES_PER_JOB: Final = 12 << 20
 
-Progress = Callable[[float], object]
 _Block = tuple[str, int, int]
-_scorer: Scorer
 
 
 def run_locally(files: list[str], scorer: Scorer, jobs: int, progress: Progress) -> tuple[Scored, list[Problem]]:
@@ -35,9 +29,9 @@ def run_locally(files: list[str], scorer: Scorer, jobs: int, progress: Progress)
     if total <= IN_MEMORY_BYTES:
         return scorer.score(span for path in files for span in read_file(path, problems.append)), problems
     batches = _batches(sizes)
-    jobs = 1 if STDIN in sizes else max(1, min(jobs, total // _BYTES_PER_JOB))
+    jobs = 1 if STDIN in sizes else jobs
     scored, count = Scored(), total // PARTITION_BYTES + 1
-    with tempfile.TemporaryDirectory(prefix="harnesstrace-") as folder, _mapper(scorer, jobs) as each:
+    with tempfile.TemporaryDirectory(prefix="harnesstrace-") as folder, workers.mapper(scorer, jobs, total) as each:
         blocks: dict[int, list[_Block]] = {}
         for done, (placed, found) in enumerate(each(partial(_read, folder, count), batches), 1):
             problems += found
@@ -87,25 +81,6 @@ def _batches(sizes: dict[str, int]) -> list[list[FilePart]]:
     return batches
 
 
-@contextlib.contextmanager
-def _mapper(scorer: Scorer, jobs: int) -> Iterator[Callable[..., Iterator[Any]]]:
-    if jobs == 1:
-        _adopt(scorer)
-        yield map
-        return
-    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    pool = ProcessPoolExecutor(jobs, context, _adopt, (scorer,))
-    try:
-        yield pool.map
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def _adopt(scorer: Scorer) -> None:
-    global _scorer
-    _scorer = scorer
-
-
 def _read(folder: str, partitions: int, pieces: list[FilePart]) -> tuple[list[tuple[int, _Block]], list[Problem]]:
     problems: list[Problem] = []
     spans = (
@@ -139,6 +114,8 @@ def _stored(blocks: Iterable[_Block]) -> Iterator[StoredSpan]:
 
 
 def _score(blocks: Iterable[_Block], batch: Batch | None = None) -> Scored:
-    scored = _scorer.second_pass(_stored(blocks), batch) if batch else _scorer.first_pass(_stored(blocks))
+    scorer, traces = workers.scorer(), by_trace(_stored(blocks))
+    scored = scorer.second_pass(traces, batch) if batch else scorer.first_pass(traces)
+    del traces
     gc.collect(1)  # A run is a web of cycles.
     return scored

@@ -10,7 +10,7 @@ from typing import Any
 
 from harnesstrace import semconv
 from harnesstrace.analysis.outcomes import Outcomes, evaluated
-from harnesstrace.analysis.second_pass import Batch, batches_of
+from harnesstrace.analysis.second_pass import Batch, batches_of, later_runs
 from harnesstrace.analysis.selection import chosen_criteria
 from harnesstrace.analysis.ties import Ties, ties_of
 from harnesstrace.capture.guard import STRICT
@@ -24,6 +24,9 @@ from harnesstrace.scoring.report_model import RunReport
 from harnesstrace.scoring.run_report import labels_of, plain_verdict, report_run
 from harnesstrace.semconv import Kind
 from harnesstrace.settings.project import Project
+
+Traces = dict[str, list[StoredSpan]]
+"""By id, all the spans that each has."""
 
 
 @dataclass
@@ -39,7 +42,7 @@ class Scored:
 
     def second_pass(self) -> list[Batch]:
         """What is still to be scored once every trace has had its first pass. Reports that it replaces are dropped."""
-        batches, self.ties = batches_of(self.ties, self.notices), []
+        batches, self.ties = batches_of(later_runs(self.ties, self.notices)), []
         again = {name for batch in batches for name in batch.runs}
         self.runs = [run for run in self.runs if (run.trace_id, run.id) not in again]
         return batches
@@ -92,20 +95,13 @@ class Scorer:
     def score(self, spans: Iterable[StoredSpan]) -> Scored:
         """A whole dump, in memory."""
         traces = by_trace(spans)
-        scored = self._first_pass(traces)
+        scored = self.first_pass(traces)
         for batch in scored.second_pass():
-            scored.merge(self._second_pass(traces, batch))
+            scored.merge(self.second_pass(traces, batch))
         return scored
 
-    def first_pass(self, spans: Iterable[StoredSpan]) -> Scored:
-        """Scores the runs that stand alone, and notes the ties of all. The spans are all that their traces have."""
-        return self._first_pass(by_trace(spans))
-
-    def second_pass(self, spans: Iterable[StoredSpan], batch: Batch) -> Scored:
-        """Scores runs beside their earlier ones. The spans are those of the batch's traces."""
-        return self._second_pass(by_trace(spans), batch)
-
-    def _first_pass(self, traces: dict[str, list[StoredSpan]]) -> Scored:
+    def first_pass(self, traces: Traces) -> Scored:
+        """Scores the runs that stand alone, and notes the ties of all."""
         scored = Scored()
         for trace_id, trace in traces.items():
             with _alone(trace_id, scored):
@@ -128,7 +124,8 @@ class Scorer:
                     self._score_run(replayed, trace, scored)
         scored.other_traces += bool(trace) and not found
 
-    def _second_pass(self, traces: dict[str, list[StoredSpan]], batch: Batch) -> Scored:
+    def second_pass(self, traces: Traces, batch: Batch) -> Scored:
+        """Scores runs beside their earlier ones."""
         scored, settings = Scored(), self.project.settings
         runs_in = cache(lambda trace_id: spans_by_run(traces[trace_id]))
         for (trace_id, run_id), names in batch.runs.items():
@@ -168,8 +165,8 @@ class Scorer:
         )
 
 
-def by_trace(spans: Iterable[StoredSpan]) -> dict[str, list[StoredSpan]]:
-    traces: dict[str, list[StoredSpan]] = {}
+def by_trace(spans: Iterable[StoredSpan]) -> Traces:
+    traces: Traces = {}
     for span in spans:
         traces.setdefault(span.trace_id, []).append(span)
     return {trace_id: distinct(trace) for trace_id, trace in traces.items()}

@@ -1,6 +1,7 @@
 """Deals the runs that go on from earlier ones into batches, each of which can be scored by itself."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import Final
 
 from msgspec import Struct
@@ -19,7 +20,8 @@ class Batch(Struct):
     spans: int = 0
 
 
-def batches_of(runs: list[Ties], notices: list[str]) -> list[Batch]:
+def later_runs(runs: list[Ties], notices: list[str]) -> list[tuple[Ties, list[Ties]]]:
+    """Those that need a second pass, each with its earlier ones. A conversation's stand together."""
     conversations: dict[RunName, list[tuple[Ties, list[Ties]]]] = {}
     firsts: dict[RunName, RunName] = {}
     replayed: Counter[RunName] = Counter()
@@ -31,8 +33,12 @@ def batches_of(runs: list[Ties], notices: list[str]) -> list[Batch]:
         if earlier or run.may_continue:
             firsts[run.name] = firsts.get(earlier[-1].name, earlier[-1].name) if earlier else run.name
             conversations.setdefault(firsts[run.name], []).append((run, earlier))
+    return [turn for turns in conversations.values() for turn in turns]
+
+
+def batches_of(later: Iterable[tuple[Ties, list[Ties]]]) -> list[Batch]:
     batches: list[Batch] = []
-    for run, earlier in (turn for turns in conversations.values() for turn in turns):
+    for run, earlier in later:
         if not batches or batches[-1].spans >= BATCH_SPANS:
             batches.append(Batch())
         batch = batches[-1]

@@ -5,7 +5,7 @@ This only chooses what is loaded. Whether a run does go on from another, and how
 
 from collections.abc import Hashable, Iterable, Iterator
 from hashlib import blake2b
-from typing import Final, TypeAlias
+from typing import Final, Protocol, TypeAlias
 
 from msgspec import Struct
 
@@ -48,7 +48,7 @@ def ties_of(run: Run) -> Ties:
 
     def numbers(keys: Iterable[Hashable]) -> tuple[int, ...]:
         digests = (blake2b(ascii((scope, key)).encode(), digest_size=8).digest() for key in dict.fromkeys(keys))
-        return tuple(int.from_bytes(digest) for digest in digests)
+        return tuple(int.from_bytes(digest, signed=True) for digest in digests)
 
     requests = [each for each in run.model_calls if not each.side and each.agent.leads]
     owners = [
@@ -124,45 +124,74 @@ def _retry_keys(request: ModelCall, count: int) -> list[Hashable]:
     return [("question", since, each) for each in last_questions(request, count)] if since else []
 
 
-class _Givers:
-    """By key and then by owner, the latest run that gave it."""
+class Givers(Protocol):
+    """What is known of the runs that began before the one in question."""
 
+    def latest(self, key: int, owner: int | None = None) -> Ties | None:
+        """The last that gave the key; with `owner`, the last of that owner's."""
+
+    def is_shared(self, key: int) -> bool:
+        """Whether runs of several owners gave it."""
+
+    def before(self, silent: Ties) -> list[Ties]:
+        """The earlier runs of one that has no model call."""
+
+
+class _GiversInMemory:
     def __init__(self) -> None:
         self._by_key: dict[int, dict[int, Ties]] = {}
+        self._before_the_silent: dict[RunName, list[Ties]] = {}
 
-    def add(self, run: Ties) -> None:
+    def add(self, run: Ties, earlier: list[Ties]) -> None:
         for key in run.gives:
             owners = self._by_key.setdefault(key, {})
             owners.pop(run.owner, None)
             owners[run.owner] = run
+        if not run.spoke:
+            self._before_the_silent[run.name] = earlier
 
-    def latest(self, key: int) -> Ties | None:
-        return next(reversed(self._by_key.get(key, {}).values()), None)
+    def latest(self, key: int, owner: int | None = None) -> Ties | None:
+        if (owners := self._by_key.get(key)) is None:
+            return None
+        return next(reversed(owners.values())) if owner is None else owners.get(owner)
 
-    def of_reply(self, keys: tuple[int, ...], owner: int) -> Ties | None:
-        """Its own conversation's. What several others have said too is a commonplace, and nobody's."""
-        known = [self._by_key[key] for key in keys if key in self._by_key]
-        if own := next((owners[owner] for owners in known if owner in owners), None):
+    def is_shared(self, key: int) -> bool:
+        return len(self._by_key[key]) > 1
+
+    def before(self, silent: Ties) -> list[Ties]:
+        return self._before_the_silent[silent.name]
+
+
+def _author(keys: tuple[int, ...], owner: int, givers: Givers) -> Ties | None:
+    """Of a reply: its own conversation's. What several others have said too is a commonplace, and nobody's."""
+    for key in keys:
+        if own := givers.latest(key, owner):
             return own
-        return next(reversed(known[0].values())) if known and (len(known[0]) == 1 or not owner) else None
+    for key in keys:
+        if other := givers.latest(key):
+            return None if owner and givers.is_shared(key) else other
+    return None
+
+
+def earlier_than(run: Ties, givers: Givers) -> list[Ties]:
+    """The runs to replay beside this one, oldest first. No verdict waits for a later run."""
+    found = [givers.latest(key) for key in run.names]
+    authors = list(filter(None, (_author(keys, run.owner, givers) for keys in run.replies)))
+    found += [each for each in authors if each.owner == run.owner][:1]
+    found += [each for each in authors if each.owner != run.owner][:2]
+    failed = filter(None, map(givers.latest, run.questions))
+    found += [each for each in failed if run.start - each.end < _RETRY_NANOSECONDS]
+    chosen = {each.name: each for each in found if each}
+    # A run with no model call, such as an approval, means nothing without the one that asked.
+    for silent in [each for each in chosen.values() if not each.spoke]:
+        chosen |= {each.name: each for each in givers.before(silent)}
+    return sorted(chosen.values(), key=lambda each: (each.start, each.name))[-_MOST_EARLIER:]
 
 
 def earlier_runs(runs: list[Ties]) -> Iterator[tuple[Ties, list[Ties]]]:
-    """Each run, in order of start, with the earlier ones to replay beside it. No verdict waits for a later run."""
-    givers = _Givers()
-    before_the_silent: dict[RunName, list[Ties]] = {}
+    """Each run, in order of start, with its earlier ones."""
+    givers = _GiversInMemory()
     for run in sorted(runs, key=lambda run: (run.start, run.name)):
-        found = [givers.latest(key) for key in run.names]
-        authors = list(filter(None, (givers.of_reply(keys, run.owner) for keys in run.replies)))
-        found += [each for each in authors if each.owner == run.owner][:1]
-        found += [each for each in authors if each.owner != run.owner][:2]
-        failed = filter(None, map(givers.latest, run.questions))
-        found += [each for each in failed if run.start - each.end < _RETRY_NANOSECONDS]
-        chosen = {each.name: each for each in found if each}
-        # A run with no model call, such as an approval, means nothing without the one that asked.
-        chosen |= {each.name: each for name in list(chosen) for each in before_the_silent.get(name, ())}
-        earlier = sorted(chosen.values(), key=lambda each: (each.start, each.name))[-_MOST_EARLIER:]
-        if not run.spoke:
-            before_the_silent[run.name] = earlier
-        givers.add(run)
+        earlier = earlier_than(run, givers)
+        givers.add(run, earlier)
         yield run, earlier

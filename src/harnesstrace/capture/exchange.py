@@ -1,6 +1,7 @@
 """One HTTP attempt at a model API: the shown and asked views."""
 
 import contextlib
+import time
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any
@@ -84,17 +85,17 @@ def _started(
 ) -> Span:
     span = Span(Kind.MODEL, request.model or "", parent.run, parent).set(semconv.REQUEST_MODEL, request.model)
     span.name = f"{provider.operation} {span.attributes[semconv.REQUEST_MODEL]}".strip()
-    span.attributes[semconv.OPERATION] = provider.operation
+    # What a sampler may go by is there from the start.
+    span.attributes |= {semconv.OPERATION: provider.operation, semconv.PROVIDER: provider.vendor}
+    span.set(semconv.SERVER_ADDRESS, host).set(semconv.SERVER_PORT, port)
     span.start().at(code_places.nearest())
     span.attributes |= {
-        semconv.PROVIDER: provider.vendor,
+        **request.sampling,
         semconv.API: provider.api,
         semconv.REQUEST_BYTES: size,
         semconv.INPUT_COUNT: len(request.items),
     }
     optional = (
-        (semconv.SERVER_ADDRESS, host),
-        (semconv.SERVER_PORT, port),
         (semconv.REQUEST_STREAM, request.stream),
         (semconv.SERVER_HISTORY, request.server_history),
         (semconv.PROMPT_LAPSES, request.prompt_lapses),
@@ -124,6 +125,11 @@ class Exchange:
     def __init__(self, span: Span, provider: Provider, conversation: Conversation) -> None:
         self.span = span
         self._provider, self._conversation = provider, conversation
+
+    def heard(self) -> None:
+        """The first bytes of the response's body are there."""
+        if semconv.REQUEST_STREAM in self.span.attributes:
+            self.span.attributes.setdefault(semconv.FIRST_CHUNK, (time.time_ns() - self.span.start_time) / 1e9)
 
     @guarded
     def finish(
@@ -164,6 +170,8 @@ def _hold_reply(span: Span, reply: ModelReply) -> None:
         span.hold(semconv.OUTPUT_MESSAGES, [Message("assistant", tuple(reply.parts))])
     if usage := reply.usage:
         span.attributes |= {semconv.INPUT_TOKENS: usage.input, semconv.OUTPUT_TOKENS: usage.output}
+        if usage.reasoning:
+            span.attributes[semconv.REASONING_TOKENS] = usage.reasoning
         if any(usage.apart):
             span.attributes[semconv.TOKENS_APART] = list(usage.apart)
         if usage.tells_of_cache or usage.cache_write:

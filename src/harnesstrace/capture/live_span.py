@@ -108,6 +108,13 @@ class LiveRun:
 class Span:
     """Setters ignore None and return the span. As a context manager it is current, and ends on the way out."""
 
+    events: tuple[Any, ...] = ()
+    event_bytes = 0
+    dialogue = ("", "")
+    """These three are kept by `sinks/for_backends.py`."""
+    is_handed_on = False
+    """Another process may name it as a parent."""
+
     def __init__(self, kind: Kind, name: str, run: LiveRun, parent: Span | None) -> None:
         self.kind, self.run, self.parent = kind, run, parent
         self.subject = name
@@ -138,6 +145,13 @@ class Span:
     @property
     def ended(self) -> bool:
         return self._ending
+
+    @property
+    def is_minor(self) -> bool:
+        """A hook, a context step, or an execution inside the span that already stands for its call."""
+        if self.kind is Kind.EXECUTION:
+            return self.parent is not None and self.parent.kind in TOOL_KINDS
+        return self.parent is not None and self.kind in (Kind.HOOK, Kind.CONTEXT)
 
     def lineage(self) -> Iterator[Span]:
         span: Span | None = self
@@ -298,7 +312,7 @@ class Span:
             self.attributes[semconv.RUN_SPANS] = self.run.count
         self.end_time = max(at or time.time_ns(), self.start_time)
         self.run.session.ended(self)
-        self.content, self.notes = {}, {}
+        self.content, self.notes, self.events = {}, {}, ()
 
     def __enter__(self) -> Self:
         self._entered = enter(self)

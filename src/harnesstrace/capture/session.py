@@ -18,7 +18,9 @@ from harnesstrace.capture.interception import Interceptor
 from harnesstrace.capture.live_span import LiveRun, Span
 from harnesstrace.capture.own_io import own_io
 from harnesstrace.capture.request_deltas import Conversations
+from harnesstrace.capture.sinks import for_backends
 from harnesstrace.capture.sinks.journal import Journal
+from harnesstrace.capture.sinks.otlp_variables import is_wanted, name_other_exporters
 from harnesstrace.capture.workspace import Workspace
 from harnesstrace.redaction import Redactor
 from harnesstrace.semconv import Kind
@@ -27,7 +29,6 @@ from harnesstrace.settings.recorder import RecordingSettings
 if TYPE_CHECKING:
     from harnesstrace.capture.sinks.otlp_export import Exporter
 
-_OTLP_VARIABLES: Final = ("ENDPOINT", "TRACES_ENDPOINT")
 _RESUMABLE: Final = 1000
 
 active: Session | None = None
@@ -63,11 +64,8 @@ class Session:
         _sessions.add(self)
 
     def started(self, span: Span, announce: bool) -> None:
-        # An application that never imported OpenTelemetry has no provider, and need not pay for the import.
-        if "opentelemetry.trace" in sys.modules or "OTEL_PYTHON_TRACER_PROVIDER" in os.environ:
-            from harnesstrace.capture.sinks import app_provider
-
-            span.mirror = guarded(app_provider.begin)(span)
+        if _may_have_a_provider() and not span.is_minor:
+            _mirror(span)
         if span.parent is None:
             self._exports = None
         if announce and self.journal:
@@ -76,14 +74,28 @@ class Session:
     def ended(self, span: Span) -> None:
         if self.journal:
             self.journal.write(span, finished=True)
-        if span.mirror:
-            guarded(span.mirror.end)(span)
         if self._exports is None:
-            self._exports = self.exporting and otlp_wanted()
-        if self._exports and not (span.mirror and span.mirror.exported):
-            self._export(span)
+            self._exports = self.exporting and is_wanted("traces")
+            if self.exporting and span.mirror is None:
+                name_other_exporters("traces")
+        if self._exports or _may_have_a_provider():
+            self._pass_on(span)
         for listener in self.listeners:
             listener(span)
+
+    @guarded
+    def _pass_on(self, span: Span) -> None:
+        if span.is_minor:
+            host = for_backends.shown_parent(span)
+            is_mirrored = host is not None and host.mirror is not None
+            if not (is_mirrored or self._exports) or for_backends.fold(span, is_mirrored):
+                return
+            if is_mirrored:
+                _mirror(span)
+        if span.mirror:
+            guarded(span.mirror.end)(span)
+        if self._exports and not (span.mirror and span.mirror.exported):
+            self._export(span)
 
     def follow_settings(self) -> None:
         """After they have been made stricter."""
@@ -115,7 +127,7 @@ class Session:
             if self._exporter is None:
                 from harnesstrace.capture.sinks.otlp_export import Exporter
 
-                self._exporter = Exporter(self.settings, self.lost)
+                self._exporter = Exporter(self.lost)
             exporter = self._exporter
         exporter.add(span)
 
@@ -127,7 +139,7 @@ class Session:
         span.attributes |= {semconv.LOSS_REASON: reason, semconv.LOSS_COUNT: count}
         if self.journal:
             self.journal.write(span, finished=True)
-        if not by_export and otlp_wanted():
+        if not by_export and is_wanted("traces"):
             self._export(span)
 
     def remember(self, key: Hashable, root: Span) -> None:
@@ -156,10 +168,15 @@ class Session:
             self.workspace = Workspace(self.settings)
 
 
-def otlp_wanted() -> bool:
-    if os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true" or os.environ.get("OTEL_TRACES_EXPORTER") == "none":
-        return False
-    return any(os.environ.get(f"OTEL_EXPORTER_OTLP_{name}") for name in _OTLP_VARIABLES)
+def _may_have_a_provider() -> bool:
+    """An application that never imported OpenTelemetry has none, and need not pay for the import."""
+    return "opentelemetry.trace" in sys.modules or "OTEL_PYTHON_TRACER_PROVIDER" in os.environ
+
+
+def _mirror(span: Span) -> None:
+    from harnesstrace.capture.sinks import app_provider
+
+    span.mirror = guarded(app_provider.begin)(span)
 
 
 def _after_fork() -> None:

@@ -15,6 +15,7 @@ from harnesstrace.capture import child_processes, last_signal, live_span, propag
 from harnesstrace.capture.guard import guarded, warn_once
 from harnesstrace.capture.own_io import own_io
 from harnesstrace.capture.patching import Instrumentation, Remedy
+from harnesstrace.capture.sinks.otlp_variables import is_wanted
 from harnesstrace.settings import recorder
 from harnesstrace.settings.settings_file import SettingsError
 from harnesstrace.wire.jsontext import dumps
@@ -81,7 +82,7 @@ def _start(arguments: dict[str, Any]) -> None:
         if running is not None:
             return
         propagation.adopt_parent()
-    if session.otlp_wanted():
+    if is_wanted("traces"):
         install(last_signal.instrumentation)
     _install_all()
 

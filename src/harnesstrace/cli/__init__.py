@@ -9,7 +9,7 @@ import click
 
 from harnesstrace._version import __version__
 
-COMMANDS = ("analyze", "show", "view", "explain", "compare", "run", "probe", "replay", "confirm")
+COMMANDS = ("analyze", "show", "view", "watch", "explain", "compare", "run", "probe", "replay", "confirm")
 GATE_FAILED, BAD_INPUT = 1, 2
 
 

@@ -15,10 +15,11 @@ import click
 
 from harnesstrace import report as formats
 from harnesstrace.analysis import files_of, gated, score_dumps
-from harnesstrace.analysis.local import Progress
 from harnesstrace.analysis.outcomes import Outcomes
+from harnesstrace.analysis.period import ALL_TIME, Period
 from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.analysis.timelines import add_for_a_page
+from harnesstrace.analysis.workers import Progress
 from harnesstrace.cli import GATE_FAILED
 from harnesstrace.report.text import one_line
 from harnesstrace.report.textless import leave_text_out
@@ -36,7 +37,10 @@ _OPTIONS = (
     click.option("--output", "-o", metavar="FILE", help="Write the report here, and not to stdout."),
     click.option("--outcomes", metavar="FILE", help="Task outcomes, as CSV or JSON lines, by run id or label."),
     click.option(
-        "--by", metavar="LABEL", multiple=True, help="Break the scores down by a label, or a pair: harness,model."
+        "--by",
+        metavar="LABEL",
+        multiple=True,
+        help="Break the scores down by a label, a resource attribute or `day`; or by a pair: harness,model.",
     ),
     click.option(
         "--fail-under", type=click.FloatRange(0, 100), metavar="N", help="Fail if the harness score is below N."
@@ -56,7 +60,7 @@ _OPTIONS = (
     ),
     click.option("--no-text", is_flag=True, help="Leave all recorded text out of the report."),
     click.option("--parquet", metavar="FILE", help="Also write the verdicts as Parquet."),
-    click.option("--export-scores", is_flag=True, help="Also send the verdicts to the OTLP backend."),
+    click.option("--export-scores", is_flag=True, help="Also send the findings to the OTLP backend, as watch does."),
     config_option,
 )
 
@@ -100,12 +104,13 @@ class ReportOptions:
         jobs: int = 1,
         cluster: str | None = None,
         advance: Progress = lambda _: None,
+        period: Period = ALL_TIME,
     ) -> Report:
         """For a page, the runs that matter most get their steps too."""
         if not scorer.marks or cluster:
-            return score_dumps(paths, scorer, self.by, jobs, cluster, advance)
+            return score_dumps(paths, scorer, self.by, jobs, cluster, advance, period)
         with readable_twice(paths, scorer.project) as files:
-            report = score_dumps(files, scorer, self.by, jobs, None, advance)
+            report = score_dumps(files, scorer, self.by, jobs, None, advance, period)
             add_for_a_page(report, files, scorer.project)
         return report
 
@@ -133,9 +138,9 @@ class ReportOptions:
 
             write_parquet(report, self.parquet)
         if self.export_scores:
-            from harnesstrace.report.evaluation_events import export_verdicts
+            from harnesstrace.report.otlp.exporting import export_report
 
-            click.echo(f"harnesstrace: exported {export_verdicts(report):,} verdicts", err=True)
+            click.echo(f"harnesstrace: {export_report(report)}", err=True)
         failed = [f"gate failed: {gate.name}: {gate.message}" for gate in report.gates if not gate.passed]
         for line in [*(report.notices[:20] if self.format != "text" or self.output else ()), *failed]:
             click.echo(f"harnesstrace: {one_line(line)}", err=True)

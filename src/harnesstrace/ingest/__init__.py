@@ -4,10 +4,11 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 
+from harnesstrace.ingest.copies import distinct
 from harnesstrace.ingest.paths import STDIN, find_files
 from harnesstrace.ingest.problems import DumpError, OnProblem, Problem, ProblemKind
 from harnesstrace.ingest.reader import read_range, read_stream, splittable
-from harnesstrace.ingest.stored_span import Event, StoredSpan, distinct
+from harnesstrace.ingest.stored_span import Event, StoredSpan
 
 __all__ = [
     "DumpError",

@@ -6,9 +6,9 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Final
 
-from harnesstrace import semconv
 from harnesstrace.ingest import read_file, read_stream
 from harnesstrace.ingest.stored_span import StoredSpan
+from harnesstrace.ingest.trace_lines import is_a_journal
 
 _FEW: Final = 4
 """For more traces than this, one pass over the lines is quicker than a search for each."""
@@ -22,17 +22,6 @@ def spans_of_traces(files: Iterable[str], trace_ids: Collection[str]) -> Iterato
         else:
             spans = read_file(path, lambda _: None)
         yield from (span for span in spans if span.trace_id in trace_ids)
-
-
-def is_a_journal(path: str) -> bool:
-    """As we write it: a span on each line, under a resource that has our format's version."""
-    try:
-        with open(path, "rb") as file:
-            head = file.readline(4096)
-    except OSError:
-        return False
-    resource, _, rest = head.partition(b'"scopeSpans"')
-    return head.startswith(b'{"resourceSpans":') and semconv.VERSION.encode() in resource and bool(_TRACE.search(rest))
 
 
 def _lines_of(path: str, trace_ids: Collection[str]) -> Iterator[bytes]:

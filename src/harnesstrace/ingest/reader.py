@@ -54,18 +54,23 @@ def read_range(stream: IO[bytes], name: str, start: int, end: int, on_problem: O
     Ranges that cover the file give the spans of `read_stream`, and its problems with the same lines.
     """
     problems: list[Problem] = []
-    ledger = Ledger(name, problems.append)
-    ledger.recognised = ledger.gave_spans = True
     stream.seek(max(start - 1, 0))
     while start and (skipped := stream.readline(streams.CHUNK)) and not skipped.endswith(b"\n"):
         pass
     first = stream.tell()
-    yield from _spans(_lines(_chunks_up_to(stream, end), ledger), ledger)
+    yield from read_lines(_chunks_up_to(stream, end), name, problems.append)
     # Only a problem makes it worth counting the lines before the range.
     stream.seek(0)
     before = sum(chunk.count(b"\n") for chunk in _chunks_up_to(stream, first)) if problems else 0
     for problem in problems:
         on_problem(msgspec.structs.replace(problem, line=problem.line and problem.line + before))
+
+
+def read_lines(chunks: Iterable[bytes], name: str, on_problem: OnProblem) -> Iterator[StoredSpan]:
+    """Some whole lines of a `splittable` file. A problem's line is counted from the first of them."""
+    ledger = Ledger(name, on_problem)
+    ledger.recognised = ledger.gave_spans = True
+    return _spans(_lines(chunks, ledger), ledger)
 
 
 def _chunks_up_to(stream: IO[bytes], end: int) -> Iterator[bytes]:

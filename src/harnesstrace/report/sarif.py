@@ -1,7 +1,9 @@
-"""SARIF 2.1.0, with one result for each finding."""
+"""SARIF 2.1.0, with one result for each finding. Accepted ones are left out, since GitHub ignores `suppressions`."""
 
 import hashlib
 import json
+import os
+from pathlib import Path
 from typing import Any, TextIO
 from urllib.parse import quote
 
@@ -17,11 +19,12 @@ _LITERAL = str.maketrans({"[": "\\[", "]": "\\]", "\\": "\\\\", "{": "{{", "}": 
 
 def write(report: Report, stream: TextIO) -> None:
     summary = report.summary
-    findings = [finding for finding in report.findings if finding.layer == "harness"]
+    findings = [finding for finding in report.findings if finding.layer == "harness" and not finding.accepted]
     rules = [
         {
             "id": finding.criterion,
             "shortDescription": {"text": finding.summary},
+            "fullDescription": {"text": f"{finding.summary} Fix: {finding.fix}"[:1024]},
             "help": {"text": finding.fix or finding.summary},
             "defaultConfiguration": {"level": _LEVELS[finding.severity]},
         }
@@ -48,7 +51,7 @@ def write(report: Report, stream: TextIO) -> None:
 
 
 def _result(finding: FindingGroup, runs: int) -> dict[str, Any]:
-    example = finding.examples[0]
+    example, digest = finding.examples[0], hashlib.sha256(finding.signature.encode()).hexdigest()
     step = f", at {example.location.step}" if example.location else ""
     result: dict[str, Any] = {
         "ruleId": finding.criterion,
@@ -64,7 +67,7 @@ def _result(finding: FindingGroup, runs: int) -> dict[str, Any]:
                 "logicalLocations": [{"name": one_line(each.run), "kind": "run"} for each in finding.examples],
             }
         ],
-        "partialFingerprints": {"signature/v1": hashlib.sha256(finding.signature.encode()).hexdigest()},
+        "partialFingerprints": {"signature/v1": digest, "primaryLocationLineHash": f"{digest[:16]}:1"},
         "occurrenceCount": finding.runs,
         "properties": {
             "basis": finding.basis,
@@ -73,13 +76,23 @@ def _result(finding: FindingGroup, runs: int) -> dict[str, Any]:
             ],
         },
     }
-    if finding.accepted:
-        result["suppressions"] = [{"kind": "external", "justification": finding.accepted}]
     return result
 
 
 def _physical(location: Location | None) -> dict[str, Any]:
-    """GitHub wants a file of the repository. With no such line, it is the one in which a finding can be accepted."""
-    if location is None or location.file is None or location.file.startswith(("/", "~")):
-        return {"artifactLocation": {"uri": FILE_NAME}, "region": {"startLine": 1}}
-    return {"artifactLocation": {"uri": quote(location.file)}, "region": {"startLine": max(1, location.line or 1)}}
+    """GitHub shows no alert for a file that the repository does not have."""
+    if location and location.file and (path := _from_here(location.file)):
+        return {"artifactLocation": {"uri": quote(path)}, "region": {"startLine": max(1, location.line or 1)}}
+    stand_ins = (Path(FILE_NAME), Path("pyproject.toml"), Path("README.md"), *sorted(Path().glob("[!.]*")))
+    path = next((each.name for each in stand_ins if each.is_file()), FILE_NAME)
+    return {"artifactLocation": {"uri": quote(path)}, "region": {"startLine": 1}}
+
+
+def _from_here(file: str) -> str | None:
+    """The path of a project's file, from the repository's top if the working folder lies in one."""
+    if file.startswith(("/", "~", "..")):
+        return None
+    folders = (Path.cwd(), *Path.cwd().parents)
+    top = next((each for each in folders if (each / ".git").exists()), folders[0])
+    found = next((each / file for each in folders[: folders.index(top) + 1] if os.path.isfile(each / file)), None)
+    return found.relative_to(top).as_posix() if found else None

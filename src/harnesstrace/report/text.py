@@ -16,6 +16,8 @@ from harnesstrace.scoring.report_model import (
     Interval,
     Location,
     Report,
+    RunReport,
+    RunVerdict,
     Summary,
 )
 
@@ -111,6 +113,14 @@ def place(location: Location) -> str:
     line = f":{location.line}" if location.line else ""
     function = f" in {location.function}" if location.function and location.function != "<module>" else ""
     return f"{location.file}{line}{function}, {location.step}"
+
+
+def finding_line(run: RunReport, verdict: RunVerdict, severity: str) -> str:
+    tool = f", tool {verdict.tool}" if verdict.tool else ""
+    at = f", at {place(verdict.location)}" if verdict.location else ""
+    return one_line(
+        f"{moment(run.start)} {severity.upper()} {verdict.criterion}{tool}: {verdict.message}{at} (run {run.id})"
+    )
 
 
 def fate_line(fate: FindingFate) -> str:

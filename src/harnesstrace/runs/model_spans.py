@@ -138,6 +138,7 @@ def _read_reply(call: ModelCall, attributes: step_reading.Attributes) -> None:
     call.request_bytes = step_reading.number(attributes, semconv.REQUEST_BYTES)
     if semconv.INPUT_TOKENS in attributes or semconv.OUTPUT_TOKENS in attributes:
         given, made, read, written = [step_reading.number(attributes, name) or 0 for name in _TOKENS]
+        written = written or step_reading.number(attributes, semconv.CACHE_CREATION_TOKENS) or 0
         call.usage = Usage(given, made, read, written, semconv.CACHE_READ_TOKENS in attributes, _apart(attributes))
     call.calls = [_asked(call, part) for part in call.reply if part.type is _TOOL_CALL]
 

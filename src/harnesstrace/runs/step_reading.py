@@ -31,6 +31,7 @@ Attributes = dict[str, Any]
 _MEMBERS: dict[type, dict[str, Any]] = {
     kind: {each.value: each for each in kind} for kind in (Ending, Kind, Status, ValueType)
 }
+_NO_EXCEPTION = (semconv.UNNAMED_ERROR, semconv.MCP_ERROR)
 _GIVEN = frozenset(
     (
         semconv.GIVEN_SYSTEM,
@@ -98,7 +99,7 @@ def step_fields(span: StoredSpan, name: str = semconv.NAME) -> dict[str, Any]:
     finished = not (semconv.UNFINISHED in attributes and flag(attributes, semconv.UNFINISHED))
     status = member(Status, attributes.get(semconv.STATUS)) or (Status.ERROR if span.error else Status.OK)
     fault = None
-    if semconv.ERROR_TYPE in attributes:
+    if semconv.ERROR_TYPE in attributes and attributes[semconv.ERROR_TYPE] not in _NO_EXCEPTION:
         fault = Fault(str(attributes[semconv.ERROR_TYPE]), content(attributes, semconv.ERROR_MESSAGE) or "")
     return {
         "span_id": span.span_id,

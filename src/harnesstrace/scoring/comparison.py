@@ -52,7 +52,11 @@ def compare(before: Report, after: Report) -> Comparison:
         _shift(name, old.criteria.get(name), new.criteria.get(name), *tasks)
         for name in sorted(old.criteria.keys() | new.criteria.keys())
     )
-    shifts = sorted(filter(None, found), key=lambda shift: _ORDER.index(shift.change))
+    shifts = list(filter(None, found))
+    for shift in shifts:
+        if shift.change == "no longer challenged" and _is_no_longer_cut(shift.criterion, before, after):
+            shift.change = "fixed"
+    shifts.sort(key=lambda shift: _ORDER.index(shift.change))
     warnings = []
     vanished = [
         shift.criterion
@@ -70,6 +74,19 @@ def compare(before: Report, after: Report) -> Comparison:
     change = difference(successes(before.runs), successes(after.runs))
     pairs = (old.harness_score, new.harness_score), (old.coverage, new.coverage), (old.task_success, new.task_success)
     return Comparison(1, *pairs, change and change[1], shifts, warnings)
+
+
+def _is_no_longer_cut(criterion: str, before: Report, after: Report) -> bool:
+    """A harness that stops cutting does away with the hazard. That is a fix if it now shows as long a result whole."""
+    if not criterion.startswith("context/truncation-"):
+        return False
+    cut = [run.longest_result for run in before.runs if any(each.criterion == criterion for each in run.failures)]
+    whole = [
+        run.longest_result
+        for run in after.runs
+        if any(each.criterion == "tools/result-faithful" and each.verdict == "pass" for each in run.verdicts)
+    ]
+    return 0 < min(cut, default=0) <= max(whole, default=0)
 
 
 _Tasks = dict[str, dict[str, Counter[str]]]

@@ -1,10 +1,12 @@
 """Gates for CI, in layers: task success, then the harness, then replanning."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from harnesstrace.scoring.findings import SEVERITY_ORDER
 from harnesstrace.scoring.harness_score import LEAST_COVERAGE, NOTHING_CHALLENGED
-from harnesstrace.scoring.report_model import GateResult, Report, Rerun, RunVerdict, Summary
+from harnesstrace.scoring.report_model import GateResult, Report, Rerun, RunReport, Summary
+from harnesstrace.scoring.statistics import difference
 from harnesstrace.settings.gates_table import Gates
 
 
@@ -51,18 +53,39 @@ def _at_least(name: str, value: float | None, least: float, why_none: str) -> Ga
 
 
 def _no_findings(report: Report, severity: str, baseline: Report | None) -> GateResult:
-    def key(verdict: RunVerdict) -> tuple[str, str | None]:
-        # Another schema's messages, and so its signatures, are not ours.
-        return verdict.criterion if baseline and baseline.migrated_from else verdict.signature, verdict.tool
+    # Another schema's messages, and so its signatures, are not ours.
+    by_signature = not (baseline and baseline.migrated_from)
+    known = _runs_with_each_finding(baseline.runs, by_signature) if baseline else Counter()
+    alike = _of_the_same_tasks(baseline.runs, report.runs) if baseline else []
+    usual, bad = _runs_with_each_finding(alike, by_signature), set()
+    for key, count in _runs_with_each_finding(report.runs, by_signature).items():
+        criterion = key[0]
+        if SEVERITY_ORDER[report.summary.criteria[criterion].severity] > SEVERITY_ORDER[severity]:
+            continue
+        if key not in known:
+            bad.add(criterion)
+        elif (change := difference((usual[key], len(alike)), (count, len(report.runs)))) and change[1][0] > 0:
+            bad.add(f"{criterion} (in {count} of {len(report.runs)} runs, up from {usual[key]} of {len(alike)})")
+    message = ", ".join(sorted(bad)) or f"none of severity {severity} or worse"
+    return GateResult("new findings" if known else "findings", not bad, message)
 
-    known = {key(verdict) for run in baseline.runs for verdict in run.failures} if baseline else set()
-    fresh = {verdict.criterion for run in report.runs for verdict in run.failures if key(verdict) not in known}
-    bad = sorted(
-        each for each in fresh if SEVERITY_ORDER[report.summary.criteria[each].severity] <= SEVERITY_ORDER[severity]
+
+def _runs_with_each_finding(runs: list[RunReport], by_signature: bool) -> Counter[tuple[str, str, str | None]]:
+    return Counter(
+        key
+        for run in runs
+        for key in {(each.criterion, each.signature if by_signature else "", each.tool) for each in run.failures}
     )
-    return GateResult(
-        "new findings" if known else "findings", not bad, ", ".join(bad) or f"none of severity {severity} or worse"
-    )
+
+
+def _of_the_same_tasks(earlier: list[RunReport], now: list[RunReport]) -> list[RunReport]:
+    """Running only the tasks that have a defect does not make it commoner."""
+
+    def task(run: RunReport) -> tuple[str | None, ...]:
+        return run.labels.get("task"), run.labels.get("provocation")
+
+    tasks = set(map(task, now))
+    return [run for run in earlier if task(run) in tasks] if tasks <= set(map(task, earlier)) else earlier
 
 
 def replay_gates(rerun: Rerun, *, findings_too: bool) -> Iterator[GateResult]:

@@ -170,6 +170,8 @@ class RunReport(Struct, kw_only=True):
     root_span_id: str = ""
     name: str = ""
     labels: dict[str, str]
+    resource: dict[str, str] = {}
+    """The attributes of its service, such as `service.version`."""
     outcome: Outcome
     harness_score: float | None
     coverage: float | None = None
@@ -183,6 +185,8 @@ class RunReport(Struct, kw_only=True):
     spans: int = 0
     model_calls: int = 0
     tool_calls: int = 0
+    longest_result: int = 0
+    """Of its tools' own results, in characters."""
     tokens: int = 0
     cost: float | None = None
     """In US dollars, at list prices. None unless those of all its models are known."""

@@ -25,6 +25,7 @@ from harnesstrace.scoring.locating import locate, setting_for, subject_of
 from harnesstrace.scoring.quoting import Quoter
 from harnesstrace.scoring.report_model import Evidence, Location, RunReport, RunVerdict
 from harnesstrace.scoring.timeline import row_id
+from harnesstrace.wire.messages import size_of
 
 _UNKNOWN_EXCERPT = 120
 _MOST_SIGNATURES = 20
@@ -78,6 +79,7 @@ def report_run(
         root_span_id=next(iter(run.spans)),
         name=quote(run.name, 120),
         labels={quote(name): quote(value, 2000) for name, value in labels_of(run).items()},
+        resource=_resource(run, quote),
         outcome="unknown" if outcome is None else "success" if outcome else "failure",
         harness_score=score.score,
         coverage=score.coverage,
@@ -92,6 +94,7 @@ def report_run(
         model_calls=len(run.model_calls),
         # Of a foreign dump, only the calls that it saw executed.
         tool_calls=sum(len(call.records) for call in run.tool_calls) if run.source else _own_calls(run),
+        longest_result=max((size_of(value.content) for call in run.tool_calls if (value := call.result)), default=0),
         tokens=sum(call.usage.input + call.usage.output for call in run.model_calls if call.usage),
         cost=_cost(run),
         conversation=next((quote(each.conversation_id, 200) for each in run.agents if each.conversation_id), None),
@@ -102,6 +105,15 @@ def report_run(
         prompt=quote.opening(prompt, _PROMPT) if (prompt := first_prompt(run)) else None,
         words=" ".join(quote.opening(each, _PROMPT) for each in search_words(run)) if marks else "",
     )
+
+
+def _resource(run: Run, quote: Quoter) -> dict[str, str]:
+    attributes = next(iter(run.spans.values())).resource
+    return {
+        quote(name, 200): quote(str(value), 500)
+        for name, value in attributes.items()
+        if not name.startswith(semconv.NO_PART_OF_A_SERVICE)
+    }
 
 
 def _own_calls(run: Run) -> int:

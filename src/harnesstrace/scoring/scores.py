@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from statistics import fmean, median
 from typing import NamedTuple
 
@@ -37,6 +38,15 @@ class Scale(NamedTuple):
 
 def label_names(grouping: str) -> list[str]:
     return [name.strip() for name in grouping.split(",")]
+
+
+def value_of(run: RunReport, name: str) -> str | None:
+    """A label, or else an attribute of its resource, or its day in UTC."""
+    if found := run.labels.get(name) or run.resource.get(name):
+        return found
+    if name == "day" and 10**17 < run.start < 10**19:
+        return datetime.fromtimestamp(run.start // 10**9, UTC).date().isoformat()
+    return None
 
 
 def successes(runs: Sequence[RunReport]) -> tuple[int, int]:
@@ -146,7 +156,7 @@ def group(labels: dict[str, str], runs: Sequence[RunReport], scale: Scale) -> Gr
 def grouped(runs: Sequence[RunReport], names: Sequence[str], scale: Scale) -> list[Group]:
     members: dict[tuple[str, ...], list[RunReport]] = {}
     for run in runs:
-        members.setdefault(tuple(run.labels.get(name, _NO_LABEL) for name in names), []).append(run)
+        members.setdefault(tuple(value_of(run, name) or _NO_LABEL for name in names), []).append(run)
     return [group(dict(zip(names, values, strict=True)), own, scale) for values, own in sorted(members.items())]
 
 

@@ -79,6 +79,8 @@ class Usage(Struct, frozen=True, gc=False):
     """The provider gave cache figures, be they zero."""
     apart: tuple[int, int] = (0, 0)
     """The input and output tokens, among the above, that the provider leaves out of its own two totals."""
+    reasoning: int = 0
+    """Among the output."""
 
 
 class ModelReply(Struct):

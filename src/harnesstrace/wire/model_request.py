@@ -29,6 +29,8 @@ class ModelRequest(Struct, gc=False):
     """The system prompt is for this request alone: the server leaves it out of the history that it keeps."""
     read_message: Callable[[Any], Message] = blocks.message
     """For a provider whose messages have a shape of their own."""
+    sampling: dict[str, float] = {}
+    """By the names of their attributes."""
 
     def message(self, index: int) -> Message:
         return self.read_message(loads(self.items[index]))

@@ -3,16 +3,26 @@
 import copy
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Final
 
 from opentelemetry import context, trace
 
 from harnesstrace import semconv
 from harnesstrace._version import __version__
 from harnesstrace.capture.live_span import Span
-from harnesstrace.capture.sinks.otlp_export import outgoing
+from harnesstrace.capture.sinks.for_backends import outgoing, shown_parent
 from harnesstrace.capture.span_text import masked_name
 from harnesstrace.semconv import Kind, Status
+
+_FOR_SAMPLERS: Final = (
+    semconv.KIND,
+    semconv.OPERATION,
+    semconv.PROVIDER,
+    semconv.REQUEST_MODEL,
+    semconv.SERVER_ADDRESS,
+    semconv.SERVER_PORT,
+    semconv.AGENT_NAME,
+)
 
 
 class Mirrored:
@@ -29,7 +39,9 @@ class Mirrored:
 
     def end(self, span: Span) -> None:
         if self.twin.is_recording():
-            self.twin.set_attributes(outgoing(span, span.run.session.settings)[1])
+            self.twin.set_attributes(outgoing(span)[1])
+            for event in span.events:
+                self.twin.add_event(event.name, event.attributes, event.time)
             if span.attributes.get(semconv.STATUS) == Status.ERROR:
                 self.twin.set_status(trace.StatusCode.ERROR)
         self.twin.end(span.end_time)
@@ -60,17 +72,18 @@ def begin(span: Span) -> Mirrored | None:
         tracer = copy.copy(tracer)
         tracer.id_generator = _Ids(span)
     opens_run = span.parent_id is None
-    outer = trace.get_current_span()
+    outer, parent = trace.get_current_span(), shown_parent(span)
     if opens_run and outer.get_span_context().is_valid:
         span.parent_id = f"{outer.get_span_context().span_id:016x}"
-    elif span.parent is not None and span.parent.mirror is not None:
-        outer = span.parent.mirror.twin
+    elif parent is not None and parent.mirror is not None:
+        outer = parent.mirror.twin
     elif span.parent_id:
-        outer = trace.NonRecordingSpan(_context(span.run.trace_id, span.parent_id))
+        outer = trace.NonRecordingSpan(_context(span.run.trace_id, parent.id if parent else span.parent_id))
     twin = tracer.start_span(
         span.name if span.run.session.settings.content else masked_name(span),
         trace.set_span_in_context(outer),
         trace.SpanKind.CLIENT if span.kind is Kind.MODEL else trace.SpanKind.INTERNAL,
+        {name: span.attributes[name] for name in _FOR_SAMPLERS if name in span.attributes},
         links=[trace.Link(_context(*link)) for link in span.links],
         start_time=span.start_time,
     )

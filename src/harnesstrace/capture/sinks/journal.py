@@ -16,6 +16,7 @@ from harnesstrace.capture.guard import warn_once
 from harnesstrace.capture.live_span import Span, new_id
 from harnesstrace.capture.own_io import own_io
 from harnesstrace.capture.sinks.otlp_lines import CLOSING, opening, span_record
+from harnesstrace.capture.sinks.resource import resource_of, service_name
 from harnesstrace.capture.span_text import written
 from harnesstrace.semconv import Kind
 from harnesstrace.settings.recorder import RecordingSettings
@@ -37,11 +38,7 @@ class Journal:
         self._cap = int(settings.journal_max_mb * (1 << 20))
         self._settings = settings
         self._lost = lost
-        resource = {
-            "service.name": os.environ.get("OTEL_SERVICE_NAME") or "unknown_service",
-            semconv.VERSION: semconv.FORMAT,
-        }
-        self._opening = opening(resource)
+        self._opening = opening({semconv.SERVICE_NAME: service_name(), semconv.VERSION: semconv.FORMAT})
         self._file: int | None = None
         self.forked()
 
@@ -55,7 +52,8 @@ class Journal:
 
     @own_io
     def write(self, span: Span, *, finished: bool) -> None:
-        line = b"".join((self._opening, _encode(_record(span, finished, room_under(self._settings))), CLOSING))
+        start = self._opening if span.parent else opening({semconv.VERSION: semconv.FORMAT, **resource_of(span)})
+        line = b"".join((start, _encode(_record(span, finished, room_under(self._settings))), CLOSING))
         with self._lock:
             try:
                 self._append(line)
@@ -129,7 +127,7 @@ class Journal:
         with contextlib.suppress(FileExistsError):
             self._directory.mkdir(mode=0o700, parents=True)
         # Only a folder that is ours alone may be hidden from git.
-        if not any(self._directory.iterdir()):
+        if all(name == ".watch" for name in os.listdir(self._directory)):
             (self._directory / ".gitignore").write_text("*\n")
         self._make_room()
         name = f"{_new_stem()}.jsonl"

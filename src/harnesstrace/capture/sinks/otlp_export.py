@@ -10,16 +10,11 @@ from typing import Any, Final, NamedTuple
 
 from harnesstrace import semconv
 from harnesstrace._version import __version__
-from harnesstrace.capture.content import byte_size
 from harnesstrace.capture.guard import warn_once
 from harnesstrace.capture.live_span import Span
-from harnesstrace.capture.span_text import written
+from harnesstrace.capture.sinks.for_backends import MAX_REQUEST, StepEvent, outgoing, shown_parent, size_of
 from harnesstrace.semconv import Kind, Status
-from harnesstrace.settings.recorder import RecordingSettings
 
-ROOM: Final = 3 << 20
-"""The most content in one exported span. Past it, digests stand in."""
-MAX_REQUEST: Final = (4 << 20) - (256 << 10)
 MAX_QUEUE: Final = 64 << 20
 EXIT_SECONDS: Final = 2.5
 _DELAY_SECONDS: Final = 1.0
@@ -33,35 +28,24 @@ class _Queued(NamedTuple):
     name: str
     times: tuple[int, int]
     attributes: dict[str, Any]
+    events: tuple[StepEvent, ...]
     size: int
 
 
-def outgoing(span: Span, settings: RecordingSettings) -> tuple[str, dict[str, Any]]:
-    """The name and the attributes of a span as they may leave the process."""
-    title, attributes = written(span, ROOM if settings.content else 0)
-    if _size(attributes) > MAX_REQUEST:  # Even the digests of so many messages are too much.
-        large = [name for name, value in attributes.items() if isinstance(value, str) and len(value) > 100_000]
-        attributes = {name: value for name, value in attributes.items() if name not in large}
-        attributes[semconv.OMITTED] = [name.removeprefix(semconv.DIGEST_PREFIX) for name in large]
-    return title, attributes
-
-
-def _size(attributes: dict[str, Any]) -> int:
-    return 200 + sum(len(key) + 16 + byte_size(str(value)) for key, value in attributes.items())
-
-
 class Exporter:
-    def __init__(self, settings: RecordingSettings, lost: Callable[..., object]) -> None:
-        self._settings, self._lost = settings, lost
+    def __init__(self, lost: Callable[..., object]) -> None:
+        self._lost = lost
         self._queue: deque[_Queued] = deque()
         self._bytes = self._unsent = self._dropped = 0
         self._closing = False
         self._hurried = self._failures = 0
         self._changed = threading.Condition()
-        self._send: Callable[[list[_Queued]], bool] | None = None
+        self._send: Callable[[list[_Queued]], int] = len
+        """Gives the number of spans that were lost."""
+        self._is_sampled: Callable[[Span], bool] = bool
         try:
             # Not in the thread: a short program would be shutting down by then, when imports fail.
-            self._send = _sender()
+            self._send, self._is_sampled = _sender(), _sampler()
         except Exception as error:
             warn_once("export", f"cannot set up the OTLP exporter ({type(error).__name__})")
         self._thread = threading.Thread(target=self._work, name="harnesstrace-export", daemon=True)
@@ -70,11 +54,12 @@ class Exporter:
             util.Finalize(None, self.close, exitpriority=0)
 
     def add(self, span: Span) -> None:
-        name, attributes = outgoing(span, self._settings)
-        times = (span.start_time, span.end_time)
-        item = _Queued(
-            span.run.trace_id, span.id, span.parent_id, span.links, name, times, attributes, _size(attributes)
-        )
+        if not self._is_sampled(span):
+            return
+        name, attributes = outgoing(span)
+        parent, times = shown_parent(span), (span.start_time, span.end_time)
+        parent_id, size = parent.id if parent else span.parent_id, size_of(attributes) + span.event_bytes
+        item = _Queued(span.run.trace_id, span.id, parent_id, span.links, name, times, attributes, span.events, size)
         with self._changed:
             if self._closing or self._bytes + item.size > MAX_QUEUE:
                 self._dropped += 1
@@ -115,15 +100,15 @@ class Exporter:
     def _work(self) -> None:
         while batch := self._next_batch():
             try:
-                sent = self._send is not None and self._send(batch)
+                lost = self._send(batch)
             except Exception:
-                sent = False
+                lost = len(batch)
             with self._changed:
                 # After a close that gave up on us, these are already counted.
                 settled = min(len(batch), self._unsent)
                 self._unsent -= settled
-                self._dropped += 0 if sent else settled
-                self._failures += not sent
+                self._dropped += min(lost, settled)
+                self._failures += lost > 0
                 self._changed.notify_all()
             self._tell()
 
@@ -143,54 +128,51 @@ class Exporter:
             return batch
 
 
-def _sender() -> Callable[[list[_Queued]], bool]:
-    """The stock exporters, which read the standard variables for endpoint, headers, TLS and compression."""
+def _sampler() -> Callable[[Span], bool]:
+    """The application's provider decides, or else the standard variables. Their samplers go by the trace alone."""
+    from opentelemetry.sdk.trace import TracerProvider
+
+    sampler: Any = TracerProvider(shutdown_on_exit=False).sampler if os.environ.get("OTEL_TRACES_SAMPLER") else None
+
+    def is_sampled(span: Span) -> bool:
+        if span.mirror is not None:
+            return bool(span.mirror.twin.get_span_context().trace_flags.sampled)
+        return sampler is None or sampler.should_sample(None, int(span.run.trace_id, 16), "").decision.is_sampled()
+
+    return is_sampled
+
+
+def _sender() -> Callable[[list[_Queued]], int]:
     from opentelemetry import trace
     from opentelemetry.sdk.resources import Resource
-    from opentelemetry.sdk.trace import ReadableSpan
-    from opentelemetry.sdk.trace.export import SpanExportResult
+    from opentelemetry.sdk.trace import Event, ReadableSpan
     from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
-    exporter, resource, scope = otlp_exporter(), Resource.create(), InstrumentationScope(semconv.SCOPE, __version__)
-    sampled = trace.TraceFlags(trace.TraceFlags.SAMPLED)
+    from harnesstrace.capture.sinks.otlp_channel import Channel, span_context
 
-    def context(trace_id: str, span_id: str) -> trace.SpanContext:
-        return trace.SpanContext(int(trace_id, 16), int(span_id, 16), False, sampled)
+    channel, scope = Channel("traces"), InstrumentationScope(semconv.SCOPE, __version__)
+    own = Resource.create()
+    statuses = trace.Status(trace.StatusCode.UNSET), trace.Status(trace.StatusCode.ERROR)
 
-    def readable(item: _Queued) -> ReadableSpan:
-        failed = item.attributes.get(semconv.STATUS) == Status.ERROR
+    def readable(item: _Queued, resource: Resource) -> ReadableSpan:
         return ReadableSpan(
             item.name,
-            context(item.trace_id, item.id),
-            context(item.trace_id, item.parent_id) if item.parent_id else None,
+            span_context(item.trace_id, item.id),
+            span_context(item.trace_id, item.parent_id) if item.parent_id else None,
             resource,
             item.attributes,
-            links=[trace.Link(context(*link)) for link in item.links],
+            [Event(event.name, event.attributes, event.time) for event in item.events],
+            [trace.Link(span_context(*link)) for link in item.links],
             kind=trace.SpanKind.CLIENT if item.attributes[semconv.KIND] == Kind.MODEL else trace.SpanKind.INTERNAL,
-            status=trace.Status(trace.StatusCode.ERROR if failed else trace.StatusCode.UNSET),
+            status=statuses[item.attributes.get(semconv.STATUS) == Status.ERROR],
             start_time=item.times[0],
             end_time=item.times[1],
             instrumentation_scope=scope,
         )
 
-    return lambda batch: exporter.export([readable(item) for item in batch]) is SpanExportResult.SUCCESS
+    def send(batch: list[_Queued]) -> int:
+        resource = getattr(trace.get_tracer_provider(), "resource", own)
+        receipt = channel.send([readable(item, resource) for item in batch])
+        return receipt.rejected if receipt.is_taken else len(batch)
 
-
-def speaks_grpc(signal: str) -> bool:
-    """As the protocol variable says; without one, HTTP unless the endpoint has gRPC's usual port."""
-
-    def variable(name: str) -> str:
-        return os.environ.get(f"OTEL_EXPORTER_OTLP_{signal}_{name}") or os.environ.get(f"OTEL_EXPORTER_OTLP_{name}", "")
-
-    protocol = variable("PROTOCOL").strip().lower()
-    return protocol == "grpc" if protocol else variable("ENDPOINT").rstrip("/").endswith(":4317")
-
-
-def otlp_exporter() -> Any:
-    if speaks_grpc("TRACES"):
-        from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter as Grpc
-
-        return Grpc()
-    from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-
-    return OTLPSpanExporter()
+    return send

@@ -13,7 +13,7 @@ _STRUCTURED: Final = frozenset(
         semconv.TOOL_DEFINITIONS,
         semconv.TOOL_ARGUMENTS,
         semconv.TOOL_RESULT,
-        "gen_ai.system_instructions",
+        semconv.SYSTEM_INSTRUCTIONS,
         "input.value",
         "output.value",
         "metadata",
@@ -27,6 +27,7 @@ _STRUCTURED_ENDINGS: Final = (".arguments", ".json_schema", ".metadata", ".param
 _NOT_TEXT: Final = frozenset(
     {
         semconv.ATTEMPT,
+        semconv.CACHE_CREATION_TOKENS,
         semconv.CACHE_READ_TOKENS,
         semconv.CACHE_WRITE_TOKENS,
         semconv.CHECK_PASSED,

@@ -13,6 +13,9 @@ from harnesstrace.ingest.spellings import SPAN_ID, TRACE_ID, as_int, as_text, de
 from harnesstrace.ingest.stored_span import Event, StoredSpan
 
 _KEYS: Final = ("resourceSpans", "batches", "resourceLogs", "resource_spans", "resource_logs")
+_JOURNAL_OPENING: Final = len(b'{"resourceSpans":[{"resource":')
+_JOURNAL_SCOPE: Final = b',"scopeSpans":[{"scope":{"name":"harnesstrace"},"spans":['
+_JOURNAL_CLOSING: Final = len(b"]}]}]}\n")
 _LEVELS_PER_VALUE: Final = 3
 _COUNTS: Final[dict[object, int]] = {str(count): count for count in range(1000)}
 
@@ -154,6 +157,13 @@ def spans_of(request: ExportRequest) -> Iterator[StoredSpan | ValueError]:
                 yield from _log(_LOG.decode(raw))
 
 
+def journal_span(line: bytes) -> StoredSpan:
+    """Of a line as the journal writes it, which needs no search for its one span. Raises `ValueError`."""
+    middle = line.index(_JOURNAL_SCOPE)
+    resource = _resource(line[_JOURNAL_OPENING:middle])
+    return _span(_SPAN.decode(memoryview(line)[middle + len(_JOURNAL_SCOPE) : -_JOURNAL_CLOSING]), resource)
+
+
 def _resource(text: bytes) -> dict[str, Any]:
     if (known := _resources.get(text)) is None:
         resource = _RESOURCE.decode(text)
@@ -265,4 +275,4 @@ def _plain(value: _Value | None, depth: int) -> Any:
 
 def attributes_of(pairs: object) -> dict[str, Any]:
     """OTLP's list of keys and typed values, where another container borrows it."""
-    return _attributes(msgspec.convert(pairs, list[_Pair]))
+    return _attributes(msgspec.convert(_camel(pairs), list[_Pair]))

@@ -61,7 +61,7 @@ def _model(span: StoredSpan, attributes: dict[str, Any]) -> ModelReading:
     given = genai_json.decode_messages(attributes.get(semconv.INPUT_MESSAGES)) or [
         _event_message(e) for e in span.events if e.name in _ROLES
     ]
-    system = attributes.get("gen_ai.system_instructions")
+    system = attributes.get(semconv.SYSTEM_INSTRUCTIONS)
     if given and system and given[0].role != "system":
         parts = genai_json.decode_parts(system)
         given.insert(0, Message("system", parts) if parts else text_message("system", str(system)))

@@ -116,7 +116,7 @@ class Tape:
         for step in steps:
             result = KeptResult(
                 span_id=step.span_id,
-                tool=call.name,
+                tool=step.name or call.name,
                 call_id=call_id,
                 arguments=str(step.arguments or given),
                 is_error=step.failed,

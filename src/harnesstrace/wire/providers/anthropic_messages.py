@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw
 
 from harnesstrace.semconv import Ending, Finish
 from harnesstrace.wire import blocks
@@ -21,6 +21,7 @@ from harnesstrace.wire.providers.provider import (
     table_at,
     with_system,
 )
+from harnesstrace.wire.sampling import Sampled
 
 _DELTAS = {
     "text": "text",
@@ -35,7 +36,7 @@ _COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_cr
 _VOID = (PartType.TOOL_CALL, PartType.REASONING)
 
 
-class _Body(Struct, gc=False):
+class _Body(Sampled, gc=False):
     messages: list[Raw]
     model: str | None = None
     stream: bool | None = None
@@ -65,6 +66,7 @@ def _read_request(path: str, content: bytes) -> ModelRequest | None:
         table_at(body.output_config, "format", "schema") or table_at(body.output_format, "schema"),
         previous if isinstance(previous, str) else None,
         tool_choice=body.tool_choice,
+        sampling=body.sampling(),
         asks_for_caching=b'"cache_control"' in content,
     )
 

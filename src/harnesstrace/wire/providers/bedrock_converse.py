@@ -21,6 +21,7 @@ from harnesstrace.wire.providers.provider import (
     table_at,
     with_system,
 )
+from harnesstrace.wire.sampling import sampling_in
 
 _BLOBS = ("image", "document", "video", "audio")
 _CHOICES = {"auto": "auto", "any": "required", "tool": "required"}
@@ -31,6 +32,7 @@ class _Body(Struct, gc=False, rename="camel"):
     system: Raw = ABSENT
     tool_config: Any = None
     output_config: Any = None
+    inference_config: Any = None
 
 
 _BODY = msgspec.json.Decoder(_Body)
@@ -52,6 +54,7 @@ def _read_request(path: str, content: bytes) -> ModelRequest | None:
         tool_choice=_CHOICES.get(next(iter(config.get("toolChoice") or ()), "")),
         asks_for_caching=b'"cachePoint"' in content if "claude" in model else None,
         read_message=_message,
+        sampling=sampling_in(body.inference_config),
     )
 
 

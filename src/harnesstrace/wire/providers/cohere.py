@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw
 
 from harnesstrace.semconv import Ending, Finish
 from harnesstrace.wire import blocks
@@ -12,9 +12,10 @@ from harnesstrace.wire.jsontext import as_text
 from harnesstrace.wire.messages import Message, ModelReply, Part, Usage
 from harnesstrace.wire.model_request import ModelRequest
 from harnesstrace.wire.providers.provider import ABSENT, Provider, count, decoded, flowing, note_error, table_at
+from harnesstrace.wire.sampling import Sampled
 
 
-class _Body(Struct, gc=False):
+class _Body(Sampled, gc=False):
     model: str
     messages: list[Raw]
     stream: bool | None = None
@@ -37,6 +38,7 @@ def _read_request(_path: str, content: bytes) -> ModelRequest | None:
         body.tools,
         schema,
         tool_choice=body.tool_choice,
+        sampling=body.sampling(),
         read_message=_message,
     )
 

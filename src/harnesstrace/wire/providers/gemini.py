@@ -22,6 +22,7 @@ from harnesstrace.wire.providers.provider import (
     table_at,
     with_system,
 )
+from harnesstrace.wire.sampling import sampling_in
 
 _STEP = re.compile(r"""\.([^.\[]+)|\[['"]([^\]]*)['"]\]|\[(\d+)\]""")
 """Of a JSON path: a key, a quoted key or an index."""
@@ -62,6 +63,7 @@ def _read_request(path: str, content: bytes) -> ModelRequest | None:
         _output_schema(body.generationConfig or body.generation_config),
         server_history=bool(body.cachedContent),
         tool_choice=body.toolConfig or body.tool_config,
+        sampling=sampling_in(body.generationConfig or body.generation_config),
     )
 
 
@@ -77,10 +79,11 @@ def _read_body(body: dict[str, Any]) -> ModelReply:
     reply = ModelReply(list(blocks.parts(candidate.get("content"))), finish)
     reply.id, reply.model = body.get("responseId"), body.get("modelVersion")
     if usage := body.get("usageMetadata"):
-        made = count(usage, "candidatesTokenCount") + count(usage, "thoughtsTokenCount")
+        thought = count(usage, "thoughtsTokenCount")
+        made = count(usage, "candidatesTokenCount") + thought
         read = count(usage, "cachedContentTokenCount")
         hosted = count(usage, "toolUsePromptTokenCount")
-        reply.usage = Usage(count(usage, "promptTokenCount") + hosted, made, read, 0, read > 0, (hosted, 0))
+        reply.usage = Usage(count(usage, "promptTokenCount") + hosted, made, read, 0, read > 0, (hosted, 0), thought)
     return reply
 
 

@@ -21,6 +21,7 @@ from harnesstrace.wire.providers.provider import (
     table_at,
     with_system,
 )
+from harnesstrace.wire.sampling import sampling_in
 
 _ROLES = {"user_input": "user", "system_input": "system", "model_output": "assistant"}
 _CONTENT = ("text", "image", "audio", "video", "document")
@@ -59,6 +60,7 @@ def _read_request(_path: str, content: bytes) -> ModelRequest | None:
         tool_choice=(table_at(body.generation_config) or {}).get("tool_choice"),
         prompt_lapses=body.system_instruction != ABSENT,
         read_message=_message,
+        sampling=sampling_in(body.generation_config),
     )
 
 
@@ -92,7 +94,7 @@ def _read_body(body: dict[str, Any]) -> ModelReply:
         hosted, thought = count(usage, "total_tool_use_tokens"), count(usage, "total_thought_tokens")
         given, made = count(usage, "total_input_tokens") + hosted, count(usage, "total_output_tokens") + thought
         read = count(usage, "total_cached_tokens")
-        reply.usage = Usage(given, made, read, 0, read > 0, (hosted, 0))
+        reply.usage = Usage(given, made, read, 0, read > 0, (hosted, 0), count(usage, "total_thought_tokens"))
     return reply
 
 

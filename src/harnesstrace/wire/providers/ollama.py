@@ -21,6 +21,7 @@ from harnesstrace.wire.providers.provider import (
     table_at,
     with_system,
 )
+from harnesstrace.wire.sampling import sampling_in
 
 
 class _Body(Struct, gc=False):
@@ -32,6 +33,7 @@ class _Body(Struct, gc=False):
     stream: bool | None = None
     tools: Raw = ABSENT
     format: Any = None
+    options: Any = None
 
 
 _BODY = msgspec.json.Decoder(_Body)
@@ -51,6 +53,7 @@ def _read_request(_path: str, content: bytes) -> ModelRequest | None:
         table_at(body.format),
         server_history=bool(body.context),
         read_message=_message,
+        sampling=sampling_in(body.options),
     )
 
 

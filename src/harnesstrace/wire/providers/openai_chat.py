@@ -24,9 +24,10 @@ from harnesstrace.wire.providers.provider import (
     openai_usage,
     table_at,
 )
+from harnesstrace.wire.sampling import Sampled
 
 
-class _Body(Struct, gc=False):
+class _Body(Sampled, gc=False):
     messages: list[Raw]
     model: str | None = None
     stream: bool | None = None
@@ -47,7 +48,9 @@ def _read_request(path: str, content: bytes) -> ModelRequest | None:
     schema = table_at(body.response_format, "json_schema", "schema") or table_at(body.guided_json)
     model = body.model or model_after("deployments", path) or model_after("model", path)
     stream = bool(body.stream) or path.endswith("-stream")
-    return ModelRequest(model, stream, body.messages, tools, schema, tool_choice=body.tool_choice)
+    return ModelRequest(
+        model, stream, body.messages, tools, schema, tool_choice=body.tool_choice, sampling=body.sampling()
+    )
 
 
 def _read_body(body: dict[str, Any]) -> ModelReply:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw
 
 from harnesstrace.semconv import Ending, Finish
 from harnesstrace.wire import blocks
@@ -22,6 +22,7 @@ from harnesstrace.wire.providers.provider import (
     table_at,
     with_system,
 )
+from harnesstrace.wire.sampling import Sampled
 
 _CLOSING = ("response.completed", "response.incomplete", "response.failed")
 _DELTAS = {
@@ -31,7 +32,7 @@ _DELTAS = {
 }
 
 
-class _Body(Struct, gc=False):
+class _Body(Sampled, gc=False):
     model: str | None = None
     stream: bool | None = None
     input: Raw = ABSENT
@@ -63,6 +64,7 @@ def _read_request(path: str, content: bytes) -> ModelRequest | None:
         # A stored prompt is the server's alone too, as is a background response, which is fetched later.
         server_history=bool(body.conversation or body.prompt or (body.background and not body.stream)),
         tool_choice=body.tool_choice,
+        sampling=body.sampling(),
         prompt_lapses=len(items) > count,
     )
 

@@ -104,7 +104,8 @@ def openai_usage(usage: Any, given: str, made: str) -> Usage | None:
     sent, received = count(usage, given), count(usage, made)
     # xAI and Gemini count reasoning in the total alone.
     apart = max(0, count(usage, "total_tokens") - sent - received) if sent else 0
-    return Usage(sent, received + apart, read or 0, count(details, "cache_write_tokens"), read is not None, (0, apart))
+    written, thought = count(details, "cache_write_tokens"), count(usage.get(f"{made}_details"), "reasoning_tokens")
+    return Usage(sent, received + apart, read or 0, written, read is not None, (0, apart), thought)
 
 
 def input_items(value: Raw) -> list[Raw]:

@@ -1,0 +1,1 @@
+"""Scores runs as they close, and hands each finding on once."""

@@ -1,0 +1,97 @@
+"""The findings that are still to be printed or sent, and the counters. A second verdict adds only what is new."""
+
+import sqlite3
+import time
+import uuid
+from collections.abc import Callable, Iterable
+from typing import Final
+
+import msgspec
+
+from harnesstrace.report.otlp.bare_verdicts import (
+    DEFECTIVE_RUNS,
+    RUNS,
+    SCORED_RUNS,
+    BareVerdict,
+    Series,
+    bare_findings,
+    series_of,
+)
+from harnesstrace.report.text import finding_line
+from harnesstrace.scoring.report_model import RunReport
+
+TERMINAL: Final = "terminal"
+_TABLES: Final = (
+    "told (trace, what, gone, PRIMARY KEY (trace, what)) WITHOUT ROWID",
+    "outbox (target, id INTEGER, item, PRIMARY KEY (target, id))",
+    f"counts ({', '.join(Series._fields)}, count, PRIMARY KEY ({', '.join(Series._fields)}))",
+    "identity (instance, since)",
+)
+_REMEMBERED_SECONDS: Final = 24 * 3600
+"""After its file has gone, since it may only have been moved."""
+
+
+class Outbox:
+    def __init__(self, database: sqlite3.Connection, signals: Iterable[str]) -> None:
+        """`signals` are those of `traces` and `logs` that findings go to."""
+        self._database, self.signals = database, set(signals)
+        for table in _TABLES:
+            database.execute(f"CREATE TABLE IF NOT EXISTS {table}")
+        database.execute("CREATE INDEX IF NOT EXISTS by_gone ON told (gone) WHERE gone IS NOT NULL")
+        if database.execute("SELECT 1 FROM identity").fetchone() is None:
+            database.execute("INSERT INTO identity VALUES (?, ?)", (str(uuid.uuid4()), time.time_ns()))
+        self.instance, self.since = database.execute("SELECT * FROM identity").fetchone()
+
+    def add(self, run: RunReport, severity_of: Callable[[str], str]) -> None:
+        for series in series_of(run):
+            if self._is_new(run, f"{run.id} {series.metric}"):
+                self._count(series, 1)
+                if series.metric == RUNS:  # A rate needs a counter that was there before it rose.
+                    self._count(series._replace(metric=SCORED_RUNS), 0)
+                    self._count(series._replace(metric=DEFECTIVE_RUNS), 0)
+        for verdict, bare in bare_findings(run, severity_of):
+            if self._is_new(run, bare.id):
+                self._count(bare.series(), 1)
+                self._put(TERMINAL, finding_line(run, verdict, severity_of(verdict.criterion)))
+                for signal in self.signals:
+                    self._put(signal, bare)
+
+    def lines(self, most: int) -> tuple[list[str], int]:
+        """The oldest, and the number that settles them."""
+        items, last = self._waiting(TERMINAL, most)
+        return [msgspec.json.decode(each) for each in items], last
+
+    def findings(self, signal: str, most: int) -> tuple[list[BareVerdict], int]:
+        items, last = self._waiting(signal, most)
+        return [msgspec.json.decode(each, type=BareVerdict) for each in items], last
+
+    def settle(self, target: str, last: float) -> None:
+        self._database.execute("DELETE FROM outbox WHERE target = ? AND id <= ?", (target, last))
+        self._database.commit()
+
+    def counts(self) -> dict[Series, int]:
+        return {Series(*row[:-1]): row[-1] for row in self._database.execute("SELECT * FROM counts")}
+
+    def forget(self, trace_id: str) -> None:
+        self._database.execute("UPDATE told SET gone = ? WHERE trace = ?", (time.time(), trace_id))
+        self._database.execute("DELETE FROM told WHERE gone < ?", (time.time() - _REMEMBERED_SECONDS,))
+
+    def _is_new(self, run: RunReport, what: str) -> bool:
+        return (
+            self._database.execute("INSERT OR IGNORE INTO told VALUES (?, ?, NULL)", (run.trace_id, what)).rowcount > 0
+        )
+
+    def _count(self, series: Series, more: int) -> None:
+        statement = (
+            "INSERT INTO counts VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET count = count + excluded.count"
+        )
+        self._database.execute(statement, (*series, more))
+
+    def _put(self, target: str, item: object) -> None:
+        statement = "INSERT INTO outbox SELECT ?1, coalesce(max(id), 0) + 1, ?2 FROM outbox WHERE target = ?1"
+        self._database.execute(statement, (target, msgspec.json.encode(item)))
+
+    def _waiting(self, target: str, most: int) -> tuple[list[bytes], int]:
+        query = "SELECT item, id FROM outbox WHERE target = ? ORDER BY id LIMIT ?"
+        rows = self._database.execute(query, (target, most)).fetchall()
+        return [item for item, _ in rows], rows[-1][1] if rows else 0

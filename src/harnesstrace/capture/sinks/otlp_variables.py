@@ -1,0 +1,48 @@
+"""What the standard `OTEL_*` variables say of each signal."""
+
+import os
+from typing import Final, Literal
+
+from harnesstrace.capture.guard import warn_once
+
+Signal = Literal["traces", "logs", "metrics"]
+SIGNALS: Final[tuple[Signal, ...]] = ("traces", "logs", "metrics")
+
+
+def sdk_disabled() -> bool:
+    return os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
+
+
+def exporters(signal: Signal) -> list[str]:
+    listed = os.environ.get(f"OTEL_{signal.upper()}_EXPORTER", "").lower().split(",")
+    return [name.strip() for name in listed if name.strip()]
+
+
+def is_wanted(signal: Signal) -> bool:
+    """The signal's exporters include OTLP, or none is named and it has an endpoint."""
+    if sdk_disabled():
+        return False
+    if named := exporters(signal):
+        return any(name.startswith("otlp") for name in named)
+    return bool(_otlp_variable(signal, "ENDPOINT"))
+
+
+def name_other_exporters(signal: Signal) -> None:
+    if others := [name for name in exporters(signal) if name != "none" and not name.startswith("otlp")]:
+        variable = f"OTEL_{signal.upper()}_EXPORTER"
+        warn_once(variable, f"{variable} names {', '.join(others)}, but our own export is over OTLP alone")
+
+
+def speaks_grpc(signal: Signal) -> bool:
+    """As the protocol variable says; without one, HTTP unless the endpoint has gRPC's usual port."""
+    protocol = _otlp_variable(signal, "PROTOCOL").lower()
+    if protocol not in ("", "grpc", "http/protobuf"):
+        warn_once("protocol", f"the OTLP protocol {protocol!r} is not supported, so http/protobuf is sent")
+    if protocol:
+        return protocol == "grpc"
+    return "otlp_proto_grpc" in exporters(signal) or _otlp_variable(signal, "ENDPOINT").rstrip("/").endswith(":4317")
+
+
+def _otlp_variable(signal: Signal, name: str) -> str:
+    own, shared = f"OTEL_EXPORTER_OTLP_{signal.upper()}_{name}", f"OTEL_EXPORTER_OTLP_{name}"
+    return (os.environ.get(own) or os.environ.get(shared, "")).strip()

@@ -1,0 +1,31 @@
+"""The service that a run belongs to, as the application's provider or the standard variables describe it."""
+
+import os
+from typing import Any
+from urllib.parse import unquote
+
+from harnesstrace import semconv
+from harnesstrace.capture.live_span import Span
+
+
+def service_name() -> str:
+    return _from_variables().get(semconv.SERVICE_NAME) or "unknown_service"
+
+
+def resource_of(root: Span) -> dict[str, Any]:
+    """Read by hand, since importing the SDK would double the cost of `instrument()`."""
+    own = getattr(root.mirror.twin, "resource", None) if root.mirror else None
+    found = {semconv.SERVICE_NAME: service_name(), **_from_variables(), **(own.attributes if own else {})}
+    return {
+        root.clean(name): root.clean(str(value))
+        for name, value in found.items()
+        if not name.startswith(semconv.NO_PART_OF_A_SERVICE)
+    }
+
+
+def _from_variables() -> dict[str, str]:
+    pairs = (pair.partition("=") for pair in os.environ.get("OTEL_RESOURCE_ATTRIBUTES", "").split(","))
+    found = {name.strip(): unquote(value.strip()) for name, equals, value in pairs if equals}
+    if name := os.environ.get("OTEL_SERVICE_NAME"):
+        found[semconv.SERVICE_NAME] = name
+    return found

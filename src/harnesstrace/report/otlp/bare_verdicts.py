@@ -1,0 +1,91 @@
+"""A run's verdicts and counts, with nothing in them that a model, a tool or a user wrote."""
+
+from collections.abc import Callable, Iterator
+from typing import Final, NamedTuple
+
+from msgspec import Struct
+
+from harnesstrace import semconv
+from harnesstrace.criteria.catalogue import catalogue
+from harnesstrace.criteria.engine import CRASHED
+from harnesstrace.ingest.spellings import SPAN_ID, derived_id
+from harnesstrace.scoring.report_model import RunReport, RunVerdict
+
+RUNS: Final = "harnesstrace.runs"
+SCORED_RUNS: Final = "harnesstrace.scored_runs"
+DEFECTIVE_RUNS: Final = "harnesstrace.defective_runs"
+FINDINGS: Final = "harnesstrace.findings"
+DESCRIPTIONS: Final = {
+    RUNS: "Runs that were judged.",
+    SCORED_RUNS: "Runs in which enough was seen for a score.",
+    DEFECTIVE_RUNS: "Runs with a harness finding.",
+    FINDINGS: "Harness findings.",
+}
+
+
+class Series(NamedTuple):
+    """One counter."""
+
+    metric: str
+    service: str
+    version: str
+    criterion: str = ""
+    severity: str = ""
+
+    def labels(self) -> dict[str, str]:
+        about = {"criterion": self.criterion, "severity": self.severity} if self.criterion else {}
+        return {"service": self.service, "version": self.version, **about}
+
+
+class BareVerdict(Struct):
+    id: str
+    """The same wherever and however often the run is judged, so that a backend can tell a repeat."""
+    trace_id: str
+    root_id: str
+    step_id: str
+    time: int
+    resource: dict[str, str]
+    attributes: dict[str, str | float]
+
+    def series(self) -> Series:
+        about = (str(self.attributes[name]) for name in (semconv.EVALUATION_NAME, semconv.FINDING_SEVERITY))
+        return Series(FINDINGS, *_service(self.resource), *about)
+
+
+def bare_findings(run: RunReport, severity_of: Callable[[str], str]) -> Iterator[tuple[RunVerdict, BareVerdict]]:
+    for verdict in run.failures:
+        found = bare_verdict(run, verdict)
+        found.attributes[semconv.FINDING_SEVERITY] = severity_of(verdict.criterion)
+        if ours := catalogue().get(verdict.criterion):
+            found.attributes[semconv.FINDING_FIX] = verdict.setting or ours.fix
+        if (at := verdict.location) and at.file and not run.source:
+            found.attributes |= {semconv.CODE_FILE: at.file, semconv.CODE_LINE: at.line or 0}
+        yield verdict, found
+
+
+def bare_verdict(run: RunReport, verdict: RunVerdict) -> BareVerdict:
+    attributes: dict[str, str | float] = {
+        semconv.EVALUATION_NAME: verdict.criterion,
+        semconv.EVALUATION_LABEL: verdict.verdict,
+        semconv.RUN_ID: run.id,
+    }
+    if verdict.verdict != "unknown":
+        attributes[semconv.EVALUATION_SCORE] = float(verdict.verdict == "pass")
+    # A judge, an exception or a user's own criterion may quote the evidence.
+    may_quote = verdict.judged or verdict.criterion not in catalogue() or verdict.message.startswith(CRASHED)
+    if verdict.message and not may_quote:
+        attributes[semconv.EVALUATION_EXPLANATION] = verdict.message
+    step = verdict.location or next(iter(verdict.evidence), None)
+    own_id = derived_id(SPAN_ID, run.trace_id, run.id, verdict.criterion, verdict.signature, verdict.tool)
+    step_id, end = (step and step.span_id) or run.root_span_id, run.start + int(run.seconds * 1e9)
+    return BareVerdict(own_id, run.trace_id, run.root_span_id, step_id, end, run.resource, attributes)
+
+
+def series_of(run: RunReport) -> list[Series]:
+    """The counters of runs that it counts in."""
+    holds = {RUNS: True, SCORED_RUNS: run.harness_score is not None, DEFECTIVE_RUNS: bool(run.failures)}
+    return [Series(metric, *_service(run.resource)) for metric in holds if holds[metric]]
+
+
+def _service(resource: dict[str, str]) -> tuple[str, str]:
+    return resource.get(semconv.SERVICE_NAME, "unknown_service"), resource.get(semconv.SERVICE_VERSION, "")

@@ -1,0 +1,70 @@
+"""Bare verdicts and counters, in the forms that the stock exporters take."""
+
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any, Final
+
+from opentelemetry import trace
+from opentelemetry._logs import LogRecord
+from opentelemetry.sdk._logs import ReadableLogRecord
+from opentelemetry.sdk.metrics import export as metrics
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+
+from harnesstrace import semconv
+from harnesstrace._version import __version__
+from harnesstrace.capture.sinks.otlp_channel import span_context
+from harnesstrace.report.otlp.bare_verdicts import DESCRIPTIONS, BareVerdict, Series
+
+BATCH: Final = 500
+_SCOPE: Final = InstrumentationScope(semconv.SCOPE, __version__)
+
+
+def as_spans(findings: Iterable[BareVerdict]) -> list[ReadableSpan]:
+    """Each is an error under the run's root, and links to the step at fault."""
+    return [
+        ReadableSpan(
+            f"finding {each.attributes[semconv.EVALUATION_NAME]}",
+            span_context(each.trace_id, each.id),
+            span_context(each.trace_id, each.root_id),
+            Resource(each.resource),
+            {
+                **each.attributes,
+                semconv.KIND: semconv.Kind.FINDING.value,
+                semconv.ERROR_TYPE: each.attributes[semconv.EVALUATION_NAME],
+            },
+            links=[trace.Link(span_context(each.trace_id, each.step_id))],
+            status=trace.Status(trace.StatusCode.ERROR, str(each.attributes.get(semconv.EVALUATION_EXPLANATION, ""))),
+            start_time=each.time,
+            end_time=each.time,
+            instrumentation_scope=_SCOPE,
+        )
+        for each in findings
+    ]
+
+
+def as_events(verdicts: Iterable[BareVerdict]) -> list[ReadableLogRecord]:
+    def record(each: BareVerdict) -> Any:
+        context = trace.set_span_in_context(trace.NonRecordingSpan(span_context(each.trace_id, each.step_id)))
+        attributes = {**each.attributes, "log.record.uid": each.id}
+        return LogRecord(
+            timestamp=time.time_ns(), context=context, event_name=semconv.EVALUATION_EVENT, attributes=attributes
+        )
+
+    return [ReadableLogRecord(record(each), Resource(each.resource), _SCOPE) for each in verdicts]
+
+
+def as_metrics(counts: Mapping[Series, int], since: int, instance: str) -> metrics.MetricsData:
+    """Totals since that time, so that sending them again counts nothing twice."""
+    now, found = time.time_ns(), []
+    for name, description in DESCRIPTIONS.items():
+        own = [
+            metrics.NumberDataPoint(each.labels(), since, now, counts[each]) for each in counts if each.metric == name
+        ]
+        if own:
+            found.append(
+                metrics.Metric(name, description, "", metrics.Sum(own, metrics.AggregationTemporality.CUMULATIVE, True))
+            )
+    resource = Resource({semconv.SERVICE_NAME: semconv.SCOPE, "service.instance.id": instance})
+    return metrics.MetricsData([metrics.ResourceMetrics(resource, [metrics.ScopeMetrics(_SCOPE, found, "")], "")])

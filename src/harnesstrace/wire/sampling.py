@@ -1,0 +1,49 @@
+"""A request's limit on tokens and its sampling parameters, under the conventions' names."""
+
+from typing import Any, Final
+
+from msgspec import Struct
+
+from harnesstrace import semconv
+
+_SPELLINGS: Final = {
+    semconv.MAX_TOKENS: ("maxtokens", "maxcompletiontokens", "maxoutputtokens", "numpredict"),
+    semconv.TEMPERATURE: ("temperature",),
+    semconv.TOP_P: ("topp", "p"),
+    semconv.TOP_K: ("topk", "k"),
+    semconv.SEED: ("seed",),
+    semconv.FREQUENCY_PENALTY: ("frequencypenalty",),
+    semconv.PRESENCE_PENALTY: ("presencepenalty",),
+}
+_NAMES: Final = {spelling: name for name, spellings in _SPELLINGS.items() for spelling in spellings}
+_COUNTS: Final = (semconv.MAX_TOKENS, semconv.SEED)
+_LARGEST: Final = 2**63
+
+
+class Sampled(Struct, gc=False, kw_only=True):
+    """A request's body that has them at its top."""
+
+    max_tokens: Any = None
+    max_completion_tokens: Any = None
+    max_output_tokens: Any = None
+    temperature: Any = None
+    top_p: Any = None
+    top_k: Any = None
+    p: Any = None
+    k: Any = None
+    seed: Any = None
+    frequency_penalty: Any = None
+    presence_penalty: Any = None
+
+    def sampling(self) -> dict[str, float]:
+        given = {key: value for key in Sampled.__struct_fields__ if (value := getattr(self, key)) is not None}
+        return sampling_in(given) if given else given
+
+
+def sampling_in(table: Any) -> dict[str, float]:
+    found: dict[str, float] = {}
+    for key, value in table.items() if isinstance(table, dict) else ():
+        name = _NAMES.get(key.replace("_", "").lower())
+        if name and type(value) in (int, float) and abs(value) < _LARGEST:
+            found[name] = int(value) if name in _COUNTS else float(value)
+    return found
