@@ -12,7 +12,8 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_serv
 
 class Receiver:
     def __init__(self):
-        self.bodies, self.logs = [], []
+        self.bodies, self.logs, self.metrics = [], [], []
+        self.paths, self.answer = ("traces", "logs", "metrics"), b""
         self.status, self.answering = 200, threading.Event()
         self.answering.set()
 
@@ -30,11 +31,15 @@ def receiving(protocol="http/protobuf"):
         def do_POST(self):
             body = self.rfile.read(int(self.headers["content-length"]))
             receiver.answering.wait()
-            (receiver.logs if self.path.endswith("logs") else receiver.bodies).append(body)
+            signal = self.path.rpartition("/")[2]
+            status = receiver.status if signal in receiver.paths else 405
+            if status == 200:
+                getattr(receiver, "bodies" if signal == "traces" else signal).append(body)
             with contextlib.suppress(OSError):
-                self.send_response(receiver.status)
-                self.send_header("content-length", "0")
+                self.send_response(status)
+                self.send_header("content-length", str(len(receiver.answer)))
                 self.end_headers()
+                self.wfile.write(receiver.answer)
 
         def log_message(self, *_):
             pass
@@ -42,7 +47,7 @@ def receiving(protocol="http/protobuf"):
     class Grpc(trace_service_pb2_grpc.TraceServiceServicer):
         def Export(self, request, context):
             receiver.bodies.append(request.SerializeToString())
-            return trace_service_pb2.ExportTraceServiceResponse()
+            return trace_service_pb2.ExportTraceServiceResponse.FromString(receiver.answer)
 
     with contextlib.ExitStack() as stack:
         if protocol == "grpc":

@@ -62,7 +62,6 @@ with (
 ):
     own = {"OTEL_SERVICE_NAME": "support", "OTEL_RESOURCE_ATTRIBUTES": "service.version=1.4.0", "SUPPORT_DATA": data}
     env = {"HARNESSTRACE_DIR": f"{data}/journal", **os.environ, **model.env, **own}
-    env.pop("OTEL_SDK_DISABLED", None)
     service = ["app:app", "--app-dir", str(Path(__file__).parent), "--workers", "2", "--log-level", "warning"]
     service += ["--fd", str(door.fileno()), "--timeout-worker-healthcheck", "120"]
     with (

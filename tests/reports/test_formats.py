@@ -142,3 +142,14 @@ def test_scores_go_back_to_the_backend_tied_to_their_spans_and_without_recorded_
         (span.trace_id, span.span_id) for span in spans()
     }
     assert b"context/truncation-disclosed" in receiver.logs[0] and b"step 0000" not in receiver.logs[0]
+
+
+def test_sarif_has_what_github_needs_and_no_accepted_finding():
+    Path("harnesstrace.toml").write_text(
+        '[[policy.accept]]\ncriterion = "context/truncation-disclosed"\nreason = "meant"'
+    )
+    (run,) = json.loads(output("analyze", "--format", "sarif"))["runs"]
+    (rule,), (result,) = run["tool"]["driver"]["rules"], run["results"]
+    assert rule["id"] == "observability/error-cause-shown" and rule["fullDescription"]["text"]
+    assert result["partialFingerprints"]["primaryLocationLineHash"]
+    assert Path(result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"]).is_file()

@@ -1,6 +1,7 @@
 rule_files: [../../collector-config/prometheus/alerts.yaml]
 tests:
   - name: the first finding alerts, and stops doing so
+    interval: 1m
     input_series:
       - series: 'harnesstrace_findings_total{service="s",version="1",criterion="c",severity="high"}'
         values: "_x5 1x60"
@@ -16,12 +17,14 @@ tests:
               description: Look for spans named `finding c`, or run `harnesstrace explain c`.
       - {eval_time: 30m, alertname: HarnessDefect}
   - name: a restart of watch is no new finding
+    interval: 1m
     input_series:
       - series: 'harnesstrace_findings_total{service="s",version="1",criterion="c",severity="high"}'
         values: "1x30 stale _x30 1x30"
     alert_rule_test:
       - {eval_time: 65m, alertname: HarnessDefect}
   - name: rates
+    interval: 1m
     input_series:
       - {series: 'harnesstrace_runs_total{service="bad",version="1"}', values: 0+5x90}
       - {series: 'harnesstrace_defective_runs_total{service="bad",version="1"}', values: 0+1x90}

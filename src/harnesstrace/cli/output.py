@@ -54,7 +54,9 @@ _OPTIONS = (
         metavar="SHARE",
         help="Fail if coverage is lower. Without it, the other gates need 0.8.",
     ),
-    click.option("--baseline", metavar="FILE", help="Fail only on findings that this saved JSON report does not have."),
+    click.option(
+        "--baseline", metavar="FILE", help="Fail only on findings that are new or commoner than in this JSON report."
+    ),
     click.option(
         "--judge", is_flag=True, help="Ask the model in the settings' [judge] table what rules cannot decide."
     ),

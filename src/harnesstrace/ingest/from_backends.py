@@ -14,16 +14,20 @@ from harnesstrace.ingest.stored_span import Event, StoredSpan
 def as_recorded(span: StoredSpan) -> Iterator[StoredSpan]:
     others: list[Event] = []
     for event in span.events:
-        facts = retyped(flattened(event.attributes))
+        facts = _renamed(retyped(flattened(event.attributes)))
         if semconv.EVENT_SPAN in facts:
             span_id, end = str(facts.pop(semconv.EVENT_SPAN)), as_int(facts.pop(semconv.EVENT_END, None)) or event.time
             parent_id = str(facts.pop(semconv.REAL_PARENT, span.span_id))
             yield StoredSpan(span.trace_id, span_id, parent_id, event.name, event.time, end, facts)
         else:
             others.append(event)
-    attributes = dict(span.attributes)
+    attributes = _renamed(span.attributes)
     parent = attributes.pop(semconv.REAL_PARENT, None)
     if (instructions := attributes.pop(semconv.SYSTEM_INSTRUCTIONS, None)) is not None:
         first: dict[str, Any] = {"role": "system", "parts": parsed(instructions)}
         attributes[semconv.INPUT_MESSAGES] = as_text([first, *as_list(parsed(attributes.get(semconv.INPUT_MESSAGES)))])
     yield replace(span, parent_id=str(parent) if parent else span.parent_id, attributes=attributes, events=others)
+
+
+def _renamed(attributes: dict[str, Any]) -> dict[str, Any]:
+    return {name.removeprefix(semconv.ABOUT_PREFIX): value for name, value in attributes.items()}

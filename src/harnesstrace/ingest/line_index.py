@@ -11,7 +11,7 @@ from typing import IO, Final
 
 from harnesstrace.ingest.problems import MAX_RECORD, Problem, ProblemKind, too_large
 from harnesstrace.ingest.reader import splittable
-from harnesstrace.ingest.trace_lines import Stretch, sorted_by_trace
+from harnesstrace.ingest.trace_lines import FileLines, sorted_by_trace
 
 _TABLES: Final = (
     "files (id INTEGER PRIMARY KEY, path, stamp, head, tail, offset, lines)",
@@ -78,9 +78,9 @@ class LineIndex:
             if not self._database.execute("SELECT 1 FROM files WHERE path = ? AND head = ?", known).fetchone():
                 raise FileNotFoundError(path)
 
-    def stretches(self, trace_id: str) -> list[Stretch]:
+    def stretches(self, trace_id: str) -> list[FileLines]:
         query = "SELECT path, stretches.lines FROM stretches JOIN files ON file = files.id WHERE trace = ?"
-        return [Stretch(*row) for row in self._database.execute(query, (trace_id,))]
+        return [FileLines(*row) for row in self._database.execute(query, (trace_id,))]
 
     def size(self, trace_id: str) -> int:
         return int(

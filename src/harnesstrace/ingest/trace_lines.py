@@ -43,7 +43,7 @@ class TraceLines:
         return array("q", [number for line in self.lines.values() for number in line]).tobytes()
 
 
-class Stretch(NamedTuple):
+class FileLines(NamedTuple):
     """Lines of one file, as `TraceLines.packed` gave them."""
 
     path: str
@@ -95,7 +95,7 @@ def _decoded(line: bytes, path: str, before: int, on_problem: OnProblem) -> Iter
     return read_lines([line], path, told)
 
 
-def places_in(stretches: Iterable[Stretch]) -> dict[str, list[tuple[int, int]]]:
+def places_in(stretches: Iterable[FileLines]) -> dict[str, list[tuple[int, int]]]:
     """By file, each line once and in order."""
     found: dict[str, set[tuple[int, int]]] = {}
     for path, packed in stretches:
@@ -104,7 +104,7 @@ def places_in(stretches: Iterable[Stretch]) -> dict[str, list[tuple[int, int]]]:
     return {path: sorted(places) for path, places in found.items()}
 
 
-def spans_on(stretches: Iterable[Stretch], on_problem: OnProblem) -> Iterator[StoredSpan]:
+def spans_on(stretches: Iterable[FileLines], on_problem: OnProblem) -> Iterator[StoredSpan]:
     """A Collector's line brings the spans of other traces too. Raises `OSError` if a file is gone."""
     for path, places in places_in(stretches).items():
         with open(path, "rb") as file:

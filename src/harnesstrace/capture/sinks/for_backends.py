@@ -23,7 +23,11 @@ _MOST_EVENTS_IN_THE_SDK: Final = 120
 _EVENT_BYTES: Final = 512 << 10
 """Of all the events on one span."""
 _LONGEST_REPEATED: Final = 50_000
-"""Characters of an agent's input or output, which its span then holds twice."""
+"""Characters of an agent's input or output, which its span then holds thrice."""
+_ABOUT: Final = {
+    name: semconv.ABOUT_PREFIX + name
+    for name in (semconv.TOOL_NAME, semconv.TOOL_CALL_ID, semconv.TOOL_ARGUMENTS, semconv.TOOL_RESULT)
+}
 _SYSTEM_AMONG_MESSAGES: Final = ("chat", "ollama", "cohere", None)
 
 
@@ -48,7 +52,7 @@ def fold(span: Span, is_mirrored: bool) -> bool:
     name, attributes = outgoing(span)
     if host.event_bytes + (size := size_of(attributes)) > _EVENT_BYTES:
         return False
-    facts = {semconv.EVENT_SPAN: span.id, semconv.REAL_PARENT: span.parent_id, semconv.EVENT_END: str(span.end_time)}
+    facts = {semconv.EVENT_SPAN: span.id, semconv.EVENT_END: str(span.end_time)}
     host.event_bytes += size
     host.events = (*host.events, StepEvent(name, span.start_time, attributes | facts))
     return True
@@ -71,7 +75,9 @@ def outgoing(span: Span) -> tuple[str, dict[str, Any]]:
     has_text = span.run.session.settings.content
     name, recorded = written(span, ROOM if has_text else 0)
     attributes = dict(recorded)
-    if span.parent is not None and span.parent.is_minor:
+    if span.is_minor and semconv.MCP_METHOD not in attributes:
+        attributes = {_ABOUT.get(key, key): value for key, value in attributes.items()}
+    if span.parent is not None and (span.is_minor or span.parent.is_minor):
         attributes[semconv.REAL_PARENT] = span.parent_id
     if attributes.get(semconv.STATUS) == Status.ERROR:
         unnamed = semconv.MCP_ERROR if semconv.MCP_METHOD in attributes else semconv.UNNAMED_ERROR
@@ -121,12 +127,12 @@ def _text_of(messages: list[Message]) -> str:
 
 
 def _add_dialogue(span: Span, attributes: dict[str, Any]) -> None:
-    """Backends show an agent's input and output from these two."""
+    """Backends show an agent's input and output from these."""
     question, answer = span.dialogue
     question, answer = question or attributes.get(semconv.INPUT, ""), attributes.get(semconv.RETURNED) or answer
     if question:
-        asked = text_message("user", question[:_LONGEST_REPEATED])
-        attributes[semconv.INPUT_MESSAGES] = genai_json.encode_messages([asked])
+        attributes[semconv.INPUT_VALUE] = question = question[:_LONGEST_REPEATED]
+        attributes[semconv.INPUT_MESSAGES] = genai_json.encode_messages([text_message("user", question)])
     if answer:
-        said = text_message("assistant", answer[:_LONGEST_REPEATED])
-        attributes[semconv.OUTPUT_MESSAGES] = genai_json.encode_messages([said], semconv.Finish.STOP)
+        attributes[semconv.OUTPUT_VALUE] = answer = answer[:_LONGEST_REPEATED]
+        attributes[semconv.OUTPUT_MESSAGES] = genai_json.encode_messages([text_message("assistant", answer)], "stop")

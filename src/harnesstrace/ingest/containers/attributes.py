@@ -21,7 +21,7 @@ _STRUCTURED: Final = frozenset(
         "llm.invocation_parameters",
     }
 )
-_STRUCTURED_ENDINGS: Final = (".arguments", ".json_schema", ".metadata", ".parameters")
+_STRUCTURED_ENDINGS: Final = (".arguments", ".call.result", ".json_schema", ".metadata", ".parameters")
 """With `_STRUCTURED`: attributes whose value is one document, however a store has nested it."""
 
 _NOT_TEXT: Final = frozenset(

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Final
 
 from harnesstrace.probe.received import Request
-from harnesstrace.probe.replay.matching import earns_the_refusal, fit_of, outline_of
+from harnesstrace.probe.replay.request_matching import earns_the_refusal, fit_of, outline_of
 from harnesstrace.probe.replay.tape import Tape
 from harnesstrace.probe.script import Reply, error
 from harnesstrace.probe.toolbox import finish

@@ -45,7 +45,7 @@ class BareVerdict(Struct):
     step_id: str
     time: int
     resource: dict[str, str]
-    attributes: dict[str, str | float]
+    attributes: dict[str, str | int | float]
 
     def series(self) -> Series:
         about = (str(self.attributes[name]) for name in (semconv.EVALUATION_NAME, semconv.FINDING_SEVERITY))
@@ -64,7 +64,7 @@ def bare_findings(run: RunReport, severity_of: Callable[[str], str]) -> Iterator
 
 
 def bare_verdict(run: RunReport, verdict: RunVerdict) -> BareVerdict:
-    attributes: dict[str, str | float] = {
+    attributes: dict[str, str | int | float] = {
         semconv.EVALUATION_NAME: verdict.criterion,
         semconv.EVALUATION_LABEL: verdict.verdict,
         semconv.RUN_ID: run.id,
