@@ -30,6 +30,9 @@ MCP_ERROR: Final = "tool_error"
 NO_PART_OF_A_SERVICE: Final = ("process.", "telemetry.", "harness.")
 """Resource attributes that begin so are left out of the journal and of reports. A command line may hold anything."""
 
+TRAFFIC: Final = ("har", "vcr")
+"""The sources that hold requests as they were really sent."""
+
 LIBRARY_PREFIX: Final = "site-packages/"
 """Before the path of code that is not the program's own."""
 
@@ -233,6 +236,8 @@ SOURCE: Final = "harness.source"
 """The dialect or transcript format that the span was made from. Its views are second-hand."""
 ORIGIN: Final = "harness.source.line"
 """On a span made from a transcript: the line of the file that it stands for."""
+UNREAD: Final = "harness.source.unread"
+"""On a loss in a run that was made from a transcript: how many of its records could not be read."""
 
 REAL_PARENT: Final = "harness.parent"
 """In a backend alone: the id of the hook, context step or execution that the span really lies in."""

@@ -80,7 +80,8 @@ def _files(path: str) -> dict[str, int]:
         raise DumpError(f"{path}: {error}") from None
     if not found:
         raise DumpError(f"{path}: no such file or folder")
-    return {system.unstrip_protocol(name) if "://" in path else name: size for name, size in found.items()}
+    outer = "".join(path.partition("::")[1:])  # In a chained URL, what the files lie in.
+    return {system.unstrip_protocol(name) + outer if "://" in path else name: size for name, size in found.items()}
 
 
 def _open(url: str) -> IO[bytes]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Final, NamedTuple
 
 from harnesstrace import semconv
+from harnesstrace.ingest.spellings import as_dict, as_list
 from harnesstrace.settings.settings_file import SettingsError
 from harnesstrace.wire.jsontext import loads_or
 
@@ -60,6 +61,8 @@ class Outcomes:
 
     def matching(self, run_id: str, trace_id: str, labels: Mapping[str, str]) -> list[OutcomeRow]:
         own = {_column(name): _cell(value) for name, value in labels.items()}
+        if "task" in own:
+            own.setdefault("instance_id", own["task"])
         ids = {column: trace_id if column == "trace_id" else run_id for column in _ID_COLUMNS if column not in own}
         # An id names one run, so the row's other columns are only remarks.
         return self._lookup(ids) or [
@@ -110,7 +113,7 @@ class Outcomes:
         if text.lstrip()[:1] not in ("{", "[") and self.path.suffix not in (".json", ".jsonl"):
             yield from self._csv(text)
             return
-        whole = loads_or(text)
+        whole = _rows_of_swe_bench(loads_or(text))
         lines = (
             [loads_or(line, line) if line.strip() else None for line in text.split("\n")] if whole is None else whole
         )
@@ -140,6 +143,18 @@ class Outcomes:
                 header = header or cells
         except csv.Error as error:
             raise SettingsError(f"{self.path}:{reader.line_num}: not valid CSV: {error}") from None
+
+
+def _rows_of_swe_bench(whole: Any) -> Any:
+    """Its report on a run, or on one instance, as rows. An instance whose evaluation broke has no outcome."""
+    if not isinstance(whole, dict):
+        return whole
+    if "resolved_ids" in whole:
+        lists = {"resolved_ids": True, "unresolved_ids": False, "empty_patch_ids": False}
+        return [{"instance_id": id, "resolved": lists[key]} for key in lists for id in as_list(whole.get(key))]
+    if whole and all("resolved" in as_dict(each) for each in whole.values()):
+        return [{"instance_id": id, "resolved": each["resolved"]} for id, each in whole.items()]
+    return whole
 
 
 def _is_header(line: str) -> bool:

@@ -13,7 +13,6 @@ from harnesstrace.capture.guard import guarded
 from harnesstrace.capture.live_span import Span
 from harnesstrace.capture.request_deltas import Conversation, Conversations, delta
 from harnesstrace.semconv import Ending, Kind, Status
-from harnesstrace.wire import tool_lists
 from harnesstrace.wire.jsontext import dumps
 from harnesstrace.wire.messages import Message, ModelReply
 from harnesstrace.wire.model_request import ModelRequest
@@ -90,22 +89,12 @@ def _started(
     span.set(semconv.SERVER_ADDRESS, host).set(semconv.SERVER_PORT, port)
     span.start().at(code_places.nearest())
     span.attributes |= {
-        **request.sampling,
         semconv.API: provider.api,
         semconv.REQUEST_BYTES: size,
         semconv.INPUT_COUNT: len(request.items),
     }
-    optional = (
-        (semconv.REQUEST_STREAM, request.stream),
-        (semconv.SERVER_HISTORY, request.server_history),
-        (semconv.PROMPT_LAPSES, request.prompt_lapses),
-        (semconv.PREVIOUS_RESPONSE_ID, request.previous_response_id),
-        (semconv.TOOL_CHOICE, tool_lists.tool_choice(request.tool_choice)),
-    )
-    span.set(semconv.ASKS_FOR_CACHING, request.asks_for_caching)
-    for name, value in optional:
-        if value:
-            span.set(name, value)
+    for name, value in request.facts().items():
+        span.set(name, value)
     return span
 
 

@@ -29,12 +29,13 @@ def distinct(spans: Iterable[StoredSpan]) -> list[StoredSpan]:
     return list(found.values())
 
 
-def _fullness(span: StoredSpan) -> tuple[bool, bool, int, int]:
+def _fullness(span: StoredSpan) -> tuple[bool, bool, int, int, int]:
     """An end beats a start record, and the journal's copy with content beats an exported one without."""
     if span.attributes.get(semconv.UNFINISHED) and span.end <= span.start:
-        return False, False, 0, len(span.attributes)
+        return False, False, 0, len(span.attributes), 0
     digests = sum(name.startswith(semconv.DIGEST_PREFIX) for name in span.attributes)
-    return not span.attributes.get(semconv.UNFINISHED), span.end > 0, -digests, len(span.attributes)
+    text = sum(len(value) for value in span.attributes.values() if type(value) is str)
+    return not span.attributes.get(semconv.UNFINISHED), span.end > 0, -digests, len(span.attributes), text
 
 
 def _recorded(spans: Iterable[StoredSpan]) -> Iterator[StoredSpan]:

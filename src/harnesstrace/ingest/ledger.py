@@ -1,14 +1,23 @@
 """What has gone wrong in one file, told once and only when it is worth telling."""
 
-from typing import Final
+from typing import Any, Final
 
-from harnesstrace.ingest.problems import OnProblem, Problem, ProblemKind, Refusal, TooDeep
+from harnesstrace.ingest.looks import looks_like
+from harnesstrace.ingest.problems import (
+    OnProblem,
+    Problem,
+    ProblemKind,
+    Refusal,
+    TooDeep,
+    Unread,
+    hopeless,
+    is_hopeless,
+)
 
 _PATIENCE: Final = 10_000
 """After so many records or lines with no sign of a dump, the file is foreign."""
 _MAX_PROBLEMS: Final = 100
 """Past so many in one file, problems are only counted."""
-_NO_DUMP: Final = "not a trace dump or transcript in a known format"
 
 
 class Ledger:
@@ -20,29 +29,38 @@ class Ledger:
         self.json = False
         """Whether the file starts as JSON does, so that a syntax error is news."""
         self.recognised = False
-        self.gave_spans = False
-        self.last_trace = ""
+        self.spans = 0
+        self.failures = 0
+        """Lines and records that are broken."""
+        self.head = b""
         self._on_problem = on_problem
         self._held: list[Problem] = []
         self._count = 0
         self._strangers = 0
+        self._first_stranger: Any = None
         self._refused = False
 
     def report(self, line: int | None, message: str, kind: ProblemKind) -> None:
         self._count += 1
+        self.failures += kind in (ProblemKind.BROKEN, ProblemKind.LIMIT)
         if self._count <= _MAX_PROBLEMS:
             self._held.append(Problem(self.name, line, message, kind))
         self._release()
         if not self.recognised and self._count > _PATIENCE:
-            raise Refusal(_NO_DUMP, ProblemKind.FOREIGN)
+            raise Refusal(self._no_dump(), ProblemKind.FOREIGN)
+        if is_hopeless(self._count, self.spans):
+            raise hopeless(line)
 
-    def stranger(self, line: int | None) -> None:
+    def stranger(self, line: int | None, record: Any) -> None:
+        self._first_stranger = record if not self._strangers else self._first_stranger
         self._strangers += 1
         self.report(line, "a record that is no span", ProblemKind.FOREIGN)
 
     def malformed(self, line: int | None, error: ValueError) -> None:
         if isinstance(error, TooDeep):
             self.report(line, str(error), ProblemKind.LIMIT)
+        elif isinstance(error, Unread):
+            self.report(None, str(error), ProblemKind.UNREAD)
         else:
             self.report(line, f"a malformed record: {error}", ProblemKind.BROKEN)
 
@@ -60,7 +78,7 @@ class Ledger:
         self._release()
         if self.recognised and self._count > _MAX_PROBLEMS:
             self._tell(f"{self._count - _MAX_PROBLEMS} more records could not be read", ProblemKind.BROKEN)
-        if self._refused or self.gave_spans or (self.recognised and self._count):
+        if self._refused or self.spans or (self.recognised and self._count):
             return
         if self.recognised:
             self._tell("holds no spans", ProblemKind.EMPTY)
@@ -69,7 +87,10 @@ class Ledger:
         elif self.json and self._held and not self._strangers:
             self._on_problem(self._held[0])
         else:
-            self._tell(_NO_DUMP, ProblemKind.FOREIGN)
+            self._tell(self._no_dump(), ProblemKind.FOREIGN)
+
+    def _no_dump(self) -> str:
+        return f"not a trace dump or transcript: it looks like {looks_like(self.head, self._first_stranger)}"
 
     def _tell(self, message: str, kind: ProblemKind) -> None:
         self._on_problem(Problem(self.name, None, message, kind))

@@ -13,6 +13,9 @@ MAX_NESTING: Final = 200
 """The deepest nesting of a record. Everything downstream may recurse that far."""
 MAX_EXPANSION: Final = 500
 """Past `MAX_RECORD`, a compressed file may give at most this many bytes for each one read."""
+_MOST_FAILURES: Final = 20_000
+_FAILURES_PER_SUCCESS: Final = 50
+"""A program may print that many lines of its own for each span."""
 
 
 class ProblemKind(StrEnum):
@@ -20,6 +23,8 @@ class ProblemKind(StrEnum):
     """A record could not be read. The rest of the file was."""
     CUT = "cut"
     """The file ends in the middle of a record, as it does while it is being written."""
+    UNREAD = "unread"
+    """A transcript holds records of kinds that its reader does not know."""
     FOREIGN = "foreign"
     """The file is no dump."""
     EMPTY = "empty"
@@ -65,6 +70,20 @@ class Refusal(Exception):
 class TooDeep(ValueError):
     def __init__(self) -> None:
         super().__init__(f"nested deeper than the limit of {MAX_NESTING} levels")
+
+
+class Unread(ValueError):
+    """Records that a reader passed over. The message is the whole notice."""
+
+
+def is_hopeless(failures: int, successes: int) -> bool:
+    """So little of a file can be read that going on would only cost time."""
+    return failures > _MOST_FAILURES + _FAILURES_PER_SUCCESS * successes
+
+
+def hopeless(line: int | None) -> Refusal:
+    message = f"over {_MOST_FAILURES:,} records could not be read, and hardly any could, so the rest was passed over"
+    return Refusal(message, ProblemKind.LIMIT, line)
 
 
 def too_large(line: int | None = None) -> Refusal:

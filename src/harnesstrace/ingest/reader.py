@@ -1,6 +1,7 @@
 """One binary stream -> spans, with no word on its format."""
 
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -10,15 +11,18 @@ import msgspec
 
 from harnesstrace import semconv
 from harnesstrace.ingest import containers, records, streams, transcripts
-from harnesstrace.ingest.containers import otlp_json, parquet_table, protobuf
+from harnesstrace.ingest.containers import csv_table, eval_archive, otlp_json, parquet_table, protobuf, yaml_document
 from harnesstrace.ingest.ledger import Ledger
 from harnesstrace.ingest.paths import tally_in
 from harnesstrace.ingest.problems import MAX_NESTING, MAX_RECORD, OnProblem, Problem, ProblemKind, Refusal, TooDeep
-from harnesstrace.ingest.spellings import check_nesting, parsed
+from harnesstrace.ingest.spellings import SPAN_ID, check_nesting, derived_id, parsed
 from harnesstrace.ingest.stored_span import StoredSpan
+from harnesstrace.ingest.transcripts.writer import FILE_NAME, Written
 
 _OTLP_OPENING: Final = re.compile(rb'\s*\{\s*"(resourceSpans|batches|resourceLogs)"')
 _JSON_OPENING: Final = re.compile(rb'\s*(\[\s*)*\{\s*"|\s*\[\[\[')
+_TASK: Final = f"{semconv.LABEL_PREFIX}task"
+_SUFFIXES: Final = re.compile(r"(?:\.(?:traj|json|gz|zst))+$")
 _ANOTHER_DOCUMENT: Final = re.compile(rb"\n\}\s*\{")
 
 _Records: TypeAlias = Iterator[tuple[int | None, Any]]
@@ -69,7 +73,7 @@ def read_range(stream: IO[bytes], name: str, start: int, end: int, on_problem: O
 def read_lines(chunks: Iterable[bytes], name: str, on_problem: OnProblem) -> Iterator[StoredSpan]:
     """Some whole lines of a `splittable` file. A problem's line is counted from the first of them."""
     ledger = Ledger(name, on_problem)
-    ledger.recognised = ledger.gave_spans = True
+    ledger.recognised, ledger.spans = True, 1
     return _spans(_lines(chunks, ledger), ledger)
 
 
@@ -84,7 +88,7 @@ def _chunks_up_to(stream: IO[bytes], end: int) -> Iterator[bytes]:
 
 def _records(stream: IO[bytes], ledger: Ledger) -> _Records:
     head, chunks = streams.peek(streams.chunks_of(stream))
-    ledger.blank = not head
+    ledger.blank, ledger.head = not head, head[:1024]
     if protobuf.is_message(head):
         yield None, streams.whole(chunks)
     elif protobuf.is_framed(head):
@@ -95,8 +99,19 @@ def _records(stream: IO[bytes], ledger: Ledger) -> _Records:
             )
     elif head.startswith(parquet_table.MAGIC):
         yield from ((None, row) for row in parquet_table.rows(streams.whole(chunks)))
+    elif head.startswith(eval_archive.MAGIC):
+        yield from ((None, log) for log in eval_archive.logs(streams.whole(chunks)))
     else:
-        yield from _json(*streams.peek(streams.as_utf8(head, chunks)), ledger)
+        yield from _text(*streams.peek(streams.as_utf8(head, chunks)), ledger)
+
+
+def _text(head: bytes, chunks: Iterator[bytes], ledger: Ledger) -> _Records:
+    if csv_table.is_table(head):
+        yield from csv_table.rows(head, chunks)
+    elif yaml_document.is_cassette(head):
+        yield None, yaml_document.document(streams.whole(chunks))
+    else:
+        yield from _json(head, chunks, ledger)
 
 
 def _json(head: bytes, chunks: Iterator[bytes], ledger: Ledger) -> _Records:
@@ -138,17 +153,32 @@ def _spans(found: _Records, ledger: Ledger) -> Iterator[StoredSpan]:
                 yield from _checked(line, otlp_json.spans_of(record), ledger)
             elif isinstance(record, bytes):
                 yield from _checked(line, protobuf.read(record), ledger)
-            elif not ledger.gave_spans and (session := transcripts.session_reader(record)):
+            elif not ledger.spans and (session := transcripts.session_reader(record)):
                 ledger.forgive_strangers()
                 rest = transcripts.objects(chain([(line, record)], found), ledger.report)
-                yield from _checked(line, session(rest), ledger)
+                yield from _checked(line, _with_broken_lines(session(rest), ledger), ledger)
             elif (spans := transcripts.run_in(record) or containers.spans_in(record)) is not None:
                 yield from _checked(line, spans, ledger)
             else:
-                ledger.stranger(line)
+                ledger.stranger(line, record)
     except Refusal as refusal:
         ledger.refuse(refusal)
     ledger.close()
+
+
+def _with_broken_lines(session: Written, ledger: Ledger) -> Written:
+    """A line that is no JSON is a gap in the session too."""
+    root = None
+    for span in session:
+        yield span
+        root = span if isinstance(span, StoredSpan) and span.parent_id is None else root
+    if root and ledger.failures:
+        facts = {
+            **{name: root.attributes.get(name) for name in (semconv.RUN_ID, semconv.SOURCE)},
+            semconv.UNREAD: ledger.failures,
+        }
+        gap_id = derived_id(SPAN_ID, root.span_id, ledger.name)
+        yield StoredSpan(root.trace_id, gap_id, root.span_id, "unread", root.end, root.end, facts)
 
 
 def _until_refused(found: _Records, ledger: Ledger) -> _Records:
@@ -168,13 +198,18 @@ def _checked(line: int | None, spans: Iterable[StoredSpan | ValueError], ledger:
             if isinstance(span, ValueError):
                 ledger.malformed(line, span)
             elif span.trace_id and span.span_id:
-                ledger.gave_spans = True
-                if span.parent_id is None or span.trace_id != ledger.last_trace or semconv.VERSION in span.attributes:
-                    span.file, ledger.last_trace = ledger.name, span.trace_id
+                ledger.spans += 1
+                span.file = ledger.name
+                if span.parent_id is None and span.attributes.get(_TASK) == FILE_NAME:
+                    span.attributes[_TASK] = _SUFFIXES.sub("", os.path.basename(ledger.name))
                 yield span
             else:
                 ledger.report(line, "a span has no trace id or no span id", ProblemKind.BROKEN)
     except ValueError as error:
         ledger.malformed(line, error)
+    except (AttributeError, TypeError, LookupError, OverflowError):
+        ledger.malformed(
+            line, ValueError("a field has another type than its format gives it; what follows was not read")
+        )
     except RecursionError:
         ledger.malformed(line, TooDeep())

@@ -16,6 +16,7 @@ _NEXT_RECORD: Final = re.compile(r"\n(?=[{\[])")
 _OPENS_DOCUMENT: Final = re.compile(rb"\s*(\[\s*\{?|\{)[ \t\r]*\n")
 _WHOLE_LINE: Final = re.compile(rb'^\{ ?".*\}[ \t\r]*$', re.MULTILINE)
 _BARE_OPENING: Final = re.compile(rb"^\{[ \t\r]*$", re.MULTILINE)
+_HALF_A_TOKEN: Final = re.compile(r"[\w.+\\-]*")
 _LONGEST_TOKEN: Final = 16
 """An error this near the end of what has been read may only be a number, word or escape cut in two."""
 
@@ -127,11 +128,15 @@ class Scanner:
             return None
 
     def _report_syntax(self, error: json.JSONDecodeError, at_end: bool) -> None:
-        if at_end and (error.pos >= len(self._text.rstrip()) or "\n" not in self._text[error.pos :].rstrip()):
+        cause, rest = error.msg.removesuffix(" at").lower(), self._text[error.pos : error.pos + 80].strip()
+        if at_end and (cause.startswith("unterminated") or _HALF_A_TOKEN.fullmatch(rest)):
             self._report_cut()
-        else:
-            line = self._line + self._text.count("\n", self._at, error.pos)
-            self._report(line, f"not valid JSON ({error.msg.removesuffix(' at').lower()})", ProblemKind.BROKEN)
+            return
+        before = self._text[max(self._at, error.pos - 200) : error.pos].rstrip()
+        if (rest[:1] in ("}", "]") and before.endswith(",")) or "trailing comma" in cause:
+            cause = "a comma stands before a closing bracket; take it away"
+        line = self._line + self._text.count("\n", self._at, error.pos)
+        self._report(line, f"not valid JSON ({cause})", ProblemKind.BROKEN)
 
     def _report_cut(self) -> None:
         if self._ends_file:

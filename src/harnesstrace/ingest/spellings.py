@@ -45,6 +45,12 @@ def hex_id(value: object, width: int) -> str:
     return text.zfill(width) if text.strip("0") else ""
 
 
+def fitted_id(value: object, width: int) -> str:
+    """As `hex_id`, for a store whose ids may be longer than OpenTelemetry's."""
+    found = hex_id(value, width)
+    return found if len(found) in (0, width) else derived_id(width, found)
+
+
 def nanoseconds(value: object) -> int:
     """A point in time, or 0. A number's unit is told from its size; a time with no zone is UTC."""
     if isinstance(value, str):

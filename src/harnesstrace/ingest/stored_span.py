@@ -32,7 +32,7 @@ class StoredSpan(Struct, gc=False):
     """The span ids that it links to."""
     resource: dict[str, Any] = {}
     file: str = ""
-    """Where it was read. Only some spans of each trace have it."""
+    """Where it was read."""
     log: bool = False
     """True for a log record, which may lie in another file than its span. It has an id of its own, its
     span as the parent, and one event. `distinct` moves that event to the span."""

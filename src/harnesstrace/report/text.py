@@ -20,6 +20,7 @@ from harnesstrace.scoring.report_model import (
     RunVerdict,
     Summary,
 )
+from harnesstrace.semconv import TRAFFIC
 
 NONE = "-"
 _UNSAFE = re.compile(
@@ -166,7 +167,7 @@ def views_remark(report: Report) -> str | None:
     present = ", ".join(view for view in _VIEWS if view in summary.views) or "none"
     if foreign and set(foreign) <= PRESETS.keys():
         return f"Views: {present}, second-hand from {', '.join(foreign)}."
-    if foreign:
+    if foreign and not set(foreign) <= set(TRAFFIC):
         gains = f"the {', '.join(absent)} view{'s' * (len(absent) > 1)}, and " if absent else ""
         return (
             f"Views: {present}, second-hand from {', '.join(foreign)}. "

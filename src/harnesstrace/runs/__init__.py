@@ -34,7 +34,7 @@ def spans_by_run(trace: list[StoredSpan]) -> dict[str, list[StoredSpan]]:
     for span in trace:
         if semconv.RUN_ID not in span.attributes:
             others.append(span)
-        elif span.attributes.get(semconv.KIND) != Kind.LOSS:
+        elif span.attributes.get(semconv.KIND) != Kind.LOSS or semconv.UNREAD in span.attributes:
             runs.setdefault(str(span.attributes[semconv.RUN_ID]), []).append(span)
     if not runs and others:
         spans = translate(others)
@@ -89,7 +89,7 @@ def replay(
         (str(span.attributes[semconv.SOURCE]) for span in steps if semconv.SOURCE in span.attributes), None
     )
     run.file = next((span.file for span in steps if span.file), None)
-    run.lost = _lost(steps)
+    run.lost = _unread(steps) if run.source else _lost(steps)
     past = comparable(list(earlier), steps) if earlier else []
     run.past_unseen = len(past) < len(earlier)
     Builder(run).build(span for each in past for span in in_order(each) if span.span_id not in run.spans)
@@ -118,6 +118,10 @@ def _add_contracts(run: Run, contracts: Sequence[Contract]) -> None:
 def _evaluations(span: StoredSpan) -> list[dict[str, Any]]:
     tables = (span.attributes, *(event.attributes for event in span.events))
     return [table for table in tables if semconv.EVALUATION_NAME in table]
+
+
+def _unread(spans: list[StoredSpan]) -> int:
+    return sum(step_reading.number(span.attributes, semconv.UNREAD) or 0 for span in spans)
 
 
 def _lost(spans: list[StoredSpan]) -> int:

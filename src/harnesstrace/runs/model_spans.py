@@ -106,7 +106,7 @@ def _since_compaction(sent: History) -> History:
 
 def _triples(attributes: step_reading.Attributes, size: int) -> Triples:
     written = step_reading.items(attributes, semconv.INPUT_KEPT)
-    if written == [0, size, 0]:
+    if written == [0, size, 0] or (size and not written and semconv.SOURCE in attributes):  # A transcript keeps all.
         return [(0, size, 0)]
     numbers = [item for item in written if type(item) is int and item >= 0]
     triples = list(zip(numbers[::3], numbers[1::3], numbers[2::3], strict=False))

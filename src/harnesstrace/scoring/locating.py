@@ -119,7 +119,7 @@ def _at(
     line = (
         step_reading.number(run.spans[step.span_id].attributes, semconv.ORIGIN) if step.span_id in run.spans else None
     )
-    return Location(step.span_id, name, run.file if line else None, line)
+    return Location(step.span_id, name, (run.spans[step.span_id].file or run.file) if line else None, line)
 
 
 def code_of(step: Step, run: Run) -> tuple[str, int | None, str | None] | None:

@@ -25,6 +25,7 @@ from harnesstrace.scoring.locating import locate, setting_for, subject_of
 from harnesstrace.scoring.quoting import Quoter
 from harnesstrace.scoring.report_model import Evidence, Location, RunReport, RunVerdict
 from harnesstrace.scoring.timeline import row_id
+from harnesstrace.semconv import TRAFFIC
 from harnesstrace.wire.messages import size_of
 
 _UNKNOWN_EXCERPT = 120
@@ -92,8 +93,7 @@ def report_run(
         seconds=round((run.end - run.start) / 1e9, 3),
         spans=len(run.spans),
         model_calls=len(run.model_calls),
-        # Of a foreign dump, only the calls that it saw executed.
-        tool_calls=sum(len(call.records) for call in run.tool_calls) if run.source else _own_calls(run),
+        tool_calls=_tool_calls(run),
         longest_result=max((size_of(value.content) for call in run.tool_calls if (value := call.result)), default=0),
         tokens=sum(call.usage.input + call.usage.output for call in run.model_calls if call.usage),
         cost=_cost(run),
@@ -116,7 +116,10 @@ def _resource(run: Run, quote: Quoter) -> dict[str, str]:
     }
 
 
-def _own_calls(run: Run) -> int:
+def _tool_calls(run: Run) -> int:
+    """Of another tracer's dump, only the calls that it saw executed."""
+    if run.source and run.source not in TRAFFIC:
+        return sum(len(call.records) for call in run.tool_calls)
     return sum(not (call.asked and call.asked.request.carried) for call in run.tool_calls)
 
 

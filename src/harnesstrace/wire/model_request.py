@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Raw, Struct
 
+from harnesstrace import semconv
 from harnesstrace.wire import blocks, tool_lists
 from harnesstrace.wire.jsontext import loads
 from harnesstrace.wire.messages import Message, ToolDefinition
@@ -34,6 +35,20 @@ class ModelRequest(Struct, gc=False):
 
     def message(self, index: int) -> Message:
         return self.read_message(loads(self.items[index]))
+
+    def facts(self) -> dict[str, Any]:
+        """The attributes that only some requests have."""
+        optional = (
+            (semconv.REQUEST_STREAM, self.stream),
+            (semconv.SERVER_HISTORY, self.server_history),
+            (semconv.PROMPT_LAPSES, self.prompt_lapses),
+            (semconv.PREVIOUS_RESPONSE_ID, self.previous_response_id),
+            (semconv.TOOL_CHOICE, self.tool_choice and tool_lists.tool_choice(self.tool_choice)),
+        )
+        found: dict[str, Any] = {name: value for name, value in optional if value}
+        if self.asks_for_caching is not None:
+            found[semconv.ASKS_FOR_CACHING] = self.asks_for_caching
+        return found | self.sampling
 
     def tool_definitions(self) -> list[ToolDefinition]:
         return list(tool_lists.tool_definitions(loads(self.tools)))

@@ -16,7 +16,9 @@ def trace_complete(run: Run) -> Iterator[Finding]:
     Fix: wait for each tool that the run starts, or cancel it, before the run returns.
     """
     if run.lost:
-        yield unknown(f"{run.lost} spans of the run are not in the dump")
+        yield unknown(
+            f"{run.lost} {'records could not be read' if run.source else 'spans of the run are not in the dump'}"
+        )
     elif run.orphans:
         yield unknown("some spans' parents are not in the dump: the export was filtered or sampled")
     if any(not agent.finished for agent in run.agents):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, Final, TypeAlias
 
-from harnesstrace.ingest.containers import flat, jaeger, mlflow, otlp_json, zipkin
+from harnesstrace.ingest.containers import flat, jaeger, langfuse, langsmith, mlflow, otlp_json, zipkin
 from harnesstrace.ingest.spellings import parsed
 from harnesstrace.ingest.stored_span import StoredSpan
 
@@ -25,7 +25,7 @@ def spans_in(record: Any, depth: int = 0) -> Spans | None:
         return None
     if any(key in record for key in _NO_SPANS):
         return iter(())
-    for container in (otlp_json, mlflow, jaeger, zipkin, flat):
+    for container in (otlp_json, mlflow, langsmith, langfuse, jaeger, zipkin, flat):
         if container.recognises(record):
             spans: Spans = container.read(record)
             return spans

@@ -1,5 +1,6 @@
 """Attributes as stores and tables bend them -> attributes as they were recorded."""
 
+from functools import lru_cache
 from typing import Any, Final
 
 from harnesstrace import semconv
@@ -115,3 +116,14 @@ def _flatten(name: str, value: Any, flat: dict[str, Any]) -> None:
             _flatten(f"{name}.{index}", item, flat)
     else:
         flat[name] = value
+
+
+@lru_cache(maxsize=1024)
+def _bare(key: str) -> str:
+    return key.lower().replace("_", "").replace(".", "")
+
+
+def loose(value: object) -> dict[str, Any]:
+    """A table under its keys without case, underscores or dots."""
+    # The first spelling wins: ClickHouse views add `duration` in milliseconds after `Duration`.
+    return {_bare(key): item for key, item in reversed(as_dict(value).items())}

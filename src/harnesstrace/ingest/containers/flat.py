@@ -5,10 +5,9 @@ underscores or dots.
 """
 
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import Any, Final
 
-from harnesstrace.ingest.containers.attributes import flattened, pairs, retyped
+from harnesstrace.ingest.containers.attributes import flattened, loose, pairs, retyped
 from harnesstrace.ingest.containers.otlp_json import log_span
 from harnesstrace.ingest.spellings import (
     SPAN_ID,
@@ -31,18 +30,8 @@ _PHOENIX_KINDS: Final = frozenset({"LLM", "TOOL", "AGENT", "CHAIN", "RETRIEVER",
 _ERROR: Final = frozenset({"error", "status_code_error", "statuscode.error", "2"})
 
 
-@lru_cache(maxsize=1024)
-def _bare(key: str) -> str:
-    return key.lower().replace("_", "").replace(".", "")
-
-
-def _loose(value: object) -> dict[str, Any]:
-    # The first spelling wins: ClickHouse views add `duration` in milliseconds after `Duration`.
-    return {_bare(key): item for key, item in reversed(as_dict(value).items())}
-
-
 def _ids(fields: dict[str, Any]) -> tuple[Any, Any]:
-    context = _loose(first(fields, "context", "spancontext"))
+    context = loose(first(fields, "context", "spancontext"))
     return (
         context.get("traceid") or first(fields, "traceid", "contexttraceid"),
         context.get("spanid") or first(fields, "spanid", "contextspanid", "id"),
@@ -50,7 +39,7 @@ def _ids(fields: dict[str, Any]) -> tuple[Any, Any]:
 
 
 def recognises(record: dict[str, Any]) -> bool:
-    fields = _loose(record)
+    fields = loose(record)
     has_ids = all(isinstance(value, str | int) for value in _ids(fields))
     if first(fields, *_NAME) is None:
         return has_ids and "body" in fields
@@ -59,7 +48,7 @@ def recognises(record: dict[str, Any]) -> bool:
 
 
 def read(record: dict[str, Any]) -> Iterator[StoredSpan]:
-    fields = _loose(record)
+    fields = loose(record)
     trace_id, span_id = _ids(fields)
     trace_id, span_id = hex_id(trace_id, TRACE_ID), hex_id(span_id, SPAN_ID)
     attributes = pairs(first(fields, "attributes", "spanattributes", "logattributes"))
@@ -72,7 +61,7 @@ def read(record: dict[str, Any]) -> Iterator[StoredSpan]:
     attributes = retyped(flattened(attributes | columns))
     if isinstance(kind := record.get("span_kind"), str) and kind in _PHOENIX_KINDS:
         attributes.setdefault("openinference.span.kind", kind)
-    status = _loose(fields.get("status"))
+    status = loose(fields.get("status"))
     code = first(status, "code", "statuscode") or first(fields, "statuscode", "status")
     resource = first(fields, "resource", "resourceattributes")
     yield StoredSpan(
@@ -93,7 +82,7 @@ def read(record: dict[str, Any]) -> Iterator[StoredSpan]:
 
 def _parent(fields: dict[str, Any]) -> Any:
     parent = first(fields, "parentspanid", "parentid", "parent", "parentspancontext")
-    return _loose(parent).get("spanid") if isinstance(parent, dict) else parent
+    return loose(parent).get("spanid") if isinstance(parent, dict) else parent
 
 
 def _end(start: int, fields: dict[str, Any]) -> int:
@@ -103,7 +92,7 @@ def _end(start: int, fields: dict[str, Any]) -> int:
 
 
 def _events(fields: dict[str, Any]) -> Iterator[Event]:
-    for event in map(_loose, dicts(parsed(first(fields, "events", "spanevents")))):
+    for event in map(loose, dicts(parsed(first(fields, "events", "spanevents")))):
         time = nanoseconds(first(event, "timestamp", "time", "timeunixnano"))
         yield Event(as_str(first(event, "name", "eventname")), time, pairs(event.get("attributes")))
     columns = (as_list(fields.get(key)) for key in ("eventsname", "eventstimestamp", "eventsattributes"))
@@ -112,7 +101,7 @@ def _events(fields: dict[str, Any]) -> Iterator[Event]:
 
 
 def _links(fields: dict[str, Any]) -> list[Any]:
-    return [_ids(_loose(link))[1] for link in dicts(fields.get("links"))] + as_list(fields.get("linksspanid"))
+    return [_ids(loose(link))[1] for link in dicts(fields.get("links"))] + as_list(fields.get("linksspanid"))
 
 
 def rows(table: dict[str, Any]) -> list[dict[str, Any]] | None:

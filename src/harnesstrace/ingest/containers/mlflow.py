@@ -8,7 +8,7 @@ from harnesstrace.ingest.containers.attributes import pairs
 from harnesstrace.ingest.spellings import as_dict, as_str, dicts, first, parsed
 from harnesstrace.ingest.stored_span import StoredSpan
 
-_MARK = "mlflow.traceRequestId"
+_MARKS = frozenset({"mlflow.traceRequestId", "mlflow.spanType"})
 
 
 def _spans(record: dict[str, Any]) -> list[dict[str, Any]]:
@@ -17,12 +17,12 @@ def _spans(record: dict[str, Any]) -> list[dict[str, Any]]:
 
 def recognises(record: dict[str, Any]) -> bool:
     spans = _spans(record)
-    return bool(spans) and _MARK in as_dict(spans[0].get("attributes"))
+    return bool(spans) and not _MARKS.isdisjoint(pairs(spans[0].get("attributes")))
 
 
 def read(record: dict[str, Any]) -> Iterator[StoredSpan]:
     info = as_dict(first(record, "info", "trace_info"))
-    metadata = as_dict(first(info, "trace_metadata", "request_metadata"))
+    metadata = as_dict(first(info or record, "trace_metadata", "request_metadata"))
     owners = {"session.id": metadata.get("mlflow.trace.session")}
     service = {name: value for name, value in as_dict(info.get("tags")).items() if name.startswith("service.")}
     for span in _spans(record):

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from harnesstrace import semconv
+from harnesstrace.ingest.dialects.claude_telemetry import span_of_event
 from harnesstrace.ingest.problems import MAX_NESTING, ProblemKind, Refusal, TooDeep
 from harnesstrace.ingest.spellings import SPAN_ID, TRACE_ID, as_int, as_text, derived_id, hex_id
 from harnesstrace.ingest.stored_span import Event, StoredSpan
@@ -216,6 +217,8 @@ def log_span(trace_id: str, span_id: str, event: Event) -> Iterator[StoredSpan]:
     if trace_id and span_id and (event.name or isinstance(event.body, dict)):
         own_id = derived_id(SPAN_ID, span_id, as_text(event))
         yield StoredSpan(trace_id, own_id, span_id, event.name, event.time, event.time, events=[event], log=True)
+    elif own := span_of_event(event):
+        yield own
 
 
 @lru_cache(maxsize=256)

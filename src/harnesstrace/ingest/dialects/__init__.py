@@ -1,11 +1,21 @@
 """Another tracer's spans -> spans in our vocabulary. A dialect is told from a span's own attributes."""
 
+import contextlib
 from typing import Any, Final
 
 from msgspec.structs import replace
 
 from harnesstrace import semconv
-from harnesstrace.ingest.dialects import adk, genai, monocle, openinference, openllmetry, vercel
+from harnesstrace.ingest.dialects import (
+    adk,
+    claude_telemetry,
+    genai,
+    monocle,
+    openinference,
+    openllmetry,
+    platforms,
+    vercel,
+)
 from harnesstrace.ingest.dialects.readings import (
     HIDDEN,
     AgentReading,
@@ -22,7 +32,8 @@ from harnesstrace.wire.jsontext import as_items, as_text, loads_or
 from harnesstrace.wire.messages import Message, Opaque, Part, PartType
 from harnesstrace.wire.providers import finish_of
 
-_DIALECTS: Final = (vercel, openinference, adk, openllmetry, monocle, genai)
+_DIALECTS: Final = (vercel, openinference, adk, openllmetry, monocle, claude_telemetry, genai)
+_WRONG_SHAPE: Final = (AttributeError, TypeError, LookupError, ValueError)
 _ATTRIBUTE_LIMIT: Final = 128
 """The SDKs' default. A span that has just so many has probably lost some."""
 
@@ -55,14 +66,24 @@ _Readings = dict[str, tuple[str, ModelReading | ToolReading | AgentReading]]
 
 
 def _read(span: StoredSpan) -> tuple[str, ModelReading | ToolReading | AgentReading] | None:
+    source, found = _read_natively(span)
+    if isinstance(found, ToolReading) and adk.MERGED in str(found.name):
+        return None
+    if platform := platforms.platform_of(span.attributes):
+        with contextlib.suppress(*_WRONG_SHAPE):
+            source, found = platform.name, platforms.read(span, platform, found)
+    return None if found is None else (source, found)
+
+
+def _read_natively(span: StoredSpan) -> tuple[str, Reading]:
     for dialect in _DIALECTS:
         try:
             found: Reading = dialect.read(span)
-        except (AttributeError, TypeError, LookupError, ValueError):
-            continue  # Not in the shape that this dialect has.
+        except _WRONG_SHAPE:
+            continue
         if found is not None:
-            return None if isinstance(found, ToolReading) and adk.MERGED in str(found.name) else (dialect.NAME, found)
-    return None
+            return dialect.NAME, found
+    return "", None
 
 
 def _nearest(span: StoredSpan, known: dict[str, StoredSpan], readings: _Readings) -> str | None:

@@ -7,7 +7,14 @@ from harnesstrace.ingest.spellings import as_int, first, parsed
 from harnesstrace.ingest.stored_span import StoredSpan
 from harnesstrace.wire.messages import Message, Usage
 
-HIDDEN = ("__REDACTED__", "<redacted>", "[REDACTED]", "<not specified>", "<not serializable>")
+HIDDEN = (
+    "__REDACTED__",
+    "<redacted>",
+    "[REDACTED]",
+    "<not specified>",
+    "<not serializable>",
+    "<truncated due to size exceeding limit>",
+)
 """What tracers write in the place of content that is switched off."""
 
 

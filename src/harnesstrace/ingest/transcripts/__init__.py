@@ -1,26 +1,40 @@
-"""Transcripts -> the spans that a recording of the same session would have, as far as they are known."""
+"""Transcripts and logs -> the spans that a recording of the same session would have, as far as they are known.
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+A reader is a module with `recognises(record)` and `read(record)`, for a record that holds whole runs, or with
+`opens(record)` and `read_session(lines)`, for a file whose records are one session.
+"""
 
-from harnesstrace.ingest.problems import ProblemKind, Report
-from harnesstrace.ingest.stored_span import StoredSpan
-from harnesstrace.ingest.transcripts import atif, claude_code, codex, message_lists, pi
-from harnesstrace.ingest.transcripts.writer import Lines
+import importlib
+import sys
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any, Final
 
-_SESSIONS = (claude_code, codex, pi, message_lists)
+from harnesstrace.ingest.problems import DumpError, ProblemKind, Report
+from harnesstrace.ingest.transcripts.writer import Lines, Written
+
+GROUP: Final = "harnesstrace.readers"
+_OURS: Final = (
+    *("atif", "traffic", "inspect_ai", "tau2", "mini_swe_agent", "swe_agent", "openhands", "amp"),
+    *("gemini_cli", "opencode", "claude_code", "codex", "pi", "message_lists"),
+)
+"""The more particular come first, since many formats hold a list of messages."""
 
 
-def session_reader(record: Any) -> Callable[[Lines], Iterator[StoredSpan]] | None:
+def session_reader(record: Any) -> Callable[[Lines], Written] | None:
     """The reader of the whole file, if this record shows it to be one session."""
-    if not isinstance(record, dict):
-        return None
-    return next((module.read_session for module in _SESSIONS if module.opens(record)), None)
+    for reader in _readers(tuple(sys.path)) if isinstance(record, dict) else ():
+        if hasattr(reader, "opens") and reader.opens(record):
+            return reader.read_session  # type: ignore[no-any-return]
+        if hasattr(reader, "recognises") and reader.recognises(record):
+            return None
+    return None
 
 
-def run_in(record: Any) -> Iterator[StoredSpan] | None:
-    """The spans of a record that holds a whole run."""
-    return atif.read(record) if atif.recognises(record) else message_lists.run_in(record)
+def run_in(record: Any) -> Written | None:
+    """The spans of a record that holds whole runs."""
+    readers = (each for each in _readers(tuple(sys.path)) if hasattr(each, "recognises"))
+    return next((each.read(record) for each in readers if each.recognises(record)), None)
 
 
 def objects(records: Iterable[tuple[int | None, Any]], report: Report) -> Lines:
@@ -29,3 +43,27 @@ def objects(records: Iterable[tuple[int | None, Any]], report: Report) -> Lines:
             yield line, record
         else:
             report(line, "a record that is no JSON object", ProblemKind.BROKEN)
+
+
+@cache
+def _readers(_path: tuple[str, ...]) -> list[Any]:
+    from importlib.metadata import entry_points
+
+    others = []
+    for point in entry_points(group=GROUP):
+        try:
+            others.append(_OfObjects(point.load()))
+        except Exception as error:
+            raise DumpError(f"the reader {point.name!r} cannot be loaded: {error}") from None
+    return [*others, *(importlib.import_module(f"{__name__}.{name}") for name in _OURS)]
+
+
+class _OfObjects:
+    """A third party's reader, which is asked about JSON objects alone."""
+
+    def __init__(self, reader: Any) -> None:
+        self._reader = reader
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._reader, name)
+        return (lambda record: isinstance(record, dict) and found(record)) if name == "recognises" else found

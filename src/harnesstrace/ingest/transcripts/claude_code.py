@@ -1,37 +1,141 @@
-"""Claude Code's session files, and those of its subagents."""
+"""Claude Code's session files, those of its subagents, and its `stream-json` output."""
 
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, Final
 
-from harnesstrace.ingest.spellings import as_dict, as_str, dicts, nanoseconds
-from harnesstrace.ingest.stored_span import StoredSpan
-from harnesstrace.ingest.transcripts.writer import Lines, Writer, parsed_message
+from harnesstrace.ingest.spellings import as_dict, as_str, dicts, first, nanoseconds
+from harnesstrace.ingest.transcripts.branches import Branches
+from harnesstrace.ingest.transcripts.writer import Lines, Writer, Written, parsed_message
 from harnesstrace.wire.providers.anthropic_messages import usage_of
 
-_SOURCE = "claude-code"
+_SOURCE: Final = "claude-code"
+_BOOKKEEPING: Final = frozenset(
+    (  # noqa: SIM905
+        "agent-color agent-name agent-setting ai-title attachment attribution-snapshot auth_status bridge-session "
+        "content-replacement cost-state custom-title file-history-delta file-history-snapshot last-prompt mode "
+        "permission-mode pr-link progress prompt_suggestion queue-operation rate_limit_event result stream_event "
+        "summary system tag task-summary tool_progress tool_use_summary worktree-state"
+    ).split()
+)
+_UNKNOWN_PARENT: Final = "?"
 
 
 def opens(record: dict[str, Any]) -> bool:
-    return isinstance(record.get("sessionId"), str) and isinstance(record.get("type"), str)
+    if isinstance(record.get("sessionId"), str):
+        return isinstance(record.get("type"), str)
+    streamed = record.get("type") == "system" or isinstance(record.get("message"), dict)
+    return (
+        isinstance(record.get("session_id"), str) and record.get("type") in ("system", "assistant", "user") and streamed
+    )
 
 
-def read_session(lines: Lines) -> Iterator[StoredSpan]:
-    writers: dict[str | None, Writer] = {}
-    seen: set[str] = set()
-    session = None
-    for line, record in _results_after_calls(lines):
-        session = session or record.get("sessionId")
-        # A resumed session writes some of its records again.
-        if not (uuid := as_str(record.get("uuid"))) or uuid in seen:
-            continue
-        seen.add(uuid)
-        child = as_str(record.get("agentId")) or "sidechain" if record.get("isSidechain") else None
-        writer = writers.get(child) or writers.setdefault(child, Writer(_SOURCE, session, child))
-        writer.at(line, nanoseconds(record.get("timestamp")))
-        _note(writer, record)
-        yield from writer.drain()
-    for writer in writers.values():
+def read_session(lines: Lines) -> Written:
+    session = _Session()
+    for line, record in _results_after_calls(_with_children(lines)):
+        yield from session.read(line, record)
+    for writer, _ in session.agents.values():
         yield from writer.close()
+
+
+class _Session:
+    def __init__(self) -> None:
+        self.agents: dict[str | None, tuple[Writer, Branches]] = {}
+        self._id: object = None
+        self._owners: dict[str, str | None] = {}
+        """By a record's id, its subagent."""
+        self._calls: dict[str, Writer] = {}
+        self._prompts: dict[str, str] = {}
+        """By the task that a call gave a subagent, the call's id."""
+
+    def read(self, line: int | None, record: dict[str, Any]) -> Written:
+        self._id = self._id or first(record, "sessionId", "session_id")
+        kind, uuid = as_str(record.get("type")), as_str(record.get("uuid"))
+        # A resumed session writes some of its records again.
+        if uuid in self._owners or (not uuid and kind in _BOOKKEEPING):
+            return
+        child = self._child(record)
+        is_new = child not in self.agents
+        if is_new:
+            writer = Writer(_SOURCE, self._id, child)
+            self.agents[child] = writer, Branches(writer)
+        writer, branches = self.agents[child]
+        self._owners |= {uuid: child} if uuid else {}
+        message_id = as_dict(record.get("message")).get("id") if kind == "assistant" else None
+        writer.at(line, nanoseconds(record.get("timestamp")), as_str(message_id) or uuid)
+        if is_new and child:
+            yield from self._link(child, record)
+        self._note(writer, branches, record)
+        yield from writer.drain()
+
+    def _child(self, record: dict[str, Any]) -> str | None:
+        if call_id := as_str(record.get("parent_tool_use_id")):
+            return as_str(first(record, "agentId", "agent_id")) or call_id
+        if not record.get("isSidechain"):
+            return None
+        # Older files give a subagent no id, so it goes by its first record.
+        return (
+            as_str(record.get("agentId"))
+            or self._owners.get(as_str(record.get("parentUuid")))
+            or as_str(record.get("uuid"))
+        )
+
+    def _link(self, child: str, record: dict[str, Any]) -> Written:
+        task = as_dict(record.get("message")).get("content")
+        text = task if isinstance(task, str) else "".join(as_str(each.get("text")) for each in dicts(task))
+        call_id = as_str(record.get("parent_tool_use_id")) or self._prompts.get(text, "")
+        if (parent := self._calls.get(call_id)) and (call := parent.open_call(call_id)):
+            parent.link(call, child)
+            yield from parent.drain()
+
+    def _note(self, writer: Writer, branches: Branches, record: dict[str, Any]) -> None:
+        kind, message, attachment = (
+            as_str(record.get("type")),
+            as_dict(record.get("message")),
+            as_dict(record.get("attachment")),
+        )
+        uuid, is_boundary = as_str(record.get("uuid")), record.get("subtype") == "compact_boundary"
+        is_top = record.get("parentUuid", "") is None and not is_boundary
+        parent = None if is_top else as_str(record.get("parentUuid")) or _UNKNOWN_PARENT
+        if attachment.get("type") == "queued_command":
+            kind, message = "user", {"content": attachment.get("prompt")}
+        if kind == "assistant" and message and message.get("model") != "<synthetic>":  # That one is the harness itself.
+            key = as_str(message.get("id")) or uuid or None
+            branches.said(uuid, parent, key)
+            self._reply(writer, message, key)
+        elif kind == "user" and message:
+            told, details = (
+                parsed_message({"role": "user", **message}, writer),
+                as_dict(first(record, "toolUseResult", "tool_use_result")),
+            )
+            branches.heard(uuid, parent, told)
+            # What the tool gave, before it was rendered for the model.
+            call = writer.heard(told, None if details.get("isImage") else as_str(details.get("stdout")))
+            if call and (child := as_str(details.get("agentId"))):
+                writer.link(call, child)
+        else:
+            branches.other(uuid, parent)
+            if is_boundary:
+                writer.compacted()
+            elif kind not in _BOOKKEEPING and not (kind == "assistant" and message):
+                writer.unread(kind)
+
+    def _reply(self, writer: Writer, message: dict[str, Any], key: object) -> None:
+        writer.model = as_str(message.get("model"))
+        parts = parsed_message({**message, "role": "assistant"}, writer).parts
+        writer.said(parts, key, message.get("stop_reason"), usage_of(as_dict(message.get("usage"))))
+        for block in dicts(message.get("content")):
+            self._calls[as_str(block.get("id"))] = writer
+            if prompt := as_str(as_dict(block.get("input")).get("prompt")):
+                self._prompts[prompt] = as_str(block.get("id"))
+
+
+def _with_children(lines: Lines) -> Lines:
+    """Some versions write a subagent's records into the parent's file, as its progress."""
+    for line, record in lines:
+        yield line, record
+        data = as_dict(record.get("data"))
+        if data.get("type") == "agent_progress" and (inner := as_dict(data.get("message"))):
+            about = {"agentId": data.get("agentId"), "parent_tool_use_id": record.get("parentToolUseID")}
+            yield line, {**inner, **about, "isSidechain": True}
 
 
 def _results_after_calls(lines: Lines) -> Lines:
@@ -49,26 +153,3 @@ def _results_after_calls(lines: Lines) -> Lines:
             asked.add(call_id)
             yield from early.pop(call_id, ())
     yield from (each for held in early.values() for each in held)
-
-
-def _note(writer: Writer, record: dict[str, Any]) -> None:
-    kind, message, attachment = record.get("type"), as_dict(record.get("message")), as_dict(record.get("attachment"))
-    if kind == "assistant" and message.get("model") != "<synthetic>":  # That one is the harness itself.
-        writer.model = as_str(message.get("model"))
-        writer.said(
-            parsed_message({**message, "role": "assistant"}).parts,
-            message.get("id"),
-            message.get("stop_reason"),
-            usage_of(message.get("usage")),
-        )
-    elif kind == "user":
-        details = as_dict(record.get("toolUseResult"))
-        # What the tool gave, before it was rendered for the model.
-        output = None if details.get("isImage") else as_str(details.get("stdout"))
-        call = writer.heard(parsed_message(message), output)
-        if call and (child := as_str(details.get("agentId"))):
-            writer.link(call, child)
-    elif attachment.get("type") == "queued_command":
-        writer.heard(parsed_message({"role": "user", "content": attachment.get("prompt")}))
-    elif record.get("subtype") == "compact_boundary":
-        writer.compacted()

@@ -1,58 +1,59 @@
-"""Plain OpenAI or Anthropic message lists, bare or inside a result record whose reward is the outcome."""
+"""Plain lists of messages, bare or inside a result record whose reward is the outcome."""
 
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, Final
 
-from harnesstrace import semconv
-from harnesstrace.ingest.spellings import as_dict, as_str, as_text, first
-from harnesstrace.ingest.stored_span import StoredSpan
-from harnesstrace.ingest.transcripts.writer import Lines, Writer, parsed_message
-from harnesstrace.semconv import Kind
+from harnesstrace.ingest.loose_messages import message_in, role_in
+from harnesstrace.ingest.payloads import usage_from
+from harnesstrace.ingest.spellings import as_dict, as_str, as_text, first, nanoseconds
+from harnesstrace.ingest.transcripts.writer import Lines, Writer, Written, parsed_message
 
-_LISTS = ("messages", "traj", "trajectory", "conversation", "history", "input")
-_LABELS = {"task_id": "task", "task": "task", "instance_id": "task", "trial": "trial"}
-_ROLES = ("system", "developer", "user", "assistant", "tool", "function", "model")
+_LISTS: Final = ("messages", "traj", "trajectory", "conversation", "history", "input")
 
 
 def opens(record: Any) -> bool:
-    return (
-        isinstance(record, dict)
-        and record.get("role") in _ROLES
-        and bool(record.keys() & {"content", "tool_calls", "parts"})
+    return role_in(record) is not None and (
+        "role" in record or "lc" in record or "data" in record or "additional_kwargs" in record
     )
 
 
-def read_session(lines: Lines) -> Iterator[StoredSpan]:
+def read_session(lines: Lines) -> Written:
     held = list(lines)
     return _spans(held, {}, [record for _, record in held])
 
 
-def run_in(record: Any) -> Iterator[StoredSpan] | None:
-    for items in (record, *(as_dict(record).get(key) for key in _LISTS)):
-        if isinstance(items, list) and items and opens(items[0]):
-            return _spans([(None, item) for item in items], as_dict(record), record)
-    return None
+def recognises(record: Any) -> bool:
+    return bool(_list_in(record))
 
 
-def _spans(items: list[tuple[int | None, Any]], record: dict[str, Any], whole: Any) -> Iterator[StoredSpan]:
+def read(record: Any) -> Written:
+    return _spans([(None, item) for item in _list_in(record)], as_dict(record), record)
+
+
+def _list_in(record: Any) -> list[Any]:
+    lists = (record, *(as_dict(record).get(key) for key in _LISTS))
+    return next((items for items in lists if isinstance(items, list) and items and opens(items[0])), [])
+
+
+def _spans(items: list[tuple[int | None, Any]], record: dict[str, Any], whole: Any) -> Written:
     writer = Writer("messages", as_text(whole))
     writer.model, writer.tools = as_str(record.get("model")), record.get("tools")
     if system := record.get("system"):
-        writer.heard(parsed_message({"role": "system", "content": system}))
+        writer.heard(parsed_message({"role": "system", "content": system}, writer))
     turn = 0
     for line, item in items:
-        writer.at(line)
-        message = parsed_message(item)
+        fields = as_dict(item)
+        writer.at(line, nanoseconds(fields.get("timestamp")))
+        if (message := message_in(item)) is None:
+            writer.unread(first(fields, "role", "type"))
+            continue
         # The Responses API spreads one reply over several items, of which only the text has a role.
-        turn += "role" in as_dict(item) or message.role != "assistant"
+        turn += role_in(item) is not None or message.role != "assistant"
         if message.role == "assistant":
-            writer.said(message.parts, turn)
+            writer.said(
+                message.parts, turn, first(fields, "finish_reason", "stop_reason"), usage_from(fields.get("usage"))
+            )
         else:
             writer.heard(message)
-    for key, label in _LABELS.items():
-        if isinstance(value := record.get(key), str | int) and len(str(value)) <= 200:
-            writer.root.attributes.setdefault(semconv.LABEL_PREFIX + label, str(value))
-    reward = first(record, "reward", "success", "resolved", "passed")
-    if isinstance(reward, int | float):
-        writer.event(Kind.OUTCOME, "", {semconv.OUTCOME_SUCCESS: reward >= 1})
+    writer.label(task=first(record, "task_id", "instance_id", "task"), trial=record.get("trial"))
+    writer.outcome(first(record, "reward", "success", "resolved", "passed"))
     yield from writer.close()

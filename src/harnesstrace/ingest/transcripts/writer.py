@@ -1,30 +1,44 @@
-"""Turns the messages of one conversation into spans.
+"""Turns the messages of one conversation into spans, and counts what could not be read.
 
 A transcript is no record of requests, so they are marked partial. Its results are what the model was shown,
 so tool spans do not repeat them as a second view.
 """
 
+import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeAlias
+from typing import Any, Final, TypeAlias
+
+from msgspec import Struct
 
 from harnesstrace import semconv
+from harnesstrace.ingest.loose_messages import unknown_blocks
+from harnesstrace.ingest.problems import Unread, hopeless, is_hopeless
 from harnesstrace.ingest.spellings import SPAN_ID, TRACE_ID, derived_id
 from harnesstrace.ingest.stored_span import StoredSpan
 from harnesstrace.ingest.token_counts import token_attributes
 from harnesstrace.semconv import Kind, Status
 from harnesstrace.wire import blocks, genai_json
-from harnesstrace.wire.messages import Message, Part, PartType, Usage
+from harnesstrace.wire.messages import Message, ModelReply, Opaque, Part, PartType, Usage
 from harnesstrace.wire.providers import finish_of
 
 Lines: TypeAlias = Iterator[tuple[int | None, dict[str, Any]]]
+Written: TypeAlias = Iterator[StoredSpan | ValueError]
+"""Spans, and an error for what could not be read."""
+
+FILE_NAME: Final = "\0file name"
+"""As a label's value, it stands for the file's name without its suffixes."""
+_A_KIND: Final = re.compile(r"[A-Za-z_.$/-]{1,40}")
+"""Anything else in a record's type may be recorded text, which a notice never quotes."""
+_MOST_KINDS: Final = 5
+_LONGEST_LABEL: Final = 200
 
 
-def parsed_message(item: Any) -> Message:
-    """Raises `ValueError`, which readers report with the line, where the shape is not a message's."""
-    try:
-        return blocks.message(item)
-    except (AttributeError, TypeError) as error:
-        raise ValueError("not a message") from error
+class _Reply(Struct):
+    request: StoredSpan
+    key: object
+    parts: list[Part] = []
+    results: list[Message] = []
 
 
 class Writer:
@@ -34,90 +48,76 @@ class Writer:
         self.line: int | None = None
         self.model = ""
         self.tools: Any = None
+        self.last_key: object = None
+        """Of the latest reply."""
         self._ready: list[StoredSpan] = []
-        self._child, self._now, self._made = child, 0, 0
+        self._child, self._now = child, 0
+        self._record: object = None
+        self._made: Counter[object] = Counter()
+        self._unread: Counter[str] = Counter()
         self._root: StoredSpan | None = None
-        self._reply: StoredSpan | None = None
-        self._reply_key: object = None
-        self._parts: list[Part] = []
+        self._reply: _Reply | None = None
+        self._replies: dict[object, _Reply] = {}
         self._new: list[Message] = []
-        self._sent, self._last_id = 0, ""
-        self._open: dict[str | None, list[StoredSpan]] = {}
+        self._last_id = ""
+        self._open: dict[str | None, list[tuple[StoredSpan, _Reply]]] = {}
         self._answer: Part | None = None
 
-    def at(self, line: int | None, time: int = 0) -> None:
-        self.line, self._now = line, max(self._now, time)
-
-    def id_of(self, *key: object) -> str:
-        return derived_id(SPAN_ID, self.trace_id, *key)
+    def at(self, line: int | None, time: int = 0, record: object = None) -> None:
+        """`record` tells this one from all others of its session, so that files which each hold a part add up."""
+        self.line, self._now, self._record = line, max(self._now, time), record
 
     @property
     def root(self) -> StoredSpan:
         if self._root is None:
-            kind, parent = (Kind.SUBAGENT, self.id_of("dispatch", self._child)) if self._child else (Kind.RUN, None)
+            kind, parent = (Kind.SUBAGENT, self._id("dispatch", self._child)) if self._child else (Kind.RUN, None)
             attributes = {semconv.KIND: kind.value, semconv.SOURCE: self.source, semconv.RUN_ID: self.trace_id[:16]}
             attributes[semconv.AGENT_NAME] = self._child or self.source
             self._root = StoredSpan(
-                self.trace_id, self.id_of("root", self._child), parent, "invoke_agent", self._now, self._now, attributes
+                self.trace_id, self._id("root", self._child), parent, "invoke_agent", self._now, self._now, attributes
             )
         return self._root
 
-    def span(self, kind: Kind, name: str, attributes: dict[str, Any]) -> StoredSpan:
-        root = self.root
-        self._now, self._made = self._now + 1, self._made + 1
-        attributes = {
-            **attributes,
-            semconv.KIND: kind.value,
-            semconv.RUN_ID: self.trace_id[:16],
-            semconv.SOURCE: self.source,
-        }
-        if self.line is not None:
-            attributes[semconv.ORIGIN] = self.line
-        return StoredSpan(
-            self.trace_id, self.id_of(self._child, self._made), root.span_id, name, self._now, self._now, attributes
-        )
+    def label(self, **labels: object) -> None:
+        for name, value in labels.items():
+            if isinstance(value, str | int) and 0 < len(str(value)) <= _LONGEST_LABEL:
+                self.root.attributes.setdefault(semconv.LABEL_PREFIX + name, str(value))
+
+    def outcome(self, reward: object) -> None:
+        """A flag, or a reward of which 1 is a success."""
+        if isinstance(reward, int | float):
+            self.event(Kind.OUTCOME, "", {semconv.OUTCOME_SUCCESS: reward >= 1})
+
+    def unread(self, kind: object = None) -> None:
+        """A record or a block that is neither used nor known to be bookkeeping."""
+        self._unread[kind if isinstance(kind, str) and _A_KIND.fullmatch(kind) else ""] += 1
+        if len(self._unread) > _MOST_KINDS:
+            self._unread[""] += self._unread.popitem()[1]
+        if is_hopeless(self._unread.total(), len(self._made)):
+            raise hopeless(self.line)
+
+    def step(self, kind: Kind, name: str, attributes: dict[str, Any], inside: StoredSpan | None = None) -> StoredSpan:
+        """A span that is given out with the next `drain`. Change it until then."""
+        self._ready.append(span := self._span(kind, name, attributes, inside))
+        return span
 
     def event(self, kind: Kind, name: str = "", attributes: dict[str, Any] | None = None) -> None:
-        self._ready.append(self.span(kind, f"{kind.value} {name}".strip(), {semconv.NAME: name, **(attributes or {})}))
+        self.step(kind, f"{kind.value} {name}".strip(), {semconv.NAME: name, **(attributes or {})})
 
     def compacted(self) -> None:
         self.end_reply()
         self.event(Kind.CONTEXT, "compaction", {semconv.CONTEXT_KIND: semconv.ContextKind.SUMMARY.value})
 
-    def heard(self, message: Message, recorded: str | None = None) -> StoredSpan | None:
-        """A message for the model. Gives the span of the last call that it answers."""
-        answered = None
-        self._new.append(message)
-        for part in message.parts:
-            waiting = self._open.get(part.id or part.name) if part.type is PartType.TOOL_RESULT else None
-            if waiting:
-                answered = waiting.pop(0)
-                answered.end = self._now = self._now + 1
-                del answered.attributes[semconv.UNFINISHED]
-                answered.attributes[semconv.STATUS] = (Status.ERROR if part.is_error else Status.OK).value
-                answered.attributes |= {semconv.TOOL_RESULT: recorded} if recorded else {}
-                answered.attributes |= {semconv.ORIGIN: self.line} if self.line else {}
-                self._ready.append(answered)
-        return answered
-
-    def link(self, call: StoredSpan, child: str) -> None:
-        """Give the child's own file a parent to hang from."""
-        attributes = {semconv.RUN_ID: self.trace_id[:16]}
-        self._ready.append(
-            StoredSpan(
-                self.trace_id, self.id_of("dispatch", child), call.span_id, "dispatch", call.start, call.end, attributes
-            )
-        )
-
     def said(
         self, parts: Iterable[Part], key: object = None, finish: object = None, usage: Usage | None = None
     ) -> StoredSpan:
         """A reply, or more of the open one if it has the same `key`."""
-        if self._reply is None or key is None or key != self._reply_key:
+        if self._reply is None or key is None or key != self._reply.key:
             self.end_reply()
-            self._reply, self._reply_key = self._request(), key
-        for part in parts:
-            self._parts.append(part)
+            self._reply = self._replies[key] = _Reply(self._request(), key)
+            self.last_key = key
+        for part in self._accounted(Message("assistant", tuple(parts))).parts:
+            self._reply.parts.append(part)
             if part.type is PartType.TOOL_CALL:
                 facts = {
                     semconv.TOOL_NAME: part.name,
@@ -125,45 +125,103 @@ class Writer:
                     semconv.TOOL_ARGUMENTS: part.content,
                     semconv.UNFINISHED: True,
                 }
-                self._open.setdefault(part.id or part.name, []).append(
-                    self.span(Kind.TOOL, f"execute_tool {part.name}", facts)
-                )
+                call = self._span(Kind.TOOL, f"execute_tool {part.name}", facts)
+                self._open.setdefault(part.id or part.name, []).append((call, self._reply))
         if reason := finish_of(finish):
-            self._reply.attributes[semconv.FINISH_REASONS] = [reason]
+            self._reply.request.attributes[semconv.FINISH_REASONS] = [reason]
         self.used(usage)
-        return self._reply
+        return self._reply.request
+
+    def said_in_vain(self, reply: ModelReply) -> None:
+        """A reply that the harness threw away: no later request holds it, and none of its calls ran."""
+        self.end_reply()
+        request = self._request()
+        request.attributes |= token_attributes(reply.usage)
+        if reply.parts:
+            said = Message("assistant", tuple(reply.parts))
+            request.attributes[semconv.OUTPUT_MESSAGES] = genai_json.encode_messages([said])
+        self._ready.append(request)
 
     def used(self, usage: Usage | None) -> None:
         if self._reply:
-            self._reply.attributes |= token_attributes(usage)
+            self._reply.request.attributes |= token_attributes(usage)
+
+    def open_call(self, call_id: str | None) -> StoredSpan | None:
+        """One that has no result yet."""
+        return waiting[0][0] if (waiting := self._open.get(call_id)) else None
+
+    def ran(self, call_id: str | None, output: str, exit_code: int | None = None, command: str = "") -> None:
+        """What a tool itself gave, before the harness rendered it. Tell it before the result."""
+        if (call := self.open_call(call_id)) is None:
+            return
+        facts = {semconv.TOOL_NAME: call.attributes[semconv.TOOL_NAME], semconv.TOOL_RESULT: output}
+        execution = self.step(Kind.EXECUTION, "run", {**facts, semconv.TOOL_CALL_ID: call_id}, call)
+        if exit_code is not None and exit_code >= 0:
+            ending = {semconv.COMMAND: command, semconv.EXIT_CODE: exit_code, semconv.STDOUT: output}
+            execution.end = self.step(Kind.PROCESS, "process", ending, execution).end
+
+    def answered(self, call_id: object, content: Any, name: object = None, is_error: bool | None = None) -> None:
+        self.heard(Message("tool", tuple(blocks.result(content, call_id, name, is_error))))
+
+    def answered_unseen(self, call_id: str | None, recorded: str, failed: bool = False) -> None:
+        """The log has the result as the harness held it, and not as it was rendered for the model."""
+        shown = Part(PartType.TOOL_RESULT, Opaque(len(recorded)), call_id, None, failed or None)
+        self.heard(Message("tool", (shown,)), recorded)
+
+    def heard(self, message: Message, recorded: str | None = None) -> StoredSpan | None:
+        """A message for the model. Gives the span of the last call that it answers."""
+        call = None
+        self._new.append(self._accounted(message))
+        for part in (each for each in message.parts if each.type is PartType.TOOL_RESULT):
+            key = part.id or (part.name if part.name in self._open else next(iter(self._open), None))
+            if key not in self._open:
+                continue
+            call, reply = self._open[key].pop(0)
+            if not self._open[key]:
+                del self._open[key]
+            if not reply.results or reply.results[-1] is not message:
+                reply.results.append(message)
+            call.end = self._now = self._now + 1
+            del call.attributes[semconv.UNFINISHED]
+            call.attributes[semconv.STATUS] = (Status.ERROR if part.is_error else Status.OK).value
+            call.attributes |= {semconv.TOOL_RESULT: recorded} if recorded else {}
+            call.attributes |= {semconv.ORIGIN: self.line} if self.line else {}
+            self._ready.append(call)
+        return call
+
+    def take_back(self, message: Message) -> None:
+        """It was replaced before any request held it."""
+        self._new = [each for each in self._new if each is not message]
+
+    def go_back(self, key: object, since: list[Message]) -> None:
+        """The next request goes on from the reply with this key, or from none, and then holds these messages."""
+        self.end_reply()
+        reply = None if key is None else self._replies.get(key)
+        self._last_id = reply.request.span_id if reply else ""
+        self._new = [Message("assistant", tuple(reply.parts)), *reply.results, *since] if reply else list(since)
+
+    def link(self, call: StoredSpan, child: str) -> None:
+        """Give the child's own spans a parent to hang from."""
+        attributes = {semconv.RUN_ID: self.trace_id[:16]}
+        self._ready.append(
+            StoredSpan(
+                self.trace_id, self._id("dispatch", child), call.span_id, "dispatch", call.start, call.end, attributes
+            )
+        )
 
     def end_reply(self) -> None:
         if self._reply is not None:
-            reply, self._parts = Message("assistant", tuple(self._parts)), []
-            self._reply.attributes[semconv.OUTPUT_MESSAGES] = genai_json.encode_messages([reply])
-            self._ready.append(self._reply)
+            reply = Message("assistant", tuple(self._reply.parts))
+            self._reply.request.attributes[semconv.OUTPUT_MESSAGES] = genai_json.encode_messages([reply])
+            self._ready.append(self._reply.request)
             self._new.insert(0, reply)
             self._answer, self._reply = reply.parts[-1] if reply.parts else None, None
-
-    def _request(self) -> StoredSpan:
-        facts = {
-            semconv.REQUEST_MODEL: self.model,
-            semconv.INPUT_PARTIAL: True,
-            semconv.INPUT_MESSAGES: genai_json.encode_messages(self._new),
-        }
-        if self._sent:
-            facts |= {semconv.INPUT_EXTENDS: self._last_id, semconv.INPUT_KEPT: [0, self._sent, 0]}
-        elif self.tools:
-            facts[semconv.TOOL_DEFINITIONS] = self.tools
-        span = self.span(Kind.MODEL, f"chat {self.model}".strip(), facts)
-        self._sent, self._last_id, self._new = self._sent + len(self._new), span.span_id, []
-        return span
 
     def drain(self) -> list[StoredSpan]:
         ready, self._ready = self._ready, []
         return ready
 
-    def close(self) -> Iterator[StoredSpan]:
+    def close(self) -> Written:
         self.end_reply()
         root = self.root
         root.end = self._now
@@ -172,4 +230,49 @@ class Writer:
         else:
             # Nothing says how the session ended, or whether it has.
             root.attributes[semconv.UNFINISHED if self._child else semconv.IMPLICIT] = True
-        yield from (*self.drain(), *(span for waiting in self._open.values() for span in waiting), root)
+        yield from (*self.drain(), *(span for waiting in self._open.values() for span, _ in waiting), root)
+        if count := self._unread.total():
+            yield self._span(Kind.LOSS, "unread", {semconv.UNREAD: count})
+            kinds = f" ({', '.join(sorted(filter(None, self._unread)))})" if any(self._unread) else ""
+            yield Unread(f"{count:,} of its records or blocks could not be read as {self.source}{kinds}")
+
+    def _id(self, *key: object) -> str:
+        return derived_id(SPAN_ID, self.trace_id, *key)
+
+    def _span(self, kind: Kind, name: str, attributes: dict[str, Any], inside: StoredSpan | None = None) -> StoredSpan:
+        parent, key = inside or self.root, (self._record, kind, attributes.get(semconv.TOOL_CALL_ID))
+        self._now += 1
+        self._made[key] += 1
+        own = {**attributes, semconv.KIND: kind.value, semconv.RUN_ID: self.trace_id[:16], semconv.SOURCE: self.source}
+        if self.line is not None:
+            own[semconv.ORIGIN] = self.line
+        span_id = self._id(self._child, *key, self._made[key])
+        return StoredSpan(self.trace_id, span_id, parent.span_id, name, self._now, self._now, own)
+
+    def _accounted(self, message: Message) -> Message:
+        for kind in unknown_blocks(message):
+            self.unread(kind)
+        return message
+
+    def _request(self) -> StoredSpan:
+        facts = {
+            semconv.REQUEST_MODEL: self.model,
+            semconv.INPUT_PARTIAL: True,
+            semconv.INPUT_MESSAGES: genai_json.encode_messages(self._new),
+        }
+        if self._last_id:
+            facts[semconv.INPUT_EXTENDS] = self._last_id
+        elif self.tools:
+            facts[semconv.TOOL_DEFINITIONS] = self.tools
+        span = self._span(Kind.MODEL, f"chat {self.model}".strip(), facts)
+        self._last_id, self._new = span.span_id, []
+        return span
+
+
+def parsed_message(item: Any, writer: Writer) -> Message:
+    """A provider's message. One of another shape is counted as unread, and has no parts."""
+    try:
+        return blocks.message(item)
+    except (AttributeError, TypeError, LookupError):
+        writer.unread()
+        return Message("user", ())

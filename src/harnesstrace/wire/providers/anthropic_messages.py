@@ -87,7 +87,7 @@ def usage_of(usage: Any) -> Usage | None:
     """Anthropic counts cached tokens apart from `input_tokens`, and a compaction's apart from all totals."""
     if not usage:
         return None
-    compactions = [each for each in usage.get("iterations") or () if each.get("type") == "compaction"]
+    compactions = [each for each in usage.get("iterations") or () if (table_at(each) or {}).get("type") == "compaction"]
     given, made, read, written = (sum(count(each, key) for each in (usage, *compactions)) for key in _COUNTS)
     own_given, own_made, own_read, own_written = (count(usage, key) for key in _COUNTS)
     apart = (given + read + written - own_given - own_read - own_written, made - own_made)

@@ -1,5 +1,6 @@
 """What a provider's module must give, and the helpers that those modules share."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import groupby
@@ -16,6 +17,7 @@ from harnesstrace.wire.model_request import ModelRequest
 
 Body = TypeVar("Body")
 ABSENT: Final = Raw(b"null")
+_COUNT: Final = re.compile(r"[0-9]{1,15}(\.0*)?")
 _ITEMS: Final = msgspec.json.Decoder(list[Raw])
 
 
@@ -91,7 +93,10 @@ def note_error(reply: ModelReply, error: Any) -> None:
 
 def count(table: Any, key: str) -> int:
     value = table.get(key) if isinstance(table, dict) else None
-    return value if isinstance(value, int) else 0
+    if isinstance(value, int):
+        return value
+    # Gateways and tables write 12.0 and "12".
+    return int(float(value)) if isinstance(value, float | str) and _COUNT.fullmatch(str(value)) else 0
 
 
 def openai_usage(usage: Any, given: str, made: str) -> Usage | None:

@@ -1,0 +1,143 @@
+"""Recorded HTTP traffic, as a HAR file or a VCR cassette: the requests as they were really sent."""
+
+import base64
+import contextlib
+import io
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from harnesstrace import semconv
+from harnesstrace.ingest import streams
+from harnesstrace.ingest.problems import ProblemKind, Refusal
+from harnesstrace.ingest.spellings import as_dict, as_int, as_list, as_str, as_text, first, nanoseconds, parsed
+from harnesstrace.ingest.token_counts import token_attributes
+from harnesstrace.ingest.transcripts.writer import Writer, Written
+from harnesstrace.semconv import Ending, Kind, Status
+from harnesstrace.wire import genai_json
+from harnesstrace.wire.jsontext import dumps
+from harnesstrace.wire.messages import Message, ModelReply
+from harnesstrace.wire.model_request import ModelRequest
+from harnesstrace.wire.providers import providers_at, recognise
+from harnesstrace.wire.replies import parse_reply
+
+
+class _Post(NamedTuple):
+    path: str
+    sent: bytes
+    status: int
+    received: bytes
+    start: int = 0
+    milliseconds: float = 0
+
+
+def recognises(record: Any) -> bool:
+    return isinstance(_entries(as_dict(record)), list)
+
+
+def _entries(record: dict[str, Any]) -> Any:
+    listed = (
+        as_dict(record.get("log")).get("entries")
+        if "log" in record
+        else first(record, "interactions", "http_interactions")
+    )
+    return listed if all("request" in as_dict(each) for each in as_list(listed)[:1]) else None
+
+
+def read(record: dict[str, Any]) -> Written:
+    """Other requests than those to a model are no part of a run."""
+    entries = [each for each in map(as_dict, _entries(record)) if _is_to_a_model(as_dict(each.get("request")))]
+    if not entries:
+        raise Refusal("recorded HTTP traffic with no request to a model API that is known", ProblemKind.EMPTY)
+    posts = sorted(map(_from_har if "log" in record else _from_vcr, entries), key=lambda post: post.start)
+    writer = Writer("har" if "log" in record else "vcr", [(each.start, each.sent, each.received) for each in posts])
+    for post in posts:
+        writer.at(None, post.start)
+        try:
+            facts = _facts(post)
+        except (AttributeError, TypeError, LookupError, ValueError):
+            facts = None
+        if facts is None:
+            writer.unread("request")
+            continue
+        span = writer.step(Kind.MODEL, f"chat {facts[semconv.REQUEST_MODEL]}", facts)
+        span.end += int(max(0, post.milliseconds) * 10**6)
+        del span.attributes[semconv.SOURCE]  # It is no other tracer's account.
+    yield from writer.close()
+
+
+def _path(request: dict[str, Any]) -> str:
+    return urlsplit(as_str(first(request, "url", "uri"))).path
+
+
+def _is_to_a_model(request: dict[str, Any]) -> bool:
+    return as_str(request.get("method")).upper() == "POST" and bool(providers_at(_path(request)))
+
+
+def _from_har(entry: dict[str, Any]) -> _Post:
+    request, response = entry["request"], as_dict(entry.get("response"))
+    content, took = as_dict(response.get("content")), entry.get("time")
+    text = as_str(content.get("text"))
+    # Polly.js writes a binary body as a list of chunks, in base64 or in hex.
+    chunks = as_list(parsed(text)) if text.startswith('["') else []
+    if content.get("encoding") == "base64" or content.get("_isBinary"):
+        decode = base64.b64decode if content.get("encoding") == "base64" else bytes.fromhex
+        received = b"".join(decode(str(each)) for each in chunks or [text])
+    else:
+        received = text.encode()
+    sent, status = _bytes(as_dict(request.get("postData")).get("text")), as_int(response.get("status")) or 0
+    start, milliseconds = nanoseconds(entry.get("startedDateTime")), took if isinstance(took, int | float) else 0
+    return _Post(_path(request), sent, status, _bytes(received), start, milliseconds)
+
+
+def _from_vcr(entry: dict[str, Any]) -> _Post:
+    request, response = entry["request"], as_dict(entry.get("response"))
+    status = as_dict(response.get("status")).get("code") or first(response, "status_code", "code", "status")
+    return _Post(_path(request), _body(request), as_int(status) or 0, _body(response))
+
+
+def _body(message: dict[str, Any]) -> bytes:
+    body = first(message, "parsed_body", "body", "content")
+    if "parsed_body" in message or not isinstance(body, dict):
+        return _bytes(body)
+    return _bytes(base64.b64decode(str(body["base64_string"])) if body.get("base64_string") else body.get("string"))
+
+
+def _bytes(body: Any) -> bytes:
+    if isinstance(body, bytes):
+        with contextlib.suppress(Refusal):
+            return streams.whole(streams.chunks_of(io.BytesIO(body)))
+    return b"" if body is None or isinstance(body, bytes) else as_text(body).encode(errors="replace")
+
+
+def _facts(post: _Post) -> dict[str, Any] | None:
+    found = recognise(post.path, post.sent)
+    if found is None or found[1].model is None:
+        return None
+    provider, request = found
+    reply = parse_reply(provider, post.status, post.received) if post.status else ModelReply(ending=Ending.DROPPED)
+    facts = {semconv.API: provider.api, semconv.REQUEST_BYTES: len(post.sent), **dict(_of_the_request(request))}
+    # A recorder may leave a body out, or keep it in an encoding that we cannot read.
+    if post.status and reply.ending is Ending.CUT and not (reply.parts or reply.id):
+        return None
+    facts |= {
+        semconv.HTTP_STATUS: post.status,
+        semconv.ENDING: reply.ending.value,
+        semconv.RESPONSE_ID: reply.id,
+        semconv.RESPONSE_MODEL: reply.model,
+        semconv.FINISH_REASONS: reply.finish and [reply.finish],
+        semconv.OUTPUT_MESSAGES: genai_json.encode_messages([Message("assistant", tuple(reply.parts))]),
+        semconv.ERROR_TYPE: reply.error_type,
+        semconv.ERROR_MESSAGE: reply.error_message,
+        semconv.STATUS: Status.ERROR.value if reply.error_type or reply.ending is not Ending.COMPLETE else None,
+        **token_attributes(reply.usage),
+    }
+    return {name: value for name, value in facts.items() if value is not None}
+
+
+def _of_the_request(request: ModelRequest) -> Iterator[tuple[str, Any]]:
+    yield semconv.REQUEST_MODEL, request.model
+    yield semconv.INPUT_MESSAGES, genai_json.encode_messages(map(request.message, range(len(request.items))))
+    yield semconv.TOOL_DEFINITIONS, dumps(request.tool_definitions())
+    yield semconv.OUTPUT_SCHEMA, request.output_schema and dumps(request.output_schema)
+    yield from request.facts().items()
