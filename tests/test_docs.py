@@ -1,5 +1,6 @@
 """The manual's examples work, and its links lead somewhere."""
 
+import json
 import re
 import textwrap
 from pathlib import Path
@@ -10,8 +11,8 @@ import harnesstrace
 from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.probe.preset import load_preset
 from harnesstrace.settings.project import load_project
-from tests.story import Story
-from tests.support import ROOT, failures, python
+from tests.story import LOG, Story
+from tests.support import ROOT, cli, failures, python
 
 PAGES = {page.name: page for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
 
@@ -82,3 +83,15 @@ def test_the_example_of_an_instrumentation():
             print(Tool().invoke([1, 2]))
     """)
     assert (done.stdout, harnesstrace.analyze().summary.tool_calls) == ("3\n", 1)
+
+
+def test_the_example_of_a_reader():
+    Path("my_reader.py").write_text(blocks("extending.md", "python")[3])
+    Path("mine-1.dist-info").mkdir()
+    Path("mine-1.dist-info/METADATA").write_text("Name: mine\nVersion: 1")
+    Path("mine-1.dist-info/entry_points.txt").write_text("[harnesstrace.readers]\nmine = my_reader")
+    call = {"kind": "call", "tool": "read", "arguments": {}, "id": "c", "output": LOG, "shown": LOG[:300]}
+    steps = [{"kind": "question", "text": "Why?"}, call, {"kind": "mood"}, {"kind": "answer", "text": "So."}]
+    Path("log.json").write_text(json.dumps({"id": 1, "my_steps": steps}))
+    report = cli("analyze", "log.json").stdout
+    assert "context/truncation-disclosed" in report and "could not be read as my-agent (mood)" in report

@@ -11,7 +11,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import harnesstrace
-from harnesstrace.analysis import local, shuffle
+from harnesstrace.analysis import local, shuffle, workers
 from harnesstrace.criteria import criterion
 from harnesstrace.ingest import Event, StoredSpan
 from tests.story import LOG, Story
@@ -39,7 +39,7 @@ def test_a_large_dump_goes_through_partitions(jobs, monkeypatch):
     for module, name in (
         (local, "IN_MEMORY_BYTES"),
         (local, "PARTITION_BYTES"),
-        (local, "_BYTES_PER_JOB"),
+        (workers, "_BYTES_PER_JOB"),
         (shuffle, "PIECE_BYTES"),
         (shuffle, "_BUFFER_BYTES"),
     ):

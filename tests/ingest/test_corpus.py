@@ -52,3 +52,22 @@ def test_a_result_records_reward_is_its_outcome():
 def test_subagents_that_report_late_are_delivered():
     (run,) = harnesstrace.analyze(CORPUS / "claude-code/full-lifecycle.jsonl").runs
     assert len(run.delegations) == 12 and all(stages.presented for stages in run.delegations)
+
+
+MORE = json.loads((CORPUS / "more/manifest.json").read_text()) if CORPUS.is_dir() else []
+NOT_AS_COUNTED = {
+    "langfuse/langgraph-python-2025-08-22.trace.json": {"tool_calls": 1},  # It is a plain span with a call's id.
+    "tau2-bench/gpt-4.1_airline.json": {"model_calls": 206},  # No model wrote the 20 greetings.
+}
+
+
+@pytest.mark.parametrize(
+    "entry", [each for each in MORE if each["facts"]["model_calls"]], ids=lambda each: each["path"]
+)
+def test_a_platforms_export_or_a_log_is_read_whole(entry):
+    report, facts = (
+        harnesstrace.analyze(CORPUS / "more" / entry["path"]),
+        entry["facts"] | NOT_AS_COUNTED.get(entry["path"], {}),
+    )
+    assert (report.summary.model_calls, report.summary.tool_calls) == (facts["model_calls"], facts["tool_calls"])
+    assert (report.notices, [run.failures for run in report.runs if run.failures]) == ([], [])

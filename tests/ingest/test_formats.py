@@ -210,7 +210,8 @@ def test_untidy_lines_change_nothing_else(text):
         (f"{first}\n{first[:30]}\n{rest}", "dump:2: not valid JSON"),
     ):
         report = analyzed(damaged)
-        assert verdicts(report.runs[0]) == clean and notice in report.notices[0]
+        changed = {name for name, verdict in verdicts(report.runs[0]).items() if verdict != clean[name]}
+        assert changed <= {"observability/trace-complete"} and notice in report.notices[0]
 
 
 @pytest.mark.parametrize(

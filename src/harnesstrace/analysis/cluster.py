@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import chain
-from typing import IO, Any, Final, Generic, TypeVar
+from typing import IO, Any, Final, Generic, TypeVar, cast
 
 from harnesstrace.analysis import shuffle
 from harnesstrace.analysis.scorer import Scored, Scorer, by_trace
@@ -88,8 +88,9 @@ def _open(url: str) -> IO[bytes]:
     import fsspec
 
     system, path = fsspec.core.url_to_fs(url)
-    stream: IO[bytes] = system.open(path, "rb")
-    return stream
+    stream = system.open(path, "rb")
+    stream.its_system = system  # An archive closes its members when it is let go.
+    return cast(IO[bytes], stream)
 
 
 _Dealt = tuple[dict[int, list[bytes]], list[Problem]]

@@ -4,6 +4,7 @@ from typing import Any, Final
 
 from harnesstrace.ingest.looks import looks_like
 from harnesstrace.ingest.problems import (
+    NO_RECORD,
     OnProblem,
     Problem,
     ProblemKind,
@@ -42,7 +43,7 @@ class Ledger:
 
     def report(self, line: int | None, message: str, kind: ProblemKind) -> None:
         self._count += 1
-        self.failures += kind in (ProblemKind.BROKEN, ProblemKind.LIMIT)
+        self.failures += kind in (ProblemKind.BROKEN, ProblemKind.LIMIT) and message != NO_RECORD
         if self._count <= _MAX_PROBLEMS:
             self._held.append(Problem(self.name, line, message, kind))
         self._release()

@@ -1,11 +1,12 @@
 """The input and the output of a model call, as a platform or a log stored them. Unknown shapes give nothing."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any, Final, NamedTuple
 
-from harnesstrace.ingest.loose_messages import message_in, unknown_blocks
-from harnesstrace.ingest.spellings import as_dict, as_int, as_list, dicts, first, parsed
+from harnesstrace.ingest.loose_messages import message_in, unknown_blocks, vercel_call
+from harnesstrace.ingest.spellings import as_dict, as_int, as_list, as_str, dicts, first, parsed
 from harnesstrace.wire import blocks
-from harnesstrace.wire.messages import Message, ModelReply, Usage, text_message
+from harnesstrace.wire.messages import Message, ModelReply, PartType, Usage, parts_of, text_message
 from harnesstrace.wire.providers import bedrock_converse, gemini, openai_chat, openai_responses
 
 _INPUT: Final = ("input", "input_tokens", "prompt_tokens", "promptTokens", "inputTokens")
@@ -38,7 +39,7 @@ def request_in(stored: Any) -> StoredRequest:
     items = items[0] if len(items) == 1 and isinstance(items[0], list) else items
     # Langfuse's LangChain handler stores the tools on offer as messages.
     offered = [each["content"] for each in items if _is_a_definition(each)]
-    messages = [message_in(each) for each in items if not _is_a_definition(each)]
+    messages = list(_messages(each for each in items if not _is_a_definition(each)))
     tools = offered or as_list(body.get("tools") or config.get("tools")) or None
     if not messages or None in messages:
         return StoredRequest(None, tools)
@@ -48,6 +49,18 @@ def request_in(stored: Any) -> StoredRequest:
         known.insert(0, Message("system", tuple(blocks.parts(system))))
     is_held_back = bool(first(body, "previous_response_id", "conversation"))
     return StoredRequest(known, tools, is_held_back or any(map(unknown_blocks, known)))
+
+
+def _messages(items: Iterable[Any]) -> Iterator[Message | None]:
+    """Langfuse's handler for LangChain.js gives a result its tool's name as its role."""
+    called: set[str | None] = set()
+    for item in items:
+        role = as_str(as_dict(item).get("role"))
+        message = message_in(item) or (
+            message_in({**item, "role": "tool", "name": role}) if role and role in called else None
+        )
+        called.update(part.name for part in parts_of([message] if message else [], PartType.TOOL_CALL))
+        yield message
 
 
 def _is_a_definition(item: Any) -> bool:
@@ -78,6 +91,8 @@ def reply_in(stored: Any) -> ModelReply | None:
         return reply
     if "generations" in body:
         return _generation(as_list(body["generations"]))
+    if as_list(value) and all("toolCallId" in as_dict(each) for each in value):
+        return ModelReply(list(map(vercel_call, value)))
     if isinstance(value, str):
         return ModelReply(list(text_message("assistant", value).parts)) if value else None
     return _of_messages(as_list(value) or [body.get("message") or as_dict(body.get("content")) or body])

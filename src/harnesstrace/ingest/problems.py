@@ -13,6 +13,8 @@ MAX_NESTING: Final = 200
 """The deepest nesting of a record. Everything downstream may recurse that far."""
 MAX_EXPANSION: Final = 500
 """Past `MAX_RECORD`, a compressed file may give at most this many bytes for each one read."""
+NO_RECORD: Final = "not valid JSON (no record starts here)"
+"""Said of printed text between records."""
 _MOST_FAILURES: Final = 20_000
 _FAILURES_PER_SUCCESS: Final = 50
 """A program may print that many lines of its own for each span."""

@@ -106,8 +106,8 @@ def _records(stream: IO[bytes], ledger: Ledger) -> _Records:
 
 
 def _text(head: bytes, chunks: Iterator[bytes], ledger: Ledger) -> _Records:
-    if csv_table.is_table(head):
-        yield from csv_table.rows(head, chunks)
+    if (titles := csv_table.header_in(head)) is not None:
+        yield from csv_table.rows(chunks, titles)
     elif yaml_document.is_cassette(head):
         yield None, yaml_document.document(streams.whole(chunks))
     else:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, Final
 
-from harnesstrace.ingest.problems import MAX_RECORD, ProblemKind, Refusal, Report, TooDeep, too_large
+from harnesstrace.ingest.problems import MAX_RECORD, NO_RECORD, ProblemKind, Refusal, Report, TooDeep, too_large
 from harnesstrace.ingest.spellings import check_nesting, without_lone_surrogates
 from harnesstrace.ingest.streams import CHUNK
 
@@ -102,7 +102,7 @@ class Scanner:
         line = self._line
         if opening != "{" and not self._in_array:
             # Printed text between records, or what is left of a line whose start is gone.
-            self._report(line, "not valid JSON (no record starts here)", ProblemKind.BROKEN)
+            self._report(line, NO_RECORD, ProblemKind.BROKEN)
             self._skip_record()
             return None
         while True:

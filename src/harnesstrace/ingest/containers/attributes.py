@@ -120,10 +120,10 @@ def _flatten(name: str, value: Any, flat: dict[str, Any]) -> None:
 
 @lru_cache(maxsize=1024)
 def _bare(key: str) -> str:
-    return key.lower().replace("_", "").replace(".", "")
+    return key.lower().replace("_", "").replace(".", "").replace(" ", "")
 
 
 def loose(value: object) -> dict[str, Any]:
-    """A table under its keys without case, underscores or dots."""
+    """A table under its keys without case, underscores, spaces or dots."""
     # The first spelling wins: ClickHouse views add `duration` in milliseconds after `Duration`.
     return {_bare(key): item for key, item in reversed(as_dict(value).items())}

@@ -6,6 +6,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from typing import Any, Final
 
 import msgspec
@@ -13,34 +14,41 @@ import msgspec
 from harnesstrace.ingest.problems import MAX_RECORD, ProblemKind, Refusal
 from harnesstrace.ingest.streams import ChunkReader
 
-_TRACE_COLUMN: Final = re.compile(rb'(?:^|[,;\t])"?(?:context\.)?trace[_ ]?id"?(?=[,;\t]|$)', re.IGNORECASE)
-_START_COLUMN: Final = re.compile(rb"start[_ ]?time", re.IGNORECASE)
+_TRACE_COLUMN: Final = re.compile(rb'(?:^|[,;\t]) ?"?(?:context\.)?trace[_ ]?id"? ?(?=[,;\t\r]|$)', re.IGNORECASE)
+_START_COLUMN: Final = re.compile(rb'(?:^|[,;\t]) ?"?start[_ ]?time', re.IGNORECASE)
 _TEXT_COLUMNS: Final = (".value", ".content", ".result", ".arguments", "input", "output")
 """What looks like Python's own notation in these is what a tool wrote."""
+_MOST_TITLES: Final = 10
+_HEADER_BYTES: Final = 1 << 16
 _LONGEST_LITERAL: Final = 8 << 20
 
 
-def is_table(head: bytes) -> bool:
-    header = head.lstrip().partition(b"\n")[0].strip()
-    return header[:1] not in b"{[" and bool(_TRACE_COLUMN.search(header) and _START_COLUMN.search(header))
+def header_in(head: bytes) -> int | None:
+    """How many lines stand before the header, if this is such a table."""
+    if head.lstrip()[:1] in b"{[":
+        return None
+    lines = head[:_HEADER_BYTES].split(b"\n", _MOST_TITLES)[:_MOST_TITLES]
+    return next(
+        (at for at, line in enumerate(lines) if _TRACE_COLUMN.search(line) and _START_COLUMN.search(line)), None
+    )
 
 
-def rows(head: bytes, chunks: Iterable[bytes]) -> Iterator[tuple[int, Any]]:
+def rows(chunks: Iterable[bytes], titles: int) -> Iterator[tuple[int, Any]]:
     """A row whose cells do not match the header is given as None."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
     text = io.TextIOWrapper(io.BufferedReader(ChunkReader(chunks)), "utf-8", "replace", newline="")
-    reader = csv.reader(text, delimiter=chr(max(b",;\t", key=head.lstrip().partition(b"\n")[0].count)), strict=True)
-    header: list[str] = []
+    *_, first = islice(text, titles + 1)
+    reader = csv.reader(
+        chain([first], text), delimiter=max(",;\t", key=first.count), skipinitialspace=True, strict=True
+    )
     try:
+        header = [name.strip() for name in next(reader)]
         for cells in (cells for cells in reader if any(map(str.strip, cells))):
-            if not header:
-                header = [name.strip() for name in cells]
-            elif len(cells) == len(header):
-                yield reader.line_num, {name: _value(name, cell) for name, cell in zip(header, cells, strict=True)}
-            else:
-                yield reader.line_num, None
+            fits = len(cells) == len(header)
+            row = {name: _value(name, cell) for name, cell in zip(header, cells, strict=True)} if fits else None
+            yield titles + reader.line_num, row
     except csv.Error as error:
-        raise Refusal(f"not valid CSV ({error})", ProblemKind.CUT, reader.line_num) from None
+        raise Refusal(f"not valid CSV ({error})", ProblemKind.BROKEN, titles + reader.line_num) from None
 
 
 def _value(column: str, cell: str) -> Any:

@@ -29,7 +29,7 @@ from harnesstrace.ingest.token_counts import token_attributes
 from harnesstrace.semconv import Kind, Status
 from harnesstrace.wire import blocks
 from harnesstrace.wire.jsontext import as_items, as_text, loads_or
-from harnesstrace.wire.messages import Message, Opaque, Part, PartType
+from harnesstrace.wire.messages import Message, Opaque, Part, PartType, parts_of
 from harnesstrace.wire.providers import finish_of
 
 _DIALECTS: Final = (vercel, openinference, adk, openllmetry, monocle, claude_telemetry, genai)
@@ -181,6 +181,7 @@ def _model(span: StoredSpan, model: ModelReading) -> dict[str, Any]:
             for part in message.parts
         )
         and not model.partial
+        and not _has_lost_its_calls(given)
     )
     reasons = as_items(span.attributes.get(semconv.FINISH_REASONS))
     finish = finish_of(model.finish or next(iter(reasons), None))
@@ -195,6 +196,12 @@ def _model(span: StoredSpan, model: ModelReading) -> dict[str, Any]:
         semconv.HTTP_STATUS: span.attributes.get(semconv.HTTP_STATUS),
         **token_attributes(model.usage),
     }
+
+
+def _has_lost_its_calls(messages: list[Message]) -> bool:
+    """Some tracers keep no ids, and write a call as text or not at all."""
+    results = list(parts_of(messages, PartType.TOOL_RESULT))
+    return bool(results) and not any(each.id for each in results) and not any(parts_of(messages, PartType.TOOL_CALL))
 
 
 def _without_hidden(found: list[Message] | None) -> list[Message] | None:

@@ -10,22 +10,23 @@ from harnesstrace.wire.providers.anthropic_messages import usage_of
 _SOURCE: Final = "claude-code"
 _BOOKKEEPING: Final = frozenset(
     (  # noqa: SIM905
-        "agent-color agent-name agent-setting ai-title attachment attribution-snapshot auth_status bridge-session "
+        "agent-color agent-name agent-setting ai-title api-request api-request-blob api-request-route "
+        "api-request-shape atis-latch attachment attribution-snapshot auth_status bridge-session call-started "
         "content-replacement cost-state custom-title file-history-delta file-history-snapshot last-prompt mode "
         "permission-mode pr-link progress prompt_suggestion queue-operation rate_limit_event result stream_event "
-        "summary system tag task-summary tool_progress tool_use_summary worktree-state"
+        "summary system tag task-summary tool_progress tool_use_summary tools-used worktree-state"
     ).split()
 )
 _UNKNOWN_PARENT: Final = "?"
 
 
 def opens(record: dict[str, Any]) -> bool:
-    if isinstance(record.get("sessionId"), str):
-        return isinstance(record.get("type"), str)
-    streamed = record.get("type") == "system" or isinstance(record.get("message"), dict)
-    return (
-        isinstance(record.get("session_id"), str) and record.get("type") in ("system", "assistant", "user") and streamed
-    )
+    kind = record.get("type")
+    if kind in ("user", "assistant") and isinstance(record.get("message"), dict):
+        return "uuid" in record or "session_id" in record or "sessionId" in record
+    if kind == "system" and "session_id" in record:
+        return True
+    return isinstance(kind, str) and isinstance(record.get("sessionId"), str)
 
 
 def read_session(lines: Lines) -> Written:
@@ -47,7 +48,7 @@ class _Session:
         """By the task that a call gave a subagent, the call's id."""
 
     def read(self, line: int | None, record: dict[str, Any]) -> Written:
-        self._id = self._id or first(record, "sessionId", "session_id")
+        self._id = self._id or first(record, "sessionId", "session_id") or record.get("uuid")
         kind, uuid = as_str(record.get("type")), as_str(record.get("uuid"))
         # A resumed session writes some of its records again.
         if uuid in self._owners or (not uuid and kind in _BOOKKEEPING):

@@ -37,10 +37,10 @@ def read(record: dict[str, Any]) -> Written:
         writer.label(
             task=f"{about['task']}/{sample.get('id')}", trial=sample.get("epoch"), instance_id=sample.get("id")
         )
-        _Sample(writer, sample).read(dicts(sample.get("events")), None)
-        if not sample.get("events"):
-            for _ in as_list(sample.get("messages")):
-                writer.unread("messages")
+        if sample.get("events"):
+            _Sample(writer, sample).read(dicts(sample["events"]), None)
+        else:
+            _Sample(writer, sample).read_messages(dicts(sample.get("messages")))
         grade = as_dict(next(iter(as_dict(sample.get("scores")).values()), None)).get("value")
         writer.outcome(_GRADES.get(grade) if isinstance(grade, str) else grade if grade in (0, 1) else None)
         yield from writer.close()
@@ -75,6 +75,10 @@ class _Sample:
                 self.read(dicts(event.get("events")), inside)
             elif kind not in _BOOKKEEPING:
                 self._writer.unread(kind)
+
+    def read_messages(self, messages: list[dict[str, Any]]) -> None:
+        for message in map(self._message, messages):
+            self._writer.said(message.parts) if message.role == "assistant" else self._writer.heard(message)
 
     def _model(self, event: dict[str, Any], inside: StoredSpan | None) -> None:
         sent = [self._message(each) for each in dicts(event.get("input"))]

@@ -36,19 +36,17 @@ def recognises(record: Any) -> bool:
 
 
 def _entries(record: dict[str, Any]) -> Any:
-    listed = (
-        as_dict(record.get("log")).get("entries")
-        if "log" in record
-        else first(record, "interactions", "http_interactions")
-    )
-    return listed if all("request" in as_dict(each) for each in as_list(listed)[:1]) else None
+    if "log" in record:
+        return as_dict(record["log"]).get("entries")
+    listed = first(record, "interactions", "http_interactions")
+    return listed if "version" in record or all("request" in as_dict(each) for each in as_list(listed)[:1]) else None
 
 
 def read(record: dict[str, Any]) -> Written:
     """Other requests than those to a model are no part of a run."""
     entries = [each for each in map(as_dict, _entries(record)) if _is_to_a_model(as_dict(each.get("request")))]
     if not entries:
-        raise Refusal("recorded HTTP traffic with no request to a model API that is known", ProblemKind.EMPTY)
+        raise Refusal("recorded traffic with no HTTP request to a model API in docs/providers.md", ProblemKind.EMPTY)
     posts = sorted(map(_from_har if "log" in record else _from_vcr, entries), key=lambda post: post.start)
     writer = Writer("har" if "log" in record else "vcr", [(each.start, each.sent, each.received) for each in posts])
     for post in posts:
@@ -71,7 +69,9 @@ def _path(request: dict[str, Any]) -> str:
 
 
 def _is_to_a_model(request: dict[str, Any]) -> bool:
-    return as_str(request.get("method")).upper() == "POST" and bool(providers_at(_path(request)))
+    return as_str(request.get("method")).upper() not in ("GET", "HEAD", "OPTIONS", "DELETE") and bool(
+        providers_at(_path(request))
+    )
 
 
 def _from_har(entry: dict[str, Any]) -> _Post:

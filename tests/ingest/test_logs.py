@@ -1,0 +1,200 @@
+"""Platforms' exports, recorded traffic, evaluation logs and coding agents' sessions."""
+
+import contextlib
+import json
+from pathlib import Path
+
+import openai
+import pytest
+import vcr
+import zstandard
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import harnesstrace
+from harnesstrace.analysis.recalling import recalled
+from harnesstrace.ingest import DumpError
+from harnesstrace.probe import call
+from harnesstrace.settings.project import load_project
+from tests.ingest import logs
+from tests.story import LOG
+from tests.support import failures, verdicts
+
+
+def analyzed(text, name="log", **options):
+    Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return harnesstrace.analyze(name, **options)
+
+
+def counts(report):
+    return report.summary.runs, report.summary.model_calls, report.summary.tool_calls
+
+
+@pytest.mark.parametrize("name", logs.FORMATS)
+def test_a_healthy_log_is_read_whole(name):
+    report = analyzed(logs.FORMATS[name](LOG))
+    assert (counts(report), report.notices, report.findings) == ((1, 2, 1), [], [])
+    assert verdicts(report.runs[0])["tools/call-answered"] == "pass"
+    assert report.runs[0].outcome == ("failure" if name in ("inspect", "tau2", "openhands") else "unknown")
+
+
+@pytest.mark.parametrize("name", logs.WITH_THE_TOOLS_OWN_RESULT)
+def test_a_silent_cut_is_found(name):
+    assert failures(analyzed(logs.FORMATS[name](LOG[:300]))) == {"context/truncation-disclosed"}
+
+
+def test_an_exit_code_is_a_ran_view_and_what_was_not_logged_is_unknown():
+    quiet = "".join(f"step {number} compiled\n" for number in range(9))
+    assert failures(analyzed(logs.mini(LOG, code=2).replace(json.dumps(LOG), json.dumps(quiet)))) == {
+        "execution/exit-status-shown"
+    }
+    assert verdicts(analyzed(logs.openhands(LOG)).runs[0])["execution/exit-status-shown"] == "unknown"
+
+
+def test_counts_that_are_written_as_text_or_as_floats():
+    assert analyzed(logs.har(LOG)).summary.tokens == 30
+
+
+def mangled(value, choose):
+    """With one value somewhere replaced by one of another type."""
+    if isinstance(value, dict | list) and value and choose(st.integers(0, 7)):
+        key = choose(st.sampled_from(list(value) if isinstance(value, dict) else range(len(value))))
+        value[key] = mangled(value[key], choose)
+        return value
+    return choose(st.sampled_from([None, 7, "x", [], [7], {}, {"type": []}, True, 1e99]))
+
+
+@given(st.sampled_from([name for name in logs.FORMATS if "csv" not in name]), st.data())
+@settings(max_examples=300)
+def test_no_value_of_a_wrong_type_crashes_a_reader(name, data):
+    records = mangled([json.loads(line) for line in logs.FORMATS[name]("fine").splitlines()], data.draw)
+    with contextlib.suppress(DumpError):
+        report = analyzed(logs.lines(records if isinstance(records, list) else [records]))
+        assert not [each for run in report.runs for each in run.verdicts if "crashed" in each.message]
+
+
+@pytest.mark.parametrize("serializer", ["yaml", "json"])
+def test_a_cassette_of_the_real_recorder(serializer, model):
+    model.play([call("bash"), "Done."])
+    with vcr.use_cassette("cassette", serializer=serializer), openai.OpenAI() as client:
+        client.chat.completions.create(model="m", messages=[logs.QUESTION], tools=logs.TOOLS)
+        orphan = {"role": "tool", "tool_call_id": "lost", "content": "x"}
+        client.chat.completions.create(model="m", messages=[logs.QUESTION, orphan], tools=logs.TOOLS)
+    report = harnesstrace.analyze("cassette")
+    assert report.summary.model_calls == 2 and failures(report) == {"tools/call-answered"}
+
+
+def test_swe_benchs_report_and_a_table_by_instance_give_outcomes():
+    Path("report.json").write_text(json.dumps({"resolved_ids": ["a__b-1"], "unresolved_ids": ["a__b-2"]}))
+    Path("one.json").write_text(json.dumps({"a__b-1": {"resolved": True}}, indent=1))
+    Path("table.csv").write_text("instance_id,resolved\na__b-1,true\n")
+    for outcomes in ("report.json", "one.json", "table.csv"):
+        assert analyzed(logs.mini(LOG), "a__b-1.traj.json", outcomes=outcomes).runs[0].outcome == "success"
+    assert analyzed(logs.swe_agent(LOG), "a__b-2.traj", outcomes="report.json").runs[0].outcome == "failure"
+
+
+def record(uuid, parent, role, content, **more):
+    message = {"role": role, "content": content, **({"id": f"m{uuid}", "model": "m"} if role == "assistant" else {})}
+    return {"sessionId": "s", "type": role, "uuid": uuid, "parentUuid": parent, "message": message, **more}
+
+
+def turn(n, parent, name="Read", result="fine", **more):
+    use = {"type": "tool_use", "id": f"t{n}", "name": name, "input": {"prompt": f"Look at {n}."}}
+    answer = {"type": "tool_result", "tool_use_id": f"t{n}", "content": result}
+    return [record(f"a{n}", parent, "assistant", [use], **more), record(f"r{n}", f"a{n}", "user", [answer], **more)]
+
+
+def session(turns):
+    return [
+        record("u", None, "user", "Go."),
+        *(each for n in range(turns) for each in turn(n, f"r{n - 1}" if n else "u")),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [(slice(0, 9), slice(9, None)), (slice(0, 13), slice(5, None)), (slice(0, 7), slice(None))]
+)
+def test_parts_of_a_session_add_up_and_overlaps_count_once(first, second):
+    Path("parts").mkdir()
+    for name, part in (("a", first), ("b", second)):
+        Path(f"parts/{name}.jsonl").write_text(logs.lines(session(10)[part]))
+    report = harnesstrace.analyze("parts")
+    assert (counts(report), report.findings) == ((1, 10, 10), [])
+
+
+def test_each_branch_goes_on_from_its_own_ancestor():
+    def asked(n, text):
+        return [record(f"q{n}", "b", "user", text), record(f"s{n}", f"q{n}", "assistant", f"Answer {n}.")]
+
+    start = [record("u", None, "user", "Go."), record("b", "u", "assistant", "Where?")]
+    text = logs.lines([*start, record("x", "b", "user", "Never sent."), *asked(1, "North."), *asked(2, "South.")])
+    Path("log").write_text(text)
+    report = harnesstrace.analyze("log")
+    ((_, run),) = recalled(report.runs, report, ["log"], load_project())
+    said = [[message.parts[0].content for message in request.history] for request in run.model_calls]
+    assert said == [["Go."], ["Go.", "Where?", "North."], ["Go.", "Where?", "South."]]
+
+
+@pytest.mark.parametrize("how", ["sidechain", "progress", "stream"])
+def test_a_subagent_inside_its_parents_file(how):
+    asking, result = turn(0, "u", "Task", "It is fine.")
+    child = [record("c", None, "user", "Look at 0."), *turn(1, "c"), record("d", "r1", "assistant", "It is fine.")]
+    wrap = {
+        "sidechain": lambda each: each | {"isSidechain": True},
+        "progress": lambda each: {
+            "type": "progress",
+            "parentToolUseID": "t0",
+            "data": {"type": "agent_progress", "agentId": "x", "message": each},
+        },
+        "stream": lambda each: each | {"parent_tool_use_id": "t0"},
+    }[how]
+    report = analyzed(
+        logs.lines([session(0)[0], asking, *map(wrap, child), result, record("z", "r0", "assistant", "Fine.")])
+    )
+    assert (counts(report), report.findings, report.notices) == ((1, 4, 2), [], [])
+    assert [bool(each.presented) for each in report.runs[0].delegations] == [True]
+
+
+@pytest.mark.parametrize("odd", ['{"type": "telepathy", "uuid": "o"}', "{broken"])
+def test_what_is_not_read_is_told_and_lowers_coverage(odd):
+    whole = analyzed(logs.lines(session(3)))
+    report = analyzed(logs.lines(session(3)[:3]) + odd + "\n" + logs.lines(session(3)[3:]))
+    assert len(report.notices) == 1 and report.summary.coverage < whole.summary.coverage
+
+
+def test_a_look_alike_of_a_message_list_is_not_read_in_silence():
+    odd = [{"role": "assistant", "content": "", "toolCalls": [{"name": "x"}]}, {"role": "environment", "content": "x"}]
+    odd.append({"role": "user", "content": [{"type": "tool_result", "call": "c", "run": "x"}]})
+    assert "3 of its records" in analyzed(json.dumps([logs.QUESTION, *odd, logs.ANSWER])).notices[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ('{"resourceSpans": [],\n}', "a comma stands before a closing bracket"),
+        ('{"steps": [], "agent": "x", "my password": 1}', "with the keys steps, agent; docs/dumps.md"),
+        ('{"resolved_ids": []}', "give it to --outcomes"),
+        ("SQLite format 3\0", "a SQLite database"),
+        ("```json\n{}\n```", "Markdown"),
+        ("id,name,score\n1,a,2\n", "a table with no columns for a trace id"),
+        ('{"log": {"entries": []}}', "no HTTP request to a model API"),
+        (
+            "interactions:\n" + "".join(f"- &a{n} [{f'*a{n - 1}, ' * 9 if n else ''}x]\n" for n in range(12)),
+            "aliases expand",
+        ),
+        ("interactions:\n" + "- " * 5000, "nested deeper"),
+    ],
+    ids=range(9),
+)
+def test_a_refusal_says_what_the_file_looks_like(text, said):
+    with pytest.raises(DumpError, match=said):
+        analyzed(text)
+
+
+@pytest.mark.parametrize("junk", [b"{x\n", b"{}\n"])
+@pytest.mark.parametrize(
+    "opening", [logs.lines(logs.observations("x")), logs.lines(session(1))], ids=["spans", "session"]
+)
+def test_junk_after_a_good_start_is_given_up_on(opening, junk):
+    report = analyzed(zstandard.compress(opening.encode() + junk * 5_000_000))
+    assert any("hardly any could" in notice for notice in report.notices)
