@@ -7,34 +7,37 @@ import tempfile
 from pathlib import Path
 
 import harnesstrace
-from harnesstrace.testing import Chat, offer, run_tool
+from harnesstrace.testing import TASK, Chat, offer, run_tool
 
 _ID = re.compile(r'"(?:[0-9a-f]{32}|[0-9a-f]{16})"')
+_FILE_BYTES = 64 << 20
 
 
 def recorded(tell):
-    """The finished spans of one run, as OTLP/JSON."""
+    """The journal of one run."""
     with tempfile.TemporaryDirectory() as folder:
         harnesstrace.instrument(dir=folder)
         with harnesstrace.run("reader") as run:
             run.returned(tell())
         harnesstrace.uninstrument()
-        lines = [line for file in sorted(Path(folder).glob("*.jsonl")) for line in file.read_text().splitlines()]
-    return [
-        json.loads(line)["resourceSpans"][0]["scopeSpans"][0]["spans"][0]
-        for line in lines
-        if "harness.unfinished" not in line
-    ]
+        return "".join(file.read_text() for file in sorted(Path(folder).glob("*.jsonl")))
 
 
-def turns(count, window=None):
-    chat, words = Chat(tools=[offer("read", page="integer")]), random.Random(count)
+def _page(words):
+    return " ".join(f"w{words.randrange(10**5)}" for _ in range(40))[:200]
+
+
+def turns(count, seed=0):
+    chat, words = Chat(tools=[offer("read", page="integer")]), random.Random(seed)
     for page in range(count):
-        chat.call(" ".join(f"w{words.randrange(10**5)}" for _ in range(40))[:200], page=page)
-        if window and len(chat.messages) > window:
-            chat.messages[2 : 5 if page > window // 2 else 4] = [
-                {"role": "user", "content": "[earlier messages were removed]"}
-            ]
+        chat.call(_page(words), page=page)
+    return chat.say()
+
+
+def parallel_calls(count):
+    chat = Chat(tools=[offer("read", page="integer")])
+    for page, call_id in enumerate(chat.ask_all(*(("read", {"page": page}) for page in range(count)))):
+        chat.show(run_tool("read", f"Page {page} is about herons.", page=page), call_id)
     return chat.say()
 
 
@@ -54,40 +57,89 @@ def children(count):
     return chat.say()
 
 
-def line_of(spans):
-    return (
-        json.dumps(
-            {"resourceSpans": [{"scopeSpans": [{"scope": {"name": "harnesstrace"}, "spans": spans}]}]},
-            separators=(",", ":"),
+def standard_run(seed):
+    """A run of three calls as the GenAI conventions have it, a span on each line, with whole histories."""
+    words, spans = random.Random(seed), []
+    history = [{"role": "user", "parts": [{"type": "text", "content": TASK}]}]
+
+    def span(operation, **facts):
+        number = len(spans) + 1
+        named = {
+            f"gen_ai.{name.replace('__', '.')}": value
+            for name, value in {"operation__name": operation, **facts}.items()
+        }
+        values = (
+            {"intValue": str(v)} if isinstance(v, int) else {"stringValue": v if isinstance(v, str) else json.dumps(v)}
+            for v in named.values()
         )
-        + "\n"
+        times = {
+            "startTimeUnixNano": str(17 * 10**17 + 10 * number),
+            "endTimeUnixNano": str(17 * 10**17 + (10 * number + 5 if spans else 999)),
+        }
+        ids = {"traceId": "a" * 32, "spanId": f"{number:016x}", **({"parentSpanId": f"{1:016x}"} if spans else {})}
+        pairs = [{"key": key, "value": value} for key, value in zip(named, values, strict=True)]
+        spans.append({**ids, "name": operation, **times, "attributes": pairs, "status": {}})
+
+    def chat(part):
+        reply = {"role": "assistant", "parts": [part]}
+        finish = "tool_call" if "id" in part else "stop"
+        counts = {"usage__input_tokens": 90, "usage__output_tokens": 9}
+        span(
+            "chat",
+            request__model="m",
+            input__messages=history,
+            output__messages=[reply | {"finish_reason": finish}],
+            **counts,
+        )
+        history.append(reply)
+
+    span("invoke_agent", agent__name="reader")
+    for page in range(3):
+        call_id, text = f"{seed + 1:08x}{page:08x}", _page(words)
+        chat({"type": "tool_call", "id": f"call_{call_id}", "name": "read", "arguments": {"page": page}})
+        span(
+            "execute_tool",
+            tool__name="read",
+            tool__call__id=f"call_{call_id}",
+            tool__call__arguments={"page": page},
+            tool__call__result=text,
+        )
+        history.append(
+            {"role": "tool", "parts": [{"type": "tool_call_response", "id": f"call_{call_id}", "response": text}]}
+        )
+    chat({"type": "text", "content": "All done."})
+    return "".join(
+        json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [each]}]}]}, separators=(",", ":")) + "\n"
+        for each in spans
     )
 
 
-def write_runs(folder, megabytes, files=1):
-    """Runs of 30 turns. With several files, each run is spread over all of them. Gives the number of spans."""
-    spans = recorded(lambda: turns(30))
-    lines = [line_of(spans[part::files]) for part in range(files)]
-    runs = int(megabytes * 1e6 / sum(map(len, lines)))
-    folder.mkdir()
-    for part, line in enumerate(lines):
-        pieces, ids = _ID.split(line), _ID.findall(line)
-        with (folder / f"{part}.jsonl").open("w") as file:
-            for run in range(runs):
-                fresh = [f'"{run + 1:08x}{each[9:]}' for each in ids]
+def write_copies(folder, runs, megabytes, first=0):
+    """These runs in turn, each time under new ids, in files of a journal's size. Gives the numbers of runs and spans."""
+    folder.mkdir(exist_ok=True)
+    templates = [(_ID.split(run), _ID.findall(run)) for run in runs]
+    count = int(megabytes * 1e6 * len(runs) / sum(map(len, runs)))
+    in_a_file = max(1, _FILE_BYTES // len(runs[0]))
+    for start in range(first, first + count, in_a_file):
+        with (folder / f"{start:08}.jsonl").open("w") as file:
+            for number in range(start, min(start + in_a_file, first + count)):
+                pieces, ids = templates[number % len(runs)]
+                fresh = [f'"{number + 1:08x}{each[9:]}' for each in ids]
                 file.write("".join(piece + each for piece, each in zip(pieces, [*fresh, ""], strict=True)))
-    return runs * len(spans)
+    return count, count * (runs[0].count("\n") - runs[0].count("harness.unfinished"))
 
 
-def write_chats(folder, conversations, turns):
-    """A journal of a service: a run for each turn, with a call in it, and a window of five turns."""
+def write_chats(folder, conversations, turns, window=20):
+    """A journal of a service: a run for each turn, with a call in it. Gives the size of the text that was new."""
     harnesstrace.instrument(dir=folder)
-    chats = [Chat(f"Where is parcel {number}?") for number in range(conversations)]
+    chats, words, size = [Chat(f"Where is parcel {number}?") for number in range(conversations)], random.Random(0), 0
     for turn in range(turns):
         for number, chat in enumerate(chats):
             with harnesstrace.run("turn", session=f"s{number}", user=f"u{number}") as run:
-                chat.call(f"parcel {number}-{turn} lies in the depot", parcel=turn)
+                chat.call(f"parcel {number}-{turn} lies in the depot: {_page(words)}", parcel=turn)
                 run.returned(chat.say(f"Parcel {number}-{turn} is on its way."))
-            chat.messages[1:] = chat.messages[1:][-20:]
+            size += len(json.dumps(chat.messages[-4:]))
+            chat.messages[1:] = chat.messages[1:][-window:]
             chat.tell(f"And parcel {number}-{turn + 1}?")
     harnesstrace.uninstrument()
+    return size

@@ -38,7 +38,9 @@ def langsmith():
     from langchain_core.load import dumps
     from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
 
-    run_agent([collector := RunCollectorCallbackHandler()])
+    run_agent(
+        [collector := RunCollectorCallbackHandler(_schema_format="original+chat")]
+    )  # As LangSmith's tracer has it.
 
     def flat(run):
         fields = {name: getattr(run, name) for name in ("name", "run_type", "inputs", "outputs", "extra")}

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 
 from harnesstrace.analysis.assembly import assemble
+from harnesstrace.analysis.indexed import indexed
 from harnesstrace.analysis.local import run_locally
 from harnesstrace.analysis.outcomes import Outcomes
 from harnesstrace.analysis.period import ALL_TIME, Moment, Period, period_of
@@ -69,10 +70,13 @@ def score_dumps(
     if cluster:
         from harnesstrace.analysis.cluster import run_on_cluster
 
-        scored, problems, files = run_on_cluster(cluster, _named(paths, scorer.project), scorer, progress)
+        scored, problems, files = run_on_cluster(cluster, paths_or_journal(paths, scorer.project), scorer, progress)
     else:
-        files = files_of(paths, scorer.project)
-        scored, problems = run_locally(files, scorer, jobs, progress)
+        files = find_files(named := paths_or_journal(paths, scorer.project))
+        with indexed(named, files, scorer) as journal:
+            if journal is not None:
+                journal.update(jobs, progress)
+            scored, problems = journal.scored() if journal else run_locally(files, scorer, jobs, progress)
     if not scored.spans and not scored.losses:
         raise nothing_readable(files, problems)
     if period != ALL_TIME:
@@ -93,10 +97,10 @@ def _keep_to(period: Period, scored: Scored) -> None:
 
 
 def files_of(paths: PathName | Iterable[PathName], project: Project) -> list[str]:
-    return find_files(_named(paths, project))
+    return find_files(paths_or_journal(paths, project))
 
 
-def _named(paths: PathName | Iterable[PathName], project: Project) -> list[str]:
+def paths_or_journal(paths: PathName | Iterable[PathName], project: Project) -> list[str]:
     named = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     if not named and not any(project.journal.glob("[!.]*")):
         raise DumpError(

@@ -1,13 +1,15 @@
 """The runs that a user names on the command line."""
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 from harnesstrace.ingest import DumpError
-from harnesstrace.scoring.report_model import RunReport
-from harnesstrace.scoring.threads import threads_of
+from harnesstrace.scoring.threads import Threaded, threads_of
+
+Named = TypeVar("Named", bound=Threaded)
 
 
-def runs_named(name: str, runs: Sequence[RunReport]) -> list[RunReport]:
+def runs_named(name: str, runs: Sequence[Named]) -> list[Named]:
     """By a run's or a trace's id, the start of one, a conversation's id, or `last`. Raises `DumpError`."""
     if name == "last" and runs:
         return [runs[-1]]
@@ -24,7 +26,7 @@ def runs_named(name: str, runs: Sequence[RunReport]) -> list[RunReport]:
     return found
 
 
-def with_earlier_turns(chosen: Sequence[RunReport], runs: Sequence[RunReport]) -> list[RunReport]:
+def with_earlier_turns(chosen: Sequence[Named], runs: Sequence[Named]) -> list[Named]:
     """`runs` are in order of start."""
     threads = threads_of(runs)
     last = {threads[run.id]: run.start for run in chosen}

@@ -20,6 +20,7 @@ from harnesstrace.runs.whole_run import Run, ToolCall
 from harnesstrace.scoring.quoting import Quoter
 from harnesstrace.semconv import Finish
 from harnesstrace.settings.judge_table import JudgeSettings, Rubric
+from harnesstrace.settings.settings_file import hidden_folder
 from harnesstrace.wire.jsontext import loads_or
 from harnesstrace.wire.messages import PartType
 
@@ -117,9 +118,7 @@ class Judge:
         answer = "".join(str(part.content) for part in reply.parts if part.type is PartType.TEXT)
         if not answer.strip() or reply.finish == Finish.LENGTH:
             return answer  # The next analysis asks again.
-        self._cache.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._cache.mkdir(mode=0o700, exist_ok=True)
-        (self._cache / ".gitignore").write_text("*\n")
+        hidden_folder(self._cache.parent, self._cache.name)
         draft = file.with_suffix(f".{os.getpid()}")
         draft.write_text(answer, encoding="utf-8", errors="replace")
         return draft.replace(file).read_text(encoding="utf-8")

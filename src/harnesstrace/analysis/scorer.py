@@ -12,7 +12,7 @@ from harnesstrace import semconv
 from harnesstrace.analysis.outcomes import Outcomes, evaluated
 from harnesstrace.analysis.second_pass import Batch, batches_of, later_runs
 from harnesstrace.analysis.selection import chosen_criteria
-from harnesstrace.analysis.ties import Ties, ties_of
+from harnesstrace.analysis.ties import RunName, Ties, ties_of
 from harnesstrace.capture.guard import STRICT
 from harnesstrace.criteria.definition import Criterion
 from harnesstrace.criteria.engine import evaluate
@@ -47,12 +47,16 @@ class Scored:
         self.runs = [run for run in self.runs if (run.trace_id, run.id) not in again]
         return batches
 
-    def merge(self, other: "Scored") -> None:
-        for run in other.runs:  # Unpickling made copies of what every run shares.
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Pickling makes copies of the verdicts that all runs share."""
+        vars(self).update(state)
+        for run in self.runs:
             run.verdicts = [
                 v if v.message or v.judged else plain_verdict(v.criterion, v.layer, v.verdict, v.challenged)
                 for v in run.verdicts
             ]
+
+    def merge(self, other: "Scored") -> None:
         self.runs += other.runs
         self.spans += other.spans
         self.losses += other.losses
@@ -126,14 +130,20 @@ class Scorer:
 
     def second_pass(self, traces: Traces, batch: Batch) -> Scored:
         """Scores runs beside their earlier ones."""
-        scored, settings = Scored(), self.project.settings
+        scored = Scored()
+        for _, one in self.each_beside_its_earlier(traces, batch):
+            scored.merge(one)
+        return scored
+
+    def each_beside_its_earlier(self, traces: Traces, batch: Batch) -> Iterator[tuple[RunName, Scored]]:
+        settings = self.project.settings
         runs_in = cache(lambda trace_id: spans_by_run(traces[trace_id]))
         for (trace_id, run_id), names in batch.runs.items():
-            with _alone(trace_id, scored):
+            with _alone(trace_id, scored := Scored()):
                 earlier = [runs_in(trace)[run] for trace, run in names]
                 if replayed := replay(run_id, runs_in(trace_id)[run_id], settings.policy, settings.contracts, earlier):
                     self._score_run(replayed, traces[trace_id], scored)
-        return scored
+            yield (trace_id, run_id), scored
 
     def _score_run(self, replayed: Replayed, trace: list[StoredSpan], scored: Scored) -> None:
         run = replayed.run

@@ -12,6 +12,7 @@ from harnesstrace.analysis import score_dumps
 from harnesstrace.analysis.chat_endpoint import ChatEndpoint
 from harnesstrace.analysis.choosing import runs_named
 from harnesstrace.analysis.confirming import Confirmations, carry_out, experiments, within
+from harnesstrace.analysis.narrowing import narrowed
 from harnesstrace.analysis.next_actions import FEWEST_SAMPLES
 from harnesstrace.analysis.recalling import recalled
 from harnesstrace.analysis.scorer import Scorer
@@ -69,7 +70,7 @@ def command(
         raise click.BadParameter("no variable of that name is set", param_hint="--api-key-env")
     scorer = Scorer(load_project(config))
     quote = Quoter(Redactor(scorer.project.redact))
-    with readable_twice(paths, scorer.project) as files:
+    with narrowed(run, paths, scorer, cores()) as (needed, _), readable_twice(needed, scorer.project) as files:
         report = score_dumps(files, scorer, jobs=cores())
         whole = recalled(runs_named(run, report.runs), report, files, scorer.project)
         wanted = [each for _, one in whole for each in experiments(one, scorer.criteria.values(), quote)]

@@ -112,7 +112,8 @@ class ReportOptions:
         if not scorer.marks or cluster:
             return score_dumps(paths, scorer, self.by, jobs, cluster, advance, period)
         with readable_twice(paths, scorer.project) as files:
-            report = score_dumps(files, scorer, self.by, jobs, None, advance, period)
+            are_copies = files != files_of(paths, scorer.project)
+            report = score_dumps(files if are_copies else paths, scorer, self.by, jobs, None, advance, period)
             add_for_a_page(report, files, scorer.project)
         return report
 

@@ -8,8 +8,9 @@ from typing import Any
 
 import click
 
-from harnesstrace.analysis import score_dumps
+from harnesstrace.analysis import files_of, score_dumps
 from harnesstrace.analysis.choosing import runs_named, with_earlier_turns
+from harnesstrace.analysis.narrowing import narrowed
 from harnesstrace.analysis.recalling import recalled
 from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.cli.fencing import fence_options, journal_for
@@ -71,11 +72,13 @@ def command(
     output_options = ReportOptions(**options)
     scorer = output_options.scorer()
     project, scorer.graded = scorer.project, False
-    with readable_twice(paths, project) as files:
-        if any(
-            os.path.realpath(each) in map(os.path.realpath, files) for each in (saved, output_options.output) if each
-        ):
-            raise click.UsageError("--save or --output would overwrite a dump")
+    dumps = set(map(os.path.realpath, files_of(paths, project)))
+    if any(os.path.realpath(each) in dumps for each in (saved, output_options.output) if each):
+        raise click.UsageError("--save or --output would overwrite a dump")
+    with (
+        narrowed(run, paths, Scorer(project), cores(), whole_chat=True) as (needed, _),
+        readable_twice(needed, project) as files,
+    ):
         before = score_dumps(files, Scorer(project), jobs=cores())
         chosen = with_earlier_turns(runs_named(run, before.runs), before.runs)
         entries, runs = zip(*recalled(chosen, before, files, project), strict=True)

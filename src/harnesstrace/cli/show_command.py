@@ -6,6 +6,7 @@ import click
 
 from harnesstrace.analysis import score_dumps
 from harnesstrace.analysis.choosing import runs_named
+from harnesstrace.analysis.narrowing import narrowed
 from harnesstrace.analysis.outcomes import Outcomes
 from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.analysis.timelines import timelines
@@ -26,11 +27,15 @@ def command(run: str, paths: tuple[str, ...], full: bool, outcomes: str | None, 
     RUN is a run's or a trace's id, the start of one, a conversation's id, or `last`.
     """
     scorer = Scorer(load_project(config), Outcomes(outcomes) if outcomes else None, marks=True)
-    with progress("Reading") as advance, readable_twice(paths, scorer.project) as files:
+    with (
+        progress("Reading") as advance,
+        narrowed(run, paths, scorer, cores(), advance) as (needed, originals),
+        readable_twice(needed, scorer.project) as files,
+    ):
         report = score_dumps(files, scorer, jobs=cores(), progress=advance)
         found = runs_named(run, report.runs)
         for each, steps in timelines(found, report, files, scorer.project, sys.maxsize // 2):
-            each.timeline = steps
+            each.timeline, each.file = steps, originals.get(each.file or "", each.file)
     if not paths:
         name_the_journal(scorer.project)
     with destination(None) as stream:

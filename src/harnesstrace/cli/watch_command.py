@@ -24,6 +24,7 @@ from harnesstrace.ingest import DumpError, find_files
 from harnesstrace.ingest.spellings import derived_id
 from harnesstrace.report.text import one_line
 from harnesstrace.settings.project import Project, load_project
+from harnesstrace.settings.settings_file import hidden_folder
 
 _POLL_SECONDS: Final = 0.25
 
@@ -89,11 +90,7 @@ def command(
 
 
 def _default_state(followed: Sequence[str], project: Project) -> Path:
-    folder = project.journal / ".watch"
-    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder.mkdir(mode=0o700, exist_ok=True)
-    (folder / ".gitignore").write_text("*\n")
-    return folder / f"{derived_id(16, *sorted(followed))}.sqlite"
+    return hidden_folder(project.journal, ".watch") / f"{derived_id(16, *sorted(followed))}.sqlite"
 
 
 def _couriers(outbox: Outbox) -> list[Courier]:

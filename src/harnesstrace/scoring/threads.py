@@ -1,11 +1,25 @@
 """Which runs of a report read as one conversation."""
 
 from collections.abc import Iterable
+from typing import Protocol
 
-from harnesstrace.scoring.report_model import RunReport
+
+class Threaded(Protocol):
+    """A run's report, or as much of it as this."""
+
+    @property
+    def id(self) -> str: ...
+    @property
+    def trace_id(self) -> str: ...
+    @property
+    def conversation(self) -> str | None: ...
+    @property
+    def continues(self) -> str | None: ...
+    @property
+    def start(self) -> int: ...
 
 
-def threads_of(runs: Iterable[RunReport]) -> dict[str, str]:
+def threads_of(runs: Iterable[Threaded]) -> dict[str, str]:
     """By each run's id, that of its conversation's first run. The runs are in order of start."""
     firsts: dict[str, str] = {}
     named: dict[str, str] = {}

@@ -65,6 +65,14 @@ def _table(path: Path) -> dict[str, Any] | None:
     return table
 
 
+def hidden_folder(journal: Path, name: str) -> Path:
+    """Makes a folder of ours inside a journal's, which only its owner can read and git leaves alone."""
+    journal.mkdir(mode=0o700, parents=True, exist_ok=True)
+    (folder := journal / name).mkdir(mode=0o700, exist_ok=True)
+    (folder / ".gitignore").write_text("*\n")
+    return folder
+
+
 def journal_directory(path: Path | None, table: dict[str, Any]) -> Path:
     if named := os.environ.get("HARNESSTRACE_DIR"):
         return Path(named).expanduser()

@@ -42,7 +42,7 @@ def rows(chunks: Iterable[bytes], titles: int) -> Iterator[tuple[int, Any]]:
         chain([first], text), delimiter=max(",;\t", key=first.count), skipinitialspace=True, strict=True
     )
     try:
-        header = [name.strip() for name in next(reader)]
+        header = [name.strip().lower() for name in next(reader)]
         for cells in (cells for cells in reader if any(map(str.strip, cells))):
             fits = len(cells) == len(header)
             row = {name: _value(name, cell) for name, cell in zip(header, cells, strict=True)} if fits else None

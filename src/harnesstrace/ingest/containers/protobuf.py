@@ -31,7 +31,7 @@ def is_message(head: bytes) -> bool:
 
 def is_framed(head: bytes) -> bool:
     body = head[_PREFIX:]
-    return head[:1] < b"\t" and (is_message(body) or body.startswith((streams.ZSTD, b'{"')))
+    return head[:1] < b"\t" and (is_message(body) or body.startswith((streams.ZSTD, streams.GZIP, b'{"')))
 
 
 def frames(chunks: Iterable[bytes]) -> Iterator[bytes]:

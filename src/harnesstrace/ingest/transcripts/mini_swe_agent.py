@@ -3,7 +3,7 @@
 import re
 from typing import Any, Final
 
-from harnesstrace.ingest.loose_messages import message_in
+from harnesstrace.ingest.loose_messages import message_in, role_in
 from harnesstrace.ingest.payloads import reply_in
 from harnesstrace.ingest.spellings import as_dict, as_int, as_list, as_str, as_text, dicts, nanoseconds
 from harnesstrace.ingest.transcripts.writer import FILE_NAME, Writer, Written
@@ -26,7 +26,7 @@ def read(record: dict[str, Any]) -> Written:
     for number, item in enumerate(map(as_dict, as_list(record["messages"]))):
         extra = as_dict(item.get("extra"))
         writer.at(None, nanoseconds(extra.get("timestamp")))
-        if item.get("role") == "assistant" or item.get("object") == "response":
+        if role_in(item) == "assistant" or item.get("object") == "response":
             waiting = _reply(writer, item, number)
         elif message := message_in(item):
             if extra.get("interrupt_type") == "FormatError":

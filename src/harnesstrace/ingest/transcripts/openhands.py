@@ -68,6 +68,8 @@ def _of_the_application(writer: Writer, event: dict[str, Any], kind: str, calls:
         extras, call_id = as_dict(event.get("extras")), about.get("tool_call_id") or calls.get(str(event.get("cause")))
         if writer.open_call(as_str(call_id)):
             _observed(writer, as_str(call_id), as_str(event.get("content")), extras, kind == "error")
+        elif call_id:
+            writer.unread(kind)
         else:
             writer.heard(text_message("user", as_str(event.get("content"))))
     elif kind == "system" or (kind and event.get("source") != "agent"):

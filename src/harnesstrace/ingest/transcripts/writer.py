@@ -14,7 +14,7 @@ from msgspec import Struct
 from harnesstrace import semconv
 from harnesstrace.ingest.loose_messages import unknown_blocks
 from harnesstrace.ingest.problems import Unread, hopeless, is_hopeless
-from harnesstrace.ingest.spellings import SPAN_ID, TRACE_ID, derived_id
+from harnesstrace.ingest.spellings import SPAN_ID, TRACE_ID, derived_id, parsed
 from harnesstrace.ingest.stored_span import StoredSpan
 from harnesstrace.ingest.token_counts import token_attributes
 from harnesstrace.semconv import Kind, Status
@@ -85,7 +85,7 @@ class Writer:
 
     def outcome(self, reward: object) -> None:
         """A flag, or a reward of which 1 is a success."""
-        if isinstance(reward, int | float):
+        if isinstance(reward := parsed(reward), int | float):
             self.event(Kind.OUTCOME, "", {semconv.OUTCOME_SUCCESS: reward >= 1})
 
     def unread(self, kind: object = None) -> None:

@@ -1,0 +1,48 @@
+"""For the commands about one run: the lines of a large journal that it needs, as a small file."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from harnesstrace.analysis import paths_or_journal
+from harnesstrace.analysis.choosing import runs_named, with_earlier_turns
+from harnesstrace.analysis.indexed import indexed
+from harnesstrace.analysis.scorer import Scorer
+from harnesstrace.analysis.workers import Progress
+from harnesstrace.ingest import find_files
+from harnesstrace.ingest.trace_lines import places_in
+
+
+@contextlib.contextmanager
+def narrowed(
+    name: str,
+    paths: Sequence[str],
+    scorer: Scorer,
+    jobs: int,
+    progress: Progress = lambda _: None,
+    *,
+    whole_chat: bool = False,
+) -> Iterator[tuple[Sequence[str], dict[str, str]]]:
+    """Paths that hold the run, and by each of those the file that it stands for. Other dumps stay as they are."""
+    named = paths_or_journal(paths, scorer.project)
+    with indexed(named, find_files(named), replace(scorer, marks=False)) as journal:
+        if journal is not None:
+            journal.update(jobs, progress)
+            outlines = journal.outlines()
+            chosen = runs_named(name, outlines)
+            chosen = with_earlier_turns(chosen, outlines) if whole_chat else chosen
+            wanted = {trace_id for each in chosen for trace_id in (each.trace_id, *each.earlier.split())}
+            places = places_in(lines for own in journal.located(wanted).values() for lines in own)
+    if journal is None:
+        yield paths, {}
+        return
+    with tempfile.TemporaryDirectory(prefix="harnesstrace-") as folder:
+        originals = {os.path.join(folder, f"{number}.jsonl"): path for number, path in enumerate(places)}
+        for copy, path in originals.items():
+            with open(path, "rb") as source, open(copy, "wb") as target:
+                for offset, size in places[path]:
+                    source.seek(offset)
+                    target.write(source.read(size))
+        yield list(originals), originals
