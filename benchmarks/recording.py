@@ -1,85 +1,22 @@
-"""One tracer's cost, in its own environment: recording.py TRACER TURNS [OTLP_URL]. Prints JSON.
+"""One tracer's cost, in its own environment: python -m benchmarks.recording TRACER LOAD TURNS [OTLP_URL]. Prints JSON.
 
-An agent loop runs on the real openai client over an in-process transport. Each turn goes through a plain client
-and an instrumented one, in alternating order. The plain side is its thread's CPU; the instrumented side is all the
-rest of the process's, so background export counts. With a URL, replies are streamed and spans are sent there.
+The process forks into a plain agent and a traced one, which hold a conversation each in turn, on one core. All of a
+process's CPU counts, and so does background export.
 """
 
 import json
+import multiprocessing
 import os
-import random
 import sys
 import time
 from pathlib import Path
+from statistics import median
 
-import httpx2
-import openai
-from openai.resources.chat.completions import Completions
+from benchmarks import loads
+from benchmarks.replies import TEXT, CannedModel
 
-RESULT_BYTES = 4096
-TOOLS = [
-    {
-        "type": "function",
-        "function": {"name": "read", "parameters": {"type": "object", "properties": {"page": {"type": "integer"}}}},
-    }
-]
-WORDS = (  # noqa: SIM905
-    "def return self value: error import class the a of log line_count = 12 (x) test passed file.py config key "
-    "/src/app if for"
-).split()
-
-
-class PlainHttp(httpx2.Client):
-    send = httpx2.Client.send
-
-
-class PlainClient(openai.OpenAI):
-    request = openai.OpenAI.request
-
-
-class PlainCompletions(Completions):
-    create = Completions.create
-
-
-def respond(request):
-    turn = int(request.headers["turn"])
-    call = {
-        "index": 0,
-        "id": f"call_{request.headers['run']}_{turn}",
-        "type": "function",
-        "function": {"name": "read", "arguments": f'{{"page": {turn}}}'},
-    }
-    head = {
-        "id": f"r{turn}",
-        "model": "m",
-        "created": 1,
-        "usage": {"prompt_tokens": 9, "completion_tokens": 9, "total_tokens": 18},
-    }
-    if request.headers["streamed"] == "no":
-        choice = {
-            "index": 0,
-            "finish_reason": "tool_calls",
-            "message": {"role": "assistant", "content": "I read on. " * 4, "tool_calls": [call]},
-        }
-        return httpx2.Response(200, json={**head, "object": "chat.completion", "choices": [choice]})
-    deltas = [
-        {"role": "assistant"},
-        *[{"content": word} for word in ("I ", "read ", "on. ") * 4],
-        {"tool_calls": [call]},
-        {},
-    ]
-    events = [
-        {
-            **head,
-            "object": "chat.completion.chunk",
-            "choices": [{"index": 0, "delta": delta, "finish_reason": None if delta else "tool_calls"}],
-        }
-        for delta in deltas
-    ]
-    chunks = [f"data: {json.dumps(event)}\n\n".encode() for event in events]
-    return httpx2.Response(
-        200, content=iter([*chunks, b"data: [DONE]\n\n"]), headers={"content-type": "text/event-stream"}
-    )
+SECONDS = float(os.environ.get("BENCH_SECONDS", 3))
+_CALLS_IN_A_ROUND = 60
 
 
 def processor(url, written):
@@ -101,12 +38,14 @@ def processor(url, written):
 
 def set_up(tracer, client, url, written):
     """Gives the function that flushes."""
+    if tracer == "none":
+        return bool
     if tracer == "harnesstrace":
         os.environ.update({"OTEL_EXPORTER_OTLP_ENDPOINT": url} if url else {})
         import harnesstrace
 
         harnesstrace.instrument(content=bool(url) or None)
-        return harnesstrace.uninstrument
+        return harnesstrace.flush
     if tracer == "logfire":
         import logfire
 
@@ -128,51 +67,50 @@ def set_up(tracer, client, url, written):
     return provider.force_flush
 
 
-def loop(clients, number, turns, streamed):
-    """Gives the plain side's CPU with the loop's own, the plain side's alone, and the size of the unique text."""
-    words = random.Random(number)
-    messages = [{"role": "system", "content": "Read every page."}, {"role": "user", "content": f"Read book {number}."}]
-    began, spent = time.thread_time(), [0.0, 0.0]
-    for turn in range(turns):
-        headers = {"turn": str(turn), "run": str(number), "streamed": "yes" if streamed else "no"}
-        for side in (0, 1) if turn % 2 else (1, 0):
-            start = time.thread_time()
-            reply = clients[side].create(
-                model="m", messages=messages, tools=TOOLS, stream=streamed, extra_headers=headers
-            )
-            list(reply if streamed else ())
-            spent[side] += time.thread_time() - start
-        call = {
-            "id": f"call_{number}_{turn}",
-            "type": "function",
-            "function": {"name": "read", "arguments": f'{{"page": {turn}}}'},
-        }
-        result = "\n".join(" ".join(words.choices(WORDS, k=12)) for _ in range(100))[:RESULT_BYTES]
-        messages += [
-            {"role": "assistant", "content": "I read on. " * 4, "tool_calls": [call]},
-            {"role": "tool", "tool_call_id": call["id"], "content": result},
-        ]
-    return time.thread_time() - began - spent[1], spent[0], sum(len(message["content"]) for message in messages[:-2])
-
-
-def main(tracer, turns, url=""):
-    transport, written, turns = httpx2.MockTransport(respond), [], int(turns)
-    plain = PlainCompletions(PlainClient(api_key="none", http_client=PlainHttp(transport=transport)))
-    client = openai.OpenAI(api_key="none", http_client=httpx2.Client(transport=transport))
-    start = time.process_time()
+def serve(pipe, tracer, load, turns, url):
+    """Answers each number of conversations with their CPU, and None with the bytes written."""
+    client, converse = getattr(loads, load)(CannedModel(turns or 1).transport)
+    written, start = [], time.process_time()
     flush = set_up(tracer, client, url, written)
-    result = {"startup_ms": 1000 * (time.process_time() - start)}
-    if turns:
-        clients = (plain, client.chat.completions)
-        unique = loop(clients, 0, 5, bool(url))[2]
-        start = time.process_time()
-        loops = [loop(clients, number + 1, turns, bool(url)) for number in range(max(1, 300 // turns))]
+    while True:
+        start, spent = time.process_time(), time.process_time() - start
+        pipe.send(spent)
+        if (count := pipe.recv()) is None:
+            break
+        for _ in range(count):
+            converse()
         flush()
-        outside, alone, text = map(sum, zip(*loops, strict=True))
-        size = sum(written) or sum(file.stat().st_size for file in Path.home().rglob("*.jsonl"))
-        result |= {"ratio": (time.process_time() - start - outside) / alone, "bytes": size / (unique + text)}
-    print(json.dumps(result))
+    pipe.send(sum(written) or sum(file.stat().st_size for file in Path.home().rglob("*.jsonl")))
+
+
+def main(tracer, load, turns, url=""):
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    turns = int(turns)
+    sides = []
+    for name in ("none", tracer):
+        ours, theirs = multiprocessing.Pipe()
+        arguments = (theirs, name, load, turns, url)
+        multiprocessing.get_context("fork").Process(target=serve, args=arguments, daemon=True).start()
+        theirs.close()
+        sides.append(ours)
+    _, startup = (side.recv() for side in sides)
+    if not turns:
+        return {"startup_ms": 1000 * startup}
+
+    def spent(side, count):
+        side.send(count)
+        return side.recv()
+
+    count, ratios = max(1, _CALLS_IN_A_ROUND // turns), []
+    for side in sides:
+        spent(side, count)
+    end = time.monotonic() + SECONDS
+    while len(ratios) < 3 or time.monotonic() < end:
+        plain, traced = (spent(side, count) for side in sides)
+        ratios.append(traced / plain)
+    unique = (len(ratios) + 1) * count * (turns - 1) * (loads.RESULT_BYTES + len(TEXT))
+    return {"ratio": median(ratios), "bytes": spent(sides[1], None) / unique, "plain_us": 1e6 * plain / count / turns}
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    print(json.dumps(main(*sys.argv[1:])))

@@ -101,9 +101,7 @@ def _task_begins(call: Call) -> Iterator[None]:
         pad = call.result
         count, answers, spare = pad.interrupt_counter, pad.resume, pad.get_null_resume
 
-        def interrupting(counted: Call) -> Iterator[None]:
-            yield None
-            index = counted.result
+        def note(index: int) -> None:
             answer = answers[index] if index < len(answers) else spare(False)
             name = f"interrupt {index + 1} of {node}"
             if answer is not None:
@@ -111,7 +109,11 @@ def _task_begins(call: Call) -> Iterator[None]:
             elif here := recording.current():
                 _pausing.set((name, here))
 
-        call.result = dataclasses.replace(pad, interrupt_counter=recording.observed(count, interrupting))
+        def counted() -> int:
+            recording.guarded(note)(index := int(count()))
+            return index
+
+        call.result = dataclasses.replace(pad, interrupt_counter=counted)
 
 
 @library.around("langgraph.types", "Interrupt.__init__")
@@ -152,13 +154,20 @@ def _note_questions(span: Span, pause: Any) -> None:
 
 
 def _answer(state: Any, is_agent: bool) -> Any:
-    messages = state.get("messages") if isinstance(state, dict) else None
-    if not isinstance(messages, list) or not messages or not is_a(messages[-1], "BaseMessage"):
+    if not isinstance(state, dict):
         return state
+    messages = state.get("messages")
+    if not isinstance(messages, list) or not messages or not is_a(messages[-1], "BaseMessage"):
+        return _without_bulk(state)
     text = str(messages[-1].text)
     if is_agent or len(state) == 1:
         return text if state.get("structured_response") is None else state["structured_response"]
-    return {**state, "messages": text}
+    return _without_bulk({**state, "messages": text})
+
+
+def _without_bulk(state: dict[str, Any]) -> dict[str, Any]:
+    """Embeddings, documents and tables are a graph's working data, and no answer."""
+    return {name: value for name, value in state.items() if isinstance(value, str) or not recording.is_bulky(value)}
 
 
 @library.around("langgraph.prebuilt.tool_node", "ToolNode.__init__")

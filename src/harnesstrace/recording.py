@@ -1,6 +1,7 @@
 """The API for instrumentations, ours and a third party's. docs/extending.md shows its use."""
 
 from harnesstrace import semconv
+from harnesstrace.capture.describing import is_bulky
 from harnesstrace.capture.exchange import Exchange, giving, is_model_path, model_exchange
 from harnesstrace.capture.finding.code_swaps import observed_in_place
 from harnesstrace.capture.guard import guarded
@@ -58,6 +59,7 @@ __all__ = [
     "giving",
     "guarded",
     "hook",
+    "is_bulky",
     "is_content_block",
     "is_model_path",
     "mcp_tools",

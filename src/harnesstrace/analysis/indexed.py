@@ -35,7 +35,7 @@ _Located = dict[str, list[FileLines]]
 """By trace."""
 
 
-class Outline(NamedTuple):
+class RunEntry(NamedTuple):
     """What it takes to choose a run, under the names that its report has."""
 
     id: str
@@ -100,9 +100,9 @@ class IndexedJournal:
         scored.notices += self._column("SELECT notice FROM notices")
         return scored, sorted(problems, key=lambda problem: (problem.file, problem.line or 0))
 
-    def outlines(self) -> list[Outline]:
+    def outlines(self) -> list[RunEntry]:
         """In order of start."""
-        return [Outline(*row) for row in self._database.execute("SELECT * FROM outlines ORDER BY start, id")]
+        return [RunEntry(*row) for row in self._database.execute("SELECT * FROM outlines ORDER BY start, id")]
 
     def located(self, trace_ids: Iterable[str]) -> _Located:
         return {trace_id: self._index.stretches(trace_id) for trace_id in trace_ids}
@@ -127,7 +127,7 @@ class IndexedJournal:
                 self._note(outlines)
             progress(0.8 + 0.2 * done / len(batches))
 
-    def _note(self, outlines: list[Outline]) -> None:
+    def _note(self, outlines: list[RunEntry]) -> None:
         self._database.executemany("REPLACE INTO outlines VALUES (?, ?, ?, ?, ?, ?)", outlines)
 
     def _column(self, query: str) -> list[Any]:
@@ -161,14 +161,14 @@ def _loaded(trace_id: str, lines: list[FileLines], problems: list[Problem]) -> T
         return {}
 
 
-def _outlines(scored: Scored, earlier: Iterable[RunName] = ()) -> list[Outline]:
+def _outlines(scored: Scored, earlier: Iterable[RunName] = ()) -> list[RunEntry]:
     traces = " ".join(trace_id for trace_id, _ in earlier)
     return [
-        Outline(run.id, run.trace_id, run.conversation, run.continues, run.start % 2**63, traces) for run in scored.runs
+        RunEntry(run.id, run.trace_id, run.conversation, run.continues, run.start % 2**63, traces) for run in scored.runs
     ]
 
 
-def _first_pass(located: _Located) -> list[tuple[str, bytes, bytes, list[Outline]]]:
+def _first_pass(located: _Located) -> list[tuple[str, bytes, bytes, list[RunEntry]]]:
     scorer, rows = workers.scorer(), []
     for trace_id, lines in located.items():
         problems: list[Problem] = []
@@ -180,7 +180,7 @@ def _first_pass(located: _Located) -> list[tuple[str, bytes, bytes, list[Outline
     return rows
 
 
-def _second_pass(located: _Located, batch: Batch) -> list[tuple[RunName, bytes, list[Outline]]]:
+def _second_pass(located: _Located, batch: Batch) -> list[tuple[RunName, bytes, list[RunEntry]]]:
     scorer, rows = workers.scorer(), []
     traces = {trace_id: _loaded(trace_id, lines, []).get(trace_id, []) for trace_id, lines in located.items()}
     for name, scored in scorer.each_beside_its_earlier(traces, batch):

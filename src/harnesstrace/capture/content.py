@@ -30,7 +30,10 @@ def mapped(
         content = change(payload.content) if isinstance(payload.content, str) and payload.content else ""
         id, name = label(payload) if label and (payload.id or payload.name) else (payload.id, payload.name)
         return Part(payload.type, content, id, name, payload.is_error, payload.pending)
-    schema, description = change(dumps(payload.parameters)), change(payload.description)
+    text = dumps(payload.parameters)
+    schema, description = change(text), change(payload.description)
+    if schema is text and description is payload.description:
+        return payload
     return replace(
         payload, parameters=loads_or(schema), description=description if isinstance(description, str) else ""
     )

@@ -13,9 +13,14 @@ from typing import Any
 
 from harnesstrace.semconv import ValueType
 from harnesstrace.wire.jsontext import dumps, encodable
+from harnesstrace.wire.messages import Message, Part
 
 MAX_DEPTH = 40
 MAX_NODES = 1_000_000
+_BULK = 200_000
+_NODE = 40
+"""An item of a container costs as much as so many characters."""
+_AS_THEY_ARE = frozenset((str, float, bool, type(None)))
 _CONTAINERS = (list, tuple, set, frozenset)
 _PRINTABLE = (PurePath, uuid.UUID, decimal.Decimal, datetime.date, datetime.time, datetime.timedelta)
 
@@ -33,6 +38,25 @@ def describe(value: Any) -> tuple[str, ValueType]:
     if isinstance(plain, str):
         return plain, ValueType.TEXT if walk.exact else ValueType.OBJECT
     return dumps(plain), ValueType.JSON if walk.exact else ValueType.OBJECT
+
+
+def is_bulky(value: Any) -> bool:
+    """Whether it would take some milliseconds to record. It looks at little more than it needs to tell."""
+    room, waiting = _BULK, [value]
+    while waiting and room > 0:
+        item = waiting.pop()
+        kind = type(item)
+        if kind is str or kind is bytes:
+            room -= len(item)
+        elif kind is list or kind is tuple or kind is dict:
+            room -= _NODE * len(item)
+            waiting += () if room <= 0 else item.values() if kind is dict else item
+        elif kind is Message or kind is Part:
+            waiting.append(item.parts if kind is Message else item.content)
+        elif hasattr(kind, "__pydantic_fields__") or hasattr(kind, "__dataclass_fields__"):
+            room -= _NODE
+            waiting.append(getattr(item, "__dict__", None))
+    return room <= 0
 
 
 def message_of(error: BaseException) -> str:
@@ -62,7 +86,6 @@ class _Walk:
 
     def plain(self, value: Any, depth: int) -> Any:
         kind = type(value)
-        self._nodes += 1
         if value is None or kind is bool or kind is float or (kind is int and value.bit_length() < 1000):
             return value
         if issubclass(kind, enum.Enum):
@@ -83,13 +106,13 @@ class _Walk:
     def _compound(self, value: Any, kind: type, depth: int) -> Any:
         if issubclass(kind, dict):
             return self._table(dict.items(value), depth)
-        if _iterates_by_itself(kind):
+        if kind is not list and _iterates_by_itself(kind):
             return self._unseen(kind)
-        if issubclass(kind, list | tuple):
-            return [self.plain(item, depth) for item in value]
+        if issubclass(kind, (list, tuple)):
+            return self._counted([item if type(item) in _AS_THEY_ARE else self.plain(item, depth) for item in value])
         self.exact = False
         if issubclass(kind, set | frozenset):
-            return sorted((self.plain(item, depth) for item in value), key=dumps)
+            return self._counted(sorted((self.plain(item, depth) for item in value), key=dumps))
         if issubclass(kind, _PRINTABLE):
             return str(value)
         if issubclass(kind, float):
@@ -107,8 +130,16 @@ class _Walk:
             )
         return self._unseen(kind)
 
-    def _table(self, items: Iterable[tuple[Any, Any]], depth: int) -> dict[str, Any]:
-        return {str(self.plain(key, depth)): self.plain(item, depth) for key, item in items}
+    def _table(self, items: Iterable[tuple[Any, Any]], depth: int) -> Any:
+        table = {}
+        for key, item in items:
+            name = key if type(key) is str else str(self.plain(key, depth))
+            table[name] = item if type(item) in _AS_THEY_ARE else self.plain(item, depth)
+        return self._counted(table)
+
+    def _counted(self, container: Any) -> Any:
+        self._nodes += len(container)
+        return container
 
     def _unseen(self, kind: type) -> str:
         self.exact = False

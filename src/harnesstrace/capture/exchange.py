@@ -62,12 +62,14 @@ def model_exchange(path: str, body: bytes, host: str | None = None, port: int | 
         continued = known.find(request, own)
     if continued and waiting:
         waiting.close(continued)
+    # Chosen before the span starts: a reader goes by start, and another thread may move the conversation on.
+    base = continued or own or known.latest()
+    earlier = base.sent if base and base.run is parent.run and not state.settings.full_history else None
     span = _started(provider, request, parent, len(body), host, port)
     again = continued is not None and continued.failed and continued.request.items == request.items
     attempt = continued.attempt + 1 if continued and again else 1
     span.attributes[semconv.ATTEMPT] = attempt
-    base = continued or own or known.latest()
-    _hold_request(span, request, base if base and base.run is span.run and not state.settings.full_history else None)
+    _hold_request(span, request, earlier)
     if given := _given.get():
         system, tool_choice, strict = given
         span.given(None if continued else system, tool_choice, strict)  # Once in a conversation, for its size.
@@ -98,8 +100,8 @@ def _started(
     return span
 
 
-def _hold_request(span: Span, request: ModelRequest, base: Conversation | None) -> None:
-    earlier, earlier_id = (base.request, base.span_id) if base else (None, None)
+def _hold_request(span: Span, request: ModelRequest, base: tuple[ModelRequest, str] | None) -> None:
+    earlier, earlier_id = base or (None, None)
     kept, fresh = delta(earlier, request) if earlier else ([], list(range(len(request.items))))
     if kept:
         span.attributes |= {semconv.INPUT_EXTENDS: earlier_id, semconv.INPUT_KEPT: kept}

@@ -12,9 +12,9 @@ from contextvars import ContextVar
 from typing import Any, Final, Protocol, Self
 
 from harnesstrace import semconv
-from harnesstrace.capture import code_places
+from harnesstrace.capture import code_places, off_loop
 from harnesstrace.capture.content import Payload, mapped
-from harnesstrace.capture.describing import describe, message_of
+from harnesstrace.capture.describing import describe, is_bulky, message_of
 from harnesstrace.capture.guard import guarded
 from harnesstrace.capture.workspace import Workspace
 from harnesstrace.redaction import Redactor
@@ -140,7 +140,7 @@ class Span:
     @property
     def alive(self) -> bool:
         """Whether it, or anything that it lies in, is still open."""
-        return any(not span.end_time for span in self.lineage()) or self.run.implicit
+        return not self.end_time or self.run.implicit or any(not span.end_time for span in self.lineage())
 
     @property
     def ended(self) -> bool:
@@ -160,15 +160,20 @@ class Span:
             span = span.parent
 
     def nearest(self, *kinds: Kind) -> Span | None:
-        return next((span for span in self.lineage() if span.kind in kinds), None)
+        span: Span | None = self
+        while span is not None and span.kind not in kinds:
+            span = span.parent
+        return span
 
     def set(self, name: str, value: Any) -> Self:
         """An attribute that is not content. Text is redacted all the same."""
+        if value is None:
+            return self
         if isinstance(value, str):
             self.attributes[name] = self.clean(value)
-        elif isinstance(value, list | tuple):
+        elif isinstance(value, (list, tuple)):
             self.attributes[name] = [self.clean(item) if isinstance(item, str) else item for item in value]
-        elif value is not None:
+        else:
             self.attributes[name] = value
         return self
 
@@ -185,13 +190,16 @@ class Span:
     def hold(self, name: str, payload: Payload | None) -> Self:
         """A content attribute."""
         if payload is not None:
-            found: set[str] = set()
-            redact, key, learnt = self.run.session.redactor, self.run.key, self.run.secrets
-            self.content[name] = mapped(payload, lambda text: redact(encodable(text), key, found, learnt), self._label)
-            if found:
-                marks = {f"{name}={placeholder}" for placeholder in found}
-                self.attributes[semconv.SECRETS] = sorted(marks.union(self.attributes.get(semconv.SECRETS, ())))
+            off_loop.run(lambda: self._hold(name, payload), lambda: is_bulky(payload))
         return self
+
+    def _hold(self, name: str, payload: Payload) -> None:
+        found: set[str] = set()
+        redact, key, learnt = self.run.session.redactor, self.run.key, self.run.secrets
+        self.content[name] = mapped(payload, lambda text: redact(encodable(text), key, found, learnt), self._label)
+        if found:
+            marks = {f"{name}={placeholder}" for placeholder in found}
+            self.attributes[semconv.SECRETS] = sorted(marks.union(self.attributes.get(semconv.SECRETS, ())))
 
     def _label(self, part: Part) -> tuple[str | None, str | None]:
         return part.id and self.clean(part.id), part.name and self.clean(part.name)
@@ -213,7 +221,9 @@ class Span:
 
     def text(self, name: str, value: Any) -> Self:
         """A content attribute, from any value."""
-        return self if value is None else self.hold(name, describe(value)[0])
+        if value is not None:
+            off_loop.run(lambda: self._hold(name, describe(value)[0]), lambda: is_bulky(value))
+        return self
 
     def result(self, value: Any) -> Self:
         """What a tool returned, or what the harness holds as its result. A list of `Part` is content blocks."""
@@ -224,10 +234,14 @@ class Span:
         return self._value(semconv.RETURNED, semconv.RETURNED_TYPE, value)
 
     def _value(self, name: str, type_name: str, value: Any) -> Self:
-        is_parts = type(value) is list and bool(value) and type(value[0]) is Part
-        payload, kind = (value, ValueType.PARTS) if is_parts else describe(value)
-        self.attributes[type_name] = kind.value
-        return self.hold(name, payload)
+        def hold() -> None:
+            is_parts = type(value) is list and bool(value) and type(value[0]) is Part
+            payload, kind = (value, ValueType.PARTS) if is_parts else describe(value)
+            self.attributes[type_name] = kind.value
+            self._hold(name, payload)
+
+        off_loop.run(hold, lambda: is_bulky(value))
+        return self
 
     def status(self, status: Status | str) -> Self:
         """How the step ended, as its caller can tell. By default that is read from the exception, if any."""
@@ -308,6 +322,9 @@ class Span:
         self.attributes.setdefault(semconv.STATUS, Status.OK.value)
         while self._closers:
             guarded(self._closers.pop())(self)
+        off_loop.run(lambda: self._hand_in(at))
+
+    def _hand_in(self, at: int | None) -> None:
         if self.parent is None:
             self.attributes[semconv.RUN_SPANS] = self.run.count
         self.end_time = max(at or time.time_ns(), self.start_time)

@@ -18,6 +18,7 @@ from harnesstrace.capture import code_places, live_span, position, session
 from harnesstrace.capture.guard import contain, guarded
 from harnesstrace.capture.interception import ToolFunction
 from harnesstrace.capture.live_span import Span
+from harnesstrace.capture.off_loop import Window
 from harnesstrace.semconv import Kind
 
 _ORDINARY = ToolFunction()
@@ -68,7 +69,8 @@ class Call:
         if not self.args:
             return ()
         unbound = getattr(self.function, "__func__", None)
-        code = getattr(inspect.unwrap(unbound or self.function), "__code__", None)
+        function = unbound or self.function
+        code = getattr(inspect.unwrap(function) if hasattr(function, "__wrapped__") else function, "__code__", None)
         return code.co_varnames[bool(unbound) : code.co_argcount] if code else ()
 
 
@@ -162,7 +164,7 @@ def _plain(observer: Observer, call: Call) -> Any:
     if kind not in _LAZY or sys.getrefcount(result) > sys.getrefcount(alone) or _is_awaited_generator(result):
         return watch.finish(result)
     if kind is types.CoroutineType:
-        wrapper: Any = _awaited(watch, _Unstarted(result).take)
+        wrapper: Any = _awaited(watch, _Unstarted(result).take, Window())
     elif kind is types.GeneratorType:
         wrapper = _stepped(watch, lambda: result)
     else:
@@ -192,10 +194,16 @@ class _Unstarted:
             self._coroutine.close()
 
 
-async def _awaited(watch: _Watch, make: Callable[[], Awaitable[Any]]) -> Any:
+async def _awaited(watch: _Watch, make: Callable[[], Awaitable[Any]], window: Window) -> Any:
     with watch:
+        if window.jobs:
+            await window.done()
         result = await make()
-    return watch.finish(result)
+    with window:
+        result = watch.finish(result)
+    if window.jobs:
+        await window.done()
+    return result
 
 
 def _stepped(watch: _Watch, make: Callable[[], Generator[Any, Any, Any]]) -> Generator[Any, Any, Any]:
@@ -290,9 +298,10 @@ def observed(
             raise
 
     async def coroutine(*args: Any, **kwargs: Any) -> Any:
-        watch = _Watch(observer, call_of(args, kwargs))
+        with Window() as window:
+            watch = _Watch(observer, call_of(args, kwargs))
         try:
-            return await (watch.invoke() if watch.idle else _awaited(watch, watch.invoke))
+            return await (watch.invoke() if watch.idle and not window.jobs else _awaited(watch, watch.invoke, window))
         except BaseException as error:
             _leave_no_trace(error)
             raise

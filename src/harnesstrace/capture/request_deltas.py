@@ -29,6 +29,8 @@ class Conversation:
     def advance(self, request: ModelRequest, size: int, span: Span, attempt: int) -> None:
         self.request, self.size, self.attempt = request, size, attempt
         self.span_id, self.run, self.parent = span.id, span.run, span.parent
+        self.sent = request, span.id
+        """Both at once, for another thread."""
         self.failed = False
         self.response_id: str | None = None
         self._call_ids: list[bytes] = []

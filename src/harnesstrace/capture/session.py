@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from harnesstrace.capture.sinks.otlp_export import Exporter
 
 _RESUMABLE: Final = 1000
+_PROVIDER_VARIABLE: Final = "OTEL_PYTHON_TRACER_PROVIDER"
 
 active: Session | None = None
 
@@ -60,14 +61,15 @@ class Session:
         self.lock = threading.RLock()
         self._exporter: Exporter | None = None
         self._exports: bool | None = None
+        self._names_a_provider = _PROVIDER_VARIABLE in os.environ
         atexit.register(self.close)
         _sessions.add(self)
 
     def started(self, span: Span, announce: bool) -> None:
-        if _may_have_a_provider() and not span.is_minor:
-            _mirror(span)
         if span.parent is None:
-            self._exports = None
+            self._exports, self._names_a_provider = None, _PROVIDER_VARIABLE in os.environ
+        if self._may_have_a_provider() and not span.is_minor:
+            _mirror(span)
         if announce and self.journal:
             self.journal.write(span, finished=False)
 
@@ -78,10 +80,14 @@ class Session:
             self._exports = self.exporting and is_wanted("traces")
             if self.exporting and span.mirror is None:
                 name_other_exporters("traces")
-        if self._exports or _may_have_a_provider():
+        if self._exports or self._may_have_a_provider():
             self._pass_on(span)
         for listener in self.listeners:
             listener(span)
+
+    def _may_have_a_provider(self) -> bool:
+        """An application that never imported OpenTelemetry has none, and need not pay for the import."""
+        return self._names_a_provider or "opentelemetry.trace" in sys.modules
 
     @guarded
     def _pass_on(self, span: Span) -> None:
@@ -166,11 +172,6 @@ class Session:
             self.journal.forked()
         if self.workspace:
             self.workspace = Workspace(self.settings)
-
-
-def _may_have_a_provider() -> bool:
-    """An application that never imported OpenTelemetry has none, and need not pay for the import."""
-    return "opentelemetry.trace" in sys.modules or "OTEL_PYTHON_TRACER_PROVIDER" in os.environ
 
 
 def _mirror(span: Span) -> None:

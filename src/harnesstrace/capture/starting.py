@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 from harnesstrace import semconv
-from harnesstrace.capture import code_places, position, session
+from harnesstrace.capture import code_places, off_loop, position, session
 from harnesstrace.capture.live_span import SCOPES, TOOL_KINDS, LiveRun, Span
 from harnesstrace.capture.own_io import own_io
 from harnesstrace.capture.session import Session
@@ -217,12 +217,12 @@ def _tool(kind: Kind, name: str, call_id: str | None, arguments: Any, parent: Sp
     span.set(semconv.TOOL_CALL_ID, call_id or None).start().text(semconv.TOOL_ARGUMENTS, arguments)
     if (workspace := span.run.session.workspace) and kind is Kind.EXECUTION:
 
-        def ended(span: Span) -> None:
+        def note_changes() -> None:
             for change in workspace.tool_ended(span.run):
                 file_event(span, *change)
 
-        workspace.tool_started(span.run)
-        span.on_end(ended)
+        off_loop.run(lambda: workspace.tool_started(span.run), workspace.is_large)
+        span.on_end(lambda _: off_loop.run(note_changes, workspace.is_large))
     return span
 
 

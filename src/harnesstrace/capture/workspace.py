@@ -8,6 +8,7 @@ import threading
 import weakref
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Final, NamedTuple, Protocol
 
@@ -18,6 +19,7 @@ from harnesstrace.settings.settings_file import path_matches
 
 MAX_FILES: Final = 20_000
 MAX_DIGESTED_BYTES: Final = 32 << 20
+_FEW_FILES: Final = 1000
 _SKIPPED: Final = {
     ".git",
     ".venv",
@@ -54,6 +56,13 @@ class Workspace:
 
     def saw_all_of(self, run: _Keyed) -> bool:
         return not self._too_large and run not in self._mixed
+
+    @own_io
+    def is_large(self) -> bool:
+        """A look at it takes some milliseconds."""
+        if (known := self._files) is not None or self._too_large:
+            return len(known or ()) > _FEW_FILES
+        return next(islice(self._walk(""), _FEW_FILES, None), None) is not None
 
     @own_io
     def tool_started(self, run: _Keyed) -> None:
@@ -103,7 +112,7 @@ class Workspace:
             stamp = (status.st_size, status.st_mtime_ns, status.st_ino)
             if (old := known.get(path)) and old.stamp == stamp:
                 found[path] = old
-            elif path_matches(path, self._settings.watch):
+            elif self._settings.watch and path_matches(path, self._settings.watch):
                 # Digested from the start, so that a touch is not taken for a change.
                 found[path] = _Seen(stamp, self._hash(path, status.st_size))
             elif not self._settings.only_watched:

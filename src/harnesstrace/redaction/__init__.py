@@ -22,6 +22,7 @@ OWN_KEY: Final = "recorder-key"
 
 _KNOWN_BY_CONTEXT: Final = (ASSIGNED, "url-password", "url-token", "bearer-token")
 _MOST_LEARNT: Final = 100
+_PLAIN_ROOM: Final = 1 << 20
 _LAYOUT: Final = re.compile(r"\\+[nr]?|[\s,\"']")
 
 
@@ -30,6 +31,9 @@ class Redactor:
         self._own = [re.compile(pattern) for pattern in patterns]
         self._environment: dict[object, object] = {}
         self._values: dict[str, str] = {}
+        self._plain: set[str] = set()
+        """Texts in which no pattern lately matched. Each view repeats the last, and each run its prompt and tools."""
+        self._room = _PLAIN_ROOM
         vendor_formats()  # Read now, and not later in an event loop.
 
     def __call__(
@@ -71,11 +75,9 @@ class Redactor:
         return data if redacted == text else redacted
 
     def _places(self, text: str, learnt: dict[str, str]) -> list[Place]:
-        ascii_only = text.encode("ascii", "replace")
-        places = [*_occurrences(self._secret_values(), text), *by_format(text, ascii_only)]
-        for pattern in self._own:
-            places += [Place(*match.span(), "custom") for match in pattern.finditer(text) if match.group()]
-        places += [*by_place(text), *by_name(text, ascii_only)]
+        places = list(_occurrences(values, text)) if (values := self._secret_values()) else []
+        if text not in self._plain:
+            places += self._by_patterns(text)
         if not places and not learnt:
             return places
         for start, end, kind, _ in _merged(places):
@@ -89,6 +91,19 @@ class Redactor:
             inside = {at for match in PLACEHOLDER.finditer(text) for at in range(*match.span())}
             places = [place for place in places if place.start not in inside]
         return _merged(places)
+
+    def _by_patterns(self, text: str) -> list[Place]:
+        ascii_only = text.encode("ascii", "replace")
+        places = list(by_format(text, ascii_only))
+        for pattern in self._own:
+            places += [Place(*match.span(), "custom") for match in pattern.finditer(text) if match.group()]
+        places += [*by_place(text), *by_name(text, ascii_only)]
+        if not places and len(text) <= _PLAIN_ROOM // 4:
+            self._room -= len(text) + 100
+            if self._room < 0:
+                self._plain, self._room = set(), _PLAIN_ROOM
+            self._plain.add(text)
+        return places
 
     def _secret_values(self) -> dict[str, str]:
         """Read anew when the environment has changed, as `load_dotenv()` changes it after `instrument()`."""

@@ -10,6 +10,8 @@ from harnesstrace.redaction.values import Place, is_a_path, is_sample, is_wordy,
 
 ASSIGNED: Final = "assigned"
 _HINTS: Final = ("key", "token", "secret", "pass", "pwd", "auth", "credential", "sig", "_pat")
+_BEFORE_A_SPACE: Final = ("--", "ENV ", "PASSWORD '")
+"""Without one of these in the text, no space gives a value."""
 _QUOTE: Final = r"""\\{0,7}+["']"""
 _SIGN: Final = r"[ \t]{0,40}+(?::=|=>|\??=(?!=)|:(?!:))[ \t]{0,40}+"
 _AFTER_A_NAME: Final = (
@@ -18,8 +20,9 @@ _AFTER_A_NAME: Final = (
     rf"|(?P<sign>\]?(?:: ?[a-z][\w\[\]| ]{{1,30}}(?= =))?{_SIGN})"  # With a type in between, perhaps.
     rf"|(?P<tag>>)"
     rf"|(?P<comma>, ?(?={_QUOTE}))"
-    rf"|(?P<space> (?=[^\s-]{{4}})))"
+    r"|(?P<space>%s))"
 )
+_SPACE: Final = r" (?=[^\s-]{4})"
 _NAME_BACKWARDS: Final = re.compile(r"(?:(?![nrt]\\)[\w.-]){0,60}", re.ASCII)
 _OPENING: Final = re.compile(r"""[bru]?(\\{0,7}+)(["'`])""")
 _SCHEME: Final = re.compile(r"[A-Za-z-]{3,12} (?=[\w.~+/=-]{12})")
@@ -31,16 +34,18 @@ _LONGEST: Final = 4096
 
 
 @functools.cache
-def _pattern(hint: str) -> re.Pattern[str]:
+def _pattern(hint: str, by_space: bool) -> re.Pattern[str]:
     # Each starts with a literal, which makes the search forty times faster.
-    return re.compile(hint + _AFTER_A_NAME, re.ASCII)
+    return re.compile(hint + _AFTER_A_NAME % (_SPACE if by_space else "(?!)"), re.ASCII)
 
 
 def by_name(text: str, ascii_only: bytes) -> Iterator[Place]:
     lower = ascii_only.lower().decode()
-    for hint in _HINTS:
+    hints = [hint for hint in _HINTS if hint in lower]
+    by_space = bool(hints) and any(mark[1] in text and mark in text for mark in _BEFORE_A_SPACE)
+    for hint in hints:
         done = 0
-        for match in _pattern(hint).finditer(lower) if hint in lower else ():
+        for match in _pattern(hint, by_space).finditer(lower):
             if match.start() >= done and (place := _value_after(text, match)):
                 done = place.end
                 yield place

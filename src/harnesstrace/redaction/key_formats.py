@@ -51,10 +51,12 @@ _BY_PLACE: Final = (
     ("assigned", "redis-cli ", rf"redis-cli (?:[^\n|;&]{{0,200}}? )?-a {_QUOTE}{_ARGUMENT}"),
     ("assigned", "IDENTIFIED BY", r"""IDENTIFIED BY '([^\n'"\\]{3,300}+)'"""),
 )
+_COMMONEST_FIRST: Final = " etaoinsrlcdh.upm_fg/(-yb=vw1k"
+_BY_LETTER: Final = [(max(row[1], key=lambda each: _COMMONEST_FIRST.find(each) % 100), row) for row in _BY_PLACE]
+"""With its literal's rarest character, which is fifty times cheaper to look for."""
 _MUST_LOOK_RANDOM: Final = ("url-token", "bearer-token")
-_NOT_IN_A_KEY: Final = bytes(byte if re.match(rb"[\w.~+/-]", bytes([byte])) else ord(" ") for byte in range(256))
-_KEY_OR_NOT: Final = bytes(byte if byte == ord(" ") else ord("w") for byte in _NOT_IN_A_KEY)
-_SHORTEST_KEY: Final = 15
+_KEY_OR_NOT: Final = re.sub(rb"[^w]", b" ", re.sub(rb"[\w.~+/-]", b"w", bytes(range(256))))
+_LONG_WORD: Final = b"w" * 15
 _AFTER_ESCAPE: Final = re.compile(r"(?:\\[nrtbf]|\\u[0-9a-f]{4}|\\x[0-9a-f]{2}|%[0-9A-F]{2}|\[[0-9;]*m)$")
 
 
@@ -75,10 +77,8 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 
 def by_format(text: str, ascii_only: bytes) -> Iterator[Place]:
-    if b"w" * _SHORTEST_KEY not in ascii_only.translate(_KEY_OR_NOT):
+    if not (long_words := _long_words(ascii_only)):
         return
-    words = ascii_only.translate(_NOT_IN_A_KEY).split()
-    long_words = b" ".join([word for word in words if len(word) >= _SHORTEST_KEY]).decode()
     for kind, prefix, rest in [row for row in vendor_formats() if row[1] in long_words]:
         for match in _compiled(re.escape(prefix) + rest).finditer(text):
             body = match[0][len(prefix) :]
@@ -86,9 +86,20 @@ def by_format(text: str, ascii_only: bytes) -> Iterator[Place]:
                 yield Place(*match.span(), kind)
 
 
+def _long_words(ascii_only: bytes) -> str:
+    """Those that could be a key."""
+    shape, found = ascii_only.translate(_KEY_OR_NOT), set()
+    start = shape.find(_LONG_WORD)
+    while start >= 0:
+        end = shape.find(b" ", start) % (len(shape) + 1)
+        found.add(ascii_only[start:end])
+        start = shape.find(_LONG_WORD, end)
+    return b" ".join(found).decode()
+
+
 def by_place(text: str) -> Iterator[Place]:
-    for kind, hint, pattern in _BY_PLACE:
-        for match in _compiled(pattern).finditer(text) if hint in text else ():
+    for kind, _, pattern in [row for letter, row in _BY_LETTER if letter in text and row[1] in text]:
+        for match in _compiled(pattern).finditer(text):
             if not match.lastindex:
                 yield Place(*match.span(), kind)
             elif not is_sample(match[1]) and (kind not in _MUST_LOOK_RANDOM or looks_random(match[1], 16)):

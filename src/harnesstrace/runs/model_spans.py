@@ -41,6 +41,8 @@ class Requests:
         self._lapsing: set[ModelCall] = set()
         """Those whose system prompt the server does not keep."""
         self._compacted: set[ModelCall] = set()
+        self._gapped: dict[ModelCall, int] = {}
+        """Those that lack messages, as after a lost span, each with the number that it had."""
 
     def read(self, span: StoredSpan, agent: Agent, side: bool) -> ModelCall:
         attributes = span.attributes
@@ -48,10 +50,14 @@ class Requests:
         base, earlier, whole = self._by_span.get(str(attributes.get(semconv.INPUT_EXTENDS)), _NO_BASE)
         written = step_reading.structure(attributes, semconv.INPUT_MESSAGES)
         kept = _triples(attributes, len(earlier)) if base else []
+        if base in self._gapped and kept != [(0, self._gapped[base], 0)]:
+            kept = []  # Places in a history with a gap point at the wrong messages.
         new = genai_json.decode_messages(written)
         others = {part.name for message in new for part in message.parts if part.type is _OTHER}
         sent = call.history = earlier.edited(kept, new)
         count = step_reading.number(attributes, semconv.INPUT_COUNT)
+        if count is not None and count > len(sent):
+            self._gapped[call] = count
         whole = (whole or not kept) and written is not None and count in (None, len(sent))
         whole &= "item_reference" not in others  # It stands for an item that the server holds.
         call.partial = (

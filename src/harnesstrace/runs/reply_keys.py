@@ -100,9 +100,12 @@ class Authors:
         self._waiting.append(request)
 
     def of(self, reply: HeldReply) -> list[ModelCall]:
-        """In the order in which they were added."""
+        """Those of its most telling key, in the order in which they were added."""
+        return next(self.by_each_key(reply), [])
+
+    def by_each_key(self, reply: HeldReply) -> Iterator[list[ModelCall]]:
         for request in self._waiting:
             for key in keys_given(request):
                 self._by_key.setdefault(key, []).append(request)
         self._waiting = []
-        return next((self._by_key[key] for key in reply.keys if key in self._by_key), [])
+        return (self._by_key[key] for key in reply.keys if key in self._by_key)

@@ -16,7 +16,7 @@ def loads(text: str | bytes | msgspec.Raw) -> Any:
 
 
 def loads_or(text: Any, default: Any = None) -> Any:
-    if not isinstance(text, str | bytes):
+    if not isinstance(text, (str, bytes)):
         return default
     try:
         return loads(text)

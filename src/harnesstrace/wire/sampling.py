@@ -1,5 +1,6 @@
 """A request's limit on tokens and its sampling parameters, under the conventions' names."""
 
+from operator import attrgetter
 from typing import Any, Final
 
 from msgspec import Struct
@@ -36,8 +37,14 @@ class Sampled(Struct, gc=False, kw_only=True):
     presence_penalty: Any = None
 
     def sampling(self) -> dict[str, float]:
-        given = {key: value for key in Sampled.__struct_fields__ if (value := getattr(self, key)) is not None}
-        return sampling_in(given) if given else given
+        values = _ALL_OF(self)
+        if values.count(None) == len(values):
+            return {}
+        return sampling_in({key: value for key, value in zip(_FIELDS, values, strict=True) if value is not None})
+
+
+_FIELDS: Final = Sampled.__struct_fields__
+_ALL_OF: Final = attrgetter(*_FIELDS)
 
 
 def sampling_in(table: Any) -> dict[str, float]:

@@ -37,9 +37,11 @@ if hasattr(os, "register_at_fork"):
 class _Target:
     """A constant of the swapped code. A function that is pickled by value takes the plain twin with it."""
 
-    def __init__(self, twin: FunctionType, observer: Observer) -> None:
+    observer: Observer
+
+    def __init__(self, twin: FunctionType) -> None:
         self.twin = twin
-        self.__call__: Callable[..., Any] = observed(twin, observer)
+        self.__call__: Callable[..., Any] = observed(twin, lambda call: self.observer(call))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return operator.getitem, ((self.twin,), 0)
@@ -47,8 +49,10 @@ class _Target:
 
 def code_of(function: FunctionType) -> CodeType:
     """Its real code, be it swapped or not."""
-    code = function.__code__
-    return next((each.twin.__code__ for each in code.co_consts if type(each) is _Target), code)
+    for each in function.__code__.co_consts:
+        if type(each) is _Target:
+            return each.twin.__code__
+    return function.__code__
 
 
 def is_twin(function: FunctionType) -> bool:
@@ -64,12 +68,21 @@ def swap_in(function: FunctionType, observer: Observer) -> None:
     with _lock:
         _users[function] += 1
         if _users[function] == 1:
-            code = function.__code__
-            twin = FunctionType(code, function.__globals__, function.__name__, None, function.__closure__)
-            twin.__qualname__, vars(twin)[_TWIN] = function.__qualname__, True
-            target, relay = _Target(twin, observer), _relay(code, code.co_filename)
-            constants = tuple(target if each == _TARGET else each for each in relay.co_consts)
-            function.__code__ = relay.replace(co_consts=constants)
+            is_lasting = "<locals>" not in function.__code__.co_qualname and function.__closure__ is None
+            make = _remembered_code if is_lasting else _swapped_code
+            function.__code__, target = make(function, function.__code__)
+            target.observer = observer
+
+
+def _swapped_code(function: FunctionType, code: CodeType) -> tuple[CodeType, _Target]:
+    twin = FunctionType(code, function.__globals__, function.__name__, None, function.__closure__)
+    twin.__qualname__, vars(twin)[_TWIN] = function.__qualname__, True
+    target, relay = _Target(twin), _relay(code, code.co_filename)
+    return relay.replace(co_consts=tuple(target if each == _TARGET else each for each in relay.co_consts)), target
+
+
+_remembered_code = functools.lru_cache(maxsize=64)(_swapped_code)
+"""A tool is swapped in for each of its calls."""
 
 
 def swap_out(function: FunctionType) -> None:

@@ -14,8 +14,8 @@ from harnesstrace.wire.messages import ToolDefinition
 _ALLOWANCE: Final = 0.5
 _SHARE: Final = 0.01
 """Each kind of search takes at most `_ALLOWANCE` seconds, and this share of the time since recording began."""
-_TRIES: Final = 2
-"""A tool that was not found so often is not looked for again."""
+_TRIES: Final = 3
+"""A tool that was not found is looked for once more in the modules, and much later once more on the heap."""
 _MOST_NAMES: Final = 2000
 _MOST_FUNCTIONS: Final = 64
 
@@ -50,9 +50,10 @@ class Searcher:
         if (found and known.is_lasting) or known.looked_for == conversation or known.misses >= _TRIES:
             return found
         now, again = time.monotonic(), bool(known.codes)
-        if self._spent[again] > _ALLOWANCE + _SHARE * (now - self._began):
+        allowance = _ALLOWANCE if known.misses < _TRIES - 1 else 0
+        if self._spent[again] > allowance + _SHARE * (now - self._began):
             return found
-        found = (_made_from(known.codes) if known.codes else _search(tool))[-_MOST_FUNCTIONS:]
+        found = (_made_from(known.codes) if known.codes else _search(tool, known.misses != 1))[-_MOST_FUNCTIONS:]
         self._spent[again] += time.monotonic() - now
         known.functions, known.looked_for = [weakref.ref(each) for each in found], conversation
         known.codes = known.codes or list({code_of(each) for each in found})
@@ -66,9 +67,9 @@ def _made_from(codes: list[CodeType]) -> list[FunctionType]:
     return [each for each in gc.get_referrers(*codes) if type(each) is FunctionType and not is_twin(each)]
 
 
-def _search(tool: ToolDefinition) -> list[FunctionType]:
+def _search(tool: ToolDefinition, on_the_heap: bool) -> list[FunctionType]:
     nearby = candidates(tool, places.in_modules())
-    if nearby.likely:
-        return nearby.likely
+    if nearby.likely or not on_the_heap:
+        return nearby.likely or nearby.near
     anywhere = candidates(tool, places.on_the_heap())
     return anywhere.likely or anywhere.near

@@ -95,7 +95,7 @@ def outgoing(span: Span) -> tuple[str, dict[str, Any]]:
 
 
 def size_of(attributes: dict[str, Any]) -> int:
-    texts = sum([byte_size(value if type(value) is str else str(value)) for value in attributes.values()])
+    texts = byte_size("".join(map(str, attributes.values())))
     return 200 + texts + 16 * len(attributes) + sum(map(len, attributes))
 
 

@@ -6,6 +6,7 @@ import re
 import threading
 import time
 from collections.abc import Callable
+from itertools import islice
 from pathlib import Path
 from typing import Any, Final
 
@@ -24,6 +25,7 @@ from harnesstrace.settings.recorder import RecordingSettings
 ROOM: Final = 32 << 20
 """The most content in one span. Past it, digests stand in."""
 _FILES_PER_CAP: Final = 16
+_FEW_FILES: Final = 200
 _OUR_FILE: Final = re.compile(r"\d{8}T\d{6}-\d+-[0-9a-f]{8}\.(?:jsonl|lost-\d+)")
 _encode = msgspec.json.Encoder().encode
 
@@ -40,6 +42,8 @@ class Journal:
         self._lost = lost
         self._opening = opening({semconv.SERVICE_NAME: service_name(), semconv.VERSION: semconv.FORMAT})
         self._file: int | None = None
+        self._room_is_due: int | None = None
+        """At this size of the file."""
         self.forked()
 
     def forked(self) -> None:
@@ -107,6 +111,9 @@ class Journal:
         if self._file is None:
             self._open()
         assert self._file is not None
+        if self._room_is_due is not None and self._size >= self._room_is_due:
+            self._room_is_due = None
+            self._make_room()
         rest = b"\n" + line if self._torn else line
         while rest:
             size = os.write(self._file, rest)
@@ -117,9 +124,11 @@ class Journal:
     def _still_ours(self) -> bool:
         """The file may have been deleted, or a daemon may have closed our descriptor and reused its number."""
         assert self._file is not None
-        with contextlib.suppress(OSError):
+        try:
             if os.path.samestat(status := os.fstat(self._file), self._status):
                 return status.st_nlink > 0
+        except OSError:
+            pass
         self._file = None
         return False
 
@@ -127,9 +136,12 @@ class Journal:
         with contextlib.suppress(FileExistsError):
             self._directory.mkdir(mode=0o700, parents=True)
         # Only a folder that is ours alone may be hidden from git.
-        if all(name == ".watch" for name in os.listdir(self._directory)):
+        with os.scandir(self._directory) as entries:
+            names = [entry.name for entry in islice(entries, _FEW_FILES)]
+        if all(name == ".watch" for name in names):
             (self._directory / ".gitignore").write_text("*\n")
-        self._make_room()
+        # Among many files, few writers weigh them all: on average, one for each 64th of the cap that is written.
+        self._room_is_due = 0 if len(names) < _FEW_FILES else int(new_id(48), 16) % (self._cap // 64 + 1)
         name = f"{_new_stem()}.jsonl"
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND | getattr(os, "O_BINARY", 0)
         self._file = os.open(self._directory / name, flags, 0o600)
@@ -139,8 +151,8 @@ class Journal:
         files = []
         for path in self._directory.iterdir():
             with contextlib.suppress(FileNotFoundError):
-                if _OUR_FILE.fullmatch(path.name):
-                    files.append((path.stat(), path))
+                if _OUR_FILE.fullmatch(path.name) and not os.path.samestat(status := path.stat(), self._status):
+                    files.append((status, path))
         excess = sum(status.st_size for status, _ in files) + self._cap // _FILES_PER_CAP - self._cap
         for status, path in sorted(files, key=lambda file: file[0].st_mtime_ns):
             if excess > 0:

@@ -51,8 +51,10 @@ def session_isolated(request: ModelCall) -> Finding:
     """
     doubt = None
     for reply in replies_in(request.added):
+        if _gave_it_itself(request, reply):
+            continue
         authors = [each for each in _authors(request.run).of(reply) if each.start < request.start]
-        if not authors or any(_is_ours(each.agent, request.agent) or _is_an_example(reply, each) for each in authors):
+        if not authors or any(_is_an_example(reply, each) for each in authors):
             continue
         author = authors[-1]
         sides = author, request.cite_request([Message("assistant", (reply.part,))])
@@ -77,6 +79,15 @@ def session_isolated(request: ModelCall) -> Finding:
     ):
         return no_content()
     return doubt or passed()
+
+
+def _gave_it_itself(request: ModelCall, reply: HeldReply) -> bool:
+    """The model has said that in the request's own conversation too."""
+    return any(
+        each.start < request.start and _is_ours(each.agent, request.agent)
+        for authors in _authors(request.run).by_each_key(reply)
+        for each in reversed(authors)
+    )
 
 
 def _shares_its_memory(request: ModelCall) -> ModelCall | None:
