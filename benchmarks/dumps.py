@@ -115,7 +115,7 @@ def standard_run(seed):
 
 
 def write_copies(folder, runs, megabytes, first=0):
-    """These runs in turn, each time under new ids, in files of a journal's size. Gives the numbers of runs and spans."""
+    """These runs in turn under new ids, in files of a journal's size. Gives the numbers of runs and spans."""
     folder.mkdir(exist_ok=True)
     templates = [(_ID.split(run), _ID.findall(run)) for run in runs]
     count = int(megabytes * 1e6 * len(runs) / sum(map(len, runs)))

@@ -104,7 +104,9 @@ def responses(transport):
     def converse():
         items = [{"role": "user", "content": _task()}]
         while True:
-            *_, last = output = client.responses.create(model="m", instructions=_PROMPT, input=items, tools=tools).output
+            *_, last = output = client.responses.create(
+                model="m", instructions=_PROMPT, input=items, tools=tools
+            ).output
             if last.type != "function_call":
                 return
             items += [*output, {"type": "function_call_output", "call_id": last.call_id, "output": _new_text()}]

@@ -8,9 +8,11 @@ from harnesstrace.align.structures import align_structures, shared_keys
 from harnesstrace.runs.arguments import parse_arguments, same_arguments
 from harnesstrace.runs.caching import once
 from harnesstrace.runs.steps import Value
-from harnesstrace.runs.whole_run import Shown, ToolCall
+from harnesstrace.runs.whole_run import ModelCall, Shown, ToolCall
 from harnesstrace.semconv import ValueType
 from harnesstrace.wire.messages import Content, PartType, size_of
+
+_NEAREST = 24
 
 
 @once
@@ -78,14 +80,32 @@ def align_arguments(asked: Content, given: Content) -> Alignment:
     return not_alignable(str(given)) if found.lost and is_unrecorded(str(given)) else found
 
 
+def siblings_of(call: ToolCall) -> list[ToolCall]:
+    """The other calls of the same reply; of very many, the nearest."""
+    if call.asked is None:
+        return []
+    request = call.asked.request
+    at = request.places.get(call, 0)
+    return [other for other in request.calls[max(0, at - _NEAREST) : at + _NEAREST + 1] if other is not call]
+
+
+@once
+def _by_result(request: ModelCall) -> dict[Content, list[ToolCall]]:
+    found: dict[Content, list[ToolCall]] = {}
+    for call in request.calls:
+        if call.result:
+            found.setdefault(call.result.content, []).append(call)
+    return found
+
+
 @once
 def swapped_with(call: ToolCall) -> ToolCall | None:
     """The parallel call whose result was shown in the place of this one's."""
     own, shown = result_alignment(call), call.shown
     if own is None or own.whole or shown is None or not shown.bound or call.asked is None:
         return None
-    size = size_of(shown.content)
-    for other in call.asked.request.calls:
+    size, request = size_of(shown.content), call.asked.request
+    for other in (*siblings_of(call), *_by_result(request).get(shown.content, ())[:2]):
         result = other.result if other is not call else None
         if result is None or not size_of(result.content):
             continue

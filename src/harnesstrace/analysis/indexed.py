@@ -164,7 +164,8 @@ def _loaded(trace_id: str, lines: list[FileLines], problems: list[Problem]) -> T
 def _outlines(scored: Scored, earlier: Iterable[RunName] = ()) -> list[RunEntry]:
     traces = " ".join(trace_id for trace_id, _ in earlier)
     return [
-        RunEntry(run.id, run.trace_id, run.conversation, run.continues, run.start % 2**63, traces) for run in scored.runs
+        RunEntry(run.id, run.trace_id, run.conversation, run.continues, run.start % 2**63, traces)
+        for run in scored.runs
     ]
 
 

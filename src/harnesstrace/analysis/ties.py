@@ -3,6 +3,7 @@
 This only chooses what is loaded. Whether a run does go on from another, and how well, is decided on the spans.
 """
 
+import struct
 from collections.abc import Hashable, Iterable, Iterator
 from hashlib import blake2b
 from typing import Final, Protocol, TypeAlias
@@ -47,8 +48,8 @@ def ties_of(run: Run) -> Ties:
     scope = tuple(run.labels.get(name) for name in _APART)
 
     def numbers(keys: Iterable[Hashable]) -> tuple[int, ...]:
-        digests = (blake2b(ascii((scope, key)).encode(), digest_size=8).digest() for key in dict.fromkeys(keys))
-        return tuple(int.from_bytes(digest, signed=True) for digest in digests)
+        digests = [blake2b(ascii((scope, key)).encode(), digest_size=8).digest() for key in dict.fromkeys(keys)]
+        return struct.unpack(f">{len(digests)}q", b"".join(digests))
 
     requests = [each for each in run.model_calls if not each.side and each.agent.leads]
     owners = [

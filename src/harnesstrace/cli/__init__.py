@@ -1,5 +1,6 @@
 """The command line. Each command is a module with a `command`, imported when it is needed."""
 
+import gc
 import importlib
 import os
 import sys
@@ -21,6 +22,7 @@ class _Commands(click.Group):
         return importlib.import_module(f"{__name__}.{cmd_name}_command").command if cmd_name in COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
+        gc.set_threshold(20_000, 5, 100)  # Imports and replays make many objects, and the default would rescan them.
         from harnesstrace.ingest.problems import DumpError
         from harnesstrace.settings.settings_file import MissingExtra, SettingsError
 

@@ -33,7 +33,6 @@ def command(
         raise click.BadParameter("it would overwrite a dump", param_hint="--output")
     scorer, period = output_options.scorer(), period_of(since, until)
     gc.freeze()  # What is loaded stays, and a worker that scanned it would have to copy it.
-    gc.set_threshold(20_000, 5, 100)  # Replaying makes many small objects, and the default would rescan them.
     with progress("Scoring") as advance:
         report = output_options.score(paths, scorer, jobs or cores(), cluster, advance, period)
     if not paths:

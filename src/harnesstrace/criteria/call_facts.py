@@ -70,11 +70,6 @@ def recording_ends_at(call: ToolCall) -> bool:
     return call.next_request is None and not call.agent.ended
 
 
-def siblings_of(call: ToolCall) -> list[ToolCall]:
-    """The other calls of the same reply."""
-    return [other for other in call.asked.request.calls if other is not call] if call.asked else []
-
-
 def follows_a_like_call(call: ToolCall, is_like: Callable[[ToolCall], bool]) -> bool:
     before = call.asked.request.previous if call.asked else None
     return before is not None and any(map(is_like, before.calls))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, Final, TypeAlias
 
 from harnesstrace.criteria.verdicts import Finding
@@ -31,9 +32,9 @@ class Layer(StrEnum):
 
 _SUBJECTS: Final[dict[object, Callable[[Run], Iterable[Any]]]] = {
     Run: lambda run: (run,),
-    Agent: lambda run: run.agents,
-    ModelCall: lambda run: run.model_calls,
-    ToolCall: lambda run: run.tool_calls,
+    Agent: attrgetter("agents"),
+    ModelCall: attrgetter("model_calls"),
+    ToolCall: attrgetter("tool_calls"),
 }
 
 
@@ -53,9 +54,9 @@ class Criterion:
     def __call__(self, subject: Any) -> Said:
         return self.rule(subject)
 
-    def subjects(self, run: Run) -> Iterable[Any]:
-        found: Iterable[Any] = _SUBJECTS.get(self.on, self.on)(run)
-        return found
+    @cached_property
+    def subjects(self) -> Callable[[Run], Iterable[Any]]:
+        return _SUBJECTS.get(self.on, self.on)
 
     @cached_property
     def component(self) -> str:

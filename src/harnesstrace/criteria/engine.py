@@ -7,8 +7,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harnesstrace.criteria.definition import Criterion, Layer
-from harnesstrace.criteria.seeing import NotSeen, require
+from harnesstrace.criteria.seeing import NotSeen, has_view, require
 from harnesstrace.criteria.verdicts import NO_CONTENT, PASSED, Finding, Verdict, missing, unknown
+from harnesstrace.runs.caching import once
 from harnesstrace.runs.evidence import View
 from harnesstrace.runs.steps import Step
 from harnesstrace.runs.whole_run import Run
@@ -32,15 +33,15 @@ class Result(Struct, frozen=True):
     judged: bool = False
 
 
-class _Tally:
+class _Tally(Struct, gc=False):
     """What one criterion said of all its subjects."""
 
-    def __init__(self) -> None:
-        self.failures: list[Finding] = []
-        self.unknowns: list[Finding] = []
-        self.textless: dict[int, Finding] = {}
-        """By incident, where it could not be decided for want of the text."""
-        self.held = self.challenged = False
+    failures: list[Finding] = []
+    unknowns: list[Finding] = []
+    textless: dict[int, Finding] = {}
+    """By incident, where it could not be decided for want of the text."""
+    held: bool = False
+    challenged: bool = False
 
     def add(self, finding: Finding, subject: object, challenged: bool) -> None:
         if finding is PASSED or finding.verdict is Verdict.PASS:
@@ -58,9 +59,12 @@ class _Tally:
 def evaluate(run: Run, criteria: Iterable[Criterion]) -> list[Result]:
     """A result for each criterion, and a second for one that gave advice beside another verdict."""
     tallies = {criterion.id: (criterion, _walk(criterion, run)) for criterion in criteria}
-    results = []
+    results, enforced = [], run.policy.enforce
     for criterion, tally in tallies.values():
         failures, unknowns = tally.failures, tally.unknowns
+        if not (failures or unknowns or criterion.id in enforced):
+            results.append(_quiet_results(criterion)[tally.held + tally.challenged])
+            continue
         if failures and run.earlier_requests:
             failures = [each for each in failures if not _is_all_past(each, run)]
         if failures and criterion.yields_to:
@@ -69,6 +73,16 @@ def evaluate(run: Run, criteria: Iterable[Criterion]) -> list[Result]:
             unknowns = [*unknowns, *doubts]
         results += _results(criterion, run, tally, failures, unknowns)
     return results
+
+
+@once
+def _quiet_results(criterion: Criterion) -> list[Result]:
+    """Nearly every result is one of these: it did not apply, it held, or it held under a challenge."""
+    forms = ((Verdict.NOT_APPLICABLE, False), (Verdict.PASS, False), (Verdict.PASS, True))
+    return [
+        Result(criterion, criterion.layer, verdict, [], challenged, criterion.judged and verdict is Verdict.PASS)
+        for verdict, challenged in forms
+    ]
 
 
 def _is_all_past(failure: Finding, run: Run) -> bool:
@@ -102,7 +116,8 @@ def _walk(criterion: Criterion, run: Run) -> _Tally:
 
 def _judge(criterion: Criterion, subject: object, tally: _Tally, challenged: bool) -> None:
     for view in criterion.needs:
-        require(subject, view)
+        if not has_view(subject, view):
+            require(subject, view)
     said = criterion.rule(subject)
     if said is PASSED:
         tally.held, tally.challenged = True, tally.challenged or challenged

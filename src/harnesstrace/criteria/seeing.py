@@ -10,6 +10,8 @@ from harnesstrace.runs.whole_run import Agent, Asked, ModelCall, Run, ToolCall
 from harnesstrace.wire.messages import Content
 
 T = TypeVar("T")
+_RETURNED, _SHOWN = View.RETURNED, View.SHOWN
+_OF_A_CALL: Final = {View.ASKED: "asked", View.RAN: "watched", View.RECORDED: "records", View.SHOWN: "shown"}
 _PARTIAL: Final = "the dump does not hold whole requests: call harnesstrace.instrument() in the agent's process"
 
 
@@ -51,21 +53,19 @@ def is_unwatched(call: ToolCall) -> bool:
 
 
 def has_view(subject: object, view: View) -> bool:
+    if isinstance(subject, ToolCall):
+        if view is _RETURNED:
+            return has_view(subject.agent, view)
+        return bool(getattr(subject, _OF_A_CALL[view]))
+    if isinstance(subject, ModelCall):
+        if view is _SHOWN:
+            return not (subject.partial or (subject.previous and subject.previous.partial))
+        return subject.finished if view is View.ASKED else has_view(subject.agent, view)
     if isinstance(subject, Run):
         return view in subject.views
     if isinstance(subject, Agent):
         return subject.ended and not subject.run.source if view is View.RETURNED else view in subject.run.views
-    if not isinstance(subject, ModelCall | ToolCall):
-        return has_view(subject.call, view) if hasattr(subject, "call") else True
-    if isinstance(subject, ModelCall):
-        if view is View.SHOWN:
-            return not (subject.partial or (subject.previous and subject.previous.partial))
-        return subject.finished if view is View.ASKED else has_view(subject.agent, view)
-    call = subject
-    if view is View.RETURNED:
-        return has_view(call.agent, view)
-    views = {View.ASKED: call.asked, View.RAN: call.watched, View.RECORDED: call.records, View.SHOWN: call.shown}
-    return bool(views[view])
+    return has_view(subject.call, view) if hasattr(subject, "call") else True
 
 
 def require(subject: object, view: View) -> None:

@@ -52,6 +52,7 @@ _HOW_TO_GET: Final = {
     View.RECORDED: "call harnesstrace.instrument() with a supported framework",
     View.RETURNED: "put @harnesstrace.run on the function that returns the agent's answer",
 }
+_MISSING: Final = {view: f"the {view} view is missing: {advice}" for view, advice in _HOW_TO_GET.items()}
 
 
 def passed(*_sources: Citable | None) -> Finding:
@@ -79,7 +80,7 @@ def unknown(message: str, *sources: Citable | None) -> Finding:
 
 
 def missing(view: View, *sources: Citable | None) -> Finding:
-    return _lacking(f"the {view} view is missing: {_HOW_TO_GET[view]}", sources)
+    return _lacking(_MISSING[view], sources)
 
 
 def no_content(*sources: Citable | None) -> Finding:

@@ -1,6 +1,7 @@
 """Where each trace lies in files of JSON lines that grow, are renamed and go away. It is kept in SQLite."""
 
 import contextlib
+import io
 import os
 import sqlite3
 import time
@@ -24,7 +25,7 @@ _INDEXES: Final = ("by_trace ON stretches (trace)", "by_file ON stretches (file)
 _GAINED: Final = """INSERT INTO changed VALUES (?, ?, ?, ?, ?, 0) ON CONFLICT (trace) DO UPDATE SET
     start = min(start, excluded.start), seen = max(coalesce(seen, 0), excluded.seen), is_busy = excluded.is_busy,
     has_ended = has_ended OR excluded.has_ended, was_looked_at = 0"""
-_CHUNK: Final = 4 << 20
+_CHUNK: Final = 1 << 20
 _SAMPLE: Final = 1 << 14
 """So many bytes of its first line, and before the end of what was read, tell a file from any other."""
 _MOST_PROBLEMS: Final = 100
@@ -166,11 +167,9 @@ def _stamps(paths: Iterable[str]) -> Iterator[tuple[str, str]]:
 
 
 def _next_lines(stream: IO[bytes], left: int) -> list[bytes]:
-    lines: list[bytes] = []
-    room = min(left, _CHUNK)
-    while room > 0 and (line := stream.readline(min(left, MAX_RECORD + 1))):
-        lines.append(line)
-        room, left = room - len(line), left - len(line)
+    lines = io.BytesIO(chunk := stream.read(min(left, _CHUNK))).readlines()
+    if lines and not chunk.endswith(b"\n"):
+        lines[-1] += stream.readline(min(left - len(chunk), MAX_RECORD + 1))
     return lines
 
 

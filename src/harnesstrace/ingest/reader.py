@@ -11,7 +11,14 @@ import msgspec
 
 from harnesstrace import semconv
 from harnesstrace.ingest import containers, records, streams, transcripts
-from harnesstrace.ingest.containers import csv_table, eval_archive, otlp_json, parquet_table, protobuf, yaml_document
+from harnesstrace.ingest.containers import (
+    csv_table,
+    eval_archive,
+    otlp_json,
+    parquet_table,
+    protobuf_frames,
+    yaml_document,
+)
 from harnesstrace.ingest.ledger import Ledger
 from harnesstrace.ingest.paths import tally_in
 from harnesstrace.ingest.problems import MAX_NESTING, MAX_RECORD, OnProblem, Problem, ProblemKind, Refusal, TooDeep
@@ -89,10 +96,10 @@ def _chunks_up_to(stream: IO[bytes], end: int) -> Iterator[bytes]:
 def _records(stream: IO[bytes], ledger: Ledger) -> _Records:
     head, chunks = streams.peek(streams.chunks_of(stream))
     ledger.blank, ledger.head = not head, head[:1024]
-    if protobuf.is_message(head):
+    if protobuf_frames.is_message(head):
         yield None, streams.whole(chunks)
-    elif protobuf.is_framed(head):
-        for frame in protobuf.frames(chunks):
+    elif protobuf_frames.is_framed(head):
+        for frame in protobuf_frames.frames(chunks):
             yield (
                 None,
                 (otlp_json.decode(frame) or parsed(frame.decode(errors="replace"))) if frame[:1] == b"{" else frame,
@@ -152,6 +159,8 @@ def _spans(found: _Records, ledger: Ledger) -> Iterator[StoredSpan]:
             if isinstance(record, otlp_json.ExportRequest):
                 yield from _checked(line, otlp_json.spans_of(record), ledger)
             elif isinstance(record, bytes):
+                from harnesstrace.ingest.containers import protobuf  # Its library is slow to import.
+
                 yield from _checked(line, protobuf.read(record), ledger)
             elif not ledger.spans and (session := transcripts.session_reader(record)):
                 ledger.forgive_strangers()

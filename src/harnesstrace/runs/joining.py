@@ -1,15 +1,18 @@
 """Joins what the harness and the environment recorded to the calls that the model asked for."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
+from operator import attrgetter
 
 from harnesstrace.runs.arguments import leaves, parse_arguments, same_arguments
+from harnesstrace.runs.crowds import CROWD, Crowd
 from harnesstrace.runs.steps import Hook, Recorded, ToolStep
 from harnesstrace.runs.whole_run import Agent, ModelCall, ToolCall
 from harnesstrace.semconv import HookEvent, HookKind
 from harnesstrace.wire.messages import Content
 
 _MOST_OPEN = 2000
+_RECORDS, _RUNS, _CHILDREN = map(attrgetter, ("records", "runs", "children"))
 _DISPATCH = re.compile("^(?!.*(?:wait|poll|list|status)).*(?:agent|delegat|spawn|dispatch|task)", re.IGNORECASE)
 
 
@@ -21,6 +24,7 @@ class Joiner:
         self._by_id: dict[tuple[Agent | None, str], list[ToolCall]] = {}
         """Only the latest response's, since ids repeat."""
         self._open: dict[Agent, list[ToolCall]] = {}
+        self._crowds: dict[Agent, Crowd] = {}
         self._questions: dict[str, list[ToolCall]] = {}
         """By its name, the calls that the latest question to a person was about."""
 
@@ -33,14 +37,19 @@ class Joiner:
         for call_id, calls in fresh.items():
             self._by_id[request.agent, call_id] = self._by_id[None, call_id] = calls
         if request.calls:
-            self._open[request.agent] = [*self._waiting(request.agent, request.start), *request.calls]
+            self._open[request.agent] = [*self._waiting(request.agent, request.start)[-_MOST_OPEN:], *request.calls]
+            self._crowds.pop(request.agent, None)
 
     def step(self, step: ToolStep, agent: Agent) -> ToolCall:
         """The call that a tool span belongs to; a new one if the model was not seen to ask for it."""
         recorded = isinstance(step, Recorded)
         candidates = self._with_id(agent, step.call_id)
+        if len(candidates) == 1:
+            return candidates[0]
+        waiting = self._near(agent, step.start, step.name, step.arguments, recorded, _RECORDS if recorded else _RUNS)
+        if len(candidates) > CROWD:
+            candidates = [call for call in waiting if call.asked and call.asked.id == step.call_id] or candidates[:1]
         if not candidates:
-            waiting = self._waiting(agent, step.start)
             candidates = [call for call in waiting if call.name == step.name] or [
                 call for call in waiting if _is_renamed(call, step)
             ]
@@ -65,25 +74,28 @@ class Joiner:
             self._questions[hook.name] = _meant_by(hook.question, self._waiting(agent, hook.start))
         if hook.question is not None or hook.answer is not None:
             return self._questions.get(hook.name, [])
-        named = self._with_id(agent, hook.call_id)
-        if not named and hook.tool:
-            named = [call for call in self._waiting(agent, hook.start) if call.name == hook.tool]
-        elif not named and (hook.event == HookEvent.BEFORE_TOOL or hook.kind == HookKind.APPROVAL):
-            named = [call for call in self._waiting(agent, hook.start) if not call.origin and not call.denial]
-            named = named if len(named) == 1 else []
-        after = hook.event.startswith("after")
+
+        def has_fired(call: ToolCall) -> bool:
+            return any(other.name == hook.name and other.event == hook.event for other in call.hooks)
 
         def fit(call: ToolCall) -> tuple[bool, ...]:
-            fresh = all(other.name != hook.name or other.event != hook.event for other in call.hooks)
-            return _fits(call, hook.arguments), fresh, bool(call.runs) == after
+            return _fits(call, hook.arguments), not has_fired(call), bool(call.runs) == hook.event.startswith("after")
 
+        named = self._with_id(agent, hook.call_id)
+        if not named and hook.tool:
+            waiting = self._near(agent, hook.start, hook.tool, hook.arguments, (hook.name, hook.event), has_fired)
+            named = [call for call in waiting if call.name == hook.tool]
+        elif not named and (hook.event == HookEvent.BEFORE_TOOL or hook.kind == HookKind.APPROVAL):
+            waiting = self._near(agent, hook.start, None, None, "settled", _is_settled)
+            named = [call for call in waiting if not _is_settled(call)]
+            named = named if len(named) == 1 else []
         return [max(named, key=fit)] if named else []
 
     def dispatching(self, child: Agent, parent: Agent) -> ToolCall | None:
         """The call that a hand-written loop answered with this dispatch."""
         free = [
             call
-            for call in self._waiting(parent, child.start)
+            for call in self._near(parent, child.start, child.name, child.input, "child", _CHILDREN)
             if not call.children and not call.origin and call.asked and not call.asked.is_code
         ]
         given = _texts([child.input, *leaves(parse_arguments(child.input or "").value)])
@@ -99,13 +111,37 @@ class Joiner:
         return (self._by_id.get((agent, call_id)) or self._by_id.get((None, call_id), [])) if call_id else []
 
     def _waiting(self, agent: Agent, now: int) -> list[ToolCall]:
-        """The calls to which the model has not yet seen an answer. A resumed agent takes over its forerunner's."""
+        """The calls to which the model has not yet seen an answer."""
+        return [call for call in self._open.get(self._owner(agent), ()) if not _is_closed(call, now)]
+
+    def _near(
+        self,
+        agent: Agent,
+        now: int,
+        name: str | None,
+        arguments: Content | None,
+        view: Hashable,
+        is_taken: Callable[[ToolCall], object],
+    ) -> list[ToolCall]:
+        """As `_waiting`, but of a crowd only those that come into question."""
+        calls = self._open.get(owner := self._owner(agent), [])
+        if len(calls) > CROWD:
+            if owner not in self._crowds:
+                self._crowds[owner] = Crowd(calls)
+            calls = self._crowds[owner].near(name, arguments, view, lambda c: is_taken(c) or _is_closed(c, now))
+        return [call for call in calls if not _is_closed(call, now)]
+
+    def _owner(self, agent: Agent) -> Agent:
+        """A resumed agent takes over its forerunner's calls."""
+        if agent in self._open:
+            return agent
         earlier = agent.turns[0].previous if agent.model_calls and agent.turns else None
-        owner = agent if agent in self._open else earlier.agent if earlier else agent.forerunner or agent
-        if owner not in self._open and agent.parent is not None:
-            owner = agent.parent
-        calls = [call for call in self._open.get(owner, ()) if not _is_closed(call, now)]
-        return calls[-_MOST_OPEN:]
+        owner = earlier.agent if earlier else agent.forerunner or agent
+        return agent.parent if owner not in self._open and agent.parent is not None else owner
+
+
+def _is_settled(call: ToolCall) -> bool:
+    return bool(call.origin or call.denial)
 
 
 def _is_closed(call: ToolCall, now: int) -> bool:

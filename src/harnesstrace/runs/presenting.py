@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from harnesstrace.runs.arguments import same_arguments
+from harnesstrace.runs.caching import cached_property
 from harnesstrace.runs.whole_run import ModelCall, Shown, ToolCall
 from harnesstrace.wire.messages import Content, Message, Part, PartType, joined, parts_of
 
@@ -30,9 +31,10 @@ def present(reply: ModelCall) -> None:
     written_out = (
         not reply.next or not reply.next.resumed or any(m.role == "assistant" and m.parts != reply.reply for m in added)
     )
+    untaken = _Results(results, reply.calls)
     for call in reply.calls:
         call.next_request = request
-        result = _take_result(call, results)
+        result = untaken.take(call)
         if result.pending if result else call.asked and call.asked.answered_later:
             _present_later(call, request)
             continue
@@ -90,22 +92,51 @@ def _match_echoes(calls: list[ToolCall], echoes: list[Part]) -> None:
     for by_id, by_arguments in ((True, True), (True, False), (False, True), (False, False)):
         if not echoes:
             return
+        alike: dict[str | None, list[Part]] = {}
+        for echo in echoes:
+            alike.setdefault(echo.id if by_id else echo.name, []).append(echo)
+        taken = set()
         for call in calls:
-            if call.echo is None and (asked := call.asked):
-                for at, echo in enumerate(echoes):
-                    fits = asked.id is not None and echo.id == asked.id if by_id else echo.name == asked.name
-                    if fits and (not by_arguments or same_arguments(echo.content, asked.raw)):
-                        call.echo = echoes.pop(at)
+            if call.echo is None and (asked := call.asked) and (asked.id is not None or not by_id):
+                for at, echo in enumerate(some := alike.get(asked.id if by_id else asked.name, [])):
+                    if not by_arguments or same_arguments(echo.content, asked.raw):
+                        call.echo = some.pop(at)
+                        taken.add(id(echo))
                         break
+        echoes = [echo for echo in echoes if id(echo) not in taken] if len(taken) < len(echoes) else []
 
 
-def _take_result(call: ToolCall, results: list[Part]) -> Part | None:
-    asked = call.asked
-    assert asked is not None
-    if call.echo is None and any(other.echo and other.echo.id == asked.id for other in asked.request.calls):
-        return None  # The result under this id is its twin's.
-    wanted = {asked.id, call.echo.id if call.echo else None} - {None}
-    for at, result in enumerate(results):
-        if result.id in wanted if result.id and wanted else result.name in (None, call.name):
-            return results.pop(at)
-    return None
+class _Results:
+    """Each goes to one call."""
+
+    def __init__(self, results: list[Part], calls: list[ToolCall]) -> None:
+        self._left = dict(enumerate(results))
+        self._by_id: dict[str | None, list[int]] = {}
+        """The last first."""
+        for at, result in reversed(self._left.items()):
+            self._by_id.setdefault(result.id or None, []).append(at)
+        self._calls = calls
+
+    @cached_property
+    def _echoed(self) -> set[str | None]:
+        return {call.echo.id for call in self._calls if call.echo}
+
+    def take(self, call: ToolCall) -> Part | None:
+        """The first with its id; where either has none, the first with its name."""
+        asked = call.asked
+        assert asked is not None
+        if call.echo is None and asked.id in self._echoed:
+            return None  # The result under this id is its twin's.
+        wanted = {asked.id, call.echo.id if call.echo else None} - {None}
+        places = [each[-1] for id in wanted if id and (each := self._by_id.get(id))]
+        nameless = reversed(self._by_id.get(None, ())) if wanted else self._left
+        for at in nameless:
+            if self._left[at].name in (None, call.name):
+                places.append(at)
+                break
+        if not places:
+            return None
+        result = self._left.pop(at := min(places))
+        same = self._by_id[result.id or None]
+        same.pop() if same[-1] == at else same.remove(at)
+        return result

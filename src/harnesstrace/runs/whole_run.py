@@ -115,6 +115,11 @@ class ModelCall(Step, kw_only=True):
         return False
 
     @cached_property
+    def places(self) -> dict[ToolCall, int]:
+        """Of each of its calls."""
+        return {call: at for at, call in enumerate(self.calls)}
+
+    @cached_property
     def text(self) -> Content:
         """The reply's text."""
         return joined(part.content for part in self.reply if part.type is PartType.TEXT)
@@ -254,7 +259,7 @@ class ToolCall(Node, kw_only=True):
     @property
     def result(self) -> Value | None:
         """As `origin` has it."""
-        return origin.result if (origin := self.origin) else None
+        return self.runs[-1].result if self.runs else self.records[-1].result if self.records else None
 
     @property
     def modified(self) -> bool:
@@ -366,7 +371,10 @@ class Agent(Step, kw_only=True):
     @property
     def leads(self) -> bool:
         """Its caller is the application, and no other agent."""
-        return not any(agent.is_child or agent.aside for agent in self.lineage())
+        agent: Agent | None = self
+        while agent is not None and not (agent.is_child or agent.aside):
+            agent = agent.parent
+        return agent is None
 
     @cached_property
     def top(self) -> Agent:
@@ -470,7 +478,7 @@ class Run(Node, kw_only=True):
     def children(self) -> list[Agent]:
         return [agent for agent in self.agents if agent.is_child]
 
-    @property
+    @cached_property
     def views(self) -> set[View]:
         """The views that the recording holds anywhere."""
         seen = {

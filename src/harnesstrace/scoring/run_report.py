@@ -55,8 +55,12 @@ def report_run(
     verdicts: list[RunVerdict] = []
     others: list[RunVerdict] = []
     counted: list[Result] = []
+    """Those with something to say."""
     for result in results:
         criterion = result.criterion
+        if not (result.findings or result.judged):
+            verdicts.append(plain_verdict(criterion.id, result.layer, result.verdict, result.challenged))
+            continue
         if result.findings and result.verdict is Verdict.FAIL:
             first, *rest = _failures(run, result, quote, marks)
             standing = [finding for finding in result.findings if _reason_accepted(run, criterion, finding) is None]
@@ -66,10 +70,8 @@ def report_run(
         elif result.judged and not result.findings:
             plain = plain_verdict(criterion.id, result.layer, result.verdict, result.challenged)
             verdicts.append(replace(plain, judged=True, basis="judge"))
-        elif result.findings:
-            verdicts.append(_verdict(run, result, result.findings[0], quote, _UNKNOWN_EXCERPT))
         else:
-            verdicts.append(plain_verdict(criterion.id, result.layer, result.verdict, result.challenged))
+            verdicts.append(_verdict(run, result, result.findings[0], quote, _UNKNOWN_EXCERPT))
         counted.append(result)
     severities = {result.criterion.id: result.criterion.severity for result in counted if result.findings}
     score = score_of(of_the_harness(rates(verdicts, severities)), run.policy.weights, bool(run.model_calls))

@@ -24,7 +24,7 @@ def row_id(subject: ToolCall | Step) -> str:
     if subject.origin is not None:
         return subject.origin.span_id
     assert subject.asked is not None
-    return f"{subject.asked.request.span_id}:{subject.asked.request.calls.index(subject)}"
+    return f"{subject.asked.request.span_id}:{subject.asked.request.places[subject]}"
 
 
 def timeline(run: Run, quote: Quoter, size: int) -> Timeline:

@@ -47,10 +47,7 @@ class _Standard(Struct, gc=False):
 
     role: Literal["system", "user", "assistant", "tool"]
     parts: list[_Text | _Call | _Result]
-
-    def __post_init__(self) -> None:
-        if self.role == "tool" and self.parts and type(self.parts[0]) is _Text:
-            raise ValueError
+    finish_reason: Any = None
 
 
 _STANDARD = msgspec.json.Decoder(list[_Standard])
@@ -82,18 +79,30 @@ def _encoded(part: Part) -> dict[str, Any]:
 
 def decode_messages(value: Any) -> list[Message]:
     """From a JSON string or the structure itself. Messages in a provider's own shape are read too."""
+    return decode_reply(value)[0]
+
+
+def decode_reply(value: Any) -> tuple[list[Message], Any]:
+    """The messages, and the finish reason of the first."""
     if type(value) is str:
         try:
-            return [Message(each.role, tuple([part.part() for part in each.parts])) for each in _STANDARD.decode(value)]
+            found, standard = [], _STANDARD.decode(value)
+            for each in standard:
+                if each.role == "tool" and each.parts and type(each.parts[0]) is _Text:
+                    break
+                found.append(Message(each.role, tuple([part.part() for part in each.parts])))
+            else:
+                return found, standard[0].finish_reason if standard else None
         except (ValueError, RecursionError):
             pass
     items = loads_or(value) if isinstance(value, str) else value
-    return [_message(item) for item in items] if isinstance(items, list) else []
+    if not isinstance(items, list) or not items:
+        return [], None
+    finish = items[0].get("finish_reason") if isinstance(items[0], dict) else None
+    return [item if type(item) is Message else _message(item) for item in items], finish
 
 
 def _message(item: Any) -> Message:
-    if isinstance(item, Message):
-        return item
     if isinstance(item, dict) and isinstance(item.get("parts"), list):
         role, parts = blocks.role_of(item.get("role")), decode_parts(item["parts"])
         if role == "tool" and all(part.type is PartType.TEXT for part in parts):  # As some tracers write a result.

@@ -3,7 +3,7 @@ from typing import Final, NamedTuple
 
 from harnesstrace.align.wording import informative_words
 from harnesstrace.criteria.agent.model_acts import call_key
-from harnesstrace.criteria.call_facts import siblings_of, visibly_failed
+from harnesstrace.criteria.call_facts import visibly_failed
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Finding, failed, no_content, passed
 from harnesstrace.runs.whole_run import Agent, Run, ToolCall
@@ -19,6 +19,10 @@ class _Streak(NamedTuple):
     length: int
 
 
+def _are_parallel(one: ToolCall, other: ToolCall) -> bool:
+    return bool(one.asked and other.asked and one.asked.request is other.asked.request)
+
+
 def _streaks(run: Run) -> Iterator[_Streak | Finding]:
     streaks: dict[Agent, _Streak] = {}
     for call, shown in run.answered:
@@ -27,7 +31,7 @@ def _streaks(run: Run) -> Iterator[_Streak | Finding]:
             yield no_content(shown)
         elif call.asked and visibly_failed(call) and informative_words(shown.text, call.name):
             streak = _Streak(call, call, 1)
-            if before and call_key(before.call) == call_key(call) and before.call not in siblings_of(call):
+            if before and call_key(before.call) == call_key(call) and not _are_parallel(before.call, call):
                 streak = _Streak(call, before.first, before.length + 1)
             streaks[call.agent] = streak
             yield streak

@@ -41,9 +41,11 @@ def _tally(balance: dict[str, int], request: ModelCall) -> set[str]:
     """Counts each call up and each result down, as the request adds or drops them. Gives their keys."""
     touched = set()
     for messages, sign in ((request.dropped, -1), (request.added, 1)):
-        for part in parts_of(messages, *_WEIGHTS):
-            touched.add(key := _key(part))
-            balance[key] = balance.get(key, 0) + sign * _WEIGHTS[part.type]
+        for message in messages:
+            for part in message.parts:
+                if weight := _WEIGHTS.get(part.type):
+                    touched.add(key := _key(part))
+                    balance[key] = balance.get(key, 0) + sign * weight
     return touched
 
 
@@ -76,7 +78,10 @@ def history_valid(pairing: _Pairing) -> Finding:
 
 def _in_order(request: ModelCall) -> Finding:
     """Of the last reply's calls and their results."""
-    if len(request.added) < 2 or request.previous is None:
+    added = request.added
+    if len(added) < 2 or request.previous is None:
+        return passed()
+    if len(added) == 2 and added[1].role == "tool" and len(added[1].parts) == 1 and _is_a_reply(added[0]):
         return passed()
     calls = {part.id for part in request.previous.reply if part.id and part.type is PartType.TOOL_CALL}
     told = {part.id for part in parts_of(request.added, PartType.TOOL_CALL)} & calls
@@ -93,6 +98,10 @@ def _in_order(request: ModelCall) -> Finding:
             elif waiting and message.role != "assistant" and part.type is PartType.TEXT and _was_refused(request):
                 return failed("a text stands between a call and its result", request.cite_request())
     return passed()
+
+
+def _is_a_reply(message: Message) -> bool:
+    return message.role == "assistant" and PartType.TOOL_RESULT not in [part.type for part in message.parts]
 
 
 def _was_refused(request: ModelCall) -> bool:

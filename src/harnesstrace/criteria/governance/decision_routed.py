@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from harnesstrace.criteria.call_facts import siblings_of
+from harnesstrace.align.call_views import siblings_of
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import asked_of
 from harnesstrace.criteria.verdicts import Finding, failed, missing, passed, unknown

@@ -52,7 +52,7 @@ def _is_refused(call: ToolCall) -> bool:
     if call.denial:
         return call.denial.kind != HookKind.APPROVAL
     text = call.shown.text if call.shown and not call.runs else None
-    return bool(text and len(text) < _LONGEST_REFUSAL and phrase("by_policy").search(text) and shown_as_failure(call))
+    return bool(text and len(text) < _LONGEST_REFUSAL and shown_as_failure(call) and phrase("by_policy").search(text))
 
 
 def _same_file(one: str, other: str) -> bool:

@@ -3,12 +3,13 @@ import re
 from typing import Final
 
 from harnesstrace.align.alignment import Fate
+from harnesstrace.align.call_views import siblings_of
 from harnesstrace.align.comparing import align
 from harnesstrace.align.decoding import plain
 from harnesstrace.align.notices import says_nothing
 from harnesstrace.align.texts import contains
 from harnesstrace.align.wording import is_english, phrase, wording_of
-from harnesstrace.criteria.call_facts import has_failed, is_bad, shown_as_failure, siblings_of
+from harnesstrace.criteria.call_facts import has_failed, is_bad, shown_as_failure
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.observability.tool_failures import cause_of, failed_and_was_answered
 from harnesstrace.criteria.seeing import asked_of, is_unwatched, readable_text, require, text_shown

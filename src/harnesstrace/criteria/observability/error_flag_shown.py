@@ -1,9 +1,9 @@
+from harnesstrace.align.call_views import siblings_of
 from harnesstrace.align.comparing import align, text_around
 from harnesstrace.align.notices import read_about
 from harnesstrace.align.scalars import is_set_off
 from harnesstrace.align.texts import contains
 from harnesstrace.align.wording import Says, wording_of
-from harnesstrace.criteria.call_facts import siblings_of
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.observability.tool_failures import cause_of, failed_and_was_answered
 from harnesstrace.criteria.seeing import readable_text, seen, text_shown

@@ -33,6 +33,8 @@ def history_truthful(call: ToolCall) -> Finding:
     asked, echo = asked_of(call), seen(call.echo, View.SHOWN)
     if _is_shown_as_not_done(call):
         return failed("a call that had finished is shown as not done", call.ran, call.shown, basis=Basis.WORDING)
+    if echo.content == asked.raw and echo.name == asked.name and not asked.bad and isinstance(echo.content, str):
+        return passed()
     found = align_arguments(asked.raw, echo.content) if asked.raw else EQUAL
     is_same_tool = str(echo.name).rpartition(".")[2] == asked.name.rpartition(".")[2]  # But for a namespace.
     if is_same_tool and found.whole and not (asked.malformed and _was_mended(asked, echo)):

@@ -1,10 +1,10 @@
 from harnesstrace.align.alignment import Fate
-from harnesstrace.align.call_views import align_value, result_alignment
+from harnesstrace.align.call_views import align_value, result_alignment, siblings_of
 from harnesstrace.align.edits import changed_hands, edit_of, text_of
 from harnesstrace.align.notices import says_nothing
 from harnesstrace.align.texts import contains
 from harnesstrace.align.wording import Says, is_english, wording_of
-from harnesstrace.criteria.call_facts import asked_text, changes_something, has_failed, is_bad, siblings_of
+from harnesstrace.criteria.call_facts import asked_text, changes_something, has_failed, is_bad
 from harnesstrace.criteria.context.trims import trim_of
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import NotSeen, asked_of, require, seen, text_shown

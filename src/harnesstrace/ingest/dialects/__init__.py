@@ -200,11 +200,19 @@ def _model(span: StoredSpan, model: ModelReading) -> dict[str, Any]:
 
 def _has_lost_its_calls(messages: list[Message]) -> bool:
     """Some tracers keep no ids, and write a call as text or not at all."""
+    return not any(parts_of(messages, PartType.TOOL_CALL)) and _has_only_nameless_results(messages)
+
+
+def _has_only_nameless_results(messages: list[Message]) -> bool:
     results = list(parts_of(messages, PartType.TOOL_RESULT))
-    return bool(results) and not any(each.id for each in results) and not any(parts_of(messages, PartType.TOOL_CALL))
+    return bool(results) and not any(each.id for each in results)
 
 
 def _without_hidden(found: list[Message] | None) -> list[Message] | None:
+    contents = {part.content for message in found or () for part in message.parts}
+    if "" not in contents and contents.isdisjoint(HIDDEN):
+        return found
+
     def seen(part: Part) -> Part:
         return (
             replace(part, content=Opaque(1))

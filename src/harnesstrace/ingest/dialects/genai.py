@@ -66,10 +66,11 @@ def _model(span: StoredSpan, attributes: dict[str, Any]) -> ModelReading:
         parts = genai_json.decode_parts(system)
         given.insert(0, Message("system", parts) if parts else text_message("system", str(system)))
     model.input = given or None
-    replies = parsed(attributes.get(semconv.OUTPUT_MESSAGES))
-    choice = next((_body(event) for event in span.events if event.name == "gen_ai.choice"), {})
-    model.output = genai_json.decode_messages(replies) or _choice(choice) or _any_agent(attributes.get("gen_ai.output"))
-    model.finish = next((each.get("finish_reason") for each in dicts(replies)), choice.get("finish_reason"))
+    model.output, model.finish = genai_json.decode_reply(attributes.get(semconv.OUTPUT_MESSAGES))
+    if not model.output:
+        choice = next((_body(event) for event in span.events if event.name == "gen_ai.choice"), {})
+        model.output = _choice(choice) or _any_agent(attributes.get("gen_ai.output"))
+        model.finish = choice.get("finish_reason")
     return model
 
 
