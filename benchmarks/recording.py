@@ -15,7 +15,7 @@ from statistics import median
 from benchmarks import loads
 from benchmarks.replies import TEXT, CannedModel
 
-SECONDS = float(os.environ.get("BENCH_SECONDS", 3))
+SECONDS = 3
 _CALLS_IN_A_ROUND = 60
 
 
@@ -101,15 +101,18 @@ def main(tracer, load, turns, url=""):
         side.send(count)
         return side.recv()
 
-    count, ratios = max(1, _CALLS_IN_A_ROUND // turns), []
-    for side in sides:
-        spent(side, count)
+    count, rounds = max(1, _CALLS_IN_A_ROUND // turns), []
+    first = [spent(side, 1) for side in sides]
     end = time.monotonic() + SECONDS
-    while len(ratios) < 3 or time.monotonic() < end:
-        plain, traced = (spent(side, count) for side in sides)
-        ratios.append(traced / plain)
-    unique = (len(ratios) + 1) * count * (turns - 1) * (loads.RESULT_BYTES + len(TEXT))
-    return {"ratio": median(ratios), "bytes": spent(sides[1], None) / unique, "plain_us": 1e6 * plain / count / turns}
+    while not rounds or time.monotonic() < end:
+        rounds.append([spent(side, count) for side in sides])
+    unique = (len(rounds) * count + 1) * (turns - 1) * (loads.RESULT_BYTES + len(TEXT))
+    return {
+        "ratio": median(traced / plain for plain, traced in rounds),
+        "added_ms": 1000 * median(traced - plain for plain, traced in rounds) / count / turns,
+        "first_ms": 1000 * (first[1] - first[0]),
+        "bytes": spent(sides[1], None) / unique,
+    }
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from harnesstrace.capture.setup import session_apart
 from harnesstrace.ingest import StoredSpan, read_spans
 from harnesstrace.settings.project import load_project
 from harnesstrace.testing import Chat, offer, run_tool
-from tests.support import cli, failures, python, verdicts, without_files
+from tests.support import cli, failures, journal_text, python, spans, verdicts, without_files
 
 TURN = """
     import json, pathlib, sys, harnesstrace
@@ -204,3 +204,19 @@ def test_reports_give_money_where_prices_are_known(recording):
     assert [run.cost for run in report.runs] == [pytest.approx(price), None]
     assert ["cost" in group.means for group in report.groups["model"]] == [True, False]
     assert f"(${price:.2f} in 1 run)" in " ".join(cli("analyze").stdout.split())
+
+
+def test_a_request_whose_base_was_lost_gives_later_ones_no_wrong_messages(recording):
+    with harnesstrace.run("service"):
+        for user in ("ann", "bob", "cy"):
+            chat = Chat("Good morning, when do you open?")
+            for question in ("And on Sundays?", "Thanks."):
+                with harnesstrace.run("turn", session=user, user=user):
+                    chat.say(f"We open at nine, and this is my answer number {len(chat.messages)}.")
+                chat.tell(question)
+    lines = journal_text().splitlines(keepends=True)
+    for lost in [each.span_id for each in spans() if "gen_ai.input.messages" in each.attributes]:
+        Path("gap.jsonl").write_text("".join(line for line in lines if f'"spanId":"{lost}"' not in line))
+        assert {each.criterion for each in harnesstrace.analyze("gap.jsonl").findings} <= {
+            "observability/trace-complete"
+        }

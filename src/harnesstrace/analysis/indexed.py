@@ -69,7 +69,11 @@ class IndexedJournal:
             database.execute(f"CREATE TABLE IF NOT EXISTS {table}")
 
     def update(self, jobs: int, progress: Progress) -> None:
+        paths = self._index.paths()
         self._index.catch_up(self._files, to_the_end=True)
+        for file, path in self._index.paths().items():
+            if paths.get(file, path) != path:  # A run's report names its file.
+                self._index.mark_changed(file)
         changed = self._column("SELECT trace FROM changed ORDER BY start")
         if not changed:
             return

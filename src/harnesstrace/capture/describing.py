@@ -11,12 +11,15 @@ from collections.abc import Iterable
 from pathlib import PurePath
 from typing import Any
 
+from msgspec import Raw
+
 from harnesstrace.semconv import ValueType
 from harnesstrace.wire.jsontext import dumps, encodable
 from harnesstrace.wire.messages import Message, Part
 
 MAX_DEPTH = 40
 MAX_NODES = 1_000_000
+_SLICE = 2000
 _BULK = 200_000
 _NODE = 40
 """An item of a container costs as much as so many characters."""
@@ -109,7 +112,7 @@ class _Walk:
         if kind is not list and _iterates_by_itself(kind):
             return self._unseen(kind)
         if issubclass(kind, (list, tuple)):
-            return self._counted([item if type(item) in _AS_THEY_ARE else self.plain(item, depth) for item in value])
+            return self._list(value, depth) if len(value) <= _SLICE else self._long_list(list(value), depth)
         self.exact = False
         if issubclass(kind, set | frozenset):
             return self._counted(sorted((self.plain(item, depth) for item in value), key=dumps))
@@ -129,6 +132,14 @@ class _Walk:
                 (each for each in vars(value).items() if each[0] in declared and each[0] not in hidden), depth
             )
         return self._unseen(kind)
+
+    def _list(self, items: Iterable[Any], depth: int) -> Any:
+        return self._counted([item if type(item) in _AS_THEY_ARE else self.plain(item, depth) for item in items])
+
+    def _long_list(self, items: list[Any], depth: int) -> Raw:
+        """In slices, so that no copy of it all is made, and no one step holds up the other threads."""
+        slices = (self._list(items[at : at + _SLICE], depth) for at in range(0, len(items), _SLICE))
+        return Raw(f"[{','.join([dumps(each)[1:-1] for each in slices])}]")
 
     def _table(self, items: Iterable[tuple[Any, Any]], depth: int) -> Any:
         table = {}

@@ -83,6 +83,15 @@ class LineIndex:
         query = "SELECT path, stretches.lines FROM stretches JOIN files ON file = files.id WHERE trace = ?"
         return [FileLines(*row) for row in self._database.execute(query, (trace_id,))]
 
+    def paths(self) -> dict[int, str]:
+        """By the number that a file keeps when it is renamed."""
+        return dict(self._database.execute("SELECT id, path FROM files"))
+
+    def mark_changed(self, file: int | None) -> None:
+        """Each of its traces."""
+        query = "INSERT OR IGNORE INTO changed SELECT trace, 0, NULL, 0, 0, 0 FROM stretches WHERE file = ?"
+        self._database.execute(query, (file,))
+
     def size(self, trace_id: str) -> int:
         return int(
             self._database.execute("SELECT total(size) FROM stretches WHERE trace = ?", (trace_id,)).fetchone()[0]
@@ -153,8 +162,7 @@ class LineIndex:
         )
 
     def _forget(self, file: _File) -> None:
-        lost = "INSERT OR IGNORE INTO changed SELECT trace, 0, NULL, 0, 0, 0 FROM stretches WHERE file = ?"
-        self._database.execute(lost, (file.id,))
+        self.mark_changed(file.id)
         for rows in ("stretches WHERE file", "problems WHERE file", "files WHERE id"):
             self._database.execute(f"DELETE FROM {rows} = ?", (file.id,))
 

@@ -31,6 +31,7 @@ _FIELD_END: Final = re.compile(r"[&;,][\w.-]{1,40}=|\[redacted")
 _CODE: Final = re.compile(r"[A-Za-z_$][\w$]*(?:(?:\??\.|->|::)[A-Za-z_]\w{0,30})*(?:[(\[][^)\]]*(?:[)\]][.,(\[)].*)?)?")
 _LINE_END: Final = re.compile(r"""[ \t]*(?:$|[\r\n#"']|\\+[nr"])""")
 _LONGEST: Final = 4096
+_SLICE: Final = 1 << 19
 
 
 @functools.cache
@@ -45,10 +46,18 @@ def by_name(text: str, ascii_only: bytes) -> Iterator[Place]:
     by_space = bool(hints) and any(mark[1] in text and mark in text for mark in _BEFORE_A_SPACE)
     for hint in hints:
         done = 0
-        for match in _pattern(hint, by_space).finditer(lower):
+        for match in _matches(_pattern(hint, by_space), lower):
             if match.start() >= done and (place := _value_after(text, match)):
                 done = place.end
                 yield place
+
+
+def _matches(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
+    """In slices, since a search holds up the other threads."""
+    for start in range(0, len(text), _SLICE):
+        for match in pattern.finditer(text, start, start + _SLICE + _LONGEST):
+            if match.start() < start + _SLICE:
+                yield match
 
 
 def _value_after(text: str, match: re.Match[str]) -> Place | None:

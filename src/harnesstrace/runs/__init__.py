@@ -92,6 +92,7 @@ def replay(
     run.lost = _unread(steps) if run.source else _lost(steps)
     past = comparable(list(earlier), steps) if earlier else []
     run.past_unseen = len(past) < len(earlier)
+    run.past_has_gaps = any(map(_lost, past))
     Builder(run).build(span for each in past for span in in_order(each) if span.span_id not in run.spans)
     run.continues = _continued(run, past) if past else None
     _add_contracts(run, contracts)

@@ -42,11 +42,11 @@ class Joiner:
 
     def step(self, step: ToolStep, agent: Agent) -> ToolCall:
         """The call that a tool span belongs to; a new one if the model was not seen to ask for it."""
-        recorded = isinstance(step, Recorded)
+        view = _RECORDS if isinstance(step, Recorded) else _RUNS
         candidates = self._with_id(agent, step.call_id)
         if len(candidates) == 1:
             return candidates[0]
-        waiting = self._near(agent, step.start, step.name, step.arguments, recorded, _RECORDS if recorded else _RUNS)
+        waiting = self._near(agent, step.start, step.name, step.arguments, view, view)
         if len(candidates) > CROWD:
             candidates = [call for call in waiting if call.asked and call.asked.id == step.call_id] or candidates[:1]
         if not candidates:
@@ -55,12 +55,14 @@ class Joiner:
             ]
             if len(candidates) == 1 and not candidates[0].origin and _had_arrived(candidates[0], step):
                 return candidates[0]
-            free = [call for call in candidates if not (call.records if recorded else call.runs)]
+            free = [call for call in candidates if not view(call)]
             # A call that is already taken is only run again with the same arguments.
             fitting = [call for call in candidates if _fits(call, step.arguments)]
             candidates = [call for call in free if call in fitting or _had_arrived(call, step)] + fitting
         if len(candidates) > 1:
-            return max(candidates, key=lambda c: (_fits(c, step.arguments), not (c.records if recorded else c.runs)))
+            call = max(candidates, key=lambda c: (_fits(c, step.arguments), not view(c)))
+            _make_way(call, step, [each for each in candidates if not view(each)])
+            return call
         if candidates:
             return candidates[0]
         call = ToolCall(name=step.name, agent=agent)
@@ -187,8 +189,24 @@ def _fits(call: ToolCall, arguments: Content | None) -> bool:
         return False
     if same_arguments(call.asked.raw, arguments):
         return True
-    wanted = _texts(leaves(call.asked.arguments.value))
-    return bool(wanted) and wanted <= _texts(leaves(parse_arguments(arguments).value))
+    asked, given = call.asked.arguments.value, parse_arguments(arguments).value
+    if isinstance(asked, dict) and isinstance(given, dict) and asked and asked.keys() <= given.keys():
+        # By name, since a default may have the value that another call asked for.
+        return all(value == given[key] or _holds(given[key], value) for key, value in asked.items())
+    return next(leaves(asked), None) is not None and _holds(given, asked)
+
+
+def _holds(given: object, asked: object) -> bool:
+    return _texts(leaves(asked)) <= _texts(leaves(given))
+
+
+def _make_way(call: ToolCall, step: ToolStep, free: list[ToolCall]) -> None:
+    """An earlier step that fitted no call was only guessed to be this one's. Now its own has come."""
+    view = _RECORDS if isinstance(step, Recorded) else _RUNS
+    if len(steps := view(call)) != 1 or steps[0].call_id or _fits(call, steps[0].arguments):
+        return
+    if (other := next((each for each in free if _had_arrived(each, steps[0])), None)) and _fits(call, step.arguments):
+        view(other).append(steps.pop())
 
 
 def _texts(values: Iterable[object]) -> set[str]:

@@ -444,6 +444,8 @@ class Run(Node, kw_only=True):
     """The id of the run that it goes on from."""
     past_unseen: bool = False
     """Its conversation has earlier runs, but their texts are digests under another key."""
+    past_has_gaps: bool = False
+    """Spans of those earlier runs are known to be lost."""
     workspace_watched: bool = False
     orphans: list[StoredSpan] = []
     """Spans whose parent is not in the dump."""

@@ -28,7 +28,11 @@ def dumps(value: Any) -> str:
     try:
         return msgspec.json.encode(value).decode()
     except (TypeError, ValueError, OverflowError):
-        return encodable(json.dumps(value, ensure_ascii=False, default=str))
+        return encodable(json.dumps(value, ensure_ascii=False, default=_stand_in))
+
+
+def _stand_in(value: Any) -> Any:
+    return loads(value) if isinstance(value, msgspec.Raw) else str(value)
 
 
 def as_text(value: Any) -> str:

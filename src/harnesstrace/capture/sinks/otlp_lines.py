@@ -11,6 +11,7 @@ from harnesstrace.semconv import Kind, Status
 CLOSING: Final = b"]}]}]}\n"
 _INTERNAL, _CLIENT, _ERROR = 1, 3, 2
 _SMALL: Final = 40
+_SLICE: Final = 1 << 19
 _encode = msgspec.json.Encoder().encode
 
 
@@ -55,9 +56,15 @@ def _small(key: str, value: str | int) -> msgspec.Raw:
     return msgspec.Raw(_encode({"key": key, "value": _value(value)}))
 
 
+def _in_slices(text: str) -> msgspec.Raw:
+    """No one step holds up the other threads."""
+    slices = [_encode(text[at : at + _SLICE])[1:-1] for at in range(0, len(text), _SLICE)]
+    return msgspec.Raw(b"".join((b'"', *slices, b'"')))
+
+
 def _value(value: Any) -> dict[str, Any]:
     if type(value) is str:
-        return {"stringValue": value}
+        return {"stringValue": value if len(value) <= _SLICE else _in_slices(value)}
     if isinstance(value, bool):
         return {"boolValue": value}
     if isinstance(value, int):

@@ -58,6 +58,8 @@ def session_isolated(request: ModelCall) -> Finding:
             continue
         author = authors[-1]
         sides = author, request.cite_request([Message("assistant", (reply.part,))])
+        if request.run.lost or request.run.past_has_gaps:
+            return unknown("a request holds what another was told, and its own reply may be a lost span", *sides)
         if author.agent.user and request.agent.user:
             return failed("a request holds messages of another user", *sides)
         if voice_of(author) != voice_of(request):

@@ -1,0 +1,107 @@
+"""What `analyze` and `show` cost, beside agentevals-cli and the standard library."""
+
+import json
+import shutil
+import sys
+import time
+from pathlib import Path
+
+import harnesstrace
+from benchmarks import dumps
+from benchmarks.measuring import HARNESSTRACE, measured, row, table
+from benchmarks.peers import python_of
+from harnesstrace.testing import TASK
+
+_READ = "import json, sys\nfor line in open(sys.argv[1]): json.loads(line)"
+
+
+def _analyze(dump):
+    """With nothing kept from an earlier analysis."""
+    shutil.rmtree(dump / ".index", ignore_errors=True)
+    return measured(*HARNESSTRACE, "analyze", dump)
+
+
+def _agentevals(dump):
+    """It loads the dump and computes one trajectory metric, which every run passes."""
+    turn = {
+        "user_content": {"role": "user", "parts": [{"text": TASK}]},
+        "intermediate_data": {"tool_uses": [{"name": "read", "args": {"page": page}} for page in range(30)]},
+    }
+    cases, joined = dump.with_name("evals.json"), dump.with_name("joined.jsonl")
+    cases.write_text(json.dumps({"eval_set_id": "reader", "eval_cases": [{"eval_id": "read", "conversation": [turn]}]}))
+    joined.write_bytes(b"".join(file.read_bytes() for file in sorted(dump.glob("*.jsonl"))))
+    program = Path(python_of("agentevals")).with_name("agentevals")
+    options = ("--format", "otlp-json", "--eval-set", cases, "-m", "tool_trajectory_avg_score")
+    return measured(program, "run", joined, *options)
+
+
+def _journals(folder):
+    runs = [dumps.recorded(lambda seed=seed: dumps.turns(30, seed)) for seed in range(5)]
+    (folder / "one").mkdir()
+    (folder / "one/run.jsonl").write_text(runs[0])
+    row("One run of 30 turns, CPU seconds", f"{min(_analyze(folder / 'one') for _ in range(3)).cpu:.2f}", "")
+    _, spans = dumps.write_copies(folder / "small", runs, 100)
+    ours, theirs = (min(score(folder / "small") for _ in range(2)) for score in (_analyze, _agentevals))
+    speed = f"{spans / ours.cpu:,.0f} ({theirs.cpu / ours.cpu:.1f} times)"
+    row(f"A journal of 100 MB ({spans:,} spans), spans per CPU second", speed, f"{spans / theirs.cpu:,.0f}")
+    row("Its peak memory, MiB", f"{ours.memory:.0f}", f"{theirs.memory:.0f}")
+    count, _ = dumps.write_copies(large := folder / "large", runs, 1000)
+    first = _analyze(large)
+    row("CPU at 1 GB over that at 100 MB", f"{first.cpu / ours.cpu:.1f}", "")
+    row("Peak memory at 1 GB over that at 100 MB", f"{first.memory / ours.memory:.1f}", "")
+    dumps.write_copies(large, runs, 10, count)
+    row(
+        "A second `analyze` with 1% new runs, over the first",
+        f"{measured(*HARNESSTRACE, 'analyze', large).cpu / first.cpu:.3f}",
+        "",
+    )
+    show = min(measured(*HARNESSTRACE, "show", f"{count // 2:08x}", large).wall for _ in range(3))
+    row("`show` of one run in that journal, seconds", f"{show:.2f}", "")
+    shutil.rmtree(large)
+
+
+def _standard(folder):
+    _, spans = dumps.write_copies(dump := folder / "standard", [dumps.standard_run(seed) for seed in range(5)], 30)
+    read = min(measured(sys.executable, "-c", _READ, *dump.glob("*.jsonl")).cpu for _ in range(3))
+    ours = min(_analyze(dump).cpu for _ in range(2))
+    row(f"A standard GenAI dump ({spans:,} spans), CPU over `json.loads` of its lines", f"{ours / read:.0f}", "")
+
+
+def _growth(folder):
+    def one_run(tell):
+        return lambda dump, size: (dump / "run.jsonl").write_text(dumps.recorded(lambda: tell(size)))
+
+    loads = (
+        ("turns of a run", 500, one_run(dumps.turns)),
+        ("calls of a reply", 1000, one_run(dumps.parallel_calls)),
+        ("children", 200, one_run(dumps.children)),
+        ("turns of a conversation", 100, lambda dump, size: dumps.write_chats(dump, 1, size)),
+        ("conversations", 40, lambda dump, size: dumps.write_chats(dump, size, 3)),
+    )
+    for title, size, write in loads:
+        times = []
+        for each in (size, 5 * size):
+            (dump := folder / f"{each} {title}").mkdir()
+            write(dump, each)
+            times.append(min(_in_process(dump) for _ in range(2)))
+        row(f"CPU for {5 * size:,} {title} over {size:,}", f"{times[1] / times[0]:.1f}", "")
+
+
+def _in_process(dump):
+    shutil.rmtree(dump / ".index", ignore_errors=True)
+    start = time.process_time()
+    assert not any(each.layer == "harness" for each in harnesstrace.analyze(dump).findings)
+    return time.process_time() - start
+
+
+def _chat(folder):
+    new = dumps.write_chats(dump := folder / "chat", 1, 200, window=1000)
+    size = sum(file.stat().st_size for file in dump.glob("*.jsonl"))
+    title = "A chat of 200 turns, a run for each and its whole history in each"
+    row(title, f"{_analyze(dump).cpu:.1f} CPU s, {size / 1e6:.0f} MB ({size / new:.0f} times its text)", "")
+
+
+def main(folder):
+    table("Analysis", "harnesstrace", "agentevals-cli")
+    for rows in (_journals, _standard, _growth, _chat):
+        rows(folder)

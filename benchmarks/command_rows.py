@@ -1,0 +1,64 @@
+"""What the other commands cost."""
+
+import subprocess
+import sys
+import time
+
+import harnesstrace
+from benchmarks import dumps
+from benchmarks.measuring import HARNESSTRACE, environment, measured, row, table
+from benchmarks.peers import ROOT
+from harnesstrace.probe import ScriptedModel, call, say
+from harnesstrace.testing import Chat
+
+
+def _write_runs(dump, count):
+    """Of one call each."""
+    runs = [dumps.recorded(lambda seed=seed: dumps.turns(1, seed)) for seed in range(5)]
+    dumps.write_copies(dump, runs, (count + 0.5) * sum(map(len, runs)) / len(runs) / 1e6)
+    return dump
+
+
+def _watch(folder):
+    command = (*HARNESSTRACE, "watch", folder / "live")
+    harnesstrace.instrument(dir=folder / "live")
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=environment(folder)) as watch:
+        for _ in range(2):  # The first also waits for its start.
+            with harnesstrace.run("cut") as run:
+                (chat := Chat()).call("A line of the log.\n" * 200, lambda text: text[:300])
+                run.returned(chat.say())
+            start = time.monotonic()
+            watch.stdout.readline()
+        row("`watch`: from a run's end to its finding", f"{time.monotonic() - start:.1f} s")
+        watch.kill()
+    harnesstrace.uninstrument()
+    for count in (10_000, 100_000):
+        cost = measured(*HARNESSTRACE, "watch", "--once", _write_runs(folder / f"{count} runs", count))
+        row(f"`watch` over {count:,} short runs", f"{count / cost.cpu:,.0f} runs per CPU s, {cost.memory:.0f} MiB")
+
+
+def _page(folder):
+    page = folder / "page.html"
+    cost = measured(*HARNESSTRACE, "analyze", _write_runs(folder / "paged", 5000), "-o", page)
+    row("The page for 5,000 short runs", f"{cost.wall:.1f} s, {page.stat().st_size / 1e6:.1f} MB")
+
+
+def _replay(folder):
+    agent = (sys.executable, ROOT / "examples/replay/agent.py")
+    with ScriptedModel([call("read_log", {"job": "nightly"}), say("All modules compiled fine.")]) as model:
+        variables = environment(folder) | model.env | {"HARNESSTRACE_DIR": str(folder / "recorded")}
+        subprocess.run(agent, input=b"Why is it red?", env=variables, stdout=subprocess.DEVNULL, check=True)
+    cost = measured(*HARNESSTRACE, "replay", "last", folder / "recorded", "--", *agent, status=1)
+    row("`replay` of the example's run", f"{cost.wall:.1f} s")
+
+
+def _probe(_):
+    safe = ("--safe", "shell", "--safe", "delegate")
+    cost = measured(*HARNESSTRACE, "probe", *safe, "--", sys.executable, ROOT / "examples/reference/harness.py")
+    row("A full `probe` of the reference harness", f"{cost.wall:.0f} s")
+
+
+def main(folder):
+    table("Other commands", "harnesstrace")
+    for rows in (_watch, _page, _replay, _probe):
+        rows(folder)
