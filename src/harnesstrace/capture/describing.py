@@ -19,7 +19,8 @@ from harnesstrace.wire.messages import Message, Part
 
 MAX_DEPTH = 40
 MAX_NODES = 1_000_000
-_SLICE = 2000
+_SLICE = 100
+"""Items of a long list. The copy of so few is gone before it can set off the garbage collector."""
 _BULK = 200_000
 _NODE = 40
 """An item of a container costs as much as so many characters."""

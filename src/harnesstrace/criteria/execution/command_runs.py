@@ -73,6 +73,7 @@ def command_runs(run: Run) -> list[CommandRun | Finding]:
     return found
 
 
+@once
 def may_hide_a_command(call: ToolCall) -> bool:
     """It looks like a shell's, and what it started was not recorded."""
     if not is_unwatched(call):
