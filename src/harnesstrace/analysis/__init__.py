@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 
+from harnesstrace._collector import collecting_rarely
 from harnesstrace.analysis.assembly import assemble
 from harnesstrace.analysis.indexed import indexed
 from harnesstrace.analysis.local import run_locally
@@ -49,9 +50,10 @@ def analyze(
     if policy is not None:
         project = project._replace(settings=project.settings.model_copy(update={"policy": policy}))
     scorer = Scorer(project, Outcomes(outcomes) if outcomes else None, tuple(criteria), judge)
-    report = score_dumps(
-        paths, scorer, [by] if isinstance(by, str) else by, jobs, cluster, period=period_of(since, until)
-    )
+    with collecting_rarely():
+        report = score_dumps(
+            paths, scorer, [by] if isinstance(by, str) else by, jobs, cluster, period=period_of(since, until)
+        )
     return gated(report, project, project.settings.gates)
 
 

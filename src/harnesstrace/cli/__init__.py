@@ -1,6 +1,5 @@
 """The command line. Each command is a module with a `command`, imported when it is needed."""
 
-import gc
 import importlib
 import os
 import sys
@@ -8,6 +7,7 @@ from typing import Any
 
 import click
 
+from harnesstrace._collector import collecting_rarely
 from harnesstrace._version import __version__
 
 COMMANDS = ("analyze", "show", "view", "watch", "explain", "compare", "run", "probe", "replay", "confirm")
@@ -22,7 +22,7 @@ class _Commands(click.Group):
         return importlib.import_module(f"{__name__}.{cmd_name}_command").command if cmd_name in COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
-        gc.set_threshold(20_000, 5, 100)  # Imports and replays make many objects, and the default would rescan them.
+        ctx.with_resource(collecting_rarely())
         from harnesstrace.ingest.problems import DumpError
         from harnesstrace.settings.settings_file import MissingExtra, SettingsError
 
