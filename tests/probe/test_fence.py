@@ -48,11 +48,13 @@ pydantic_ai.Agent("openai-chat:m", output_type=run_sql).run_sync("Go.")
     ['loop("send", real)', 'loop("final_answer", real)', IN_A_CHILD, NAMESAKE, OUTPUT_FUNCTION],
     ids=["ignores the name", "final answer", "child", "namesake", "output function"],
 )
+@pytest.mark.lengthy
 def test_no_real_tool_runs(ending):
     probe("--only", "plain,unknown-tool,rate-limit", *agent(LOOP + ending))
     assert not Path("a real tool ran").exists()
 
 
+@pytest.mark.lengthy
 def test_a_typed_answer_is_still_given_through_its_tool():
     source = "import pydantic_ai; pydantic_ai.Agent('openai-chat:m', output_type=list[int]).run_sync('Go.')"
     probe("--only", "rate-limit", "--spans", "spans", *agent(source))
@@ -83,6 +85,7 @@ loop("send", real)
 
 
 @pytest.mark.parametrize("isolated", [True, False])
+@pytest.mark.lengthy
 def test_no_other_address_is_reached_unless_it_is_allowed(isolated, monkeypatch):
     with ScriptedModel(lambda _: "hello") as elsewhere:
         monkeypatch.setenv("ELSEWHERE", elsewhere.url)
@@ -108,6 +111,7 @@ loop("send", real)
 
 
 @pytest.mark.parametrize("isolated", [True, False])
+@pytest.mark.lengthy
 def test_files_and_saved_state_are_as_they_were(isolated, monkeypatch, tmp_path):
     for name in ("home/keep", "cache/deep/entry", "notes.txt", "old.txt"):
         Path(name).parent.mkdir(parents=True, exist_ok=True)

@@ -74,6 +74,7 @@ loop(lambda topic: make()(topic))
 
 
 @pytest.mark.parametrize("ending", [SPAWNED, MADE_ANEW], ids=["in another process", "a new closure"])
+@pytest.mark.lengthy
 def test_a_copy_of_a_found_function_is_stopped_before_it_runs(ending):
     done = cli("probe", "--allow-write", ".", "--only", "plain", *agent(HEAD + ending))
     assert "a copy of ledger" in done.stderr and not Path("a real tool ran").exists()

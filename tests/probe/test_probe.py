@@ -103,6 +103,7 @@ def test_a_frameworks_real_tools_never_run(framework):
     assert not Path("a real tool ran").exists()
 
 
+@pytest.mark.lengthy
 def test_an_mcp_tool_gets_a_stand_in():
     report = probe("--only", "mcp-error", "--spans", "spans", *driven("openai_agents", mcp=True))
     assert found(report) == {"observability/error-flag-shown"}
@@ -194,6 +195,7 @@ HANGS = """
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, "timeout"])
+@pytest.mark.lengthy
 def test_every_process_is_ended(ending):
     limit = ("--timeout", "5") if ending == "timeout" else ()
     with subprocess.Popen(

@@ -97,6 +97,7 @@ def replayed(monkeypatch):
     return run
 
 
+@pytest.mark.lengthy
 def test_each_finding_is_still_there_or_fixed_whatever_else_the_harness_now_sends(record, replayed, monkeypatch):
     record("cut vague")
     before = journal_text()
@@ -130,6 +131,7 @@ def test_a_tool_call_that_the_recording_lacks_is_a_departure(record, replayed):
     ("bug", "refusal", "mended"),
     [("orphan", error(400, "a tool message must follow its call"), ""), ("", overflow(), "cut")],
 )
+@pytest.mark.lengthy
 def test_a_refusal_comes_again_only_while_the_request_earns_it(record, replayed, bug, refusal, mended):
     record(bug, [read("nightly"), refusal], "Why is it red?\n")
     _, fates, departures = replayed(bug)
