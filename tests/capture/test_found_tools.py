@@ -20,7 +20,7 @@ import harnesstrace
 from harnesstrace import recording, semconv
 from harnesstrace.probe import call, say
 from harnesstrace.testing import offer
-from tests.support import failures, spans, verdicts
+from tests.support import failures, python, spans, verdicts
 
 pytestmark = pytest.mark.usefixtures("recording")
 PAGE = "The ledger says that eleven herons stand by the north pond, and four of them are young."
@@ -318,3 +318,19 @@ def test_code_in_an_answer_to_a_person_is_no_call(model):
         lambda text: "Thanks, that worked." if "```" in text else None,
     )
     assert (harnesstrace.analyze().summary.tool_calls, failures()) == (0, set())
+
+
+def test_a_search_of_the_heap_keeps_nothing_alive_and_calls_no_audit_hook_for_each_object():
+    source = """
+        import gc, sys, weakref
+        from harnesstrace.capture.finding import places
+        class Held: pass
+        gc.disable()
+        held, events = Held(), []
+        alive = weakref.ref(held)
+        sys.addaudithook(lambda event, _: events.append(event))
+        found = held in places.on_the_heap().objects
+        del held
+        print(found, alive(), len(events) < 100)
+    """
+    assert python(source).stdout.split() == ["True", "None", "True"]

@@ -77,10 +77,19 @@ class FoundTools:
         tools = [tool for tool in tools if not offered or tool.name not in watched or tool.name in self.sure]
         if not tools:
             return
+        if self.has_closures:
+            sys.setprofile(None)  # The guard would slow the search tenfold, and that runs no code of the program's.
+        try:
+            self._search(tools, watched, are_offered=bool(offered))
+        finally:
+            if self.has_closures:
+                self._guard()
+
+    def _search(self, tools: list[ToolDefinition], watched: Collection[str], are_offered: bool) -> None:
         everywhere = places.on_the_heap()
         for tool in tools:
             likely, near = candidates(tool, everywhere)
-            if not offered and likely:
+            if not are_offered and likely:
                 self.listed[tool.name] = _schema_of(likely[0])
             if (tool.name in self.sure or tool.name not in watched) and any(
                 _takes(each, tool) for each in likely or near
@@ -89,8 +98,6 @@ class FoundTools:
         draft = self._record.with_suffix(f".{os.getpid()}")
         draft.write_text(json.dumps(self._real))
         draft.replace(self._record)
-        if self.has_closures:
-            self._guard()
 
     def _observe(self, tool: ToolDefinition, functions: list[FunctionType]) -> None:
         self.sure.add(tool.name)

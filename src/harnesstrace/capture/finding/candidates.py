@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from types import FunctionType
 from typing import Any, Final, NamedTuple
 
@@ -35,6 +35,7 @@ _AFFIXED: Final = (
     "call_{}",
 )
 _FUNCTION_FIELDS: Final = ("fn", "func", "function", "handler", "callable", "impl", "entrypoint", "run", "execute")
+_HOLDERS: Final = [prefix + name for name in (*_FUNCTION_FIELDS, "_wrapped__") for prefix in ("", "_")]
 _ENTRY_METHODS: Final = ("_run", "_arun", "forward", "execute", "run", "arun", "call", "invoke", "handle", "__call__")
 _WORD_START: Final = re.compile("(?<=[a-z0-9])(?=[A-Z])")
 
@@ -90,8 +91,7 @@ def _spellings(name: str) -> set[str]:
 def _wrapped_by(thing: Any) -> FunctionType | None:
     """The function that a tool object or a registry's entry holds."""
     fields = thing if type(thing) is dict else fields_of(thing)
-    held = (fields.get(prefix + name) for name in (*_FUNCTION_FIELDS, "_wrapped__") for prefix in ("", "_"))
-    return next(filter(None, (function_inside(each) for each in held if each is not None)), None)
+    return next(filter(None, map(function_inside, map(fields.get, filter(fields.__contains__, _HOLDERS)))), None)
 
 
 def _registered(name: str, places: Places) -> Iterator[FunctionType]:
@@ -100,10 +100,15 @@ def _registered(name: str, places: Places) -> Iterator[FunctionType]:
             yield from _entries(table.get(name))
         if "name" in table and _is(table.get("name"), name):
             yield from _entries(table)
+    kinds = {id(type(thing)): type(thing) for thing in places.objects}
+    named = {key for key, kind in kinds.items() if any(_names(vars(base), name) for base in kind.__mro__)}
     for thing in places.objects:
-        owners = (fields_of(thing), *map(vars, type(thing).__mro__))
-        if any(_is(each.get("name"), name) or _is(each.get("_name"), name) for each in owners):
+        if id(type(thing)) in named or _names(fields_of(thing), name):
             yield from _entries(thing)
+
+
+def _names(fields: Mapping[str, Any], name: str) -> bool:
+    return _is(fields.get("name"), name) or _is(fields.get("_name"), name)
 
 
 def _is(value: Any, name: str) -> bool:

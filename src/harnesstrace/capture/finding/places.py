@@ -85,16 +85,21 @@ def in_modules() -> Places:
 
 def on_the_heap() -> Places:
     """Everything, closures too. It takes time in proportion to the process's size."""
-    classes = {id(kind) for namespace in _namespaces() for kind in list(namespace.values()) if _may_be_a_tool(kind)}
+    classes = [kind for namespace in _namespaces() for kind in list(namespace.values()) if _may_be_a_tool(kind)]
     places = Places([], [], [])
-    _sort_into(places, list(_instances_of({id(FunctionType), id(dict), *classes})))
+    _sort_into(places, list(_instances_of([FunctionType, dict, *classes])))
     return places
 
 
-def _instances_of(kinds: set[int]) -> Iterator[Any]:
+def _instances_of(kinds: list[type]) -> Iterator[Any]:
     """No Python code runs while this is drained: another thread would crash on a half-built tuple that we hold."""
-    things, twins = itertools.tee(itertools.chain.from_iterable(map(gc.get_objects, [None])))
-    return itertools.compress(things, map(kinds.__contains__, map(id, map(type, twins))))
+    address = object.__hash__  # `id` would call each audit hook, and `hash` a metaclass.
+    wanted, heap = set(map(address, kinds)), list[Any]()
+    filled: Iterator[Any] = filter(None, map(heap.extend, map(gc.get_objects, [None])))
+    chosen = itertools.compress(heap, map(wanted.__contains__, map(address, map(type, heap))))
+    # It holds itself, and so would keep every object alive until the next full collection.
+    emptied: Iterator[Any] = filter(None, map(list.clear, [heap]))
+    return itertools.chain(filled, chosen, emptied)
 
 
 def _namespaces() -> Iterator[dict[str, Any]]:
@@ -121,9 +126,9 @@ def _may_be_a_tool(kind: Any) -> bool:
 def _sort_into(places: Places, things: Iterable[Any]) -> None:
     for thing in things:
         kind = type(thing)
-        if kind is FunctionType:
-            places.functions.append(thing)
-        elif kind is dict:
+        if kind is dict:
             places.tables.append(thing)
+        elif kind is FunctionType:
+            places.functions.append(thing)
         elif kind.__dictoffset__ and not issubclass(kind, ModuleType | type):
             places.objects.append(thing)
