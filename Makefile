@@ -27,7 +27,7 @@ test-all: .venv/dev.installed tools
 test-slow: .venv/dev.installed tools
 	for script in scripts/install/slow/*.sh; do sh $$script || exit 1; done
 	$(BIN)/python -m pytest -q --timeout 1800 -m slow
-	.tools/crewai/bin/python -m pytest -q --timeout 300 tests/frameworks/test_replays.py -k crewai
+	.tools/crewai/bin/python -m pytest -q --timeout 300 -m slow tests/frameworks/test_replays.py -k crewai
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .
