@@ -35,7 +35,7 @@ _Located = dict[str, list[FileLines]]
 """By trace."""
 
 
-class RunEntry(NamedTuple):
+class RunOutline(NamedTuple):
     """What it takes to choose a run, under the names that its report has."""
 
     id: str
@@ -104,9 +104,9 @@ class IndexedJournal:
         scored.notices += self._column("SELECT notice FROM notices")
         return scored, sorted(problems, key=lambda problem: (problem.file, problem.line or 0))
 
-    def outlines(self) -> list[RunEntry]:
+    def outlines(self) -> list[RunOutline]:
         """In order of start."""
-        return [RunEntry(*row) for row in self._database.execute("SELECT * FROM outlines ORDER BY start, id")]
+        return [RunOutline(*row) for row in self._database.execute("SELECT * FROM outlines ORDER BY start, id")]
 
     def located(self, trace_ids: Iterable[str]) -> _Located:
         return {trace_id: self._index.stretches(trace_id) for trace_id in trace_ids}
@@ -131,7 +131,7 @@ class IndexedJournal:
                 self._note(outlines)
             progress(0.8 + 0.2 * done / len(batches))
 
-    def _note(self, outlines: list[RunEntry]) -> None:
+    def _note(self, outlines: list[RunOutline]) -> None:
         self._database.executemany("REPLACE INTO outlines VALUES (?, ?, ?, ?, ?, ?)", outlines)
 
     def _column(self, query: str) -> list[Any]:
@@ -165,15 +165,15 @@ def _loaded(trace_id: str, lines: list[FileLines], problems: list[Problem]) -> T
         return {}
 
 
-def _outlines(scored: Scored, earlier: Iterable[RunName] = ()) -> list[RunEntry]:
+def _outlines(scored: Scored, earlier: Iterable[RunName] = ()) -> list[RunOutline]:
     traces = " ".join(trace_id for trace_id, _ in earlier)
     return [
-        RunEntry(run.id, run.trace_id, run.conversation, run.continues, run.start % 2**63, traces)
+        RunOutline(run.id, run.trace_id, run.conversation, run.continues, run.start % 2**63, traces)
         for run in scored.runs
     ]
 
 
-def _first_pass(located: _Located) -> list[tuple[str, bytes, bytes, list[RunEntry]]]:
+def _first_pass(located: _Located) -> list[tuple[str, bytes, bytes, list[RunOutline]]]:
     scorer, rows = workers.scorer(), []
     for trace_id, lines in located.items():
         problems: list[Problem] = []
@@ -185,7 +185,7 @@ def _first_pass(located: _Located) -> list[tuple[str, bytes, bytes, list[RunEntr
     return rows
 
 
-def _second_pass(located: _Located, batch: Batch) -> list[tuple[RunName, bytes, list[RunEntry]]]:
+def _second_pass(located: _Located, batch: Batch) -> list[tuple[RunName, bytes, list[RunOutline]]]:
     scorer, rows = workers.scorer(), []
     traces = {trace_id: _loaded(trace_id, lines, []).get(trace_id, []) for trace_id, lines in located.items()}
     for name, scored in scorer.each_beside_its_earlier(traces, batch):

@@ -24,7 +24,6 @@ _SLICE = 100
 _BULK = 200_000
 _NODE = 40
 """An item of a container costs as much as so many characters."""
-_AS_THEY_ARE = frozenset((str, float, bool, type(None)))
 _CONTAINERS = (list, tuple, set, frozenset)
 _PRINTABLE = (PurePath, uuid.UUID, decimal.Decimal, datetime.date, datetime.time, datetime.timedelta)
 
@@ -135,7 +134,7 @@ class _Walk:
         return self._unseen(kind)
 
     def _list(self, items: Iterable[Any], depth: int) -> Any:
-        return self._counted([item if type(item) in _AS_THEY_ARE else self.plain(item, depth) for item in items])
+        return self._counted([item if type(item) is str else self.plain(item, depth) for item in items])
 
     def _long_list(self, items: list[Any], depth: int) -> Raw:
         """In slices, so that no copy of it all is made, and no one step holds up the other threads."""
@@ -146,7 +145,7 @@ class _Walk:
         table = {}
         for key, item in items:
             name = key if type(key) is str else str(self.plain(key, depth))
-            table[name] = item if type(item) in _AS_THEY_ARE else self.plain(item, depth)
+            table[name] = item if type(item) is str else self.plain(item, depth)
         return self._counted(table)
 
     def _counted(self, container: Any) -> Any:

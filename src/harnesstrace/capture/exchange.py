@@ -48,27 +48,21 @@ def model_exchange(path: str, body: bytes, host: str | None = None, port: int | 
         return None
     if state.interceptor is not None:
         state.interceptor.before_request(host, port, parent, request)
-    own, waiting = position.last_conversation.own(), state.open_calls
-    if own is not None and (own.run is not parent.run if parent else not own.run.implicit):
-        own = None
+    own = _own_conversation(parent)
     if parent is None:
         known = state.conversations
         continued = known.find(request, own if own and own.run.session is state else None)
-        parent = continued.parent if continued else waiting.around(request) if waiting else None
-        parent = parent or starting.implicit_root(state)
-        position.last_root.set(parent)
+        parent = _place_outside_a_run(state, request, continued)
     else:
         known = parent.run.conversations = parent.run.conversations or Conversations(64)
         continued = known.find(request, own)
-    if continued and waiting:
-        waiting.close(continued)
+    if continued and state.open_calls:
+        state.open_calls.close(continued)
     # Chosen before the span starts: a reader goes by start, and another thread may move the conversation on.
     base = continued or own or known.latest()
     earlier = base.sent if base and base.run is parent.run and not state.settings.full_history else None
     span = _started(provider, request, parent, len(body), host, port)
-    again = continued is not None and continued.failed and continued.request.items == request.items
-    attempt = continued.attempt + 1 if continued and again else 1
-    span.attributes[semconv.ATTEMPT] = attempt
+    span.attributes[semconv.ATTEMPT] = attempt = _attempt(request, continued)
     _hold_request(span, request, earlier)
     if given := _given.get():
         system, tool_choice, strict = given
@@ -79,6 +73,32 @@ def model_exchange(path: str, body: bytes, host: str | None = None, port: int | 
         known.touch(conversation)
     position.last_conversation.set(conversation)
     return Exchange(span, provider, conversation)
+
+
+def _own_conversation(parent: Span | None) -> Conversation | None:
+    """The last one of this task, unless that was in another run."""
+    own = position.last_conversation.own()
+    if own is None:
+        return None
+    is_here = own.run is parent.run if parent else own.run.implicit
+    return own if is_here else None
+
+
+def _place_outside_a_run(state: session.Session, request: ModelRequest, continued: Conversation | None) -> Span:
+    place = None
+    if continued:
+        place = continued.parent
+    elif state.open_calls:
+        place = state.open_calls.around(request)
+    place = place or starting.implicit_root(state)
+    position.last_root.set(place)
+    return place
+
+
+def _attempt(request: ModelRequest, continued: Conversation | None) -> int:
+    if continued and continued.failed and continued.request.items == request.items:
+        return continued.attempt + 1
+    return 1
 
 
 def _started(

@@ -4,6 +4,7 @@ So a span is still in the journal before the code that made it goes on, and a ki
 """
 
 import contextlib
+import inspect
 import opcode
 import sys
 import threading
@@ -15,8 +16,7 @@ from harnesstrace.capture.guard import guarded
 from harnesstrace.capture.own_io import own_io
 
 Job = Callable[[], object]
-_RESUMABLE: Final = 0x20 | 0x80 | 0x200
-"""The flags of the code of a generator, a coroutine and an async generator."""
+_RESUMABLE: Final = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 class _Open(threading.local):

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harnesstrace.criteria.definition import Criterion, Layer
-from harnesstrace.criteria.seeing import NotSeen, has_view, require
+from harnesstrace.criteria.seeing import NotSeen, require
 from harnesstrace.criteria.verdicts import NO_CONTENT, PASSED, Finding, Verdict, missing, unknown
 from harnesstrace.runs.caching import once
 from harnesstrace.runs.evidence import View
@@ -116,8 +116,7 @@ def _walk(criterion: Criterion, run: Run) -> _Tally:
 
 def _judge(criterion: Criterion, subject: object, tally: _Tally, challenged: bool) -> None:
     for view in criterion.needs:
-        if not has_view(subject, view):
-            require(subject, view)
+        require(subject, view)
     said = criterion.rule(subject)
     if said is PASSED:
         tally.held, tally.challenged = True, tally.challenged or challenged

@@ -78,7 +78,7 @@ class FoundTools:
         if not tools:
             return
         if self.has_closures:
-            sys.setprofile(None)  # The guard would slow the search tenfold, and that runs no code of the program's.
+            sys.setprofile(None)  # The guard would slow the search, which runs no code of the program's.
         try:
             self._search(tools, watched, are_offered=bool(offered))
         finally:

@@ -51,9 +51,10 @@ _BY_PLACE: Final = (
     ("assigned", "redis-cli ", rf"redis-cli (?:[^\n|;&]{{0,200}}? )?-a {_QUOTE}{_ARGUMENT}"),
     ("assigned", "IDENTIFIED BY", r"""IDENTIFIED BY '([^\n'"\\]{3,300}+)'"""),
 )
-_COMMONEST_FIRST: Final = " etaoinsrlcdh.upm_fg/(-yb=vw1k"
-_BY_LETTER: Final = [(max(row[1], key=lambda each: _COMMONEST_FIRST.find(each) % 100), row) for row in _BY_PLACE]
-"""With its literal's rarest character, which is fifty times cheaper to look for."""
+_RAREST_FIRST: Final = "k1wv=by-(/gf_mpu.hdclrsnioate "
+"""A character that is not here is rarer still."""
+_BY_LETTER: Final = [(min(row[1], key=_RAREST_FIRST.find), row) for row in _BY_PLACE]
+"""With its literal's rarest character, which is cheaper to look for."""
 _MUST_LOOK_RANDOM: Final = ("url-token", "bearer-token")
 _KEY_OR_NOT: Final = re.sub(rb"[^w]", b" ", re.sub(rb"[\w.~+/-]", b"w", bytes(range(256))))
 _LONG_WORD: Final = b"w" * 15
@@ -91,7 +92,8 @@ def _long_words(ascii_only: bytes) -> str:
     shape, found = ascii_only.translate(_KEY_OR_NOT), set()
     start = shape.find(_LONG_WORD)
     while start >= 0:
-        end = shape.find(b" ", start) % (len(shape) + 1)
+        if (end := shape.find(b" ", start)) < 0:
+            end = len(shape)
         found.add(ascii_only[start:end])
         start = shape.find(_LONG_WORD, end)
     return b" ".join(found).decode()

@@ -61,7 +61,7 @@ class Joiner:
             candidates = [call for call in free if call in fitting or _had_arrived(call, step)] + fitting
         if len(candidates) > 1:
             call = max(candidates, key=lambda c: (_fits(c, step.arguments), not view(c)))
-            _make_way(call, step, [each for each in candidates if not view(each)])
+            _make_way(call, step, view, [each for each in candidates if not view(each)])
             return call
         if candidates:
             return candidates[0]
@@ -200,9 +200,8 @@ def _holds(given: object, asked: object) -> bool:
     return _texts(leaves(asked)) <= _texts(leaves(given))
 
 
-def _make_way(call: ToolCall, step: ToolStep, free: list[ToolCall]) -> None:
+def _make_way(call: ToolCall, step: ToolStep, view: Callable[[ToolCall], list[ToolStep]], free: list[ToolCall]) -> None:
     """An earlier step that fitted no call was only guessed to be this one's. Now its own has come."""
-    view = _RECORDS if isinstance(step, Recorded) else _RUNS
     if len(steps := view(call)) != 1 or steps[0].call_id or _fits(call, steps[0].arguments):
         return
     if (other := next((each for each in free if _had_arrived(each, steps[0])), None)) and _fits(call, step.arguments):

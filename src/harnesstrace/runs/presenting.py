@@ -129,8 +129,8 @@ class _Results:
             return None  # The result under this id is its twin's.
         wanted = {asked.id, call.echo.id if call.echo else None} - {None}
         places = [each[-1] for id in wanted if id and (each := self._by_id.get(id))]
-        nameless = reversed(self._by_id.get(None, ())) if wanted else self._left
-        for at in nameless:
+        by_name = reversed(self._by_id.get(None, ())) if wanted else self._left
+        for at in by_name:
             if self._left[at].name in (None, call.name):
                 places.append(at)
                 break
@@ -138,5 +138,8 @@ class _Results:
             return None
         result = self._left.pop(at := min(places))
         same = self._by_id[result.id or None]
-        same.pop() if same[-1] == at else same.remove(at)
+        if same[-1] == at:
+            same.pop()
+        else:
+            same.remove(at)
         return result

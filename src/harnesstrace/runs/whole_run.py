@@ -259,7 +259,7 @@ class ToolCall(Node, kw_only=True):
     @property
     def result(self) -> Value | None:
         """As `origin` has it."""
-        return self.runs[-1].result if self.runs else self.records[-1].result if self.records else None
+        return origin.result if (origin := self.origin) else None
 
     @property
     def modified(self) -> bool:

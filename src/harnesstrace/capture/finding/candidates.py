@@ -9,6 +9,7 @@ from typing import Any, Final, NamedTuple
 from harnesstrace.capture.finding.code_swaps import can_be_swapped, code_of, is_twin
 from harnesstrace.capture.finding.places import (
     Places,
+    address,
     fields_of,
     function_inside,
     is_installed,
@@ -91,7 +92,10 @@ def _spellings(name: str) -> set[str]:
 def _wrapped_by(thing: Any) -> FunctionType | None:
     """The function that a tool object or a registry's entry holds."""
     fields = thing if type(thing) is dict else fields_of(thing)
-    return next(filter(None, map(function_inside, map(fields.get, filter(fields.__contains__, _HOLDERS)))), None)
+    for name in _HOLDERS:
+        if name in fields and (function := function_inside(fields.get(name))):
+            return function
+    return None
 
 
 def _registered(name: str, places: Places) -> Iterator[FunctionType]:
@@ -100,10 +104,10 @@ def _registered(name: str, places: Places) -> Iterator[FunctionType]:
             yield from _entries(table.get(name))
         if "name" in table and _is(table.get("name"), name):
             yield from _entries(table)
-    kinds = {id(type(thing)): type(thing) for thing in places.objects}
+    kinds = {address(type(thing)): type(thing) for thing in places.objects}
     named = {key for key, kind in kinds.items() if any(_names(vars(base), name) for base in kind.__mro__)}
     for thing in places.objects:
-        if id(type(thing)) in named or _names(fields_of(thing), name):
+        if address(type(thing)) in named or _names(fields_of(thing), name):
             yield from _entries(thing)
 
 

@@ -14,6 +14,8 @@ _STANDARD: Final = (sysconfig.get_path("stdlib"), "<frozen")
 _LONGEST_REGISTRY: Final = 500
 _ANY_ARGUMENTS: Final = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 _DEEPEST: Final = 8
+address: Final = object.__hash__
+"""Tells classes apart. `id` would call each audit hook, and `hash` a metaclass."""
 
 
 class Places(NamedTuple):
@@ -93,7 +95,6 @@ def on_the_heap() -> Places:
 
 def _instances_of(kinds: list[type]) -> Iterator[Any]:
     """No Python code runs while this is drained: another thread would crash on a half-built tuple that we hold."""
-    address = object.__hash__  # `id` would call each audit hook, and `hash` a metaclass.
     wanted, heap = set(map(address, kinds)), list[Any]()
     filled: Iterator[Any] = filter(None, map(heap.extend, map(gc.get_objects, [None])))
     chosen = itertools.compress(heap, map(wanted.__contains__, map(address, map(type, heap))))

@@ -78,10 +78,7 @@ def history_valid(pairing: _Pairing) -> Finding:
 
 def _in_order(request: ModelCall) -> Finding:
     """Of the last reply's calls and their results."""
-    added = request.added
-    if len(added) < 2 or request.previous is None:
-        return passed()
-    if len(added) == 2 and added[1].role == "tool" and len(added[1].parts) == 1 and _is_a_reply(added[0]):
+    if len(request.added) < 2 or request.previous is None:
         return passed()
     calls = {part.id for part in request.previous.reply if part.id and part.type is PartType.TOOL_CALL}
     told = {part.id for part in parts_of(request.added, PartType.TOOL_CALL)} & calls
@@ -98,10 +95,6 @@ def _in_order(request: ModelCall) -> Finding:
             elif waiting and message.role != "assistant" and part.type is PartType.TEXT and _was_refused(request):
                 return failed("a text stands between a call and its result", request.cite_request())
     return passed()
-
-
-def _is_a_reply(message: Message) -> bool:
-    return message.role == "assistant" and PartType.TOOL_RESULT not in [part.type for part in message.parts]
 
 
 def _was_refused(request: ModelCall) -> bool:

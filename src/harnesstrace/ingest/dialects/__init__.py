@@ -200,10 +200,8 @@ def _model(span: StoredSpan, model: ModelReading) -> dict[str, Any]:
 
 def _has_lost_its_calls(messages: list[Message]) -> bool:
     """Some tracers keep no ids, and write a call as text or not at all."""
-    return not any(parts_of(messages, PartType.TOOL_CALL)) and _has_only_nameless_results(messages)
-
-
-def _has_only_nameless_results(messages: list[Message]) -> bool:
+    if any(parts_of(messages, PartType.TOOL_CALL)):
+        return False
     results = list(parts_of(messages, PartType.TOOL_RESULT))
     return bool(results) and not any(each.id for each in results)
 
