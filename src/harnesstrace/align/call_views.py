@@ -81,7 +81,12 @@ def align_arguments(asked: Content, given: Content) -> Alignment:
 
 
 def siblings_of(call: ToolCall) -> list[ToolCall]:
-    """The other calls of the same reply; of very many, the nearest."""
+    """The other calls of the same reply."""
+    return [other for other in call.asked.request.calls if other is not call] if call.asked else []
+
+
+def nearest_siblings(call: ToolCall) -> list[ToolCall]:
+    """For a comparison that is too costly to make with each of very many."""
     if call.asked is None:
         return []
     request = call.asked.request
@@ -105,7 +110,7 @@ def swapped_with(call: ToolCall) -> ToolCall | None:
     if own is None or own.whole or shown is None or not shown.bound or call.asked is None:
         return None
     size, request = size_of(shown.content), call.asked.request
-    for other in (*siblings_of(call), *_by_result(request).get(shown.content, ())[:2]):
+    for other in (*nearest_siblings(call), *_by_result(request).get(shown.content, ())[:2]):
         result = other.result if other is not call else None
         if result is None or not size_of(result.content):
             continue

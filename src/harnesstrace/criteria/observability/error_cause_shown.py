@@ -3,7 +3,7 @@ import re
 from typing import Final
 
 from harnesstrace.align.alignment import Fate
-from harnesstrace.align.call_views import siblings_of
+from harnesstrace.align.call_views import nearest_siblings
 from harnesstrace.align.comparing import align
 from harnesstrace.align.decoding import plain
 from harnesstrace.align.notices import says_nothing
@@ -92,7 +92,7 @@ def _fields(asked: Asked) -> set[str]:
 
 
 def _shown_elsewhere(call: ToolCall, cause: str) -> ToolCall | None:
-    for other in siblings_of(call) if len(cause) > 8 else ():
+    for other in nearest_siblings(call) if len(cause) > 8 else ():
         text = other.shown.text if other.shown and other.shown.bound and other.origin else None
         if text and contains(text, cause) and not contains(str(cause_of(other)), cause):
             return other
