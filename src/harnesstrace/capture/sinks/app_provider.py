@@ -78,13 +78,13 @@ def begin(span: Span) -> Mirrored | None:
     elif parent is not None and parent.mirror is not None:
         outer = parent.mirror.twin
     elif span.parent_id:
-        outer = trace.NonRecordingSpan(_context(span.run.trace_id, parent.id if parent else span.parent_id))
+        outer = trace.NonRecordingSpan(span_context(span.run.trace_id, parent.id if parent else span.parent_id))
     twin = tracer.start_span(
         span.name if span.run.session.settings.content else masked_name(span),
         trace.set_span_in_context(outer),
         trace.SpanKind.CLIENT if span.kind is Kind.MODEL else trace.SpanKind.INTERNAL,
         {name: span.attributes[name] for name in _FOR_SAMPLERS if name in span.attributes},
-        links=[trace.Link(_context(*link)) for link in span.links],
+        links=[trace.Link(span_context(*link)) for link in span.links],
         start_time=span.start_time,
     )
     ids = twin.get_span_context()
@@ -101,7 +101,7 @@ def flush(seconds: float) -> bool:
     return force_flush is None or bool(force_flush(int(seconds * 1000)))
 
 
-def _context(trace_id: str, span_id: str) -> trace.SpanContext:
+def span_context(trace_id: str, span_id: str) -> trace.SpanContext:
     flags = trace.TraceFlags(trace.TraceFlags.SAMPLED)
     return trace.SpanContext(int(trace_id, 16), int(span_id, 16), False, flags)
 

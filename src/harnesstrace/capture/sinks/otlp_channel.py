@@ -7,7 +7,6 @@ from types import SimpleNamespace
 from typing import Any, Final, NamedTuple
 
 from google.protobuf.message import DecodeError
-from opentelemetry import trace
 
 from harnesstrace.capture.sinks.otlp_variables import Signal, speaks_grpc
 
@@ -18,7 +17,6 @@ _STOCK: Final = {
 }
 """The exporter's module and class, the signal's name in the protocol, and its field for a partial success."""
 _NO_SUCH_PATH: Final = (404, 405, 501)
-_SAMPLED: Final = trace.TraceFlags(trace.TraceFlags.SAMPLED)
 
 
 class Receipt(NamedTuple):
@@ -27,10 +25,6 @@ class Receipt(NamedTuple):
     """Of a request that was taken. They must not be sent again."""
     is_unknown: bool = False
     """The backend does not take this signal at all."""
-
-
-def span_context(trace_id: str, span_id: str) -> trace.SpanContext:
-    return trace.SpanContext(int(trace_id, 16), int(span_id, 16), False, _SAMPLED)
 
 
 class Channel:

@@ -148,7 +148,8 @@ def _sender() -> Callable[[list[_Queued]], int]:
     from opentelemetry.sdk.trace import Event, ReadableSpan
     from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
-    from harnesstrace.capture.sinks.otlp_channel import Channel, span_context
+    from harnesstrace.capture.sinks.app_provider import span_context
+    from harnesstrace.capture.sinks.otlp_channel import Channel
 
     channel, scope = Channel("traces"), InstrumentationScope(semconv.SCOPE, __version__)
     own = Resource.create()

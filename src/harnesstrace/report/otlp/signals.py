@@ -14,7 +14,7 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 from harnesstrace import semconv
 from harnesstrace._version import __version__
-from harnesstrace.capture.sinks.otlp_channel import span_context
+from harnesstrace.capture.sinks.app_provider import span_context
 from harnesstrace.report.otlp.bare_verdicts import DESCRIPTIONS, BareVerdict, Series
 
 BATCH: Final = 500
