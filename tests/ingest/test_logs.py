@@ -198,3 +198,20 @@ def test_a_refusal_says_what_the_file_looks_like(text, said):
 def test_junk_after_a_good_start_is_given_up_on(opening, junk):
     report = analyzed(zstandard.compress(opening.encode() + junk * 5_000_000))
     assert any("hardly any could" in notice for notice in report.notices)
+
+
+@pytest.mark.parametrize("early", [{"input_tokens": 100, "output_tokens": 1}, {"input_tokens": 0, "output_tokens": 0}])
+def test_stream_json_counts_its_tokens_at_the_end_of_each_turn(early):
+    def reply(number):
+        message = {"id": f"m{number}", "content": [{"type": "text", "text": f"Part {number}."}], "usage": early}
+        return {"type": "assistant", "session_id": "s", "uuid": f"a{number}", "message": message}
+
+    total = {"type": "result", "session_id": "s", "usage": {"input_tokens": 200, "output_tokens": 70}}
+    assert analyzed(logs.lines([reply(1), reply(2), total, reply(3), reply(4), total])).summary.tokens == 540
+
+
+def test_a_cell_that_was_mangled_or_cut_by_a_spreadsheet_is_told():
+    mangled = analyzed(logs.FORMATS["phoenix-csv"](LOG).replace("': '", "':\xa0'", 1))
+    assert "column 8 was passed over: it is no valid list or dict" in mangled.notices[0]
+    cut = analyzed(logs.FORMATS["phoenix-csv"](LOG).replace(LOG, "x" * 32_767, 1))
+    assert "a spreadsheet cut it" in cut.notices[0] and cut.findings == []

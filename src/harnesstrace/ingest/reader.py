@@ -114,7 +114,7 @@ def _records(stream: IO[bytes], ledger: Ledger) -> _Records:
 
 def _text(head: bytes, chunks: Iterator[bytes], ledger: Ledger) -> _Records:
     if (titles := csv_table.header_in(head)) is not None:
-        yield from csv_table.rows(chunks, titles)
+        yield from csv_table.rows(chunks, titles, ledger.report)
     elif yaml_document.is_cassette(head):
         yield None, yaml_document.document(streams.whole(chunks))
     else:

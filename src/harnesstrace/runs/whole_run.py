@@ -126,7 +126,8 @@ class ModelCall(Step, kw_only=True):
 
     def cite(self) -> Citation:
         if self.refused:
-            return Citation(self.span_id, View.ASKED, f"HTTP {self.http_status or '-'} {self.fault or ''}")
+            fault = str(self.fault or "").removeprefix(f"{self.http_status}: ")
+            return Citation(self.span_id, View.ASKED, f"HTTP {self.http_status or '-'} {fault}")
         calls = [f"{call.name} {readable(call.asked.raw)}" for call in self.calls if call.asked]
         ending = f"(finish: {self.finish})" if self.finish else f"(stream: {self.ending})"
         return Citation(self.span_id, View.ASKED, "\n".join([readable(self.text), *calls, ending]).strip())

@@ -1,7 +1,6 @@
 """A table of spans as CSV, as Langfuse, LangSmith and a Phoenix dataframe give it."""
 
 import ast
-import contextlib
 import csv
 import io
 import re
@@ -11,7 +10,7 @@ from typing import Any, Final
 
 import msgspec
 
-from harnesstrace.ingest.problems import MAX_RECORD, ProblemKind, Refusal
+from harnesstrace.ingest.problems import MAX_RECORD, ProblemKind, Refusal, Report
 from harnesstrace.ingest.streams import ChunkReader
 
 _TRACE_COLUMN: Final = re.compile(rb'(?:^|[,;\t]) ?"?(?:context\.)?trace[_ ]?id"? ?(?=[,;\t\r]|$)', re.IGNORECASE)
@@ -21,6 +20,8 @@ _TEXT_COLUMNS: Final = (".value", ".content", ".result", ".arguments", "input", 
 _MOST_TITLES: Final = 10
 _HEADER_BYTES: Final = 1 << 16
 _LONGEST_LITERAL: Final = 8 << 20
+_SPREADSHEET_CELL: Final = 32_767
+"""Excel cuts a longer cell to this many characters."""
 
 
 def header_in(head: bytes) -> int | None:
@@ -33,7 +34,7 @@ def header_in(head: bytes) -> int | None:
     )
 
 
-def rows(chunks: Iterable[bytes], titles: int) -> Iterator[tuple[int, Any]]:
+def rows(chunks: Iterable[bytes], titles: int, report: Report) -> Iterator[tuple[int, Any]]:
     """A row whose cells do not match the header is given as None."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
     text = io.TextIOWrapper(io.BufferedReader(ChunkReader(chunks)), "utf-8", "replace", newline="")
@@ -44,16 +45,31 @@ def rows(chunks: Iterable[bytes], titles: int) -> Iterator[tuple[int, Any]]:
     try:
         header = [name.strip().lower() for name in next(reader)]
         for cells in (cells for cells in reader if any(map(str.strip, cells))):
-            fits = len(cells) == len(header)
-            row = {name: _value(name, cell) for name, cell in zip(header, cells, strict=True)} if fits else None
-            yield titles + reader.line_num, row
+            line = titles + reader.line_num
+            yield line, _row(header, cells, line, report) if len(cells) == len(header) else None
     except csv.Error as error:
         raise Refusal(f"not valid CSV ({error})", ProblemKind.BROKEN, titles + reader.line_num) from None
 
 
+def _row(header: list[str], cells: list[str], line: int, report: Report) -> dict[str, Any]:
+    row = {}
+    for number, (column, cell) in enumerate(zip(header, cells, strict=True), 1):
+        try:
+            row[column] = _value(column, cell)
+        except ValueError as error:
+            report(line, f"column {number} was passed over: {error}", ProblemKind.BROKEN)
+    return row
+
+
 def _value(column: str, cell: str) -> Any:
     """pandas writes a list or a dict as Python prints it."""
-    if cell.startswith(("[{'", "{'", "['")) and not column.endswith(_TEXT_COLUMNS) and len(cell) < _LONGEST_LITERAL:
-        with contextlib.suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            return msgspec.to_builtins(ast.literal_eval(cell), str_keys=True)
-    return cell or None
+    if len(cell) == _SPREADSHEET_CELL:
+        raise ValueError(f"a spreadsheet cut it at {_SPREADSHEET_CELL:,} characters; use the file as it was exported")
+    if not cell.startswith(("[{'", "{'", "['")) or column.endswith(_TEXT_COLUMNS):
+        return cell or None
+    if len(cell) > _LONGEST_LITERAL:
+        raise ValueError(f"it is past the limit of {_LONGEST_LITERAL >> 20} MiB; export Parquet or JSON")
+    try:
+        return msgspec.to_builtins(ast.literal_eval(cell), str_keys=True)
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        raise ValueError("it is no valid list or dict; export Parquet or JSON") from None

@@ -5,6 +5,7 @@ from typing import Any, Final
 from harnesstrace.ingest.spellings import as_dict, as_str, dicts, first, nanoseconds
 from harnesstrace.ingest.transcripts.branches import Branches
 from harnesstrace.ingest.transcripts.writer import Lines, Writer, Written, parsed_message
+from harnesstrace.wire.messages import Usage
 from harnesstrace.wire.providers.anthropic_messages import usage_of
 
 _SOURCE: Final = "claude-code"
@@ -46,10 +47,14 @@ class _Session:
         self._calls: dict[str, Writer] = {}
         self._prompts: dict[str, str] = {}
         """By the task that a call gave a subagent, the call's id."""
+        self._turn: dict[object, Usage] = {}
+        """What the main agent's replies have said that they used, since the last `result`."""
 
     def read(self, line: int | None, record: dict[str, Any]) -> Written:
         self._id = self._id or first(record, "sessionId", "session_id") or record.get("uuid")
         kind, uuid = as_str(record.get("type")), as_str(record.get("uuid"))
+        if kind == "result":
+            self._settle_usage(usage_of(as_dict(record.get("usage"))))
         # A resumed session writes some of its records again.
         if uuid in self._owners or (not uuid and kind in _BOOKKEEPING):
             return
@@ -101,7 +106,9 @@ class _Session:
         if kind == "assistant" and message and message.get("model") != "<synthetic>":  # That one is the harness itself.
             key = as_str(message.get("id")) or uuid or None
             branches.said(uuid, parent, key)
-            self._reply(writer, message, key)
+            usage = self._reply(writer, message, key)
+            if not self._child(record):
+                self._turn[key] = usage or Usage()
         elif kind == "user" and message:
             told, details = (
                 parsed_message({"role": "user", **message}, writer),
@@ -119,14 +126,28 @@ class _Session:
             elif kind not in _BOOKKEEPING and not (kind == "assistant" and message):
                 writer.unread(kind)
 
-    def _reply(self, writer: Writer, message: dict[str, Any], key: object) -> None:
+    def _reply(self, writer: Writer, message: dict[str, Any], key: object) -> Usage | None:
         writer.model = as_str(message.get("model"))
         parts = parsed_message({**message, "role": "assistant"}, writer).parts
-        writer.said(parts, key, message.get("stop_reason"), usage_of(as_dict(message.get("usage"))))
+        usage = usage_of(as_dict(message.get("usage")))
+        writer.said(parts, key, message.get("stop_reason"), usage)
         for block in dicts(message.get("content")):
             self._calls[as_str(block.get("id"))] = writer
             if prompt := as_str(as_dict(block.get("input")).get("prompt")):
                 self._prompts[prompt] = as_str(block.get("id"))
+        return usage
+
+    def _settle_usage(self, total: Usage | None) -> None:
+        """`stream-json` writes a reply before its tokens are all counted. The turn's last reply gets the rest."""
+        replies, self._turn = list(self._turn.values()), {}
+        if not total or not replies:
+            return
+        *earlier, last = replies
+        rest = {
+            name: max(getattr(last, name), getattr(total, name) - sum(getattr(each, name) for each in earlier))
+            for name in ("input", "output", "cache_read", "cache_write")
+        }
+        self.agents[None][0].used(Usage(**rest))
 
 
 def _with_children(lines: Lines) -> Lines:
