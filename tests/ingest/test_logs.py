@@ -215,3 +215,10 @@ def test_a_cell_that_was_mangled_or_cut_by_a_spreadsheet_is_told():
     assert "column 8 was passed over: it is no valid list or dict" in mangled.notices[0]
     cut = analyzed(logs.FORMATS["phoenix-csv"](LOG).replace(LOG, "x" * 32_767, 1))
     assert "a spreadsheet cut it" in cut.notices[0] and cut.findings == []
+
+
+@pytest.mark.parametrize("dot", [" ", "_"])
+def test_a_table_whose_columns_lost_their_dots_is_refused(dot):
+    header, rest = logs.FORMATS["phoenix-csv"](LOG).split("\n", 1)
+    with pytest.raises(DumpError, match="columns were renamed"):
+        analyzed(f"{header.replace('.', dot)}\n{rest}")

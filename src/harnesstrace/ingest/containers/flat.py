@@ -4,6 +4,7 @@ These differ in the spelling of their keys and in little else, so keys are compa
 underscores or dots.
 """
 
+import re
 from collections.abc import Iterator
 from typing import Any, Final
 
@@ -25,6 +26,7 @@ from harnesstrace.ingest.spellings import (
 from harnesstrace.ingest.stored_span import Event, StoredSpan
 
 _COLUMN: Final = "attributes."
+_RENAMED_COLUMN: Final = re.compile(r"attributes[ _]\w", re.IGNORECASE)
 _NAME: Final = ("name", "spanname")
 _PHOENIX_KINDS: Final = frozenset({"LLM", "TOOL", "AGENT", "CHAIN", "RETRIEVER", "EMBEDDING", "GUARDRAIL"})
 _ERROR: Final = frozenset({"error", "status_code_error", "statuscode.error", "2"})
@@ -58,6 +60,8 @@ def read(record: dict[str, Any]) -> Iterator[StoredSpan]:
         yield from log_span(trace_id, span_id, Event(as_str(fields.get("eventname")), start, attributes, body))
         return
     columns = {key.removeprefix(_COLUMN): value for key, value in record.items() if key.startswith(_COLUMN)}
+    if not attributes and not columns and any(map(_RENAMED_COLUMN.match, record)):
+        raise ValueError("the attributes' columns were renamed, and have lost their dots; use the file as exported")
     attributes = retyped(flattened(attributes | columns))
     if isinstance(kind := record.get("span_kind"), str) and kind in _PHOENIX_KINDS:
         attributes.setdefault("openinference.span.kind", kind)
