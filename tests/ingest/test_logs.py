@@ -222,3 +222,8 @@ def test_a_table_whose_columns_lost_their_dots_is_refused(dot):
     header, rest = logs.FORMATS["phoenix-csv"](LOG).split("\n", 1)
     with pytest.raises(DumpError, match="columns were renamed"):
         analyzed(f"{header.replace('.', dot)}\n{rest}")
+
+
+def test_columns_that_were_retitled_in_words_are_read():
+    header, rest = logs.FORMATS["phoenix-csv"](LOG[:300]).split("\n", 1)
+    assert failures(analyzed(f"{header.replace('_', ' ').title()}\n{rest}")) == {"context/truncation-disclosed"}

@@ -13,7 +13,7 @@ import msgspec
 from harnesstrace.ingest.problems import MAX_RECORD, ProblemKind, Refusal, Report
 from harnesstrace.ingest.streams import ChunkReader
 
-_TRACE_COLUMN: Final = re.compile(rb'(?:^|[,;\t]) ?"?(?:context\.)?trace[_ ]?id"? ?(?=[,;\t\r]|$)', re.IGNORECASE)
+_TRACE_COLUMN: Final = re.compile(rb'(?:^|[,;\t]) ?"?(?:context[._ ])?trace[_ ]?id"? ?(?=[,;\t\r]|$)', re.IGNORECASE)
 _START_COLUMN: Final = re.compile(rb'(?:^|[,;\t]) ?"?start[_ ]?time', re.IGNORECASE)
 _TEXT_COLUMNS: Final = (".value", ".content", ".result", ".arguments", "input", "output")
 """What looks like Python's own notation in these is what a tool wrote."""
@@ -43,7 +43,7 @@ def rows(chunks: Iterable[bytes], titles: int, report: Report) -> Iterator[tuple
         chain([first], text), delimiter=max(",;\t", key=first.count), skipinitialspace=True, strict=True
     )
     try:
-        header = [name.strip().lower() for name in next(reader)]
+        header = [name.strip().lower().replace(" ", "_") for name in next(reader)]
         for cells in (cells for cells in reader if any(map(str.strip, cells))):
             line = titles + reader.line_num
             yield line, _row(header, cells, line, report) if len(cells) == len(header) else None
