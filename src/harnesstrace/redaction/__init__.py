@@ -97,7 +97,7 @@ class Redactor:
         places = list(by_format(text, ascii_only))
         for pattern in self._own:
             places += [Place(*match.span(), "custom") for match in pattern.finditer(text) if match.group()]
-        places += [*by_place(text), *by_name(text, ascii_only)]
+        places += [*by_place(text, ascii_only), *by_name(text, ascii_only)]
         if not places and len(text) <= _PLAIN_ROOM // 4:
             self._room -= len(text) + 100
             if self._room < 0:

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Final
 
+from stringzilla import contains
+
 from harnesstrace.redaction.names import Holds, holds
 from harnesstrace.redaction.values import Place, is_a_path, is_sample, is_wordy, looks_random
 
@@ -15,7 +17,7 @@ _BEFORE_A_SPACE: Final = ("--", "ENV ", "PASSWORD '")
 _QUOTE: Final = r"""\\{0,7}+["']"""
 _SIGN: Final = r"[ \t]{0,40}+(?::=|=>|\??=(?!=)|:(?!:))[ \t]{0,40}+"
 _AFTER_A_NAME: Final = (
-    rf"[\w-]{{0,40}}+(?P<end>)(?P<quote>{_QUOTE})?+(?:"
+    rf"[\w-]{{0,40}}+(?P<end>)%s(?P<quote>{_QUOTE})?+(?:"
     rf"(?P<pair>(?:[\s,]|\\{{1,8}}n){{1,40}}+(?:{_QUOTE})?value(?:{_QUOTE})?{_SIGN})"  # name: X, value: ...
     rf"|(?P<sign>\]?(?:: ?[a-z][\w\[\]| ]{{1,30}}(?= =))?{_SIGN})"  # With a type in between, perhaps.
     rf"|(?P<tag>>)"
@@ -23,6 +25,8 @@ _AFTER_A_NAME: Final = (
     r"|(?P<space>%s))"
 )
 _SPACE: Final = r" (?=[^\s-]{4})"
+_NO_SENTENCE: Final = r"(?! [^\Wv])"
+"""Rules out the commonest case at once: another word follows, and it is not `value`."""
 _NAME_BACKWARDS: Final = re.compile(r"(?:(?![nrt]\\)[\w.-]){0,60}", re.ASCII)
 _OPENING: Final = re.compile(r"""[bru]?(\\{0,7}+)(["'`])""")
 _SCHEME: Final = re.compile(r"[A-Za-z-]{3,12} (?=[\w.~+/=-]{12})")
@@ -37,13 +41,13 @@ _SLICE: Final = 1 << 19
 @functools.cache
 def _pattern(hint: str, by_space: bool) -> re.Pattern[str]:
     # Each starts with a literal, which makes the search forty times faster.
-    return re.compile(hint + _AFTER_A_NAME % (_SPACE if by_space else "(?!)"), re.ASCII)
+    return re.compile(hint + _AFTER_A_NAME % (("", _SPACE) if by_space else (_NO_SENTENCE, "(?!)")), re.ASCII)
 
 
 def by_name(text: str, ascii_only: bytes) -> Iterator[Place]:
     lower = ascii_only.lower().decode()
-    hints = [hint for hint in _HINTS if hint in lower]
-    by_space = bool(hints) and any(mark[1] in text and mark in text for mark in _BEFORE_A_SPACE)
+    hints = [hint for hint in _HINTS if contains(lower, hint)]
+    by_space = bool(hints) and any(contains(ascii_only, mark) for mark in _BEFORE_A_SPACE)
     for hint in hints:
         done = 0
         for match in _matches(_pattern(hint, by_space), lower):

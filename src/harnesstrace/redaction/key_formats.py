@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Final
 
+from stringzilla import contains
+
 from harnesstrace.redaction.values import Place, is_sample, is_wordy, looks_random
 
 _ALPHABETS: Final = {
@@ -51,10 +53,6 @@ _BY_PLACE: Final = (
     ("assigned", "redis-cli ", rf"redis-cli (?:[^\n|;&]{{0,200}}? )?-a {_QUOTE}{_ARGUMENT}"),
     ("assigned", "IDENTIFIED BY", r"""IDENTIFIED BY '([^\n'"\\]{3,300}+)'"""),
 )
-_RAREST_FIRST: Final = "k1wv=by-(/gf_mpu.hdclrsnioate "
-"""A character that is not here is rarer still."""
-_BY_LETTER: Final = [(min(row[1], key=_RAREST_FIRST.find), row) for row in _BY_PLACE]
-"""With its literal's rarest character, which is cheaper to look for."""
 _MUST_LOOK_RANDOM: Final = ("url-token", "bearer-token")
 _KEY_OR_NOT: Final = re.sub(rb"[^w]", b" ", re.sub(rb"[\w.~+/-]", b"w", bytes(range(256))))
 _LONG_WORD: Final = b"w" * 15
@@ -99,8 +97,8 @@ def _long_words(ascii_only: bytes) -> str:
     return b" ".join(found).decode()
 
 
-def by_place(text: str) -> Iterator[Place]:
-    for kind, _, pattern in [row for letter, row in _BY_LETTER if letter in text and row[1] in text]:
+def by_place(text: str, ascii_only: bytes) -> Iterator[Place]:
+    for kind, _, pattern in [row for row in _BY_PLACE if contains(ascii_only, row[1])]:
         for match in _compiled(pattern).finditer(text):
             if not match.lastindex:
                 yield Place(*match.span(), kind)
