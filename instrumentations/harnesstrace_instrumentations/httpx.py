@@ -47,7 +47,7 @@ class _Tee:
         self._stream, self._exchange = response.stream, exchange
         kind: Callable[..., Any] = type(response)
         self._rebuild = functools.partial(kind, response.status_code, headers=response.headers)
-        self._status = response.status_code
+        self._status, self._is_compressed = response.status_code, "content-encoding" in response.headers
         self._chunks: list[bytes] = []
 
     def __getattr__(self, name: str) -> Any:
@@ -62,11 +62,12 @@ class _Tee:
     def _over(self, error: BaseException | None = None, exhausted: bool = False) -> None:
         if self._exchange.span.ended:
             return
-        raw, self._chunks = b"".join(self._chunks), []
-        try:
-            body = self._rebuild(content=raw).content  # The client's own decompression.
-        except Exception:
-            body = b""
+        body, self._chunks = b"".join(self._chunks), []
+        if self._is_compressed:
+            try:
+                body = self._rebuild(content=body).content  # The client's own decompression.
+            except Exception:
+                body = b""
         error = None if isinstance(error, GeneratorExit) else error
         self._exchange.finish(self._status, body, error, exhausted=exhausted)
 

@@ -7,7 +7,7 @@ from harnesstrace import semconv
 from harnesstrace.capture import code_places, position, session, starting
 from harnesstrace.capture.content import digest
 from harnesstrace.capture.describing import describe
-from harnesstrace.capture.guard import guarded
+from harnesstrace.capture.guard import attempt, guarded
 from harnesstrace.capture.live_span import Span
 from harnesstrace.capture.observing import Call, observed
 from harnesstrace.capture.tool_results import returning
@@ -25,7 +25,7 @@ class Block:
         self._span: Span | None = None
 
     def __enter__(self) -> Self:
-        self._span = guarded(self._begin)(None)
+        self._span = attempt(self._begin, None)
         self._note(lambda span: span.at(code_places.nearest()))
         if self._span is not None:
             self._span.__enter__()

@@ -14,9 +14,10 @@ from harnesstrace.capture.live_span import Span
 from harnesstrace.capture.request_deltas import Conversation, Conversations, delta
 from harnesstrace.semconv import Ending, Kind, Status
 from harnesstrace.wire.jsontext import dumps
+from harnesstrace.wire.known_start import read_after
 from harnesstrace.wire.messages import Message, ModelReply
 from harnesstrace.wire.model_request import ModelRequest
-from harnesstrace.wire.providers import providers_at, recognise
+from harnesstrace.wire.providers import providers_at
 from harnesstrace.wire.providers.provider import Provider
 from harnesstrace.wire.replies import parse_reply
 
@@ -41,14 +42,16 @@ def is_model_path(path: str) -> bool:
 def model_exchange(path: str, body: bytes, host: str | None = None, port: int | None = None) -> "Exchange | None":
     """Begin to record a POST. None if it is no request to a model, or is already being recorded."""
     state, parent = session.active, position.current()
-    if state is None or (parent is not None and parent.kind is Kind.MODEL) or not (found := recognise(path, body)):
+    if state is None or (parent is not None and parent.kind is Kind.MODEL):
         return None
-    provider, request = found
+    own = _own_conversation(parent)
+    if not (found := read_after(own.known_start if own else None, path, body)):
+        return None
+    provider, request, known_start = found
     if request.model is None:
         return None
     if state.interceptor is not None:
         state.interceptor.before_request(host, port, parent, request)
-    own = _own_conversation(parent)
     if parent is None:
         known = state.conversations
         continued = known.find(request, own if own and own.run.session is state else None)
@@ -69,6 +72,7 @@ def model_exchange(path: str, body: bytes, host: str | None = None, port: int | 
         span.given(None if continued else system, tool_choice, strict)  # Once in a conversation, for its size.
     conversation = continued or Conversation(request, len(body), span)
     conversation.advance(request, len(body), span, attempt)
+    conversation.known_start = known_start
     with state.lock:
         known.touch(conversation)
     position.last_conversation.set(conversation)

@@ -30,13 +30,20 @@ def contain(error: Exception, where: str) -> None:
     log.debug("harnesstrace: error in %s", where, exc_info=error)
 
 
+def attempt(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T | None:
+    """Call it now. None if it failed."""
+    try:
+        return function(*args, **kwargs)
+    except Exception as error:
+        contain(error, getattr(function, "__qualname__", "a callback"))
+        return None
+
+
 def guarded(function: Callable[P, T]) -> Callable[P, T | None]:
+    """Each call of it is an `attempt`."""
+
     @functools.wraps(function)
     def safe(*args: P.args, **kwargs: P.kwargs) -> T | None:
-        try:
-            return function(*args, **kwargs)
-        except Exception as error:
-            contain(error, function.__qualname__)
-            return None
+        return attempt(function, *args, **kwargs)
 
     return safe

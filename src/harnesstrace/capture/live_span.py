@@ -15,7 +15,7 @@ from harnesstrace import semconv
 from harnesstrace.capture import code_places, off_loop
 from harnesstrace.capture.content import Payload, mapped
 from harnesstrace.capture.describing import describe, is_bulky, message_of
-from harnesstrace.capture.guard import guarded
+from harnesstrace.capture.guard import attempt, guarded
 from harnesstrace.capture.workspace import Workspace
 from harnesstrace.redaction import Redactor
 from harnesstrace.semconv import Component, Kind, Status, ValueType
@@ -321,7 +321,7 @@ class Span:
             self.fail(error)
         self.attributes.setdefault(semconv.STATUS, Status.OK.value)
         while self._closers:
-            guarded(self._closers.pop())(self)
+            attempt(self._closers.pop(), self)
         off_loop.run(lambda: self._hand_in(at))
 
     def _hand_in(self, at: int | None) -> None:

@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 
 from harnesstrace import semconv
 from harnesstrace.capture import code_places, live_span, position, session
-from harnesstrace.capture.guard import contain, guarded
+from harnesstrace.capture.guard import attempt, contain
 from harnesstrace.capture.interception import ToolFunction
 from harnesstrace.capture.live_span import Span
 from harnesstrace.capture.off_loop import Window
@@ -117,7 +117,7 @@ class _Watch:
 
     def item(self, item: Any) -> None:
         if self.call.on_item is not None:
-            guarded(self.call.on_item)(item)
+            attempt(self.call.on_item, item)
 
     def finish(self, result: Any, error: BaseException | None = None) -> Any:
         steps, self._steps = self._steps, None

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any, Final
 
-from harnesstrace.capture.guard import guarded
+from harnesstrace.capture.guard import attempt
 from harnesstrace.capture.own_io import own_io
 
 Job = Callable[[], object]
@@ -68,7 +68,7 @@ class Window:
 
     def _work(self) -> None:
         while self.jobs:
-            guarded(self.jobs.pop(0))()
+            attempt(self.jobs.pop(0))
 
 
 def run(job: Job, is_heavy: Callable[[], bool] = bool) -> None:

@@ -9,6 +9,7 @@ from typing import Final
 from harnesstrace.capture.live_span import Span
 from harnesstrace.semconv import Finish
 from harnesstrace.wire.jsontext import loads_or
+from harnesstrace.wire.known_start import KnownStart
 from harnesstrace.wire.messages import ModelReply, PartType
 from harnesstrace.wire.model_request import ModelRequest
 
@@ -24,6 +25,7 @@ class Conversation:
 
     def __init__(self, request: ModelRequest, size: int, span: Span) -> None:
         self.number = next(_numbers)
+        self.known_start: KnownStart | None = None
         self.advance(request, size, span, 1)
 
     def advance(self, request: ModelRequest, size: int, span: Span, attempt: int) -> None:

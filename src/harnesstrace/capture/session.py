@@ -13,7 +13,7 @@ from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, Final
 
 from harnesstrace import semconv
-from harnesstrace.capture.guard import guarded
+from harnesstrace.capture.guard import attempt, guarded
 from harnesstrace.capture.interception import Interceptor
 from harnesstrace.capture.live_span import LiveRun, Span
 from harnesstrace.capture.own_io import own_io
@@ -99,7 +99,7 @@ class Session:
             if is_mirrored:
                 _mirror(span)
         if span.mirror:
-            guarded(span.mirror.end)(span)
+            attempt(span.mirror.end, span)
         if self._exports and not (span.mirror and span.mirror.exported):
             self._export(span)
 
@@ -158,7 +158,7 @@ class Session:
     def close(self) -> None:
         atexit.unregister(self.close)
         while self.at_exit:
-            guarded(self.at_exit.popitem()[1])()
+            attempt(self.at_exit.popitem()[1])
         if self.journal:
             self.journal.close()  # It may have a loss to tell the backend.
         self.stop_exporting()
@@ -177,7 +177,7 @@ class Session:
 def _mirror(span: Span) -> None:
     from harnesstrace.capture.sinks import app_provider
 
-    span.mirror = guarded(app_provider.begin)(span)
+    span.mirror = attempt(app_provider.begin, span)
 
 
 def _after_fork() -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Raw
+from stringzilla import contains
 
 from harnesstrace.semconv import Ending, Finish
 from harnesstrace.wire import blocks
@@ -67,7 +68,7 @@ def _read_request(path: str, content: bytes) -> ModelRequest | None:
         previous if isinstance(previous, str) else None,
         tool_choice=body.tool_choice,
         sampling=body.sampling(),
-        asks_for_caching=b'"cache_control"' in content,
+        asks_for_caching=contains(content, b'"cache_control"'),
     )
 
 

@@ -71,7 +71,7 @@ def _one_of_several(reply: ModelReply) -> ModelReply:
 
 def _read_stream(events: Iterable[dict[str, Any]]) -> ModelReply:
     reply = ModelReply(ending=Ending.CUT)
-    pieces, several = _Pieces(), False
+    pieces, several, last_usage = _Pieces(), False, None
     for event in events:
         reply.id, reply.model = reply.id or event.get("id"), reply.model or event.get("model")
         usage = event.get("usage") or table_at(event, "x_groq", "usage")
@@ -81,12 +81,11 @@ def _read_stream(events: Iterable[dict[str, Any]]) -> ModelReply:
             else:
                 pieces.add(choice.get("delta") or {})
                 reply.finish, usage = choice.get("finish_reason") or reply.finish, usage or choice.get("usage")
-        if usage:
-            reply.usage = openai_usage(usage, "prompt_tokens", "completion_tokens")
+        last_usage = usage or last_usage
         if reply.ending is Ending.CUT and (reply.finish or event.get("done")):
             reply.ending = Ending.COMPLETE
         note_error(reply, event.get("error"))
-    reply.parts = pieces.parts()
+    reply.parts, reply.usage = pieces.parts(), openai_usage(last_usage, "prompt_tokens", "completion_tokens")
     return _one_of_several(reply) if several else reply
 
 
