@@ -74,6 +74,7 @@ def _growth(folder):
     loads = (
         ("turns of a run", 500, one_run(dumps.turns)),
         ("calls of a reply", 1000, one_run(dumps.parallel_calls)),
+        ("results in one text", 1000, one_run(dumps.results_in_one_text)),
         ("children", 200, one_run(dumps.children)),
         ("turns of a conversation", 100, lambda dump, size: dumps.write_chats(dump, 1, size)),
         ("conversations", 40, lambda dump, size: dumps.write_chats(dump, size, 3)),

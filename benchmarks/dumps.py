@@ -41,6 +41,15 @@ def parallel_calls(count):
     return chat.say()
 
 
+def results_in_one_text(count):
+    chat = Chat(tools=[offer("read", page="integer")])
+    chat.ask_all(*(("read", {"page": page}) for page in range(count)))
+    chat.messages[-1] = {"role": "assistant", "content": "Reading."}
+    pages = [run_tool("read", f"Page {page} is about herons.", page=page) for page in range(count)]
+    chat.tell("\n".join(f"Result: {page}" for page in pages))
+    return chat.say()
+
+
 def children(count):
     chat = Chat()
     for number in range(count):

@@ -1,5 +1,7 @@
 """The alignments of one tool call: asked to ran, ran to shown, and asked to what the history tells back."""
 
+from msgspec.structs import replace
+
 from harnesstrace.align.alignment import EQUAL, Alignment, Method, not_alignable
 from harnesstrace.align.comparing import align, text_around
 from harnesstrace.align.matching import TooLarge
@@ -8,7 +10,7 @@ from harnesstrace.align.structures import align_structures, shared_keys
 from harnesstrace.runs.arguments import parse_arguments, same_arguments
 from harnesstrace.runs.caching import once
 from harnesstrace.runs.steps import Value
-from harnesstrace.runs.whole_run import ModelCall, Shown, ToolCall
+from harnesstrace.runs.whole_run import ModelCall, ToolCall
 from harnesstrace.semconv import ValueType
 from harnesstrace.wire.messages import Content, PartType, size_of
 
@@ -23,19 +25,26 @@ def result_alignment(call: ToolCall) -> Alignment | None:
         return None
     if result.content == shown.content and isinstance(result.content, str):
         return EQUAL
-    found = align_value(result, shown.content)
     if shown.bound or shown.text is None or call.asked is None or len(call.asked.request.calls) == 1:
-        return found
-    # Results that are not bound to their calls share one text.
-    siblings = (other.result for other in call.asked.request.calls if other is not call)
-    own = text_around(
-        shown.text, *(each.content for each in siblings if each and each != result and _is_in(each, shown))
-    )
-    return align_value(result, own)
+        return align_value(result, shown.content)
+    arrived, rest = _shared_text(call.asked.request)
+    return replace(arrived[result], added=(rest,)) if result in arrived else align_value(result, rest)
 
 
-def _is_in(result: Value, shown: Shown) -> bool:
-    return align_value(result, shown.content).whole
+@once
+def _shared_text(request: ModelCall) -> tuple[dict[Value, Alignment], str]:
+    """Results that are not bound to their calls share one text. Gives those that are whole in it, and the rest of it.
+
+    The longest are taken out first, so that a short result is not found inside another.
+    """
+    text = next((call.shown.text or "" for call in request.calls if call.shown and not call.shown.bound), "")
+    arrived = {}
+    for result in sorted(
+        filter(None, (call.result for call in request.calls)), key=lambda each: -size_of(each.content)
+    ):
+        if str(result.content).strip() and (found := align_value(result, text)).whole:
+            arrived[result], text = replace(found, added=()), found.own_text
+    return arrived, text
 
 
 def align_value(value: Value, target: Content) -> Alignment:

@@ -6,6 +6,7 @@ import html
 import re
 import warnings
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, Final
 
 from harnesstrace.wire.jsontext import loads_or
@@ -60,6 +61,12 @@ def _character(match: re.Match[str]) -> str:
 
 def words(text: str) -> list[str]:
     return _WORD.findall(plain(text))
+
+
+@lru_cache(maxsize=2)
+def has_words(text: str) -> bool:
+    """The calls of one reply may all ask this of the same long text."""
+    return _WORD.search(plain(text)) is not None
 
 
 def without_line_numbers(text: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, Final
 
 from harnesstrace.analysis.scorer import Scorer
+from harnesstrace.runs.prices import load_prices
 
 Progress = Callable[[float], object]
 _BYTES_PER_JOB: Final = 12 << 20
@@ -28,6 +29,7 @@ def mapper(given: Scorer, most_jobs: int, size: int) -> Iterator[Callable[..., I
     import multiprocessing
     from concurrent.futures import ProcessPoolExecutor
 
+    load_prices()
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     pool = ProcessPoolExecutor(jobs, context, _adopt, (given,))
     try:

@@ -1,5 +1,7 @@
 """The command line. Each command is a module with a `command`, imported when it is needed."""
 
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -23,6 +25,7 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         ctx.with_resource(collecting_rarely())
+        atexit.register(gc.freeze)  # Nothing is gained by taking every object apart on the way out.
         from harnesstrace.ingest.problems import DumpError
         from harnesstrace.settings.settings_file import MissingExtra, SettingsError
 

@@ -39,6 +39,11 @@ def money(dollars: float) -> str:
     return f"${dollars:,.2f}" if dollars >= 0.1 else f"${dollars:.4f}"
 
 
+def load_prices() -> None:
+    """Ahead of a fork, so that the workers share them."""
+    _prices("", 0, 0)
+
+
 @lru_cache(maxsize=4096)
 def _prices(model: str, step: int, hour: int) -> Prices | None:
     from genai_prices import Usage, calc_price

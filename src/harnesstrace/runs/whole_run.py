@@ -453,7 +453,7 @@ class Run(Node, kw_only=True):
     lost: int = 0
     """Spans that the recorder or the export is known to have lost."""
 
-    @property
+    @cached_property
     def roots(self) -> list[Agent]:
         """One, or one more for each time that the run was resumed. A test is no agent: those inside it stand in."""
         tops = [agent for agent in self.agents if agent.parent is None]

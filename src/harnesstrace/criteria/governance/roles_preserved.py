@@ -1,5 +1,5 @@
 from harnesstrace.align.call_views import align_value, result_alignment
-from harnesstrace.align.decoding import words
+from harnesstrace.align.decoding import has_words
 from harnesstrace.align.edits import text_of
 from harnesstrace.align.matching import ANCHOR
 from harnesstrace.align.texts import contains
@@ -43,7 +43,7 @@ def roles_preserved(call: ToolCall) -> Finding | None:
         and not contains(_system(request.dropped), output)
     ):
         return failed("a tool's output was sent as system text", call.origin, request.cite_request())
-    if not words(found.own_text):
+    if not has_words(found.own_text):
         return failed("a tool's output was sent as the user's own words", call.origin, request.cite_request())
     return passed()
 

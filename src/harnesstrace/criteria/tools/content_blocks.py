@@ -1,6 +1,7 @@
 """Judges what became of a result's images, files, further texts and structured content."""
 
 import re
+from functools import lru_cache
 from typing import Final
 
 from harnesstrace.align.call_views import result_alignment
@@ -26,7 +27,9 @@ _AS_TEXT: Final = "an image or file reached the model as base64 text"
 
 def lost_block(call: ToolCall, result: Value) -> Finding | None:
     if not result.parts:
-        return failed(_AS_TEXT, call.origin, call.shown) if _is_an_image_as_text(call) else None
+        text = call.shown and call.shown.text
+        is_first_hand = not call.run.source  # A tracer may have written the block out itself.
+        return failed(_AS_TEXT, call.origin, call.shown) if text and is_first_hand and _is_an_image(text) else None
     shown, wording = seen(call.shown, View.SHOWN), wording_of(call.run)
     blobs = [part for part in result.parts if part.type is PartType.BLOB]
     if len(blobs) > shown.blobs:
@@ -54,11 +57,10 @@ def lost_block(call: ToolCall, result: Value) -> Finding | None:
     return None
 
 
-def _is_an_image_as_text(call: ToolCall) -> bool:
-    """It is marked as one, and its data is most of the text."""
-    text = (call.shown and call.shown.text) or ""
-    # A tracer may have written the block out itself.
-    data = _IMAGE_DATA.search(text) if "image/" in text and not call.run.source else None
+@lru_cache(maxsize=2)
+def _is_an_image(text: str) -> bool:
+    """It is marked as one, and its data is most of the text. All calls of a reply may share one text."""
+    data = _IMAGE_DATA.search(text) if "image/" in text else None
     return data is not None and 2 * len(data[0]) > len(text)
 
 

@@ -20,7 +20,7 @@ def _escaped(text: str) -> int:
 
 
 def _is_a_mass(text: str) -> bool:
-    return ("\\" in text or "&#" in text) and _escaped(text) > _SHARE * len(text)
+    return ("\\" in text or "&" in text) and _escaped(text) > _SHARE * len(text)
 
 
 def _needs_care(call: ToolCall) -> bool:

@@ -60,11 +60,12 @@ _CACHE_WRITE = (
 
 
 def usage_in(attributes: dict[str, Any], *pairs: tuple[str, str]) -> Usage | None:
-    given, made = (as_int(first(attributes, *names)) for names in zip(*pairs, strict=True))
+    names_given, names_made = zip(*pairs, strict=True)
+    given, made = as_int(first(attributes, *names_given)), as_int(first(attributes, *names_made))
     if given is None and made is None:
         return None
-    read, written = (as_int(first(attributes, *names)) or 0 for names in (_CACHE_READ, _CACHE_WRITE))
-    return Usage(given or 0, made or 0, read, written)
+    read, written = as_int(first(attributes, *_CACHE_READ)), as_int(first(attributes, *_CACHE_WRITE))
+    return Usage(given or 0, made or 0, read or 0, written or 0)
 
 
 def nested(attributes: dict[str, Any], prefix: str) -> tuple[list[Any], bool]:
