@@ -108,7 +108,9 @@ def _diff(head: ModelCall, call: ModelCall, delta: Delta | None) -> Diff:
                 old_at, new_at = start + length, target + length
         dropped += old.between(old_at, len(old)) if old_at < len(old) else ()
         added += new.between(new_at, len(new))
-    return (_less(added, dropped), _less(dropped, added)) if added and dropped else (added, dropped)
+    if not dropped or set(added).isdisjoint(dropped):
+        return added, dropped
+    return _less(added, dropped), _less(dropped, added)
 
 
 def _less(messages: list[Message], others: list[Message]) -> list[Message]:

@@ -134,9 +134,14 @@ class ModelCall(Step, kw_only=True):
 
     def cite_request(self, messages: list[Message] | None = None) -> Citation:
         """Some of the request's messages; by default the new ones."""
-        chosen = self.added if messages is None else messages
-        lines = [f"{m.role}: {p.name or ''} {readable(p.content)}" for m in chosen for p in m.parts]
+        if messages is None:
+            return self._what_is_new
+        lines = [f"{m.role}: {p.name or ''} {readable(p.content)}" for m in messages for p in m.parts]
         return Citation(self.span_id, View.SHOWN, "\n".join(lines) or "(no new message)")
+
+    @cached_property
+    def _what_is_new(self) -> Citation:
+        return self.cite_request(self.added)
 
 
 class Asked(Node):

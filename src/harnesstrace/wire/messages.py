@@ -53,7 +53,7 @@ class Part(Struct, frozen=True, gc=False):
     """A call that any later request may answer, or a result that a later one will replace."""
 
 
-class Message(Struct, frozen=True, gc=False):
+class Message(Struct, frozen=True, cache_hash=True, gc=False):
     role: str
     """`system` (which stands for `developer` too), `user`, `assistant` or `tool`."""
     parts: tuple[Part, ...]

@@ -20,6 +20,10 @@ def _was_reordered(request: ModelCall) -> bool:
     newest = next((each for each in request.added if each.role == "assistant" and each.parts == previous.reply), None)
     if older is None or newest is None:
         return False
+    size = len(request.history)
+    end = request.history.between(max(0, size - len(previous.added) - len(request.added)), size)
+    if [each for each in end if each in (older, newest)] == [older, newest]:
+        return False  # As nearly always, which spares a walk through the whole history.
     return [each for each in request.history if each in (older, newest)] == [newest, older] != [older, newest]
 
 

@@ -6,9 +6,10 @@ from harnesstrace.align.texts import contains
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import is_unwatched, readable_text
 from harnesstrace.criteria.verdicts import Finding, failed, missing, passed
+from harnesstrace.runs.caching import once
 from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import ToolCall
-from harnesstrace.wire.messages import Message, PartType, joined, parts_of, size_of
+from harnesstrace.runs.whole_run import ModelCall, ToolCall
+from harnesstrace.wire.messages import Content, Message, PartType, joined, parts_of, size_of
 
 
 def _came_as_text(call: ToolCall) -> bool:
@@ -31,8 +32,7 @@ def roles_preserved(call: ToolCall) -> Finding | None:
         return passed()
     if result is None:
         return missing(View.RAN, call) if is_unwatched(call) and not call.origin else None
-    said = [message for message in request.added if message.role in ("user", "system")]
-    text = readable_text(joined(part.content for part in parts_of(said, PartType.TEXT)), request.cite_request())
+    text = readable_text(_orders(request), request.cite_request())
     found = result_alignment(call) or align_value(result, text)
     if not text or not size_of(result.content) or not found.whole:
         return None
@@ -46,6 +46,13 @@ def roles_preserved(call: ToolCall) -> Finding | None:
     if not has_words(found.own_text):
         return failed("a tool's output was sent as the user's own words", call.origin, request.cite_request())
     return passed()
+
+
+@once
+def _orders(request: ModelCall) -> Content:
+    """The new text in the roles that a model obeys."""
+    said = [message for message in request.added if message.role in ("user", "system")]
+    return joined(part.content for part in parts_of(said, PartType.TEXT))
 
 
 def _system(messages: list[Message]) -> str:

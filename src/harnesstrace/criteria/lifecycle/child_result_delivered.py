@@ -6,6 +6,7 @@ from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.lifecycle.dispatches import awaited_result, family_of, has_a_talking_parent, requests_after
 from harnesstrace.criteria.seeing import has_view, readable_text, seen
 from harnesstrace.criteria.verdicts import Finding, by_wording, failed, no_content, passed, unknown
+from harnesstrace.runs.caching import once
 from harnesstrace.runs.evidence import Citable, View
 from harnesstrace.runs.steps import Value
 from harnesstrace.runs.whole_run import Agent, Shown, ToolCall
@@ -59,8 +60,18 @@ def _in_its_call(child: Agent, call: ToolCall, answer: Value, shown: Shown) -> F
 
 
 def _is_a_siblings(child: Agent, shown: Shown) -> bool:
-    others = (each for each in family_of(child) if each.call is not child.call)
-    return any(found.part.content == shown.content for each in others for found in presentations(each))
+    owners = _presented_in(family_of(child)[0]).get(shown.content, ())
+    return any(each.call is not child.call for each in owners)
+
+
+@once
+def _presented_in(eldest: Agent) -> dict[Content, list[Agent]]:
+    """By a text that the parent was shown, the children of this family whose results it holds."""
+    found: dict[Content, list[Agent]] = {}
+    for child in family_of(eldest):
+        for each in presentations(child):
+            found.setdefault(each.part.content, []).append(child)
+    return found
 
 
 def _as_sent(child: Agent, answer: Value, text: Content, shown: Citable) -> Finding:

@@ -1,4 +1,4 @@
-from harnesstrace.align.call_views import siblings_of
+from harnesstrace.align.call_views import nearest_siblings
 from harnesstrace.align.comparing import align, text_around
 from harnesstrace.align.notices import read_about
 from harnesstrace.align.scalars import is_set_off
@@ -36,7 +36,8 @@ def error_flag_shown(call: ToolCall) -> Finding:
         return passed()
     text, origin = text_shown(call), seen(call.origin, View.RAN)
     cause = readable_text(cause_of(call), origin)
-    own = text_around(text, *(each.result.content for each in siblings_of(call) if each.result and not shown.bound))
+    sharing = [] if shown.bound else nearest_siblings(call)
+    own = text_around(text, *(each.result.content for each in sharing if each.result))
     if wording.tells(own, "failure") or (is_set_off(str(shown.beside)) and wording.tells(str(shown.beside), "failure")):
         return passed()
     if origin.fault and contains(own, origin.fault.type):

@@ -1,5 +1,7 @@
+from collections import Counter
+
 from harnesstrace.align.alignment import Fate
-from harnesstrace.align.call_views import align_value, result_alignment, siblings_of
+from harnesstrace.align.call_views import align_value, result_alignment
 from harnesstrace.align.edits import changed_hands, edit_of, text_of
 from harnesstrace.align.notices import says_nothing
 from harnesstrace.align.texts import contains
@@ -10,6 +12,7 @@ from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import NotSeen, asked_of, require, seen, text_shown
 from harnesstrace.criteria.tools.cached_results import EarlierCall, repeated_from
 from harnesstrace.criteria.verdicts import Basis, Finding, advised, failed, passed, unknown
+from harnesstrace.runs.caching import once
 from harnesstrace.runs.evidence import View
 from harnesstrace.runs.whole_run import ModelCall, ToolCall
 from harnesstrace.wire.messages import size_of
@@ -80,8 +83,7 @@ def call_answered(call: ToolCall) -> Finding | None:
     if call.shown is not None:
         return passed() if call.shown.bound else _among_text(call)
     request, result = seen(call.next_request, View.SHOWN), call.result
-    text = text_of(message for message in request.added if message.role != "assistant")
-    if result and size_of(result.content) > 8 and not _has_a_twin(call) and align_value(result, text).whole:
+    if result and size_of(result.content) > 8 and not _has_a_twin(call) and align_value(result, _told(request)).whole:
         return None  # It arrived without its id, which history-valid judges.
     what = "ran, but its result was not sent" if call.runs else "was not answered"
     return failed(f"a call {what} in the next request", call, call.ran, request.cite_request(), about=(call, request))
@@ -96,7 +98,18 @@ def _swallowed_by_a_cache(call: ToolCall) -> EarlierCall | None:
 
 def _has_a_twin(call: ToolCall) -> bool:
     """A parallel call has the same id, or returned the same."""
-    return any(asked_of(other).id == asked_of(call).id or other.result == call.result for other in siblings_of(call))
+    counts = _ids_and_results(asked_of(call).request)
+    return counts["id", asked_of(call).id] > 1 or counts["result", call.result] > 1
+
+
+@once
+def _ids_and_results(reply: ModelCall) -> Counter[object]:
+    return Counter(key for call in reply.calls for key in (("id", asked_of(call).id), ("result", call.result)))
+
+
+@once
+def _told(request: ModelCall) -> str:
+    return text_of(message for message in request.added if message.role != "assistant")
 
 
 def _among_text(call: ToolCall) -> Finding:
@@ -111,6 +124,6 @@ def _among_text(call: ToolCall) -> Finding:
         return failed("a call was neither run nor refused", call, call.shown, basis=Basis.WORDING)
     if found is None or found.fate is not Fate.REPLACED or has_failed(call) or (call.recorded and call.recorded.failed):
         return passed()
-    if siblings_of(call) or says_nothing(call, text):
+    if len(asked_of(call).request.calls) > 1 or says_nothing(call, text):
         return failed("a call ran, but its result was not sent in the next request", call.origin, call.shown)
     return unknown("the result may have been put into other words", call.origin, call.shown)
