@@ -1,4 +1,5 @@
 import contextlib
+import random
 import shutil
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from harnesstrace import report as formats
 from harnesstrace.analysis import score_dumps
 from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.settings.project import load_project
+from harnesstrace.testing import Chat
 from tests.reports.browser import chromium
 from tests.reports.test_view import viewing
 from tests.story import Story
@@ -210,3 +212,29 @@ def test_5000_runs_put_only_a_page_of_rows_in_the_document(page):
     assert page.inner_text("#run-count") == "5,000 of 5,000" and page.locator("*").count() < 1500
     page.fill("#search", "run4999")
     assert page.locator("#run-rows tr").count() == 1
+
+
+@pytest.mark.usefixtures("recording")
+def test_each_whole_request_is_put_together_again_however_the_history_was_edited():
+    chance, sent = random.Random(3), []
+    with harnesstrace.run("chat"):
+        chat = Chat()
+        for turn in range(25):
+            sent.append([message["content"] for message in chat.messages])
+            chat.say(chance.choice(["Sure.", f"Answer {turn}."]))
+            chat.tell(chance.choice(["Go on.", f"Question {turn}?"]))
+            at = chance.randrange(len(chat.messages))
+            if turn % 3 == 0:
+                chat.messages[at] = {**chat.messages[at], "content": "[removed]"}
+            elif turn % 4 == 0:
+                chat.messages.insert(1, chat.messages.pop(at))
+    with page_of("analyze") as page:
+        open_run(page)
+        shown = []
+        for step in page.locator("dialog .row.model").all():
+            step.locator("> summary").click()
+            whole = step.locator(".messages", has_text="The whole request")
+            whole.locator("summary").click()
+            whole.locator("pre").first.wait_for()
+            shown.append(whole.locator("pre").all_text_contents())
+    assert shown == sent

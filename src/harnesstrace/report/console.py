@@ -6,6 +6,7 @@ from typing import TextIO
 
 from rich.console import Console
 from rich.padding import Padding
+from rich.segment import Segment, Segments
 from rich.table import Table
 from rich.text import Text
 
@@ -31,9 +32,12 @@ def console_on(stream: TextIO) -> Console:
 
 def say(console: Console, text: str | Text, indent: int = 0, style: str = "") -> None:
     line = text if isinstance(text, Text) else Text(inert(text), style=style)
-    for piece in line.wrap(console, console.width - indent):
+    fits = line.plain.isprintable() and line.cell_len <= console.width - indent
+    segments: list[Segment] = []
+    for piece in [line.copy()] if fits else line.wrap(console, console.width - indent):
         piece.rstrip()
-        console.print(Text(" " * indent) + piece if piece else "")
+        segments += (Text(" " * indent) + piece).render(console, "\n") if piece else [Segment.line()]
+    console.print(Segments(segments), crop=False)  # As a `Text` it would be laid out once more.
 
 
 def heading(console: Console, title: str) -> None:

@@ -78,7 +78,7 @@ class Builder:
         _set_aside(run)
         for span in run.spans.values():
             self._add(span)
-        thread(self._turns, self._requests.deltas)
+        thread(self._turns)
         tool_starts = sorted(event.start for event, _ in self._events if isinstance(event, Recorded | Ran))
         for request in (*run.earlier_requests, *run.model_calls):
             add_written_calls(request, tool_starts)

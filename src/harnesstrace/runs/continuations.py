@@ -7,8 +7,7 @@ from typing import Final
 
 from harnesstrace.runs.arguments import same_arguments
 from harnesstrace.runs.earlier_turns import EarlierTurns
-from harnesstrace.runs.model_spans import Delta
-from harnesstrace.runs.whole_run import ModelCall
+from harnesstrace.runs.whole_run import Delta, ModelCall
 from harnesstrace.semconv import Kind
 from harnesstrace.wire.messages import Message, PartType, parts_of
 
@@ -19,7 +18,7 @@ _SUMMARY: Final = 20
 Diff = tuple[list[Message], list[Message]]
 
 
-def thread(calls: list[tuple[ModelCall, Hashable]], deltas: dict[ModelCall, Delta]) -> None:
+def thread(calls: list[tuple[ModelCall, Hashable]]) -> None:
     """Link each call, given in order of start, to the one that it continues: in its group, or in an earlier turn."""
     heads: dict[Hashable, dict[ModelCall, None]] = {}
     earlier = EarlierTurns()
@@ -27,7 +26,7 @@ def thread(calls: list[tuple[ModelCall, Hashable]], deltas: dict[ModelCall, Delt
         if not call.finished:
             continue
         open_ends = heads.setdefault(group, {})
-        delta = deltas.get(call)
+        delta = call.delta
         if delta and (base := delta.base) in open_ends and not base.next and _plainly_continues(base, call, delta):
             base.next, call.previous, call.opening = call, base, base.first
         elif head := _likeliest(call, open_ends, delta) or (number and earlier.before(call)):

@@ -2,20 +2,17 @@
 
 from collections import Counter
 
-from msgspec import Struct
-
 from harnesstrace import semconv
 from harnesstrace.ingest.stored_span import StoredSpan
 from harnesstrace.runs import step_reading
 from harnesstrace.runs.history import History
-from harnesstrace.runs.whole_run import Agent, Asked, ModelCall, ToolCall
+from harnesstrace.runs.whole_run import Agent, Asked, Delta, ModelCall, ToolCall, Triples
 from harnesstrace.semconv import Ending
 from harnesstrace.wire import genai_json
 from harnesstrace.wire.jsontext import loads_or
 from harnesstrace.wire.messages import Message, Part, PartType, ToolDefinition, Usage, parts_of
 from harnesstrace.wire.providers import finish_of
 
-Triples = list[tuple[int, int, int]]
 _NO_BASE = (None, History(), True)
 _TOOL_CALL, _OTHER, _COMPACTION = PartType.TOOL_CALL, PartType.OTHER, PartType.COMPACTION
 _ADD_TOOLS = {"tool_addition", "tool_search_output", "tool_search_result", "additional_tools", "configuration_update"}
@@ -23,18 +20,10 @@ _ADDED = ToolDefinition("tools that a message added", type="hosted")
 _TOKENS = (semconv.INPUT_TOKENS, semconv.OUTPUT_TOKENS, semconv.CACHE_READ_TOKENS, semconv.CACHE_WRITE_TOKENS)
 
 
-class Delta(Struct):
-    """How a call's history was made from an earlier call's."""
-
-    base: ModelCall
-    kept: Triples
-
-
 class Requests:
     """Takes a run's model spans in order of start."""
 
     def __init__(self) -> None:
-        self.deltas: dict[ModelCall, Delta] = {}
         self._by_span: dict[str, tuple[ModelCall, History, bool]] = {}
         """With the messages that were really in the request, and whether those are all known."""
         self._by_response: dict[str, ModelCall] = {}
@@ -76,7 +65,7 @@ class Requests:
         elif semconv.PREVIOUS_RESPONSE_ID in attributes:
             self._add_server_history(call, self._by_response.get(str(attributes[semconv.PREVIOUS_RESPONSE_ID])))
         elif base and base.history is earlier:
-            self.deltas[call] = Delta(base, kept)
+            call.delta = Delta(base, kept)
         _read_tools(call, attributes, base)
         if others & _ADD_TOOLS:
             call.tools = {**(call.tools or {}), _ADDED.name: _ADDED}
@@ -100,7 +89,7 @@ class Requests:
         kept = [(skipped, len(prior.history) - skipped, len(system))]
         call.history = prior.history.edited(kept, [*system, Message("assistant", prior.reply), *sent[len(system) :]])
         call.partial |= prior.partial
-        self.deltas[call] = Delta(prior, kept)
+        call.delta = Delta(prior, kept)
 
 
 def _since_compaction(sent: History) -> History:

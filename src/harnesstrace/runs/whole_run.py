@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from msgspec import field
+from msgspec import Struct, field
 
 from harnesstrace.ingest.stored_span import StoredSpan
 from harnesstrace.runs.arguments import Arguments, parse_arguments
@@ -39,11 +39,23 @@ _BROKEN_OFF = (Finish.LENGTH, Finish.INCOMPLETE)
 _CLEAR = frozenset(Finish) - {Finish.UNKNOWN}
 
 
+Triples = list[tuple[int, int, int]]
+"""Each a start in one history, a length, and the start of that stretch in another."""
+
+
+class Delta(Struct):
+    """How a call's history was made from an earlier call's."""
+
+    base: ModelCall
+    kept: Triples
+
+
 class ModelCall(Step, kw_only=True):
     """One attempt at a model API. `name` is the model."""
 
     agent: Agent
     history: History = _NO_HISTORY
+    delta: Delta | None = None
     partial: bool = False
     """`history` is not the whole of what was sent, so nothing follows from a message's absence."""
     second_hand: bool = False

@@ -153,7 +153,10 @@ class TimelineRow(Struct, kw_only=True, omit_defaults=True):
     code: str = ""
     is_idle: bool = False
     """A hook or a context step that was not seen to change anything."""
-    request: Ranges = []
+    request: list[tuple[int, int, bool]] = []
+    """Stretches that make up a request: of the `base` row's request where the flag is set, or else of the messages."""
+    base: str = ""
+    """The id of an earlier row."""
     added: Ranges = []
     dropped: Ranges = []
 

@@ -6,7 +6,7 @@ from typing import Any, Final
 from harnesstrace.runs.arguments import same_arguments
 from harnesstrace.runs.evidence import readable
 from harnesstrace.runs.steps import ContextStep, Hook, Step
-from harnesstrace.runs.whole_run import Agent, ModelCall, Run, ToolCall
+from harnesstrace.runs.whole_run import Agent, Delta, ModelCall, Run, ToolCall
 from harnesstrace.scoring.dialogue import questions_in, status_of
 from harnesstrace.scoring.locating import code_of, has_changed
 from harnesstrace.scoring.quoting import Quoter
@@ -37,7 +37,7 @@ class _Rows:
         self._run, self._quote, self._size = run, quote, size
         self._messages: list[tuple[str, str]] = []
         self._places: dict[Message, int] = {}
-        self._histories: dict[ModelCall, Ranges] = {}
+        self._with_a_row: set[ModelCall] = set()
 
     def all(self) -> Timeline:
         run = self._run
@@ -123,12 +123,30 @@ class _Rows:
         reply = str(request.fault) if request.refused else _text_of(Message("assistant", request.reply))
         row.panes = (self._pane("asked", reply), *self._changes(request))
         row.added, row.dropped = self._ranges(request.added), self._ranges(request.dropped)
-        if request.appended and request.previous in self._histories:
-            row.request = _joined([*self._histories[request.previous], *row.added])
-        else:
-            row.request = self._ranges(request.history)
-        self._histories[request] = row.request
+        row.base, row.request = self._whole(request)
+        self._with_a_row.add(request)
         return row
+
+    def _whole(self, request: ModelCall) -> tuple[str, list[tuple[int, int, bool]]]:
+        """In terms of an earlier request, so that a long run's rows stay small."""
+        history, delta = request.history, request.delta
+        if request.appended and request.previous is not None:
+            delta = Delta(request.previous, [(0, len(request.previous.history), 0)])
+        if delta is None or delta.base not in self._with_a_row:
+            return "", self._anew(history)
+        stretches, done = [], 0
+        for start, length, target in delta.kept:
+            # After a lost span the places may be off, and then the messages are given anew.
+            first, last = history.between(target, target + 1), history.between(target + length - 1, target + length)
+            old = delta.base.history
+            is_there = (first, last) == (old.between(start, start + 1), old.between(start + length - 1, start + length))
+            if target >= done and last and is_there:
+                stretches += [*self._anew(history.between(done, target)), (start, start + length, True)]
+                done = target + length
+        return delta.base.span_id, stretches + self._anew(history.between(done, len(history)))
+
+    def _anew(self, messages: Iterable[Message]) -> list[tuple[int, int, bool]]:
+        return [(start, end, False) for start, end in self._ranges(messages)]
 
     def _changes(self, request: ModelCall) -> Iterator[Pane]:
         """The messages that are still there in another form."""

@@ -1,5 +1,6 @@
 """Finds the call whose result a cache gave to another."""
 
+from collections import Counter
 from typing import NamedTuple
 
 from harnesstrace.align.texts import contains
@@ -71,6 +72,8 @@ def _results(run: Run) -> dict[tuple[str, Content], list[EarlierCall]]:
 def _in_the_history(call: ToolCall, shown: Shown) -> list[EarlierCall]:
     assert call.asked is not None
     request = call.asked.request
+    if shown.bound and _times_shown(call.run)[shown.content] == 1:
+        return []
     ids = {part.id for part in parts_of(request.history, PartType.TOOL_RESULT) if part.content == shown.content}
     calls = parts_of(request.history, PartType.TOOL_CALL) if ids else ()
     return [
@@ -78,3 +81,10 @@ def _in_the_history(call: ToolCall, shown: Shown) -> list[EarlierCall]:
         for each in calls
         if each.id in ids and each.name == call.name
     ]
+
+
+@once
+def _times_shown(run: Run) -> Counter[Content]:
+    """How often each result came into a request. One that came only once needs no search of the history."""
+    added = (message for request in (*run.earlier_requests, *run.model_calls) for message in request.added)
+    return Counter(part.content for part in parts_of(added, PartType.TOOL_RESULT))

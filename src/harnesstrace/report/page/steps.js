@@ -8,20 +8,31 @@ function pane(title, pieces, remark) {
   return make("figure", "", caption, make("pre", "", pieces.map(([mark, text]) => make(PIECE_TAGS[mark], "", text))));
 }
 
-function messageList(title, ranges, messages, open) {
-  const count = ranges.reduce((sum, [start, end]) => sum + end - start, 0);
+const sizeOf = (ranges) => ranges.reduce((sum, [start, end]) => sum + end - start, 0);
+
+// A request is stored as stretches of an earlier one, and of the run's messages.
+function messagesOf(row, ranges, { rows, messages }) {
+  const resolved = (stretches, earlier) => [].concat(...stretches.map(([start, end, isOfBase]) => (isOfBase ? earlier : messages).slice(start, end)));
+  const byId = new Map(rows.map((each) => [each.id, each]));
+  const bases = [];
+  for (let base = ranges === row.request && byId.get(row.base); base; base = byId.get(base.base)) bases.push(base);
+  return resolved(ranges, bases.reduceRight((earlier, base) => resolved(base.request ?? [], earlier), []));
+}
+
+function messageList(title, row, ranges, timeline, open) {
+  const count = sizeOf(ranges);
   if (!count) return null;
   const list = make("details", "messages", make("summary", "", `${title}: ${counted(count, "message")}`));
   const fill = () => {
     if (list.children.length > 1) return;
-    for (const [start, end] of ranges) for (const [role, text] of messages.slice(start, end)) list.append(pane(role, [["kept", text]]));
+    for (const [role, text] of messagesOf(row, ranges, timeline)) list.append(pane(role, [["kept", text]]));
   };
   list.addEventListener("toggle", fill);
   if (open) Object.assign(list, { open }), fill();
   return list;
 }
 
-function insideOf(row, messages, marks) {
+function insideOf(row, timeline, marks) {
   const panes = (row.panes ?? []).map(([title, pieces]) => pane(title, pieces));
   const added = row.added ?? [];
   return make(
@@ -30,13 +41,13 @@ function insideOf(row, messages, marks) {
     marks.filter((mark) => mark.says).map((mark) => make("p", `says ${mark.tone}`, mark.says)),
     make("p", "note", [row.code, `${row.duration.toLocaleString("en")} ms`].filter(Boolean).join(" · ")),
     panes.length ? make("div", "sides", panes) : null,
-    messageList("Dropped since the last request", row.dropped ?? [], messages, true),
-    messageList("Added since the last request", added, messages, added.reduce((sum, [a, b]) => sum + b - a, 0) <= 6),
-    messageList("The whole request", row.request ?? [], messages, false),
+    messageList("Dropped since the last request", row, row.dropped ?? [], timeline, true),
+    messageList("Added since the last request", row, added, timeline, sizeOf(added) <= 6),
+    messageList("The whole request", row, row.request ?? [], timeline, false),
   );
 }
 
-function stepOf(row, messages, marks, length) {
+function stepOf(row, timeline, marks, length) {
   const bar = make("span", "");
   Object.assign(bar.style, { left: `${(99 * row.start) / length}%`, width: `${(99 * row.duration) / length}%` });
   const status = row.status === "ok" ? null : make("span", `status ${GOOD_STATUSES.includes(row.status) ? "fair" : "bad"}`, row.status);
@@ -46,7 +57,7 @@ function stepOf(row, messages, marks, length) {
   const step = make("details", `row ${row.kind}${marks.some((mark) => mark.says) ? " marked" : ""}${GOOD_STATUSES.includes(row.status) ? "" : " broke"}`, summary);
   step.style.setProperty("--depth", Math.min(row.depth, 8));
   step.classList.toggle("idle", Boolean(row.is_idle) && !marks.length);
-  step.fill = () => step.children.length > 1 || step.append(insideOf(row, messages, marks));
+  step.fill = () => step.children.length > 1 || step.append(insideOf(row, timeline, marks));
   step.addEventListener("toggle", step.fill);
   step.dataset.id = row.id;
   return step;
@@ -74,7 +85,7 @@ function duration(ms) {
 }
 
 function stepsOf(details) {
-  const { rows, messages } = details.timeline;
+  const { rows } = details.timeline;
   const marks = marksOf(details);
   const length = rows.reduce((most, row) => Math.max(most, row.start + row.duration), 0);
   const present = KINDS.filter((kind) => rows.some((row) => row.kind === kind && !row.is_idle));
@@ -83,7 +94,7 @@ function stepsOf(details) {
   const box = make("div", `steps${length ? "" : " timeless"}`, make("div", "axis", legend, ticks));
   for (const row of rows) {
     const ids = new Set([row.id, ...(row.span_ids ?? []), row.id.replace(/:end$/, "")]);
-    box.append(stepOf(row, messages, [...ids].flatMap((id) => marks.get(id) ?? []), length || 1));
+    box.append(stepOf(row, details.timeline, [...ids].flatMap((id) => marks.get(id) ?? []), length || 1));
   }
   const idle = box.querySelectorAll(".idle").length;
   if (idle) {
