@@ -1,8 +1,9 @@
 """Strings model calls into conversations, and finds what each request added and dropped."""
 
+import operator
 from collections import Counter
 from collections.abc import Hashable
-from itertools import islice
+from itertools import compress, count, islice
 from typing import Final
 
 from harnesstrace.runs.arguments import same_arguments
@@ -92,10 +93,8 @@ def _diff(head: ModelCall, call: ModelCall, delta: Delta | None) -> Diff:
     old, new = head.history, call.history
     if delta is None or delta.base is not head:
         before, after = list(old), list(new)
-        shared = next(
-            (at for at, (one, other) in enumerate(zip(before, after, strict=False)) if one != other),
-            min(len(old), len(new)),
-        )
+        differing = compress(count(), map(operator.ne, before, after))
+        shared = next(differing, min(len(before), len(after)))
         added, dropped = after[shared:], before[shared:]
     else:
         added, dropped = [], []

@@ -1,6 +1,7 @@
 """The calls that a model has asked for and not yet been told about. Only they make a found function count."""
 
 import functools
+import operator
 from collections.abc import Iterator
 from types import FunctionType
 from typing import Final
@@ -109,19 +110,23 @@ class OpenCalls:
             self.close(conversation)
 
     def _observe(self, function: FunctionType, invocation: Call) -> Iterator[Span | None]:
-        here, waiting = starting.place(), list(self._watched.get(function, ()))
-        calls = [call for call in waiting if here is None or _may_run_at(call, here)]
-        if not calls or self._state is not session.active:
+        here = starting.place()
+        waiting = sorted(self._watched.get(function, ()), key=operator.attrgetter("times_run"))
+
+        def possible() -> Iterator[OpenCall]:
+            return (call for call in waiting if here is None or _may_run_at(call, here))
+
+        if (first := next(possible(), None)) is None or self._state is not session.active:
             return
-        passed = passed_to(invocation, fields_in(calls[0].tool))
-        fitting = [call for call in calls if is_as_asked(call.arguments, passed)]
-        # With other arguments it only counts in the task that got the reply, and until the call has run.
-        unrun = [call for call in calls if not call.times_run] if here else []
-        if not fitting and len({call.tool.name for call in unrun}) != 1:
+        passed = passed_to(invocation, fields_in(first.tool))
+        if call := next((each for each in possible() if is_as_asked(each.arguments, passed)), None):
+            call.times_run += 1
+            span = starting.execution(call.tool.name, passed, call.id, here or call.parent)
+        elif here and len({each.tool.name for each in possible() if not each.times_run}) == 1:
+            # With other arguments it only counts in the task that got the reply, and until the call has run.
+            span = starting.execution(first.tool.name, passed, None, here)
+        else:
             return
-        call = min(fitting or unrun, key=lambda each: each.times_run)
-        call.times_run += bool(fitting)
-        span = starting.execution(call.tool.name, passed, call.id if fitting else None, here or call.parent)
         yield from returning(invocation, span)
 
     def shell_for(self, command: str) -> Span | None:
