@@ -6,6 +6,9 @@ import itertools
 import re
 from typing import Final
 
+from msgspec import Raw
+from stringzilla import contains
+
 from harnesstrace.capture.live_span import Span
 from harnesstrace.semconv import Finish
 from harnesstrace.wire.jsontext import loads_or
@@ -36,12 +39,15 @@ class Conversation:
         self.failed = False
         self.response_id: str | None = None
         self._call_ids: list[bytes] = []
+        """Each in its quotes."""
         self._words = b""
         self._reply = ModelReply()
 
     def answered(self, reply: ModelReply, failed: bool) -> None:
         self.failed, self.response_id, self._reply = failed, reply.id, reply
-        self._call_ids = [part.id.encode() for part in reply.parts if part.id and part.type is PartType.TOOL_CALL]
+        self._call_ids = [
+            b'"%b"' % part.id.encode() for part in reply.parts if part.id and part.type is PartType.TOOL_CALL
+        ]
         text = next((part.content for part in reply.parts if part.type is PartType.TEXT), "")
         self._words = words.group().encode() if (words := _PLAIN_TEXT.search(str(text), 0, 2000)) else b""
 
@@ -56,8 +62,7 @@ class Conversation:
             return _CERTAIN if own and (self.failed or self._was_unusable()) else 0
         if not (extends or own or self._call_ids):
             return 0
-        tail = [bytes(item) for item in (new[len(old) :] if extends else new[-2 * len(self._call_ids) - 4 :])]
-        if self._is_quoted(tail):
+        if self._is_quoted(new[len(old) :] if extends else new[-2 * len(self._call_ids) - 4 :]):
             return _CERTAIN if extends else 2 + own
         if extends:
             return 2 if own else int(not self._call_ids and not self._words and not self.failed)
@@ -68,10 +73,14 @@ class Conversation:
         calls = (part.content for part in self._reply.parts if part.type is PartType.TOOL_CALL)
         return self._reply.finish == Finish.LENGTH or any(each and loads_or(each) is None for each in calls)
 
-    def _is_quoted(self, items: list[bytes]) -> bool:
-        if self._call_ids:
-            return any(b'"%b"' % call_id in item for item in items for call_id in self._call_ids)
-        return bool(self._words) and any(self._words in item and _is_reply(item) for item in items)
+    def _is_quoted(self, items: list[Raw]) -> bool:
+        if not self._call_ids:
+            return bool(self._words) and any(self._words in item and _is_reply(item) for item in map(bytes, items))
+        text = b"".join(items)
+        for call_id in self._call_ids:  # noqa: SIM110 - a service asks this of hundreds, and `any` doubles the cost
+            if contains(text, call_id):
+                return True
+        return False
 
     def _resembles(self, request: ModelRequest) -> bool:
         """The history was rewritten: after a refusal it shares a message, or it answers a pending call."""
