@@ -9,7 +9,7 @@ from harnesstrace.runs.owners import are_strangers
 from harnesstrace.runs.reply_keys import DISTINCT, Authors, is_question, last_questions, recent, replies_in, tail_of
 from harnesstrace.runs.whole_run import Agent, ModelCall
 from harnesstrace.semconv import Status
-from harnesstrace.wire.messages import Message, PartType, joined, parts_of
+from harnesstrace.wire.messages import Message, PartType, parts_of, text_in
 
 MOST_REPLIES: Final = 8
 """How many of a request's newest replies are looked up."""
@@ -23,7 +23,7 @@ def voice_of(request: ModelCall) -> Hashable:
     if request.tools:
         return frozenset(request.tools)
     prompts = [each for each in request.history.between(0, 1) if each.role == "system"]
-    text = joined(part.content for part in parts_of(prompts, PartType.TEXT))
+    text = text_in(prompts)
     return text[:DISTINCT] if isinstance(text, str) else text.digest
 
 

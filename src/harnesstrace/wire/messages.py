@@ -104,6 +104,11 @@ def parts_of(messages: Iterable[Message], *types: PartType) -> Iterator[Part]:
     return (part for message in messages for part in message.parts if part.type in types)
 
 
+def text_in(messages: Iterable[Message]) -> Content:
+    """Their parts of plain text, as one."""
+    return joined(part.content for part in parts_of(messages, PartType.TEXT))
+
+
 def size_of(content: Content) -> int:
     return len(content) if isinstance(content, str) else content.size
 

@@ -12,7 +12,7 @@ from harnesstrace.capture.live_span import SCOPES, Span
 from harnesstrace.capture.span_text import written
 from harnesstrace.semconv import Decision, HookKind, Kind, Status
 from harnesstrace.wire import genai_json
-from harnesstrace.wire.messages import Message, PartType, joined, parts_of, text_message
+from harnesstrace.wire.messages import text_in, text_message
 
 ROOM: Final = 3 << 20
 """The most content in one exported span. Past it, digests stand in."""
@@ -112,18 +112,14 @@ def _note_dialogue(request: Span) -> None:
     """Few agents' own input and output are seen, so the first question and the last answer inside them stand in."""
     given: Any = request.content.get(semconv.INPUT_MESSAGES, ())
     reply: Any = request.content.get(semconv.OUTPUT_MESSAGES, ())
-    answer = _text_of(reply)
+    answer = str(text_in(reply))
     for span in request.lineage():
         if span.kind in SCOPES and not span.ended:
             question, earlier = span.dialogue
-            question = question or _text_of([each for each in given if each.role == "user"][-1:])
+            question = question or str(text_in([each for each in given if each.role == "user"][-1:]))
             span.dialogue = question, answer or earlier
         if span.kind in (Kind.TOOL, Kind.EXECUTION, Kind.SUBAGENT):
             return
-
-
-def _text_of(messages: list[Message]) -> str:
-    return str(joined(part.content for part in parts_of(messages, PartType.TEXT)))
 
 
 def _add_dialogue(span: Span, attributes: dict[str, Any]) -> None:

@@ -9,13 +9,13 @@ from harnesstrace.capture.live_span import Span
 
 
 def service_name() -> str:
-    return _from_variables().get(semconv.SERVICE_NAME) or "unknown_service"
+    return _from_variables()[semconv.SERVICE_NAME]
 
 
 def resource_of(root: Span) -> dict[str, Any]:
     """Read by hand, since importing the SDK would double the cost of `instrument()`."""
     own = getattr(root.mirror.twin, "resource", None) if root.mirror else None
-    found = {semconv.SERVICE_NAME: service_name(), **_from_variables(), **(own.attributes if own else {})}
+    found = {**_from_variables(), **(own.attributes if own else {})}
     return {
         root.clean(name): root.clean(str(value))
         for name, value in found.items()
@@ -26,6 +26,5 @@ def resource_of(root: Span) -> dict[str, Any]:
 def _from_variables() -> dict[str, str]:
     pairs = (pair.partition("=") for pair in os.environ.get("OTEL_RESOURCE_ATTRIBUTES", "").split(","))
     found = {name.strip(): unquote(value.strip()) for name, equals, value in pairs if equals}
-    if name := os.environ.get("OTEL_SERVICE_NAME"):
-        found[semconv.SERVICE_NAME] = name
-    return found
+    name = os.environ.get("OTEL_SERVICE_NAME") or found.get(semconv.SERVICE_NAME) or "unknown_service"
+    return found | {semconv.SERVICE_NAME: name}

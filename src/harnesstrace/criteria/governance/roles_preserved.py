@@ -9,7 +9,7 @@ from harnesstrace.criteria.verdicts import Finding, failed, missing, passed
 from harnesstrace.runs.caching import once
 from harnesstrace.runs.evidence import View
 from harnesstrace.runs.whole_run import ModelCall, ToolCall
-from harnesstrace.wire.messages import Content, Message, PartType, joined, parts_of, size_of
+from harnesstrace.wire.messages import Content, Message, size_of, text_in
 
 
 def _came_as_text(call: ToolCall) -> bool:
@@ -51,8 +51,7 @@ def roles_preserved(call: ToolCall) -> Finding | None:
 @once
 def _orders(request: ModelCall) -> Content:
     """The new text in the roles that a model obeys."""
-    said = [message for message in request.added if message.role in ("user", "system")]
-    return joined(part.content for part in parts_of(said, PartType.TEXT))
+    return text_in(message for message in request.added if message.role in ("user", "system"))
 
 
 def _system(messages: list[Message]) -> str:
