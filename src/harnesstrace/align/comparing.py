@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from harnesstrace.align.alignment import EQUAL, UNSEEN, Alignment, Change, Fate, Method, not_alignable, replaced
 from harnesstrace.align.decoding import NOT_DATA, data_in, embedded_data, from_base64, plain, words
-from harnesstrace.align.matching import TooLarge, start_in
+from harnesstrace.align.matching import ANCHOR, TooLarge, start_in
 from harnesstrace.align.renderings import align_rendering
 from harnesstrace.align.structures import align_structures, canonical, shared_keys, written
 from harnesstrace.align.texts import align_texts
@@ -63,7 +63,7 @@ def _align(source: str, target: str, kind: ValueType) -> Alignment:
     else:
         found = align_texts(source, target)
     if not found.arrived and not found.changed:
-        decoded = (_align(source, text, kind) for text in _base64_in(target))
+        decoded = (_align(source, text, kind) for text in _base64_in(target) if _may_be_of(source, text))
         found = next((inner for inner in decoded if inner.arrived), found)
     if kind is ValueType.OBJECT and not isinstance(data, dict | list) and not found.whole and target.strip():
         return not_alignable(target)  # We hold only a name for it, and the harness asked the object itself.
@@ -74,6 +74,13 @@ def _base64_in(target: str) -> Iterator[str]:
     """What the target decodes to, or the texts in a wrapper do."""
     wrapped = islice(leaves(loads_or(target)), _MOST_PLACES)
     return filter(None, (from_base64(text) for text in (target, *wrapped) if isinstance(text, str)))
+
+
+def _may_be_of(source: str, decoded: str) -> bool:
+    """Any word or id decodes, but to little, or to bytes that are no text. A cut may break the last character."""
+    if len(decoded) < min(ANCHOR, len(source.strip()) // 2):
+        return False
+    return "\ufffd" in source or "\ufffd" not in decoded[:-1]
 
 
 def _from_bytes(source: str, target: str) -> Alignment:
