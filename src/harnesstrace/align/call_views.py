@@ -39,9 +39,8 @@ def _shared_text(request: ModelCall) -> tuple[dict[Value, Alignment], str]:
     """
     text = next((call.shown.text or "" for call in request.calls if call.shown and not call.shown.bound), "")
     arrived = {}
-    for result in sorted(
-        filter(None, (call.result for call in request.calls)), key=lambda each: -size_of(each.content)
-    ):
+    results = [call.result for call in request.calls if call.result]
+    for result in sorted(results, key=lambda each: -size_of(each.content)):
         if str(result.content).strip() and (found := align_value(result, text)).whole:
             arrived[result], text = replace(found, added=()), found.own_text
     return arrived, text

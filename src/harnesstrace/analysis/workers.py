@@ -29,8 +29,10 @@ def mapper(given: Scorer, most_jobs: int, size: int) -> Iterator[Callable[..., I
     import multiprocessing
     from concurrent.futures import ProcessPoolExecutor
 
-    load_prices()
-    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    forks = sys.platform == "linux"
+    if forks:
+        load_prices()
+    context = multiprocessing.get_context("fork" if forks else "spawn")
     pool = ProcessPoolExecutor(jobs, context, _adopt, (given,))
     try:
         yield pool.map

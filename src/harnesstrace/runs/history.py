@@ -8,6 +8,8 @@ from harnesstrace.wire.messages import Message
 _MAX_SEGMENTS = 32
 
 Segment = tuple[list[Message], int, int]
+Triples = list[tuple[int, int, int]]
+"""Each a start in one history, a length, and the start of that stretch in another."""
 
 
 class History:
@@ -32,7 +34,7 @@ class History:
             return source[first + start : min(first + stop, last)]
         return [m for source, first, last in self._slices(start, stop) for m in source[first:last]]
 
-    def edited(self, kept: list[tuple[int, int, int]], new: list[Message]) -> "History":
+    def edited(self, kept: Triples, new: list[Message]) -> "History":
         """Each `kept` triple (start here, length, start there) is copied; `new` fills the gaps in order."""
         result = History()
         if kept == [(0, self._size, 0)]:  # Nearly every request only adds to the last.

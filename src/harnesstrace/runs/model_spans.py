@@ -5,8 +5,8 @@ from collections import Counter
 from harnesstrace import semconv
 from harnesstrace.ingest.stored_span import StoredSpan
 from harnesstrace.runs import step_reading
-from harnesstrace.runs.history import History
-from harnesstrace.runs.whole_run import Agent, Asked, Delta, ModelCall, ToolCall, Triples
+from harnesstrace.runs.history import History, Triples
+from harnesstrace.runs.whole_run import Agent, Asked, Delta, ModelCall, ToolCall
 from harnesstrace.semconv import Ending
 from harnesstrace.wire import genai_json
 from harnesstrace.wire.jsontext import loads_or

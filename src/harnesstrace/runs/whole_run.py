@@ -11,7 +11,7 @@ from harnesstrace.ingest.stored_span import StoredSpan
 from harnesstrace.runs.arguments import Arguments, parse_arguments
 from harnesstrace.runs.caching import cached_property
 from harnesstrace.runs.evidence import Citation, View, readable
-from harnesstrace.runs.history import History
+from harnesstrace.runs.history import History, Triples
 from harnesstrace.runs.json_schema import Violation, violations
 from harnesstrace.runs.steps import (
     Check,
@@ -31,16 +31,12 @@ from harnesstrace.runs.steps import (
 from harnesstrace.semconv import Decision, Ending, Finish, Kind, Status
 from harnesstrace.settings.contracts import Contract
 from harnesstrace.settings.policy import Policy
-from harnesstrace.wire.messages import Content, Message, Part, PartType, ToolDefinition, Usage, joined
+from harnesstrace.wire.messages import Content, Message, Part, ToolDefinition, Usage, text_among
 from harnesstrace.wire.text_calls import Protocol, TextCall
 
 _NO_HISTORY, _UNPARSED = History(), Arguments(None)
 _BROKEN_OFF = (Finish.LENGTH, Finish.INCOMPLETE)
 _CLEAR = frozenset(Finish) - {Finish.UNKNOWN}
-
-
-Triples = list[tuple[int, int, int]]
-"""Each a start in one history, a length, and the start of that stretch in another."""
 
 
 class Delta(Struct):
@@ -134,7 +130,7 @@ class ModelCall(Step, kw_only=True):
     @cached_property
     def text(self) -> Content:
         """The reply's text."""
-        return joined(part.content for part in self.reply if part.type is PartType.TEXT)
+        return text_among(self.reply)
 
     def cite(self) -> Citation:
         if self.refused:

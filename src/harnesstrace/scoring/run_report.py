@@ -67,7 +67,7 @@ def report_run(
             result = replace(result, verdict=Verdict.FAIL if standing else Verdict.PASS, findings=standing)
             verdicts.append(first)
             others += rest
-        elif result.judged and not result.findings:
+        elif not result.findings:
             plain = plain_verdict(criterion.id, result.layer, result.verdict, result.challenged)
             verdicts.append(replace(plain, judged=True, basis="judge"))
         else:

@@ -134,11 +134,10 @@ class _Rows:
             delta = Delta(request.previous, [(0, len(request.previous.history), 0)])
         if delta is None or delta.base not in self._with_a_row:
             return "", self._anew(history)
-        stretches, done = [], 0
+        old, stretches, done = delta.base.history, [], 0
         for start, length, target in delta.kept:
             # After a lost span the places may be off, and then the messages are given anew.
             first, last = history.between(target, target + 1), history.between(target + length - 1, target + length)
-            old = delta.base.history
             is_there = (first, last) == (old.between(start, start + 1), old.between(start + length - 1, start + length))
             if target >= done and last and is_there:
                 stretches += [*self._anew(history.between(done, target)), (start, start + length, True)]

@@ -104,9 +104,13 @@ def parts_of(messages: Iterable[Message], *types: PartType) -> Iterator[Part]:
     return (part for message in messages for part in message.parts if part.type in types)
 
 
+def text_among(parts: Iterable[Part]) -> Content:
+    """Those of plain text, as one."""
+    return joined(part.content for part in parts if part.type is PartType.TEXT)
+
+
 def text_in(messages: Iterable[Message]) -> Content:
-    """Their parts of plain text, as one."""
-    return joined(part.content for part in parts_of(messages, PartType.TEXT))
+    return text_among(part for message in messages for part in message.parts)
 
 
 def size_of(content: Content) -> int:

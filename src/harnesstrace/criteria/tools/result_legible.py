@@ -20,7 +20,9 @@ def _escaped(text: str) -> int:
 
 
 def _is_a_mass(text: str) -> bool:
-    return ("\\" in text or "&" in text) and _escaped(text) > _SHARE * len(text)
+    # One character is found much faster than two.
+    may_have_some = "\\" in text or ("&" in text and "&#" in text)
+    return may_have_some and _escaped(text) > _SHARE * len(text)
 
 
 def _needs_care(call: ToolCall) -> bool:

@@ -8,7 +8,7 @@ from harnesstrace.ingest.payloads import reply_in
 from harnesstrace.ingest.spellings import as_dict, as_int, as_list, as_str, as_text, dicts, nanoseconds
 from harnesstrace.ingest.transcripts.writer import FILE_NAME, Writer, Written
 from harnesstrace.wire import blocks
-from harnesstrace.wire.messages import Message, ModelReply, Part, PartType, joined
+from harnesstrace.wire.messages import Message, ModelReply, PartType, text_among
 
 _BLOCK: Final = re.compile(r"```bash[ \t]*\n(.*?)\n```", re.DOTALL)
 
@@ -45,7 +45,7 @@ def _reply(writer: Writer, item: dict[str, Any], number: int) -> dict[str, str]:
     response = reply_in(extra.get("response") or item) or ModelReply()
     parts = list(own.parts) if (own := message_in(item)) else response.parts
     actions = dicts(extra.get("actions"))
-    if "actions" not in extra and len(written := _BLOCK.findall(_text_of(parts))) == 1:
+    if "actions" not in extra and len(written := _BLOCK.findall(str(text_among(parts)))) == 1:
         actions = [{"command": written[0].strip()}]
     commands = {}
     for at, action in enumerate(actions):
@@ -65,10 +65,6 @@ def _result(writer: Writer, message: Message, extra: dict[str, Any], waiting: di
     if isinstance(extra.get("raw_output"), str):
         writer.ran(call_id, extra["raw_output"], as_int(extra.get("returncode")), command)
     if call_id and not named:
-        writer.answered(call_id, _text_of(list(message.parts)))
+        writer.answered(call_id, str(text_among(message.parts)))
     else:
         writer.heard(message)
-
-
-def _text_of(parts: list[Part]) -> str:
-    return str(joined(part.content for part in parts if part.type is PartType.TEXT))

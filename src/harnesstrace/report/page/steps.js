@@ -10,22 +10,24 @@ function pane(title, pieces, remark) {
 
 const sizeOf = (ranges) => ranges.reduce((sum, [start, end]) => sum + end - start, 0);
 
-// A request is stored as stretches of an earlier one, and of the run's messages.
-function messagesOf(row, ranges, { rows, messages }) {
-  const resolved = (stretches, earlier) => [].concat(...stretches.map(([start, end, isOfBase]) => (isOfBase ? earlier : messages).slice(start, end)));
-  const byId = new Map(rows.map((each) => [each.id, each]));
-  const bases = [];
-  for (let base = ranges === row.request && byId.get(row.base); base; base = byId.get(base.base)) bases.push(base);
-  return resolved(ranges, bases.reduceRight((earlier, base) => resolved(base.request ?? [], earlier), []));
+// A stretch is of the run's messages or, where its flag is set, of an earlier request.
+function resolved(stretches, messages, earlier) {
+  return [].concat(...stretches.map(([start, end, isOfBase]) => (isOfBase ? earlier : messages).slice(start, end)));
 }
 
-function messageList(title, row, ranges, timeline, open) {
-  const count = sizeOf(ranges);
+function wholeRequest(row, { rows, messages }) {
+  const byId = new Map(rows.map((each) => [each.id, each]));
+  const chain = [];
+  for (let each = row; each; each = byId.get(each.base)) chain.push(each);
+  return chain.reduceRight((earlier, each) => resolved(each.request ?? [], messages, earlier), []);
+}
+
+function messageList(title, count, read, open) {
   if (!count) return null;
   const list = make("details", "messages", make("summary", "", `${title}: ${counted(count, "message")}`));
   const fill = () => {
     if (list.children.length > 1) return;
-    for (const [role, text] of messagesOf(row, ranges, timeline)) list.append(pane(role, [["kept", text]]));
+    for (const [role, text] of read()) list.append(pane(role, [["kept", text]]));
   };
   list.addEventListener("toggle", fill);
   if (open) Object.assign(list, { open }), fill();
@@ -34,16 +36,16 @@ function messageList(title, row, ranges, timeline, open) {
 
 function insideOf(row, timeline, marks) {
   const panes = (row.panes ?? []).map(([title, pieces]) => pane(title, pieces));
-  const added = row.added ?? [];
+  const { added = [], dropped = [], request = [] } = row;
   return make(
     "div",
     "inside",
     marks.filter((mark) => mark.says).map((mark) => make("p", `says ${mark.tone}`, mark.says)),
     make("p", "note", [row.code, `${row.duration.toLocaleString("en")} ms`].filter(Boolean).join(" · ")),
     panes.length ? make("div", "sides", panes) : null,
-    messageList("Dropped since the last request", row, row.dropped ?? [], timeline, true),
-    messageList("Added since the last request", row, added, timeline, sizeOf(added) <= 6),
-    messageList("The whole request", row, row.request ?? [], timeline, false),
+    messageList("Dropped since the last request", sizeOf(dropped), () => resolved(dropped, timeline.messages), true),
+    messageList("Added since the last request", sizeOf(added), () => resolved(added, timeline.messages), sizeOf(added) <= 6),
+    messageList("The whole request", sizeOf(request), () => wholeRequest(row, timeline), false),
   );
 }
 
