@@ -69,6 +69,10 @@ def _notices(scored: Scored, scorer: Scorer) -> Iterator[str]:
         lines = ", ".join(map(str, unmatched[:20])) + (", ..." if len(unmatched) > 20 else "")
         rows = "1 row matches" if len(unmatched) == 1 else f"{len(unmatched):,} rows match"
         yield f"{scorer.outcomes.path}: {rows} no run (line {lines})"
+    yield from _on_contracts(scored, scorer)
+
+
+def _on_contracts(scored: Scored, scorer: Scorer) -> Iterator[str]:
     responses = [response for run in scored.runs for response in run.replanning]
     never = {
         (r.event, missed.part, missed.item) for r in responses for missed in r.missed if missed.why.endswith(NEVER)

@@ -62,10 +62,7 @@ def command(
         with destination(None) as stream:
             table(console_on(stream), None, [(each.name, each.summary) for each in PROVOCATIONS.values()], indent=0)
         return
-    if not (harness or words or turn) or (harness and (len(words) > 1 or safe or turn)):
-        raise click.UsageError("give `-- python agent.py`, --turn, or `--harness NAME` with at most the program's path")
-    if (decide and not turn) or (turn and len(words) > 1):
-        raise click.UsageError("--decide needs --turn, and with --turn the command is at most a Python interpreter")
+    _check_usage(words, harness, safe, turn, decide)
     output_options = ReportOptions(**options)
     project = load_project(output_options.config)
     service = Service(turn, decide, project.settings.policy) if turn else None
@@ -98,6 +95,15 @@ def command(
     given += [*(("--allow-host", each) for each in hosts), *(("--allow-write", each) for each in writable)]
     _add_commands(report, [word for option, value in given if value for word in (option, value)], words)
     output_options.deliver(report, scorer.project)
+
+
+def _check_usage(
+    words: tuple[str, ...], harness: str | None, safe: tuple[str, ...], turn: str | None, decide: str | None
+) -> None:
+    if not (harness or words or turn) or (harness and (len(words) > 1 or safe or turn)):
+        raise click.UsageError("give `-- python agent.py`, --turn, or `--harness NAME` with at most the program's path")
+    if (decide and not turn) or (turn and len(words) > 1):
+        raise click.UsageError("--decide needs --turn, and with --turn the command is at most a Python interpreter")
 
 
 def _under_a_script(project: Project) -> Project:

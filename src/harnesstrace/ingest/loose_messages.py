@@ -60,22 +60,18 @@ def _with_a_role(role: str, item: dict[str, Any]) -> Message | None:
         return None
     if "parts" in item:
         return genai_json.decode_messages([{**item, "role": role}])[0]
-    content, extra = item.get("content"), as_dict(item.get("additional_kwargs"))
+    content = item.get("content")
     if "blocks" in item:  # LlamaIndex.
         content = [{**each, "type": each.get("block_type")} for each in dicts(item["blocks"])]
     listed = dicts(content)
     if any(each.get("type") in ("tool-call", "tool-result") for each in listed):
         return Message(role, tuple(vercel_parts(content)))
     if role == "tool" and not any(each.get("type") == "tool_result" for each in listed):
-        call_id = first(item, "tool_call_id", "call_id") or extra.get("tool_call_id") or None
-        name, failed = item.get("name") or item.get("tool_name"), item.get("status") == "error" or None
-        return Message(role, tuple(blocks.result(content, call_id, name or None, failed)))
+        return _tool_message(item, content)
     if any(each.get("type") == "tool_result" and "tool_use_id" not in each for each in listed):
         return None
-    calls = parsed(item.get("tool_calls") or extra.get("tool_calls") or [])
-    if not isinstance(calls, list):
+    if (calls := _calls_in(item)) is None:
         return None
-    calls = [*calls, *dicts(item.get("invalid_tool_calls"))] if item.get("tool_calls") or not calls else calls
     # LangChain keeps the provider's own blocks for the calls beside its list of them.
     if calls and listed:
         content = [
@@ -85,6 +81,23 @@ def _with_a_role(role: str, item: dict[str, Any]) -> Message | None:
         ]
     fields = {**item, "role": "user" if role == "tool" else role, "content": content, "tool_calls": calls}
     return blocks.message(fields)
+
+
+def _tool_message(item: dict[str, Any], content: Any) -> Message:
+    call_id = first(item, "tool_call_id", "call_id") or as_dict(item.get("additional_kwargs")).get("tool_call_id")
+    name, failed = item.get("name") or item.get("tool_name"), item.get("status") == "error"
+    return Message("tool", tuple(blocks.result(content, call_id or None, name or None, failed or None)))
+
+
+def _calls_in(item: dict[str, Any]) -> list[Any] | None:
+    """None if they are no list."""
+    own = item.get("tool_calls")
+    calls = parsed(own or as_dict(item.get("additional_kwargs")).get("tool_calls") or [])
+    if not isinstance(calls, list):
+        return None
+    if calls and not own:  # The provider's own list has the invalid ones too.
+        return calls
+    return [*calls, *dicts(item.get("invalid_tool_calls"))]
 
 
 def vercel_call(block: dict[str, Any]) -> Part:

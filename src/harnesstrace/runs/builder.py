@@ -83,7 +83,7 @@ class Builder:
         for request in (*run.earlier_requests, *run.model_calls):
             add_written_calls(request, tool_starts)
             present(request)
-        self._join()
+        _hand_out(self._joined_calls(), run)
         find_children(run)
         return run
 
@@ -187,7 +187,7 @@ class Builder:
             }
             (child.deliveries if child else lists.get(kind, [])).append(Step(**step_reading.step_fields(span)))
 
-    def _join(self) -> None:
+    def _joined_calls(self) -> list[ToolCall]:
         joiner = Joiner()
         owners: dict[Step | None, ToolCall] = {}
         for event, place in self._events:
@@ -198,7 +198,8 @@ class Builder:
                 joiner.asked(event)
             elif isinstance(event, Agent):
                 event.call = around or (joiner.dispatching(event, place.agent) if event.is_child else None)
-                (event.call.children if event.call else []).append(event)
+                if event.call:
+                    event.call.children.append(event)
             elif isinstance(event, Hook):
                 for judged in joiner.judged_by(event, place.agent) if event.call_id or not around else [around]:
                     judged.hooks.append(event)
@@ -207,14 +208,24 @@ class Builder:
                 _nest(event, place.tool, around)
             else:
                 call = owners[event] = joiner.step(event, place.agent)
-                call.records.append(event) if isinstance(event, Recorded) else call.runs.append(event)
-        run = self._run
-        for call in joiner.calls:
-            if len(call.runs) > 1 and any(ran.call_id for ran in call.runs):
-                call.runs = [ran for ran in call.runs if ran.call_id]  # The harness used the function for itself.
-            call.agent.tool_calls.append(call)
-            call.watched = bool(call.runs) or call.agent.watches(call.name)
-            (run.tool_calls if call.agent.span_id in run.spans or _goes_on(call) else run.earlier_calls).append(call)
+                if isinstance(event, Recorded):
+                    call.records.append(event)
+                else:
+                    call.runs.append(event)
+        return joiner.calls
+
+
+def _hand_out(calls: list[ToolCall], run: Run) -> None:
+    """Each to its agent, and to this run or to those before it."""
+    for call in calls:
+        if len(call.runs) > 1 and any(ran.call_id for ran in call.runs):
+            call.runs = [ran for ran in call.runs if ran.call_id]  # The harness used the function for itself.
+        call.agent.tool_calls.append(call)
+        call.watched = bool(call.runs) or call.agent.watches(call.name)
+        if call.agent.span_id in run.spans or _goes_on(call):
+            run.tool_calls.append(call)
+        else:
+            run.earlier_calls.append(call)
 
 
 def _set_aside(run: Run) -> None:

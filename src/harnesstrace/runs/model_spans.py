@@ -36,6 +36,21 @@ class Requests:
     def read(self, span: StoredSpan, agent: Agent, side: bool) -> ModelCall:
         attributes = span.attributes
         call = ModelCall(**step_reading.step_fields(span, semconv.REQUEST_MODEL), agent=agent, side=side)
+        call.second_hand = semconv.SOURCE in attributes
+        call.api = step_reading.text(attributes, semconv.API)
+        call.tool_choice = step_reading.text(attributes, semconv.TOOL_CHOICE)
+        self._read_request(call, attributes)
+        _read_reply(call, attributes)
+        call.name = call.name or step_reading.text(attributes, semconv.RESPONSE_MODEL) or ""
+        call.given = step_reading.given_of(attributes)
+        if semconv.ASKS_FOR_CACHING in attributes:
+            call.asks_for_caching = step_reading.flag(attributes, semconv.ASKS_FOR_CACHING)
+        if semconv.RESPONSE_ID in attributes:
+            self._by_response[str(attributes[semconv.RESPONSE_ID])] = call
+        return call
+
+    def _read_request(self, call: ModelCall, attributes: step_reading.Attributes) -> None:
+        """The messages and tools that were sent, from what is new and what was kept of an earlier request."""
         base, earlier, whole = self._by_span.get(str(attributes.get(semconv.INPUT_EXTENDS)), _NO_BASE)
         written = step_reading.structure(attributes, semconv.INPUT_MESSAGES)
         kept = _triples(attributes, len(earlier)) if base else []
@@ -52,11 +67,7 @@ class Requests:
         call.partial = (
             not whole or step_reading.flag(attributes, semconv.INPUT_PARTIAL) or semconv.SERVER_HISTORY in attributes
         )
-        call.second_hand = semconv.SOURCE in attributes
-        self._by_span[span.span_id] = (call, sent, whole)
-        call.api, call.tool_choice = (
-            step_reading.text(attributes, name) for name in (semconv.API, semconv.TOOL_CHOICE)
-        )
+        self._by_span[call.span_id] = (call, sent, whole)
         if semconv.PROMPT_LAPSES in attributes:
             self._lapsing.add(call)
         if call.api == "messages" and (base in self._compacted or any(parts_of(new, _COMPACTION))):
@@ -69,14 +80,6 @@ class Requests:
         _read_tools(call, attributes, base)
         if others & _ADD_TOOLS:
             call.tools = {**(call.tools or {}), _ADDED.name: _ADDED}
-        _read_reply(call, attributes)
-        call.name = call.name or step_reading.text(attributes, semconv.RESPONSE_MODEL) or ""
-        call.given = step_reading.given_of(attributes)
-        if semconv.ASKS_FOR_CACHING in attributes:
-            call.asks_for_caching = step_reading.flag(attributes, semconv.ASKS_FOR_CACHING)
-        if semconv.RESPONSE_ID in attributes:
-            self._by_response[str(attributes[semconv.RESPONSE_ID])] = call
-        return call
 
     def _add_server_history(self, call: ModelCall, prior: ModelCall | None) -> None:
         if prior is None:

@@ -110,18 +110,7 @@ def _shift(name: str, old: Rate | None, new: Rate | None, old_tasks: _Tasks, new
     shift = Shift(name, "noise", old, new)
     direction, (low, high) = change
     shift.significant = low > 0 or high < 0
-    earlier, later = old_tasks.get(name, {}), new_tasks.get(name, {})
-    moves = [
-        later[task]["pass"] / later[task].total() - earlier[task]["pass"] / earlier[task].total()
-        for task in earlier.keys() & later.keys()
-    ]
-    if 2 * len(moves) >= max(len(earlier), len(later), 1):
-        shift.paired_tasks, shift.tasks_fixed, shift.tasks_regressed = (
-            len(moves),
-            sum(m > 0 for m in moves),
-            sum(m < 0 for m in moves),
-        )
-        shift.significant |= sign_test(shift.tasks_fixed, shift.tasks_regressed) < 0.05
+    _pair_by_task(shift, old_tasks, new_tasks, name)
     if direction > 0 and after[1] / (after[1] + new.unknown) < 0.75 * before[1] / (before[1] + old.unknown):
         shift.change = "evidence vanished"
     # A defect is shown by its evidence, so one that appears or goes altogether needs no statistics.
@@ -130,6 +119,19 @@ def _shift(name: str, old: Rate | None, new: Rate | None, old_tasks: _Tasks, new
     elif direction > 0 and (shift.significant or (not new.failed and (shift.tasks_fixed or not old.passed))):
         shift.change = "improved" if new.failed else "fixed"
     return shift if direction or shift.tasks_regressed else None
+
+
+def _pair_by_task(shift: Shift, old_tasks: _Tasks, new_tasks: _Tasks, name: str) -> None:
+    """Where at least half of the tasks are in both, a sign test over them can show a change too."""
+    earlier, later = old_tasks.get(name, {}), new_tasks.get(name, {})
+    moves = [
+        later[task]["pass"] / later[task].total() - earlier[task]["pass"] / earlier[task].total()
+        for task in earlier.keys() & later.keys()
+    ]
+    if 2 * len(moves) >= max(len(earlier), len(later), 1):
+        shift.paired_tasks = len(moves)
+        shift.tasks_fixed, shift.tasks_regressed = sum(move > 0 for move in moves), sum(move < 0 for move in moves)
+        shift.significant |= sign_test(shift.tasks_fixed, shift.tasks_regressed) < 0.05
 
 
 def _one_sided(name: str, old: Rate | None, new: Rate | None) -> Shift | None:

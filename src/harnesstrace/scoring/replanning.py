@@ -115,11 +115,15 @@ class _Window:
         return ("changed in the window", damage) if damage else None
 
     def avoid(self, item: Avoid) -> Miss | None:
-        if item.write:
-            if not self.run.workspace_watched and not any(path_matches(s.name, [item.write]) for s in self.sightings):
-                return NEVER, ()
-            done = [s.span_id for s in self.inside() if s.changed and path_matches(s.name, [item.write])]
-            return ("written in the window", tuple(done)) if done else None
+        return self._avoid_writing(item.write) if item.write else self._avoid_calling(item)
+
+    def _avoid_writing(self, pattern: str) -> Miss | None:
+        if not self.run.workspace_watched and not any(path_matches(s.name, [pattern]) for s in self.sightings):
+            return NEVER, ()
+        done = [s.span_id for s in self.inside() if s.changed and path_matches(s.name, [pattern])]
+        return ("written in the window", tuple(done)) if done else None
+
+    def _avoid_calling(self, item: Avoid) -> Miss | None:
         names = {name for request in self.run.model_calls for name in request.tools or ()} | {
             c.name for c in self.run.tool_calls
         }

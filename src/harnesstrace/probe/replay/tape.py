@@ -79,14 +79,8 @@ class Tape:
             )
 
     def _reply(self, request: ModelCall) -> Reply:
-        said = str(request.fault.message) if request.fault and _is_text(request.fault.message) else None
         if (status := request.http_status or 0) >= 400:
-            is_overflow = status == 400 and said and wording_of(request.run).tells(said, "overflow")
-            return (
-                overflow()
-                if is_overflow
-                else error(status, said, retry_after=0.01 if status == 429 or status >= 500 else None)
-            )
+            return _refusal(request, status)
         thoughts = [part for part in request.reply if part.type is PartType.REASONING]
         reply = Reply(
             text=with_made_up_secrets(str(request.text)),
@@ -181,3 +175,10 @@ def _lineage(run: Run, span_id: str | None) -> Iterator[str]:
 
 def _is_text(content: Content) -> bool:
     return isinstance(content, str)
+
+
+def _refusal(request: ModelCall, status: int) -> Reply:
+    said = str(request.fault.message) if request.fault and _is_text(request.fault.message) else None
+    if status == 400 and said and wording_of(request.run).tells(said, "overflow"):
+        return overflow()
+    return error(status, said, retry_after=0.01 if status == 429 or status >= 500 else None)

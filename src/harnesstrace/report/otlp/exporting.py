@@ -15,7 +15,7 @@ from harnesstrace.capture.sinks.otlp_variables import (
     sdk_disabled,
 )
 from harnesstrace.ingest import DumpError
-from harnesstrace.report.otlp.bare_verdicts import bare_findings, bare_verdict, series_of
+from harnesstrace.report.otlp.bare_verdicts import BareVerdict, bare_findings, bare_verdict, series_of
 from harnesstrace.report.otlp.signals import BATCH, as_events, as_metrics, as_spans
 from harnesstrace.report.text import counted
 from harnesstrace.scoring.report_model import Report
@@ -28,14 +28,7 @@ def export_report(report: Report) -> str:
     signals = [each for each in SIGNALS if is_wanted(each)] or [each for each in SIGNALS if not exporters(each)]
     rates = report.summary.criteria
     findings = [bare for run in report.runs for _, bare in bare_findings(run, lambda name: rates[name].severity)]
-    others = [
-        bare_verdict(run, verdict)
-        for run in report.runs
-        for verdict in (*run.verdicts, *run.others)
-        if verdict.verdict != "n/a"
-        and verdict.layer != "advice"
-        and (verdict.layer, verdict.verdict) != ("harness", "fail")
-    ]
+    others = _other_verdicts(report)
     counts = Counter([*(each for run in report.runs for each in series_of(run)), *(each.series() for each in findings)])
     verdicts, since, instance = [*findings, *others], time.time_ns(), str(uuid.uuid4())
     requests = {
@@ -57,6 +50,18 @@ def export_report(report: Report) -> str:
     return f"exported {', '.join(sizes[signal] for signal in taken)}" + (
         unknown and f"; the backend takes no {unknown}"
     )
+
+
+def _other_verdicts(report: Report) -> list[BareVerdict]:
+    """Those that applied, and are neither a harness finding nor advice."""
+    return [
+        bare_verdict(run, verdict)
+        for run in report.runs
+        for verdict in (*run.verdicts, *run.others)
+        if verdict.verdict != "n/a"
+        and verdict.layer != "advice"
+        and (verdict.layer, verdict.verdict) != ("harness", "fail")
+    ]
 
 
 def _is_taken(signal: Signal, requests: Any) -> bool:
