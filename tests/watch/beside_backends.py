@@ -89,10 +89,17 @@ def prometheus():
         "--web.listen-address=127.0.0.1:9090",
         "--storage.tsdb.path=data",
     ):
-        service = serve("off", False, None, "--prometheus", "9464")
-        assert service.wait() == 0
-        query = quote('last_over_time({__name__=~"harnesstrace_.*|ALERTS"}[1h])')
-        Path("off.json").write_bytes(get(f"http://127.0.0.1:9090/api/v1/query?query={query}"))
+        assert serve("off", False, None, "--prometheus", "9464").wait() == 0
+        # The service may be gone before Prometheus first scrapes, so another `watch` takes up its counters.
+        watch = [sys.executable, "-m", "harnesstrace", "watch", "--prometheus", "9464"]
+        with serving(9464, *watch, HARNESSTRACE_DIR=f"{HERE}/off"):
+            assert eventually(lambda: series('harnesstrace_runs_total == 7 and on () ALERTS{alertstate="firing"}'))
+        assert eventually(lambda: series('ALERTS{alertname="WatchGone"}'))
+        Path("off.json").write_text(json.dumps(series('last_over_time({__name__=~"harnesstrace_.*|ALERTS"}[1h])')))
+
+
+def series(query):
+    return json.loads(get(f"http://127.0.0.1:9090/api/v1/query?query={quote(query)}"))["data"]["result"]
 
 
 if __name__ == "__main__":

@@ -49,16 +49,20 @@ def test_a_backend_shows_the_one_finding_and_gives_the_runs_back(backend, export
 
 
 @pytest.mark.external
-def test_prometheus_scrapes_the_one_finding_and_alerts():
+def test_prometheus_alerts_on_the_one_finding_and_on_a_watch_that_has_gone():
     beside("prometheus", "prometheus/usr/bin/prometheus")
-    found = json.loads(Path("off.json").read_text())["data"]["result"]
-    assert {(each["metric"]["service"], each["metric"]["version"]) for each in found} == {("support", "1.4.0")}
-    assert {(each["metric"]["__name__"], each["metric"].get("criterion"), each["value"][1]) for each in found} == {
-        ("ALERTS", BUG, "1"),
-        ("harnesstrace_findings_total", BUG, "1"),
-        ("harnesstrace_defective_runs_total", None, "1"),
-        ("harnesstrace_runs_total", None, "7"),
-        ("harnesstrace_scored_runs_total", None, "7"),
+    found = [(each["metric"], each["value"][1]) for each in json.loads(Path("off.json").read_text())]
+    assert {labels["service"] for labels, _ in found} == {"support"}
+    assert {
+        (labels.get("alertname", labels["__name__"]), labels.get("version"), labels.get("criterion"), value)
+        for labels, value in found
+    } == {
+        ("HarnessDefect", "1.4.0", BUG, "1"),
+        ("WatchGone", None, None, "1"),
+        ("harnesstrace_findings_total", "1.4.0", BUG, "1"),
+        ("harnesstrace_defective_runs_total", "1.4.0", None, "1"),
+        ("harnesstrace_runs_total", "1.4.0", None, "7"),
+        ("harnesstrace_scored_runs_total", "1.4.0", None, "7"),
     }
 
 
