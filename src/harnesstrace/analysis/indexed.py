@@ -11,12 +11,13 @@ from typing import Any, Final, NamedTuple
 import msgspec
 
 from harnesstrace.analysis import kept_file, workers
+from harnesstrace.analysis.grouping import grouped
 from harnesstrace.analysis.packing import Packer
-from harnesstrace.analysis.scorer import Scored, Scorer, Traces, by_trace
+from harnesstrace.analysis.scorer import Scored, Scorer
 from harnesstrace.analysis.second_pass import Batch, batches_of, later_runs
 from harnesstrace.analysis.ties import RunName, Ties
 from harnesstrace.analysis.workers import Progress
-from harnesstrace.ingest import Problem, ProblemKind, read_file
+from harnesstrace.ingest import Problem, ProblemKind, StoredSpan, distinct, read_file
 from harnesstrace.ingest.line_index import LineIndex
 from harnesstrace.ingest.trace_lines import FileLines, is_a_journal, spans_on
 
@@ -80,7 +81,7 @@ class IndexedJournal:
         for table in ("traces", "later", "outlines"):
             self._database.execute(f"DELETE FROM {table} WHERE trace IN (SELECT trace FROM changed)")
         sizes = {trace_id: size for trace_id in changed if (size := self._index.size(trace_id))}
-        groups = list(_grouped(sizes))
+        groups = list(grouped(sizes, sizes.__getitem__, _GROUP_BYTES))
         with workers.mapper(self._scorer, jobs, sum(sizes.values())) as each:
             for done, rows in enumerate(each(_first_pass, map(self.located, groups)), 1):
                 for trace_id, ties, packed, outlines in rows:
@@ -138,18 +139,6 @@ class IndexedJournal:
         return [value for (value,) in self._database.execute(query)]
 
 
-def _grouped(sizes: dict[str, int]) -> Iterator[list[str]]:
-    group: list[str] = []
-    room = _GROUP_BYTES
-    for trace_id, size in sizes.items():
-        group.append(trace_id)
-        if (room := room - size) <= 0:
-            yield group
-            group, room = [], _GROUP_BYTES
-    if group:
-        yield group
-
-
 def _packer(scorer: Scorer) -> Packer:
     return _packer_for(tuple(scorer.criteria))
 
@@ -157,12 +146,12 @@ def _packer(scorer: Scorer) -> Packer:
 _packer_for = cache(Packer)
 
 
-def _loaded(trace_id: str, lines: list[FileLines], problems: list[Problem]) -> Traces:
+def _loaded(trace_id: str, lines: list[FileLines], problems: list[Problem]) -> list[StoredSpan]:
     try:
-        return by_trace(span for span in spans_on(lines, problems.append) if span.trace_id == trace_id)
+        return distinct([span for span in spans_on(lines, problems.append) if span.trace_id == trace_id])
     except OSError as error:  # Rotation has just removed it.
         problems.append(Problem(str(error.filename), None, error.strerror or str(error), ProblemKind.UNREADABLE))
-        return {}
+        return []
 
 
 def _outlines(scored: Scored, earlier: Iterable[RunName] = ()) -> list[RunOutline]:
@@ -175,19 +164,18 @@ def _outlines(scored: Scored, earlier: Iterable[RunName] = ()) -> list[RunOutlin
 
 def _first_pass(located: _Located) -> list[tuple[str, bytes, bytes, list[RunOutline]]]:
     scorer, rows = workers.scorer(), []
-    for trace_id, lines in located.items():
-        problems: list[Problem] = []
-        scored = scorer.first_pass(_loaded(trace_id, lines, problems))
-        rows.append(
-            (trace_id, msgspec.json.encode(scored.ties), _packer(scorer).pack(scored, problems), _outlines(scored))
-        )
+    pack = _packer(scorer).pack
+    problems: dict[str, list[Problem]] = {trace_id: [] for trace_id in located}
+    traces = ((trace_id, _loaded(trace_id, lines, problems[trace_id])) for trace_id, lines in located.items())
+    for trace_id, scored in scorer.each_alone(traces):
+        rows.append((trace_id, msgspec.json.encode(scored.ties), pack(scored, problems[trace_id]), _outlines(scored)))
     gc.collect(1)  # A run is a web of cycles.
     return rows
 
 
 def _second_pass(located: _Located, batch: Batch) -> list[tuple[RunName, bytes, list[RunOutline]]]:
     scorer, rows = workers.scorer(), []
-    traces = {trace_id: _loaded(trace_id, lines, []).get(trace_id, []) for trace_id, lines in located.items()}
+    traces = {trace_id: _loaded(trace_id, lines, []) for trace_id, lines in located.items()}
     for name, scored in scorer.each_beside_its_earlier(traces, batch):
         rows.append((name, _packer(scorer).pack(scored, []), _outlines(scored, batch.runs[name])))
     gc.collect(1)

@@ -8,6 +8,7 @@ from functools import partial
 from typing import IO, Final
 
 from harnesstrace.analysis import shuffle, workers
+from harnesstrace.analysis.grouping import grouped
 from harnesstrace.analysis.scorer import Scored, Scorer, by_trace
 from harnesstrace.analysis.second_pass import Batch, routes_of
 from harnesstrace.analysis.shuffle import FilePart
@@ -69,16 +70,12 @@ def _open(path: str) -> IO[bytes]:
 
 def _batches(sizes: dict[str, int]) -> list[list[FilePart]]:
     """Small files are read together."""
-    batches: list[list[FilePart]] = []
-    room = 0
-    for path, size in sizes.items():
-        for piece in shuffle.pieces_of(path, size, _open):
-            if room <= 0:
-                batches.append([])
-                room = shuffle.PIECE_BYTES
-            batches[-1].append(piece)
-            room -= shuffle.weight(path, (piece.end or size) - piece.start)
-    return batches
+
+    def weight(piece: FilePart) -> int:
+        return shuffle.weight(piece.path, (piece.end or sizes[piece.path]) - piece.start)
+
+    pieces = (piece for path, size in sizes.items() for piece in shuffle.pieces_of(path, size, _open))
+    return list(grouped(pieces, weight, shuffle.PIECE_BYTES))
 
 
 def _read(folder: str, partitions: int, pieces: list[FilePart]) -> tuple[list[tuple[int, _Block]], list[Problem]]:

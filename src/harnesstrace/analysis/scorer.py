@@ -6,9 +6,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from typing import Any
+from itertools import zip_longest
+from typing import Any, Final
 
 from harnesstrace import semconv
+from harnesstrace.analysis.grouping import grouped
 from harnesstrace.analysis.outcomes import Outcomes, evaluated
 from harnesstrace.analysis.second_pass import Batch, batches_of, later_runs
 from harnesstrace.analysis.selection import chosen_criteria
@@ -27,6 +29,9 @@ from harnesstrace.settings.project import Project
 
 Traces = dict[str, list[StoredSpan]]
 """By id, all the spans that each has."""
+Stages = Iterator[None]
+"""Work that pauses after each of its stages."""
+_SPANS_IN_STEP: Final = 400
 
 
 @dataclass
@@ -59,7 +64,8 @@ class Scored:
     def merge(self, other: "Scored") -> None:
         self.runs += other.runs
         self.spans += other.spans
-        self.losses += other.losses
+        if other.losses:
+            self.losses += other.losses
         self.rows_matched |= other.rows_matched
         self.notices += other.notices
         self.other_traces += other.other_traces
@@ -107,26 +113,33 @@ class Scorer:
     def first_pass(self, traces: Traces) -> Scored:
         """Scores the runs that stand alone, and notes the ties of all."""
         scored = Scored()
-        for trace_id, trace in traces.items():
-            with _alone(trace_id, scored):
-                self._score_trace(trace, scored)
+        for _, one in self.each_alone(traces.items()):
+            scored.merge(one)
         return scored
 
-    def _score_trace(self, trace: list[StoredSpan], scored: Scored) -> None:
-        if len(trace) == 1 and (loss := trace[0].attributes).get(semconv.KIND) == Kind.LOSS:
-            scored.losses[Quoter(self._redactor)(str(loss.get(semconv.LOSS_REASON)), 200)] += (
-                step_reading.number(loss, semconv.LOSS_COUNT) or 0
-            )
-            return
-        scored.spans += len(trace)
-        settings, found = self.project.settings, False
-        for run_id, spans in spans_by_run(trace).items():
-            if replayed := replay(run_id, spans, settings.policy, settings.contracts):
-                found = True
-                scored.ties.append(ties := ties_of(replayed.run))
-                if not ties.may_continue:
-                    self._score_run(replayed, trace, scored)
-        scored.other_traces += bool(trace) and not found
+    def each_alone(self, traces: Iterable[tuple[str, list[StoredSpan]]]) -> Iterator[tuple[str, Scored]]:
+        """Short traces go through each stage together, while its code is in the processor's cache."""
+        for group in grouped(traces, lambda trace: len(trace[1]), _SPANS_IN_STEP):
+            results = {trace_id: Scored() for trace_id, _ in group}
+            _in_step([self._score_trace(trace_id, trace, results[trace_id]) for trace_id, trace in group])
+            yield from results.items()
+
+    def _score_trace(self, trace_id: str, trace: list[StoredSpan], scored: Scored) -> Stages:
+        with _alone(trace_id, scored):
+            if len(trace) == 1 and (loss := trace[0].attributes).get(semconv.KIND) == Kind.LOSS:
+                reason = Quoter(self._redactor)(str(loss.get(semconv.LOSS_REASON)), 200)
+                scored.losses[reason] += step_reading.number(loss, semconv.LOSS_COUNT) or 0
+                return
+            scored.spans += len(trace)
+            settings, runs = self.project.settings, spans_by_run(trace)
+            for run_id, spans in runs.items():
+                yield
+                if replayed := replay(run_id, spans, settings.policy, settings.contracts):
+                    yield
+                    scored.ties.append(ties := ties_of(replayed.run))
+                    if not ties.may_continue:
+                        yield from self._score_run(replayed, trace, scored)
+            scored.other_traces += bool(trace) and not scored.ties
 
     def second_pass(self, traces: Traces, batch: Batch) -> Scored:
         """Scores runs beside their earlier ones."""
@@ -142,14 +155,16 @@ class Scorer:
             with _alone(trace_id, scored := Scored()):
                 earlier = [runs_in(trace)[run] for trace, run in names]
                 if replayed := replay(run_id, runs_in(trace_id)[run_id], settings.policy, settings.contracts, earlier):
-                    self._score_run(replayed, traces[trace_id], scored)
+                    _in_step([self._score_run(replayed, traces[trace_id], scored)])
             yield (trace_id, run_id), scored
 
-    def _score_run(self, replayed: Replayed, trace: list[StoredSpan], scored: Scored) -> None:
+    def _score_run(self, replayed: Replayed, trace: list[StoredSpan], scored: Scored) -> Stages:
+        yield
         run = replayed.run
         replayed.evaluations.extend(evaluations_beside(trace) if len(trace) > len(run.spans) else ())
         results = evaluate(run, self.criteria.values())
         results = [self._judge.reconsider(result) for result in results] if self._judge else results
+        yield
         outcome = self._outcome(replayed, scored)
         scored.runs.append(report_run(run, results, outcome, Quoter(self._redactor), self.marks))
 
@@ -180,6 +195,11 @@ def by_trace(spans: Iterable[StoredSpan]) -> Traces:
     for span in spans:
         traces.setdefault(span.trace_id, []).append(span)
     return {trace_id: distinct(trace) for trace_id, trace in traces.items()}
+
+
+def _in_step(jobs: list[Stages]) -> None:
+    for _ in zip_longest(*jobs):
+        pass
 
 
 @contextlib.contextmanager
