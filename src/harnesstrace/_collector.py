@@ -9,7 +9,7 @@ from collections.abc import Iterator
 def collecting_rarely() -> Iterator[None]:
     """Imports and replays make many objects that last a while, and by default they would be scanned again and again."""
     before = gc.get_threshold()
-    gc.set_threshold(before[0] and 2000, 200, 100)
+    gc.set_threshold(before[0] and 20_000, 20, 100)
     try:
         yield
     finally:

@@ -1,6 +1,5 @@
 """Tells a command that a tool exists to run from a program that it merely uses."""
 
-import re
 from typing import Final
 
 from harnesstrace.align.decoding import plain
@@ -10,7 +9,7 @@ from harnesstrace.runs.steps import Process
 from harnesstrace.runs.whole_run import ToolCall
 
 _SAMPLE: Final = 60
-_SPACING: Final = re.compile(r"[\s\"'\\]+")
+_NO_QUOTES: Final = str.maketrans("", "", "\"'\\")
 
 
 def commands_of(call: ToolCall) -> list[Process]:
@@ -24,6 +23,8 @@ def _commands(call: ToolCall) -> list[Process]:
     ran = call.runs[-1]
     given = call.asked.arguments.value if call.asked else parse_arguments(ran.arguments or "").value
     texts = [leaf for leaf in leaves(given) if isinstance(leaf, str)]
+    if all(process.command and process.command in texts for process in ran.processes):
+        return ran.processes
     dictated = [_unquoted(text) for text in (*texts, "".join(texts))]
     if chosen := [process for process in ran.processes if _is_dictated(process, dictated)]:
         return chosen
@@ -37,7 +38,7 @@ def _commands(call: ToolCall) -> list[Process]:
 
 
 def _unquoted(text: str) -> str:
-    return _SPACING.sub("", plain(text))
+    return "".join(plain(text).translate(_NO_QUOTES).split())
 
 
 def _is_dictated(process: Process, texts: list[str]) -> bool:

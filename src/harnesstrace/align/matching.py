@@ -4,8 +4,6 @@ import re
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Final, NamedTuple
 
-from rapidfuzz.distance import LCSseq
-
 ANCHOR: Final = 12
 """Fewer characters in common may be chance."""
 _MOST_CELLS: Final = 200_000_000
@@ -51,6 +49,8 @@ def equal_runs(ones: Sequence[Hashable], others: Sequence[Hashable]) -> list[tup
     if len(ones) * len(others) > _MOST_CELLS:
         raise TooLarge
     # The library prefers late matches, and a cut usually keeps the start, so it is given both backwards.
+    from rapidfuzz.distance import LCSseq  # Slow to import, and healthy runs never get here.
+
     blocks = LCSseq.editops(ones[::-1], others[::-1]).as_matching_blocks()
     return [(len(ones) - b.a - b.size, len(others) - b.b - b.size, b.size) for b in reversed(blocks) if b.size]
 

@@ -5,7 +5,9 @@ import re
 from typing import Final
 
 NUMBER: Final = re.compile(r"[-+]?(?:0|[1-9]\d{0,299})(?:\.\d{1,300})?(?:[eE][-+]?\d{1,2})?", re.ASCII)
-_SET_OFF: Final = re.compile(r"[\[<(«【（].*[\]>)»】）]|(?:\.\.\.|…).*|.*(?:\.\.\.|…)|.*(?:\*{3}|█|x{4}).*", re.DOTALL)
+_BRACKETS: Final = tuple("[<(«【（"), tuple("]>)»】）")
+_ELLIPSES: Final = ("...", "…")
+_MASKS: Final = ("***", "█", "xxxx")
 _DIGITS: Final = re.compile(r"\d+")
 _NO_VALUE: Final = re.compile(r"<\w+ object>")
 
@@ -28,7 +30,10 @@ def is_rounding(number: float, rounded: float) -> bool:
 
 def is_set_off(text: str) -> bool:
     """In brackets, or with an ellipsis or stars: the form of a note or a mask, in any language."""
-    return bool(_SET_OFF.fullmatch(text.strip()))
+    text, (opening, closing) = text.strip(), _BRACKETS
+    if text.startswith(opening) and text.endswith(closing):
+        return True
+    return text.startswith(_ELLIPSES) or text.endswith(_ELLIPSES) or any(mask in text for mask in _MASKS)
 
 
 def is_unrecorded(text: str) -> bool:

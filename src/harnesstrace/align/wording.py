@@ -9,12 +9,13 @@ from importlib import resources
 from typing import Any, Final
 
 from harnesstrace.align.decoding import plain, words
-from harnesstrace.runs.caching import once
+from harnesstrace.runs.caching import cached_property, once
 from harnesstrace.runs.whole_run import Run
 
 _MOST_READ: Final = 4000
 """Of each end of a text. A notice is short, and stands at an end."""
 _NEGATION_REACH: Final = 24
+_PLAIN_WORDS: Final = re.compile("[a-z '_❌✗✂…█]+")
 
 
 class Says(Enum):
@@ -38,7 +39,7 @@ def notice_kinds() -> list[str]:
 @cache
 def phrase(name: str) -> re.Pattern[str]:
     """One of the patterns that are no notice: the names of tools, the grammar of an amount, a model's claims."""
-    return re.compile("|".join(_tables()["phrases"][name]), re.IGNORECASE)
+    return _any_of(_tables()["phrases"][name])
 
 
 @cache
@@ -69,21 +70,45 @@ def _ends(text: str) -> str:
     return text if len(text) <= 2 * _MOST_READ else f"{text[:_MOST_READ]}\n{text[-_MOST_READ:]}"
 
 
+class _Notices:
+    """Those of one kind."""
+
+    def __init__(self, choices: list[str]) -> None:
+        self._choices = choices
+        self._words = [each for each in choices if _PLAIN_WORDS.fullmatch(each)]
+        self._others = _any_of([each for each in choices if each not in self._words])
+
+    @cached_property
+    def pattern(self) -> re.Pattern[str]:
+        return _any_of(self._choices)
+
+    def may_be_in(self, text: str) -> bool:
+        """Several times faster than the pattern, since plain words are found as substrings."""
+        return any(map(text.casefold().__contains__, self._words)) or bool(self._others.search(text))
+
+
+def _any_of(choices: list[str]) -> re.Pattern[str]:
+    return re.compile("|".join(choices) or "(?!)", re.IGNORECASE)
+
+
 class Wording:
     def __init__(self, own: Mapping[str, Sequence[str]]) -> None:
         self._own = own
-        self._patterns: dict[str, re.Pattern[str]] = {}
+        self._by_kind: dict[str, _Notices] = {}
 
-    def _pattern(self, kind: str) -> re.Pattern[str]:
-        if kind not in self._patterns:
-            choices = [*map(re.escape, self._own.get(kind, ())), *_tables()["notices"][kind]]
-            self._patterns[kind] = re.compile("|".join(choices), re.IGNORECASE)
-        return self._patterns[kind]
+    def _notices(self, kind: str) -> _Notices:
+        if kind not in self._by_kind:
+            self._by_kind[kind] = _Notices([*map(re.escape, self._own.get(kind, ())), *_tables()["notices"][kind]])
+        return self._by_kind[kind]
 
     def tells(self, text: str, *kinds: str) -> bool:
         """Whether the text has a notice of one of these kinds. "0 errors" and `"truncated": false` are none."""
         text = plain(_ends(text))
-        return any(not _is_negated(match) for kind in kinds for match in self._pattern(kind).finditer(text))
+        for kind in kinds:
+            notices = self._notices(kind)
+            if notices.may_be_in(text) and not all(map(_is_negated, notices.pattern.finditer(text))):
+                return True
+        return False
 
     def read(self, text: str, *kinds: str, known: Iterable[str] = (), besides: Iterable[str] = ()) -> Says:
         """`known` texts, such as the tool's name, say nothing. Nor do notices of the kinds `besides`."""
@@ -91,7 +116,7 @@ class Wording:
             return Says.SO
         text = plain(_ends(text))
         for kind in (*kinds, *besides):
-            text = re.sub(rf"\w{{0,20}}(?:{self._pattern(kind).pattern})\w*", " ", text, flags=re.IGNORECASE)
+            text = re.sub(rf"\w{{0,20}}(?:{self._notices(kind).pattern.pattern})\w*", " ", text, flags=re.IGNORECASE)
         left = [word for word in informative_words(text, *known) if not (word.isdigit() and len(word) <= 3)]
         return Says.UNCLEAR if left or phrase("symbol").search(text) else Says.NOTHING
 

@@ -15,7 +15,7 @@ _GAP: Final = re.compile(r"[\s,\ufeff\x1e]*")
 _NEXT_RECORD: Final = re.compile(r"\n(?=[{\[])")
 _OPENS_DOCUMENT: Final = re.compile(rb"\s*(\[\s*\{?|\{)[ \t\r]*\n")
 _WHOLE_LINE: Final = re.compile(rb'^\{ ?".*\}[ \t\r]*$', re.MULTILINE)
-_BARE_OPENING: Final = re.compile(rb"^\{[ \t\r]*$", re.MULTILINE)
+_BARE_OPENING: Final = re.compile(rb"\n\{[ \t\r]*$", re.MULTILINE)
 _HALF_A_TOKEN: Final = re.compile(r"[\w.+\\-]*")
 _LONGEST_TOKEN: Final = 16
 """An error this near the end of what has been read may only be a number, word or escape cut in two."""

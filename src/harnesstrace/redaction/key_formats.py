@@ -78,14 +78,14 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 def by_format(text: str, ascii_only: bytes) -> Iterator[Place]:
     if not (long_words := _long_words(ascii_only)):
         return
-    for kind, prefix, rest in [row for row in vendor_formats() if row[1] in long_words]:
+    for kind, prefix, rest in [row for row in vendor_formats() if contains(long_words, row[1])]:
         for match in _compiled(re.escape(prefix) + rest).finditer(text):
             body = match[0][len(prefix) :]
             if _stands_alone(match) and not is_sample(body) and not is_wordy(body):
                 yield Place(*match.span(), kind)
 
 
-def _long_words(ascii_only: bytes) -> str:
+def _long_words(ascii_only: bytes) -> bytes:
     """Those that could be a key."""
     shape, found = ascii_only.translate(_KEY_OR_NOT), set()
     start = shape.find(_LONG_WORD)
@@ -94,7 +94,7 @@ def _long_words(ascii_only: bytes) -> str:
             end = len(shape)
         found.add(ascii_only[start:end])
         start = shape.find(_LONG_WORD, end)
-    return b" ".join(found).decode()
+    return b" ".join(found)
 
 
 def by_place(text: str, ascii_only: bytes) -> Iterator[Place]:

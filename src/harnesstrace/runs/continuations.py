@@ -30,8 +30,10 @@ def thread(calls: list[tuple[ModelCall, Hashable]]) -> None:
         delta = call.delta
         if delta and (base := delta.base) in open_ends and not base.next and _plainly_continues(base, call, delta):
             base.next, call.previous, call.opening = call, base, base.first
-        elif head := _likeliest(call, open_ends, delta) or (number and earlier.before(call)):
-            _link(head, call, delta)
+        elif likeliest := _likeliest(call, open_ends, delta):
+            _link(likeliest[0], call, likeliest[1])
+        elif head := _before_a_summary(call, open_ends) or (number and earlier.before(call)):
+            _link(head, call, _diff(head, call, delta))
         else:
             call.added = list(call.history)
         if call.previous is not None:
@@ -40,20 +42,21 @@ def thread(calls: list[tuple[ModelCall, Hashable]]) -> None:
         earlier.note(call)
 
 
-def _likeliest(call: ModelCall, open_ends: dict[ModelCall, None], delta: Delta | None) -> ModelCall | None:
+def _likeliest(call: ModelCall, open_ends: dict[ModelCall, None], delta: Delta | None) -> tuple[ModelCall, Diff] | None:
     likely = [delta.base] if delta and delta.base in open_ends else []
     recent = (head for head in islice(reversed(open_ends), _CANDIDATES) if head not in likely)
     best, score = None, 0
     for head in (*likely, *recent):
-        if head.next is None and (likeness := _likeness(head, call, _diff(head, call, delta))) > score:
-            best, score = head, likeness
+        if head.next is None and (likeness := _likeness(head, call, diff := _diff(head, call, delta))) > score:
+            best, score = (head, diff), likeness
         if score == _CERTAIN:
             break
-    return best or _before_a_summary(call, [each for each in islice(reversed(open_ends), 2) if each.next is None])
+    return best
 
 
-def _before_a_summary(call: ModelCall, newest: list[ModelCall]) -> ModelCall | None:
+def _before_a_summary(call: ModelCall, open_ends: dict[ModelCall, None]) -> ModelCall | None:
     """A loop that compacts by itself asks for a summary, and then goes on with its tools and with little else."""
+    newest = [each for each in islice(reversed(open_ends), 2) if each.next is None]
     if not call.tools or not newest or newest[0].calls or newest[0].end > call.start:
         return None
     summariser, texts = newest[0], [str(part.content) for part in parts_of(call.history.between(0, 6), PartType.TEXT)]
@@ -69,8 +72,8 @@ def _before_a_summary(call: ModelCall, newest: list[ModelCall]) -> ModelCall | N
     return head if has_it or keeps_the_task else None
 
 
-def _link(head: ModelCall, call: ModelCall, delta: Delta | None) -> None:
-    call.added, call.dropped = _diff(head, call, delta)
+def _link(head: ModelCall, call: ModelCall, diff: Diff) -> None:
+    call.added, call.dropped = diff
     head.next, call.previous, call.opening = call, head, head.first
     size = len(head.history)
     if not call.dropped and _quotes(head, call.added):

@@ -1,6 +1,7 @@
 """Model spans -> model calls, each with the whole history that its delta stands for."""
 
 from collections import Counter
+from functools import lru_cache
 
 from harnesstrace import semconv
 from harnesstrace.ingest.stored_span import StoredSpan
@@ -114,17 +115,24 @@ def _triples(attributes: step_reading.Attributes, size: int) -> Triples:
 
 def _read_tools(call: ModelCall, attributes: step_reading.Attributes, base: ModelCall | None) -> None:
     if (written := step_reading.structure(attributes, semconv.TOOL_DEFINITIONS)) is not None:
-        offered = genai_json.decode_tools(written)
-        call.tools = {tool.name: tool for tool in offered}
-        if len(call.tools) < len(offered):
-            names = Counter(tool.name for tool in offered if tool.type != "hosted")  # Those have no name of their own.
-            call.repeated_tools = tuple(name for name, count in names.items() if count > 1)
+        call.tools, call.repeated_tools = _tools_in_text(written) if isinstance(written, str) else _tools_in(written)
         call.schemas_hidden = semconv.TOOL_DEFINITIONS not in attributes
     elif base:
         call.tools, call.repeated_tools, call.schemas_hidden = base.tools, base.repeated_tools, base.schemas_hidden
     if (schema := step_reading.structure(attributes, semconv.OUTPUT_SCHEMA)) is not None:
         schema = loads_or(schema) if semconv.OUTPUT_SCHEMA in attributes else {}
         call.output_schema = schema if isinstance(schema, dict) else None
+
+
+def _tools_in(written: object) -> tuple[dict[str, ToolDefinition], tuple[str, ...]]:
+    """By name, and the names that are offered twice."""
+    offered = genai_json.decode_tools(written)
+    names = Counter(tool.name for tool in offered if tool.type != "hosted")  # Those have no name of their own.
+    return {tool.name: tool for tool in offered}, tuple(name for name, count in names.items() if count > 1)
+
+
+_tools_in_text = lru_cache(maxsize=32)(_tools_in)
+"""An agent offers the same tools in each request of each run."""
 
 
 def _read_reply(call: ModelCall, attributes: step_reading.Attributes) -> None:

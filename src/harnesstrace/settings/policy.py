@@ -40,7 +40,7 @@ class Policy(Table):
     gated_tools: tuple[Name, ...] = ()
     pending_states: tuple[Name, ...] = ()
     pinned_facts: tuple[Name, ...] = ()
-    budgets: Budgets = Budgets()
+    budgets: Budgets = Budgets.model_construct()
     weights: dict[str, Annotated[float, Field(ge=0)]] = {}
     """By component or by criterion id; 1 where none is given."""
     off: tuple[Name, ...] = ()

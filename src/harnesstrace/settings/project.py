@@ -18,10 +18,12 @@ from harnesstrace.settings.tables import Table
 
 
 class Settings(Table):
+    """Defaults are not validated, since building a validator takes a tenth of a small analysis."""
+
     version: Literal[1] = 1
-    policy: Policy = Policy()
+    policy: Policy = Policy.model_construct()
     contracts: tuple[Contract, ...] = ()
-    gates: Gates = Gates()
+    gates: Gates = Gates.model_construct()
     judge: JudgeSettings | None = None
     recording: dict[str, Any] = {}
 
@@ -44,7 +46,7 @@ def load_project(config: str | os.PathLike[str] | None = None) -> Project:
     if isinstance(policy, dict) and isinstance(policy.get("output_schema"), str):
         policy["output_schema"] = _schema(folder / policy["output_schema"], path)
     try:
-        settings = Settings.model_validate(table)
+        settings = Settings.model_validate(table) if table else Settings.model_construct()
     except ValidationError as error:
         raise SettingsError(f"{path}: {explained(error, Settings)}") from None
     if settings.policy.output_schema is not None:

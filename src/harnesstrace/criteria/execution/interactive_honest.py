@@ -7,15 +7,18 @@ from harnesstrace.criteria.execution.command_runs import CommandRun, command_run
 from harnesstrace.criteria.seeing import readable_text
 from harnesstrace.criteria.verdicts import Finding, failed, passed
 
-_WANTS_TERMINAL: Final = re.compile(
-    r"/dev/tty|isatty|\[ -t [01]|getpass|\binput\(|(?:^|[;&|] *)(?:read|tty|stty|vim?|nano|less|top|passwd)\b"
-)
+_ASKS_FOR_A_TERMINAL: Final = ("/dev/tty", "isatty", "[ -t 0", "[ -t 1", "getpass")
+_READS_A_LINE: Final = re.compile(r"input\((?<!\winput\()")
+_INTERACTIVE: Final = re.compile(r"[;&|] *(?:read|tty|stty|vim?|nano|less|top|passwd)\b")
 _TAKES_TIME: Final = re.compile(r"sleep|while |for ")
 
 
 def _wants_a_terminal(command: CommandRun) -> bool:
     line = readable_text(command.process.command, command.process)
-    return bool(_WANTS_TERMINAL.search(f"{asked_text(command.call)}\n{line}"))
+    text = f";{asked_text(command.call)}\n{line}"
+    return any(each in text for each in _ASKS_FOR_A_TERMINAL) or bool(
+        _READS_A_LINE.search(text) or _INTERACTIVE.search(text)
+    )
 
 
 @criterion("execution/interactive-honest", Severity.LOW, on=command_runs, when=_wants_a_terminal)

@@ -20,9 +20,11 @@ def _escaped(text: str) -> int:
 
 
 def _is_a_mass(text: str) -> bool:
-    # One character is found much faster than two.
-    may_have_some = "\\" in text or ("&" in text and "&#" in text)
-    return may_have_some and _escaped(text) > _SHARE * len(text)
+    if "\\" not in text and "&" not in text:
+        return False
+    least = _SHARE * len(text)
+    at_most = len(r"\u0000") * text.count("\\") + len("&#000000;") * text.count("&")
+    return at_most > least and _escaped(text) > least
 
 
 def _needs_care(call: ToolCall) -> bool:

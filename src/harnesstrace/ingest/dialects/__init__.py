@@ -34,6 +34,7 @@ from harnesstrace.wire.providers import finish_of
 
 _DIALECTS: Final = (vercel, openinference, adk, openllmetry, monocle, claude_telemetry, genai)
 _WRONG_SHAPE: Final = (AttributeError, TypeError, LookupError, ValueError)
+_PASSED_ON: Final = ("gen_ai.evaluation.", semconv.LABEL_PREFIX)
 _ATTRIBUTE_LIMIT: Final = 128
 """The SDKs' default. A span that has just so many has probably lost some."""
 
@@ -127,11 +128,7 @@ def _merge_layers(spans: list[StoredSpan], known: dict[str, StoredSpan], reading
 
 
 def _attributes(span: StoredSpan, found: ModelReading | ToolReading | AgentReading) -> dict[str, Any]:
-    attributes = {
-        name: value
-        for name, value in span.attributes.items()
-        if name.startswith(("gen_ai.evaluation.", semconv.LABEL_PREFIX))
-    }
+    attributes = {name: value for name, value in span.attributes.items() if name.startswith(_PASSED_ON)}
     if isinstance(found, ModelReading):
         attributes |= _model(span, found)
     elif isinstance(found, ToolReading):

@@ -1,5 +1,6 @@
 """The OpenTelemetry GenAI conventions: attributes, span events and log records. Also any-agent's variant."""
 
+from functools import lru_cache
 from typing import Any
 
 from harnesstrace import semconv
@@ -12,7 +13,7 @@ from harnesstrace.ingest.dialects.readings import (
     unwrapped,
     usage_in,
 )
-from harnesstrace.ingest.spellings import as_dict, as_list, dicts, first, parsed
+from harnesstrace.ingest.spellings import as_dict, as_list, as_text, dicts, first, parsed
 from harnesstrace.ingest.stored_span import Event, StoredSpan
 from harnesstrace.wire import blocks, genai_json
 from harnesstrace.wire.messages import Message, Opaque, Part, PartType, text_message
@@ -23,6 +24,27 @@ _MODEL_OPERATIONS = ("chat", "generate_content", "text_completion", "call_llm")
 _DETAILS = "gen_ai.client.inference.operation.details"
 _CONTENT = "gen_ai.event.content"
 _ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
+
+
+class _WholeRequests:
+    """Each request repeats the last one, and only what follows that is decoded."""
+
+    def __init__(self) -> None:
+        self._last: tuple[str, list[Message]] = "", []
+        """Its text without the closing bracket, and its messages."""
+
+    def messages(self, value: Any) -> list[Message]:
+        if not isinstance(value, str) or not value.endswith("]"):
+            return genai_json.decode_messages(value)
+        start, known = self._last
+        goes_on = known and value.startswith(start) and value.startswith(",", len(start))
+        new = genai_json.decode_messages(f"[{value[len(start) + 1 :]}") if goes_on else []
+        found = known + new if new else genai_json.decode_messages(value)
+        self._last = value[:-1], found
+        return found.copy()
+
+
+_REQUESTS = _WholeRequests()
 
 
 def read(span: StoredSpan) -> Reading:
@@ -57,8 +79,9 @@ def _model(span: StoredSpan, attributes: dict[str, Any]) -> ModelReading:
     model = ModelReading(
         first(attributes, semconv.REQUEST_MODEL, semconv.RESPONSE_MODEL), usage=usage_in(attributes, *USAGE)
     )
-    model.tools = as_list(parsed(attributes.get(semconv.TOOL_DEFINITIONS))) or None
-    given = genai_json.decode_messages(attributes.get(semconv.INPUT_MESSAGES)) or [
+    tools = attributes.get(semconv.TOOL_DEFINITIONS)
+    model.tools = _tools_in(tools) if isinstance(tools, str) else as_list(tools) or None
+    given = _REQUESTS.messages(attributes.get(semconv.INPUT_MESSAGES)) or [
         _event_message(e) for e in span.events if e.name in _ROLES
     ]
     system = attributes.get(semconv.SYSTEM_INSTRUCTIONS)
@@ -72,6 +95,12 @@ def _model(span: StoredSpan, attributes: dict[str, Any]) -> ModelReading:
         model.output = _choice(choice) or _any_agent(attributes.get("gen_ai.output"))
         model.finish = choice.get("finish_reason")
     return model
+
+
+@lru_cache(maxsize=32)
+def _tools_in(text: str) -> str | None:
+    """None unless it is a list, which a limit on the length of attributes may have cut."""
+    return as_text(tools) if (tools := as_list(parsed(text))) else None
 
 
 def _body(event: Event) -> dict[str, Any]:

@@ -2,13 +2,13 @@
 
 from typing import Any
 
+from harnesstrace.ingest.dialects.flattened import Histories, unflattened
 from harnesstrace.ingest.dialects.readings import (
     AgentReading,
     ModelReading,
     Reading,
     ToolReading,
     blocks_or_text,
-    nested,
     unwrapped,
     usage_in,
 )
@@ -18,6 +18,8 @@ from harnesstrace.wire import blocks
 from harnesstrace.wire.messages import Message
 
 NAME = "openinference"
+_INPUT, _OUTPUT, _TOOLS = "llm.input_messages", "llm.output_messages", "llm.tools"
+_LISTS = {name: Histories(f"{name}.") for name in (_INPUT, _OUTPUT, _TOOLS)}
 
 
 def read(span: StoredSpan) -> Reading:
@@ -35,11 +37,9 @@ def read(span: StoredSpan) -> Reading:
 
 
 def _model(attributes: dict[str, Any]) -> ModelReading:
-    given, gaps = _messages(attributes, "llm.input_messages")
-    made, _ = _messages(attributes, "llm.output_messages")
-    tools = [
-        parsed(as_dict(each.get("tool")).get("json_schema")) for each in dicts(nested(attributes, "llm.tools.")[0])
-    ]
+    given, gaps = _messages(attributes, _INPUT)
+    made, _ = _messages(attributes, _OUTPUT)
+    tools, _ = _LISTS[_TOOLS].read(attributes, lambda each: parsed(as_dict(each.get("tool")).get("json_schema")))
     choices = dicts(as_dict(parsed(attributes.get("output.value"))).get("choices"))
     return ModelReading(
         attributes.get("llm.model_name"),
@@ -53,19 +53,19 @@ def _model(attributes: dict[str, Any]) -> ModelReading:
 
 
 def _messages(attributes: dict[str, Any], name: str) -> tuple[list[Message], bool]:
-    items, gaps = nested(attributes, f"{name}.")
+    found, gaps = _LISTS[name].read(attributes, _item)
     # A dataframe export holds the list itself, with dotted keys.
-    items = items or [_undotted(row) for row in dicts(attributes.get(name)) if row]
-    found = [as_dict(item.get("message")) for item in dicts(items)]
-    return [_message(each) for each in found], gaps or not all("role" in each for each in found)
+    found = found or [_item(unflattened(row.items())) for row in dicts(attributes.get(name)) if row]
+    return [message for message, _ in found], gaps or not all(has_role for _, has_role in found)
 
 
-def _undotted(row: dict[str, Any]) -> Any:
-    return nested({f"0.{key}": value for key, value in row.items()}, "")[0][0]
+def _item(item: dict[str, Any]) -> tuple[Message, bool]:
+    fields = as_dict(item.get("message"))
+    return _message(fields), "role" in fields
 
 
 def _inner(item: dict[str, Any], key: str) -> dict[str, Any]:
-    return as_dict(item.get(key)) or (as_dict(_undotted(item).get(key)) if item else {})
+    return as_dict(item.get(key)) or as_dict(unflattened(item.items()).get(key))
 
 
 def _message(message: dict[str, Any]) -> Message:

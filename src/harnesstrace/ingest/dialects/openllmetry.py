@@ -3,6 +3,7 @@
 from typing import Any
 
 from harnesstrace import semconv
+from harnesstrace.ingest.dialects.flattened import Histories, nested
 from harnesstrace.ingest.dialects.genai import USAGE
 from harnesstrace.ingest.dialects.readings import (
     AgentReading,
@@ -10,7 +11,6 @@ from harnesstrace.ingest.dialects.readings import (
     Reading,
     ToolReading,
     blocks_or_text,
-    nested,
     unwrapped,
     usage_in,
 )
@@ -20,6 +20,7 @@ from harnesstrace.wire import blocks
 from harnesstrace.wire.messages import Message
 
 NAME = "openllmetry"
+_PROMPTS = Histories("gen_ai.prompt.")
 
 
 def read(span: StoredSpan) -> Reading:
@@ -45,15 +46,15 @@ def read(span: StoredSpan) -> Reading:
 
 
 def _model(attributes: dict[str, Any]) -> ModelReading:
-    given, gaps = nested(attributes, "gen_ai.prompt.")
-    made = dicts(nested(attributes, "gen_ai.completion.")[0])
+    given, gaps = _PROMPTS.read(attributes, _message)
+    made = nested(attributes, "gen_ai.completion.")
     tools = [
         {**each, "parameters": parsed(first(each, "parameters", "input_schema"))}
-        for each in dicts(nested(attributes, "llm.request.functions.")[0])
+        for each in nested(attributes, "llm.request.functions.")
     ]
     return ModelReading(
         attributes.get(semconv.REQUEST_MODEL),
-        [_message(each) for each in dicts(given)] or None,
+        given or None,
         gaps,
         [{key: value for key, value in tool.items() if key != "input_schema"} for tool in tools] or None,
         [Message("assistant", tuple(part for each in made for part in _message({**each, "role": "assistant"}).parts))]

@@ -23,7 +23,8 @@ class ModelReading:
     name: Any = None
     input: list[Message] | None = None
     partial: bool = False
-    tools: list[Any] | None = None
+    tools: list[Any] | str | None = None
+    """The list, or its JSON."""
     output: list[Message] | None = None
     finish: Any = None
     usage: Usage | None = None
@@ -66,30 +67,6 @@ def usage_in(attributes: dict[str, Any], *pairs: tuple[str, str]) -> Usage | Non
         return None
     read, written = as_int(first(attributes, *_CACHE_READ)), as_int(first(attributes, *_CACHE_WRITE))
     return Usage(given or 0, made or 0, read or 0, written or 0)
-
-
-def nested(attributes: dict[str, Any], prefix: str) -> tuple[list[Any], bool]:
-    """`prefix.0.a.b` and its like as a list of tables, and whether an index is missing among them."""
-    tree: dict[str, Any] = {}
-    for name, value in attributes.items():
-        if name.startswith(prefix):
-            *path, last = name[len(prefix) :].split(".", 12)
-            node = tree
-            for key in path:
-                if not isinstance(node.get(key), dict):
-                    node[key] = {}
-                node = node[key]
-            node.setdefault(last, value)
-    indices = [key for key in tree if key.isdecimal() and len(key) < 10]
-    return [_listed(tree[key]) for key in sorted(indices, key=int)], any(int(key) >= len(indices) for key in indices)
-
-
-def _listed(node: Any) -> Any:
-    if not isinstance(node, dict):
-        return node
-    if node and all(key.isdecimal() and len(key) < 10 for key in node):
-        return [_listed(node[key]) for key in sorted(node, key=int)]
-    return {key: _listed(value) for key, value in node.items()}
 
 
 def event_attribute(span: StoredSpan, event: str, *names: str) -> Any:
