@@ -1,9 +1,8 @@
 """Strings model calls into conversations, and finds what each request added and dropped."""
 
-import operator
 from collections import Counter
 from collections.abc import Hashable
-from itertools import compress, count, islice
+from itertools import islice
 from typing import Final
 
 from harnesstrace.runs.arguments import same_arguments
@@ -75,9 +74,8 @@ def _before_a_summary(call: ModelCall, open_ends: dict[ModelCall, None]) -> Mode
 def _link(head: ModelCall, call: ModelCall, diff: Diff) -> None:
     call.added, call.dropped = diff
     head.next, call.previous, call.opening = call, head, head.first
-    size = len(head.history)
     if not call.dropped and _quotes(head, call.added):
-        call.appended = call.history.between(0, size) == head.history.between(0, size)
+        call.appended = call.history.shared_with(head.history) == len(head.history)
     # A tracer that keeps the newest messages looks just like a harness that does.
     call.partial |= call.second_hand and any(m.role == "user" and m in call.first.added for m in call.dropped[:3])
 
@@ -95,10 +93,8 @@ def _plainly_continues(head: ModelCall, call: ModelCall, delta: Delta) -> bool:
 def _diff(head: ModelCall, call: ModelCall, delta: Delta | None) -> Diff:
     old, new = head.history, call.history
     if delta is None or delta.base is not head:
-        before, after = list(old), list(new)
-        differing = compress(count(), map(operator.ne, before, after))
-        shared = next(differing, min(len(before), len(after)))
-        added, dropped = after[shared:], before[shared:]
+        shared = old.shared_with(new)
+        added, dropped = new.between(shared, len(new)), old.between(shared, len(old))
     else:
         added, dropped = [], []
         old_at = new_at = 0

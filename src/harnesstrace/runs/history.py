@@ -1,7 +1,8 @@
 """A request's messages, shared with the requests before it so that a long run stays linear."""
 
+import operator
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import compress, count
 
 from harnesstrace.wire.messages import Message
 
@@ -26,13 +27,22 @@ class History:
         return self._size
 
     def __iter__(self) -> Iterator[Message]:
-        return chain.from_iterable(source[start:stop] for source, start, stop in self._segments)
+        return iter(self.between(0, self._size))
 
     def between(self, start: int, stop: int) -> list[Message]:
         if len(self._segments) == 1 and start >= 0:
             source, first, last = self._segments[0]
             return source[first + start : min(first + stop, last)]
-        return [m for source, first, last in self._slices(start, stop) for m in source[first:last]]
+        found: list[Message] = []
+        for source, first, last in self._slices(start, stop):
+            found += source[first:last]
+        return found
+
+    def shared_with(self, other: "History") -> int:
+        """How many messages the two begin with alike. Mostly those are the same objects, which is quick to tell."""
+        own, theirs = self.between(0, len(other)), other.between(0, len(self))
+        same = _first_place(map(operator.is_not, own, theirs), len(own))
+        return same + _first_place(map(operator.ne, own[same:], theirs[same:]), len(own) - same)
 
     def edited(self, kept: Triples, new: list[Message]) -> "History":
         """Each `kept` triple (start here, length, start there) is copied; `new` fills the gaps in order."""
@@ -48,7 +58,7 @@ class History:
                 result._segments.append(segment)
                 result._size += segment[2] - segment[1]
         result._append(new[used:])
-        return result if len(result._segments) <= _MAX_SEGMENTS else History(result)
+        return result if len(result._segments) <= _MAX_SEGMENTS else History(result.between(0, len(result)))
 
     def _slices(self, start: int, stop: int) -> Iterator[Segment]:
         offset = 0
@@ -69,3 +79,7 @@ class History:
                 self._segments[-1] = (source, first, len(source))
                 return
         self._segments.append((list(messages), 0, len(messages)))
+
+
+def _first_place(flags: Iterable[bool], default: int) -> int:
+    return next(compress(count(), flags), default)

@@ -1,5 +1,6 @@
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from typing import Final, NamedTuple
 
 from harnesstrace.align.comparing import align
@@ -50,8 +51,10 @@ def _rewrites(run: Run) -> Iterator[_Rewrite]:
 def _instructions_in(request: ModelCall) -> list[Content]:
     texts = [part.content for part in parts_of([m for m in request.added if m.role == "user"], PartType.TEXT)]
     if (previous := request.previous) is None or opens_turn(request):
-        texts = [text for text in texts if not is_set_off(str(text))] or texts
-        return texts[-1:] if any(message.role == "assistant" for message in request.added) else texts
+        plain = (text for text in reversed(texts) if not is_set_off(str(text)))
+        if any(message.role == "assistant" for message in request.added):
+            return list(islice(plain, 1)) or texts[-1:]
+        return list(plain)[::-1] or texts
     # Without native tools, or with results that are not bound to calls, user text may be a tool's output.
     unbound = any(each.shown and not each.shown.bound for each in previous.calls)
     if unbound or edit_of(request) or (request.agent.tool_calls and not request.tools) or not previous.reply:

@@ -1,5 +1,4 @@
 from collections.abc import Iterator
-from os.path import commonprefix
 from typing import Final, NamedTuple
 
 from harnesstrace.align.edits import changed_hands, edit_of, text_of
@@ -101,6 +100,8 @@ def _cause(request: ModelCall) -> tuple[str, tuple[Citation, ...]] | None:
 
 
 def _from_the_change(request: ModelCall, own: Message, other: Message) -> Citation:
+    from rapidfuzz.distance import Prefix  # Slow to import, and healthy runs never get here.
+
     text = text_of([own])
-    start = max(0, len(commonprefix([text, text_of([other])])) - 60)
+    start = max(0, Prefix.similarity(text, text_of([other])) - 60)
     return Citation(request.span_id, View.SHOWN, text[start : start + 200]) if text else request.cite_request([own])
