@@ -44,7 +44,7 @@ def chats(monkeypatch):
 def scored(monkeypatch):
     """The ids of the runs that were judged."""
     ids, real = [], Scorer._score_run
-    monkeypatch.setattr(Scorer, "_score_run", lambda *given: (ids.append(given[1].run.id), real(*given)))
+    monkeypatch.setattr(Scorer, "_score_run", lambda *given: ids.append(given[1].run.id) or real(*given))
     return ids
 
 
