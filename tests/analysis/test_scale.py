@@ -11,7 +11,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import harnesstrace
-from harnesstrace.analysis import local, shuffle, workers
+from harnesstrace.analysis import local, scorer, shuffle, workers
 from harnesstrace.criteria import criterion
 from harnesstrace.ingest import Event, StoredSpan
 from tests.story import LOG, Story
@@ -86,6 +86,16 @@ def test_on_dask_the_report_equals_the_local_one_also_when_a_worker_is_killed(cl
     assert [{**run, "file": None} for run in by_url["runs"]] == [
         {**run, "file": None} for run in harnesstrace.analyze(folder).to_dict()["runs"]
     ]
+
+
+def test_a_trace_that_cannot_be_replayed_costs_none_of_those_beside_it(monkeypatch):
+    whole, real = harnesstrace.analyze("dumps"), scorer.ties_of
+    odd = whole.runs[3]
+    monkeypatch.delenv("HARNESSTRACE_STRICT")
+    monkeypatch.setattr(scorer, "ties_of", lambda run: real(None if run.id == odd.id else run))
+    report = harnesstrace.analyze("dumps")
+    assert report.runs == [run for run in whole.runs if run is not odd]
+    assert set(report.notices) - set(whole.notices) == {f"trace {odd.trace_id} could not be replayed (AttributeError)"}
 
 
 def test_verdicts_as_parquet():

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import harnesstrace
 from harnesstrace.analysis.recalling import recalled
 from harnesstrace.ingest import DumpError
-from harnesstrace.probe import call
+from harnesstrace.probe import call, say
 from harnesstrace.settings.project import load_project
 from tests.ingest import logs
 from tests.story import LOG
@@ -53,6 +53,20 @@ def test_an_exit_code_is_a_ran_view_and_what_was_not_logged_is_unknown():
 
 def test_counts_that_are_written_as_text_or_as_floats():
     assert analyzed(logs.har(LOG)).summary.tokens == 30
+
+
+def test_recorded_traffic_tells_of_a_cache_that_was_never_read(model):
+    model.play([say(f"Answer {number}.").using(5000, 5).cached(0, 0) for number in range(2)])
+    client, said = openai.OpenAI(), []
+    with vcr.use_cassette("calls.yaml"):
+        for hour in (9, 10):
+            said.append({"role": "user", "content": f"And at {hour}?"})
+            prompt = {"role": "system", "content": f"It is {hour} o'clock. {LOG}"}
+            reply = client.chat.completions.create(model="m", messages=[prompt, *said])
+            said.append({"role": "assistant", "content": reply.choices[0].message.content})
+    assert [(each.criterion, each.layer) for each in harnesstrace.analyze("calls.yaml").findings] == [
+        ("context/prefix-cached", "advice")
+    ]
 
 
 def mangled(value, choose):

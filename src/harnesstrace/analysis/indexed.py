@@ -24,7 +24,7 @@ from harnesstrace.ingest.trace_lines import FileLines, is_a_journal, spans_on
 INDEXED_BYTES: Final = 1 << 20
 KEPT_BYTES: Final = 16 << 20
 """A smaller journal is scored anew in a second or so."""
-_GROUP_BYTES: Final = 2 << 20
+_GROUP_BYTES: Final = 1 << 19
 _TABLES: Final = (
     "traces (edition INTEGER PRIMARY KEY AUTOINCREMENT, trace UNIQUE, ties, packed)",
     "later (trace, run, basis, packed, PRIMARY KEY (trace, run))",

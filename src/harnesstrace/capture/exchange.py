@@ -183,14 +183,5 @@ def _hold_reply(span: Span, reply: ModelReply) -> None:
         span.set(semconv.ERROR_TYPE, reply.error_type).hold(semconv.ERROR_MESSAGE, reply.error_message)
     if reply.parts or reply.finish:
         span.hold(semconv.OUTPUT_MESSAGES, [Message("assistant", tuple(reply.parts))])
-    if usage := reply.usage:
-        span.attributes |= {semconv.INPUT_TOKENS: usage.input, semconv.OUTPUT_TOKENS: usage.output}
-        if usage.reasoning:
-            span.attributes[semconv.REASONING_TOKENS] = usage.reasoning
-        if any(usage.apart):
-            span.attributes[semconv.TOKENS_APART] = list(usage.apart)
-        if usage.tells_of_cache or usage.cache_write:
-            span.attributes |= {
-                semconv.CACHE_READ_TOKENS: usage.cache_read,
-                semconv.CACHE_WRITE_TOKENS: usage.cache_write,
-            }
+    if reply.usage:
+        span.attributes |= reply.usage.facts()

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from msgspec import Struct
 
+from harnesstrace import semconv
 from harnesstrace.semconv import Ending
 
 
@@ -81,6 +82,17 @@ class Usage(Struct, frozen=True, gc=False):
     """The input and output tokens, among the above, that the provider leaves out of its own two totals."""
     reasoning: int = 0
     """Among the output."""
+
+    def facts(self) -> dict[str, Any]:
+        """As a span's attributes."""
+        found: dict[str, Any] = {semconv.INPUT_TOKENS: self.input, semconv.OUTPUT_TOKENS: self.output}
+        if self.reasoning:
+            found[semconv.REASONING_TOKENS] = self.reasoning
+        if any(self.apart):
+            found[semconv.TOKENS_APART] = list(self.apart)
+        if self.tells_of_cache or self.cache_read or self.cache_write:
+            found |= {semconv.CACHE_READ_TOKENS: self.cache_read, semconv.CACHE_WRITE_TOKENS: self.cache_write}
+        return found
 
 
 class ModelReply(Struct):

@@ -11,7 +11,6 @@ from harnesstrace import semconv
 from harnesstrace.ingest import streams
 from harnesstrace.ingest.problems import ProblemKind, Refusal
 from harnesstrace.ingest.spellings import as_dict, as_int, as_list, as_str, as_text, first, nanoseconds, parsed
-from harnesstrace.ingest.token_counts import token_attributes
 from harnesstrace.ingest.transcripts.writer import Writer, Written
 from harnesstrace.semconv import Ending, Kind, Status
 from harnesstrace.wire import genai_json
@@ -130,7 +129,7 @@ def _facts(post: _Post) -> dict[str, Any] | None:
         semconv.ERROR_TYPE: reply.error_type,
         semconv.ERROR_MESSAGE: reply.error_message,
         semconv.STATUS: Status.ERROR.value if reply.error_type or reply.ending is not Ending.COMPLETE else None,
-        **token_attributes(reply.usage),
+        **(reply.usage.facts() if reply.usage else {}),
     }
     return {name: value for name, value in facts.items() if value is not None}
 
