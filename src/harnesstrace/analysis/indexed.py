@@ -1,7 +1,6 @@
 """Scores a large journal through an index of its lines. What has not changed since the last analysis is not read."""
 
 import contextlib
-import gc
 import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -169,7 +168,6 @@ def _first_pass(located: _Located) -> list[tuple[str, bytes, bytes, list[RunOutl
     traces = ((trace_id, _loaded(trace_id, lines, problems[trace_id])) for trace_id, lines in located.items())
     for trace_id, scored in scorer.each_alone(traces):
         rows.append((trace_id, msgspec.json.encode(scored.ties), pack(scored, problems[trace_id]), _outlines(scored)))
-    gc.collect(1)  # A run is a web of cycles.
     return rows
 
 
@@ -178,5 +176,4 @@ def _second_pass(located: _Located, batch: Batch) -> list[tuple[RunName, bytes, 
     traces = {trace_id: _loaded(trace_id, lines, []) for trace_id, lines in located.items()}
     for name, scored in scorer.each_beside_its_earlier(traces, batch):
         rows.append((name, _packer(scorer).pack(scored, []), _outlines(scored, batch.runs[name])))
-    gc.collect(1)
     return rows

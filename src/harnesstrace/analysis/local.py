@@ -1,6 +1,5 @@
 """Runs an analysis on this machine. A large dump goes through temporary files, so that memory stays flat."""
 
-import gc
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -112,7 +111,4 @@ def _stored(blocks: Iterable[_Block]) -> Iterator[StoredSpan]:
 
 def _score(blocks: Iterable[_Block], batch: Batch | None = None) -> Scored:
     scorer, traces = workers.scorer(), by_trace(_stored(blocks))
-    scored = scorer.second_pass(traces, batch) if batch else scorer.first_pass(traces)
-    del traces
-    gc.collect(1)  # A run is a web of cycles.
-    return scored
+    return scorer.second_pass(traces, batch) if batch else scorer.first_pass(traces)

@@ -1,6 +1,7 @@
 """Traces -> run reports. This is the part of an analysis that runs in each worker."""
 
 import contextlib
+import gc
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -118,7 +119,6 @@ class Scorer:
         return scored
 
     def each_alone(self, traces: Iterable[tuple[str, list[StoredSpan]]]) -> Iterator[tuple[str, Scored]]:
-        """Short traces go through each stage together, while its code is in the processor's cache."""
         for group in grouped(traces, lambda trace: len(trace[1]), _SPANS_IN_STEP):
             results = {trace_id: Scored() for trace_id, _ in group}
             _in_step([self._score_trace(trace_id, trace, results[trace_id]) for trace_id, trace in group])
@@ -151,12 +151,20 @@ class Scorer:
     def each_beside_its_earlier(self, traces: Traces, batch: Batch) -> Iterator[tuple[RunName, Scored]]:
         settings = self.project.settings
         runs_in = cache(lambda trace_id: spans_by_run(traces[trace_id]))
-        for (trace_id, run_id), names in batch.runs.items():
-            with _alone(trace_id, scored := Scored()):
-                earlier = [runs_in(trace)[run] for trace, run in names]
+
+        def stages(trace_id: str, run_id: str, scored: Scored) -> Stages:
+            with _alone(trace_id, scored):
+                earlier = [runs_in(trace)[run] for trace, run in batch.runs[trace_id, run_id]]
                 if replayed := replay(run_id, runs_in(trace_id)[run_id], settings.policy, settings.contracts, earlier):
-                    _in_step([self._score_run(replayed, traces[trace_id], scored)])
-            yield (trace_id, run_id), scored
+                    yield from self._score_run(replayed, traces[trace_id], scored)
+
+        def size_of(name: RunName) -> int:
+            return sum(len(traces.get(trace_id, ())) for trace_id, _ in (name, *batch.runs[name]))
+
+        for names in grouped(batch.runs, size_of, _SPANS_IN_STEP):
+            results = {name: Scored() for name in names}
+            _in_step([stages(*name, scored) for name, scored in results.items()])
+            yield from results.items()
 
     def _score_run(self, replayed: Replayed, trace: list[StoredSpan], scored: Scored) -> Stages:
         yield
@@ -198,8 +206,10 @@ def by_trace(spans: Iterable[StoredSpan]) -> Traces:
 
 
 def _in_step(jobs: list[Stages]) -> None:
+    """All go through one stage before the next, while its code is in the processor's cache."""
     for _ in zip_longest(*jobs):
         pass
+    gc.collect(1)  # A run is a web of cycles.
 
 
 @contextlib.contextmanager

@@ -1,7 +1,6 @@
 """Follows files, and scores each trace once it has closed or has been idle for long."""
 
 import contextlib
-import gc
 import sqlite3
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -63,7 +62,6 @@ class Follower:
             if since is None or run.start >= since:
                 self._outbox.add(run, lambda name: self._scorer.criteria[name].severity.value)
         self._database.commit()
-        gc.collect(1)  # A run is a web of cycles.
         return runs
 
     def _due(self, idle: float, quiet: float) -> dict[str, bool]:
