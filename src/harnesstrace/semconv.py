@@ -237,7 +237,7 @@ SOURCE: Final = "harness.source"
 ORIGIN: Final = "harness.source.line"
 """On a span made from a transcript: the line of the file that it stands for."""
 UNREAD: Final = "harness.source.unread"
-"""On a loss in a run that was made from a transcript: how many of its records could not be read."""
+"""In a run that was made from a foreign file: how many records, inputs or outputs were not read."""
 
 REAL_PARENT: Final = "harness.parent"
 """In a backend alone: the id of the hook, context step or execution that the span really lies in."""

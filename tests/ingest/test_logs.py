@@ -10,6 +10,9 @@ import vcr
 import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from langchain_core.load import dumpd
+from langchain_core.load import dumps as langchain_dumps
+from langchain_core.messages import AIMessage, HumanMessage
 
 import harnesstrace
 from harnesstrace.analysis.recalling import recalled
@@ -49,6 +52,49 @@ def test_an_exit_code_is_a_ran_view_and_what_was_not_logged_is_unknown():
         "execution/exit-status-shown"
     }
     assert verdicts(analyzed(logs.openhands(LOG)).runs[0])["execution/exit-status-shown"] == "unknown"
+
+
+def as_a_langsmith_run(inputs, outputs):
+    return langchain_dumps({"id": "1" * 32, "run_type": "llm", "inputs": inputs, "outputs": outputs})
+
+
+def test_messages_that_langchain_serialised_twice():
+    usage = {"input_tokens": 12, "output_tokens": 3, "total_tokens": 15}
+    question, answer = dumpd(HumanMessage("Will it rain?")), dumpd(AIMessage("It will.", usage_metadata=usage))
+    text = as_a_langsmith_run({"messages": [[question]]}, {"generations": [[{"message": answer}]]})
+    report = analyzed(text)
+    assert "__lc_escaped__" in text
+    assert (report.runs[0].prompt, report.runs[0].views, report.summary.tokens, report.notices) == (
+        "Will it rain?",
+        ("asked", "shown"),
+        15,
+        [],
+    )
+
+
+def test_a_request_under_prompt_and_a_reply_with_no_role():
+    reply = {"content": "I will look.", "tool_calls": [{"name": "weather", "arguments": {"city": "Oslo"}}]}
+    report = analyzed(as_a_langsmith_run({"prompt": [{"role": "user", "content": "Will it rain?"}]}, reply))
+    ((_, run),) = recalled(report.runs, report, ["log"], load_project())
+    (request,), (asked,) = run.model_calls, [each.asked for each in run.tool_calls]
+    assert (report.runs[0].prompt, request.text, report.notices) == ("Will it rain?", "I will look.", [])
+    assert (asked.name, asked.arguments.value) == ("weather", {"city": "Oslo"})
+
+
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "unread"),
+    [
+        ({"messages": [{"speaker": "me", "words": "Hello."}]}, {"spoken": ["Hello."]}, 2),
+        ({"messages": [logs.QUESTION]}, {"spoken": ["Hello."]}, 1),
+        ({"messages": [logs.QUESTION]}, {"generations": [[]], "llm_output": None}, 0),
+        ({}, None, 0),
+    ],
+)
+def test_a_model_calls_input_or_output_of_an_unknown_form_gets_a_notice(inputs, outputs, unread):
+    report = analyzed(as_a_langsmith_run(inputs, outputs))
+    said = next(each.message for each in report.runs[0].verdicts if each.criterion == "observability/trace-complete")
+    assert said == (f"{unread} records could not be read" if unread else "")
+    assert report.notices == ["log: the input or output of some model calls is in a form that is not known"][:unread]
 
 
 def test_counts_that_are_written_as_text_or_as_floats():

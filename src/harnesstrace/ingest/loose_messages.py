@@ -25,7 +25,7 @@ def unknown_blocks(message: Message) -> list[str]:
 
 
 def role_in(item: Any) -> str | None:
-    fields = _unwrapped(as_dict(item))
+    fields = own_fields(as_dict(item))
     role = blocks.role_of(name) if (name := as_str(fields.get("role") or fields.get("type"))) else None
     return role if role in _ROLES and not _BODIES.isdisjoint(fields) else None
 
@@ -35,7 +35,7 @@ def message_in(item: Any) -> Message | None:
         return None
     try:
         if role := role_in(item):
-            return _with_a_role(role, _unwrapped(item))
+            return _with_a_role(role, own_fields(item))
         if "role" in item or not isinstance(item.get("type"), str):
             return None
         found = blocks.message(item)  # An item of the Responses API.
@@ -45,8 +45,9 @@ def message_in(item: Any) -> Message | None:
     return found if is_an_item else None
 
 
-def _unwrapped(item: dict[str, Any]) -> dict[str, Any]:
-    """LangChain serialises a message as its class and its fields."""
+def own_fields(item: dict[str, Any]) -> dict[str, Any]:
+    """LangChain serialises a message as its class and its fields, and escapes that if it serialises it again."""
+    item = as_dict(item.get("__lc_escaped__")) or item
     if "lc" in item and isinstance(item.get("kwargs"), dict):
         kind = str(as_list(item.get("id"))[-1:]).strip("[]'").removesuffix("Chunk").removesuffix("Message")
         return {**item["kwargs"], "type": kind}

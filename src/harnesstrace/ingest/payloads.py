@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, Final, NamedTuple
 
-from harnesstrace.ingest.loose_messages import message_in, unknown_blocks, vercel_call
+from harnesstrace.ingest.loose_messages import message_in, own_fields, unknown_blocks, vercel_call
 from harnesstrace.ingest.spellings import as_dict, as_int, as_list, as_str, dicts, first, parsed
 from harnesstrace.wire import blocks
 from harnesstrace.wire.messages import Message, ModelReply, PartType, Usage, parts_of, text_message
@@ -35,6 +35,7 @@ def request_in(stored: Any) -> StoredRequest:
     body = as_dict(body.get("kwargs")) if body.keys() == {"args", "kwargs"} else body
     config = as_dict(body.get("config"))
     items = first(body, "messages", "input", "contents") if isinstance(value, dict) else as_list(value)
+    items = items or as_list(body.get("prompt"))  # The Vercel AI SDK's, as its provider gets it.
     items = [{"role": "user", "content": items}] if isinstance(items, str) else as_list(items)
     items = items[0] if len(items) == 1 and isinstance(items[0], list) else items
     # Langfuse's LangChain handler stores the tools on offer as messages.
@@ -95,6 +96,8 @@ def reply_in(stored: Any) -> ModelReply | None:
         return ModelReply(list(map(vercel_call, value)))
     if isinstance(value, str):
         return ModelReply(list(text_message("assistant", value).parts)) if value else None
+    if body.keys().isdisjoint(("role", "type")) and (isinstance(body.get("content"), str) or "tool_calls" in body):
+        body = {**body, "role": "assistant"}
     return _of_messages(as_list(value) or [body.get("message") or as_dict(body.get("content")) or body])
 
 
@@ -102,7 +105,7 @@ def _of_messages(items: list[Any]) -> ModelReply | None:
     messages = [message_in(each) for each in items]
     if any(each is None or each.role != "assistant" for each in messages):
         return None
-    last = as_dict(items[-1].get("kwargs")) or items[-1]
+    last = own_fields(items[-1])
     finish = first(as_dict(last.get("response_metadata")) | last, "finish_reason", "stop_reason")
     usage = usage_from(first(last, "usage", "usage_metadata"))
     return ModelReply([part for each in messages if each for part in each.parts], finish, usage=usage)

@@ -122,7 +122,7 @@ def _merge_layers(spans: list[StoredSpan], known: dict[str, StoredSpan], reading
             around = outer[around]
         inner, kept = models[span_id], models[around]
         kept.partial = inner.partial if inner.input else kept.partial
-        for name in ("name", "input", "tools", "output", "finish", "usage"):
+        for name in ("name", "input", "tools", "output", "finish", "usage", "odd_input", "odd_output"):
             setattr(kept, name, getattr(inner, name) or getattr(kept, name))
         del readings[span_id]
 
@@ -191,6 +191,7 @@ def _model(span: StoredSpan, model: ModelReading) -> dict[str, Any]:
         semconv.OUTPUT_MESSAGES: _without_hidden(model.output),
         semconv.FINISH_REASONS: finish and [finish],
         semconv.HTTP_STATUS: span.attributes.get(semconv.HTTP_STATUS),
+        semconv.UNREAD: sum((model.odd_input and not model.input, model.odd_output and not model.output)) or None,
         **token_attributes(model.usage),
     }
 

@@ -28,6 +28,9 @@ class ModelReading:
     output: list[Message] | None = None
     finish: Any = None
     usage: Usage | None = None
+    odd_input: bool = False
+    """The span holds one in a form that is not known. So it is with `odd_output`."""
+    odd_output: bool = False
 
 
 @dataclass
@@ -91,7 +94,7 @@ _BLOCK_TYPES = ("text", "input_text", "output_text", "image", "image_url", "tool
 def unwrapped(result: Any) -> tuple[Any, Any, bool]:
     """A result, its call's id and its error flag, out of the LangChain message that a tracer stored it in."""
     data = parsed(result) if isinstance(result, str) and "tool_call_id" in result else result
-    for key in ("output", "kwargs", "data"):
+    for key in ("output", "__lc_escaped__", "kwargs", "data"):
         if isinstance(data, dict) and "tool_call_id" not in data and isinstance(data.get(key), dict):
             data = data[key]
     if isinstance(data, dict) and "tool_call_id" in data and "content" in data:
