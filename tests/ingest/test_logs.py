@@ -97,6 +97,13 @@ def test_a_model_calls_input_or_output_of_an_unknown_form_gets_a_notice(inputs, 
     assert report.notices == ["log: the input or output of some model calls is in a form that is not known"][:unread]
 
 
+@pytest.mark.parametrize(("value", "notices"), [('{"prompt": "Say hello."}', 1), ("__REDACTED__", 0)])
+def test_an_openinference_input_with_no_messages_gets_a_notice_unless_it_was_hidden(value, notices):
+    row = {"context.trace_id": "a" * 32, "context.span_id": "b" * 16, "name": "complete", "span_kind": "LLM"}
+    report = analyzed(json.dumps(row | {"start_time": logs.AT(1), "attributes.input.value": value}))
+    assert (counts(report), len(report.notices)) == ((1, 1, 0), notices)
+
+
 def test_counts_that_are_written_as_text_or_as_floats():
     assert analyzed(logs.har(LOG)).summary.tokens == 30
 

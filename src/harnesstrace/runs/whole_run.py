@@ -460,7 +460,7 @@ class Run(Node, kw_only=True):
     orphans: list[StoredSpan] = []
     """Spans whose parent is not in the dump."""
     lost: int = 0
-    """Spans that the recorder or the export is known to have lost."""
+    """Spans that the recorder or the export is known to have lost, or what of a foreign file was not read."""
 
     @cached_property
     def roots(self) -> list[Agent]:

@@ -3,7 +3,14 @@
 from typing import Any, Final, NamedTuple
 
 from harnesstrace import semconv
-from harnesstrace.ingest.dialects.readings import HIDDEN, AgentReading, ModelReading, Reading, ToolReading, unwrapped
+from harnesstrace.ingest.dialects.readings import (
+    AgentReading,
+    ModelReading,
+    Reading,
+    ToolReading,
+    holds_something,
+    unwrapped,
+)
 from harnesstrace.ingest.payloads import decoded, reply_in, request_in, usage_from
 from harnesstrace.ingest.spellings import as_dict, as_list, as_str, parsed
 from harnesstrace.ingest.stored_span import StoredSpan
@@ -81,15 +88,9 @@ def _model(attributes: dict[str, Any], platform: Platform, model: ModelReading) 
     if reply is not None:
         model.output = model.output or ([Message("assistant", tuple(reply.parts))] if reply.parts else None)
         model.finish, model.usage = model.finish or reply.finish, model.usage or reply.usage
-    model.odd_input = not model.input and _holds_something(decoded(attributes.get(platform.input)))
-    model.odd_output = reply is None and _holds_something(output)
+    model.odd_input |= not model.input and holds_something(decoded(attributes.get(platform.input)))
+    model.odd_output |= reply is None and holds_something(output)
     model.name = model.name or decoded(attributes.get(platform.model)) or (reply and reply.model)
     model.tools = model.tools or request.tools or as_list(decoded(attributes.get(platform.tools))) or None
     model.usage = model.usage or usage_from(attributes.get(platform.usage) or as_dict(output).get("usage_metadata"))
     return model
-
-
-def _holds_something(stored: Any) -> bool:
-    """A call that failed has no output, and a client may be told to hide both."""
-    values = stored.values() if isinstance(stored, dict) else (stored,)
-    return any(value and value not in HIDDEN and value not in ("null", [[]]) for value in values)

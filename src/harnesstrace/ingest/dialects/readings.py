@@ -100,3 +100,9 @@ def unwrapped(result: Any) -> tuple[Any, Any, bool]:
     if isinstance(data, dict) and "tool_call_id" in data and "content" in data:
         return data["content"], data["tool_call_id"], data.get("status") == "error"
     return result, None, False
+
+
+def holds_something(stored: Any) -> bool:
+    """A call that failed has no output, and a client may be told to hide both."""
+    values = stored.values() if isinstance(stored, dict) else (stored,)
+    return any(value and value not in HIDDEN and value not in ("null", "{}", [[]]) for value in values)
