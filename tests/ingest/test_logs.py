@@ -94,13 +94,23 @@ def test_a_model_calls_input_or_output_of_an_unknown_form_gets_a_notice(inputs, 
     report = analyzed(as_a_langsmith_run(inputs, outputs))
     said = next(each.message for each in report.runs[0].verdicts if each.criterion == "observability/trace-complete")
     assert said == (f"{unread} records could not be read" if unread else "")
-    assert report.notices == ["log: the input or output of some model calls is in a form that is not known"][:unread]
+    assert report.notices == ["log: the input or output of some model calls is cut off, or in an unknown form"][:unread]
 
 
-@pytest.mark.parametrize(("value", "notices"), [('{"prompt": "Say hello."}', 1), ("__REDACTED__", 0)])
-def test_an_openinference_input_with_no_messages_gets_a_notice_unless_it_was_hidden(value, notices):
-    row = {"context.trace_id": "a" * 32, "context.span_id": "b" * 16, "name": "complete", "span_kind": "LLM"}
-    report = analyzed(json.dumps(row | {"start_time": logs.AT(1), "attributes.input.value": value}))
+@pytest.mark.parametrize(
+    ("name", "value", "notices"),
+    [
+        ("input.value", '{"prompt": "Say hello."}', 1),
+        ("input.value", "__REDACTED__", 0),
+        ("llm.input_messages", "Say hello.", 1),
+        ("gen_ai.input.messages", '[{"role": "user", "parts": [{"type": "te', 1),
+        ("gen_ai.input.messages", "[]", 0),
+    ],
+)
+def test_a_tracers_input_with_no_messages_gets_a_notice_unless_it_is_hidden_or_empty(name, value, notices):
+    kind = {"gen_ai.operation.name": "chat"} if name.startswith("gen_ai") else {"openinference.span.kind": "LLM"}
+    span = {"trace_id": "a" * 32, "span_id": "b" * 16, "name": "complete", "start_time": logs.AT(1)}
+    report = analyzed(json.dumps(span | {"attributes": kind | {name: value}}))
     assert (counts(report), len(report.notices)) == ((1, 1, 0), notices)
 
 

@@ -174,7 +174,9 @@ class Scorer:
         results = [self._judge.reconsider(result) for result in results] if self._judge else results
         yield
         if run.lost and any(semconv.UNREAD in run.spans[call.span_id].attributes for call in run.model_calls):
-            scored.notices.append(f"{run.file}: the input or output of some model calls is in a form that is not known")
+            scored.notices.append(
+                f"{run.file}: the input or output of some model calls is cut off, or in an unknown form"
+            )
         outcome = self._outcome(replayed, scored)
         scored.runs.append(report_run(run, results, outcome, Quoter(self._redactor), self.marks))
 

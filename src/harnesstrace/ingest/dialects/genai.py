@@ -10,6 +10,7 @@ from harnesstrace.ingest.dialects.readings import (
     Reading,
     ToolReading,
     event_attribute,
+    holds_something,
     unwrapped,
     usage_in,
 )
@@ -94,6 +95,8 @@ def _model(span: StoredSpan, attributes: dict[str, Any]) -> ModelReading:
         choice = next((_body(event) for event in span.events if event.name == "gen_ai.choice"), {})
         model.output = _choice(choice) or _any_agent(attributes.get("gen_ai.output"))
         model.finish = choice.get("finish_reason")
+    model.odd_input = not model.input and holds_something(attributes.get(semconv.INPUT_MESSAGES))
+    model.odd_output = not model.output and holds_something(attributes.get(semconv.OUTPUT_MESSAGES))
     return model
 
 

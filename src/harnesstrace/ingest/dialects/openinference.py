@@ -50,8 +50,8 @@ def _model(attributes: dict[str, Any]) -> ModelReading:
         [Message("assistant", tuple(part for message in made for part in message.parts))] if made else None,
         attributes.get("llm.finish_reason") or (choices[0].get("finish_reason") if choices else None),
         usage_in(attributes, ("llm.token_count.prompt", "llm.token_count.completion")),
-        odd_input=not given and holds_something(attributes.get("input.value")),
-        odd_output=not made and holds_something(attributes.get("output.value")),
+        odd_input=not given and holds_something(first(attributes, _INPUT, "input.value")),
+        odd_output=not made and holds_something(first(attributes, _OUTPUT, "output.value")),
     )
 
 

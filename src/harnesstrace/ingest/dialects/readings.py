@@ -105,4 +105,4 @@ def unwrapped(result: Any) -> tuple[Any, Any, bool]:
 def holds_something(stored: Any) -> bool:
     """A call that failed has no output, and a client may be told to hide both."""
     values = stored.values() if isinstance(stored, dict) else (stored,)
-    return any(value and value not in HIDDEN and value not in ("null", "{}", [[]]) for value in values)
+    return any(value and value not in HIDDEN and value not in ("null", "{}", "[]", [[]]) for value in values)
