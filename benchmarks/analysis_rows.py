@@ -5,6 +5,7 @@ import shutil
 import sys
 import time
 from pathlib import Path
+from statistics import median
 
 import harnesstrace
 from benchmarks import dumps
@@ -12,6 +13,8 @@ from benchmarks.measuring import HARNESSTRACE, measured, row, table
 from benchmarks.peers import python_of
 from harnesstrace.testing import TASK
 
+_PAIRS = 5
+"""The two sides of a ratio take turns, since a shared machine's speed drifts."""
 _READ = "import json, sys\nfor line in open(sys.argv[1]): json.loads(line)"
 
 
@@ -62,9 +65,9 @@ def _journals(folder):
 
 def _standard(folder):
     _, spans = dumps.write_copies(dump := folder / "standard", [dumps.standard_run(seed) for seed in range(5)], 30)
-    read = min(measured(sys.executable, "-c", _READ, *dump.glob("*.jsonl")).cpu for _ in range(3))
-    ours = min(_analyze(dump).cpu for _ in range(2))
-    row(f"A standard GenAI dump ({spans:,} spans), CPU over `json.loads` of its lines", f"{ours / read:.0f}", "")
+    read = (sys.executable, "-c", _READ, *dump.glob("*.jsonl"))
+    ratio = median(_analyze(dump).cpu / measured(*read).cpu for _ in range(_PAIRS))
+    row(f"A standard GenAI dump ({spans:,} spans), CPU over `json.loads` of its lines", f"{ratio:.0f}", "")
 
 
 def _growth(folder):
@@ -80,12 +83,12 @@ def _growth(folder):
         ("conversations", 40, lambda dump, size: dumps.write_chats(dump, size, 3)),
     )
     for title, size, write in loads:
-        times = []
-        for each in (size, 5 * size):
-            (dump := folder / f"{each} {title}").mkdir()
+        small, large = folder / f"few {title}", folder / f"many {title}"
+        for dump, each in ((small, size), (large, 5 * size)):
+            dump.mkdir()
             write(dump, each)
-            times.append(min(_in_process(dump) for _ in range(2)))
-        row(f"CPU for {5 * size:,} {title} over {size:,}", f"{times[1] / times[0]:.1f}", "")
+        ratio = median(_in_process(large) / _in_process(small) for _ in range(_PAIRS))
+        row(f"CPU for {5 * size:,} {title} over {size:,}", f"{ratio:.1f}", "")
 
 
 def _in_process(dump):
