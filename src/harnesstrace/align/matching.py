@@ -48,9 +48,9 @@ def equal_runs(ones: Sequence[Hashable], others: Sequence[Hashable]) -> list[tup
         return [(0, 0, len(ones))] if ones else []
     if len(ones) * len(others) > _MOST_CELLS:
         raise TooLarge
-    # The library prefers late matches, and a cut usually keeps the start, so it is given both backwards.
-    from rapidfuzz.distance import LCSseq  # Slow to import, and healthy runs never get here.
+    from rapidfuzz.distance import LCSseq  # Slow to import, and only needed where texts differ.
 
+    # The library prefers late matches, and a cut usually keeps the start, so it is given both backwards.
     blocks = LCSseq.editops(ones[::-1], others[::-1]).as_matching_blocks()
     return [(len(ones) - b.a - b.size, len(others) - b.b - b.size, b.size) for b in reversed(blocks) if b.size]
 

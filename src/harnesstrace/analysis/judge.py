@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Final
 
 from harnesstrace.analysis.chat_endpoint import ChatEndpoint, EndpointError
-from harnesstrace.criteria.definition import Criterion, Result, Severity
-from harnesstrace.criteria.engine import MOST_UNKNOWNS
+from harnesstrace.criteria.definition import Criterion, Severity
+from harnesstrace.criteria.engine import MOST_UNKNOWNS, Result
 from harnesstrace.criteria.verdicts import PASSED, Basis, Finding, Verdict, failed, no_content, unknown
 from harnesstrace.redaction import Redactor
 from harnesstrace.runs.evidence import Citable

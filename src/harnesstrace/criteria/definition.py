@@ -8,9 +8,7 @@ from functools import cached_property
 from operator import attrgetter
 from typing import Any, Final, TypeAlias
 
-from msgspec import Struct
-
-from harnesstrace.criteria.verdicts import Finding, Verdict
+from harnesstrace.criteria.verdicts import Finding
 from harnesstrace.runs.evidence import View
 from harnesstrace.runs.whole_run import Agent, ModelCall, Run, ToolCall
 
@@ -38,19 +36,6 @@ _SUBJECTS: Final[dict[object, Callable[[Run], Iterable[Any]]]] = {
     ModelCall: attrgetter("model_calls"),
     ToolCall: attrgetter("tool_calls"),
 }
-
-
-class Result(Struct, frozen=True):
-    """A run's verdict on one criterion, in one layer."""
-
-    criterion: "Criterion"
-    layer: Layer
-    verdict: Verdict
-    findings: list[Finding]
-    """Every failure, or else the first few unknowns."""
-    challenged: bool = False
-    """The criterion's hazard arose, and the verdict on it was decided."""
-    judged: bool = False
 
 
 @dataclass(frozen=True)
@@ -82,15 +67,6 @@ class Criterion:
         if self.component == Layer.AGENT:
             return Layer.AGENT
         return Layer.ADVICE if self.advice else Layer.HARNESS
-
-    @cached_property
-    def quiet_results(self) -> list[Result]:
-        """Nearly every result is one of these: it did not apply, it held, or it held under a challenge."""
-        forms = ((Verdict.NOT_APPLICABLE, False), (Verdict.PASS, False), (Verdict.PASS, True))
-        return [
-            Result(self, self.layer, verdict, [], challenged, self.judged and verdict is Verdict.PASS)
-            for verdict, challenged in forms
-        ]
 
     @property
     def summary(self) -> str:

@@ -6,9 +6,10 @@ from typing import Final
 from msgspec import Struct
 from msgspec.structs import replace
 
-from harnesstrace.criteria.definition import Criterion, Layer, Result
+from harnesstrace.criteria.definition import Criterion, Layer
 from harnesstrace.criteria.seeing import NotSeen, require
 from harnesstrace.criteria.verdicts import NO_CONTENT, PASSED, Finding, Verdict, missing, unknown
+from harnesstrace.runs.caching import once
 from harnesstrace.runs.evidence import View
 from harnesstrace.runs.steps import Step
 from harnesstrace.runs.whole_run import Run
@@ -17,6 +18,19 @@ MOST_UNKNOWNS: Final = 5
 """One more than this is kept, to show that there were more."""
 CRASHED: Final = "the criterion crashed"
 _WIRE: Final = frozenset((View.ASKED, View.SHOWN))
+
+
+class Result(Struct, frozen=True):
+    """A run's verdict on one criterion, in one layer."""
+
+    criterion: Criterion
+    layer: Layer
+    verdict: Verdict
+    findings: list[Finding]
+    """Every failure, or else the first few unknowns."""
+    challenged: bool = False
+    """The criterion's hazard arose, and the verdict on it was decided."""
+    judged: bool = False
 
 
 class _Tally(Struct, gc=False):
@@ -44,34 +58,31 @@ class _Tally(Struct, gc=False):
 
 def evaluate(run: Run, criteria: Iterable[Criterion]) -> list[Result]:
     """A result for each criterion, and a second for one that gave advice beside another verdict."""
-    results: list[Result] = []
-    places: list[tuple[int, Criterion]] = []
-    """Of those that have something to say."""
-    tallies: dict[str, _Tally] = {}
-    tally, enforced = _Tally(), run.policy.enforce
-    for criterion in criteria:
-        _walk(criterion, run, tally)
-        if tally.failures or tally.unknowns or criterion.id in enforced:
-            places.append((len(results), criterion))
-            tallies[criterion.id], tally = tally, _Tally()
-        else:
-            results.append(criterion.quiet_results[tally.held + tally.challenged])
-            tally.held = tally.challenged = False
-    for at, criterion in reversed(places):
-        results[at:at] = _settled(criterion, run, tallies)
+    tallies = {criterion.id: (criterion, _walk(criterion, run)) for criterion in criteria}
+    results, enforced = [], run.policy.enforce
+    for criterion, tally in tallies.values():
+        failures, unknowns = tally.failures, tally.unknowns
+        if not (failures or unknowns or criterion.id in enforced):
+            results.append(_quiet_results(criterion)[tally.held + tally.challenged])
+            continue
+        if failures and run.earlier_requests:
+            failures = [each for each in failures if not _is_all_past(each, run)]
+        if failures and criterion.yields_to:
+            specific = [tallies[other][1] for other in criterion.yields_to if other in tallies]
+            failures, doubts = _not_taken(failures, specific)
+            unknowns = [*unknowns, *doubts]
+        results += _results(criterion, run, tally, failures, unknowns)
     return results
 
 
-def _settled(criterion: Criterion, run: Run, tallies: dict[str, _Tally]) -> list[Result]:
-    """Without what an earlier run or a more specific criterion has."""
-    tally = tallies[criterion.id]
-    failures, unknowns = tally.failures, tally.unknowns
-    if failures and run.earlier_requests:
-        failures = [each for each in failures if not _is_all_past(each, run)]
-    if failures and criterion.yields_to:
-        failures, doubts = _not_taken(failures, [tallies[other] for other in criterion.yields_to if other in tallies])
-        unknowns = [*unknowns, *doubts]
-    return _results(criterion, run, tally, failures, unknowns)
+@once
+def _quiet_results(criterion: Criterion) -> list[Result]:
+    """Nearly every result is one of these: it did not apply, it held, or it held under a challenge."""
+    forms = ((Verdict.NOT_APPLICABLE, False), (Verdict.PASS, False), (Verdict.PASS, True))
+    return [
+        Result(criterion, criterion.layer, verdict, [], challenged, criterion.judged and verdict is Verdict.PASS)
+        for verdict, challenged in forms
+    ]
 
 
 def _is_all_past(failure: Finding, run: Run) -> bool:
@@ -79,12 +90,13 @@ def _is_all_past(failure: Finding, run: Run) -> bool:
     return bool(failure.sources) and all(source.cite().span_id not in run.spans for source in failure.sources)
 
 
-def _walk(criterion: Criterion, run: Run, tally: _Tally) -> None:
-    when, invariant = criterion.when, criterion.invariant
-    if invariant and not run.model_calls and _WIRE.intersection(criterion.needs):
+def _walk(criterion: Criterion, run: Run) -> _Tally:
+    tally = _Tally()
+    if criterion.invariant and not run.model_calls and _WIRE.intersection(criterion.needs):
         tally.add(missing(View.ASKED), run, False)
-        return
+        return tally
     try:
+        when, invariant = criterion.when, criterion.invariant
         for subject in criterion.subjects(run):
             if type(subject) is Finding:
                 tally.add(subject, None, False)
@@ -99,6 +111,7 @@ def _walk(criterion: Criterion, run: Run, tally: _Tally) -> None:
         tally.add(lack.finding, run, False)
     except Exception as error:
         tally.add(unknown(f"{CRASHED}: {type(error).__name__}: {error}"), run, False)
+    return tally
 
 
 def _judge(criterion: Criterion, subject: object, tally: _Tally, challenged: bool) -> None:

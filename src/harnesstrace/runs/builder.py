@@ -206,14 +206,12 @@ class Builder:
             elif around and place.tool and place.aside not in self._talking and not _is_own_call(event, place.tool):
                 owners[event] = around
                 _nest(event, place.tool, around)
-                around.take_stock()
             else:
                 call = owners[event] = joiner.step(event, place.agent)
                 if isinstance(event, Recorded):
                     call.records.append(event)
                 else:
                     call.runs.append(event)
-                call.take_stock()
         return joiner.calls
 
 
@@ -222,7 +220,6 @@ def _hand_out(calls: list[ToolCall], run: Run) -> None:
     for call in calls:
         if len(call.runs) > 1 and any(ran.call_id for ran in call.runs):
             call.runs = [ran for ran in call.runs if ran.call_id]  # The harness used the function for itself.
-            call.take_stock()
         call.agent.tool_calls.append(call)
         call.watched = bool(call.runs) or call.agent.watches(call.name)
         if call.agent.span_id in run.spans or _goes_on(call):

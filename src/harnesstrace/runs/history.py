@@ -58,7 +58,7 @@ class History:
                 result._segments.append(segment)
                 result._size += segment[2] - segment[1]
         result._append(new[used:])
-        return result if len(result._segments) <= _MAX_SEGMENTS else History(result.between(0, len(result)))
+        return result if len(result._segments) <= _MAX_SEGMENTS else History(result)
 
     def _slices(self, start: int, stop: int) -> Iterator[Segment]:
         offset = 0

@@ -206,7 +206,6 @@ def _make_way(call: ToolCall, step: ToolStep, view: Callable[[ToolCall], list[To
         return
     if (other := next((each for each in free if _had_arrived(each, steps[0])), None)) and _fits(call, step.arguments):
         view(other).append(steps.pop())
-        other.take_stock()
 
 
 def _texts(values: Iterable[object]) -> set[str]:

@@ -241,13 +241,6 @@ class ToolCall(Node, kw_only=True):
     asked: Asked | None = None
     runs: list[Ran] = []
     records: list[Recorded] = []
-    ran: Ran | None = None
-    """The last of `runs`, as `recorded` is of `records`."""
-    recorded: Recorded | None = None
-    origin: Ran | Recorded | None = None
-    """The view of the result that is nearest to the tool."""
-    result: Value | None = None
-    """As `origin` has it."""
     shown: Shown | None = None
     echo: Part | None = None
     """The call itself, as the next request told it back to the model."""
@@ -264,12 +257,23 @@ class ToolCall(Node, kw_only=True):
     def run(self) -> Run:
         return self.agent.run
 
-    def take_stock(self) -> None:
-        """After a change to `runs` or `records`."""
-        self.ran = self.runs[-1] if self.runs else None
-        self.recorded = self.records[-1] if self.records else None
-        self.origin = self.ran or self.recorded
-        self.result = self.origin.result if self.origin else None
+    @property
+    def ran(self) -> Ran | None:
+        return self.runs[-1] if self.runs else None
+
+    @property
+    def recorded(self) -> Recorded | None:
+        return self.records[-1] if self.records else None
+
+    @property
+    def origin(self) -> Ran | Recorded | None:
+        """The view of the result that is nearest to the tool."""
+        return self.runs[-1] if self.runs else self.records[-1] if self.records else None
+
+    @property
+    def result(self) -> Value | None:
+        """As `origin` has it."""
+        return origin.result if (origin := self.origin) else None
 
     @property
     def modified(self) -> bool:

@@ -10,7 +10,8 @@ from harnesstrace.align.decoding import words
 from harnesstrace.align.edits import text_of
 from harnesstrace.align.wording import common_words, phrase
 from harnesstrace.criteria.call_facts import has_failed, is_bad, visibly_failed
-from harnesstrace.criteria.definition import Layer, Result
+from harnesstrace.criteria.definition import Layer
+from harnesstrace.criteria.engine import Result
 from harnesstrace.criteria.lifecycle.dispatches import requests_after
 from harnesstrace.criteria.observability.tool_failures import cause_of
 from harnesstrace.criteria.seeing import asked_of

@@ -10,7 +10,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from harnesstrace import semconv
-from harnesstrace.criteria.definition import Criterion, Result
+from harnesstrace.criteria.definition import Criterion
+from harnesstrace.criteria.engine import Result
 from harnesstrace.criteria.verdicts import Finding, Verdict
 from harnesstrace.runs.evidence import EXCERPT_SIZE, View
 from harnesstrace.runs.prices import cost_of

@@ -18,7 +18,7 @@ from harnesstrace.settings.tables import Table
 
 
 class Settings(Table):
-    """Defaults are not validated, since building a validator takes a tenth of a small analysis."""
+    """Defaults are not validated, since building a validator slows every start."""
 
     version: Literal[1] = 1
     policy: Policy = Policy.model_construct()

@@ -100,7 +100,7 @@ def _cause(request: ModelCall) -> tuple[str, tuple[Citation, ...]] | None:
 
 
 def _from_the_change(request: ModelCall, own: Message, other: Message) -> Citation:
-    from rapidfuzz.distance import Prefix  # Slow to import, and healthy runs never get here.
+    from rapidfuzz.distance import Prefix  # Slow to import, and only needed where a prefix changed.
 
     text = text_of([own])
     start = max(0, Prefix.similarity(text, text_of([other])) - 60)

@@ -7,8 +7,6 @@ from harnesstrace.runs.whole_run import Agent
 
 
 def _registered_twice(agent: Agent) -> list[str]:
-    if len(set(agent.registered_tools)) == len(agent.registered_tools):
-        return []
     return [name for name, count in Counter(agent.registered_tools).items() if count > 1]
 
 

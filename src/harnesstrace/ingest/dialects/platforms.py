@@ -15,7 +15,7 @@ from harnesstrace.ingest.payloads import decoded, reply_in, request_in, usage_fr
 from harnesstrace.ingest.spellings import as_dict, as_list, as_str, parsed
 from harnesstrace.ingest.stored_span import StoredSpan
 from harnesstrace.wire import blocks
-from harnesstrace.wire.messages import Message
+from harnesstrace.wire.messages import Message, ModelReply
 
 
 class Platform(NamedTuple):
@@ -78,19 +78,29 @@ def read(span: StoredSpan, platform: Platform, native: Reading) -> Reading:
 
 
 def _model(attributes: dict[str, Any], platform: Platform, model: ModelReading) -> ModelReading:
-    output = decoded(attributes.get(platform.output))
-    request, reply = request_in(attributes.get(platform.input)), reply_in(output)
-    echoed = as_dict(output) if as_dict(output).get("object") == "response" else {}
+    given, output = attributes.get(platform.input), decoded(attributes.get(platform.output))
+    request, reply = request_in(given), reply_in(output)
     if request.messages and (not model.input or model.partial):
-        model.input, model.partial = request.messages, request.partial or bool(echoed.get("previous_response_id"))
-        if echoed.get("instructions") and request.messages[0].role != "system":
-            model.input.insert(0, Message("system", tuple(blocks.parts(echoed["instructions"]))))
+        _take_request(model, request.messages, request.partial, as_dict(output))
     if reply is not None:
-        model.output = model.output or ([Message("assistant", tuple(reply.parts))] if reply.parts else None)
-        model.finish, model.usage = model.finish or reply.finish, model.usage or reply.usage
-    model.odd_input |= not model.input and holds_something(decoded(attributes.get(platform.input)))
+        _take_reply(model, reply)
+    model.odd_input |= not model.input and holds_something(decoded(given))
     model.odd_output |= reply is None and holds_something(output)
     model.name = model.name or decoded(attributes.get(platform.model)) or (reply and reply.model)
     model.tools = model.tools or request.tools or as_list(decoded(attributes.get(platform.tools))) or None
     model.usage = model.usage or usage_from(attributes.get(platform.usage) or as_dict(output).get("usage_metadata"))
     return model
+
+
+def _take_request(model: ModelReading, messages: list[Message], partial: bool, output: dict[str, Any]) -> None:
+    """The Responses API echoes parts of a request that a platform may have left out."""
+    echoed = output if output.get("object") == "response" else {}
+    model.input, model.partial = messages, partial or bool(echoed.get("previous_response_id"))
+    if echoed.get("instructions") and messages[0].role != "system":
+        model.input.insert(0, Message("system", tuple(blocks.parts(echoed["instructions"]))))
+
+
+def _take_reply(model: ModelReading, reply: ModelReply) -> None:
+    if reply.parts and not model.output:
+        model.output = [Message("assistant", tuple(reply.parts))]
+    model.finish, model.usage = model.finish or reply.finish, model.usage or reply.usage
