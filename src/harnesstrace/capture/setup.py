@@ -38,6 +38,7 @@ def instrument(
     redact: Iterable[str] | None = None,
     workspace: str | os.PathLike[str] | None = None,
     journal_max_mb: float | None = None,
+    journal_max_days: float | None = None,
 ) -> None:
     """Start recording, before or after the agent's imports. A second call can only make it stricter.
 
@@ -50,6 +51,7 @@ def instrument(
         redact: regular expressions for secrets of your own.
         workspace: the folder whose changes by tools are recorded.
         journal_max_mb: the size past which the oldest journal files are removed.
+        journal_max_days: the age past which runs are removed from the journal.
     """
     patterns = [redact] if isinstance(redact, str) else redact
     _start(
@@ -62,6 +64,7 @@ def instrument(
             "redact": None if patterns is None else [getattr(pattern, "pattern", pattern) for pattern in patterns],
             "workspace": workspace and os.fspath(workspace),
             "journal_max_mb": journal_max_mb,
+            "journal_max_days": journal_max_days,
         }
     )
 

@@ -21,7 +21,7 @@ INHERITED_VARIABLE = "HARNESSTRACE_PRIVACY"
 """A process that is stricter than the defaults sets it for its children."""
 PROBE_VARIABLE = "HARNESSTRACE_PROBE_FOLDER"
 _PRIVACY = ("content", "journal", "redact")
-_SCALARS = ("journal", "content", "full_history", "find_tools", "workspace", "journal_max_mb")
+_SCALARS = ("journal", "content", "full_history", "find_tools", "workspace", "journal_max_mb", "journal_max_days")
 
 
 class RecordingSettings(Struct, kw_only=True):
@@ -36,6 +36,7 @@ class RecordingSettings(Struct, kw_only=True):
     redact: tuple[str, ...] = ()
     workspace: str | None = None
     journal_max_mb: Annotated[float, Meta(gt=0)] = 1024
+    journal_max_days: Annotated[float, Meta(gt=0)] | None = None
     deliverables: tuple[str, ...] = ()
     """From the policy: these are looked for at the end of each run."""
     watch: tuple[str, ...] = ()
