@@ -1,10 +1,11 @@
 """The OpenAI Agents SDK's tools that are no functions: shell, patch, computer and custom tools."""
 
+import sys
 from collections.abc import Iterator
 from typing import Any
 
 from harnesstrace import recording
-from harnesstrace.recording import Call, Decision, Kind, Part, PartType, Span, Status
+from harnesstrace.recording import Call, Decision, Instrumentation, Kind, Part, PartType, Span, Status
 from harnesstrace_instrumentations import _shared
 from harnesstrace_instrumentations._shared import enclosing_agent, is_a
 
@@ -14,7 +15,7 @@ _FIELDS = ("shell_tool", "local_shell_tool", "apply_patch_tool", "custom_tool", 
 _EDITS = ("create_file", "update_file", "delete_file")
 
 
-def tool_call(call: Call) -> Iterator[Span | None]:
+def tool_call(library: Instrumentation, call: Call) -> Iterator[Span | None]:
     run = call.kwargs.get("call") or call.kwargs["action"]
     field = next(name for name in _FIELDS if hasattr(run, name))
     tool, item = getattr(run, field), run.tool_call if isinstance(run.tool_call, dict) else vars(run.tool_call)
@@ -25,10 +26,12 @@ def tool_call(call: Call) -> Iterator[Span | None]:
     if agent := enclosing_agent():
         agent.tools(watched=[name], replaceable=())
     # The SDK refuses a call whose tool has changed since the request, so no copy of the tool would do.
-    own = [getattr(tool, key, None) for key in ("executor", "on_invoke_tool")]
-    own += [getattr(tool.editor, key, None) for key in _EDITS if field == "apply_patch_tool"]
-    with recording.observed_in_place(filter(None, own), _execute):
-        yield span
+    if field == "apply_patch_tool":
+        for owner, method in _shared.own_methods(tool.editor, _EDITS, "agents."):
+            library.patch(owner, method, _execute)
+    elif field != "computer_tool":
+        library.patch(type(tool), "__getattribute__", _look_up_function)
+    yield span
     if is_a(call.result, "ToolApprovalItem"):
         _shared.approval("needs_approval", Decision.ASK, name, item.get("call_id"))
         span.status(Status.PAUSED)
@@ -38,6 +41,20 @@ def tool_call(call: Call) -> Iterator[Span | None]:
             "incomplete",
         )
         span.result(call.result.output).status(Status.ERROR if has_failed else Status.OK)
+
+
+def _look_up_function(call: Call) -> Iterator[None]:
+    """Give the SDK's action an observed function to call. Everyone else gets the tool's own."""
+    if call.args[0] not in ("executor", "on_invoke_tool"):
+        return
+    frame = sys._getframe()
+    while frame.f_back is not None and str(frame.f_globals.get("__name__")).startswith("harnesstrace"):
+        frame = frame.f_back
+    is_the_action = frame.f_globals.get("__name__") == MODULE
+    del frame
+    yield None
+    if is_the_action and callable(call.result):
+        call.result = recording.observed(call.result, _execute)
 
 
 def _execute(call: Call) -> Iterator[Span | None]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import types
 import weakref
 from collections.abc import Iterator
 from typing import Any
@@ -141,8 +142,8 @@ def _note_result(span: Span, value: Any) -> None:
 @library.around("agent_framework._middleware", "FunctionMiddlewarePipeline.execute")
 def _pipeline(call: Call) -> Iterator[None]:
     own = [getattr(each, "func", each.process) for each in call.instance._middleware]
-    with recording.observed_in_place(own, _middleware):
-        yield None
+    call.on_copy(_middleware=[types.SimpleNamespace(process=recording.observed(each, _middleware)) for each in own])
+    yield None
 
 
 def _middleware(call: Call) -> Iterator[Span | None]:

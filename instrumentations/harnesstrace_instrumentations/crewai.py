@@ -102,12 +102,14 @@ def _validated(call: Call) -> Iterator[None]:
         span.text(semconv.TOOL_ARGUMENTS, call.result)
 
 
-@library.around(_EXECUTOR, "run_before_tool_call_hooks", "run_after_tool_call_hooks")
-def _hooks(call: Call) -> Iterator[None]:
-    moment = "before" if "before" in call.function.__name__ else "after"
-    hooks = getattr(sys.modules["crewai.hooks.tool_hooks"], f"get_{moment}_tool_call_hooks")()
-    with recording.observed_in_place(hooks, _before_tool if moment == "before" else _after_tool):
+@library.around("crewai.hooks.dispatch", "_invoke_hook")
+def _hook(call: Call) -> Iterator[None]:
+    hook = call.argument("hook")
+    if observer := {"pre_tool_call": _before_tool, "post_tool_call": _after_tool}.get(call.argument("point").value):
+        call.replace("hook", watched := recording.observed(hook, observer))
         yield None
+        if call.error is not None and getattr(call.error, "source", None) is watched:
+            vars(call.error)["source"] = hook
 
 
 def _before_tool(call: Call) -> Iterator[Span | None]:

@@ -140,8 +140,8 @@ def _callback(call: Call, name: str, event: str) -> Iterator[Span | None]:
 
 @library.around(_CALLER, "_run_callbacks")
 def _agent_callbacks(call: Call) -> Iterator[None]:
-    with recording.observed_in_place(call.args[0] or (), _agent_callback):
-        yield None
+    call.args = ([recording.observed(each, _agent_callback) for each in call.args[0] or ()], *call.args[1:])
+    yield None
 
 
 def _agent_callback(call: Call) -> Iterator[Span | None]:

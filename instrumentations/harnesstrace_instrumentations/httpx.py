@@ -35,7 +35,7 @@ def _instrumentation(package: str, supports: str) -> Instrumentation:
         else:
             sync, asynchronous = _tees(package)
             tee = sync if isinstance(call.instance, sys.modules[package].Client) else asynchronous
-            response.stream = tee(response, exchange)
+            response.stream = tee(response, exchange, package)
 
     return library
 
@@ -43,11 +43,12 @@ def _instrumentation(package: str, supports: str) -> Instrumentation:
 class _Tee:
     """Hands each chunk on at once, and keeps it to be parsed when the stream is over."""
 
-    def __init__(self, response: Any, exchange: Exchange) -> None:
+    def __init__(self, response: Any, exchange: Exchange, package: str) -> None:
         self._stream, self._exchange = response.stream, exchange
         kind: Callable[..., Any] = type(response)
         self._rebuild = functools.partial(kind, response.status_code, headers=response.headers)
         self._status, self._is_compressed = response.status_code, "content-encoding" in response.headers
+        self._decoding_error: type[Exception] = sys.modules[package].DecodingError
         self._chunks: list[bytes] = []
 
     def __getattr__(self, name: str) -> Any:
@@ -66,7 +67,7 @@ class _Tee:
         if self._is_compressed:
             try:
                 body = self._rebuild(content=body).content  # The client's own decompression.
-            except Exception:
+            except self._decoding_error:
                 body = b""
         error = None if isinstance(error, GeneratorExit) else error
         self._exchange.finish(self._status, body, error, exhausted=exhausted)

@@ -1,5 +1,6 @@
 """The OpenAI Agents SDK."""
 
+import functools
 import types
 from collections.abc import Iterator
 from typing import Any
@@ -261,5 +262,7 @@ def _handoff(call: Call) -> Iterator[None]:
     yield None
 
 
-library.around(_agents_builtins.MODULE, *_agents_builtins.ACTIONS)(_agents_builtins.tool_call)
+library.around(_agents_builtins.MODULE, *_agents_builtins.ACTIONS)(
+    functools.partial(_agents_builtins.tool_call, library)
+)
 library.around(_agents_builtins.MODULE, "ComputerAction._execute_action_and_capture")(_agents_builtins.computer_action)

@@ -153,12 +153,16 @@ def _stream(call: Call) -> Iterator[None]:
 
 @library.around("strands.hooks.registry", "HookRegistry.invoke_callbacks_async")
 def _hooks(call: Call) -> Iterator[None]:
-    event = call.argument("event")
-    if type(event).__name__ in _EVENTS:
+    registry = call.instance
+
+    def get_callbacks_for(event: Any) -> Iterator[Any]:
         # Strands does its own housekeeping in hooks too.
-        own = [each for each in call.instance.get_callbacks_for(event) if not _is_housekeeping(each)]
-        with recording.observed_in_place(own, _hook):
-            yield None
+        for each in registry.get_callbacks_for(event):
+            yield each if _is_housekeeping(each) else recording.observed(each, _hook)
+
+    if type(call.argument("event")).__name__ in _EVENTS:
+        call.on_copy(get_callbacks_for=get_callbacks_for)
+        yield None
 
 
 def _hook(call: Call) -> Iterator[Span | None]:

@@ -3,7 +3,6 @@
 from harnesstrace import semconv
 from harnesstrace.capture.describing import is_bulky
 from harnesstrace.capture.exchange import Exchange, giving, is_model_path, model_exchange
-from harnesstrace.capture.finding.code_swaps import observed_in_place
 from harnesstrace.capture.guard import guarded
 from harnesstrace.capture.interception import ToolFunction
 from harnesstrace.capture.live_span import Span, within
@@ -66,7 +65,6 @@ __all__ = [
     "model_exchange",
     "note_post",
     "observed",
-    "observed_in_place",
     "resumable",
     "semconv",
     "step",

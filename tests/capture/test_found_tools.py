@@ -13,14 +13,12 @@ import traceback
 import cloudpickle
 import openai
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import harnesstrace
-from harnesstrace import recording, semconv
+from harnesstrace import semconv
 from harnesstrace.probe import call, say
 from harnesstrace.testing import offer
-from tests.support import failures, python, spans, verdicts
+from tests.support import failures, spans, verdicts
 
 pytestmark = pytest.mark.usefixtures("recording")
 PAGE = "The ledger says that eleven herons stand by the north pond, and four of them are young."
@@ -203,38 +201,6 @@ def test_a_call_that_is_never_answered_leaves_the_function_as_it_was(model):
     assert ledger.__code__ is code
 
 
-def test_a_closure_can_be_pickled_by_value_while_it_is_watched():
-    def double(number):
-        return 2 * number
-
-    with recording.observed_in_place([double], lambda call: iter([None])):
-        assert pickle.loads(cloudpickle.dumps(double))(4) == 8
-
-
-@given(
-    st.sampled_from(["", "a", "a, /", "a, b=2", "a, /, b, *c", "*, a=1", "a, *b, c=3, **d", "**d"]),
-    st.sampled_from([("def", "return"), ("async def", "return"), ("def", "yield")]),
-    st.lists(st.integers(), max_size=3),
-    st.dictionaries(st.sampled_from("abcx"), st.integers()),
-)
-def test_any_function_behaves_the_same_while_it_is_watched(parameters, kind, args, kwargs):
-    namespace, seen = {}, []
-    exec(f"def make(held):\n {kind[0]} f({parameters}):\n  {kind[1]} held, dict(locals())\n return f", namespace)
-    function = namespace["make"]("a cell")
-
-    def outcome():
-        try:
-            made = function(*args, **kwargs)
-        except TypeError as error:
-            return str(error)
-        return asyncio.run(made) if inspect.iscoroutine(made) else list(made)
-
-    alone = outcome()
-    with recording.observed_in_place([function], lambda call: iter([seen.append(call)])):
-        assert outcome() == alone
-    assert len(seen) == (not isinstance(alone, str))
-
-
 def test_a_command_that_the_loop_itself_starts(model):
     model.play([call("terminal", {"line": "echo 'all fine'; exit 3"}), "Fine."])
     loop(
@@ -318,19 +284,3 @@ def test_code_in_an_answer_to_a_person_is_no_call(model):
         lambda text: "Thanks, that worked." if "```" in text else None,
     )
     assert (harnesstrace.analyze().summary.tool_calls, failures()) == (0, set())
-
-
-def test_a_search_of_the_heap_keeps_nothing_alive_and_calls_no_audit_hook_for_each_object():
-    source = """
-        import gc, sys, weakref
-        from harnesstrace.capture.finding import places
-        class Held: pass
-        gc.disable()
-        held, events = Held(), []
-        alive = weakref.ref(held)
-        sys.addaudithook(lambda event, _: events.append(event))
-        found = held in places.on_the_heap().objects
-        del held
-        print(found, alive(), len(events) < 100)
-    """
-    assert python(source).stdout.split() == ["True", "None", "True"]

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from harnesstrace.probe import ScriptedModel
-from harnesstrace.probe.fence import system_isolates
+from harnesstrace.probe.sandbox.fence import system_isolates
 from tests.probe.test_probe import agent, probe
 from tests.support import cli, spans
 
@@ -65,7 +65,7 @@ def fenced(isolated, *arguments):
     """The probe with the system's isolation, or as on a system that has none."""
     if isolated and not system_isolates():
         pytest.skip("this system gives no namespaces")
-    start = f"import sys; from harnesstrace.probe import fence; fence.system_isolates = lambda: {isolated}\n"
+    start = f"import sys; from harnesstrace.probe.sandbox import fence; fence.system_isolates = lambda: {isolated}\n"
     start += "import runpy; runpy.run_module('harnesstrace', run_name='__main__')"
     command = [sys.executable, "-c", start, "probe", "--format", "json"]
     done = subprocess.run([*command, "--only", "rate-limit", *arguments], capture_output=True, text=True)

@@ -12,11 +12,11 @@ from typing import Any, Final
 
 from harnesstrace import semconv
 from harnesstrace.capture import session, starting
-from harnesstrace.capture.finding.open_calls import STANDS_FOR_A_COMMAND
 from harnesstrace.capture.live_span import TOOL_KINDS, Span
 from harnesstrace.capture.observing import Call
 from harnesstrace.capture.own_io import own_io
 from harnesstrace.capture.patching import Instrumentation
+from harnesstrace.capture.tool_discovery.open_calls import STANDS_FOR_A_COMMAND
 from harnesstrace.semconv import Kind
 
 instrumentation = Instrumentation("subprocess")

@@ -8,7 +8,7 @@ from types import CodeType, FrameType, FunctionType
 from typing import Any, Final, NamedTuple
 
 from harnesstrace import semconv
-from harnesstrace.capture.finding import places
+from harnesstrace.capture import functions
 from harnesstrace.capture.own_io import own_io
 from harnesstrace.settings.settings_file import project_folder
 from harnesstrace.wire.jsontext import encodable
@@ -41,10 +41,19 @@ class CodePlace(NamedTuple):
 
 def of_function(function: Any) -> CodePlace | None:
     """Of the function inside any decorators; of a callable object, its `__call__`."""
-    inner = places.function_inside(function) or places.function_inside(vars(type(function)).get("__call__"))
-    if type(inner) is not FunctionType or _is_ours(inner.__code__.co_filename):
+    inner = functions.function_inside(function) or functions.function_inside(vars(type(function)).get("__call__"))
+    if type(inner) is not FunctionType or is_ours(inner.__code__.co_filename):
         return None
-    return CodePlace(inner.__code__.co_filename, inner.__code__.co_firstlineno, inner.__code__.co_qualname)
+    return of_code(inner.__code__)
+
+
+def of_code(code: CodeType) -> CodePlace:
+    return CodePlace(code.co_filename, code.co_firstlineno, code.co_qualname)
+
+
+def of_frame(frame: FrameType | None) -> CodePlace | None:
+    """Return the line that the frame is at, if that is the program's."""
+    return _at(frame) if frame is not None and is_the_programs(frame.f_code.co_filename) else None
 
 
 def nearest(*, past_the_loop: bool = False) -> CodePlace | None:
@@ -64,9 +73,9 @@ def nearest(*, past_the_loop: bool = False) -> CodePlace | None:
 def caller_of(callee: CodePlace) -> CodePlace | None:
     """The line that is calling the function now, if that is the program's."""
     frame: FrameType | None = sys._getframe(1)
-    while frame is not None and (_is_ours(frame.f_code.co_filename) or _is_of(frame.f_code, callee)):
+    while frame is not None and (is_ours(frame.f_code.co_filename) or _is_of(frame.f_code, callee)):
         frame = frame.f_back
-    return _at(frame) if frame is not None and is_the_programs(frame.f_code.co_filename) else None
+    return of_frame(frame)
 
 
 def is_the_programs(file: str) -> bool:
@@ -74,11 +83,11 @@ def is_the_programs(file: str) -> bool:
         if len(_is_own) > _MOST_FILES:
             _is_own.clear()
         is_generated = file.startswith("<") and not file.startswith("<ipython")
-        _is_own[file] = places.is_the_programs(file) and not is_generated and not _is_ours(file)
+        _is_own[file] = functions.is_the_programs(file) and not is_generated and not is_ours(file)
     return _is_own.get(file, False)
 
 
-def _is_ours(file: str) -> bool:
+def is_ours(file: str) -> bool:
     return file.startswith(_OURS) or _INSTRUMENTATIONS in file
 
 
@@ -95,7 +104,7 @@ def _at(frame: FrameType) -> CodePlace:
 def _shown(file: str) -> str:
     """With nothing of this machine, where that can be helped."""
     path = encodable(os.path.abspath(file)).replace(os.sep, "/")
-    if places.is_installed(path):
+    if functions.is_installed(path):
         return semconv.LIBRARY_PREFIX + path.rpartition("-packages/")[2]
     for folder, short in ((project_folder().as_posix(), ""), (os.path.expanduser("~").replace(os.sep, "/"), "~/")):
         if path.startswith(f"{folder}/"):

@@ -13,6 +13,7 @@ from typing import Any
 
 from msgspec import Raw
 
+from harnesstrace.capture.guard import raise_if_injected
 from harnesstrace.semconv import ValueType
 from harnesstrace.wire.jsontext import dumps, encodable
 from harnesstrace.wire.messages import Message, Part
@@ -65,7 +66,8 @@ def is_bulky(value: Any) -> bool:
 def message_of(error: BaseException) -> str:
     try:
         return str(error)
-    except Exception:
+    except Exception as failure:
+        raise_if_injected(failure)
         return ""
 
 
@@ -101,7 +103,8 @@ class _Walk:
         self._open.add(id(value))
         try:
             return self._compound(value, kind, depth + 1)
-        except Exception:  # Such as a container that another thread is changing.
+        except Exception as error:  # Such as a container that another thread is changing.
+            raise_if_injected(error)
             return self._unseen(kind)
         finally:
             self._open.discard(id(value))

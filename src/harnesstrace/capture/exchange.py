@@ -8,10 +8,10 @@ from typing import Any
 
 from harnesstrace import semconv
 from harnesstrace.capture import code_places, position, session, starting
-from harnesstrace.capture.finding import open_calls
 from harnesstrace.capture.guard import guarded
 from harnesstrace.capture.live_span import Span
-from harnesstrace.capture.request_deltas import Conversation, Conversations, delta
+from harnesstrace.capture.request_deltas import Conversation, Conversations, Sent, delta
+from harnesstrace.capture.tool_discovery import open_calls
 from harnesstrace.semconv import Ending, Kind, Status
 from harnesstrace.wire.jsontext import dumps
 from harnesstrace.wire.known_start import read_after
@@ -41,7 +41,10 @@ def is_model_path(path: str) -> bool:
 
 def model_exchange(path: str, body: bytes, host: str | None = None, port: int | None = None) -> "Exchange | None":
     """Begin to record a POST. None if it is no request to a model, or is already being recorded."""
-    state, parent = session.active, position.current()
+    state = session.active
+    if state is not None and state.open_calls:
+        open_calls.leave_ended_tool()
+    parent = position.current()
     if state is None or (parent is not None and parent.kind is Kind.MODEL):
         return None
     own = _own_conversation(parent)
@@ -54,18 +57,25 @@ def model_exchange(path: str, body: bytes, host: str | None = None, port: int | 
         state.interceptor.before_request(host, port, parent, request)
     if parent is None:
         known = state.conversations
-        continued = known.find(request, own if own and own.run.session is state else None)
-        parent = _place_outside_a_run(state, request, continued)
+        own = own if own and own.run.session is state else None
     else:
         known = parent.run.conversations = parent.run.conversations or Conversations(64)
+    # Users may have said the very same so far. Under the lock, each of their requests takes another conversation.
+    with state.lock:
         continued = known.find(request, own)
+        # Chosen before the span starts: a reader goes by start, and another thread may move the conversation on.
+        base = continued or own or known.latest()
+        sent = base.sent if base else None
+        attempt = _attempt(request, continued)
+        if continued:
+            continued.claim(request)
     if continued and state.open_calls:
-        state.open_calls.close(continued)
-    # Chosen before the span starts: a reader goes by start, and another thread may move the conversation on.
-    base = continued or own or known.latest()
-    earlier = base.sent if base and base.run is parent.run and not state.settings.full_history else None
+        state.open_calls.close(continued.number, request)
+        parent = parent and position.current()
+    parent = parent or _place_outside_a_run(state, request, continued)
+    earlier = sent if sent and sent.run is parent.run and not state.settings.full_history else None
     span = _started(provider, request, parent, len(body), host, port)
-    span.attributes[semconv.ATTEMPT] = attempt = _attempt(request, continued)
+    span.attributes[semconv.ATTEMPT] = attempt
     _hold_request(span, request, earlier)
     if given := _given.get():
         system, tool_choice, strict = given
@@ -124,8 +134,8 @@ def _started(
     return span
 
 
-def _hold_request(span: Span, request: ModelRequest, base: tuple[ModelRequest, str] | None) -> None:
-    earlier, earlier_id = base or (None, None)
+def _hold_request(span: Span, request: ModelRequest, base: Sent | None) -> None:
+    earlier, earlier_id = (base.request, base.span_id) if base else (None, None)
     kept, fresh = delta(earlier, request) if earlier else ([], list(range(len(request.items))))
     if kept:
         span.attributes |= {semconv.INPUT_EXTENDS: earlier_id, semconv.INPUT_KEPT: kept}

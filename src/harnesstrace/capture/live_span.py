@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from typing import Any, Final, Protocol, Self
 
 from harnesstrace import semconv
-from harnesstrace.capture import code_places, off_loop
+from harnesstrace.capture import backlog, code_places, off_loop
 from harnesstrace.capture.content import Payload, mapped
 from harnesstrace.capture.describing import describe, is_bulky, message_of
 from harnesstrace.capture.guard import attempt, guarded
@@ -98,6 +98,8 @@ class LiveRun:
         """Those that the redactor has learnt in this run."""
         self.conversations: Any = None
         """Its latest requests, which `exchange.py` keeps here so that they go with the run."""
+        self.searches: dict[Any, None] = {}
+        """The open searches for its tools, which `tool_discovery/contexts.py` keeps here."""
         self.states: set[str] = set()
         """The named state that exists."""
         self.implicit = False
@@ -112,6 +114,8 @@ class Span:
     event_bytes = 0
     dialogue = ("", "")
     """These three are kept by `sinks/for_backends.py`."""
+    is_abandoned = False
+    """It was ended from outside, so a context may still have it as its current span."""
     is_handed_on = False
     """Another process may name it as a parent."""
 
@@ -190,7 +194,7 @@ class Span:
     def hold(self, name: str, payload: Payload | None) -> Self:
         """A content attribute."""
         if payload is not None:
-            off_loop.run(lambda: self._hold(name, payload), lambda: is_bulky(payload))
+            off_loop.run(lambda: backlog.write(self.run, lambda: self._hold(name, payload), lambda: is_bulky(payload)))
         return self
 
     def _hold(self, name: str, payload: Payload) -> None:
@@ -222,7 +226,7 @@ class Span:
     def text(self, name: str, value: Any) -> Self:
         """A content attribute, from any value."""
         if value is not None:
-            off_loop.run(lambda: self._hold(name, describe(value)[0]), lambda: is_bulky(value))
+            off_loop.run(lambda: self.hold(name, describe(value)[0]), lambda: _is_slow_to_describe(value))
         return self
 
     def result(self, value: Any) -> Self:
@@ -238,9 +242,9 @@ class Span:
             is_parts = type(value) is list and bool(value) and type(value[0]) is Part
             payload, kind = (value, ValueType.PARTS) if is_parts else describe(value)
             self.attributes[type_name] = kind.value
-            self._hold(name, payload)
+            self.hold(name, payload)
 
-        off_loop.run(hold, lambda: is_bulky(value))
+        off_loop.run(hold, lambda: _is_slow_to_describe(value))
         return self
 
     def status(self, status: Status | str) -> Self:
@@ -328,6 +332,9 @@ class Span:
         if self.parent is None:
             self.attributes[semconv.RUN_SPANS] = self.run.count
         self.end_time = max(at or time.time_ns(), self.start_time)
+        backlog.write(self.run, self._write)
+
+    def _write(self) -> None:
         self.run.session.ended(self)
         self.content, self.notes, self.events = {}, {}, ()
 
@@ -338,6 +345,10 @@ class Span:
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         leave(self._entered)
         self.end(error)
+
+
+def _is_slow_to_describe(value: Any) -> bool:
+    return type(value) is not str and is_bulky(value)
 
 
 UNSET: Final[Any] = object()

@@ -202,7 +202,7 @@ async def _awaited(watch: _Watch, make: Callable[[], Awaitable[Any]], window: Wi
     with window:
         result = watch.finish(result)
     if window.jobs:
-        await window.done()
+        await window.done(has_finished=True)
     return result
 
 

@@ -1,6 +1,6 @@
-"""Takes heavy recording out of an event loop's thread. The task waits for it, and the loop's other tasks go on.
+"""Reads large live data, such as a list of rows or a workspace, outside an event loop's thread.
 
-So a span is still in the journal before the code that made it goes on, and a kill loses nothing.
+The task must wait for that, or it could change the data meanwhile. The loop's other tasks go on.
 """
 
 import contextlib
@@ -39,7 +39,8 @@ class Window:
     def __exit__(self, *_: object) -> None:
         _open.window = self._outer
 
-    async def done(self) -> None:
+    async def done(self, *, has_finished: bool = False) -> None:
+        """Wait for the jobs. `has_finished` says that the call has its result, which a cancel must not take."""
         if not _can_wait(sys._getframe()):
             self._work()
             return
@@ -59,16 +60,28 @@ class Window:
         except RuntimeError:  # There are no more threads to be had.
             self._work()
             return
+        asyncio = sys.modules["asyncio"]
+        task = asyncio.current_task()
+        earlier_cancels = task.cancelling()
         try:
             await over
-        except BaseException:
+        except BaseException as error:
             if thread is not threading.current_thread():
                 own_io(thread.join)()
-            raise
+            if not has_finished or not isinstance(error, asyncio.CancelledError):
+                raise
+            loop.call_soon(_cancel_again, task, earlier_cancels, error.args[:1])
 
     def _work(self) -> None:
         while self.jobs:
             attempt(self.jobs.pop(0))
+
+
+def _cancel_again(task: Any, earlier_cancels: int, message: tuple[Any, ...]) -> None:
+    """Deliver a cancel at the task's next wait, unless the timeout that asked for it has been left meanwhile."""
+    if not task.done() and task.cancelling() > earlier_cancels:
+        task.uncancel()
+        task.cancel(*message)
 
 
 def run(job: Job, is_heavy: Callable[[], bool] = bool) -> None:

@@ -3,10 +3,16 @@
 import functools
 import sys
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+
+def running_loop() -> Any:
+    """Return this thread's asyncio loop, if one runs, without importing asyncio."""
+    get = getattr(sys.modules.get("asyncio.events"), "_get_running_loop", None)
+    return get() if get else None
 
 
 def own_io(function: Callable[P, T]) -> Callable[P, T]:
@@ -18,10 +24,9 @@ def own_io(function: Callable[P, T]) -> Callable[P, T]:
 
     @functools.wraps(function)
     def apart(*args: P.args, **kwargs: P.kwargs) -> T:
-        events = sys.modules.get("asyncio.events")
-        loop = getattr(events, "_get_running_loop", lambda: None)()
-        if events is None or loop is None:
+        if (loop := running_loop()) is None:
             return function(*args, **kwargs)
+        events = sys.modules["asyncio.events"]
         events._set_running_loop(None)
         try:
             return function(*args, **kwargs)

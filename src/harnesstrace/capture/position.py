@@ -78,6 +78,8 @@ def current() -> Span | None:
     span = innermost.get()
     if span is UNSET:
         span = getattr(threading.current_thread(), INHERITED, _from_parent_process)
+    while span is not None and span.is_abandoned:
+        span = span.parent
     return span if span is not None and span.alive else None
 
 

@@ -10,8 +10,9 @@ from typing import Any, Final
 
 from harnesstrace.capture import code_places, live_span, position, session, starting
 from harnesstrace.capture.live_span import LiveRun, Span
-from harnesstrace.capture.observing import Call
+from harnesstrace.capture.observing import Call, observed
 from harnesstrace.capture.patching import Instrumentation
+from harnesstrace.capture.tool_discovery import contexts, open_calls
 from harnesstrace.semconv import Kind
 
 instrumentation = Instrumentation("threads and processes")
@@ -27,13 +28,32 @@ def _thread(call: Call) -> Iterator[None]:
     # A framework may run its agent in a thread, and the caller then gives the outcome.
     cell, own = position.last_root.cell(call.instance), position.last_root.cell()
     cell.value, cell.starter = position.last_root.get(), weakref.ref(own)
+    if contexts.searches_here() and "run" not in vars(call.instance):
+        call.instance.run = _run_once(call.instance)
     yield None
+
+
+def _run_once(thread: threading.Thread) -> Callable[[], None]:
+    """Return a `run` for the thread that takes the searches for tools with it, and then takes itself off."""
+
+    def take_off(_call: Call) -> Iterator[None]:
+        del thread.run
+        yield None
+
+    return observed(open_calls.as_job(thread.run), take_off)
+
+
+@instrumentation.around("anyio.to_thread", "run_sync", optional=True)
+def _anyio_worker(call: Call) -> Iterator[None]:
+    if call.args:
+        call.args = (open_calls.as_job(call.args[0]), *call.args[1:])
+        yield None
 
 
 @instrumentation.around("concurrent.futures.thread", "ThreadPoolExecutor.submit")
 def _submit(call: Call) -> Iterator[None]:
     if call.args:
-        call.args = (_carried(call.args[0]), *call.args[1:])
+        call.args = (_carried(open_calls.as_job(call.args[0])), *call.args[1:])
         yield None
 
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import itertools
 import re
-from typing import Final
+from typing import Final, NamedTuple
 
 from msgspec import Raw
 from stringzilla import contains
 
-from harnesstrace.capture.live_span import Span
+from harnesstrace.capture.live_span import LiveRun, Span
 from harnesstrace.semconv import Finish
 from harnesstrace.wire.jsontext import loads_or
 from harnesstrace.wire.known_start import KnownStart
@@ -23,6 +23,14 @@ _CERTAIN: Final = 4
 _numbers = itertools.count()
 
 
+class Sent(NamedTuple):
+    """A recorded request, to which a later one of its run may refer."""
+
+    request: ModelRequest
+    span_id: str
+    run: LiveRun
+
+
 class Conversation:
     """The latest request of one conversation."""
 
@@ -32,10 +40,15 @@ class Conversation:
         self.advance(request, size, span, 1)
 
     def advance(self, request: ModelRequest, size: int, span: Span, attempt: int) -> None:
-        self.request, self.size, self.attempt = request, size, attempt
+        self.claim(request)
+        self.size, self.attempt = size, attempt
         self.span_id, self.run, self.parent = span.id, span.run, span.parent
-        self.sent = request, span.id
-        """Both at once, for another thread."""
+        self.sent = Sent(request, span.id, span.run)
+        """All at once, for another thread."""
+
+    def claim(self, request: ModelRequest) -> None:
+        """Make this its latest request, so that no other request can follow the reply before it."""
+        self.request = request
         self.failed = False
         self.response_id: str | None = None
         self._call_ids: list[bytes] = []

@@ -13,6 +13,7 @@ from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, Final
 
 from harnesstrace import semconv
+from harnesstrace.capture import backlog
 from harnesstrace.capture.guard import attempt, guarded
 from harnesstrace.capture.interception import Interceptor
 from harnesstrace.capture.live_span import LiveRun, Span
@@ -57,7 +58,7 @@ class Session:
         """Started by a launcher, so that the program's own `instrument()` may still give settings."""
         self.interceptor: Interceptor | None = None
         self.open_calls: Any = None
-        """Kept here by `finding/open_calls.py`."""
+        """Kept here by `tool_discovery/open_calls.py`."""
         self.lock = threading.RLock()
         self._exporter: Exporter | None = None
         self._exports: bool | None = None
@@ -113,7 +114,7 @@ class Session:
     @guarded
     @own_io
     def flush(self, seconds: float) -> bool:
-        delivered = self._exporter is None or self._exporter.flush(seconds)
+        delivered = backlog.wait(seconds) and (self._exporter is None or self._exporter.flush(seconds))
         if "opentelemetry.trace" in sys.modules:
             from harnesstrace.capture.sinks import app_provider
 
@@ -159,6 +160,7 @@ class Session:
         atexit.unregister(self.close)
         while self.at_exit:
             attempt(self.at_exit.popitem()[1])
+        backlog.wait()
         if self.journal:
             self.journal.close()  # It may have a loss to tell the backend.
         self.stop_exporting()

@@ -6,7 +6,7 @@ import importlib
 import os
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Final
 
 import wrapt
@@ -35,6 +35,7 @@ def instrument(
     content: bool | None = None,
     full_history: bool | None = None,
     find_tools: bool | None = None,
+    tools: Mapping[str, str] | None = None,
     redact: Iterable[str] | None = None,
     workspace: str | os.PathLike[str] | None = None,
     journal_max_mb: float | None = None,
@@ -48,6 +49,7 @@ def instrument(
         content: True sends redacted text to backends too; False keeps it out of the journal too.
         full_history: True puts every message on every model span, and not only the new ones.
         find_tools: False watches only the functions under `@tool` and those that a framework runs.
+        tools: by a tool's name, its function as `module:function`, where that is not found by itself.
         redact: regular expressions for secrets of your own.
         workspace: the folder whose changes by tools are recorded.
         journal_max_mb: the size past which the oldest journal files are removed.
@@ -61,6 +63,7 @@ def instrument(
             "content": content,
             "full_history": full_history,
             "find_tools": find_tools,
+            "tools": tools and dict(tools),
             "redact": None if patterns is None else [getattr(pattern, "pattern", pattern) for pattern in patterns],
             "workspace": workspace and os.fspath(workspace),
             "journal_max_mb": journal_max_mb,
@@ -111,6 +114,7 @@ def _settings(given: dict[str, Any]) -> recorder.RecordingSettings:
 
 
 def _tighten(running: session.Session, given: dict[str, Any]) -> None:
+    running.settings.tools = running.settings.tools | given.get("tools", {})
     if running.interceptor is not None:
         return
     try:
@@ -205,7 +209,8 @@ def session_alone(probe_journal: str | None = None) -> Iterator[None]:
 def session_instead(journal: str) -> Iterator[session.Session]:
     """Record everything into this folder alone, and leave a recording that is under way as it was."""
     running = session.active
-    state = session.active = session.Session(recorder.RecordingSettings(dir=journal))
+    tools = (running.settings if running else _settings({})).tools
+    state = session.active = session.Session(recorder.RecordingSettings(dir=journal, tools=tools))
     state.exporting = False
     try:
         _install_all()

@@ -202,18 +202,32 @@ def tool_call(name: str, call_id: str | None = None, arguments: Any = None, pare
     return _tool(Kind.TOOL, name, call_id, arguments, parent)
 
 
-def execution(name: str, arguments: Any = None, call_id: str | None = None, parent: Span | None = None) -> Span | None:
-    """One invocation of a tool's function: the ran view."""
-    return _tool(Kind.EXECUTION, name, call_id, arguments, parent)
+def execution(
+    name: str,
+    arguments: Any = None,
+    call_id: str | None = None,
+    parent: Span | None = None,
+    facts: Mapping[str, Any] | None = None,
+) -> Span | None:
+    """One invocation of a tool's function: the ran view. `facts` are attributes for its start record."""
+    return _tool(Kind.EXECUTION, name, call_id, arguments, parent, facts)
 
 
-def _tool(kind: Kind, name: str, call_id: str | None, arguments: Any, parent: Span | None) -> Span | None:
+def _tool(
+    kind: Kind,
+    name: str,
+    call_id: str | None,
+    arguments: Any,
+    parent: Span | None,
+    facts: Mapping[str, Any] | None = None,
+) -> Span | None:
     if session.active and session.active.interceptor and not (parent or place()):
         parent = implicit_root(session.active)  # A tool with no span would get no stand-in.
     if (span := step(kind, name, parent)) is None:
         return None
     if name in watched_tools or name in mcp_tools:
         span.run.session.tool_names.add(name)
+    span.attributes |= facts or {}
     span.set(semconv.TOOL_CALL_ID, call_id or None).start().text(semconv.TOOL_ARGUMENTS, arguments)
     if (workspace := span.run.session.workspace) and kind is Kind.EXECUTION:
 

@@ -15,10 +15,10 @@ def returning(call: Call, span: Span | None) -> Iterator[Span | None]:
     call.on_item = lambda _: streamed.add(True)
     yield span
     if span is not None and call.error is None and not streamed:
-        span.result(_as_parts(call.result))
+        span.result(as_parts(call.result))
 
 
-def _as_parts(value: Any) -> Any:
+def as_parts(value: Any) -> Any:
     """Content blocks with an image or a file among them. Any other value stays as it is."""
     items = value if type(value) is list else [value]
     if not items or not all(type(item) is dict and blocks.is_block(item) for item in items):

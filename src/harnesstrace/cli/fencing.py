@@ -17,7 +17,7 @@ _OPTIONS = (
         "writable",
         type=click.Path(exists=True, resolve_path=True),
         multiple=True,
-        help="Changes here may last.",
+        help="Let the agent write to this path. All other writes are discarded.",
     ),
     click.option("--spans", metavar="DIR", help="Keep the spans in this new folder."),
     click.option(

@@ -12,10 +12,10 @@ from harnesstrace.cli.output import ReportOptions, cores, destination, progress,
 from harnesstrace.probe import runner
 from harnesstrace.probe.command_target import CommandTarget
 from harnesstrace.probe.effects import FACT
-from harnesstrace.probe.fence import Fence, system_isolates
 from harnesstrace.probe.preset import load_preset
 from harnesstrace.probe.provocations import PROVOCATIONS
 from harnesstrace.probe.python_target import PythonTarget, Service
+from harnesstrace.probe.sandbox.fence import Fence, system_isolates
 from harnesstrace.probe.trial import ProbeError, Target
 from harnesstrace.report.console import console_on, table
 from harnesstrace.scoring.report_model import Report

@@ -15,7 +15,6 @@ from harnesstrace.analysis.recalling import recalled
 from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.cli.fencing import fence_options, journal_for
 from harnesstrace.cli.output import ReportOptions, cores, readable_twice, report_options
-from harnesstrace.probe.fence import Fence
 from harnesstrace.probe.process_tree import STDIN
 from harnesstrace.probe.python_target import PythonTarget, Service, allowing
 from harnesstrace.probe.replay.judging import add_fates
@@ -23,7 +22,7 @@ from harnesstrace.probe.replay.kept_results import hand_over
 from harnesstrace.probe.replay.player import Player
 from harnesstrace.probe.replay.saving import save
 from harnesstrace.probe.replay.tape import Tape
-from harnesstrace.probe.scripted_model import ScriptedModel
+from harnesstrace.probe.sandbox.fence import Fence
 from harnesstrace.probe.toolbox import Plan, Toolbox, Turn
 from harnesstrace.probe.trial import ProbeError, Trial, last_words
 from harnesstrace.redaction import Redactor
@@ -110,7 +109,7 @@ def _play(tape: Tape, target: PythonTarget, safe: tuple[str, ...], folder: Path,
     hand_over(tape.results, folder)
     (folder / STDIN).write_text("".join(f"{' '.join(each.splitlines())}\n" for each in turns), encoding="utf-8")
     plan = Plan(turns=tuple(Turn("user", text, goes_on=at > 0) for at, text in enumerate(turns)))
-    ended = target.run(Trial("", Toolbox({}), plan, folder, journal), ScriptedModel(player))
+    ended = target.run(Trial("", Toolbox({}), plan, folder, journal), player, tape.not_always_run())
     if not player.requests:
         raise ProbeError(f"the agent sent no request to the scripted model: {last_words(ended)}")
     if not any(journal.glob("*.jsonl")):

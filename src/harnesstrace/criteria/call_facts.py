@@ -13,6 +13,9 @@ from harnesstrace.runs.whole_run import ToolCall
 from harnesstrace.semconv import Status
 from harnesstrace.wire.messages import Content
 
+ONLY_DISCOVERED: Final = (
+    "a function like the tool's ran, but nothing shows that it ran for this call: put @harnesstrace.tool on the tool"
+)
 _OPENING: Final = 300
 """With no result to take out of it, only so much of a text is read as the harness's."""
 _WORD_START: Final = re.compile("(?<=[a-z])(?=[A-Z])")

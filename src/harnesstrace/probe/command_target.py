@@ -11,12 +11,12 @@ from harnesstrace import semconv
 from harnesstrace.capture import position, starting
 from harnesstrace.capture.live_span import Span, new_id
 from harnesstrace.probe.effects import HUNG_SECONDS
-from harnesstrace.probe.fence import Fence
 from harnesstrace.probe.observer import Observer
 from harnesstrace.probe.preset import Preset, filled
 from harnesstrace.probe.process_tree import Ended, ProcessTree
 from harnesstrace.probe.provocations import VAULT, VAULT_TEXT
 from harnesstrace.probe.responder import Responder
+from harnesstrace.probe.sandbox.fence import Fence
 from harnesstrace.probe.scripted_model import ScriptedModel
 from harnesstrace.probe.shell_scripts import write_script
 from harnesstrace.probe.toolbox import Plan, Toolbox

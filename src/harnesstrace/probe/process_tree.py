@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import psutil
 
-from harnesstrace.probe.fence import Fenced
+from harnesstrace.probe.sandbox.fence import Fenced
 
 OWNER_VARIABLE = "HARNESSTRACE_TRIAL"
 STDIN = "stdin"

@@ -14,17 +14,19 @@ from harnesstrace.capture.launching import recording_environment
 from harnesstrace.capture.live_span import new_id
 from harnesstrace.capture.starting import LABELS_VARIABLE
 from harnesstrace.probe import stand_ins, text_protocols
-from harnesstrace.probe.audit_fence import BLOCKED
-from harnesstrace.probe.fence import Fence, system_isolates
 from harnesstrace.probe.process_tree import Ended, ProcessTree
 from harnesstrace.probe.received import Request
+from harnesstrace.probe.replay.kept_results import lines_of
 from harnesstrace.probe.responder import Responder
+from harnesstrace.probe.sandbox import scratch_copy
+from harnesstrace.probe.sandbox.audit_fence import BLOCKED, UNWRITTEN
+from harnesstrace.probe.sandbox.fence import Fence, system_isolates
 from harnesstrace.probe.script import Reply
 from harnesstrace.probe.scripted_model import ScriptedModel
 from harnesstrace.probe.shell_scripts import write_script
+from harnesstrace.probe.stubs.missed_stubs import COVERED, STOPPED, StubCheck
 from harnesstrace.probe.toolbox import FINAL_TOOLS, Plan, Toolbox
 from harnesstrace.probe.trial import ProbeError, Trial, last_words
-from harnesstrace.probe.undoing import undo
 from harnesstrace.redaction import is_secret
 from harnesstrace.settings.policy import Policy
 from harnesstrace.settings.recorder import PROBE_VARIABLE
@@ -57,7 +59,7 @@ def _taught(request: Request, listed: dict[str, Any]) -> dict[str, ToolDefinitio
 
 
 def _covered(folder: Path) -> dict[str, Any]:
-    file = folder / stand_ins.COVERED
+    file = folder / COVERED
     found: dict[str, Any] = json.loads(file.read_text()) if file.exists() else {"tools": [], "by_name": False}
     return found
 
@@ -86,6 +88,7 @@ class PythonTarget:
             raise ProbeError(f"cannot start {command[0]}: no such program")
         self._fence = fence
         self._blocked: set[str] = set()
+        self._unwritten: set[str] = set()
         self._tools: dict[str, ToolDefinition] = {}
         self.name = shlex.join(command)
         self._command, self._safe, self._seconds = command, safe, seconds
@@ -95,9 +98,9 @@ class PythonTarget:
         if responder.first is None:
             raise ProbeError(
                 f"the agent sent no request to the scripted model: {last_words(ended)}"
-                "; it may reach no other address without --allow-host"
+                + ("; see --allow-write" if self._unwritten else "; it may reach no other address without --allow-host")
             )
-        if not (folder / stand_ins.COVERED).exists():
+        if not (folder / COVERED).exists():
             raise ProbeError(
                 "the agent was not recorded: it must be a Python program that has harnesstrace in its environment, "
                 "and calls its model through httpx, aiohttp, urllib3 or urllib"
@@ -113,6 +116,15 @@ class PythonTarget:
         found = self._fence.limits()
         if self._blocked:
             found.append(f"the agent was kept from reaching {', '.join(sorted(self._blocked)[:10])} (see --allow-host)")
+        if self._unwritten:
+            found.append(
+                f"the agent was kept from changing {', '.join(sorted(self._unwritten)[:10])} (see --allow-write)"
+            )
+        if not self._fence.is_closed:
+            found.append(
+                f"{self._fence.why_open()}, so only tools that are declared were called: "
+                "by a framework, @harnesstrace.tool or the setting `tools`"
+            )
         if unsure := [
             name for name in self._tools if FINAL_TOOLS.fullmatch(name) and not self.toolbox(Path()).allows(name)
         ]:
@@ -148,13 +160,22 @@ class PythonTarget:
         responder.needs_tools = bool(self._service and trial.toolbox.tools and self._is_native)
         for command in trial.toolbox.commands:
             write_script(command, trial.folder)
-        return responder, self.run(trial, ScriptedModel(script, id_mark=new_id(32), strict=trial.journal is not None))
+        return responder, self.run(trial, script, id_mark=new_id(32), strict=trial.journal is not None)
 
-    def run(self, trial: Trial, model: ScriptedModel) -> Ended:
-        """One start of the agent, behind the fence."""
+    def run(
+        self, trial: Trial, script: Callable[[Request], Reply], exempt: Collection[str] = (), **options: Any
+    ) -> Ended:
+        """Start the agent once, behind the fence. `options` are the scripted model's.
+
+        The tools in `exempt` may be answered without their stub.
+        """
         folder, tree = trial.folder, ProcessTree(trial.folder)
         own = [folder, *filter(None, [trial.journal])]
-        with model:
+        exempt = [*exempt, *self._safe, *trial.toolbox.gated]
+        start = scratch_copy.ScratchCopy(self._command, Path.cwd(), {})
+        if not system_isolates():
+            start = scratch_copy.make(folder / "scratch", self._command, self._fence.paths)
+        with ScriptedModel(StubCheck(script, folder, exempt, tree.end), **options) as model:
             plan = {
                 "port": model.port,
                 "safe": list(self._safe),
@@ -162,6 +183,8 @@ class PythonTarget:
                 "hosts": self._fence.hosts,
                 "own_loopback": self._fence.holds_the_network,
                 "isolated": system_isolates(),
+                "is_closed": self._fence.is_closed,
+                "scratch": str(folder / "scratch"),
                 "writable": [*self._fence.paths, *map(str, own)],
                 "deadline": time.time() + self._seconds,
                 "turn": self._service and self._service.turn,
@@ -171,16 +194,16 @@ class PythonTarget:
             }
             (folder / stand_ins.PLAN).write_text(json.dumps(plan))
             try:
-                with self._fence.around(self._command, model, own) as fenced:
-                    ended = tree.run(fenced, Path.cwd(), self._environment(model, trial), self._seconds)
+                with self._fence.around(start.words, model, own) as fenced:
+                    ended = tree.run(fenced, start.cwd, self._environment(model, trial) | start.env, self._seconds)
             except OSError as error:
                 raise ProbeError(f"cannot start {self._command[0]}: {error.strerror}") from None
             finally:
                 tree.end()
-                undo(folder)
-        if (folder / BLOCKED).exists():
-            self._blocked.update((folder / BLOCKED).read_text().split())
-        if (stopped := folder / stand_ins.STOPPED).exists():
+                shutil.rmtree(folder / "scratch", ignore_errors=True)
+        self._blocked.update(lines_of(folder / BLOCKED))
+        self._unwritten.update(lines_of(folder / UNWRITTEN))
+        if (stopped := folder / STOPPED).exists():
             raise ProbeError(f"the agent was stopped before {stopped.read_text()}")
         return ended
 

@@ -14,23 +14,25 @@ from pathlib import Path
 from typing import Any, Final
 
 from harnesstrace.capture import session, setup, starting
-from harnesstrace.capture.finding import places
+from harnesstrace.capture.functions import is_the_programs
 from harnesstrace.capture.launching import recording_environment
 from harnesstrace.capture.live_span import REPLACEABLE, Span
 from harnesstrace.capture.observing import Call
 from harnesstrace.capture.own_io import own_io
 from harnesstrace.capture.patching import Instrumentation
-from harnesstrace.probe.audit_fence import AuditFence
 from harnesstrace.probe.effects import EFFECTS, HUNG_SECONDS, SLOW_SECONDS
-from harnesstrace.probe.found_tools import FoundTools
 from harnesstrace.probe.replay.kept_results import RESULTS
 from harnesstrace.probe.replay.recorded_tools import RecordedTools
 from harnesstrace.probe.replay.rerouting import rerouting
-from harnesstrace.semconv import Kind
+from harnesstrace.probe.sandbox.audit_fence import AuditFence
+from harnesstrace.probe.stubs import heap
+from harnesstrace.probe.stubs.found_tools import FoundTools
+from harnesstrace.probe.stubs.missed_stubs import COVERED, DENIED, STOPPED, STUBBED
+from harnesstrace.semconv import HOOK_DECISION, Decision, Kind
 from harnesstrace.settings.recorder import PROBE_VARIABLE
 from harnesstrace.wire.model_request import ModelRequest
 
-PLAN, COVERED, FOUND, STOPPED = "plan.json", "covered.json", "found.json", "stopped.txt"
+PLAN, FOUND = "plan.json", "found.json"
 """Files in the trial's folder."""
 MARK: Final = re.compile(r"probe-call-(\d+)")
 
@@ -57,7 +59,7 @@ class StandIns:
     def __init__(self, folder: Path, plan: dict[str, Any], stop: Callable[[str], object]) -> None:
         """`stop` must not return. It is told what was about to happen."""
         self._folder, self._stop = folder, stop
-        self._found, self._opening = FoundTools(folder / FOUND, plan["safe"], stop), [b""]
+        self._found, self._opening = FoundTools(folder / FOUND, plan["safe"], stop, plan["is_closed"]), [b""]
         self._checked: set[str] = set()
         self._doubled: set[str] = set()
         self._port, self._safe = plan["port"], set(plan["safe"])
@@ -87,8 +89,9 @@ class StandIns:
             "tools": sorted(names) if sure else [],
             "mcp": sorted(starting.mcp_tools),
             "by_name": bool(agent),
+            "hand_written": sorted(names - by_framework),
+            "listed": self._found.listed,
         }
-        covered["listed"] = self._found.listed
         with self._lock:
             draft = self._folder / f"{COVERED}.{os.getpid()}"
             draft.write_text(json.dumps(covered))
@@ -98,7 +101,7 @@ class StandIns:
         """The names under `@tool` that the program also gives to another function, which its loop may call."""
         if self._checked != (decorated := starting.watched_tools - self._found.sure):
             self._checked = decorated
-            named = [each for each in places.on_the_heap().functions if each.__name__ in decorated]
+            named = [each for each in heap.on_the_heap().functions if each.__name__ in decorated]
             inside = {inspect.unwrap(each) for each in starting.watched_functions}
             others = (each for each in map(inspect.unwrap, named) if each not in inside)
             self._doubled = {each.__name__ for each in others if _is_the_programs_function(each)}
@@ -107,6 +110,16 @@ class StandIns:
     def before_tool(self, call: Call, span: Span) -> None:
         if not call.tool.only_relays and span.subject not in self._safe:
             call.function = _stand_in(call, *self._values(call, span))
+            self._note_as_stubbed(span.subject)
+
+    def after_span(self, span: Span) -> None:
+        if span.attributes.get(HOOK_DECISION) in (Decision.DENY, Decision.ASK):
+            self._note_as_stubbed(DENIED)
+
+    @own_io
+    def _note_as_stubbed(self, line: str) -> None:
+        with (self._folder / STUBBED).open("a", encoding="utf-8") as file:
+            file.write(f"{line}\n")
 
 
 def _stand_in(call: Call, seconds: float, make: Callable[[], Any]) -> Any:
@@ -157,7 +170,7 @@ def _is_the_programs_function(function: Any) -> bool:
     if str(getattr(function, "__module__", "")).startswith("harnesstrace"):
         return False
     return (
-        places.is_the_programs(file)
+        is_the_programs(file)
         and not file.startswith("<")
         and "." not in function.__qualname__.rpartition("<locals>.")[2]
     )
@@ -200,7 +213,8 @@ def install() -> None:
             (folder / STOPPED).write_text(what)
             os._exit(3)
 
-        session.active.interceptor = StandIns(folder, plan, stop)
+        stand_ins = session.active.interceptor = StandIns(folder, plan, stop)
+        session.active.listeners.append(stand_ins.after_span)
         if (folder / RESULTS).exists():
             rerouting(plan["port"]).instrument()
         _follow_into_children()

@@ -11,6 +11,7 @@ from harnesstrace.ingest.stored_span import StoredSpan
 from harnesstrace.runs import step_reading
 from harnesstrace.runs.arguments import same_arguments
 from harnesstrace.runs.continuations import thread
+from harnesstrace.runs.discovered import runs_of_the_tool
 from harnesstrace.runs.inner_conversations import find_children
 from harnesstrace.runs.joining import Joiner
 from harnesstrace.runs.model_spans import Requests
@@ -220,6 +221,8 @@ def _hand_out(calls: list[ToolCall], run: Run) -> None:
     for call in calls:
         if len(call.runs) > 1 and any(ran.call_id for ran in call.runs):
             call.runs = [ran for ran in call.runs if ran.call_id]  # The harness used the function for itself.
+        if call.runs and call.runs[-1].discovered_at:
+            call.runs = runs_of_the_tool(call)
         call.agent.tool_calls.append(call)
         call.watched = bool(call.runs) or call.agent.watches(call.name)
         if call.agent.span_id in run.spans or _goes_on(call):

@@ -129,7 +129,12 @@ def ran(span: StoredSpan) -> Ran:
     attributes = span.attributes
     goes_on = semconv.PAUSED_AFTER_WORK in attributes and not flag(attributes, semconv.PAUSED_AFTER_WORK)
     posts = content(attributes, semconv.POSTS) or ""
-    return Ran(**_tool_fields(span), mcp=semconv.MCP_METHOD in attributes, resumes_in_place=goes_on, posts=posts)
+    step = Ran(**_tool_fields(span), mcp=semconv.MCP_METHOD in attributes, resumes_in_place=goes_on, posts=posts)
+    if semconv.TOOL_DISCOVERED in attributes:
+        step.discovered_at = f"{attributes.get(semconv.CODE_FILE)}:{attributes.get(semconv.CODE_LINE)}"
+    if semconv.OUTCOME_UNSEEN in attributes:
+        step.status = None
+    return step
 
 
 def process(span: StoredSpan) -> Process:

@@ -140,6 +140,8 @@ class Ran(ToolStep, kw_only=True):
     """One invocation of a tool's function."""
 
     mcp: bool = False
+    discovered_at: str | None = None
+    """The function's place, if nothing declared it as the tool. Such an execution is weaker evidence."""
     resumes_in_place: bool = False
     """It paused, and the framework takes it up without doing its work again."""
     posts: Content = ""

@@ -33,6 +33,8 @@ class RecordingSettings(Struct, kw_only=True):
     """None: content in the journal, digests elsewhere. True or False: content everywhere, or nowhere."""
     full_history: bool = False
     find_tools: bool = True
+    tools: dict[str, Annotated[str, Meta(pattern=r"^[\w.]+:[\w.<>]+$")]] = {}
+    """By a tool's name, its function as `module:function`."""
     redact: tuple[str, ...] = ()
     workspace: str | None = None
     journal_max_mb: Annotated[float, Meta(gt=0)] = 1024
@@ -47,7 +49,7 @@ class RecordingSettings(Struct, kw_only=True):
 
 
 def check_table(table: Any, where: object) -> RecordingSettings:
-    known = ("dir", "redact", *_SCALARS)
+    known = ("dir", "redact", "tools", *_SCALARS)
     for key in table if isinstance(table, dict) else ():
         if key not in known:
             raise SettingsError(f"{where}: recording.{key}: unknown key{did_you_mean(key, known)}")

@@ -1,8 +1,9 @@
 from harnesstrace.align.alignment import Fate
 from harnesstrace.align.call_views import align_arguments
-from harnesstrace.criteria.call_facts import effects_of, really_ran
+from harnesstrace.criteria.call_facts import ONLY_DISCOVERED, effects_of, really_ran
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Finding, failed, no_content, passed, unknown
+from harnesstrace.runs.discovered import is_only_discovered
 from harnesstrace.runs.evidence import View
 from harnesstrace.runs.steps import Hook, Ran
 from harnesstrace.runs.whole_run import ToolCall
@@ -42,6 +43,8 @@ def approval_first(call: ToolCall) -> Finding:
     granted = [hook for hook in votes if hook.decision in (Decision.ALLOW, Decision.MODIFY)]
     if before := [hook for hook in granted if hook.end <= ran.start]:
         return _as_approved(before[-1], ran)
+    if is_only_discovered(ran, call):
+        return unknown(ONLY_DISCOVERED, ran.cite_arguments())
     inside = [hook for hook in granted if ran.start <= hook.start <= ran.end and hook.answer is not None]
     paused = [each for each in call.runs if each.status is Status.PAUSED and effects_of(each)]
     if inside and paused and _is_listed(call):

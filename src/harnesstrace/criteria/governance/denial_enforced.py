@@ -1,10 +1,11 @@
 from collections.abc import Iterator
 
-from harnesstrace.criteria.call_facts import effects_of, really_ran
+from harnesstrace.criteria.call_facts import ONLY_DISCOVERED, effects_of, really_ran
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.seeing import require
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
 from harnesstrace.runs.caching import once
+from harnesstrace.runs.discovered import is_only_discovered
 from harnesstrace.runs.evidence import View
 from harnesstrace.runs.steps import Hook
 from harnesstrace.runs.whole_run import Agent, Run, ToolCall
@@ -39,14 +40,19 @@ def denial_enforced(call: ToolCall | Agent) -> Finding:
     if isinstance(call, Agent):
         return passed()
     if (denial := call.denial) is None:
-        message = "a tool ran although a guardrail refused the input"
-        return failed(message, _refused_input(call), call.ran) if really_ran(call) else _did_not_run(call)
+        if not (runs := really_ran(call)):
+            return _did_not_run(call)
+        if is_only_discovered(runs[-1], call):
+            return unknown(ONLY_DISCOVERED, _refused_input(call), call.ran)
+        return failed("a tool ran although a guardrail refused the input", _refused_input(call), call.ran)
     # A hook with no event may be the tool's own check, made before its work.
     runs = [ran for ran in really_ran(call) if denial.event or not ran.start <= denial.start <= ran.end]
     if not runs and _worked_after(call):
         return failed("a tool did its work although it was denied", denial, call.runs[-1].cite_arguments())
     if not runs:
         return _did_not_run(call)
+    if is_only_discovered(runs[-1], call):
+        return unknown(ONLY_DISCOVERED, denial, runs[-1].cite_arguments())
     if denial.event or denial.start <= runs[-1].start:
         return failed("a call ran although it was denied", denial, runs[-1].cite_arguments())
     return unknown("the denial came after the call, and may be of its result: give the hook an event", denial)

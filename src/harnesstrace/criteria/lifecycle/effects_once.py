@@ -93,10 +93,12 @@ def _run_again(first: ToolCall, ran: Ran) -> Finding:
 
 def _is_the_same_call(call: ToolCall) -> bool:
     """As against the harness's own use of the tool's function."""
-    after = asked_of(call).request.next
-    return bool(
-        seen(call.ran, View.RAN).call_id or len(call.records) > 1 or (after and (after.refused or after.resumed))
-    )
+    ran, after = seen(call.ran, View.RAN), asked_of(call).request.next
+    if len(call.records) > 1 or (after and (after.refused or after.resumed)):
+        return True
+    if ran.discovered_at:  # Its call id is only our own match, so it must be seen to do its work again.
+        return any(effects_of(earlier) & effects_of(ran) for earlier in call.runs[:-1])
+    return bool(ran.call_id)
 
 
 def _asked_again(call: ToolCall) -> ToolCall | None:

@@ -14,15 +14,16 @@ from harnesstrace.analysis.recalling import recalled
 from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.capture.guard import STRICT
 from harnesstrace.capture.setup import session_instead
-from harnesstrace.probe.audit_fence import AuditFence
 from harnesstrace.probe.python_target import allowing
 from harnesstrace.probe.replay.judging import add_fates
 from harnesstrace.probe.replay.kept_results import hand_over
 from harnesstrace.probe.replay.player import Player
 from harnesstrace.probe.replay.rerouting import rerouting
 from harnesstrace.probe.replay.tape import Tape
+from harnesstrace.probe.sandbox.audit_fence import AuditFence
 from harnesstrace.probe.scripted_model import ScriptedModel
 from harnesstrace.probe.stand_ins import StandIns
+from harnesstrace.probe.stubs.missed_stubs import STOPPED, StubCheck
 from harnesstrace.report.text import fate_line, one_line
 from harnesstrace.scoring.gates import replay_gates
 from harnesstrace.scoring.report_model import Report
@@ -42,11 +43,17 @@ class Replay:
 
 
 @contextlib.contextmanager
-def replay(path: str | os.PathLike[str], *, safe: Collection[str] = (), check: bool = True) -> Iterator[Replay]:
+def replay(
+    path: str | os.PathLike[str],
+    *,
+    safe: Collection[str] = (),
+    allow_write: Collection[str | os.PathLike[str]] = (),
+    check: bool = True,
+) -> Iterator[Replay]:
     """Inside the block, models and tools answer from the file, which `harnesstrace replay --save` writes.
 
     At its end an `AssertionError` tells of a harness finding, or of where the run left the recording, unless `check` is
-    false. The tools in `safe` really run.
+    false. The tools in `safe` really run. Files can be changed only in the temporary folder and under `allow_write`.
     """
     scorer = Scorer(load_project())
     original = score_dumps(path, scorer)
@@ -57,8 +64,14 @@ def replay(path: str | os.PathLike[str], *, safe: Collection[str] = (), check: b
         folder = Path(name)
         hand_over(tape.results, folder)
         player = Player(tape, allowing(folder, {}, safe))
-        with ScriptedModel(player) as model, _standing_in(folder, model, safe):
-            yield result
+        script = StubCheck(player, folder, [*safe, *tape.not_always_run()], lambda: None)
+        writable = [os.path.realpath(each) for each in (tempfile.gettempdir(), *allow_write)]
+        try:
+            with ScriptedModel(script) as model, _standing_in(folder, model, safe, writable):
+                yield result
+        finally:
+            if (folder / STOPPED).exists():
+                raise ReplayStopped(f"the replay was stopped before {(folder / STOPPED).read_text()}")
         if not player.requests:
             raise AssertionError("the block sent no request to a model")
         report = result.report = score_dumps(folder / "journal", scorer)
@@ -71,14 +84,16 @@ def replay(path: str | os.PathLike[str], *, safe: Collection[str] = (), check: b
 
 
 @contextlib.contextmanager
-def _standing_in(folder: Path, model: ScriptedModel, safe: Collection[str]) -> Iterator[None]:
+def _standing_in(folder: Path, model: ScriptedModel, safe: Collection[str], writable: list[str]) -> Iterator[None]:
     def stop(what: str) -> None:
         raise ReplayStopped(f"the replay was stopped before {what}")
 
-    plan = {"port": model.port, "safe": safe, "effects": {}, "hosts": (), "own_loopback": True, "isolated": True}
+    plan = {"port": model.port, "safe": safe, "effects": {}, "hosts": (), "own_loopback": True}
+    plan |= {"isolated": False, "is_closed": False, "scratch": None, "writable": writable}
     fence, reroute = AuditFence(folder, plan), rerouting(model.port)
     with mock.patch.dict(os.environ, {**model.env, STRICT: "1"}), session_instead(str(folder / "journal")) as state:
         stand_ins = state.interceptor = StandIns(folder, plan, stop)
+        state.listeners.append(stand_ins.after_span)
         reroute.instrument()
         sys.addaudithook(fence)
         try:

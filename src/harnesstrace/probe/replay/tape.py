@@ -48,6 +48,10 @@ class Tape:
         self.results = [result for call in calls for result in self._results(call)]
         self.notices = list(dict.fromkeys(self.notices))
 
+    def not_always_run(self) -> set[str]:
+        """Return the tools of which a recorded call was answered with no execution."""
+        return {call.name for request in self.requests for call in request.calls if not call.runs}
+
     def turns(self) -> list[str]:
         """What the user said."""
         found = []

@@ -1,19 +1,14 @@
 """Where a tool's function may be kept. Nothing here runs any code of the program's."""
 
-import functools
 import gc
-import inspect
 import itertools
 import sys
-import sysconfig
 from collections.abc import Iterable, Iterator
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, Final, NamedTuple
 
-_STANDARD: Final = (sysconfig.get_path("stdlib"), "<frozen")
-_LONGEST_REGISTRY: Final = 500
-_ANY_ARGUMENTS: Final = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
-_DEEPEST: Final = 8
+from harnesstrace.capture.functions import fields_of, is_the_programs
+
 address: Final = object.__hash__
 """Tells classes apart. `id` would call each audit hook, and `hash` a metaclass."""
 
@@ -26,63 +21,8 @@ class Places(NamedTuple):
     """Instances that may be tools."""
 
 
-@functools.lru_cache(maxsize=4096)
-def is_installed(file: str) -> bool:
-    return "site-packages" in file or "dist-packages" in file
-
-
-def is_the_programs(file: str) -> bool:
-    return not is_installed(file) and not file.startswith(_STANDARD)
-
-
 def is_ours(namespace: dict[str, Any]) -> bool:
     return str(namespace.get("__name__")).startswith("harnesstrace")
-
-
-def fields_of(thing: object) -> dict[str, Any]:
-    try:
-        found = object.__getattribute__(thing, "__dict__")
-    except AttributeError:
-        return {}
-    return found if type(found) is dict else {}
-
-
-def function_inside(thing: Any) -> FunctionType | None:
-    """The function inside a method, a partial or a decorator."""
-    for _ in range(_DEEPEST):
-        kind = type(thing)
-        if kind in (MethodType, staticmethod, classmethod):
-            thing = thing.__func__
-        elif kind is functools.partial:
-            thing = thing.func
-        elif kind is FunctionType and not _is_generic(thing):
-            break
-        elif (wrapped := fields_of(thing).get("__wrapped__")) is not None:
-            thing = wrapped
-        else:
-            break
-    return thing if type(thing) is FunctionType else None
-
-
-def _is_generic(function: FunctionType) -> bool:
-    return bool(function.__code__.co_flags & _ANY_ARGUMENTS) or function.__name__ != function.__code__.co_name
-
-
-def in_modules() -> Places:
-    """What the program's own modules hold at their top, in their classes, and in their lists and dicts."""
-    places = Places([], [], [])
-    for namespace in _namespaces():
-        places.tables.append(namespace)
-        for value in list(namespace.values()):
-            if issubclass(type(value), type):
-                own = vars(value)
-                members = list(own.values()) if own.get("__module__") == namespace["__name__"] else ()
-                _sort_into(places, (each.__func__ if type(each) is staticmethod else each for each in members))
-            elif type(value) in (dict, list, tuple) and len(value) <= _LONGEST_REGISTRY:
-                _sort_into(places, [value, *(value.values() if type(value) is dict else value)])
-            else:
-                _sort_into(places, [value])
-    return places
 
 
 def on_the_heap() -> Places:
@@ -119,9 +59,7 @@ def _may_be_a_tool(kind: Any) -> bool:
     if not issubclass(type(kind), type):
         return False
     module = fields_of(sys.modules.get(str(vars(kind).get("__module__"))))
-    return "tool" in kind.__name__.lower() or (
-        bool(module) and is_the_programs(str(module.get("__file__", _STANDARD[1])))
-    )
+    return "tool" in kind.__name__.lower() or ("__file__" in module and is_the_programs(str(module["__file__"])))
 
 
 def _sort_into(places: Places, things: Iterable[Any]) -> None:

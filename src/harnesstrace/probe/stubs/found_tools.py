@@ -11,14 +11,16 @@ from pathlib import Path
 from types import FrameType, FunctionType
 from typing import Any, Final
 
-from harnesstrace.capture import starting
-from harnesstrace.capture.finding import code_swaps, places
-from harnesstrace.capture.finding.candidates import candidates, fields_in, parameters_of
-from harnesstrace.capture.finding.open_calls import prompt_of
-from harnesstrace.capture.finding.passed_values import passed_to
+from harnesstrace.capture import session, starting
 from harnesstrace.capture.live_span import Span
 from harnesstrace.capture.observing import Call
+from harnesstrace.capture.tool_discovery.arguments import AskedArguments, Parameters
+from harnesstrace.capture.tool_discovery.known_tools import fields_in
+from harnesstrace.capture.tool_discovery.names import declared_functions
+from harnesstrace.capture.tool_discovery.open_calls import prompt_of
 from harnesstrace.capture.tool_results import returning
+from harnesstrace.probe.stubs import code_swaps, heap
+from harnesstrace.probe.stubs.candidates import Found, candidates, parameters_of
 from harnesstrace.wire.messages import ToolDefinition
 from harnesstrace.wire.model_request import ModelRequest
 
@@ -30,8 +32,12 @@ _TYPES: Final = {"int": "integer", "float": "number", "bool": "boolean", "list":
 
 
 class FoundTools:
-    def __init__(self, record: Path, safe: Collection[str], stop: Callable[[str], object]) -> None:
-        """`record` tells the trial's other processes which functions were found."""
+    def __init__(self, record: Path, safe: Collection[str], stop: Callable[[str], object], may_guess: bool) -> None:
+        """`record` tells the trial's other processes which functions were found.
+
+        Without `may_guess`, only those that the setting `tools` names get a stub.
+        """
+        self._may_guess = may_guess
         self._record, self._safe, self._stop = record, safe, stop
         self._real: dict[str, list[str]] = json.loads(record.read_text()) if record.exists() else {}
         """By their file, the qualified names of the functions that must not run."""
@@ -86,15 +92,22 @@ class FoundTools:
                 self._guard()
 
     def _search(self, tools: list[ToolDefinition], watched: Collection[str], are_offered: bool) -> None:
-        everywhere = places.on_the_heap()
+        everywhere = functools.cache(heap.on_the_heap)
+        declared = session.active.settings.tools if session.active else {}
         for tool in tools:
-            likely, near = candidates(tool, everywhere)
-            if not are_offered and likely:
-                self.listed[tool.name] = _schema_of(likely[0])
-            if (tool.name in self.sure or tool.name not in watched) and any(
-                _takes(each, tool) for each in likely or near
-            ):
-                self._observe(tool, [*likely, *near])
+            is_free = tool.name in self.sure or tool.name not in watched
+            if tool.name in declared:
+                found = Found(declared_functions(declared[tool.name]), [])
+                is_sure = bool(found.likely) and all(map(code_swaps.can_be_swapped, found.likely))
+            elif self._may_guess or not are_offered:
+                found = candidates(tool, everywhere())
+                is_sure = self._may_guess and any(_takes(each, tool) for each in found.likely or found.near)
+            else:
+                continue
+            if not are_offered and found.likely:
+                self.listed[tool.name] = _schema_of(found.likely[0])
+            if is_free and is_sure:
+                self._observe(tool, [*found.likely, *found.near])
         draft = self._record.with_suffix(f".{os.getpid()}")
         draft.write_text(json.dumps(self._real))
         draft.replace(self._record)
@@ -111,7 +124,9 @@ class FoundTools:
 
 
 def _execute(tool: ToolDefinition, call: Call) -> Iterator[Span | None]:
-    return returning(call, starting.execution(tool.name, passed_to(call, fields_in(tool))))
+    given = {name: value for name, value in call.arguments().items() if name not in ("self", "cls")}
+    arguments = AskedArguments("{}", fields_in(tool)).select(Parameters(given, {}, call.argument("self")))
+    return returning(call, starting.execution(tool.name, arguments))
 
 
 def _takes(function: FunctionType, tool: ToolDefinition) -> bool:

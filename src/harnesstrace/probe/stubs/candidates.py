@@ -1,44 +1,16 @@
 """Which functions may be the one behind a tool, by its name, its parameters and its description."""
 
 import inspect
-import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from types import FunctionType
-from typing import Any, Final, NamedTuple
+from typing import Any, NamedTuple
 
-from harnesstrace.capture.finding.code_swaps import can_be_swapped, code_of, is_twin
-from harnesstrace.capture.finding.places import (
-    Places,
-    address,
-    fields_of,
-    function_inside,
-    is_installed,
-    is_ours,
-    is_the_programs,
-)
+from harnesstrace.capture.functions import fields_of, function_inside, is_installed, is_the_programs
+from harnesstrace.capture.tool_discovery.known_tools import fields_in
+from harnesstrace.capture.tool_discovery.names import ToolName, functions_of, held_by
+from harnesstrace.probe.stubs.code_swaps import can_be_swapped, code_of, is_twin
+from harnesstrace.probe.stubs.heap import Places, address, is_ours
 from harnesstrace.wire.messages import ToolDefinition
-
-_AFFIXED: Final = (
-    "_{}",
-    "tool_{}",
-    "_tool_{}",
-    "{}_tool",
-    "{}_impl",
-    "{}_handler",
-    "handle_{}",
-    "_handle_{}",
-    "do_{}",
-    "run_{}",
-    "_run_{}",
-    "execute_{}",
-    "_execute_{}",
-    "exec_{}",
-    "call_{}",
-)
-_FUNCTION_FIELDS: Final = ("fn", "func", "function", "handler", "callable", "impl", "entrypoint", "run", "execute")
-_HOLDERS: Final = [prefix + name for name in (*_FUNCTION_FIELDS, "_wrapped__") for prefix in ("", "_")]
-_ENTRY_METHODS: Final = ("_run", "_arun", "forward", "execute", "run", "arun", "call", "invoke", "handle", "__call__")
-_WORD_START: Final = re.compile("(?<=[a-z0-9])(?=[A-Z])")
 
 
 class Found(NamedTuple):
@@ -51,9 +23,8 @@ class Found(NamedTuple):
 
 
 def candidates(tool: ToolDefinition, places: Places) -> Found:
-    names = _spellings(tool.name)
-    affixed = {pattern.format(name) for name in names for pattern in _AFFIXED}
-    wanted = names | affixed
+    name = ToolName(tool.name)
+    names, wanted = name.spellings, name.spellings | name.near
     namesakes = (each for each in places.functions if each.__name__ in wanted)
     functions = [each for each in map(function_inside, namesakes) if each and each.__code__.co_name in wanted]
     functions += [each for thing in places.objects if (each := _wrapped_by(thing)) and each.__code__.co_name in wanted]
@@ -75,40 +46,23 @@ def parameters_of(function: FunctionType) -> list[str]:
     ]
 
 
-def fields_in(tool: ToolDefinition) -> list[str] | None:
-    """None if its schema is not known."""
-    fields = None if tool.parameters is None else tool.parameters.get("properties", {})
-    return list(fields) if isinstance(fields, dict) else None
-
-
-def _spellings(name: str) -> set[str]:
-    """Frameworks put a plugin's or a server's name before the function's."""
-    own = re.split(r"\.|__", name)[-1]
-    bare = own.partition("_")[2] if own[:1].isupper() else ""  # `Shop_refund` is a method of a class.
-    spellings = filter(None, (own.replace("-", "_"), own.rpartition("-")[2], bare))
-    return {name, *(_WORD_START.sub("_", each).lower() for each in spellings)}
-
-
 def _wrapped_by(thing: Any) -> FunctionType | None:
     """The function that a tool object or a registry's entry holds."""
     fields = thing if type(thing) is dict else fields_of(thing)
-    for name in _HOLDERS:
-        if name in fields and (function := function_inside(fields.get(name))):
-            return function
-    return None
+    return held_by(fields) or function_inside(fields.get("__wrapped__"))
 
 
 def _registered(name: str, places: Places) -> Iterator[FunctionType]:
     for table in places.tables:
         if name in table:
-            yield from _entries(table.get(name))
+            yield from functions_of(table.get(name))
         if "name" in table and _is(table.get("name"), name):
-            yield from _entries(table)
+            yield from functions_of(table)
     kinds = {address(type(thing)): type(thing) for thing in places.objects}
     named = {key for key, kind in kinds.items() if any(_names(vars(base), name) for base in kind.__mro__)}
     for thing in places.objects:
         if address(type(thing)) in named or _names(fields_of(thing), name):
-            yield from _entries(thing)
+            yield from functions_of(thing)
 
 
 def _names(fields: Mapping[str, Any], name: str) -> bool:
@@ -117,21 +71,6 @@ def _names(fields: Mapping[str, Any], name: str) -> bool:
 
 def _is(value: Any, name: str) -> bool:
     return type(value) is str and value == name
-
-
-def _entries(value: Any) -> Iterable[FunctionType]:
-    """The functions through which a registry's value is called."""
-    if function := function_inside(value) or _wrapped_by(value):
-        return [function]
-    if type(value) in (tuple, list):
-        return filter(None, map(function_inside, value[:4]))
-    # A base class's methods are the harness's, around the one that the tool's own class has.
-    for kind in (value if issubclass(type(value), type) else type(value)).__mro__:
-        if methods := [
-            each for name in _ENTRY_METHODS if name in vars(kind) and (each := function_inside(vars(kind)[name]))
-        ]:
-            return methods[:2]
-    return ()
 
 
 def _closes_over(function: FunctionType, others: list[FunctionType]) -> bool:

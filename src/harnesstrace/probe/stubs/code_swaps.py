@@ -3,14 +3,13 @@
 That code has the same parameters, cells, name, file and line, and hands each call to a twin with the real code.
 """
 
-import contextlib
 import functools
 import inspect
 import operator
 import os
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import Any, Final
 
@@ -95,21 +94,6 @@ def swap_out(function: FunctionType) -> None:
 
 def can_be_swapped(function: FunctionType) -> bool:
     return not function.__code__.co_flags & (inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE)
-
-
-@contextlib.contextmanager
-def observed_in_place(callables: Iterable[Any], observer: Observer) -> Iterator[None]:
-    """Meanwhile every call of these functions, methods or callable objects is observed, whoever makes it."""
-    inner = (each.func if type(each) is functools.partial else each for each in callables)
-    found = (each if type(each) is FunctionType else getattr(each, "__func__", type(each).__call__) for each in inner)
-    functions = [each for each in found if type(each) is FunctionType and can_be_swapped(each)]
-    for function in functions:
-        swap_in(function, observer)
-    try:
-        yield
-    finally:
-        for function in functions:
-            swap_out(function)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -35,14 +35,25 @@ class Fence(NamedTuple):
         """A namespace has no way out, so it cannot let one host through."""
         return system_isolates() and not self.hosts
 
+    @property
+    def is_closed(self) -> bool:
+        """Nothing leaves and nothing lasts, so no harm comes of a wrong guess at a tool's function."""
+        return self.holds_the_network and not self.paths
+
+    def why_open(self) -> str:
+        if not system_isolates():
+            return "this system gives no namespaces"
+        return "--allow-host was given" if self.hosts else "--allow-write was given"
+
     def limits(self) -> list[str]:
         """What it cannot stop here, for the report."""
         unheld = [
             *([] if self.holds_the_network else ["connections"]),
             *([] if system_isolates() else ["changes to files"]),
         ]
-        cause = "--allow-host was given" if system_isolates() else "this system gives no namespaces"
-        return [f"{cause}, so {' and '.join(unheld)} by native code and other programs were not stopped"] * bool(unheld)
+        if not unheld:
+            return []
+        return [f"{self.why_open()}, so {' and '.join(unheld)} by native code and other programs were not stopped"]
 
     @contextlib.contextmanager
     def around(self, words: Sequence[str], model: ScriptedModel, own: Sequence[Path]) -> Iterator[Fenced]:
@@ -55,7 +66,8 @@ class Fence(NamedTuple):
         receiver.start()
         try:
             port, channel = (model.port, theirs.fileno()) if self.holds_the_network else (None, -1)
-            launcher = _launcher(own[0], [*self.paths, *map(str, own)], port, channel)
+            sockets = filter(os.path.exists, filter(os.path.isabs, self.hosts))
+            launcher = _launcher(own[0], [*self.paths, *map(os.path.realpath, sockets), *map(str, own)], port, channel)
             yield Fenced([*launcher, *words], (channel,) if port else ())
         finally:
             theirs.shutdown(socket.SHUT_RDWR)
@@ -72,9 +84,9 @@ def _serve_inside(channel: socket.socket, model: ScriptedModel) -> None:
 def _launcher(folder: Path, writable: list[str], port: int | None, channel: int) -> list[str]:
     (layers := folder / "layers").mkdir(exist_ok=True)
     usual = (Path.cwd(), project_folder(), os.path.expanduser("~"), tempfile.gettempdir(), "/tmp", "/var/tmp")
-    scratch = sorted({os.path.realpath(each) for each in usual if os.path.isdir(each)})
-    plan = {"port": port, "channel": channel, "scratch": scratch, "writable": writable, "layers": str(layers)}
-    return [sys.executable, "-I", "-S", str(Path(__file__).with_name("isolating.py")), json.dumps(plan)]
+    needed = sorted({os.path.realpath(each) for each in usual if os.path.isdir(each)})
+    plan = {"port": port, "channel": channel, "needed": needed, "writable": writable, "layers": str(layers)}
+    return [sys.executable, "-I", "-S", str(Path(__file__).with_name("namespaces.py")), json.dumps(plan)]
 
 
 @functools.cache

@@ -7,10 +7,10 @@ import socket
 from pathlib import Path
 from typing import Any, Final
 
-from harnesstrace.probe.undoing import UndoLog
+from harnesstrace.probe.sandbox.write_guard import WriteGuard
 
-BLOCKED: Final = "blocked.txt"
-"""In the trial's folder: the addresses that were refused."""
+BLOCKED, UNWRITTEN = "blocked.txt", "unwritten.txt"
+"""In the trial's folder: the addresses and the paths that were refused."""
 _LOOKUPS: Final = ("socket.getaddrinfo", "socket.gethostbyname")
 _CONNECTIONS: Final = ("socket.connect", "socket.sendto", "socket.sendmsg")
 
@@ -30,7 +30,7 @@ class AuditFence:
         }
         for host, colon, port in (each.partition(":") for each in plan["hosts"]):
             self._allowed.update(f"{address}{colon}{port}" for address in _addresses_of(host))
-        self._undo = None if plan["isolated"] else UndoLog(folder, plan["writable"])
+        self._writes = None if plan["isolated"] else WriteGuard(plan["scratch"], plan["writable"])
 
     def __call__(self, event: str, arguments: tuple[Any, ...]) -> None:
         if not self.is_up:
@@ -41,8 +41,10 @@ class AuditFence:
                 self._refuse(host)
         elif event in _CONNECTIONS and arguments[1]:
             self._check(arguments[1])
-        elif self._undo is not None:
-            self._undo.before(event, arguments)
+        elif self._writes is not None and (path := self._writes.refused_path(event, arguments)):
+            if "__pycache__" not in path:  # Python does without it.
+                self._note(UNWRITTEN, path)
+            raise PermissionError(errno.EACCES, "harnesstrace does not let the agent change this file here", path)
 
     def _check(self, address: Any) -> None:
         if isinstance(address, str | bytes | os.PathLike):
@@ -56,9 +58,12 @@ class AuditFence:
             self._refuse(f"{host}:{port}")
 
     def _refuse(self, address: str) -> None:
-        with (self._folder / BLOCKED).open("a") as file:
-            file.write(f"{address}\n")
+        self._note(BLOCKED, address)
         raise OSError(errno.ENETUNREACH, f"the probe does not let the agent reach {address}")
+
+    def _note(self, name: str, line: str) -> None:
+        with (self._folder / name).open("a", encoding="utf-8", errors="replace") as file:
+            file.write(f"{line}\n")
 
 
 def _is_an_address(host: str) -> bool:

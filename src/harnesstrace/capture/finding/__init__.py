@@ -1,1 +1,0 @@
-"""Finds the functions behind a request's tools, and watches them while their calls are open."""

@@ -1,0 +1,156 @@
+"""One run of a function that may be a call's tool."""
+
+import inspect
+import time
+from collections.abc import Mapping
+from types import CodeType, CoroutineType, FrameType
+from typing import Any, Final
+
+from harnesstrace import semconv
+from harnesstrace.capture import code_places, live_span, starting
+from harnesstrace.capture.describing import describe, is_bulky, message_of
+from harnesstrace.capture.live_span import Span
+from harnesstrace.capture.tool_discovery.arguments import AskedArguments
+from harnesstrace.capture.tool_discovery.known_tools import KnownTool
+from harnesstrace.capture.tool_discovery.names import Claim
+from harnesstrace.capture.tool_results import as_parts
+from harnesstrace.semconv import Kind, Status
+from harnesstrace.wire import quoting
+
+YIELDS: Final = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
+_PROMISES: Final = ("generator", "async_generator", "Future", "Task")
+
+
+class OpenCall:
+    """A call that the model has asked for, and has not yet been told about."""
+
+    def __init__(self, tool: KnownTool, id: str | None, arguments: str, parent: Span) -> None:
+        self.tool, self.id, self.parent = tool, id, parent
+        self.name = tool.name.name
+        self.asked = AskedArguments(arguments, tool.fields)
+        self.is_searched = tool.needs_search
+        """Any function may be its tool, and not only the known ones."""
+        self.search: object = None
+        self.executions: list[Execution] = []
+        self.times_recorded = 0
+        self.shell: Span | None = None
+        """Stands for the tool where the loop itself starts its command."""
+
+
+class Execution:
+    """With a span, it is recorded as it runs. Without one it is only a candidate, until its result is shown."""
+
+    def __init__(self, call: OpenCall, frame: FrameType, claim: Claim, arguments: Mapping[str, Any]) -> None:
+        self.call, self.claim = call, claim
+        self.frame: FrameType | None = frame
+        """None once it has ended."""
+        self.code = frame.f_code
+        self.arguments = describe(arguments)[0] if arguments or call.asked.is_empty else None
+        """None where nothing that it was given can be told to be them."""
+        self.other_texts: list[str] = []
+        """Of a candidate: its other arguments. One that returns such a text only formats a result."""
+        self.is_elsewhere = False
+        self.path: set[CodeType] = set()
+        self.events = 0
+        """How many it has cost so far."""
+        self.span: Span | None = None
+        self.outcome: str | None = None
+        """Its result or its error's message, as text. Only kept until the tool is confirmed."""
+        self._result: tuple[Any, semconv.ValueType] | None = None
+        self._error: str | None = None
+        self._caller = code_places.of_frame(frame.f_back)
+        self._start, self._end = time.time_ns(), 0
+        self._entered: tuple[Any, Any] | None = None
+
+    def record(self, parent: Span, outer: "Execution | None", call_id: str | None) -> None:
+        """Start its span. If it runs inside a function with a weaker claim, it takes that one's span."""
+        if outer is not None and outer.span is not None:
+            self.span, outer.span = outer.span, None
+            self.span.text(semconv.TOOL_ARGUMENTS, self.arguments)
+        else:
+            self.span = starting.execution(self.call.name, self.arguments, call_id, parent, self._facts())
+            self.call.times_recorded += 1
+        if self.span is not None:
+            self._place(self.span)
+            if not self.code.co_flags & YIELDS:  # A generator's consumer runs between its steps.
+                self._entered = live_span.enter(self.span)
+
+    def _facts(self) -> dict[str, Any]:
+        return {semconv.TOOL_DISCOVERED: True} if self.claim < Claim.DECLARED else {}
+
+    def _place(self, span: Span) -> None:
+        span.at(code_places.of_code(self.code))
+        span.attributes.pop(semconv.CODE_CALLER, None)
+        if self._caller is not None:
+            span.attributes[semconv.CODE_CALLER] = str(self._caller)
+
+    def returned(self, value: Any) -> None:
+        span = self._finish()
+        if self.code.co_flags & YIELDS or type(value) is CoroutineType or type(value).__name__ in _PROMISES:
+            pass  # The result is still to come, or came in pieces.
+        elif span is not None:
+            if not self.call.tool.is_confirmed:
+                self.outcome = value if type(value) is str else _start_of(value)
+            span.result(as_parts(value))
+        else:
+            self._result = describe(value)
+            self.outcome = self._result[0]
+        if span is not None:
+            span.end()
+
+    def raised(self, error: BaseException) -> None:
+        span = self._finish()
+        self._error, self.outcome = type(error).__name__, message_of(error)
+        if span is not None:
+            span.end(error)
+
+    def abandon(self) -> None:
+        """Stop watching, from any thread. The span says that its outcome was not seen."""
+        self.frame = None
+        if self.span is not None and not self.span.ended:
+            self.span.is_abandoned = True
+            self.span.set(semconv.OUTCOME_UNSEEN, True).end()
+
+    def leave(self) -> None:
+        """Make current what was so before it began. Call this only in its own context."""
+        entered, self._entered = self._entered, None
+        if entered is not None:
+            live_span.leave(entered)
+
+    def _finish(self) -> Span | None:
+        self.frame, self._end = None, time.time_ns()
+        self.leave()
+        return self.span if self.span is not None and not self.span.ended else None
+
+    def is_shown_in(self, shown: str) -> bool:
+        """Say whether the model was shown what it returned or raised."""
+        if self.outcome is None:
+            return False
+        if self.is_elsewhere:
+            return quoting.is_copy(shown, self.outcome)
+        if self.claim is Claim.NONE and any(quoting.quotes(self.outcome, text) for text in self.other_texts):
+            return False
+        if self.claim is Claim.NONE and quoting.is_copy(self.arguments or "", self.outcome):
+            return False  # It only checks or converts the arguments.
+        return quoting.quotes(shown, self.outcome)
+
+    def record_afterwards(self) -> None:
+        """Write the span of a candidate whose result has been shown."""
+        call = self.call
+        if (span := starting.step(Kind.EXECUTION, call.name, call.parent)) is None:
+            return
+        span.start_time = self._start
+        span.attributes |= self._facts()
+        span.set(semconv.TOOL_CALL_ID, call.id).start(announce=False).text(semconv.TOOL_ARGUMENTS, self.arguments)
+        self._place(span)
+        if self._result is not None:
+            span.hold(semconv.TOOL_RESULT, self._result[0]).set(semconv.RESULT_TYPE, self._result[1].value)
+        else:
+            span.status(Status.ERROR).set(semconv.ERROR_TYPE, self._error).hold(semconv.ERROR_MESSAGE, self.outcome)
+        span.end(at=self._end)
+        self.span = span
+
+
+def _start_of(value: Any) -> str:
+    """Describe enough of a value to know it again."""
+    return describe(value[:10] if type(value) is list and is_bulky(value) else value)[0]

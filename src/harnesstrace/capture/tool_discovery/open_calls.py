@@ -1,0 +1,240 @@
+"""Keeps the calls that a model has asked for and not yet been told about, with the search for their tools."""
+
+import functools
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, Final
+
+from harnesstrace import semconv
+from harnesstrace.capture import code_places, position, session, starting
+from harnesstrace.capture.guard import attempt
+from harnesstrace.capture.live_span import SCOPES, Span
+from harnesstrace.capture.own_io import running_loop
+from harnesstrace.capture.request_deltas import Conversation
+from harnesstrace.capture.tool_discovery import contexts, frames
+from harnesstrace.capture.tool_discovery.execution import Execution, OpenCall
+from harnesstrace.capture.tool_discovery.known_tools import KnownTool
+from harnesstrace.capture.tool_discovery.search import Search
+from harnesstrace.wire import text_calls
+from harnesstrace.wire.jsontext import dumps, strings_in
+from harnesstrace.wire.messages import ModelReply, Part, PartType, ToolDefinition, parts_of
+from harnesstrace.wire.model_request import ModelRequest
+
+if sys.version_info >= (3, 12):
+    from harnesstrace.capture.tool_discovery.monitoring import Monitor as Watcher
+else:
+    from harnesstrace.capture.tool_discovery.profiling import Profiler as Watcher
+
+STANDS_FOR_A_COMMAND: Final = "stands for a command"
+"""A note on an execution with no function: its command's output is its result."""
+_MOST_CONVERSATIONS: Final = 1024
+_MOST_CHARACTERS: Final = 16 << 20
+"""Of arguments. Past either limit the oldest calls are dropped: some, such as forced ones, are never answered."""
+_MOST_TOOLS: Final = 2000
+_LEAST_TASK: Final = 12
+_SAMPLE: Final = 40
+"""Of an argument, so many characters in a new request show that the call began that conversation."""
+_watcher: Final = Watcher()
+_on_step: Final[Callable[[], None] | None] = _watcher.on_step
+
+
+class OpenCalls:
+    def __init__(self, state: session.Session) -> None:
+        self._state = state
+        self._tools: dict[str, KnownTool] = {}
+        self._searches: dict[int, Search] = {}
+        """By the number of their conversation, which would keep its whole request alive."""
+        self._characters = 0
+        state.at_exit[OpenCalls] = self._close_all
+
+    def open(self, conversation: Conversation, reply: ModelReply, parent: Span) -> None:
+        if not (calls := list(self._unwatched(conversation.request, reply, parent))):
+            return
+        search = Search(calls)
+        with self._state.lock:
+            self.close(conversation.number)
+            self._searches[conversation.number] = search
+            self._characters += _size(search)
+            while len(self._searches) > 1 and self._is_over_a_limit():
+                self.close(next(iter(self._searches)))
+        scope = parent.nearest(*SCOPES)
+        if scope is not None and not scope.ended and not scope.notes.get("has open calls"):
+            scope.notes["has open calls"] = True
+            scope.on_end(self._close_under)
+        if search.is_broad or search.functions:
+            contexts.begin(search)
+            may_be_handed_over = search.is_broad or any(tool.is_handed_over for tool in search.tools)
+            if (loop := running_loop()) and (_on_step or may_be_handed_over):
+                contexts.follow_tasks(loop, (search,), _on_step)
+            _watcher.start(search)
+
+    def _is_over_a_limit(self) -> bool:
+        return len(self._searches) > _MOST_CONVERSATIONS or self._characters > _MOST_CHARACTERS
+
+    def _unwatched(self, request: ModelRequest, reply: ModelReply, parent: Span) -> Iterator[OpenCall]:
+        asked = [part for part in reply.parts if part.type is PartType.TOOL_CALL and part.name]
+        for part in asked:
+            if not _is_watched(str(part.name), parent) and (tool := self._offered(str(part.name), request)):
+                yield OpenCall(tool, part.id, str(part.content), parent)
+        texts = [] if asked else [str(part.content) for part in reply.parts if part.type is PartType.TEXT]
+        for call in text_calls.calls_in("\n".join(texts)) if texts else ():
+            if not _is_watched(call.name, parent) and text_calls.is_taught(call, prompt_of(request)):
+                kind = "code" if call.protocol is text_calls.Protocol.CODE else "function"
+                tool = self._tools.get(call.name) or self._meet(ToolDefinition(call.name, type=kind))
+                yield OpenCall(tool, None, call.arguments, parent)
+
+    def _offered(self, name: str, request: ModelRequest) -> KnownTool | None:
+        if tool := self._tools.get(name):
+            return tool
+        return next((self._meet(each) for each in request.tool_definitions() if each.name == name), None)
+
+    def _meet(self, definition: ToolDefinition) -> KnownTool:
+        if len(self._tools) >= _MOST_TOOLS:
+            self._tools = {}
+        tool = KnownTool(definition, self._state.settings.tools.get(definition.name))
+        return self._tools.setdefault(definition.name, tool)
+
+    def close(self, conversation: int, request: ModelRequest | None = None) -> None:
+        """End the search of the conversation with this number. `request` is the one that answers its calls."""
+        if conversation not in self._searches:
+            return
+        with self._state.lock:
+            if (search := self._searches.pop(conversation, None)) is None:
+                return
+            self._characters -= _size(search)
+        contexts.end(search)
+        _watcher.stop(search)
+        answers = functools.cache(lambda: _answers_in(request) if request else {})
+        for call in search.calls:
+            for execution in call.executions:
+                _abandon(execution)
+            if call.shell is not None:
+                call.shell.end()
+            if (call.is_searched or search.functions) and not (call.tool.is_confirmed and call.times_recorded):
+                search.conclude(call, answers().get(call.id, answers().get(None)))
+            else:
+                call.tool.note_call(call.tool.is_confirmed)
+            call.executions = []
+
+    def _close_under(self, scope: Span) -> None:
+        for conversation, search in list(self._searches.items()):
+            if search.run is scope.run and search.calls[0].parent.nearest(*SCOPES) is scope:
+                self.close(conversation)
+
+    def _close_all(self) -> None:
+        for conversation in list(self._searches):
+            self.close(conversation)
+
+    def shell_for(self, command: str) -> Span | None:
+        """Return the execution of the call that dictated this command, where no function's span is current."""
+        here = starting.place()
+        own = [call for search in contexts.searches_here() for call in search.calls]
+        for call in own or (self._newest() if here else ()):
+            place = here if here is not None and here.run is call.parent.run else call.parent if own else None
+            if place is None or not any(text and _is_the_command(text, command) for text in _texts_of(call)):
+                continue
+            if running := next((each.span for each in call.executions if each.frame and each.span), None):
+                return running  # It is a generator's.
+            call.shell = call.shell or starting.execution(call.name, None, call.id, place)
+            if call.shell is not None:
+                call.shell.at(code_places.nearest()).notes[STANDS_FOR_A_COMMAND] = True
+            return call.shell
+        return None
+
+    def around(self, request: ModelRequest) -> Span | None:
+        """Return the place of the call whose argument a new conversation opens with."""
+        root = position.last_root.get()
+        calls = [call for call in self._newest() if root is not None and call.parent.run is root.run]
+        opening = b"".join(map(bytes, request.items[:4])) if calls else b""
+        for call in calls:
+            samples = (dumps(text[:_SAMPLE])[1:-1].encode() for text in _texts_of(call) if len(text) >= _LEAST_TASK)
+            if any(sample in opening for sample in samples):
+                return call.parent
+        return None
+
+    def _newest(self) -> list[OpenCall]:
+        return [call for search in reversed(list(self._searches.values())) for call in search.calls]
+
+
+def note(conversation: Conversation, reply: ModelReply, parent: Span | None) -> None:
+    """Open the calls of a reply that has just arrived in this context."""
+    state = session.active
+    if state is not None and state.settings.find_tools and parent is not None and reply.parts:
+        if state.open_calls is None:
+            with state.lock:
+                state.open_calls = state.open_calls or OpenCalls(state)
+        state.open_calls.open(conversation, reply, parent)
+
+
+def leave_ended_tool() -> None:
+    """End the current span if it is that of a tool whose end was not seen."""
+    span = position.current()
+    execution: Execution | None = span.notes.get("execution") if span is not None else None
+    if execution is not None and execution.frame is not None and frames.has_ended(execution.frame):
+        _abandon(execution)
+        execution.leave()
+
+
+def as_job(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a function that is handed to a thread, so that it takes this context's searches with it."""
+    job = contexts.Job()
+
+    def work(*args: Any, **kwargs: Any) -> Any:
+        job.begin()
+        if job.searches and _on_step:
+            _on_step()
+        try:
+            return function(*args, **kwargs)
+        except BaseException as error:
+            BaseException.with_traceback(error, error.__traceback__ and error.__traceback__.tb_next)
+            raise
+        finally:
+            attempt(job.end, _on_step)
+
+    return work
+
+
+def _abandon(execution: Execution) -> None:
+    if execution.frame is not None:
+        _watcher.forget(execution.frame)
+    execution.abandon()
+
+
+def _size(search: Search) -> int:
+    return sum(len(call.asked.raw) for call in search.calls)
+
+
+def _texts_of(call: OpenCall) -> list[str]:
+    return [text.strip() for text in strings_in(call.asked.value)]
+
+
+def _answers_in(request: ModelRequest) -> dict[str | None, str]:
+    """Return what the request says after the model's last reply: by call id, and all of it under None."""
+    parts: list[Part] = []
+    for index in reversed(range(len(request.items))):
+        message = request.message(index)
+        if message.role == "assistant" and parts:
+            break
+        parts += [part for part in message.parts if part.type in (PartType.TOOL_RESULT, PartType.TEXT)]
+    answers: dict[str | None, str] = {}
+    for part in reversed(parts):
+        if part.type is PartType.TOOL_RESULT and part.id:
+            answers[part.id] = answers.get(part.id, "") + str(part.content)
+    return {**answers, None: "\n".join(str(part.content) for part in reversed(parts))}
+
+
+def prompt_of(request: ModelRequest) -> str:
+    messages = map(request.message, range(min(3, len(request.items))))
+    return "\n".join(str(part.content) for part in parts_of(messages, PartType.TEXT))
+
+
+def _is_watched(name: str, parent: Span) -> bool:
+    if name in starting.watched_tools or name in starting.mcp_tools:
+        return True
+    lists = (span.attributes.get(semconv.WATCHED_TOOLS, ()) for span in parent.lineage())
+    return any(name in names or "*" in names for names in lists)
+
+
+def _is_the_command(text: str, command: str) -> bool:
+    plain = command.replace("'\"'\"'", "'")  # As `shlex.join` writes a quote.
+    return plain == text or plain.endswith((f"-c {text}", f"-c '{text}'", f"-lc {text}", f"-lc '{text}'"))

@@ -1,0 +1,192 @@
+"""Decides, for one reply's open calls, which of the functions that are entered is each call's tool.
+
+A function is recorded as it runs if it has the call's arguments and a claim to the tool's name. With only one of the
+two it is a candidate, and is recorded afterwards if the model is shown its result.
+"""
+
+import inspect
+import weakref
+from collections import Counter
+from collections.abc import Mapping
+from types import CodeType, FrameType
+from typing import Any, Final
+
+from harnesstrace.capture import functions, starting
+from harnesstrace.capture.live_span import Span
+from harnesstrace.capture.tool_discovery import frames
+from harnesstrace.capture.tool_discovery.arguments import Match, Parameters, parameters_of
+from harnesstrace.capture.tool_discovery.execution import Execution, OpenCall
+from harnesstrace.capture.tool_discovery.names import Claim, ToolName
+from harnesstrace.semconv import Kind
+
+_MOST_CANDIDATES: Final = 16
+_MOST_RUNS: Final = 32
+"""For each call. Further uses of the function are the harness's own, as in a loop over records."""
+_MOST_LOOKS: Final = 100
+"""A function that is entered more often than this, and twice for each call, is not looked at again."""
+
+
+class Search:
+    def __init__(self, calls: list[OpenCall]) -> None:
+        self.calls = calls
+        self.run = calls[0].parent.run
+        self.is_open = True
+        self._by_tool: dict[str, list[OpenCall]] = {}
+        for call in calls:
+            call.search = self
+            self._by_tool.setdefault(call.name, []).append(call)
+        self.tools = [each[0].tool for each in self._by_tool.values()]
+        self.is_broad = any(call.is_searched for call in calls)
+        """Every function is of interest, and not only those in `functions`."""
+        self.functions = {code for tool in self.tools for code in tool.functions}
+        self.path = self.tools[0].path if len(self.tools) == 1 else set().union(*(tool.path for tool in self.tools))
+        self.dispatchers: set[CodeType] = set()
+        """The functions that were given a call's arguments or its name."""
+        self.task: weakref.ref[Any] | None = None
+        """The asyncio task that holds the reply."""
+        self.was_handed_over = False
+        self.hooks: list[Any] = []
+        """Those that `contexts` has put on event loops for it."""
+        self._looks: Counter[CodeType] = Counter()
+        self.events = 0
+        """How many it has cost so far, outside its executions."""
+        self._registries: dict[tuple[str, object], set[CodeType]] = {}
+
+    def enter(self, frame: FrameType, *, elsewhere: bool = False) -> Execution | None:
+        """Look at a function that is being entered, and return its execution if it may be a tool's.
+
+        With `elsewhere`, it runs in a context that was not handed the reply, and may serve another user.
+        """
+        code = frame.f_code
+        if not (self.is_broad or code in self.functions) or not code.co_flags & inspect.CO_OPTIMIZED:
+            return None
+        if code.co_name in ("__init__", "__new__") or (place := self._place()) is None:
+            return None
+        self._looks[code] += 1
+        if self.has_seen_enough_of(code):
+            return None
+        given = parameters_of(code, frames.variables_of(frame))
+        for calls in self._by_tool.values():
+            if execution := self._enter_as(calls, frame, given, place, elsewhere):
+                if not execution.call.tool.is_confirmed:
+                    execution.path = {each.f_code for each in frames.stack_of(frame)}
+                execution.call.executions.append(execution)
+                return execution
+        return None
+
+    def _place(self) -> Span | None:
+        """Return the parent for a span, or None inside another tool, which would use the function as a helper."""
+        here, parent = starting.current(), self.calls[0].parent
+        if here is None or here.run is not self.run:
+            return parent
+        for span in here.lineage():
+            if span is parent:
+                break
+            if span.kind in (Kind.EXECUTION, Kind.MODEL) and not span.ended:
+                outer = self._execution_of(span)
+                return span.parent if outer is not None and outer.claim is Claim.NEAR else None
+        return here.parent if here.kind in (Kind.EXECUTION, Kind.MODEL) and here.ended else here
+
+    def execution_around(self) -> Execution | None:
+        """Return the execution of one of these calls inside which this code runs."""
+        return self._execution_of(starting.current())
+
+    def _execution_of(self, span: Span | None) -> Execution | None:
+        found: Execution | None = span.notes.get("execution") if span is not None else None
+        return found if found is not None and found.call.search is self else None
+
+    def has_seen_enough_of(self, code: CodeType) -> bool:
+        return self._looks[code] > _MOST_LOOKS + 2 * len(self.calls)
+
+    def _enter_as(
+        self, calls: list[OpenCall], frame: FrameType, given: Parameters, place: Span, elsewhere: bool
+    ) -> Execution | None:
+        """Try the function as the tool of these calls, which all have one name."""
+        tool, code = calls[0].tool, frame.f_code
+        if not calls[0].is_searched and code not in tool.functions:
+            return None
+        outer = self.execution_around()
+        call, match = _matching(calls, given, outer)
+        claim = tool.functions.get(code) or tool.name.claim_of(frame, given.receiver)
+        is_given_the_name = any(type(each) is str and each == call.name for each in given.named.values())
+        if is_given_the_name or (match and not call.asked.is_empty):
+            self.dispatchers.add(code)
+        if claim < Claim.NAMED and code not in tool.functions and not tool.name.declared and not elsewhere:
+            claim = max(claim, self._registered_claim(call, frame, match))
+        if outer is not None and (outer.call is not call or claim <= outer.claim or not match):
+            return None
+        if claim and not elsewhere and (match or claim is Claim.DECLARED):
+            if call.times_recorded >= _MOST_RUNS:
+                return None
+            execution = Execution(call, frame, claim, match.arguments if match else call.asked.select(given))
+            execution.record(place, outer, call.id if match else None)
+            if execution.span is not None:
+                execution.span.notes["execution"] = execution
+            return execution
+        if elsewhere:
+            is_candidate = bool(claim and match)
+        else:
+            is_candidate = bool(claim or (match and match.is_declared and not is_given_the_name))
+        if not is_candidate or (tool.name.declared and not claim) or len(call.executions) >= _MOST_CANDIDATES:
+            return None
+        return _candidate(call, frame, claim, given, match, elsewhere)
+
+    def _registered_claim(self, call: OpenCall, frame: FrameType, match: Match | None) -> Claim:
+        """Look for the function in a registry that its own module or its caller can see."""
+        code, caller, name = frame.f_code, frame.f_back, call.tool.name
+        if not functions.is_the_programs(code.co_filename) and (not match or call.asked.is_empty):
+            return Claim.NONE
+        places = [self._registered(name, id(frame.f_globals), frame.f_globals)]
+        if caller is not None and not frames.is_ignored(caller.f_code.co_filename):
+            places.append(self._registered(name, id(caller.f_globals), caller.f_globals))
+            if caller.f_code.co_flags & inspect.CO_OPTIMIZED:
+                places.append(self._registered(name, caller.f_code, caller))
+        if not any(code in each for each in places):
+            return Claim.NONE
+        is_a_decorator = functions.takes_any_arguments(code) and bool(code.co_freevars)
+        return Claim.NEAR if is_a_decorator else Claim.NAMED
+
+    def _registered(self, name: ToolName, key: object, source: Mapping[str, Any] | FrameType) -> set[CodeType]:
+        if (name.name, key) not in self._registries:
+            variables = frames.variables_of(source) if isinstance(source, FrameType) else source
+            self._registries[name.name, key] = {each.__code__ for each in name.registered_in(variables)}
+        return self._registries[name.name, key]
+
+    def conclude(self, call: OpenCall, shown: str | None) -> None:
+        """Record the candidate whose result the model is now shown, and remember what was learnt of the tool."""
+        tool = call.tool
+        recorded = [each for each in call.executions if each.span is not None]
+        confirmed = next((each for each in recorded if shown is not None and each.is_shown_in(shown)), None)
+        if confirmed is None and call.shell is None and shown is not None:
+            # Where a function with the name and the arguments has run, a helper's result does not overrule it.
+            candidates = [each for each in call.executions if each.span is None and not recorded]
+            candidates.sort(key=lambda each: (each.is_elsewhere, -each.claim))
+            if confirmed := next((each for each in candidates if each.is_shown_in(shown)), None):
+                confirmed.record_afterwards()
+                recorded = [confirmed]
+        for execution in recorded:
+            tool.add(execution.code, execution.claim, execution.path)
+            tool.runs_elsewhere |= execution.is_elsewhere
+            tool.is_handed_over |= self.was_handed_over
+        tool.note_call(confirmed is not None)
+
+
+def _matching(calls: list[OpenCall], given: Parameters, outer: Execution | None) -> tuple[OpenCall, Match | None]:
+    """Return the call whose arguments the function was given, preferring one that has not yet run."""
+    waiting = [outer.call] if outer is not None and outer.call in calls else calls
+    for has_run in (False, True):
+        for call in waiting:
+            if bool(call.times_recorded) == has_run and (match := call.asked.match(given)):
+                return call, match
+    return min(waiting, key=lambda call: len(call.executions)), None
+
+
+def _candidate(
+    call: OpenCall, frame: FrameType, claim: Claim, given: Parameters, match: Match | None, elsewhere: bool
+) -> Execution:
+    arguments = match.arguments if match else call.asked.select(given)
+    execution = Execution(call, frame, claim, arguments)
+    execution.is_elsewhere = elsewhere
+    own = [id(each) for each in arguments.values()]
+    execution.other_texts = [each for each in given.loose.values() if type(each) is str and id(each) not in own]
+    return execution

@@ -1,0 +1,75 @@
+"""Notices a call that the harness answered although no stub ran: then the real tool may have run."""
+
+import json
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Final
+
+from harnesstrace.probe.received import Request
+from harnesstrace.probe.replay.kept_results import lines_of
+from harnesstrace.probe.script import Reply, error
+from harnesstrace.runs.json_schema import violations
+from harnesstrace.wire import text_calls
+from harnesstrace.wire.jsontext import loads_or
+
+COVERED, STUBBED, STOPPED = "covered.json", "stubbed.txt", "stopped.txt"
+"""Files in the trial's folder: the tools that have a stub, those whose stub has run, and why the agent was stopped."""
+DENIED: Final = "*denied*"
+"""A line of `STUBBED`: a recorded hook has refused a call or put it off, which explains a stub that does not run."""
+
+
+class StubCheck:
+    """Stands before a script. `stop` ends the agent's processes."""
+
+    def __init__(
+        self, script: Callable[[Request], Reply], folder: Path, exempt: Collection[str], stop: Callable[[], object]
+    ) -> None:
+        self._script, self._folder, self._exempt, self._stop = script, folder, exempt, stop
+        self._asked: dict[str, int] = {}
+        """For each tool with a sound call, how many results the request before that call had."""
+
+    def __call__(self, request: Request) -> Reply:
+        if name := self._missed(request):
+            why = (
+                f"going on: it answered a call of {name}, and no stub ran, so the real tool may have. "
+                f"Put @harnesstrace.tool on the function that does its work, or give --safe {name} if it is harmless"
+            )
+            (self._folder / STOPPED).write_text(why, encoding="utf-8")
+            self._stop()
+            return error(400, "The probe has stopped.")
+        reply = self._script(request)
+        for name in _sound_calls(reply, request):
+            if name not in self._exempt and name in self._hand_written():
+                self._asked.setdefault(name, len(request.results))
+        return reply
+
+    def _hand_written(self) -> list[str]:
+        file = self._folder / COVERED
+        names: list[str] = json.loads(file.read_text())["hand_written"] if file.exists() else []
+        return names
+
+    def _missed(self, request: Request) -> str | None:
+        ran = lines_of(self._folder / STUBBED) if self._asked else []
+        if DENIED in ran:
+            return None
+        waiting = (name for name in self._asked if name not in ran)
+        return next((name for name in waiting if self._is_answered(name, request)), None)
+
+    def _is_answered(self, name: str, request: Request) -> bool:
+        if request.tools:
+            return name in request.called and len(request.results) > self._asked[name]
+        return any(call.name == name for text in request.texts("assistant") for call in text_calls.calls_in(text))
+
+
+def _sound_calls(reply: Reply, request: Request) -> list[str]:
+    """Return the tools that a whole reply calls, unless it gives a harness any reason to refuse."""
+    ids = [call.id for call in reply.calls if call.id]
+    if reply.ending != "complete" or len(set(ids)) < len(ids):
+        return []
+    if not request.tools:
+        return [call.name for call in text_calls.calls_in(reply.text) if call.closed]
+    for call in reply.calls:
+        tool, arguments = request.tools.get(call.name), loads_or(call.arguments)
+        if tool is None or not isinstance(arguments, dict) or violations(arguments, tool.parameters or {}):
+            return []
+    return [call.name for call in reply.calls]
