@@ -40,6 +40,7 @@ class _Tally(Struct, gc=False):
     unknowns: list[Finding] = []
     textless: dict[int, Finding] = {}
     """By incident, where it could not be decided for want of the text."""
+    crash: Finding | None = None
     held: bool = False
     challenged: bool = False
 
@@ -57,12 +58,12 @@ class _Tally(Struct, gc=False):
 
 
 def evaluate(run: Run, criteria: Iterable[Criterion]) -> list[Result]:
-    """A result for each criterion, and a second for one that gave advice beside another verdict."""
+    """A result for each criterion, and another for one that gave advice or crashed beside its verdict."""
     tallies = {criterion.id: (criterion, _walk(criterion, run)) for criterion in criteria}
     results, enforced = [], run.policy.enforce
     for criterion, tally in tallies.values():
         failures, unknowns = tally.failures, tally.unknowns
-        if not (failures or unknowns or criterion.id in enforced):
+        if not (failures or unknowns or tally.crash or criterion.id in enforced):
             results.append(_quiet_results(criterion)[tally.held + tally.challenged])
             continue
         if failures and run.earlier_requests:
@@ -110,7 +111,7 @@ def _walk(criterion: Criterion, run: Run) -> _Tally:
     except NotSeen as lack:
         tally.add(lack.finding, run, False)
     except Exception as error:
-        tally.add(unknown(f"{CRASHED}: {type(error).__name__}: {error}"), run, False)
+        tally.crash = unknown(f"{CRASHED}: {type(error).__name__}: {error}")
     return tally
 
 
@@ -158,9 +159,11 @@ def _results(
     results = []
     if failures:
         results.append(Result(criterion, layer, Verdict.FAIL, failures, True, criterion.judged))
-    elif unknowns:
+    if tally.crash:  # Reported even beside a failure, since the remaining subjects were never checked.
+        results.append(Result(criterion, layer, Verdict.UNKNOWN, [tally.crash], False, criterion.judged))
+    if not results and unknowns:
         results.append(Result(criterion, layer, Verdict.UNKNOWN, unknowns, False, criterion.judged))
-    elif tally.held:
+    if not results and tally.held:
         results.append(Result(criterion, layer, Verdict.PASS, [], tally.challenged, criterion.judged))
     if advice:
         results.append(Result(criterion, Layer.ADVICE, Verdict.FAIL, advice, True))

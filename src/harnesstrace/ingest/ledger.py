@@ -57,7 +57,7 @@ class Ledger:
         self._strangers += 1
         self.report(line, "a record that is no span", ProblemKind.FOREIGN)
 
-    def malformed(self, line: int | None, error: ValueError) -> None:
+    def malformed(self, line: int | None, error: Exception) -> None:
         if isinstance(error, TooDeep):
             self.report(line, str(error), ProblemKind.LIMIT)
         elif isinstance(error, Unread):

@@ -78,6 +78,11 @@ class Unread(ValueError):
     """Records that a reader passed over. The message is the whole notice."""
 
 
+def as_value_error(error: Exception) -> ValueError:
+    """Return a decoder's error as the type that readers yield in the place of a malformed span."""
+    return error if isinstance(error, ValueError) else ValueError(str(error))
+
+
 def is_hopeless(failures: int, successes: int) -> bool:
     """So little of a file can be read that going on would only cost time."""
     return failures > _MOST_FAILURES + _FAILURES_PER_SUCCESS * successes

@@ -25,6 +25,7 @@ from harnesstrace.ingest.problems import MAX_NESTING, MAX_RECORD, OnProblem, Pro
 from harnesstrace.ingest.spellings import SPAN_ID, check_nesting, derived_id, parsed
 from harnesstrace.ingest.stored_span import StoredSpan
 from harnesstrace.ingest.transcripts.writer import FILE_NAME, Written
+from harnesstrace.wire.jsontext import DECODE_ERRORS
 
 _OTLP_OPENING: Final = re.compile(rb'\s*\{\s*"(resourceSpans|batches|resourceLogs)"')
 _JSON_OPENING: Final = re.compile(rb'\s*(\[\s*)*\{\s*"|\s*\[\[\[')
@@ -55,7 +56,7 @@ def splittable(stream: IO[bytes]) -> bool:
         return True
     try:
         return containers.spans_in(msgspec.json.decode(head.partition(b"\n")[0])) is not None
-    except (ValueError, RecursionError):
+    except (*DECODE_ERRORS, RecursionError):
         return False
 
 
@@ -145,7 +146,7 @@ def _lines(chunks: Iterable[bytes], ledger: Ledger) -> _Records:
             record = msgspec.json.decode(line)
             if line.count(b"[") + line.count(b"{") > MAX_NESTING:
                 check_nesting(record)
-        except (ValueError, RecursionError):
+        except (*DECODE_ERRORS, RecursionError):
             # The scanner accepts more, and says what is wrong.
             yield from records.Scanner([line], ledger.report, number, last)
         else:
@@ -214,7 +215,7 @@ def _checked(line: int | None, spans: Iterable[StoredSpan | ValueError], ledger:
                 yield span
             else:
                 ledger.report(line, "a span has no trace id or no span id", ProblemKind.BROKEN)
-    except ValueError as error:
+    except DECODE_ERRORS as error:
         ledger.malformed(line, error)
     except (AttributeError, TypeError, LookupError, OverflowError):
         ledger.malformed(

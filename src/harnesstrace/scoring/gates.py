@@ -4,13 +4,20 @@ from collections import Counter
 from collections.abc import Iterator
 
 from harnesstrace.scoring.findings import SEVERITY_ORDER
-from harnesstrace.scoring.harness_score import LEAST_COVERAGE, NOTHING_CHALLENGED
+from harnesstrace.scoring.harness_score import LEAST_COVERAGE, NOTHING_CHALLENGED, crashed_criteria
 from harnesstrace.scoring.report_model import GateResult, Report, Rerun, RunReport, Summary
 from harnesstrace.scoring.statistics import difference
 from harnesstrace.settings.gates_table import Gates
 
 
 def check_gates(report: Report, gates: Gates, baseline: Report | None = None) -> Iterator[GateResult]:
+    """Check each gate that is set. If a criterion crashed, all of them fail."""
+    has_crash = bool(crashed_criteria(report.summary.criteria))
+    for result in _results(report, gates, baseline):
+        yield GateResult(result.name, False, report.summary.no_score or "") if has_crash else result
+
+
+def _results(report: Report, gates: Gates, baseline: Report | None) -> Iterator[GateResult]:
     summary = report.summary
     if gates.task_success is not None:
         yield _at_least("task success", summary.task_success, gates.task_success, "no run has an outcome")

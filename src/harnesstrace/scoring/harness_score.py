@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Final, TypeAlias
 
+from harnesstrace.criteria.engine import CRASHED
 from harnesstrace.scoring.report_model import Interval, Rate, RunVerdict, Score
 from harnesstrace.scoring.statistics import share, wilson
 from harnesstrace.semconv import Component
@@ -23,6 +24,8 @@ def rates(verdicts: Iterable[RunVerdict], severities: Mapping[str, str]) -> dict
             continue
         if (rate := found.get(verdict.criterion)) is None:
             rate = found[verdict.criterion] = Rate(verdict.layer, severities.get(verdict.criterion, "medium"))
+        if verdict.verdict == "unknown" and verdict.message.startswith(CRASHED):
+            rate.why_unknown = verdict.message
         if verdict.layer == "advice":
             rate.advised += verdict.verdict == "fail"
             continue
@@ -38,6 +41,19 @@ def rates(verdicts: Iterable[RunVerdict], severities: Mapping[str, str]) -> dict
     return found
 
 
+def crashed_criteria(table: Mapping[str, Rate]) -> list[str]:
+    """Return the ids of the criteria, of any layer, that crashed in at least one run."""
+    return sorted(name for name, rate in table.items() if rate.why_unknown and rate.why_unknown.startswith(CRASHED))
+
+
+def why_not_scorable(table: Mapping[str, Rate], saw_a_model: bool) -> str | None:
+    """Return the reason why runs with these rates get no score at all, if there is one."""
+    if crashed := crashed_criteria(table):
+        others = f" and {len(crashed) - 1} more" if len(crashed) > 1 else ""
+        return f"the criterion {crashed[0]}{others} crashed, so defects may have been missed"
+    return None if saw_a_model else NO_MODEL_CALL
+
+
 def of_the_harness(table: Mapping[str, Rate]) -> dict[str, Rate]:
     return {name: rate for name, rate in table.items() if rate.layer == "harness"}
 
@@ -49,12 +65,12 @@ def by_component(table: Mapping[str, Rate]) -> dict[str, dict[str, Rate]]:
     return parts
 
 
-def score_of(table: Mapping[str, Rate], weights: Weights, saw_a_model: bool) -> Score:
+def score_of(table: Mapping[str, Rate], weights: Weights, scorable: bool) -> Score:
     """Of these harness criteria: all of them, or one component's."""
     decided = sum(rate.passed + rate.failed for rate in table.values())
     coverage = share(decided, decided + sum(rate.unknown for rate in table.values()))
     challenged = sum(rate.challenged > 0 for rate in table.values())
-    if not saw_a_model or not challenged:
+    if not scorable or not challenged:
         return Score(None, coverage, challenged)
     return Score(_product(table, weights, lambda rate: rate.failed / rate.challenged), coverage, challenged)
 

@@ -20,7 +20,7 @@ from harnesstrace.scoring import replanning
 from harnesstrace.scoring.attribution import attribute
 from harnesstrace.scoring.closed_harnesses import fitted
 from harnesstrace.scoring.dialogue import first_prompt, search_words
-from harnesstrace.scoring.harness_score import of_the_harness, rates, score_of
+from harnesstrace.scoring.harness_score import of_the_harness, rates, score_of, why_not_scorable
 from harnesstrace.scoring.locating import locate, setting_for, subject_of
 from harnesstrace.scoring.quoting import Quoter
 from harnesstrace.scoring.report_model import Evidence, Location, RunReport, RunVerdict
@@ -74,7 +74,8 @@ def report_run(
             verdicts.append(_verdict(run, result, result.findings[0], quote, _UNKNOWN_EXCERPT))
         counted.append(result)
     severities = {result.criterion.id: result.criterion.severity for result in counted if result.findings}
-    score = score_of(of_the_harness(rates(verdicts, severities)), run.policy.weights, bool(run.model_calls))
+    table = rates(verdicts, severities)
+    score = score_of(of_the_harness(table), run.policy.weights, not why_not_scorable(table, bool(run.model_calls)))
     attribution = attribute(run, counted, outcome, score.score is not None)
     return RunReport(
         id=quote(run.id),

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from harnesstrace.scoring.harness_score import (
     COSTS,
     LEAST_COVERAGE,
-    NO_MODEL_CALL,
     NOTHING_CHALLENGED,
     Weights,
     by_component,
@@ -19,6 +18,7 @@ from harnesstrace.scoring.harness_score import (
     rates,
     score_interval,
     score_of,
+    why_not_scorable,
 )
 from harnesstrace.scoring.report_model import DeliveryModes, FindingGroup, Group, Rate, Replanning, RunReport, Summary
 from harnesstrace.scoring.statistics import difference, mean_interval, share, wilson
@@ -83,8 +83,9 @@ def summarise(
     for rate in table.values():
         decided = rate.passed + rate.failed
         rate.rate, rate.interval = share(rate.passed, decided), wilson(rate.passed, decided)
-    harness, saw_a_model = of_the_harness(table), any(run.model_calls for run in runs)
-    total = score_of(harness, scale.weights, saw_a_model)
+    harness = of_the_harness(table)
+    obstacle = why_not_scorable(table, any(run.model_calls for run in runs))
+    total = score_of(harness, scale.weights, not obstacle)
     macro = macro_pass_rate(harness, scale.weights)
     agent = mean_pass_rate({name: rate for name, rate in table.items() if rate.layer == "agent"}, scale.weights)
     standing = [finding for finding in findings if not finding.accepted]
@@ -104,7 +105,7 @@ def summarise(
         advice=sum(finding.layer == "advice" for finding in standing),
         challenged=total.challenged,
         harness_criteria=harness_criteria,
-        no_score=None if total.score is not None else NOTHING_CHALLENGED if saw_a_model else NO_MODEL_CALL,
+        no_score=None if total.score is not None else obstacle or NOTHING_CHALLENGED,
         provisional=total.score is not None and (total.coverage or 0) < LEAST_COVERAGE,
         macro_pass_rate=None if macro is None else round(macro, 1),
         task_success=share(passed, known),
@@ -113,7 +114,7 @@ def summarise(
         hidden_failures=share(_hidden(runs), known),
         clean_runs=share(sum(not run.failures for run in scored), len(scored)),
         agent_score=None if agent is None else round(agent, 1),
-        components={name: score_of(own, scale.weights, saw_a_model) for name, own in by_component(harness).items()},
+        components={name: score_of(own, scale.weights, not obstacle) for name, own in by_component(harness).items()},
         criteria=dict(sorted(table.items())),
         attribution=dict(Counter(str(run.attribution.kind) for run in runs).most_common()),
         views=dict(sorted(Counter(view for run in runs for view in run.views).items())),
@@ -127,8 +128,9 @@ def summarise(
 
 
 def group(labels: dict[str, str], runs: Sequence[RunReport], scale: Scale) -> Group:
-    harness = of_the_harness(scale.rates(runs))
-    total = score_of(harness, scale.weights, any(run.model_calls for run in runs))
+    table = scale.rates(runs)
+    harness = of_the_harness(table)
+    total = score_of(harness, scale.weights, not why_not_scorable(table, any(run.model_calls for run in runs)))
     passed, known = successes(runs)
     measures: dict[str, list[float]] = {
         "tokens": [run.tokens for run in runs],

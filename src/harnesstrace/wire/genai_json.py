@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from harnesstrace.wire import blocks, tool_lists
-from harnesstrace.wire.jsontext import as_text, dumps, loads_or
+from harnesstrace.wire.jsontext import DECODE_ERRORS, as_text, dumps, loads_or
 from harnesstrace.wire.messages import Content, Message, Opaque, Part, PartType, ToolDefinition, joined
 
 _FIELDS = {PartType.TOOL_CALL: "arguments", PartType.TOOL_RESULT: "response"}
@@ -93,7 +93,7 @@ def decode_reply(value: Any) -> tuple[list[Message], Any]:
                 found.append(Message(each.role, tuple([part.part() for part in each.parts])))
             else:
                 return found, standard[0].finish_reason if standard else None
-        except (ValueError, RecursionError):
+        except (*DECODE_ERRORS, RecursionError):
             pass
     items = loads_or(value) if isinstance(value, str) else value
     if not isinstance(items, list) or not items:

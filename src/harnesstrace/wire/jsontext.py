@@ -1,16 +1,19 @@
 """JSON as providers and tracers write it, which is not always what a strict parser accepts."""
 
 import json
-from typing import Any
+from typing import Any, Final
 
 import msgspec
+
+DECODE_ERRORS: Final = (ValueError, msgspec.DecodeError)
+"""Catch these around any use of msgspec's decoders: before msgspec 0.21, their errors are no `ValueError`."""
 
 
 def loads(text: str | bytes | msgspec.Raw) -> Any:
     """Raises `ValueError` or `RecursionError`."""
     try:
         return msgspec.json.decode(text)
-    except ValueError:
+    except DECODE_ERRORS:
         # NaN, very large numbers and lone surrogates.
         return json.loads(text if isinstance(text, str) else bytes(text))
 

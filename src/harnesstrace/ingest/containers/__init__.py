@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from typing import Any, Final, TypeAlias
 
 from harnesstrace.ingest.containers import flat, jaeger, langfuse, langsmith, mlflow, otlp_json, zipkin
+from harnesstrace.ingest.problems import as_value_error
 from harnesstrace.ingest.spellings import parsed
 from harnesstrace.ingest.stored_span import StoredSpan
+from harnesstrace.wire.jsontext import DECODE_ERRORS
 
 Spans: TypeAlias = Iterator[StoredSpan | ValueError]
 """Spans, with an error in the place of each malformed one."""
@@ -47,5 +49,5 @@ def _each(records: list[Any], depth: int) -> Spans:
                 yield from spans
             elif record != []:
                 yield ValueError("an element of the list is no span")
-        except ValueError as error:
-            yield error
+        except DECODE_ERRORS as error:
+            yield as_value_error(error)

@@ -9,9 +9,10 @@ from msgspec import Raw, Struct
 
 from harnesstrace import semconv
 from harnesstrace.ingest.dialects.claude_telemetry import span_of_event
-from harnesstrace.ingest.problems import MAX_NESTING, ProblemKind, Refusal, TooDeep
+from harnesstrace.ingest.problems import MAX_NESTING, ProblemKind, Refusal, TooDeep, as_value_error
 from harnesstrace.ingest.spellings import SPAN_ID, TRACE_ID, as_int, as_text, derived_id, hex_id
 from harnesstrace.ingest.stored_span import Event, StoredSpan
+from harnesstrace.wire.jsontext import DECODE_ERRORS
 
 _KEYS: Final = ("resourceSpans", "batches", "resourceLogs", "resource_spans", "resource_logs")
 _JOURNAL_OPENING: Final = len(b'{"resourceSpans":[{"resource":')
@@ -117,7 +118,7 @@ def decode(text: bytes) -> ExportRequest | None:
     """The export request that this JSON is, if it is one in the standard spelling."""
     try:
         request = _REQUEST.decode(text)
-    except (ValueError, RecursionError):
+    except (*DECODE_ERRORS, RecursionError):
         return None
     return request if request.resource_spans or request.batches or request.resource_logs else None
 
@@ -152,14 +153,14 @@ def spans_of(request: ExportRequest) -> Iterator[StoredSpan | ValueError]:
             for raw in scope.spans or ():
                 try:
                     yield _span(_SPAN.decode(raw), resource)
-                except ValueError as error:
-                    yield error
+                except DECODE_ERRORS as error:
+                    yield as_value_error(error)
             for raw in scope.log_records or ():
                 yield from _log(_LOG.decode(raw))
 
 
 def journal_span(line: bytes) -> StoredSpan:
-    """Of a line as the journal writes it, which needs no search for its one span. Raises `ValueError`."""
+    """Of a line as the journal writes it, which needs no search for its one span. Raises one of `DECODE_ERRORS`."""
     middle = line.index(_JOURNAL_SCOPE)
     resource = _resource(line[_JOURNAL_OPENING:middle])
     return _span(_SPAN.decode(memoryview(line)[middle + len(_JOURNAL_SCOPE) : -_JOURNAL_CLOSING]), resource)

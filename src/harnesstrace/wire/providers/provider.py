@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Raw
 
 from harnesstrace.semconv import Ending, Finish
-from harnesstrace.wire.jsontext import as_text, dumps, encodable, loads
+from harnesstrace.wire.jsontext import DECODE_ERRORS, as_text, dumps, encodable, loads
 from harnesstrace.wire.messages import ModelReply, Part, PartType, Usage
 from harnesstrace.wire.model_request import ModelRequest
 
@@ -48,9 +48,9 @@ def decoded(decoder: "msgspec.json.Decoder[Body]", content: bytes) -> Body | Non
             return decoder.decode(content)
         except msgspec.ValidationError:
             return None
-        except ValueError:  # Clients write NaN and lone surrogates.
+        except DECODE_ERRORS:  # Clients write NaN and lone surrogates.
             return decoder.decode(encodable(dumps(loads(content))))
-    except (ValueError, RecursionError):
+    except (*DECODE_ERRORS, RecursionError):
         return None
 
 
