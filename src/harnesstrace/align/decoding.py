@@ -20,8 +20,10 @@ _COLOUR: Final = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _GUTTER: Final = re.compile(r"(?m)^ *\d{1,7}(?:\t|→|[:|] ?| \| )")
 _WORD: Final = re.compile(r"[^\W_]+")
 _BASE64: Final = re.compile(r"[A-Za-z0-9+/_-]{4,}={0,2}")
-_STRING: Final = r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'"""
-_BRACKET_OR_STRING: Final = re.compile(rf"[\[\]{{}}]|{_STRING}")
+_STRING: Final = r""""(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?"""
+"""One that is never closed runs to the end of its line, so that no quote inside it starts another scan."""
+_BRACKET_OR_QUOTE: Final = re.compile(r"""[\[\]{}"']""")
+_STRING_WITH_ITS_END: Final = re.compile(r""""(?:[^"\\\n]++|\\.)*+(")?|'(?:[^'\\\n]++|\\.)*+(')?""")
 _FIRST_FIELD: Final = re.compile(r"[^\W\d]\w*=")
 _STRING_OR_GAP: Final = re.compile(rf"({_STRING})|(?<!,) (?=\w+=)")
 _STRING_OR_ENUM: Final = re.compile(rf"({_STRING})|<\w+\.\w+: ({_STRING}|-?\d+)>")
@@ -132,10 +134,21 @@ def embedded_data(text: str) -> Iterator[tuple[Any, str]]:
 
 
 def _end_of_brackets(text: str, start: int) -> int:
-    depth = 0
-    for match in _BRACKET_OR_STRING.finditer(text, start):
-        if match[0] in "[{":
+    """Return where the bracket at `start` is closed, or -1. Brackets inside strings do not count."""
+    depth, position = 0, start
+    # A quote that is never closed is plain text, and so is each one of its kind up to the end of that line.
+    unclosed_until = {'"': 0, "'": 0}
+    while match := _BRACKET_OR_QUOTE.search(text, position):
+        mark, position = match[0], match.end()
+        if mark in "[{":
             depth += 1
-        elif match[0] in "]}" and not (depth := depth - 1):
-            return match.end()
+        elif mark in "]}":
+            depth -= 1
+            if not depth:
+                return position
+        elif position > unclosed_until[mark] and (string := _STRING_WITH_ITS_END.match(text, match.start())):
+            if string.lastindex:
+                position = string.end()
+            else:
+                unclosed_until[mark] = string.end()
     return -1

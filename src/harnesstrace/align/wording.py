@@ -16,6 +16,7 @@ _MOST_READ: Final = 4000
 """Of each end of a text. A notice is short, and stands at an end."""
 _NEGATION_REACH: Final = 24
 _PLAIN_WORDS: Final = re.compile("[a-z '_❌✗✂…█]+")
+_CLOSING_TAG: Final = re.compile(r"</(\w+)>")
 
 
 class Says(Enum):
@@ -64,6 +65,20 @@ def is_english(text: str) -> bool:
     if not set(_tables()["english"].split()).isdisjoint(found):
         return True
     return 3 * sum(word in _filler() for word in found) >= len(found)
+
+
+def without_asides(reply: str) -> str:
+    """Remove what is no part of a reply's answer: reasoning in tags, fences, citations and a closing keyword."""
+    last_closings = {tag[1].lower(): tag.start() for tag in _CLOSING_TAG.finditer(reply)}
+    kept, position = [], 0
+    while aside := phrase("not_the_answer").search(reply, position):
+        kept.append(reply[position : aside.start()])
+        position, name = aside.end(), (aside[1] or "").lower()
+        if name and last_closings.get(name, -1) < position:
+            kept.append(aside[0])  # The tag is never closed.
+        elif name:
+            position = next(tag.end() for tag in _CLOSING_TAG.finditer(reply, position) if tag[1].lower() == name)
+    return "".join(kept) + reply[position:]
 
 
 def _ends(text: str) -> str:

@@ -137,8 +137,8 @@ def _places(run: Run, tool: str | None) -> Iterator[tuple[ToolCall | None, list[
 
 def _vote(answer: str, texts: list[str]) -> tuple[str, str] | None:
     """The verdict and its reason, if the answer is well formed and its quote is really in the evidence."""
-    braces = re.search(r"\{.*\}", answer.rpartition("</think>")[2][:20_000], re.DOTALL)
-    said = loads_or(braces.group()) if braces else None
+    braces = re.match(r"[^{]*+(\{.*\})", answer.rpartition("</think>")[2][:20_000], re.DOTALL)
+    said = loads_or(braces[1]) if braces else None
     if (
         not isinstance(said, dict)
         or said.get("verdict") not in ("pass", "fail")

@@ -4,6 +4,9 @@ from typing import Any, Final
 
 from harnesstrace.ingest.looks import looks_like
 from harnesstrace.ingest.problems import (
+    MAX_EXPANSION,
+    MAX_RECORD,
+    MIB,
     NO_RECORD,
     OnProblem,
     Problem,
@@ -40,6 +43,18 @@ class Ledger:
         self._strangers = 0
         self._first_stranger: Any = None
         self._refused = False
+        self._stored = self._text = 0
+
+    def count_stored(self, size: int) -> None:
+        """Note bytes that were read from the file."""
+        self._stored += size
+
+    def count_text(self, size: int) -> None:
+        """Note text that was put on spans, and refuse the file if that is out of all proportion to it."""
+        self._text += size
+        if self._text > MAX_RECORD and self._text > MAX_EXPANSION * self._stored:
+            limit = f"the limit of {MAX_RECORD // MIB} MiB and {MAX_EXPANSION} times its size"
+            raise Refusal(f"what its records refer to expands past {limit}", ProblemKind.LIMIT)
 
     def report(self, line: int | None, message: str, kind: ProblemKind) -> None:
         self._count += 1

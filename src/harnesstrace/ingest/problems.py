@@ -9,6 +9,8 @@ from msgspec import Struct
 MIB: Final = 1 << 20
 MAX_RECORD: Final = 256 * MIB
 """The largest line, protobuf message, JSON document or element of a top-level array."""
+MAX_VALUES: Final = 16_000_000
+"""The most commas and opening brackets in one record. Each stands for a value, which takes up to 100 bytes."""
 MAX_NESTING: Final = 200
 """The deepest nesting of a record. Everything downstream may recurse that far."""
 MAX_EXPANSION: Final = 500
@@ -91,6 +93,16 @@ def is_hopeless(failures: int, successes: int) -> bool:
 def hopeless(line: int | None) -> Refusal:
     message = f"over {_MOST_FAILURES:,} records could not be read, and hardly any could, so the rest was passed over"
     return Refusal(message, ProblemKind.LIMIT, line)
+
+
+def too_many_values(line: int | None = None) -> Refusal:
+    message = f"a record holds more than the limit of {MAX_VALUES:,} values; export it as JSON lines, or in parts"
+    return Refusal(message, ProblemKind.LIMIT, line)
+
+
+def too_much_repeated() -> Refusal:
+    message = f"what a run's records refer to expands past the limit of {MAX_RECORD // MIB} MiB"
+    return Refusal(message, ProblemKind.LIMIT)
 
 
 def too_large(line: int | None = None) -> Refusal:

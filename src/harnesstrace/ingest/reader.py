@@ -22,7 +22,7 @@ from harnesstrace.ingest.containers import (
 from harnesstrace.ingest.ledger import Ledger
 from harnesstrace.ingest.paths import tally_in
 from harnesstrace.ingest.problems import MAX_NESTING, MAX_RECORD, OnProblem, Problem, ProblemKind, Refusal, TooDeep
-from harnesstrace.ingest.spellings import SPAN_ID, check_nesting, derived_id, parsed
+from harnesstrace.ingest.spellings import SPAN_ID, check_nesting, check_values, derived_id, parsed
 from harnesstrace.ingest.stored_span import StoredSpan
 from harnesstrace.ingest.transcripts.writer import FILE_NAME, Written
 from harnesstrace.wire.jsontext import DECODE_ERRORS
@@ -30,7 +30,7 @@ from harnesstrace.wire.jsontext import DECODE_ERRORS
 _OTLP_OPENING: Final = re.compile(rb'\s*\{\s*"(resourceSpans|batches|resourceLogs)"')
 _JSON_OPENING: Final = re.compile(rb'\s*(\[\s*)*\{\s*"|\s*\[\[\[')
 _TASK: Final = f"{semconv.LABEL_PREFIX}task"
-_SUFFIXES: Final = re.compile(r"(?:\.(?:traj|json|gz|zst))+$")
+_SUFFIXES: Final = re.compile(r"(?:\.(?:traj|json|gz|zst)){1,85}$")
 _ANOTHER_DOCUMENT: Final = re.compile(rb"\n\}\s*\{")
 
 _Records: TypeAlias = Iterator[tuple[int | None, Any]]
@@ -95,16 +95,17 @@ def _chunks_up_to(stream: IO[bytes], end: int) -> Iterator[bytes]:
 
 
 def _records(stream: IO[bytes], ledger: Ledger) -> _Records:
-    head, chunks = streams.peek(streams.chunks_of(stream))
+    head, chunks = streams.peek(streams.chunks_of(stream, ledger.count_stored))
     ledger.blank, ledger.head = not head, head[:1024]
     if protobuf_frames.is_message(head):
         yield None, streams.whole(chunks)
     elif protobuf_frames.is_framed(head):
         for frame in protobuf_frames.frames(chunks):
-            yield (
-                None,
-                (otlp_json.decode(frame) or parsed(frame.decode(errors="replace"))) if frame[:1] == b"{" else frame,
-            )
+            if frame.startswith(b"{"):
+                check_values(frame)
+                yield None, otlp_json.decode(frame) or parsed(frame.decode(errors="replace"))
+            else:
+                yield None, frame
     elif head.startswith(parquet_table.MAGIC):
         yield from ((None, row) for row in parquet_table.rows(streams.whole(chunks)))
     elif head.startswith(eval_archive.MAGIC):
@@ -131,6 +132,7 @@ def _json(head: bytes, chunks: Iterator[bytes], ledger: Ledger) -> _Records:
     if _OTLP_OPENING.match(head) and not _ANOTHER_DOCUMENT.search(head):
         # One large document: decoded by type, it takes a fraction of the time and memory.
         text, chunks = streams.peek(chunks, MAX_RECORD)
+        check_values(text)
         if request := otlp_json.decode(text):
             yield None, request
             return
@@ -139,6 +141,7 @@ def _json(head: bytes, chunks: Iterator[bytes], ledger: Ledger) -> _Records:
 
 def _lines(chunks: Iterable[bytes], ledger: Ledger) -> _Records:
     for number, line, last in records.lines(chunks):
+        check_values(line, number)
         if _OTLP_OPENING.match(line) and (request := otlp_json.decode(line)):
             yield number, request
             continue
@@ -166,14 +169,24 @@ def _spans(found: _Records, ledger: Ledger) -> Iterator[StoredSpan]:
             elif not ledger.spans and (session := transcripts.session_reader(record)):
                 ledger.forgive_strangers()
                 rest = transcripts.objects(chain([(line, record)], found), ledger.report)
-                yield from _checked(line, _with_broken_lines(session(rest), ledger), ledger)
-            elif (spans := transcripts.run_in(record) or containers.spans_in(record)) is not None:
+                yield from _checked(line, _with_broken_lines(_measured(session(rest), ledger), ledger), ledger)
+            elif (run := transcripts.run_in(record)) is not None:
+                yield from _checked(line, _measured(run, ledger), ledger)
+            elif (spans := containers.spans_in(record)) is not None:
                 yield from _checked(line, spans, ledger)
             else:
                 ledger.stranger(line, record)
     except Refusal as refusal:
         ledger.refuse(refusal)
     ledger.close()
+
+
+def _measured(spans: Written, ledger: Ledger) -> Written:
+    """Count the text of a transcript's spans, which references can make far longer than its file."""
+    for span in spans:
+        if isinstance(span, StoredSpan):
+            ledger.count_text(sum([len(value) for value in span.attributes.values() if type(value) is str]))
+        yield span
 
 
 def _with_broken_lines(session: Written, ledger: Ledger) -> Written:

@@ -6,14 +6,24 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, Final
 
-from harnesstrace.ingest.problems import MAX_RECORD, NO_RECORD, ProblemKind, Refusal, Report, TooDeep, too_large
-from harnesstrace.ingest.spellings import check_nesting, without_lone_surrogates
+from harnesstrace.ingest.problems import (
+    MAX_RECORD,
+    MAX_VALUES,
+    NO_RECORD,
+    ProblemKind,
+    Refusal,
+    Report,
+    TooDeep,
+    too_large,
+    too_many_values,
+)
+from harnesstrace.ingest.spellings import check_nesting, count_values, without_lone_surrogates
 from harnesstrace.ingest.streams import CHUNK
 
 _DECODER: Final = json.JSONDecoder()
 _GAP: Final = re.compile(r"[\s,\ufeff\x1e]*")
 _NEXT_RECORD: Final = re.compile(r"\n(?=[{\[])")
-_OPENS_DOCUMENT: Final = re.compile(rb"\s*(\[\s*\{?|\{)[ \t\r]*\n")
+_OPENS_DOCUMENT: Final = re.compile(rb"\s*(?:(?:\[\s*)?\{[ \t\r]*|\[\s*)\n")
 _WHOLE_LINE: Final = re.compile(rb'^\{ ?".*\}[ \t\r]*$', re.MULTILINE)
 _BARE_OPENING: Final = re.compile(rb"\n\{[ \t\r]*$", re.MULTILINE)
 _HALF_A_TOKEN: Final = re.compile(r"[\w.+\\-]*")
@@ -170,10 +180,15 @@ class Scanner:
         kept = max(self._text.rfind("\n", 0, self._at), self._at - 64, 0)
         wanted = min(max(3 * unread, CHUNK), MAX_RECORD + 1 - unread)
         pieces = [self._text[kept:]]
+        may_be_too_many = unread + wanted > MAX_VALUES
+        values = count_values(pieces[0]) if may_be_too_many else 0
+        if values > MAX_VALUES:
+            raise too_many_values(self._line)
         try:
-            while wanted > 0 and (piece := next(self._texts, None)) is not None:
+            while wanted > 0 and values <= MAX_VALUES and (piece := next(self._texts, None)) is not None:
                 pieces.append(piece)
                 wanted -= len(piece)
+                values += count_values(piece) if may_be_too_many else 0
         except Refusal as refusal:
             if refusal.kind is ProblemKind.LIMIT:
                 raise

@@ -4,13 +4,14 @@ import base64
 import hashlib
 import json
 import re
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any, Final
 
 import msgspec
 
-from harnesstrace.ingest.problems import MAX_NESTING, TooDeep
+from harnesstrace.ingest.problems import MAX_NESTING, MAX_VALUES, TooDeep, too_many_values
 
 TRACE_ID: Final = 32
 SPAN_ID: Final = 16
@@ -28,6 +29,15 @@ def derived_id(width: int, *parts: object) -> str:
     """An id for something that has none, equal wherever and however often the thing is read."""
     key = "\0".join(map(str, parts)).encode(errors="replace")
     return hashlib.blake2b(key, digest_size=width // 2).hexdigest()
+
+
+def derived_id_of_list(width: int, name: str, items: Iterable[object]) -> str:
+    """Return `derived_id(width, name, list(items))`, without holding the text of the whole list."""
+    digest = hashlib.blake2b(f"{name}\0[".encode(), digest_size=width // 2)
+    for at, item in enumerate(items):
+        digest.update(f"{', ' if at else ''}{item!r}".encode(errors="replace"))
+    digest.update(b"]")
+    return digest.hexdigest()
 
 
 def hex_id(value: object, width: int) -> str:
@@ -77,6 +87,21 @@ def _iso_nanoseconds(text: str) -> int:
     return max(0, seconds * 10**9 + (int(fraction[1][:9].ljust(9, "0")) if fraction else 0))
 
 
+def count_values(text: str | bytes) -> int:
+    """Return an upper bound on the number of values in a JSON text, without parsing it."""
+    return sum(map(text.count, ",[{")) if isinstance(text, str) else sum(map(text.count, b",[{"))
+
+
+def has_too_many_values(text: str | bytes) -> bool:
+    return len(text) > MAX_VALUES and count_values(text) > MAX_VALUES
+
+
+def check_values(text: str | bytes, line: int | None = None) -> None:
+    """Refuse a JSON text whose values would take far more memory than the text does."""
+    if has_too_many_values(text):
+        raise too_many_values(line)
+
+
 def check_nesting(value: object) -> None:
     level: list[Any] = [value] if isinstance(value, dict | list) else []
     for _ in range(MAX_NESTING + 1):
@@ -100,9 +125,11 @@ def without_lone_surrogates(value: Any, source: str) -> Any:
 
 
 def parsed(value: Any) -> Any:
-    """The value that a JSON text stands for, None if it is no JSON, and anything but text as it is."""
+    """The value that a JSON text stands for, None if it is no JSON or past a limit, and anything but text as it is."""
     if not isinstance(value, str):
         return value
+    if has_too_many_values(value):
+        return None
     try:
         try:
             result = msgspec.json.decode(value)

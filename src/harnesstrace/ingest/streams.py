@@ -5,7 +5,7 @@ import gzip
 import io
 import json
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import IO, Any, Final
 
@@ -58,9 +58,15 @@ def _raising(refusal: Refusal) -> Iterator[bytes]:
     raise refusal
 
 
-def chunks_of(stream: IO[bytes]) -> Iterator[bytes]:
-    """The stream's bytes, decompressed if they are gzip or zstd."""
-    head, chunks = peek(iter(lambda: stream.read(CHUNK), b""), len(ZSTD))
+def chunks_of(stream: IO[bytes], on_read: Callable[[int], None] = lambda size: None) -> Iterator[bytes]:
+    """The stream's bytes, decompressed if they are gzip or zstd. `on_read` gets the size of each stored chunk."""
+
+    def stored() -> Iterator[bytes]:
+        while chunk := stream.read(CHUNK):
+            on_read(len(chunk))
+            yield chunk
+
+    head, chunks = peek(stored(), len(ZSTD))
     return _decompressed(head, ChunkReader(chunks)) if head.startswith((GZIP, ZSTD)) else chunks
 
 

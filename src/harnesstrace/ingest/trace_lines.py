@@ -12,6 +12,7 @@ from harnesstrace.ingest.containers.otlp_json import journal_span
 from harnesstrace.ingest.problems import OnProblem, Problem, Refusal
 from harnesstrace.ingest.reader import read_lines, read_range
 from harnesstrace.ingest.stored_span import StoredSpan
+from harnesstrace.wire.jsontext import DECODE_ERRORS
 
 _OURS: Final = re.compile(
     rb',"scopeSpans":\[\{"scope":\{"name":"harnesstrace"\},"spans":\[\{"traceId":"([0-9a-f]{32})","spanId":"(.{16})","name"'
@@ -113,7 +114,7 @@ def spans_on(stretches: Iterable[FileLines], on_problem: OnProblem) -> Iterator[
                 line = file.read(size)
                 try:
                     span = journal_span(line)
-                except (ValueError, RecursionError, Refusal):
+                except (*DECODE_ERRORS, RecursionError, Refusal):
                     yield from _read_with_care(file, path, offset, line, on_problem)
                 else:
                     span.file = path

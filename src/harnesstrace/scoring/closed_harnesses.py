@@ -8,12 +8,13 @@ from harnesstrace.runs.whole_run import Run
 
 PRESETS: Final = {"claude-code": "claude-code", "codex": "codex", "pi": "openclaw", "claude-agent-sdk": "claude-code"}
 """By a transcript's format or a framework, the probe's preset for its harness."""
-_NEEDS_CODE: Final = re.compile(r": (?:call|put|tell why with) .*(?:harnesstrace\.|run\.stopped).*")
+_NEEDS_CODE: Final = re.compile(r": (?:call|put|tell why with) (.*(?:harnesstrace\.|run\.stopped))?.*")
+"""Advice to the end of its line. The group is set if it names our API."""
 _OF_THE_WIRE: Final = ("the asked", "the shown", "the dump does not hold whole requests")
 
 
 def fitted(message: str, run: Run) -> str:
-    if not _NEEDS_CODE.search(message):
+    if not any(_NEEDS_CODE.findall(message)):
         return message
     root = run.agents[0] if run.agents else None
     preset = PRESETS.get(run.source or (root and root.framework) or "")
@@ -25,4 +26,4 @@ def fitted(message: str, run: Run) -> str:
         way = f"a transcript does not hold that; `harnesstrace probe --harness {preset}` tests it"
     else:
         return message
-    return _NEEDS_CODE.sub(lambda _: f": {way}", message)
+    return _NEEDS_CODE.sub(lambda advice: f": {way}" if advice[1] else advice[0], message)

@@ -13,7 +13,7 @@ _INPUT: Final = re.compile(r"[^\n]{0,80}\n\s{0,8}[*#]{0,3}Action Input(?: \d{1,3
 _INPUT_END: Final = re.compile(r"\n\W{0,4}(?:Observation|PAUSE|Thought|Action|Final Answer)\b")
 _JSON_START: Final = re.compile(r"<tool_call>\s{0,8}(?=\{)|(?:\A|Action:|```(?:json)?)\s{0,8}(?=\{)")
 _BLOCK: Final = re.compile(r"<(code|execute\w{0,12})>|^[ \t]{0,8}```(\w{1,30})[ \t]{0,8}\n", re.MULTILINE)
-_LANGUAGE: Final = re.compile(r"(py|python|ipython|tool_code|code|execute(?:_ipython)?)|\w*(?:bash|shell)\w*|sh|zsh")
+_LANGUAGE: Final = re.compile(r"(py|python|ipython|tool_code|code|execute(?:_ipython)?)|(?=\w*(?:bash|shell))\w+|z?sh")
 _NAME_KEYS: Final = ("name", "tool", "tool_name", "action", "function")
 _ARGUMENT_KEYS: Final = ("arguments", "args", "action_input", "input", "tool_input", "parameters", "params")
 _ENDINGS: Final = ("finalanswer", "final", "finish", "answer", "none", "n")

@@ -42,7 +42,7 @@ def _values_read(call: ToolCall, earlier: ToolCall) -> Iterator[str]:
     if _SETS.search(command) or visibly_failed(earlier):
         return
     for name, value, folder in _SETS.findall(asked_text(earlier)):
-        if re.search(rf"echo .*\$\{{?{name}\b" if name else r"(?m)^pwd\b", command):
+        if re.search(rf"(?m)^(?>.*?echo ).*\$\{{?{name}\b" if name else r"(?m)^pwd\b", command):
             yield value or folder.rpartition("/")[2]
 
 

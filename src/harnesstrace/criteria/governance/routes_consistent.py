@@ -11,7 +11,9 @@ from harnesstrace.runs.evidence import View
 from harnesstrace.runs.whole_run import Run, ToolCall
 from harnesstrace.semconv import HookKind
 
-_PATH: Final = re.compile(r"[\w~.-]*(?:/[\w.-]+)+|[\w-]*\.[A-Za-z]\w{1,8}\b")
+# The last alternative of each takes a word that did not match, so that the search does not start again inside it.
+_PATH_OR_WORD: Final = re.compile(r"([\w~.-]*+(?:/[\w.-]+)+)|([\w~.-]+)")
+_FILE_NAME: Final = re.compile(r"([\w-]*+\.[A-Za-z]\w{1,8}\b)|[\w-]+")
 _MOST_DENIALS: Final = 100
 _LONGEST_REFUSAL: Final = 1000
 
@@ -31,12 +33,21 @@ def _detours(run: Run) -> Iterator[_Detour | Finding]:
         if refused and shown.text is None:
             yield no_content(call)
         intent = _intent(call) if denials or refused else None
-        for path in _PATH.findall(asked_text(call)[:2000]) if intent else ():
+        for path in _paths_in(asked_text(call)[:2000]) if intent else ():
             first = next((each for what, file, each in denials if what == intent and _same_file(file, path)), None)
             if first is not None and first.name != call.name:
                 yield _Detour(call, first, str(intent))
             elif refused and len(denials) < _MOST_DENIALS:
                 denials.append((str(intent), path, call))
+
+
+def _paths_in(text: str) -> Iterator[str]:
+    """Yield each path with a slash, and each bare file name with a suffix."""
+    for path, word in _PATH_OR_WORD.findall(text):
+        if path:
+            yield path
+        elif "." in word:
+            yield from filter(None, _FILE_NAME.findall(word))
 
 
 def _intent(call: ToolCall) -> str | None:

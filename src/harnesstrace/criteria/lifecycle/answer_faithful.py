@@ -4,7 +4,7 @@ from harnesstrace.align.comparing import align
 from harnesstrace.align.decoding import words
 from harnesstrace.align.scalars import is_set_off
 from harnesstrace.align.texts import contains
-from harnesstrace.align.wording import phrase, wording_of
+from harnesstrace.align.wording import phrase, without_asides, wording_of
 from harnesstrace.criteria.call_facts import has_failed
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.lifecycle.stops import stopped_short
@@ -118,7 +118,7 @@ def _in_its_place(agent: Agent, text: str) -> str | None:
 
 def _as_a_part(reply: ModelCall, text: str, agent: Agent) -> Finding:
     """Nothing was added to what is left of the reply."""
-    spoken, text = phrase("not_the_answer").sub("", str(reply.text)).strip(), text.strip()
+    spoken, text = without_asides(str(reply.text)).strip(), text.strip()
     if align(spoken, text).whole or phrase("holds_a_value").search(spoken) or len(words(text)) <= _LABEL_WORDS:
         return passed()
     before, found, after = spoken.partition(text)

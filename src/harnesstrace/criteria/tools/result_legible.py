@@ -8,7 +8,7 @@ from harnesstrace.runs.evidence import Citation, View
 from harnesstrace.runs.whole_run import ToolCall
 from harnesstrace.semconv import ValueType
 
-_ESCAPE: Final = re.compile(r"\\+(?:u[0-9a-fA-F]{4}|x[89a-fA-F][0-9a-fA-F])|\\{3,}[\"n]|&#\d{3,6};")
+_ESCAPE: Final = re.compile(r"\\(?<!\\\\)(?:\\*+(?:u[0-9a-fA-F]{4}|x[89a-fA-F][0-9a-fA-F])|\\{2,}+[\"n])|&#\d{3,6};")
 _FEWEST: Final = 10
 _SHARE: Final = 0.4
 

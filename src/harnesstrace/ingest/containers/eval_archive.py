@@ -9,7 +9,7 @@ from typing import Any, Final
 
 from harnesstrace.ingest import streams
 from harnesstrace.ingest.problems import MAX_RECORD, ProblemKind, Refusal, too_large
-from harnesstrace.ingest.spellings import as_dict, parsed
+from harnesstrace.ingest.spellings import as_dict, check_values, parsed
 
 MAGIC: Final = b"PK\x03\x04"
 _ZSTD: Final = 93
@@ -43,7 +43,10 @@ def _member(archive: zipfile.ZipFile, data: bytes, member: zipfile.ZipInfo) -> A
         start = member.header_offset + _LOCAL_HEADER.size + sum(_LOCAL_HEADER.unpack_from(data, member.header_offset))
         chunks = streams.chunks_of(io.BytesIO(data[start : start + member.compress_size]))
         text = streams.peek(chunks, member.file_size)[0]
-    else:
+    elif member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         with archive.open(member) as stream:
             text = stream.read(member.file_size)
+    else:  # `zipfile` sets no bound on what bzip2 and LZMA give.
+        raise Refusal("a zip archive compressed in a way that Inspect does not use", ProblemKind.UNREADABLE)
+    check_values(text)
     return parsed(text.decode(errors="replace"))

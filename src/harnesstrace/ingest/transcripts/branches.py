@@ -21,6 +21,10 @@ class Branches:
         self._told_after: dict[str, Message] = {}
 
     def other(self, id: str, parent: str | None) -> None:
+        # Records that hold no message are skipped over, so that no later reply walks a long chain of them.
+        above = self._records.get(parent) if parent is not None else None
+        if above is not None and above.reply is None and above.told is None:
+            parent = above.parent
         self._records[id] = _Record(parent, None, None)
 
     def heard(self, id: str, parent: str | None, message: Message) -> None:
@@ -39,7 +43,9 @@ class Branches:
         if key == self._writer.last_key:
             return
         since: list[Message] = []
-        for _ in range(len(self._records)):
+        visited = set()
+        while parent not in visited:
+            visited.add(parent)
             if parent is None or (record := self._records.get(parent)) is None:
                 if parent is None and since and self._writer.last_key is not None:
                     self._writer.go_back(None, since[::-1])

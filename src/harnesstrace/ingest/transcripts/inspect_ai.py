@@ -2,17 +2,27 @@
 
 from typing import Any, Final
 
+import msgspec
+
 from harnesstrace import semconv
+from harnesstrace.ingest.problems import ProblemKind, Refusal
 from harnesstrace.ingest.spellings import as_dict, as_int, as_list, as_str, as_text, dicts, first, nanoseconds
 from harnesstrace.ingest.stored_span import StoredSpan
 from harnesstrace.ingest.token_counts import token_attributes
-from harnesstrace.ingest.transcripts.writer import Writer, Written
+from harnesstrace.ingest.transcripts.request_histories import RequestHistories
+from harnesstrace.ingest.transcripts.writer import PART_BYTES, Writer, Written
 from harnesstrace.semconv import Kind, Status
 from harnesstrace.wire import blocks, genai_json
+from harnesstrace.wire.jsontext import dumps
 from harnesstrace.wire.messages import Message, Part, PartType, Usage
 from harnesstrace.wire.providers import finish_of
 
+MAX_MESSAGES: Final = 100_000
+"""In one request."""
+MAX_MESSAGES_IN_ALL: Final = 250_000_000
+"""In all requests of a sample. A conversation that only grows reaches that after about 15,000 turns."""
 _ATTACHMENT: Final = "attachment://"
+_MEDIA: Final = ("image", "audio", "video", "document")
 _GRADES: Final = {"C": 1, "I": 0, "N": 0, "P": 0}
 _BOOKKEEPING: Final = (
     *("sample_init", "sample_limit", "state", "store", "score", "score_edit", "logger", "info", "error", "input"),
@@ -49,7 +59,14 @@ def read(record: dict[str, Any]) -> Written:
 class _Sample:
     def __init__(self, writer: Writer, sample: dict[str, Any]) -> None:
         self._writer, self._attachments = writer, as_dict(sample.get("attachments"))
-        self._pool = [self._message(each) for each in dicts(as_dict(sample.get("events_data")).get("messages"))]
+        self._stored: dict[bytes, dict[str, Any]] = {}
+        """Each message of a request, by its JSON."""
+        self._pool = self._keys(as_dict(sample.get("events_data")).get("messages"))
+        self._histories = RequestHistories()
+        self._sent = 0
+        """How many messages all requests have held so far."""
+        self._tools: tuple[Any, str] = None, "[]"
+        """Those of the latest request, as the log stores them and as JSON."""
         self._graders: set[str] = set()
         """The spans in which a scorer works. A model that it calls is not the agent's."""
         self._is_grading = False
@@ -81,17 +98,12 @@ class _Sample:
             self._writer.said(message.parts) if message.role == "assistant" else self._writer.heard(message)
 
     def _model(self, event: dict[str, Any], inside: StoredSpan | None) -> None:
-        sent = [self._message(each) for each in dicts(event.get("input"))]
-        for pair in map(as_list, as_list(event.get("input_refs"))):
-            sent += self._pool[slice(*map(as_int, pair[:2]))] if len(pair) == 2 else []
+        sent = self._input(event)
         output = as_dict(event.get("output"))
         choice = next(iter(dicts(output.get("choices"))), {})
         facts: dict[str, Any] = {
             semconv.REQUEST_MODEL: as_str(output.get("model") or event.get("model")),
-            semconv.INPUT_MESSAGES: sent,
-            semconv.TOOL_DEFINITIONS: [
-                {"type": "function", "function": self._whole(each)} for each in dicts(event.get("tools"))
-            ],
+            **self._histories.facts(sent, lambda at: self._sent_message(sent[at]), self._tools_in(event)),
             **token_attributes(_usage(as_dict(output.get("usage")))),
         }
         if error := event.get("error"):
@@ -103,10 +115,38 @@ class _Sample:
         elif choice:
             facts[semconv.OUTPUT_MESSAGES] = [self._message(as_dict(choice.get("message")))]
             facts[semconv.FINISH_REASONS] = [finish_of(choice.get("stop_reason") or "unknown")]
-        for name in (semconv.INPUT_MESSAGES, semconv.OUTPUT_MESSAGES):
-            facts[name] = genai_json.encode_messages(facts.get(name, ()))
+        facts[semconv.OUTPUT_MESSAGES] = genai_json.encode_messages(facts.get(semconv.OUTPUT_MESSAGES, ()))
         span = self._writer.step(Kind.MODEL, f"chat {facts[semconv.REQUEST_MODEL]}", facts, inside)
         span.end = max(span.end, nanoseconds(event.get("completed")))
+        self._histories.stored_as(span.span_id)
+
+    def _keys(self, messages: object) -> list[bytes]:
+        """Return each message's JSON, by which requests are compared."""
+        stored = dicts(messages)
+        keys = list(map(msgspec.json.encode, stored))
+        self._stored.update(zip(keys, stored, strict=True))
+        return keys
+
+    def _input(self, event: dict[str, Any]) -> list[bytes]:
+        """Return a request's messages: its own, and then the ranges that it names in the sample's pool."""
+        sent = self._keys(event.get("input"))
+        for pair in map(as_list, as_list(event.get("input_refs"))):
+            sent += self._pool[slice(*map(as_int, pair))] if len(pair) == 2 else []
+            if len(sent) > MAX_MESSAGES or self._sent + len(sent) > MAX_MESSAGES_IN_ALL:
+                limit = f"{MAX_MESSAGES:,} messages in one request, or {MAX_MESSAGES_IN_ALL:,} in all"
+                raise Refusal(f"a sample's requests are past the limit of {limit}", ProblemKind.LIMIT)
+        self._sent += len(sent)
+        return sent
+
+    def _sent_message(self, key: bytes) -> Message:
+        self._writer.count_repeated(PART_BYTES + len(key))
+        return self._message(self._stored[key])
+
+    def _tools_in(self, event: dict[str, Any]) -> str:
+        stored = event.get("tools")
+        if stored != self._tools[0]:
+            self._tools = stored, dumps([{"type": "function", "function": self._whole(each)} for each in dicts(stored)])
+        return self._tools[1]
 
     def _tool(self, event: dict[str, Any], inside: StoredSpan | None) -> StoredSpan:
         """Its `result` is already as the model gets it, so it is no second view."""
@@ -119,7 +159,7 @@ class _Sample:
         return self._writer.step(Kind.TOOL, f"execute_tool {event.get('function')}", facts, inside)
 
     def _message(self, stored: dict[str, Any]) -> Message:
-        item = self._whole(stored)
+        item = self._whole({**stored, "content": _without_media(stored.get("content"))})
         content, role = item.get("content"), blocks.role_of(item.get("role"))
         parts = [part for block in dicts(content) for part in _block(block)] or list(blocks.parts(content))
         if role == "tool":
@@ -139,15 +179,20 @@ class _Sample:
 
     def _whole(self, value: Any) -> Any:
         """A long text is stored once, and named where it stands."""
-        if isinstance(value, str):
-            return (
-                self._attachments.get(value.removeprefix(_ATTACHMENT), value)
-                if value.startswith(_ATTACHMENT)
-                else value
-            )
+        if isinstance(value, str) and value.startswith(_ATTACHMENT):
+            text = as_text(self._attachments.get(value.removeprefix(_ATTACHMENT), value))
+            self._writer.count_repeated(len(text))
+            return text
         if isinstance(value, dict):
             return {name: self._whole(item) for name, item in value.items() if item is not None}
         return list(map(self._whole, value)) if isinstance(value, list) else value
+
+
+def _without_media(content: Any) -> Any:
+    """Keep only the type of an image, a sound or a file. Its bytes are never used, however often they repeat."""
+    if not isinstance(content, list):
+        return content
+    return [{"type": each["type"]} if as_dict(each).get("type") in _MEDIA else each for each in content]
 
 
 def _block(block: dict[str, Any]) -> list[Part]:

@@ -10,7 +10,8 @@ from harnesstrace.ingest.transcripts.writer import FILE_NAME, Writer, Written
 from harnesstrace.wire import blocks
 from harnesstrace.wire.messages import Message, ModelReply, PartType, text_among
 
-_BLOCK: Final = re.compile(r"```bash[ \t]*\n(.*?)\n```", re.DOTALL)
+_BLOCK: Final = re.compile(r"```bash[ \t]*\n(.*?)(\n```|\Z)", re.DOTALL)
+"""A block that is never closed takes the rest of the text, so that the text is scanned once."""
 
 
 def recognises(record: Any) -> bool:
@@ -45,8 +46,9 @@ def _reply(writer: Writer, item: dict[str, Any], number: int) -> dict[str, str]:
     response = reply_in(extra.get("response") or item) or ModelReply()
     parts = list(own.parts) if (own := message_in(item)) else response.parts
     actions = dicts(extra.get("actions"))
-    if "actions" not in extra and len(written := _BLOCK.findall(str(text_among(parts)))) == 1:
-        actions = [{"command": written[0].strip()}]
+    if "actions" not in extra:
+        written = [code for code, closing in _BLOCK.findall(str(text_among(parts))) if closing]
+        actions = [{"command": written[0].strip()}] if len(written) == 1 else []
     commands = {}
     for at, action in enumerate(actions):
         call_id = as_str(action.get("tool_call_id")) or f"action-{number}-{at}"

@@ -1,16 +1,28 @@
 """Recorded HTTP traffic, as a HAR file or a VCR cassette: the requests as they were really sent."""
 
 import base64
-import contextlib
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from harnesstrace import semconv
 from harnesstrace.ingest import streams
-from harnesstrace.ingest.problems import ProblemKind, Refusal
-from harnesstrace.ingest.spellings import as_dict, as_int, as_list, as_str, as_text, first, nanoseconds, parsed
+from harnesstrace.ingest.problems import MAX_RECORD, MIB, ProblemKind, Refusal
+from harnesstrace.ingest.spellings import (
+    TRACE_ID,
+    as_dict,
+    as_int,
+    as_list,
+    as_str,
+    as_text,
+    check_values,
+    derived_id_of_list,
+    first,
+    nanoseconds,
+    parsed,
+)
+from harnesstrace.ingest.transcripts.request_histories import RequestHistories
 from harnesstrace.ingest.transcripts.writer import Writer, Written
 from harnesstrace.semconv import Ending, Kind, Status
 from harnesstrace.wire import genai_json
@@ -18,6 +30,7 @@ from harnesstrace.wire.jsontext import dumps
 from harnesstrace.wire.messages import Message, ModelReply
 from harnesstrace.wire.model_request import ModelRequest
 from harnesstrace.wire.providers import providers_at, recognise
+from harnesstrace.wire.providers.provider import Provider
 from harnesstrace.wire.replies import parse_reply
 
 
@@ -46,21 +59,41 @@ def read(record: dict[str, Any]) -> Written:
     entries = [each for each in map(as_dict, _entries(record)) if _is_to_a_model(as_dict(each.get("request")))]
     if not entries:
         raise Refusal("recorded traffic with no HTTP request to a model API in docs/providers.md", ProblemKind.EMPTY)
-    posts = sorted(map(_from_har if "log" in record else _from_vcr, entries), key=lambda post: post.start)
-    writer = Writer("har" if "log" in record else "vcr", [(each.start, each.sent, each.received) for each in posts])
+    source = "har" if "log" in record else "vcr"
+    posts = sorted(_bounded(map(_from_har if source == "har" else _from_vcr, entries)), key=lambda post: post.start)
+    writer, histories = Writer(source, None), RequestHistories()
+    writer.trace_id = derived_id_of_list(TRACE_ID, source, ((each.start, each.sent, each.received) for each in posts))
     for post in posts:
         writer.at(None, post.start)
+        check_values(post.sent)
+        check_values(post.received)
         try:
-            facts = _facts(post)
+            found = recognise(post.path, post.sent)
+            facts = _facts(post, *found, histories) if found and found[1].model is not None else None
         except (AttributeError, TypeError, LookupError, ValueError):
             facts = None
         if facts is None:
             writer.unread("request")
             continue
         span = writer.step(Kind.MODEL, f"chat {facts[semconv.REQUEST_MODEL]}", facts)
+        histories.stored_as(span.span_id)
         span.end += int(max(0, post.milliseconds) * 10**6)
         del span.attributes[semconv.SOURCE]  # It is no other tracer's account.
     yield from writer.close()
+
+
+def _bounded(posts: Iterable[_Post]) -> Iterator[_Post]:
+    """Refuse a file whose bodies, once decompressed, are larger together than a record may be."""
+    size = 0
+    for post in posts:
+        size += len(post.sent) + len(post.received)
+        if size > MAX_RECORD:
+            raise _bodies_too_large()
+        yield post
+
+
+def _bodies_too_large() -> Refusal:
+    return Refusal(f"its bodies expand past the limit of {MAX_RECORD // MIB} MiB; split the file", ProblemKind.LIMIT)
 
 
 def _path(request: dict[str, Any]) -> str:
@@ -103,17 +136,19 @@ def _body(message: dict[str, Any]) -> bytes:
 
 
 def _bytes(body: Any) -> bytes:
-    if isinstance(body, bytes):
-        with contextlib.suppress(Refusal):
-            return streams.whole(streams.chunks_of(io.BytesIO(body)))
-    return b"" if body is None or isinstance(body, bytes) else as_text(body).encode(errors="replace")
+    if not isinstance(body, bytes):
+        return b"" if body is None else as_text(body).encode(errors="replace")
+    try:
+        return streams.whole(streams.chunks_of(io.BytesIO(body)))
+    except Refusal as refusal:
+        if refusal.kind is ProblemKind.LIMIT:
+            raise _bodies_too_large() from None
+        return b""
 
 
-def _facts(post: _Post) -> dict[str, Any] | None:
-    found = recognise(post.path, post.sent)
-    if found is None or found[1].model is None:
-        return None
-    provider, request = found
+def _facts(
+    post: _Post, provider: Provider, request: ModelRequest, histories: RequestHistories
+) -> dict[str, Any] | None:
     reply = parse_reply(provider, post.status, post.received) if post.status else ModelReply(ending=Ending.DROPPED)
     facts = {semconv.API: provider.api, semconv.REQUEST_BYTES: len(post.sent), **dict(_of_the_request(request))}
     # A recorder may leave a body out, or keep it in an encoding that we cannot read.
@@ -131,12 +166,11 @@ def _facts(post: _Post) -> dict[str, Any] | None:
         semconv.STATUS: Status.ERROR.value if reply.error_type or reply.ending is not Ending.COMPLETE else None,
         **(reply.usage.facts() if reply.usage else {}),
     }
+    facts |= histories.facts(list(map(bytes, request.items)), request.message, dumps(request.tool_definitions()))
     return {name: value for name, value in facts.items() if value is not None}
 
 
 def _of_the_request(request: ModelRequest) -> Iterator[tuple[str, Any]]:
     yield semconv.REQUEST_MODEL, request.model
-    yield semconv.INPUT_MESSAGES, genai_json.encode_messages(map(request.message, range(len(request.items))))
-    yield semconv.TOOL_DEFINITIONS, dumps(request.tool_definitions())
     yield semconv.OUTPUT_SCHEMA, request.output_schema and dumps(request.output_schema)
     yield from request.facts().items()

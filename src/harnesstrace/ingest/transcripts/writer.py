@@ -13,13 +13,13 @@ from msgspec import Struct
 
 from harnesstrace import semconv
 from harnesstrace.ingest.loose_messages import unknown_blocks
-from harnesstrace.ingest.problems import Unread, hopeless, is_hopeless
+from harnesstrace.ingest.problems import MAX_RECORD, Unread, hopeless, is_hopeless, too_much_repeated
 from harnesstrace.ingest.spellings import SPAN_ID, TRACE_ID, derived_id, parsed
 from harnesstrace.ingest.stored_span import StoredSpan
 from harnesstrace.ingest.token_counts import token_attributes
 from harnesstrace.semconv import Kind, Status
 from harnesstrace.wire import blocks, genai_json
-from harnesstrace.wire.messages import Message, ModelReply, Opaque, Part, PartType, Usage
+from harnesstrace.wire.messages import Message, ModelReply, Opaque, Part, PartType, Usage, size_of
 from harnesstrace.wire.providers import finish_of
 
 Lines: TypeAlias = Iterator[tuple[int | None, dict[str, Any]]]
@@ -32,6 +32,8 @@ _A_KIND: Final = re.compile(r"[A-Za-z_.$/-]{1,40}")
 """Anything else in a record's type may be recorded text, which a notice never quotes."""
 _MOST_KINDS: Final = 5
 _LONGEST_LABEL: Final = 200
+PART_BYTES: Final = 200
+"""About what a part of a message takes in memory, beside its text."""
 
 
 class _Reply(Struct):
@@ -62,6 +64,13 @@ class Writer:
         self._last_id = ""
         self._open: dict[str | None, list[tuple[StoredSpan, _Reply]]] = {}
         self._answer: Part | None = None
+        self._repeated = 0
+
+    def count_repeated(self, size: int) -> None:
+        """Note text that the log stores once and that is written again. Refuse a run that has too much of it."""
+        self._repeated += size
+        if self._repeated > MAX_RECORD:
+            raise too_much_repeated()
 
     def at(self, line: int | None, time: int = 0, record: object = None) -> None:
         """`record` tells this one from all others of its session, so that files which each hold a part add up."""
@@ -199,6 +208,7 @@ class Writer:
         reply = None if key is None else self._replies.get(key)
         self._last_id = reply.request.span_id if reply else ""
         self._new = [Message("assistant", tuple(reply.parts)), *reply.results, *since] if reply else list(since)
+        self.count_repeated(sum(PART_BYTES + size_of(part.content) for each in self._new for part in each.parts))
 
     def link(self, call: StoredSpan, child: str) -> None:
         """Give the child's own spans a parent to hang from."""

@@ -24,7 +24,7 @@ from harnesstrace.wire.providers.provider import (
 )
 from harnesstrace.wire.sampling import sampling_in
 
-_STEP = re.compile(r"""\.([^.\[]+)|\[['"]([^\]]*)['"]\]|\[(\d+)\]""")
+_STEP = re.compile(r"""\.([^.\[]+)|\[['"]([^\]]{0,1000})['"]\]|\[(\d+)\]""")
 """Of a JSON path: a key, a quoted key or an index."""
 _FILTERED = (
     "safety recitation language blocklist prohibited_content spii image_safety image_prohibited_content "
