@@ -9,9 +9,9 @@ import signal
 import sys
 import time
 from collections.abc import Iterator
-from re import _compiler, _parser  # type: ignore[attr-defined]
+from re import _parser
 
-from tests.patterns import Use, uses
+from tests.patterns import Use, characters, children, uses
 
 SHORT, LONG = 3_000, 24_000
 """Characters. From one to the other, linear time grows 8 times and quadratic time 64 times."""
@@ -22,22 +22,6 @@ PATIENCE = 0.5
 """Seconds, after which one call is stopped."""
 ALPHABET = "a0 \n_-./A,\t\"'\\:é"
 ENDINGS = ("", "\0é\0")
-
-
-def characters(node, alphabet: str) -> list[str]:
-    """Return the characters of the alphabet that a one-character node matches."""
-    matcher = _compiler.compile(_parser.SubPattern(_parser.State(), [node]), re.UNICODE)
-    return [each for each in alphabet if matcher.match(each)]
-
-
-def children(node) -> list:
-    """Return the sequences inside a node."""
-    kind, value = str(node[0]), node[1]
-    if kind == "BRANCH":
-        return value[1]
-    if kind == "ATOMIC_GROUP":
-        return [value]
-    return [value[-1]] if kind == "SUBPATTERN" or kind.endswith("_REPEAT") or kind.startswith("ASSERT") else []
 
 
 def example(sequence, alphabet: str, variant: int = 0) -> str:

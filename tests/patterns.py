@@ -6,6 +6,7 @@ import re
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
+from re import _compiler, _parser
 from typing import NamedTuple
 
 ROOT = Path(__file__).parents[1]
@@ -97,3 +98,19 @@ def _in_presets() -> Iterator[Use]:
         for name in ("answer", "failed"):
             if name in preset:
                 yield Use(f"{path.name}:{name}", re.compile(preset[name]), "search")
+
+
+def characters(node, alphabet: str) -> list[str]:
+    """Return the characters of the alphabet that a one-character node matches."""
+    matcher = _compiler.compile(_parser.SubPattern(_parser.State(), [node]), re.UNICODE)
+    return [each for each in alphabet if matcher.match(each)]
+
+
+def children(node) -> list:
+    """Return the sequences inside a node."""
+    kind, value = str(node[0]), node[1]
+    if kind == "BRANCH":
+        return value[1]
+    if kind == "ATOMIC_GROUP":
+        return [value]
+    return [value[-1]] if kind == "SUBPATTERN" or kind.endswith("_REPEAT") or kind.startswith("ASSERT") else []

@@ -3,6 +3,7 @@
 import pytest
 
 import harnesstrace
+from harnesstrace.criteria import Severity, criterion, failed, unknown
 from harnesstrace.scoring.gates import check_gates
 from harnesstrace.settings.gates_table import Gates
 from harnesstrace.testing import run_tool
@@ -97,3 +98,32 @@ def test_advice_fails_no_gate_unless_it_is_enforced():
     assert (report.summary.advice, report.summary.clean_runs) == (1, 1) and passes(report, harness=100, severity="low")
     enforced = harnesstrace.analyze(policy=harnesstrace.analysis.Policy(enforce=["governance/secrets-contained"]))
     assert (enforced.summary.advice, enforced.summary.harness_score) == (0, 70)
+
+
+def crashing(name, advice, failures):
+    @criterion(name, Severity.LOW, advice=advice)
+    def fragile(run):
+        """It gives some verdicts, and then crashes.
+
+        Fix: none.
+        """
+        yield from (unknown("not seen") for _ in range(10))
+        yield from (failed("it failed", run.model_calls[0]) for _ in range(failures))
+        raise KeyError("odd")
+
+    return fragile
+
+
+@pytest.mark.parametrize("failures", [0, 1])
+@pytest.mark.parametrize(
+    ("name", "advice"), [("tools/fragile", False), ("tools/fragile", True), ("agent/fragile", False)]
+)
+def test_a_criterion_that_crashes_leaves_no_score_and_no_passing_gate(name, advice, failures):
+    assert report_of(lambda s: (healthy(s), harnesstrace.outcome(True))).summary.harness_score == 100
+    report = harnesstrace.analyze(criteria=[crashing(name, advice, failures)], by="model")
+    summary, (run,), (group,) = report.summary, report.runs, report.groups["model"]
+    assert summary.no_score == f"the criterion {name} crashed, so defects may have been missed"
+    assert {summary.harness_score, summary.clean_runs, run.harness_score, group.harness_score} == {None}
+    assert {each.score for each in summary.components.values()} == {None} and run.attribution.kind != "clean"
+    results = list(check_gates(report, Gates(harness=0, severity="high", coverage=0, task_success=0)))
+    assert [(each.passed, each.message) for each in results] == [(False, summary.no_score)] * 4

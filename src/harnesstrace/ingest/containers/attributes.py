@@ -68,6 +68,8 @@ _NOT_TEXT: Final = frozenset(
         semconv.WORKSPACE_WATCHED,
     }
 )
+_LONGEST_PREFIX: Final = 256
+"""A tree under a longer name stays whole, since each of its leaves would repeat that name. No dialect has one."""
 
 
 def retyped(attributes: dict[str, Any]) -> dict[str, Any]:
@@ -103,10 +105,14 @@ def flattened(attributes: dict[str, Any]) -> dict[str, Any]:
     return flat
 
 
+def _stays_whole(name: str) -> bool:
+    return name in _STRUCTURED or name.endswith(_STRUCTURED_ENDINGS) or len(name) > _LONGEST_PREFIX
+
+
 def _flatten(name: str, value: Any, flat: dict[str, Any]) -> None:
     if value is None or value != value:
         return
-    if not isinstance(value, dict | list) or name in _STRUCTURED or name.endswith(_STRUCTURED_ENDINGS):
+    if not isinstance(value, dict | list) or _stays_whole(name):
         flat[name] = value
     elif isinstance(value, dict):
         for key, item in value.items():

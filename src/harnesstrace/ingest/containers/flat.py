@@ -111,8 +111,12 @@ def _links(fields: dict[str, Any]) -> list[Any]:
 def rows(table: dict[str, Any]) -> list[dict[str, Any]] | None:
     """The rows of a Phoenix dataframe that pandas saved by column, which is its default, or split."""
     if isinstance(index := table.get("context.trace_id"), dict):
-        columns = {name: as_dict(column) for name, column in table.items()}
-        return [{"context.span_id": key} | {name: c.get(key) for name, c in columns.items()} for key in index]
+        by_key = {key: {"context.span_id": key} for key in index}
+        for name, column in table.items():
+            for key, cell in as_dict(column).items():
+                if key in by_key:
+                    by_key[key][name] = cell
+        return list(by_key.values())
     if "context.trace_id" in (names := as_list(table.get("columns"))):
         return [dict(zip(map(str, names), as_list(row), strict=False)) for row in as_list(table.get("data"))]
     return None

@@ -1,7 +1,7 @@
 """A table of spans as Parquet, which is how Phoenix saves a trace dataset.
 
-Parquet stores a repeated value once, so a small file can stand for any amount of text. Text columns are therefore
-read as dictionaries, and measured before they become rows.
+Parquet stores a repeated value once, so a small file can stand for any amount of text. Rows are therefore read
+in small batches, and measured before they become Python objects.
 """
 
 import io
@@ -10,49 +10,80 @@ from typing import Any, Final
 
 import msgspec
 
-from harnesstrace.ingest.problems import MAX_EXPANSION, MAX_RECORD, MAX_VALUES, MIB, ProblemKind, Refusal, too_large
+from harnesstrace.ingest.problems import (
+    MAX_EXPANSION,
+    MAX_RECORD,
+    MAX_VALUES,
+    MIB,
+    ProblemKind,
+    Refusal,
+    too_large,
+    too_many_values,
+)
 
 MAGIC: Final = b"PAR1"
 _BYTES_PER_VALUE: Final = 16
 """What a value counts as beside its text, since a run of equal values takes no room in the file."""
-_BATCH_BYTES: Final = 8 * MIB
-_BATCH_ROWS: Final = 1024
+_BYTES_PER_ROW: Final = 512
+"""What a row counts as beside its values: about the memory of a span."""
+_BATCH_BYTES: Final = 32 * MIB
+_BATCH_ROWS: Final = 64
+_MOST_BATCHES: Final = 1024
+"""Batches are not made smaller than `_BATCH_ROWS` where a row group would then take more than this many."""
+_LARGEST_DICTIONARY: Final = 4 * MIB
+"""Arrow copies a column's whole dictionary into each batch."""
 
 
 def rows(data: bytes) -> Iterator[Any]:
     try:
         import pyarrow
-        import pyarrow.parquet
     except ImportError:
         message = "reading Parquet needs pyarrow: install harnesstrace[parquet]"
         raise Refusal(message, ProblemKind.UNREADABLE) from None
     try:
-        metadata = pyarrow.parquet.read_metadata(io.BytesIO(data))
-        leaves = [metadata.schema.column(at) for at in range(metadata.num_columns)]
-        texts = [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"]
-        file = pyarrow.parquet.ParquetFile(io.BytesIO(data), metadata=metadata, read_dictionary=texts)
-        for batch in _batches(file, max(MAX_RECORD, MAX_EXPANSION * len(data))):
-            yield from msgspec.to_builtins(_decoded(batch).to_pylist(), enc_hook=str, str_keys=True)
+        for batch in _batches(data):
+            yield from msgspec.to_builtins(batch.to_pylist(), enc_hook=str, str_keys=True)
     except (pyarrow.ArrowException, ValueError, OSError):
         raise Refusal("the Parquet file is damaged", ProblemKind.UNREADABLE) from None
 
 
-def _batches(file: Any, most_bytes: int) -> Iterator[Any]:
-    """Yield batches that are small enough to turn into rows. Refuse a file that holds more than `most_bytes`."""
-    groups = [file.metadata.row_group(at) for at in range(file.num_row_groups)]
-    values = [sum(group.column(at).num_values for at in range(group.num_columns)) for group in groups]
-    size = _BYTES_PER_VALUE * sum(values)
+def _batches(data: bytes) -> Iterator[Any]:
+    """Yield batches that are small enough to turn into rows. Refuse a file that expands past the limit."""
+    from pyarrow import parquet
+
+    metadata = parquet.read_metadata(io.BytesIO(data))
+    most_bytes = max(MAX_RECORD, MAX_EXPANSION * len(data))
+    groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
+    chunks = [[group.column(at) for at in range(group.num_columns)] for group in groups]
+    size = _BYTES_PER_ROW * metadata.num_rows + _BYTES_PER_VALUE * sum(
+        each.num_values for own in chunks for each in own
+    )
     _check_size(size + sum(group.total_byte_size for group in groups), most_bytes)
-    for number, (group, count) in enumerate(zip(groups, values, strict=True)):
+    for number, (group, own) in enumerate(zip(groups, chunks, strict=True)):
         row_count = max(1, group.num_rows)
-        if count > MAX_VALUES * row_count or group.total_byte_size > MAX_RECORD * row_count:
-            raise too_large()
-        row_bytes = 1 + (group.total_byte_size + _BYTES_PER_VALUE * count) // row_count
-        for batch in file.iter_batches(max(1, min(_BATCH_ROWS, _BATCH_BYTES // row_bytes)), [number]):
+        if sum(each.num_values for each in own) > MAX_VALUES * row_count:
+            raise too_many_values()
+        lists = [each.path_in_schema for each in own if _needs_a_dictionary(each, row_count)]
+        file = parquet.ParquetFile(io.BytesIO(data), metadata=metadata, read_dictionary=lists)
+        for batch in file.iter_batches(_batch_rows(own, row_count), [number]):
             text = _text_bytes(batch)
             size += text
             _check_size(size, most_bytes)
             yield from _halved(batch, text)
+
+
+def _batch_rows(chunks: list[Any], row_count: int) -> int:
+    """Return how many rows to read at once. Any one value may be as large as its column's whole chunk."""
+    largest = max((each.total_uncompressed_size for each in chunks), default=0)
+    return min(_BATCH_ROWS, max(1, MAX_RECORD // (largest + 1), row_count // _MOST_BATCHES))
+
+
+def _needs_a_dictionary(chunk: Any, row_count: int) -> bool:
+    """Tell whether a chunk holds lists of text that could be huge, and is cheap to read as a dictionary."""
+    if chunk.physical_type != "BYTE_ARRAY" or chunk.num_values <= row_count:
+        return False
+    is_cheap = chunk.total_uncompressed_size <= _LARGEST_DICTIONARY or row_count <= _BATCH_ROWS
+    return bool(is_cheap and chunk.total_uncompressed_size * chunk.num_values > MAX_RECORD)
 
 
 def _check_size(size: int, most_bytes: int) -> None:
@@ -78,25 +109,18 @@ def _text_bytes(batch: Any) -> int:
 
 def _text_bytes_in(array: Any) -> int:
     """Return the size of the text in a column, with each repeat counted."""
-    import pyarrow
-    from pyarrow import compute, types
+    from pyarrow import types
 
     kind = array.type
-    if isinstance(kind, pyarrow.BaseExtensionType):
-        return _text_bytes_in(array.storage)
+    if not types.is_nested(kind) and not types.is_dictionary(kind):
+        return int(array.nbytes)
     if types.is_dictionary(kind):
+        from pyarrow import compute  # It is slow to import, and few files need it.
+
         return compute.sum(compute.binary_length(array.dictionary).take(array.indices)).as_py() or 0
     if types.is_struct(kind):
         return sum(map(_text_bytes_in, array.flatten()))
     if types.is_map(kind):
         first, last = array.offsets[0].as_py(), array.offsets[-1].as_py()
         return _text_bytes_in(array.values.slice(first, last - first))
-    return _text_bytes_in(array.flatten()) if types.is_nested(kind) else int(array.nbytes)
-
-
-def _decoded(batch: Any) -> Any:
-    """Undo the dictionaries of whole columns, which makes them several times faster to convert."""
-    import pyarrow
-
-    columns = [each.dictionary_decode() if pyarrow.types.is_dictionary(each.type) else each for each in batch.columns]
-    return pyarrow.RecordBatch.from_arrays(columns, batch.schema.names)
+    return _text_bytes_in(array.flatten())

@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, Final
 
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
@@ -11,12 +11,18 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span as ProtoSpan
 from opentelemetry.proto.trace.v1.trace_pb2 import Status, TracesData
 
 from harnesstrace.ingest.containers.otlp_json import check_version, log_span
+from harnesstrace.ingest.problems import MAX_VALUES, too_many_values
 from harnesstrace.ingest.spellings import SPAN_ID, TRACE_ID, hex_id
 from harnesstrace.ingest.stored_span import Event, StoredSpan
+
+_LIST_TAGS: Final = b"\x0a\x12\x4a\x5a\x6a"
+"""The bytes that open a batch, a span, an attribute, an event or a link. Counting them bounds what parsing takes."""
 
 
 def read(message: bytes) -> Iterator[StoredSpan]:
     """Nothing says whether a message holds spans or logs, but only one reading gives proper ids."""
+    if len(message) > MAX_VALUES and sum(map(message.count, _LIST_TAGS)) > MAX_VALUES:
+        raise too_many_values()
     traces = _parse(TracesData, message)
     batches = traces.resource_spans if traces else ()
     if any(len(span.trace_id) == TRACE_ID // 2 for b in batches for s in b.scope_spans for span in s.spans):

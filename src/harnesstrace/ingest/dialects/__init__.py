@@ -115,16 +115,22 @@ def _merge_layers(spans: list[StoredSpan], known: dict[str, StoredSpan], reading
             outer[span_id] = twin.span_id
         elif isinstance(response, str):
             by_response[response] = span
-    for span_id, around in outer.items():
-        for _ in range(len(outer)):
-            if around not in outer:
-                break
-            around = outer[around]
-        inner, kept = models[span_id], models[around]
+    for span_id in outer:
+        inner, kept = models[span_id], models[_outermost(span_id, outer)]
         kept.partial = inner.partial if inner.input else kept.partial
         for name in ("name", "input", "tools", "output", "finish", "usage", "odd_input", "odd_output"):
             setattr(kept, name, getattr(inner, name) or getattr(kept, name))
         del readings[span_id]
+
+
+def _outermost(span_id: str, outer: dict[str, str]) -> str:
+    """Return the outermost layer around a span, and point each layer on the way straight at it."""
+    passed: set[str] = set()
+    while span_id in outer and span_id not in passed:
+        passed.add(span_id)
+        span_id = outer[span_id]
+    outer.update(dict.fromkeys(passed, span_id))
+    return span_id
 
 
 def _attributes(span: StoredSpan, found: ModelReading | ToolReading | AgentReading) -> dict[str, Any]:
