@@ -8,6 +8,7 @@ from harnesstrace.criteria.definition import Layer
 from harnesstrace.ingest import Problem
 from harnesstrace.scoring import scores
 from harnesstrace.scoring.findings import findings
+from harnesstrace.scoring.harness_score import crashed_criteria
 from harnesstrace.scoring.replanning import NEVER
 from harnesstrace.scoring.report_model import SCHEMA, Report
 from harnesstrace.settings.settings_file import did_you_mean
@@ -34,7 +35,9 @@ def assemble(scored: Scored, scorer: Scorer, problems: Sequence[Problem] = (), b
     if "agent" not in by and len({run.labels.get("agent") for run in runs if run.replanning}) > 1:
         by = [*by, "agent"]
     groupings = {each: scores.label_names(each) for each in by}
-    notices = [*map(str, problems), *sorted(set(scored.notices)), *_notices(scored, scorer)]
+    summary = scores.summarise(runs, found, scored.spans, scale, counted)
+    notices = [f"{name}: {summary.criteria[name].why_unknown}" for name in crashed_criteria(summary.criteria)]
+    notices += [*map(str, problems), *sorted(set(scored.notices)), *_notices(scored, scorer)]
     notices += [
         f"no run has the label {name!r}{did_you_mean(name, labels)}"
         for names in groupings.values()
@@ -46,7 +49,7 @@ def assemble(scored: Scored, scorer: Scorer, problems: Sequence[Problem] = (), b
     return Report(
         schema=SCHEMA,
         generator=f"harnesstrace {__version__}",
-        summary=scores.summarise(runs, found, scored.spans, scale, counted),
+        summary=summary,
         findings=found,
         groups={each: scores.grouped(runs, names, scale) for each, names in groupings.items()},
         delivery=scores.delivery(runs, scale),

@@ -9,6 +9,7 @@ import msgspec
 from harnesstrace.analysis.migration import from_schema_1
 from harnesstrace.ingest import DumpError
 from harnesstrace.scoring.report_model import SCHEMA, Report
+from harnesstrace.wire.jsontext import DECODE_ERRORS
 
 _OPENING = re.compile(r'\s*\{\s*"(?:schema|delivery|findings|generator|summary|runs)"\s*:')
 
@@ -37,5 +38,5 @@ def load_report(path: str | os.PathLike[str]) -> Report:
         raise DumpError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise DumpError(f"{path}: not UTF-8 text; save the report with --output") from None
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+    except (*DECODE_ERRORS, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise DumpError(f"{path}: not a harnesstrace JSON report: {error}") from None

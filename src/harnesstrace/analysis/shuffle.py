@@ -12,7 +12,7 @@ from harnesstrace.ingest import Problem, ProblemKind, StoredSpan, read_range, re
 
 PIECE_BYTES: Final = 16 << 20
 _BUFFER_BYTES: Final = 4 << 20
-_COMPRESSED: Final = (".gz", ".zst", ".zstd")
+_COMPRESSED: Final = (".gz", ".zst", ".zstd", ".eval", ".parquet")
 _BLOCK: Final = msgpack.Decoder(list[StoredSpan | bytes])
 
 Opener = Callable[[str], IO[bytes]]

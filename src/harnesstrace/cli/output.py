@@ -131,7 +131,7 @@ class ReportOptions:
         if report.replay is not None:
             # Gates of the user's own decide which findings may stay.
             has_own = any(gate.name not in ("task success", "coverage", "replanning score") for gate in report.gates)
-            report.gates += replay_gates(report.replay, findings_too=not has_own)
+            report.gates += replay_gates(report.replay, report.summary, findings_too=not has_own)
         if self.no_text:
             leave_text_out(report)
         with destination(self.output) as stream:

@@ -3,6 +3,7 @@
 from typing import TextIO
 from xml.etree import ElementTree
 
+from harnesstrace.criteria.engine import CRASHED
 from harnesstrace.report.text import inert, place
 from harnesstrace.scoring.report_model import Report
 
@@ -22,7 +23,9 @@ def write(report: Report, stream: TextIO) -> None:
         name = f"{run.labels.get('task') or run.name} ({run.id})"
         cases: list[Case] = []
         for verdict in run.verdicts:
-            if verdict.verdict != "n/a" and verdict.layer == "harness":
+            if verdict.message.startswith(CRASHED):
+                cases.append((name, verdict.criterion, "error", verdict.message, ""))
+            elif verdict.verdict != "n/a" and verdict.layer == "harness":
                 quoted = "\n".join(f"{each.view} (span {each.span_id}): {each.excerpt}" for each in verdict.evidence)
                 quoted += f"\nAt: {place(verdict.location)}" if verdict.location else ""
                 quoted += f"\nFix: {verdict.setting}" if verdict.setting else ""
@@ -44,7 +47,7 @@ def _suite(stream: TextIO, name: str, cases: list[Case], seconds: float = 0) -> 
     counts = {
         "tests": len(cases),
         "failures": tags.count("failure"),
-        "errors": 0,
+        "errors": tags.count("error"),
         "skipped": tags.count("skipped"),
         "time": seconds,
     }

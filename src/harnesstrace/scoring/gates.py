@@ -95,7 +95,9 @@ def _of_the_same_tasks(earlier: list[RunReport], now: list[RunReport]) -> list[R
     return [run for run in earlier if task(run) in tasks] if tasks <= set(map(task, earlier)) else earlier
 
 
-def replay_gates(rerun: Rerun, *, findings_too: bool) -> Iterator[GateResult]:
+def replay_gates(rerun: Rerun, summary: Summary, *, findings_too: bool) -> Iterator[GateResult]:
+    if crashed_criteria(summary.criteria):
+        yield GateResult("criteria ran", False, summary.no_score or "")
     yield GateResult("recording followed", not rerun.departures, next(iter(rerun.departures), "to its end"))
     failing = ("not reached", "still there", "new") if findings_too else ("not reached",)
     standing = [
