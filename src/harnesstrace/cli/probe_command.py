@@ -15,9 +15,10 @@ from harnesstrace.probe.effects import FACT
 from harnesstrace.probe.preset import load_preset
 from harnesstrace.probe.provocations import PROVOCATIONS
 from harnesstrace.probe.python_target import PythonTarget, Service
-from harnesstrace.probe.sandbox.fence import Fence, system_isolates
+from harnesstrace.probe.sandbox.fence import Fence
 from harnesstrace.probe.trial import ProbeError, Target
 from harnesstrace.report.console import console_on, table
+from harnesstrace.report.text import one_line
 from harnesstrace.scoring.report_model import Report
 from harnesstrace.settings.policy import Policy
 from harnesstrace.settings.project import Project, load_project
@@ -70,8 +71,6 @@ def command(
     scorer.graded = False
     with journal_for(spans) as journal:
         fence = Fence(hosts, writable)
-        # Files are otherwise put back after each start, which a start beside it would see.
-        jobs = (jobs or cores()) if harness or system_isolates() else 1
         try:
             chosen = runner.select(only)
             target: Target = (
@@ -80,10 +79,13 @@ def command(
                 else PythonTarget(words or [sys.executable], fence, safe, timeout or 120, service)
             )
             with session_alone(str(journal)), progress("Probing") as advance:
-                played = runner.play(target, chosen, journal, repeat, jobs, advance)
+                played = runner.play(target, chosen, journal, repeat, jobs or cores(), advance)
         except ProbeError as error:
             raise SettingsError(str(error)) from None
         if not played.trials:
+            if output_options.format in (None, "text"):
+                for line in ("There is no score: no provocation could be played.", *target.notices()):
+                    click.echo(one_line(line))
             raise SettingsError("; ".join(f"{', '.join(names)}: {reason}" for reason, names in played.skipped.items()))
         report = output_options.score([str(journal)], scorer)
     report.notices += [

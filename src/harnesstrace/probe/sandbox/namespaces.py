@@ -152,7 +152,6 @@ def _change_root(needed: list[str], writable: list[str], layers: str) -> None:
     """Move into a file system where only changes to `writable` last. The folders in `needed` must be there."""
     here, points = os.getcwd(), _mount_points()
     _mount("tmpfs", layers, "tmpfs")
-    _mount("none", layers, flags=_UNBINDABLE)
     os.chdir(layers)
     root = _NewRoot(points)
     root.cover("/")
@@ -164,6 +163,7 @@ def _change_root(needed: list[str], writable: list[str], layers: str) -> None:
         except OSError:
             if path in needed:
                 raise
+    _mount("none", layers, flags=_UNBINDABLE)  # It lies in a writable folder, which must not bring it along.
     for path in sorted(writable):
         root.bind(path)
     os.chdir("root")
