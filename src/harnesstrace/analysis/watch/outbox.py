@@ -26,6 +26,8 @@ _TABLES: Final = (
     "outbox (target, id INTEGER, item, PRIMARY KEY (target, id))",
     f"counts ({', '.join(Series._fields)}, count, PRIMARY KEY ({', '.join(Series._fields)}))",
     "identity (instance, since)",
+    "sent_counts (id INTEGER PRIMARY KEY, time, counts)",
+    "throttled (target PRIMARY KEY, until)",
 )
 _REMEMBERED_SECONDS: Final = 24 * 3600
 """After its file has gone, since it may only have been moved."""
@@ -34,7 +36,7 @@ _REMEMBERED_SECONDS: Final = 24 * 3600
 class Outbox:
     def __init__(self, database: sqlite3.Connection, signals: Iterable[str]) -> None:
         """`signals` are those of `traces` and `logs` that findings go to."""
-        self._database, self.signals = database, set(signals)
+        self._database, self._signals = database, set(signals)
         for table in _TABLES:
             database.execute(f"CREATE TABLE IF NOT EXISTS {table}")
         database.execute("CREATE INDEX IF NOT EXISTS by_gone ON told (gone) WHERE gone IS NOT NULL")
@@ -53,7 +55,7 @@ class Outbox:
             if self._is_new(run, bare.id):
                 self._count(bare.series(), 1)
                 self._put(TERMINAL, finding_line(run, verdict, severity_of(verdict.criterion)))
-                for signal in self.signals:
+                for signal in self._signals:
                     self._put(signal, bare)
 
     def lines(self, most: int) -> tuple[list[str], int]:
@@ -65,8 +67,32 @@ class Outbox:
         items, last = self._waiting(signal, most)
         return [msgspec.json.decode(each, type=BareVerdict) for each in items], last
 
-    def settle(self, target: str, last: float) -> None:
+    def settle(self, target: str, last: int) -> None:
         self._database.execute("DELETE FROM outbox WHERE target = ? AND id <= ?", (target, last))
+        self._database.commit()
+
+    def trim(self, target: str, most: int) -> None:
+        """Drop all but the newest items."""
+        (last,) = self._database.execute("SELECT max(id) FROM outbox WHERE target = ?", (target,)).fetchone()
+        self.settle(target, (last or 0) - most)
+
+    def throttled_until(self, signal: str) -> float:
+        """Return the time before which the backend asked not to be sent this signal. It outlasts a restart."""
+        row = self._database.execute("SELECT until FROM throttled WHERE target = ?", (signal,)).fetchone()
+        return float(row[0]) if row else 0
+
+    def throttle(self, signal: str, until: float) -> None:
+        self._database.execute("REPLACE INTO throttled VALUES (?, ?)", (signal, until))
+        self._database.commit()
+
+    def sent_counts(self) -> tuple[dict[Series, int], int]:
+        """Return the totals that the backend last got, and their time."""
+        row = self._database.execute("SELECT counts, time FROM sent_counts").fetchone()
+        return (dict(msgspec.json.decode(row[0], type=list[tuple[Series, int]])), row[1]) if row else ({}, self.since)
+
+    def settle_counts(self, counts: dict[Series, int], at: int) -> None:
+        encoded = msgspec.json.encode(list(counts.items()))
+        self._database.execute("REPLACE INTO sent_counts VALUES (1, ?, ?)", (at, encoded))
         self._database.commit()
 
     def counts(self) -> dict[Series, int]:

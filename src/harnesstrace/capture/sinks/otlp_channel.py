@@ -1,14 +1,17 @@
-"""Sends one signal with the stock exporter, which knows endpoints, headers, TLS and retries, and reads the answer."""
+"""Sends one signal with the stock exporter, which knows endpoints, headers, TLS and backoff, and reads the answer."""
 
 import contextlib
 import importlib
-import os
+import math
+import time
+from importlib.metadata import entry_points
 from types import SimpleNamespace
-from typing import Any, Final, NamedTuple
+from typing import Any, Final
 
 from google.protobuf.message import DecodeError
 
-from harnesstrace.capture.sinks.otlp_variables import Signal, speaks_grpc
+from harnesstrace.capture.sinks.otlp_receipts import Delivery, Receipt, grpc_failure, http_failure
+from harnesstrace.capture.sinks.otlp_variables import Signal, http_credential_provider, speaks_grpc
 
 _STOCK: Final = {
     "traces": ("trace_exporter", "OTLPSpanExporter", "trace", "rejected_spans"),
@@ -16,61 +19,75 @@ _STOCK: Final = {
     "metrics": ("metric_exporter", "OTLPMetricExporter", "metrics", "rejected_data_points"),
 }
 """The exporter's module and class, the signal's name in the protocol, and its field for a partial success."""
-_NO_SUCH_PATH: Final = (404, 405, 501)
+_NOT_SENT: Final = Receipt(Delivery.REJECTED, "the request could not be encoded")
+_NO_ANSWER: Final = Receipt(Delivery.RETRYABLE, "no answer")
 
 
-class Receipt(NamedTuple):
-    is_taken: bool
-    rejected: int = 0
-    """Of a request that was taken. They must not be sent again."""
-    is_unknown: bool = False
-    """The backend does not take this signal at all."""
+class _StopRetrying(BaseException):
+    """Leaves the stock exporter's retry loop, which catches every `Exception`."""
 
 
 class Channel:
-    def __init__(self, signal: Signal) -> None:
+    def __init__(self, signal: Signal, patience: float = 300) -> None:
+        """`patience` is the most seconds that one `send` waits for a backend that throttles us."""
         module, name, service, self._rejected_field = _STOCK[signal]
         messages = importlib.import_module(f"opentelemetry.proto.collector.{service}.v1.{service}_service_pb2")
         self._response = getattr(messages, f"Export{service.title()}ServiceResponse")
-        self._rejected, self._is_unknown = 0, False
+        self._receipt, self._patience, self._not_before = _NOT_SENT, patience, -math.inf
         transport = "grpc" if speaks_grpc(signal) else "http"
         stock = getattr(importlib.import_module(f"opentelemetry.exporter.otlp.proto.{transport}.{module}"), name)
-        self._exporter = self._over_grpc(stock) if transport == "grpc" else self._over_http(stock)
+        self._exporter = self._over_grpc(stock) if transport == "grpc" else self._over_http(stock, signal)
 
     def send(self, data: Any) -> Receipt:
-        self._rejected, self._is_unknown = 0, False
-        try:
-            is_taken = self._exporter.export(data).name == "SUCCESS"
-        except OSError:
-            is_taken = False
-        return Receipt(is_taken, self._rejected, self._is_unknown)
+        """Export the data, and return the last answer. No request is made before the time that the backend named."""
+        deadline = time.monotonic() + self._patience
+        while self._not_before <= deadline:
+            time.sleep(max(0, self._not_before - time.monotonic()))
+            self._receipt = _NOT_SENT
+            with contextlib.suppress(Exception, _StopRetrying):  # The receipt says how far it got.
+                self._exporter.export(data)
+            if not self._receipt.retry_after:
+                break
+            self._not_before = time.monotonic() + self._receipt.retry_after
+        return self._receipt
 
-    def _note(self, response: Any) -> None:
-        self._rejected = max(0, getattr(response.partial_success, self._rejected_field))
+    def _note_success(self, response: Any) -> None:
+        rejected = max(0, getattr(response.partial_success, self._rejected_field))
+        self._receipt = Receipt(Delivery.ACCEPTED, rejected=rejected)
 
-    def _over_http(self, stock: Any) -> Any:
-        import requests
+    def _note_failure(self, receipt: Receipt) -> None:
+        """Leave plain backoff to the stock exporter. Its releases differ in what else they retry, and when."""
+        self._receipt = receipt
+        if receipt.delivery is not Delivery.RETRYABLE or receipt.retry_after:
+            raise _StopRetrying
 
-        def answered(response: requests.Response, **_: Any) -> None:
-            self._is_unknown = response.status_code in _NO_SUCH_PATH
-            if response.ok:
-                with contextlib.suppress(DecodeError):
-                    self._note(self._response.FromString(response.content))
+    def _over_http(self, stock: Any, signal: Signal) -> Any:
+        session = _http_session(signal)
+        plain_request = session.request
 
-        if any(name.startswith("OTEL_PYTHON_") and name.endswith("_CREDENTIAL_PROVIDER") for name in os.environ):
-            return stock()  # It brings a session of its own.
-        session = requests.Session()
-        session.hooks["response"].append(answered)
+        def request(*args: Any, **kwargs: Any) -> Any:
+            self._receipt = _NO_ANSWER
+            response = plain_request(*args, **kwargs)
+            if response.status_code >= 300:
+                self._note_failure(http_failure(response))
+                return response
+            self._receipt = Receipt(Delivery.ACCEPTED)
+            with contextlib.suppress(DecodeError):
+                self._note_success(self._response.FromString(response.content))
+            return response
+
+        session.request = request
         return stock(session=session)
 
     def _over_grpc(self, stock: Any) -> Any:
         import grpc
 
         def export(stub: Any, **arguments: Any) -> None:
+            self._receipt = _NO_ANSWER
             try:
-                self._note(stub.Export(**arguments))
+                self._note_success(stub.Export(**arguments))
             except grpc.RpcError as error:
-                self._is_unknown = error.code() is grpc.StatusCode.UNIMPLEMENTED
+                self._note_failure(grpc_failure(error))
                 raise
 
         def keep(exporter: Any, stub: Any) -> None:
@@ -78,3 +95,14 @@ class Channel:
 
         # The exporter drops the answer, and makes a new stub whenever it reconnects.
         return type(stock.__name__, (stock,), {"_client": property(lambda exporter: exporter._heard, keep)})()
+
+
+def _http_session(signal: Signal) -> Any:
+    """Make a `requests` session, with the credential provider that the variables name, if any."""
+    import requests
+
+    if not (name := http_credential_provider(signal)):
+        return requests.Session()
+    for provider in entry_points(group="opentelemetry_otlp_credential_provider", name=name):
+        return provider.load()()
+    raise RuntimeError(f"the OTLP credential provider {name!r} is not installed")

@@ -43,6 +43,18 @@ def speaks_grpc(signal: Signal) -> bool:
     return "otlp_proto_grpc" in exporters(signal) or _otlp_variable(signal, "ENDPOINT").rstrip("/").endswith(":4317")
 
 
+def wants_deltas() -> bool:
+    """Whether counters are to be sent as increases, and not as totals."""
+    return _otlp_variable("metrics", "TEMPORALITY_PREFERENCE").lower() in ("delta", "lowmemory")
+
+
+def http_credential_provider(signal: Signal) -> str:
+    """Return the name of the entry point that makes an authenticated session, or an empty string."""
+    prefix = "OTEL_PYTHON_EXPORTER_OTLP_HTTP"
+    shared, own = f"{prefix}_CREDENTIAL_PROVIDER", f"{prefix}_{signal.upper()}_CREDENTIAL_PROVIDER"
+    return os.environ.get(shared) or os.environ.get(own, "")
+
+
 def _otlp_variable(signal: Signal, name: str) -> str:
     own, shared = f"OTEL_EXPORTER_OTLP_{signal.upper()}_{name}", f"OTEL_EXPORTER_OTLP_{name}"
     return (os.environ.get(own) or os.environ.get(shared, "")).strip()

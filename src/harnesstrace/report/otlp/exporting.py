@@ -6,6 +6,7 @@ from collections import Counter
 from typing import Any
 
 from harnesstrace.capture.sinks.otlp_channel import Channel
+from harnesstrace.capture.sinks.otlp_receipts import Delivery
 from harnesstrace.capture.sinks.otlp_variables import (
     SIGNALS,
     Signal,
@@ -34,7 +35,7 @@ def export_report(report: Report) -> str:
     requests = {
         "traces": (as_spans(findings[at : at + BATCH]) for at in range(0, len(findings), BATCH)),
         "logs": (as_events(verdicts[at : at + BATCH]) for at in range(0, len(verdicts), BATCH)),
-        "metrics": [as_metrics(counts, since, instance)] if counts else [],
+        "metrics": [as_metrics(counts, since, time.time_ns(), instance)] if counts else [],
     }
     sizes = {
         "traces": f"{counted(len(findings), 'finding')} as spans",
@@ -65,12 +66,17 @@ def _other_verdicts(report: Report) -> list[BareVerdict]:
 
 
 def _is_taken(signal: Signal, requests: Any) -> bool:
-    channel = Channel(signal)
+    """Send the requests. Return False if the backend does not take this signal, and raise on any other failure."""
+    channel = Channel(signal, patience=60)
     for request in requests:
         receipt = channel.send(request)
-        if receipt.is_unknown:
+        if receipt.delivery is Delivery.NOT_FOUND:
             return False
-        if receipt.rejected or not receipt.is_taken:
-            what = f"rejected {receipt.rejected:,} of the" if receipt.rejected else "did not take the"
-            raise DumpError(f"the OTLP backend {what} verdicts as {signal}: check OTEL_EXPORTER_OTLP_ENDPOINT")
+        if receipt.rejected:
+            raise DumpError(f"the OTLP backend rejected {receipt.rejected:,} of the verdicts as {signal}")
+        if not receipt.is_taken:
+            raise DumpError(
+                f"the OTLP backend did not take the verdicts as {signal} ({receipt.cause}): "
+                "check OTEL_EXPORTER_OTLP_ENDPOINT and OTEL_EXPORTER_OTLP_HEADERS"
+            )
     return True

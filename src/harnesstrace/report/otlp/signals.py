@@ -8,13 +8,14 @@ from opentelemetry import trace
 from opentelemetry._logs import LogRecord
 from opentelemetry.sdk._logs import ReadableLogRecord
 from opentelemetry.sdk.metrics import export as metrics
-from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 from harnesstrace import semconv
 from harnesstrace._version import __version__
 from harnesstrace.capture.sinks.app_provider import span_context
+from harnesstrace.capture.sinks.otlp_variables import wants_deltas
 from harnesstrace.report.otlp.bare_verdicts import DESCRIPTIONS, BareVerdict, Series
 
 BATCH: Final = 500
@@ -55,16 +56,16 @@ def as_events(verdicts: Iterable[BareVerdict]) -> list[ReadableLogRecord]:
     return [ReadableLogRecord(record(each), Resource(each.resource), _SCOPE) for each in verdicts]
 
 
-def as_metrics(counts: Mapping[Series, int], since: int, instance: str) -> metrics.MetricsData:
-    """Totals since that time, so that sending them again counts nothing twice."""
-    now, found = time.time_ns(), []
+def as_metrics(counts: Mapping[Series, int], since: int, now: int, instance: str) -> metrics.MetricsData:
+    """Build sums of what was counted between the two times, with the temporality that the variables ask for."""
+    temporality = metrics.AggregationTemporality["DELTA" if wants_deltas() else "CUMULATIVE"]
+    found = []
     for name, description in DESCRIPTIONS.items():
         own = [
             metrics.NumberDataPoint(each.labels(), since, now, counts[each]) for each in counts if each.metric == name
         ]
         if own:
-            found.append(
-                metrics.Metric(name, description, "", metrics.Sum(own, metrics.AggregationTemporality.CUMULATIVE, True))
-            )
-    resource = Resource({semconv.SERVICE_NAME: semconv.SCOPE, "service.instance.id": instance})
+            found.append(metrics.Metric(name, description, "", metrics.Sum(own, temporality, True)))
+    given = OTELResourceDetector().detect().attributes
+    resource = Resource({semconv.SERVICE_NAME: semconv.SCOPE, **given, "service.instance.id": instance})
     return metrics.MetricsData([metrics.ResourceMetrics(resource, [metrics.ScopeMetrics(_SCOPE, found, "")], "")])
