@@ -9,6 +9,7 @@ from typing import Any
 
 from harnesstrace import semconv
 from harnesstrace.capture import code_places, off_loop, position, session
+from harnesstrace.capture.labels import stored_label
 from harnesstrace.capture.live_span import SCOPES, TOOL_KINDS, LiveRun, Span
 from harnesstrace.capture.own_io import own_io
 from harnesstrace.capture.session import Session
@@ -71,7 +72,7 @@ def label(span: Span, labels: Mapping[str, Any]) -> None:
     for key, value in labels.items():
         if value is not None:
             span.run.labels[key] = str(value)
-            span.set(semconv.LABEL_PREFIX + span.clean(key), str(value))
+            span.attributes[semconv.LABEL_PREFIX + span.clean(key)] = stored_label(span, key, str(value))
 
 
 def _close_root(root: Span) -> None:
