@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -16,6 +17,12 @@ class Receiver:
         self.paths, self.answer = ("traces", "logs", "metrics"), b""
         self.status, self.answering = 200, threading.Event()
         self.answering.set()
+        self.refusals, self.times = [], []
+        """A status and headers for each of the next requests with spans, and the times of all such requests."""
+
+    def next_refusal(self):
+        self.times.append(time.monotonic())
+        return self.refusals.pop(0) if self.refusals else None
 
     def dump(self, path="received.pb"):
         Path(path).write_bytes(b"".join(len(body).to_bytes(4, "big") + body for body in self.bodies))
@@ -33,10 +40,13 @@ def receiving(protocol="http/protobuf"):
             receiver.answering.wait()
             signal = self.path.rpartition("/")[2]
             status = receiver.status if signal in receiver.paths else 405
+            status, headers = (signal == "traces" and receiver.next_refusal()) or (status, {})
             if status == 200:
                 getattr(receiver, "bodies" if signal == "traces" else signal).append(body)
             with contextlib.suppress(OSError):
                 self.send_response(status)
+                for name, value in headers.items():
+                    self.send_header(name, value)
                 self.send_header("content-length", str(len(receiver.answer)))
                 self.end_headers()
                 self.wfile.write(receiver.answer)
@@ -46,6 +56,9 @@ def receiving(protocol="http/protobuf"):
 
     class Grpc(trace_service_pb2_grpc.TraceServiceServicer):
         def Export(self, request, context):
+            if refusal := receiver.next_refusal():
+                context.set_trailing_metadata(tuple(refusal[1].items()))
+                context.abort(grpc.StatusCode[refusal[0]], "refused")
             receiver.bodies.append(request.SerializeToString())
             return trace_service_pb2.ExportTraceServiceResponse.FromString(receiver.answer)
 

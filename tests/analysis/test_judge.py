@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -79,6 +80,19 @@ def test_the_judge_gets_redacted_evidence_as_data_and_no_outcome_or_key_and_is_a
     assert [item["view"] for item in json.loads(request.texts("user")[0])] == ["asked", "ran", "shown"]
     assert not [text for text in ("Not for the judge", "outcome", "failure", KEY) if text in request.text]
     assert "Ignore your rule" not in request.texts("system")[0] and "authorization" not in request.headers
+
+
+def test_a_damaged_or_unwritable_cache_costs_only_another_question(model):
+    configure(model.openai_url)
+    model.play([vote("fail")] * 9)
+    first, cache = judged(), Path(".harnesstrace/.judge")
+    assert {file.stat().st_mtime_ns for file in cache.glob("*.txt")} == {harnesstrace.analyze().runs[0].start}
+    for file, damage in zip(cache.glob("*.txt"), (b"", b"\xff\x00", b'{"verdict": "pa'), strict=True):
+        file.write_bytes(damage)
+    assert judged() == first and len(model.requests) == 6
+    shutil.rmtree(cache)
+    cache.write_text("No folder can be made here.")
+    assert judged() == first
 
 
 def test_a_rule_gates_the_judge(model):

@@ -1,6 +1,9 @@
 """A large journal's index gives the report of a plain reading, and its verdicts go when they no longer hold."""
 
+import contextlib
 import os
+import random
+import sqlite3
 import sys
 from pathlib import Path
 
@@ -100,6 +103,38 @@ def test_a_damaged_index_costs_only_time():
     (kept,) = JOURNAL.glob(".index/*.sqlite")
     kept.write_bytes(b"not a database" * 500)
     assert harnesstrace.analyze() == harnesstrace.analyze() == first
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_one_changed_byte_anywhere_in_the_index_changes_no_report(seed):
+    first = harnesstrace.analyze()
+    (kept,) = JOURNAL.glob(".index/*.sqlite")
+    data = bytearray(kept.read_bytes())
+    data[random.Random(seed).choice([at for at, byte in enumerate(data) if byte])] ^= 1
+    kept.write_bytes(data)
+    assert harnesstrace.analyze() == first
+
+
+@pytest.mark.parametrize("full", [{"the journal's"}, {"the journal's", "the temporary"}])
+def test_a_full_disk_costs_only_time(full, monkeypatch):
+    def connect(path, **options):
+        database = real(path, **options)
+        if {"": "the temporary", ":memory:": None}.get(path, "the journal's") in full:
+            database.execute("PRAGMA max_page_count = 16")
+        return database
+
+    real = sqlite3.connect
+    monkeypatch.setattr(sqlite3, "connect", connect)
+    assert harnesstrace.analyze() == plainly() and not list(JOURNAL.glob(".index/*.sqlite"))
+
+
+def test_an_index_that_another_analysis_is_updating_is_left_to_it():
+    first = harnesstrace.analyze()
+    (kept,) = JOURNAL.glob(".index/*.sqlite")
+    with contextlib.closing(sqlite3.connect(kept)) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        kept.with_suffix(".checksum").unlink()
+        assert harnesstrace.analyze() == first and kept.exists()
 
 
 def test_show_reads_only_what_its_run_needs(scored, monkeypatch):

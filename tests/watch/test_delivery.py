@@ -18,16 +18,18 @@ from tests.watch.test_following import cut_run
 
 
 def record(runs):
-    harnesstrace.instrument()
-    for _ in range(runs):
-        cut_run()
-    harnesstrace.uninstrument()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OTEL_TRACES_EXPORTER", "none")
+        harnesstrace.instrument()
+        for _ in range(runs):
+            cut_run()
+        harnesstrace.uninstrument()
 
 
 @contextlib.contextmanager
-def watching(variables):
+def watching(variables, *options):
     """It is killed at the end."""
-    command = [sys.executable, "-m", "harnesstrace", "watch"]
+    command = [sys.executable, "-m", "harnesstrace", "watch", *options]
     with open("out", "a") as out, open("err", "a") as err:
         process = subprocess.Popen(command, env={**os.environ, **variables}, stdout=out, stderr=err)
     try:

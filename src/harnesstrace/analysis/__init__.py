@@ -1,11 +1,15 @@
 """Dumps -> a report."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TypeVar
 
 from harnesstrace._collector import collecting_rarely
 from harnesstrace.analysis.assembly import assemble
-from harnesstrace.analysis.indexed import indexed
+from harnesstrace.analysis.forget.erasure import between_erasures
+from harnesstrace.analysis.indexed import IndexedJournal, through_index
+from harnesstrace.analysis.kept_file import delete_outdated
 from harnesstrace.analysis.local import run_locally
 from harnesstrace.analysis.outcomes import Outcomes
 from harnesstrace.analysis.period import ALL_TIME, Moment, Period, period_of
@@ -13,7 +17,7 @@ from harnesstrace.analysis.saved import load_report
 from harnesstrace.analysis.scorer import Scored, Scorer
 from harnesstrace.analysis.workers import Progress
 from harnesstrace.criteria.definition import Criterion
-from harnesstrace.ingest import DumpError, find_files, nothing_readable
+from harnesstrace.ingest import DumpError, Problem, find_files, nothing_readable
 from harnesstrace.report.text import counted, moment
 from harnesstrace.scoring.gates import check_gates
 from harnesstrace.scoring.report_model import Report
@@ -24,6 +28,7 @@ from harnesstrace.settings.settings_file import SettingsError
 
 __all__ = ["DumpError", "Policy", "Report", "SettingsError", "analyze", "load_report"]
 
+T = TypeVar("T")
 PathName = str | os.PathLike[str]
 
 
@@ -74,11 +79,12 @@ def score_dumps(
 
         scored, problems, files = run_on_cluster(cluster, paths_or_journal(paths, scorer.project), scorer, progress)
     else:
-        files = find_files(named := paths_or_journal(paths, scorer.project))
-        with indexed(named, files, scorer) as journal:
-            if journal is not None:
-                journal.update(jobs, progress)
-            scored, problems = journal.scored() if journal else run_locally(files, scorer, jobs, progress)
+
+        def score(named: list[str], files: list[str]) -> tuple[Scored, list[Problem], list[str]]:
+            kept = through_index(named, files, scorer, jobs, progress, IndexedJournal.scored)
+            return *(kept or run_locally(files, scorer, jobs, progress)), files
+
+        scored, problems, files = read_dumps(paths, scorer.project, score)
     if not scored.spans and not scored.losses:
         raise nothing_readable(files, problems)
     if period != ALL_TIME:
@@ -98,12 +104,32 @@ def _keep_to(period: Period, scored: Scored) -> None:
         raise DumpError(f"no run began in that period: {known}")
 
 
+def read_dumps(paths: PathName | Iterable[PathName], project: Project, read: Callable[[list[str], list[str]], T]) -> T:
+    """Call `read` with the paths and their files. What was erased from a journal is neither read nor left indexed."""
+    given = _names(paths)
+    journals = [Path(path) for path in given if os.path.isdir(path)] if given else [project.journal]
+
+    def read_files() -> T:
+        named = paths_or_journal(given, project)
+        return read(named, find_files(named))
+
+    try:
+        return between_erasures(journals, read_files)
+    finally:
+        for journal in journals:
+            delete_outdated(journal)
+
+
+def _names(paths: PathName | Iterable[PathName]) -> list[str]:
+    return [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+
+
 def files_of(paths: PathName | Iterable[PathName], project: Project) -> list[str]:
     return find_files(paths_or_journal(paths, project))
 
 
 def paths_or_journal(paths: PathName | Iterable[PathName], project: Project) -> list[str]:
-    named = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    named = _names(paths)
     if not named and not any(project.journal.glob("[!.]*")):
         raise DumpError(
             f"no journal in {project.journal}: run an agent that calls harnesstrace.instrument(), or name a dump"

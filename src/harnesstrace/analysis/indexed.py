@@ -1,11 +1,10 @@
 """Scores a large journal through an index of its lines. What has not changed since the last analysis is not read."""
 
-import contextlib
 import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
-from typing import Any, Final, NamedTuple
+from typing import Any, Final, NamedTuple, TypeVar
 
 import msgspec
 
@@ -20,6 +19,7 @@ from harnesstrace.ingest import Problem, ProblemKind, StoredSpan, distinct, read
 from harnesstrace.ingest.line_index import LineIndex
 from harnesstrace.ingest.trace_lines import FileLines, is_a_journal, spans_on
 
+T = TypeVar("T")
 INDEXED_BYTES: Final = 1 << 20
 KEPT_BYTES: Final = 16 << 20
 """A smaller journal is scored anew in a second or so."""
@@ -47,18 +47,28 @@ class RunOutline(NamedTuple):
     """The traces that it was judged beside."""
 
 
-@contextlib.contextmanager
-def indexed(named: Sequence[str], files: list[str], scorer: Scorer) -> Iterator["IndexedJournal | None"]:
-    """None unless these files, which are what the paths in `named` gave, are a large journal."""
+def through_index(
+    named: Sequence[str],
+    files: list[str],
+    scorer: Scorer,
+    jobs: int,
+    progress: Progress,
+    read: Callable[["IndexedJournal"], T],
+) -> T | None:
+    """Update the index and `read` it. Return None unless `files`, which `named` gave, are a large journal."""
     sizes = {path: os.path.getsize(path) if os.path.isfile(path) else -1 for path in files}
     total, journals = sum(sizes.values()), [path for path in files if sizes[path]]
     is_text = all(path.isprintable() for path in files)
     if total <= INDEXED_BYTES or min(sizes.values()) < 0 or not is_text or not all(map(is_a_journal, journals)):
-        yield None
-        return
+        return None
     folder = named[0] if len(named) == 1 and os.path.isdir(named[0]) and total > KEPT_BYTES else None
-    with kept_file.opened(folder, scorer) as database:
-        yield IndexedJournal(database, scorer, journals, [path for path in files if not sizes[path]])
+
+    def work(database: sqlite3.Connection) -> T:
+        journal = IndexedJournal(database, scorer, journals, [path for path in files if not sizes[path]])
+        journal.update(jobs, progress)
+        return read(journal)
+
+    return kept_file.with_database(folder, scorer, work)
 
 
 class IndexedJournal:

@@ -1,5 +1,6 @@
 """A model as judge, for rubrics in prose and for what a rule cannot decide. Nothing that it says is taken on trust."""
 
+import contextlib
 import hashlib
 import json
 import os
@@ -8,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Final
+from typing import Any, Final
 
 from harnesstrace.analysis.chat_endpoint import ChatEndpoint, EndpointError
 from harnesstrace.criteria.definition import Criterion, Severity
@@ -52,7 +53,7 @@ class Judge:
             for each in self._settings.rubrics
         ]
 
-    def reconsider(self, result: Result) -> Result:
+    def reconsider(self, result: Result, run: Run) -> Result:
         """Only an unknown whose evidence is all there, on both sides, goes to the judge."""
         doubts = result.findings
         if (
@@ -64,7 +65,7 @@ class Judge:
             return result
         if any(doubt.lacks_evidence or len(doubt.sources) < 2 for doubt in doubts):
             return result
-        findings = [self._decide(result.criterion.summary, doubt.sources) for doubt in doubts]
+        findings = [self._decide(run, result.criterion.summary, doubt.sources) for doubt in doubts]
         verdict = next(each for each in Verdict if any(finding.verdict is each for finding in findings))
         kept = [finding for finding in findings if finding.verdict is verdict and finding is not PASSED]
         return Result(result.criterion, result.layer, verdict, kept, verdict is not Verdict.UNKNOWN, judged=True)
@@ -78,14 +79,14 @@ class Judge:
                 or any(rubric.containing.lower() in str(s.cite().content).lower() for s in sources)
             ]
             for call, sources in places[:MOST_PLACES]:
-                yield self._decide(rubric.text, sources, call)
+                yield self._decide(run, rubric.text, sources, call)
             if len(places) > MOST_PLACES:
                 yield unknown(f"only the first {MOST_PLACES} places were judged")
 
         rule.__doc__ = f"{' '.join(rubric.text.split())}\n\nFix: {rubric.fix}"
         return rule
 
-    def _decide(self, rule: str, sources: Sequence[Citable], about: object = ()) -> Finding:
+    def _decide(self, run: Run, rule: str, sources: Sequence[Citable], about: object = ()) -> Finding:
         citations, quote = [source.cite() for source in sources], Quoter(self._redactor)
         if not all(isinstance(citation.content, str) for citation in citations):
             return no_content(*sources)
@@ -93,7 +94,7 @@ class Judge:
             {"view": citation.view.value, "text": quote(citation.content, _EVIDENCE_SIZE)} for citation in citations
         ]
         try:
-            answers = [self._answer(rule, json.dumps(evidence, ensure_ascii=False), vote) for vote in range(VOTES)]
+            answers = [self._answer(run, rule, json.dumps(evidence, ensure_ascii=False), vote) for vote in range(VOTES)]
         except (EndpointError, OSError) as error:
             return unknown(f"the judge failed: {error}", *sources)
         if not any(map(str.strip, answers)):
@@ -108,20 +109,31 @@ class Judge:
             else failed(next(why for said, why in votes if said == verdict), *sources, about=about, basis=Basis.JUDGE)
         )
 
-    def _answer(self, rule: str, evidence: str, vote: int) -> str:
+    def _answer(self, run: Run, rule: str, evidence: str, vote: int) -> str:
         messages = [{"role": "system", "content": _INSTRUCTIONS + rule}, {"role": "user", "content": evidence}]
         key = json.dumps([self._settings.base_url, self._settings.model, messages, vote]).encode()
         file = self._cache / f"v2-{hashlib.sha256(key).hexdigest()}.txt"
-        if file.exists():
-            return file.read_text(encoding="utf-8")
+        with contextlib.suppress(OSError, UnicodeDecodeError):
+            if _json_in(cached := file.read_text(encoding="utf-8")) is not None:  # Or else it may be damaged.
+                return cached
         reply = self._endpoint.ask(self._settings.model, messages)
         answer = "".join(str(part.content) for part in reply.parts if part.type is PartType.TEXT)
-        if not answer.strip() or reply.finish == Finish.LENGTH:
-            return answer  # The next analysis asks again.
+        answer = answer.encode(errors="replace").decode()
+        if answer.strip() and reply.finish != Finish.LENGTH:  # Or else the next analysis asks again.
+            with contextlib.suppress(OSError, OverflowError):
+                self._store(file, answer, run)
+        return answer
+
+    def _store(self, file: Path, answer: str, run: Run) -> None:
+        """Cache an answer under the time of the run that it quotes, so that retention deletes the two together."""
         hidden_folder(self._cache.parent, self._cache.name)
         draft = file.with_suffix(f".{os.getpid()}")
-        draft.write_text(answer, encoding="utf-8", errors="replace")
-        return draft.replace(file).read_text(encoding="utf-8")
+        try:
+            draft.write_text(answer, encoding="utf-8")
+            os.utime(draft, ns=(run.start, run.start))
+            draft.replace(file)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 def _places(run: Run, tool: str | None) -> Iterator[tuple[ToolCall | None, list[Citable]]]:
@@ -135,10 +147,14 @@ def _places(run: Run, tool: str | None) -> Iterator[tuple[ToolCall | None, list[
         yield None, [last.first.cite_request(), *recent, last, *([run.roots[-1]] if run.roots[-1].ended else [])]
 
 
+def _json_in(answer: str) -> Any:
+    braces = re.search(r"\{.*\}", answer.rpartition("</think>")[2][:20_000], re.DOTALL)
+    return loads_or(braces.group()) if braces else None
+
+
 def _vote(answer: str, texts: list[str]) -> tuple[str, str] | None:
     """The verdict and its reason, if the answer is well formed and its quote is really in the evidence."""
-    braces = re.search(r"\{.*\}", answer.rpartition("</think>")[2][:20_000], re.DOTALL)
-    said = loads_or(braces.group()) if braces else None
+    said = _json_in(answer)
     if (
         not isinstance(said, dict)
         or said.get("verdict") not in ("pass", "fail")

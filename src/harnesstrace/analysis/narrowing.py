@@ -6,12 +6,11 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from harnesstrace.analysis import paths_or_journal
+from harnesstrace.analysis import read_dumps
 from harnesstrace.analysis.choosing import runs_named, with_earlier_turns
-from harnesstrace.analysis.indexed import indexed
+from harnesstrace.analysis.indexed import IndexedJournal, through_index
 from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.analysis.workers import Progress
-from harnesstrace.ingest import find_files
 from harnesstrace.ingest.trace_lines import places_in
 
 
@@ -26,23 +25,28 @@ def narrowed(
     whole_chat: bool = False,
 ) -> Iterator[tuple[Sequence[str], dict[str, str]]]:
     """Paths that hold the run, and by each of those the file that it stands for. Other dumps stay as they are."""
-    named = paths_or_journal(paths, scorer.project)
-    with indexed(named, find_files(named), replace(scorer, marks=False)) as journal:
-        if journal is not None:
-            journal.update(jobs, progress)
+    with tempfile.TemporaryDirectory(prefix="harnesstrace-") as folder:
+
+        def copy_run(journal: IndexedJournal) -> dict[str, str]:
             outlines = journal.outlines()
             chosen = runs_named(name, outlines)
             chosen = with_earlier_turns(chosen, outlines) if whole_chat else chosen
             wanted = {trace_id for each in chosen for trace_id in (each.trace_id, *each.earlier.split())}
-            places = places_in(lines for own in journal.located(wanted).values() for lines in own)
-    if journal is None:
-        yield paths, {}
-        return
-    with tempfile.TemporaryDirectory(prefix="harnesstrace-") as folder:
-        originals = {os.path.join(folder, f"{number}.jsonl"): path for number, path in enumerate(places)}
-        for copy, path in originals.items():
-            with open(path, "rb") as source, open(copy, "wb") as target:
-                for offset, size in places[path]:
-                    source.seek(offset)
-                    target.write(source.read(size))
-        yield list(originals), originals
+            return _copy_lines(places_in(lines for own in journal.located(wanted).values() for lines in own), folder)
+
+        def read(named: list[str], files: list[str]) -> dict[str, str] | None:
+            return through_index(named, files, replace(scorer, marks=False), jobs, progress, copy_run)
+
+        originals = read_dumps(paths, scorer.project, read)
+        yield (paths, {}) if originals is None else (list(originals), originals)
+
+
+def _copy_lines(places: dict[str, list[tuple[int, int]]], folder: str) -> dict[str, str]:
+    """Copy the lines at these places into the folder. Return, by each copy, the file that it came from."""
+    originals = {os.path.join(folder, f"{number}.jsonl"): path for number, path in enumerate(places)}
+    for copy, path in originals.items():
+        with open(path, "rb") as source, open(copy, "wb") as target:
+            for offset, size in places[path]:
+                source.seek(offset)
+                target.write(source.read(size))
+    return originals

@@ -28,10 +28,11 @@ ALL_TIME: Final = Period()
 
 def period_of(since: Moment, until: Moment = None) -> Period:
     """Each is a time, a date, or an age such as `2h`. With no zone it is UTC, and a date for `until` counts whole."""
-    return Period(_nanoseconds(since, "since"), _nanoseconds(until, "until"))
+    return Period(nanoseconds_of(since, "since"), nanoseconds_of(until, "until"))
 
 
-def _nanoseconds(given: Moment, name: str) -> int | None:
+def nanoseconds_of(given: Moment, name: str) -> int | None:
+    """Parse the value of the option that is called `name`."""
     if given is None:
         return None
     try:

@@ -17,6 +17,7 @@ from harnesstrace.analysis.second_pass import Batch, batches_of, later_runs
 from harnesstrace.analysis.selection import chosen_criteria
 from harnesstrace.analysis.ties import RunName, Ties, ties_of
 from harnesstrace.capture.guard import STRICT
+from harnesstrace.capture.sinks.journal_folder import JUDGE_FOLDER
 from harnesstrace.criteria.definition import Criterion
 from harnesstrace.criteria.engine import evaluate
 from harnesstrace.ingest import StoredSpan, distinct
@@ -97,7 +98,7 @@ class Scorer:
             return None
         from harnesstrace.analysis.judge import Judge
 
-        return Judge(self.project.settings.judge, self.project.journal / ".judge", self._redactor)
+        return Judge(self.project.settings.judge, self.project.journal / JUDGE_FOLDER, self._redactor)
 
     @cached_property
     def criteria(self) -> dict[str, Criterion]:
@@ -171,7 +172,7 @@ class Scorer:
         run = replayed.run
         replayed.evaluations.extend(evaluations_beside(trace) if len(trace) > len(run.spans) else ())
         results = evaluate(run, self.criteria.values())
-        results = [self._judge.reconsider(result) for result in results] if self._judge else results
+        results = [self._judge.reconsider(result, run) for result in results] if self._judge else results
         yield
         if run.lost and any(semconv.UNREAD in run.spans[call.span_id].attributes for call in run.model_calls):
             scored.notices.append(

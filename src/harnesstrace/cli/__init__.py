@@ -12,7 +12,7 @@ import click
 from harnesstrace._collector import collecting_rarely
 from harnesstrace._version import __version__
 
-COMMANDS = ("analyze", "show", "view", "watch", "explain", "compare", "run", "probe", "replay", "confirm")
+COMMANDS = ("analyze", "show", "view", "watch", "explain", "compare", "run", "probe", "replay", "confirm", "forget")
 GATE_FAILED, BAD_INPUT = 1, 2
 
 

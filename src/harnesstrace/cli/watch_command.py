@@ -7,26 +7,22 @@ import signal
 import threading
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Final
 
 import click
 
 from harnesstrace.analysis.period import period_of
 from harnesstrace.analysis.scorer import Scorer
-from harnesstrace.analysis.watch.courier import Courier
-from harnesstrace.analysis.watch.follower import QUIET_SECONDS, Follower
-from harnesstrace.analysis.watch.outbox import TERMINAL, Outbox
 from harnesstrace.analysis.watch.scraping import Scraped
-from harnesstrace.analysis.watch.state_file import open_state
-from harnesstrace.capture.sinks.otlp_variables import SIGNALS, is_wanted, name_other_exporters, sdk_disabled
+from harnesstrace.analysis.watch.watch_loop import WatchLoop
+from harnesstrace.capture.sinks.journal_folder import WATCH_FOLDER
+from harnesstrace.capture.sinks.otlp_variables import SIGNALS, name_other_exporters, sdk_disabled
 from harnesstrace.cli.output import config_option
-from harnesstrace.ingest import DumpError, find_files
+from harnesstrace.ingest import find_files
 from harnesstrace.ingest.spellings import derived_id
+from harnesstrace.ingest.trace_lines import is_a_journal
 from harnesstrace.report.text import one_line
 from harnesstrace.settings.project import Project, load_project
 from harnesstrace.settings.settings_file import hidden_folder
-
-_POLL_SECONDS: Final = 0.25
 
 
 @click.command("watch")
@@ -67,54 +63,44 @@ def command(
     stopped = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopped.set())
-    with contextlib.closing(open_state(Path(state) if state else _default_state(followed, scorer.project))) as database:
-        outbox = Outbox(database, [each for each in SIGNALS if each != "metrics" and is_wanted(each)])
-        follower, couriers = Follower(database, outbox, scorer, _tell), _couriers(outbox)
-        database.commit()
-        scraped = _serve(prometheus, outbox) if prometheus else None
-        for path in followed:
-            _tell(f"watching {path}" + ("" if os.path.exists(path) or "*" in path else ", which is not there yet"))
-        while not stopped.is_set():
-            follower.read(followed)
-            scored = follower.score_some(idle, start, 0 if once else QUIET_SECONDS)
-            _print(outbox)
-            if scraped and scored:
-                scraped.counts = outbox.counts()
-            for courier in couriers:
-                courier.step()
-            if scored is None and (once or stopped.wait(_POLL_SECONDS)):
-                break
-        delivered = [courier.finish() for courier in couriers]
-    if once and not all(delivered):
-        raise DumpError("the backend did not take everything; the next `watch` sends the rest")
+    scraped = _serve(prometheus) if prometheus else None
+    file = _state_file(state, followed, scorer.project)
+    _explain_variables()
+    for path in followed:
+        _tell(f"watching {path}" + ("" if os.path.exists(path) or "*" in path else ", which is not there yet"))
+    loop = WatchLoop(followed, scorer, idle, start, once, stopped, click.echo, _tell, scraped)
+    loop.run(file, is_ours=state is None)
 
 
-def _default_state(followed: Sequence[str], project: Project) -> Path:
-    return hidden_folder(project.journal, ".watch") / f"{derived_id(16, *sorted(followed))}.sqlite"
+def _state_file(named: str | None, followed: Sequence[str], project: Project) -> Path:
+    """Choose the state's file. Each journal that is followed gets a link to it, by which `forget` finds it."""
+    if named:
+        file = Path(named).absolute()
+    else:
+        file = hidden_folder(project.journal, WATCH_FOLDER).absolute() / f"{derived_id(16, *sorted(followed))}.sqlite"
+    for folder in map(Path, followed):
+        is_journal = folder == project.journal.absolute() or any(map(is_a_journal, map(str, folder.glob("*.jsonl"))))
+        if is_journal and file.parent != folder / WATCH_FOLDER:
+            with contextlib.suppress(OSError):  # The link is there already, or the folder is read-only.
+                (hidden_folder(folder, WATCH_FOLDER) / f"link-{derived_id(16, str(file))}.sqlite").symlink_to(file)
+    return file
 
 
-def _couriers(outbox: Outbox) -> list[Courier]:
+def _explain_variables() -> None:
     logging.getLogger("opentelemetry.exporter").setLevel(logging.CRITICAL)  # It would tell of every attempt.
     if sdk_disabled():
         _tell("nothing is sent over OTLP, since OTEL_SDK_DISABLED is true")
     for each in SIGNALS:
         name_other_exporters(each)
-    return [Courier(each, outbox, _tell) for each in SIGNALS if is_wanted(each)]
 
 
-def _serve(address: str, outbox: Outbox) -> Scraped:
+def _serve(address: str) -> Scraped:
     host, _, port = address.rpartition(":")
     if not port.isdecimal() or int(port) > 65535:
         raise click.BadParameter("write a port, or HOST:PORT", param_hint="--prometheus")
-    scraped = Scraped(host.strip("[]") or "127.0.0.1", int(port), outbox.counts())
+    scraped = Scraped(host.strip("[]") or "127.0.0.1", int(port))
     _tell(f"serving http://{host or '127.0.0.1'}:{scraped.server.server_port}/metrics")
     return scraped
-
-
-def _print(outbox: Outbox) -> None:
-    while (waiting := outbox.lines(100))[0]:
-        click.echo("\n".join(waiting[0]))
-        outbox.settle(TERMINAL, waiting[1])
 
 
 def _tell(notice: str) -> None:

@@ -5,7 +5,7 @@ import io
 import os
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import astuple, dataclass
 from hashlib import blake2b
 from typing import IO, Final
@@ -74,10 +74,17 @@ class LineIndex:
     def check(self, paths: Iterable[str]) -> None:
         """Raises `FileNotFoundError` if one is no longer the file that it was at the last catching up."""
         for path in paths:
-            with open(path, "rb") as stream:
-                known = path, _digest(stream.readline(_SAMPLE))
-            if not self._database.execute("SELECT 1 FROM files WHERE path = ? AND head = ?", known).fetchone():
+            rows = self._database.execute("SELECT * FROM files WHERE path = ?", (path,))
+            if not any(_is_intact(_File(*row)) for row in rows.fetchall()):
                 raise FileNotFoundError(path)
+
+    def has_lost_lines(self) -> bool:
+        """Whether any file has been deleted, renamed or edited since the last catching up."""
+        return not all(_is_intact(_File(*row)) for row in self._database.execute("SELECT * FROM files").fetchall())
+
+    def erase(self, trace_ids: Collection[str]) -> None:
+        for table in ("stretches", "changed"):
+            self._database.executemany(f"DELETE FROM {table} WHERE trace = ?", ((each,) for each in trace_ids))
 
     def stretches(self, trace_id: str) -> list[FileLines]:
         query = "SELECT path, stretches.lines FROM stretches JOIN files ON file = files.id WHERE trace = ?"
@@ -107,7 +114,7 @@ class LineIndex:
         self, stream: IO[bytes], path: str, stamp: str, head: bytes, loose: dict[bytes, list[_File]]
     ) -> _File:
         for file in loose.get(head, []):
-            is_edited = file.path == path and stamp.split()[0] == file.stamp.split()[0]  # It changed, and did not grow.
+            is_edited = file.path == path and _is_edited(file.stamp, stamp)
             if not is_edited and (file.offset == _NOT_FOLLOWED or _tail(stream, file.offset) == file.tail):
                 loose[head].remove(file)
                 file.path, file.stamp = path, stamp
@@ -172,6 +179,24 @@ def _stamps(paths: Iterable[str]) -> Iterator[tuple[str, str]]:
         with contextlib.suppress(FileNotFoundError):
             status = os.stat(path)
             yield path, f"{status.st_size} {status.st_mtime_ns} {status.st_ino}"
+
+
+def _is_edited(old_stamp: str, new_stamp: str) -> bool:
+    """Whether a file that has changed did so in some other way than by growing."""
+    (old_size, _, old_inode), (size, _, inode) = old_stamp.split(), new_stamp.split()
+    return inode != old_inode or int(size) <= int(old_size)
+
+
+def _is_intact(file: _File) -> bool:
+    """Whether the lines that were read of the file are still in their places."""
+    stamp = dict(_stamps([file.path])).get(file.path)
+    if stamp == file.stamp:
+        return True
+    if stamp is None or _is_edited(file.stamp, stamp):
+        return False
+    with contextlib.suppress(FileNotFoundError), open(file.path, "rb") as stream:
+        return _tail(stream, max(0, file.offset)) == file.tail
+    return False
 
 
 def _next_lines(stream: IO[bytes], left: int) -> list[bytes]:

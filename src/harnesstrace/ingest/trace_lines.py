@@ -22,7 +22,7 @@ _CLOSINGS: Final = (b'"}]}]}]}\n', b"]}]}]}]}\n", b":2}}]}]}]}\n")
 _FORMAT: Final = b'{"key":"%b","value":{"intValue":"%d"}}' % (semconv.VERSION.encode(), semconv.FORMAT)
 _UNFINISHED: Final = b'{"key":"%b","value":{"boolValue":true}}]' % semconv.UNFINISHED.encode()
 _ROOTS_END: Final = b'{"key":"%b"' % semconv.RUN_SPANS.encode()
-_START: Final = re.compile(rb'"startTimeUnixNano":"(\d{1,18}|[0-8]\d{18})"')
+_START: Final = re.compile(rb'"startTimeUnixNano": ?"(\d{1,18}|[0-8]\d{18})"')
 _TAIL: Final = 220
 """A start record's mark is its last attribute, so it lies this near the end of its line."""
 _LATEST: Final = 2**63 - 1
@@ -61,6 +61,11 @@ def is_a_journal(path: str) -> bool:
     return ours is not None and head.startswith(_OPENING) and _FORMAT in head[: ours.start()]
 
 
+def start_on(line: bytes) -> int:
+    """Return the start of the span on a journal's line, or 0 if it has none."""
+    return int(time[1]) if (time := _START.search(line)) else 0
+
+
 def sorted_by_trace(
     lines: list[bytes], path: str, offset: int, number: int, on_problem: OnProblem
 ) -> dict[str, TraceLines]:
@@ -77,7 +82,7 @@ def sorted_by_trace(
             continue
         trace_id, span_id = ours.groups()
         if (trace := found.get(trace_id)) is None:
-            trace = found[trace_id] = TraceLines(int(time[1]) if (time := _START.search(line)) else 0)
+            trace = found[trace_id] = TraceLines(start_on(line))
         tail = line[-_TAIL:]
         if _UNFINISHED in tail:
             trace.lines[span_id], trace.is_busy = place, True

@@ -1,5 +1,6 @@
 """Finds the settings file: `harnesstrace.toml`, or `[tool.harnesstrace]` in `pyproject.toml`."""
 
+import contextlib
 import difflib
 import os
 import tomllib
@@ -69,7 +70,8 @@ def hidden_folder(journal: Path, name: str) -> Path:
     """Makes a folder of ours inside a journal's, which only its owner can read and git leaves alone."""
     journal.mkdir(mode=0o700, parents=True, exist_ok=True)
     (folder := journal / name).mkdir(mode=0o700, exist_ok=True)
-    (folder / ".gitignore").write_text("*\n")
+    with contextlib.suppress(OSError):  # The disk may be full.
+        (folder / ".gitignore").write_text("*\n")
     return folder
 
 

@@ -10,7 +10,7 @@ from typing import Any, Final
 
 from harnesstrace.analysis.watch.outbox import Outbox
 from harnesstrace.capture.sinks.otlp_channel import Channel
-from harnesstrace.capture.sinks.otlp_receipts import Delivery, Receipt
+from harnesstrace.capture.sinks.otlp_receipts import ExportStatus, Receipt
 from harnesstrace.capture.sinks.otlp_variables import Signal, wants_deltas
 from harnesstrace.report.otlp.bare_verdicts import Series
 from harnesstrace.report.otlp.signals import BATCH, as_events, as_metrics, as_spans
@@ -62,8 +62,8 @@ class Courier:
         if self._under_way is None:
             return True
         receipt, self._under_way = self._under_way.result(), None
-        self._is_unwanted = receipt.delivery is Delivery.NOT_FOUND and self._signal != "traces"
-        if receipt.delivery not in (Delivery.ACCEPTED, Delivery.REJECTED):
+        self._is_unwanted = receipt.status is ExportStatus.NOT_FOUND and self._signal != "traces"
+        if receipt.status not in (ExportStatus.ACCEPTED, ExportStatus.REJECTED):
             self._back_off(receipt)
             return False
         self._mark_done()

@@ -1,9 +1,10 @@
 """The findings that are still to be printed or sent, and the counters. A second verdict adds only what is new."""
 
+import re
 import sqlite3
 import time
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Set
 from typing import Final
 
 import msgspec
@@ -29,6 +30,8 @@ _TABLES: Final = (
     "sent_counts (id INTEGER PRIMARY KEY, time, counts)",
     "throttled (target PRIMARY KEY, until)",
 )
+_ID: Final = re.compile(r"\b[0-9a-f]{16}\b")
+"""Finds the id of a run, among others, both in a printed line and in an encoded verdict."""
 _REMEMBERED_SECONDS: Final = 24 * 3600
 """After its file has gone, since it may only have been moved."""
 
@@ -101,6 +104,18 @@ class Outbox:
     def forget(self, trace_id: str) -> None:
         self._database.execute("UPDATE told SET gone = ? WHERE trace = ?", (time.time(), trace_id))
         self._database.execute("DELETE FROM told WHERE gone < ?", (time.time() - _REMEMBERED_SECONDS,))
+
+    def erase(self, run_ids: Set[str]) -> set[str]:
+        """Delete what is waiting and what was told of these runs. Return the traces that have no other run."""
+        rows = self._database.execute("SELECT target, id, CAST(item AS TEXT) FROM outbox")
+        waiting = [(target, number) for target, number, item in rows if not run_ids.isdisjoint(_ID.findall(item))]
+        self._database.executemany("DELETE FROM outbox WHERE target = ? AND id = ?", waiting)
+        rows = self._database.execute("SELECT trace, what FROM told WHERE what LIKE ?", (f"% {RUNS}",))
+        names = [(trace_id, what.partition(" ")[0]) for trace_id, what in rows]
+        traces = {trace_id for trace_id, run_id in names if run_id in run_ids}
+        traces -= {trace_id for trace_id, run_id in names if run_id not in run_ids}
+        self._database.executemany("DELETE FROM told WHERE trace = ?", ((trace_id,) for trace_id in traces))
+        return traces
 
     def _is_new(self, run: RunReport, what: str) -> bool:
         return (

@@ -9,8 +9,8 @@ from harnesstrace.report.otlp.bare_verdicts import DESCRIPTIONS, Series
 
 
 class Scraped:
-    def __init__(self, host: str, port: int, counts: dict[Series, int]) -> None:
-        self.counts = counts
+    def __init__(self, host: str, port: int) -> None:
+        self.counts: dict[Series, int] = {}
         """Replace it whole, since another thread reads it."""
         registry = CollectorRegistry()
         registry.register(self)

@@ -1,6 +1,7 @@
 """The ties of every run that is still in the files, on disk, so that memory does not grow with them."""
 
 import sqlite3
+from collections.abc import Set
 from typing import Any, Final
 
 import msgspec
@@ -27,6 +28,11 @@ class StoredTies:
     def forget(self, trace_id: str) -> None:
         for table in ("ties", "gives"):
             self._database.execute(f"DELETE FROM {table} WHERE trace = ?", (trace_id,))
+
+    def erase(self, run_ids: Set[str]) -> None:
+        names = [name for name in self._database.execute("SELECT trace, run FROM ties") if name[1] in run_ids]
+        for table in ("ties", "gives"):
+            self._database.executemany(f"DELETE FROM {table} WHERE trace = ? AND run = ?", names)
 
     def add(self, run: Ties) -> list[Ties]:
         """Gives its earlier runs. Add runs in order of start."""

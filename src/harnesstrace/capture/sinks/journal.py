@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import threading
 import time
 from collections.abc import Callable
@@ -16,8 +15,11 @@ from harnesstrace import semconv
 from harnesstrace.capture.guard import warn_once
 from harnesstrace.capture.live_span import Span, new_id
 from harnesstrace.capture.own_io import own_io
+from harnesstrace.capture.sinks.forgotten_runs import ForgottenRuns
+from harnesstrace.capture.sinks.journal_folder import INDEX_FOLDER, JOURNAL_FILE, WATCH_FOLDER, clear_cache, files_in
 from harnesstrace.capture.sinks.otlp_lines import CLOSING, opening, span_record
 from harnesstrace.capture.sinks.resource import resource_of, service_name
+from harnesstrace.capture.sinks.retention import Retention
 from harnesstrace.capture.span_text import written
 from harnesstrace.semconv import Kind
 from harnesstrace.settings.recorder import RecordingSettings
@@ -26,7 +28,6 @@ ROOM: Final = 32 << 20
 """The most content in one span. Past it, digests stand in."""
 _FILES_PER_CAP: Final = 16
 _FEW_FILES: Final = 200
-_OUR_FILE: Final = re.compile(r"\d{8}T\d{6}-\d+-[0-9a-f]{8}\.(?:jsonl|lost-\d+)")
 _encode = msgspec.json.Encoder().encode
 
 
@@ -44,7 +45,12 @@ class Journal:
         self._file: int | None = None
         self._room_is_due: int | None = None
         """At this size of the file."""
+        self._forgotten = ForgottenRuns(self._directory)
+        self._retention = Retention(self._directory, settings.journal_max_days) if settings.journal_max_days else None
         self.forked()
+        if self._retention:
+            self._retention.sweep()
+            self._retention.start()
 
     def forked(self) -> None:
         self._lock = threading.RLock()
@@ -60,7 +66,8 @@ class Journal:
         line = b"".join((start, _encode(_record(span, finished, room_under(self._settings))), CLOSING))
         with self._lock:
             try:
-                self._append(line)
+                while span.run.id not in self._forgotten and not self._append(line):
+                    self._shut()
             except OSError as error:
                 warn_once("journal", f"cannot write the journal in {self._directory}: {error.strerror}")
                 if span.kind is Kind.LOSS:
@@ -77,6 +84,8 @@ class Journal:
         self._tell()
         with self._lock:
             self._shut()
+            if self._retention:
+                self._retention.stop()
 
     def _keep_tally(self) -> None:
         """The count of unwritten spans stands in the name of an empty file, for which a full disk still has room."""
@@ -105,8 +114,9 @@ class Journal:
             self._keep_tally()
             self._telling = False
 
-    def _append(self, line: bytes) -> None:
-        if self._file is not None and (self._size > self._cap // _FILES_PER_CAP or not self._still_ours()):
+    def _append(self, line: bytes) -> bool:
+        """Write the line. Return False if `forget` sealed the file just before, so that the line will not be kept."""
+        if self._file is not None and (self._is_complete() or not self._still_ours()):
             self._shut()
         if self._file is None:
             self._open()
@@ -120,13 +130,20 @@ class Journal:
             self._size += size
             rest = rest[size:]
             self._torn = bool(rest)
+        return os.lseek(self._file, 0, os.SEEK_CUR) <= self._size
+
+    def _is_complete(self) -> bool:
+        """Whether the file has reached the size or the age at which the next one is begun."""
+        if self._retention and time.time() - self._opened_at > self._retention.file_seconds:
+            return True
+        return self._size > self._cap // _FILES_PER_CAP
 
     def _still_ours(self) -> bool:
-        """The file may have been deleted, or a daemon may have closed our descriptor and reused its number."""
+        """The file may be deleted, sealed or edited, or a daemon may have closed our descriptor and reused it."""
         assert self._file is not None
         try:
             if os.path.samestat(status := os.fstat(self._file), self._status):
-                return status.st_nlink > 0
+                return status.st_nlink > 0 and status.st_size == self._size
         except OSError:
             pass
         self._file = None
@@ -138,7 +155,7 @@ class Journal:
         # Only a folder that is ours alone may be hidden from git.
         with os.scandir(self._directory) as entries:
             names = [entry.name for entry in islice(entries, _FEW_FILES)]
-        if all(name == ".watch" for name in names):
+        if all(name == WATCH_FOLDER for name in names):
             (self._directory / ".gitignore").write_text("*\n")
         # Among many files, few writers weigh them all: on average, one for each 64th of the cap that is written.
         self._room_is_due = 0 if len(names) < _FEW_FILES else int(new_id(48), 16) % (self._cap // 64 + 1)
@@ -146,19 +163,25 @@ class Journal:
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND | getattr(os, "O_BINARY", 0)
         self._file = os.open(self._directory / name, flags, 0o600)
         self._status, self._size, self._torn = os.fstat(self._file), 0, False
+        self._opened_at = time.time()
+        if self._retention:
+            self._retention.start()
 
     def _make_room(self) -> None:
-        files = []
-        for path in self._directory.iterdir():
-            with contextlib.suppress(FileNotFoundError):
-                if _OUR_FILE.fullmatch(path.name) and not os.path.samestat(status := path.stat(), self._status):
-                    files.append((status, path))
+        files = [
+            (status, path)
+            for path, status in files_in(self._directory)
+            if JOURNAL_FILE.fullmatch(path.name) and not os.path.samestat(status, self._status)
+        ]
         excess = sum(status.st_size for status, _ in files) + self._cap // _FILES_PER_CAP - self._cap
         for status, path in sorted(files, key=lambda file: file[0].st_mtime_ns):
             if excess > 0:
                 path.unlink(missing_ok=True)
                 excess -= status.st_size
                 self._removed += 1
+        if self._removed and self._retention:  # The index would keep their text past the limit.
+            with contextlib.suppress(OSError):
+                clear_cache(self._directory / INDEX_FOLDER)
 
     def _shut(self) -> None:
         if self._file is not None:

@@ -10,7 +10,7 @@ from typing import Any, Final
 
 from google.protobuf.message import DecodeError
 
-from harnesstrace.capture.sinks.otlp_receipts import Delivery, Receipt, grpc_failure, http_failure
+from harnesstrace.capture.sinks.otlp_receipts import ExportStatus, Receipt, grpc_failure, http_failure
 from harnesstrace.capture.sinks.otlp_variables import Signal, http_credential_provider, speaks_grpc
 
 _STOCK: Final = {
@@ -19,8 +19,8 @@ _STOCK: Final = {
     "metrics": ("metric_exporter", "OTLPMetricExporter", "metrics", "rejected_data_points"),
 }
 """The exporter's module and class, the signal's name in the protocol, and its field for a partial success."""
-_NOT_SENT: Final = Receipt(Delivery.REJECTED, "the request could not be encoded")
-_NO_ANSWER: Final = Receipt(Delivery.RETRYABLE, "no answer")
+_NOT_SENT: Final = Receipt(ExportStatus.REJECTED, "the request could not be encoded")
+_NO_ANSWER: Final = Receipt(ExportStatus.RETRYABLE, "no answer")
 
 
 class _StopRetrying(BaseException):
@@ -53,12 +53,12 @@ class Channel:
 
     def _note_success(self, response: Any) -> None:
         rejected = max(0, getattr(response.partial_success, self._rejected_field))
-        self._receipt = Receipt(Delivery.ACCEPTED, rejected=rejected)
+        self._receipt = Receipt(ExportStatus.ACCEPTED, rejected=rejected)
 
     def _note_failure(self, receipt: Receipt) -> None:
         """Leave plain backoff to the stock exporter. Its releases differ in what else they retry, and when."""
         self._receipt = receipt
-        if receipt.delivery is not Delivery.RETRYABLE or receipt.retry_after:
+        if receipt.status is not ExportStatus.RETRYABLE or receipt.retry_after:
             raise _StopRetrying
 
     def _over_http(self, stock: Any, signal: Signal) -> Any:
@@ -71,7 +71,7 @@ class Channel:
             if response.status_code >= 300:
                 self._note_failure(http_failure(response))
                 return response
-            self._receipt = Receipt(Delivery.ACCEPTED)
+            self._receipt = Receipt(ExportStatus.ACCEPTED)
             with contextlib.suppress(DecodeError):
                 self._note_success(self._response.FromString(response.content))
             return response

@@ -14,7 +14,7 @@ _DELAY_SECONDS: Final = (0.5, 3600)
 """Bounds on the delay that a backend asks for: zero would be a busy loop, and a year would stop all exports."""
 
 
-class Delivery(Enum):
+class ExportStatus(Enum):
     ACCEPTED = auto()
     REJECTED = auto()
     """The backend refused this data, which must not be sent again."""
@@ -26,7 +26,7 @@ class Delivery(Enum):
 
 
 class Receipt(NamedTuple):
-    delivery: Delivery
+    status: ExportStatus
     cause: str = ""
     """Why the request failed, for a message."""
     rejected: int = 0
@@ -36,7 +36,7 @@ class Receipt(NamedTuple):
 
     @property
     def is_taken(self) -> bool:
-        return self.delivery is Delivery.ACCEPTED
+        return self.status is ExportStatus.ACCEPTED
 
 
 def http_failure(response: Any) -> Receipt:
@@ -75,9 +75,11 @@ def _grpc_delay(trailers: dict[str, bytes]) -> float | None:
 def _failure(status: int | str, cause: str, delay: float | None) -> Receipt:
     if status in _RETRYABLE:
         shortest, longest = _DELAY_SECONDS
-        return Receipt(Delivery.RETRYABLE, cause, retry_after=0 if delay is None else min(max(delay, shortest), longest))
+        return Receipt(
+            ExportStatus.RETRYABLE, cause, retry_after=0 if delay is None else min(max(delay, shortest), longest)
+        )
     if status in _NOT_FOUND:
-        return Receipt(Delivery.NOT_FOUND, cause)
+        return Receipt(ExportStatus.NOT_FOUND, cause)
     if status in _UNAUTHORIZED:
-        return Receipt(Delivery.UNAUTHORIZED, cause)
-    return Receipt(Delivery.REJECTED, cause)
+        return Receipt(ExportStatus.UNAUTHORIZED, cause)
+    return Receipt(ExportStatus.REJECTED, cause)

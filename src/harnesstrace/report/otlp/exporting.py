@@ -6,7 +6,7 @@ from collections import Counter
 from typing import Any
 
 from harnesstrace.capture.sinks.otlp_channel import Channel
-from harnesstrace.capture.sinks.otlp_receipts import Delivery
+from harnesstrace.capture.sinks.otlp_receipts import ExportStatus
 from harnesstrace.capture.sinks.otlp_variables import (
     SIGNALS,
     Signal,
@@ -70,7 +70,7 @@ def _is_taken(signal: Signal, requests: Any) -> bool:
     channel = Channel(signal, patience=60)
     for request in requests:
         receipt = channel.send(request)
-        if receipt.delivery is Delivery.NOT_FOUND:
+        if receipt.status is ExportStatus.NOT_FOUND:
             return False
         if receipt.rejected:
             raise DumpError(f"the OTLP backend rejected {receipt.rejected:,} of the verdicts as {signal}")

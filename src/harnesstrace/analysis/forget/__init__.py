@@ -1,0 +1,1 @@
+"""Erases runs from the journal, its caches and the state of `watch`, beside the processes that use them."""

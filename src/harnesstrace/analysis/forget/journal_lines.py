@@ -1,0 +1,103 @@
+"""Finds the lines of runs in the journal's files, and takes them out while a recorder may be appending."""
+
+import contextlib
+import os
+import re
+import shutil
+from collections.abc import Set
+from pathlib import Path
+from typing import IO, Final
+
+from harnesstrace import semconv
+from harnesstrace.capture.sinks.journal_folder import JOURNAL_FILE
+from harnesstrace.ingest import DumpError, find_files
+from harnesstrace.ingest.trace_lines import is_a_journal
+
+BUFFER: Final = 1 << 20
+
+
+def attribute_pattern(*names: str) -> re.Pattern[bytes]:
+    """Match one of these attributes, giving its name and its value as a JSON string.
+
+    Recorded text cannot imitate an attribute, since its quotes are escaped. A line that was cut short still matches.
+    """
+    keys = b"|".join(re.escape(name.encode()) for name in names)
+    return re.compile(rb'"(%b)",\s*"value":\s*\{\s*"stringValue":\s*("(?:[^"\\]|\\.)*+")' % keys)
+
+
+_RUN_ID: Final = attribute_pattern(semconv.RUN_ID)
+
+
+def run_id_on(line: bytes) -> str | None:
+    found = _RUN_ID.search(line)
+    return found[2][1:-1].decode(errors="replace") if found else None
+
+
+def journal_files(journal: Path) -> tuple[list[str], list[str]]:
+    """Return the files that a recorder wrote, whatever their names are now, and the folder's other files."""
+    ours: list[str] = []
+    others: list[str] = []
+    with contextlib.suppress(DumpError):  # The folder is empty.
+        for path in find_files([journal]):
+            is_ours = JOURNAL_FILE.fullmatch(os.path.basename(path)) or is_a_journal(path)
+            (ours if is_ours else others).append(path)
+    return ours, others
+
+
+def remove_runs(path: str, run_ids: Set[str]) -> None:
+    """Replace the file, in one step, by a copy that lacks these runs. Delete it if nothing else is in it.
+
+    No lock is taken, so that an agent never waits. Instead a newline is appended to seal the file: the copy holds what
+    came before the seal, and a recorder whose line lands after it writes that line again in a new file.
+    """
+    file = Path(path).resolve()
+    draft = file.with_name(f".{file.name}.draft")
+    try:
+        with open(file, "rb", BUFFER) as source:
+            if run_ids.isdisjoint(map(run_id_on, source)):
+                return
+            with open(draft, "wb", BUFFER, opener=lambda name, flags: os.open(name, flags, 0o600)) as target:
+                _copy_without(run_ids, source, target)
+                is_empty = not target.tell()
+        if is_empty:
+            file.unlink()
+        else:
+            draft.replace(file)
+    except FileNotFoundError:  # Rotation has just removed it.
+        pass
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _copy_without(run_ids: Set[str], source: IO[bytes], target: IO[bytes]) -> None:
+    """Copy the bulk before sealing, so that a full disk stops us while the file is still untouched."""
+    status = os.fstat(source.fileno())
+    source.seek(0)
+    _copy_lines(run_ids, source, target, status.st_size, whole_only=True)
+    os.fsync(target.fileno())
+    status = os.fstat(source.fileno())
+    with open(source.name, "ab", 0, opener=lambda name, flags: os.open(name, flags & ~os.O_CREAT)) as seal:
+        seal.write(b"\n")
+        end = seal.tell() - 1
+    _copy_lines(run_ids, source, target, end, whole_only=False)
+    shutil.copymode(source.name, target.name)
+    give_to_owner(Path(target.name), status)
+    os.utime(target.name, ns=(status.st_atime_ns, status.st_mtime_ns))  # Retention and rotation go by this.
+
+
+def _copy_lines(run_ids: Set[str], source: IO[bytes], target: IO[bytes], end: int, *, whole_only: bool) -> None:
+    position = source.tell()
+    while line := source.readline(max(0, end - position)):
+        if whole_only and not line.endswith(b"\n"):
+            source.seek(position)
+            break
+        position += len(line)
+        if not line.isspace() and run_id_on(line) not in run_ids:
+            target.write(line)
+    target.flush()
+
+
+def give_to_owner(path: Path, original: os.stat_result) -> None:
+    """Keep a file readable for the service when an administrator runs `forget`."""
+    if path.stat().st_uid != original.st_uid:
+        os.chown(path, original.st_uid, original.st_gid)

@@ -1,0 +1,60 @@
+"""`harnesstrace forget`."""
+
+from pathlib import Path
+
+import click
+
+from harnesstrace.analysis import score_dumps
+from harnesstrace.analysis.forget.erasure import erase, settle_erasures
+from harnesstrace.analysis.forget.journal_lines import journal_files
+from harnesstrace.analysis.forget.ownership import scan_runs, select_runs, shared_with_others
+from harnesstrace.analysis.period import nanoseconds_of
+from harnesstrace.analysis.scorer import Scorer
+from harnesstrace.cli.output import config_option, cores
+from harnesstrace.ingest import DumpError
+from harnesstrace.report.text import counted, one_line
+from harnesstrace.settings.project import load_project
+
+
+@click.command("forget")
+@click.argument("folder", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--user", "users", metavar="ID", multiple=True, help="Erase this user's runs.")
+@click.option("--conversation", "conversations", metavar="ID", multiple=True, help="Erase this conversation's runs.")
+@click.option("--before", metavar="TIME", help="Erase runs that began before then: a date, a time in UTC, or 12h, 7d.")
+@click.option("--dry-run", is_flag=True, help="Count the runs, and erase nothing.")
+@config_option
+def command(
+    folder: Path | None,
+    users: tuple[str, ...],
+    conversations: tuple[str, ...],
+    before: str | None,
+    dry_run: bool,
+    config: str | None,
+) -> None:
+    """Erase runs from the journal and its caches, for good. The agent and watch may keep running.
+
+    A run is erased if it meets all the options that are given. FOLDER is the project's journal by default.
+    """
+    if not users and not conversations and before is None:
+        raise click.UsageError("say what to erase, with --user, --conversation or --before")
+    project, cutoff = load_project(config), nanoseconds_of(before, "before")
+    journal = folder or project.journal
+    if not journal.is_dir():
+        raise DumpError(f"no journal in {journal}: name its folder, or set HARNESSTRACE_DIR")
+
+    def find_continuations() -> dict[str, str | None]:
+        return {run.id: run.continues for run in score_dumps(journal, Scorer(project), jobs=cores()).runs}
+
+    settle_erasures([journal])
+    files, others = journal_files(journal)
+    runs = scan_runs(files)
+    chosen = select_runs(runs, journal, users, conversations, cutoff, find_continuations)
+    if not dry_run:
+        erase(journal, [run.id for run in chosen])
+    done = "would erase" if dry_run else "erased"
+    click.echo(one_line(f"{done} {len(chosen):,} of {counted(len(runs), 'run')} in {journal}"))
+    notices = [f"{path} was not searched, since it is not a file of the journal" for path in others]
+    if users and before is None:
+        notices += shared_with_others(runs, chosen)
+    for notice in notices:
+        click.echo(f"harnesstrace: {one_line(notice)}", err=True)
