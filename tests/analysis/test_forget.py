@@ -132,6 +132,21 @@ def test_a_child_process_and_the_later_spans_of_an_open_run_go_too(recording):
     assert [alone("bodil")] == run_ids() and not holders("annika")
 
 
+def test_an_unlabelled_run_goes_with_the_only_user_of_its_trace():
+    python("""
+        import harnesstrace
+        from opentelemetry import trace
+        from opentelemetry.sdk.trace import TracerProvider
+        trace.set_tracer_provider(TracerProvider())
+        harnesstrace.instrument()
+        for request, users in {"hers": ["annika", None], "batch": ["annika", None, "bodil"]}.items():
+            with trace.get_tracer("app").start_as_current_span(request):
+                for user in users:
+                    with harnesstrace.run(request, user=user): pass
+    """)
+    assert "erased 3 of 5 runs" in forget("--user", "annika") and not holders("annika", '"hers"')
+
+
 def test_a_line_that_lands_behind_the_seal_is_written_again(recording, monkeypatch):
     alone("annika")
     journal = session.active.journal
@@ -207,6 +222,15 @@ def test_files_keep_their_age_and_mode_and_foreign_ones_are_named(recording):
     assert (file.stat().st_mtime, file.stat().st_mode & 0o777) == (1000, 0o600)
 
 
+def test_the_hidden_folders_of_other_programs_are_left_alone(recording):
+    alone("annika")
+    (theirs := Path(".index/search.sqlite")).parent.mkdir()
+    theirs.write_text("Not ours.")
+    harnesstrace.analyze(".")
+    refused = CliRunner().invoke(main, ["forget", ".", "--user", "annika"])
+    assert refused.exit_code == 2 and "no journal in ." in refused.output and theirs.read_text() == "Not ours."
+
+
 def test_a_state_that_forget_cannot_find_is_cleared_when_watch_starts(recording, monkeypatch):
     erased, kept = alone("annika", cut=True), alone("bodil", cut=True)
     with receiving() as (receiver, variables), monkeypatch.context() as patch:
@@ -233,6 +257,14 @@ def test_a_running_watch_lets_go_of_the_runs_and_tells_nothing_twice(recording):
         kept.append(alone("cora", cut=True))
         assert eventually(lambda: len(received(receiver)) == 2)
     assert [span.attributes["harness.run.id"] for span in received(receiver)] == kept and len(printed()) == 3
+
+
+def test_a_watch_that_follows_other_files_does_not_hold_forget_up(recording):
+    alone("annika")
+    Path("dumps").mkdir()
+    with watching({}, "dumps"):
+        assert eventually(lambda: list(JOURNAL.glob(".watch/*-wal")))
+        assert "erased 1 of 1" in forget("--user", "annika")
 
 
 @pytest.mark.parametrize("left", ["a large journal", "a small journal", "nothing"])

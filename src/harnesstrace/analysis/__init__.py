@@ -2,12 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
 from typing import TypeVar
 
 from harnesstrace._collector import collecting_rarely
 from harnesstrace.analysis.assembly import assemble
-from harnesstrace.analysis.forget.erasure import between_erasures
+from harnesstrace.analysis.forget.erasure import between_erasures, folders_of
 from harnesstrace.analysis.indexed import IndexedJournal, through_index
 from harnesstrace.analysis.kept_file import delete_outdated
 from harnesstrace.analysis.local import run_locally
@@ -107,7 +106,7 @@ def _keep_to(period: Period, scored: Scored) -> None:
 def read_dumps(paths: PathName | Iterable[PathName], project: Project, read: Callable[[list[str], list[str]], T]) -> T:
     """Call `read` with the paths and their files. What was erased from a journal is neither read nor left indexed."""
     given = _names(paths)
-    journals = [Path(path) for path in given if os.path.isdir(path)] if given else [project.journal]
+    journals = folders_of(given or [str(project.journal)])
 
     def read_files() -> T:
         named = paths_or_journal(given, project)

@@ -1,14 +1,15 @@
 """Where a large journal's index and verdicts are kept between analyses, and when they no longer hold."""
 
 import contextlib
-import hashlib
 import os
+import re
 import sqlite3
 import sys
+import zlib
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
-from typing import TypeVar
+from typing import Final, TypeVar
 
 import harnesstrace
 from harnesstrace.analysis.scorer import Scorer
@@ -19,6 +20,8 @@ from harnesstrace.ingest.spellings import derived_id
 from harnesstrace.settings.settings_file import hidden_folder
 
 T = TypeVar("T")
+_INDEX_NAME: Final = re.compile(r"(?:page|plain)-[0-9a-f]{32}")
+"""Any folder may be analyzed, and its `.index` may be another program's."""
 
 
 def with_database(journal: str | None, scorer: Scorer, work: Callable[[sqlite3.Connection], T]) -> T:
@@ -41,7 +44,7 @@ def delete_outdated(journal: Path) -> None:
     """Delete each index that still quotes lines which have been taken out of the journal."""
     with contextlib.suppress(OSError):
         for path in (journal / INDEX_FOLDER).glob("*.sqlite"):
-            if _is_outdated(path):
+            if _INDEX_NAME.fullmatch(path.stem) and _is_outdated(path):
                 _delete(path)
 
 
@@ -102,8 +105,11 @@ def _delete_if_damaged(path: Path) -> None:
 
 
 def _checksum(path: Path) -> bytes:
+    checksum = 0
     with open(path, "rb") as file:
-        return hashlib.file_digest(file, lambda: hashlib.sha1(usedforsecurity=False)).digest()
+        while chunk := file.read(1 << 18):
+            checksum = zlib.crc32(chunk, checksum)
+    return checksum.to_bytes(4)
 
 
 def _delete(path: Path) -> None:

@@ -6,7 +6,7 @@ import click
 
 from harnesstrace.analysis import score_dumps
 from harnesstrace.analysis.forget.erasure import erase, settle_erasures
-from harnesstrace.analysis.forget.journal_lines import journal_files
+from harnesstrace.analysis.forget.journal_lines import is_journal_folder, journal_files
 from harnesstrace.analysis.forget.ownership import scan_runs, select_runs, shared_with_others
 from harnesstrace.analysis.period import nanoseconds_of
 from harnesstrace.analysis.scorer import Scorer
@@ -39,7 +39,7 @@ def command(
         raise click.UsageError("say what to erase, with --user, --conversation or --before")
     project, cutoff = load_project(config), nanoseconds_of(before, "before")
     journal = folder or project.journal
-    if not journal.is_dir():
+    if not is_journal_folder(journal, project.journal):
         raise DumpError(f"no journal in {journal}: name its folder, or set HARNESSTRACE_DIR")
 
     def find_continuations() -> dict[str, str | None]:
@@ -50,7 +50,11 @@ def command(
     runs = scan_runs(files)
     chosen = select_runs(runs, journal, users, conversations, cutoff, find_continuations)
     if not dry_run:
-        erase(journal, [run.id for run in chosen])
+        try:
+            erase(journal, [run.id for run in chosen])
+        except OSError as error:
+            cause = f"{error.filename or journal}: {error.strerror}"
+            raise DumpError(f"{cause}. The runs are not all erased: mend that, and run `forget` again") from None
     done = "would erase" if dry_run else "erased"
     click.echo(one_line(f"{done} {len(chosen):,} of {counted(len(runs), 'run')} in {journal}"))
     notices = [f"{path} was not searched, since it is not a file of the journal" for path in others]

@@ -139,7 +139,8 @@ class ReportOptions:
         if self.parquet:
             from harnesstrace.report.parquet import write_parquet
 
-            write_parquet(report, self.parquet)
+            with naming(self.parquet):
+                write_parquet(report, self.parquet)
         if self.export_scores:
             from harnesstrace.report.otlp.exporting import export_report
 
@@ -165,9 +166,20 @@ def readable_twice(paths: Sequence[str], project: Project) -> Iterator[list[str]
 
 
 @contextlib.contextmanager
+def naming(path: str) -> Iterator[None]:
+    """Add the path to an error that has none, as that of a full disk."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and not error.filename:
+            error.filename = path
+        raise
+
+
+@contextlib.contextmanager
 def destination(path: str | None) -> Iterator[TextIO]:
     if path and path != "-":
-        with open(path, "w", encoding="utf-8", errors="replace") as file:
+        with naming(path), open(path, "w", encoding="utf-8", errors="replace") as file:
             yield file
         return
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import click
 
+from harnesstrace.analysis.forget.erasure import folders_of
+from harnesstrace.analysis.forget.journal_lines import is_journal_folder
 from harnesstrace.analysis.period import period_of
 from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.analysis.watch.scraping import Scraped
@@ -19,7 +21,6 @@ from harnesstrace.capture.sinks.otlp_variables import SIGNALS, name_other_export
 from harnesstrace.cli.output import config_option
 from harnesstrace.ingest import find_files
 from harnesstrace.ingest.spellings import derived_id
-from harnesstrace.ingest.trace_lines import is_a_journal
 from harnesstrace.report.text import one_line
 from harnesstrace.settings.project import Project, load_project
 from harnesstrace.settings.settings_file import hidden_folder
@@ -76,11 +77,13 @@ def _state_file(named: str | None, followed: Sequence[str], project: Project) ->
     """Choose the state's file. Each journal that is followed gets a link to it, by which `forget` finds it."""
     if named:
         file = Path(named).absolute()
+        if str(project.journal.absolute()) in followed:
+            with contextlib.suppress(OSError):  # No recorder may have made the folder yet.
+                project.journal.mkdir(mode=0o700, parents=True)
     else:
         file = hidden_folder(project.journal, WATCH_FOLDER).absolute() / f"{derived_id(16, *sorted(followed))}.sqlite"
-    for folder in map(Path, followed):
-        is_journal = folder == project.journal.absolute() or any(map(is_a_journal, map(str, folder.glob("*.jsonl"))))
-        if is_journal and file.parent != folder / WATCH_FOLDER:
+    for folder in folders_of(followed):
+        if is_journal_folder(folder, project.journal) and file.parent != folder / WATCH_FOLDER:
             with contextlib.suppress(OSError):  # The link is there already, or the folder is read-only.
                 (hidden_folder(folder, WATCH_FOLDER) / f"link-{derived_id(16, str(file))}.sqlite").symlink_to(file)
     return file

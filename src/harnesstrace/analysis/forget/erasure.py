@@ -79,13 +79,21 @@ def _carry_out(journal: Path, run_ids: set[str]) -> None:
     from harnesstrace.analysis.watch.state_file import erase_from_states
 
     time.sleep(2 * REFRESH_SECONDS)  # From here on, no recorder writes a span of these runs.
-    for path in journal_files(journal)[0] if run_ids else ():
+    files, _ = journal_files(journal)
+    for path in files if run_ids else ():
         remove_runs(path, run_ids)
-    _clear_caches(journal)
+    for folder in {journal, *(Path(path).parent for path in files)}:
+        _clear_caches(folder)
     try:
         erase_from_states(journal / WATCH_FOLDER, run_ids.union(read_run_ids(journal / FORGOTTEN_FILE)))
     finally:
         (journal / PENDING_FILE).unlink()  # The journal is whole again, so its readers need not wait any longer.
+
+
+def folders_of(paths: Iterable[str]) -> list[Path]:
+    """List the folders that may be journals: each of these paths, or the folder of one that is a file or a glob."""
+    named = [Path(os.path.expanduser(path)) for path in paths]
+    return list(dict.fromkeys(path if os.path.isdir(path) else path.parent for path in named))
 
 
 def erasure_editions(journals: Iterable[Path]) -> list[object]:
@@ -101,9 +109,9 @@ def between_erasures(journals: Sequence[Path], read: Callable[[], T]) -> T:
         result = read()
         if editions == erasure_editions(journals):
             return result
-        for journal in journals:
+        for journal in filter(forgotten_edition, journals):
             with contextlib.suppress(OSError):
-                _clear_caches(journal)
+                _clear_caches(journal)  # The first reading may have cached what is now erased.
 
 
 def _clear_caches(journal: Path) -> None:

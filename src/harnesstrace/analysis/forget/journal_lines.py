@@ -44,6 +44,13 @@ def journal_files(journal: Path) -> tuple[list[str], list[str]]:
     return ours, others
 
 
+def is_journal_folder(folder: Path, default: Path) -> bool:
+    """Whether this is the project's journal, or a folder that a recorder has written to."""
+    if not folder.is_dir():
+        return False
+    return folder.resolve() == default.resolve() or any(is_a_journal(str(path)) for path in folder.glob("*.jsonl"))
+
+
 def remove_runs(path: str, run_ids: Set[str]) -> None:
     """Replace the file, in one step, by a copy that lacks these runs. Delete it if nothing else is in it.
 

@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from pathlib import Path
 from typing import Final
 
@@ -20,12 +22,14 @@ _CONVERSATION_NAMES: Final = (
     f"{semconv.LABEL_PREFIX}session",
     semconv.CONVERSATION_ID,
 )
+_TRACE_ID: Final = re.compile(rb'"traceId":\s*"(\w+)"')
 _LABEL: Final = attribute_pattern(*_USER_NAMES, *_CONVERSATION_NAMES)
 
 
 @dataclass(eq=False, slots=True)
 class OwnedRun:
     id: str
+    trace_id: bytes
     start: int
     users: set[str] = field(default_factory=set)
     conversations: set[str] = field(default_factory=set)
@@ -43,11 +47,15 @@ def scan_runs(files: Iterable[str]) -> list[OwnedRun]:
             for line in file:
                 if run_id := run_id_on(line):
                     start = start_on(line)
-                    run = runs.pop(run_id) if run_id in runs else OwnedRun(run_id, start)
+                    run = runs.pop(run_id) if run_id in runs else OwnedRun(run_id, _trace_id_on(line), start)
                     runs[run_id] = run
                     run.start = min(run.start, start)
                     _note_labels(run, line)
     return list(runs.values())
+
+
+def _trace_id_on(line: bytes) -> bytes:
+    return found[1] if (found := _TRACE_ID.search(line)) else b""
 
 
 def _modified(path: str) -> float:
@@ -94,8 +102,9 @@ def select_runs(
         is_open = any(not run.conversations and (conversations or not run.users) for run in runs)
         turns = sorted(runs, key=lambda run: run.start)
         _link_turns(turns, find_continuations() if is_open else {})
-        _spread_labels(turns, lambda run: run.users)
-        _spread_labels(turns, lambda run: run.conversations)
+        for labels_of in (attrgetter("users"), attrgetter("conversations")):
+            _spread_along_turns(turns, labels_of)
+            _spread_within_traces(turns, labels_of)
     return [
         run
         for run in runs
@@ -124,7 +133,17 @@ def _link_turns(turns: list[OwnedRun], continuations: dict[str, str | None]) -> 
             run.previous, latest[name] = latest.get(name, run.previous), run
 
 
-def _spread_labels(turns: list[OwnedRun], labels_of: Callable[[OwnedRun], set[str]]) -> None:
+def _spread_within_traces(turns: list[OwnedRun], labels_of: Callable[[OwnedRun], set[str]]) -> None:
+    """Give a run with no label, such as that of a remote subagent, the label of its trace, if that has only one."""
+    by_trace: dict[bytes, set[frozenset[str]]] = {}
+    for run in filter(labels_of, turns):
+        by_trace.setdefault(run.trace_id, set()).add(frozenset(labels_of(run)))
+    for run in turns:
+        if not labels_of(run) and len(found := by_trace.get(run.trace_id, set())) == 1:
+            labels_of(run).update(*found)
+
+
+def _spread_along_turns(turns: list[OwnedRun], labels_of: Callable[[OwnedRun], set[str]]) -> None:
     """Give a turn with no label that of the turn before it, or else that of the turn after it, as before a login."""
     for run in turns:
         if run.previous and not labels_of(run):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
 
-from harnesstrace.analysis.forget.erasure import erasure_editions, settle_erasures
+from harnesstrace.analysis.forget.erasure import erasure_editions, folders_of, settle_erasures
 from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.analysis.watch.courier import Courier
 from harnesstrace.analysis.watch.follower import QUIET_SECONDS, Follower
@@ -50,7 +50,7 @@ class WatchLoop:
             settle_erasures(journals)
             try:
                 with open_state(state) as database:
-                    if self._follow(database, editions):
+                    if self._follow(database, journals, editions):
                         return
             except DamagedState as error:
                 if not may_replace:
@@ -67,12 +67,11 @@ class WatchLoop:
                 self.stopped.wait(_RETRY_SECONDS)
 
     def _journals(self) -> list[Path]:
-        """List the folders in which `forget` may change the files that are followed."""
-        return [folder for path in map(Path, self.paths) for folder in (path, path.parent)]
+        """List the folders where `forget` may change the followed files or the state. A path may yet become one."""
+        return list({self.scorer.project.journal, *map(Path, self.paths), *folders_of(self.paths)})
 
-    def _follow(self, database: sqlite3.Connection, editions: list[object]) -> bool:
+    def _follow(self, database: sqlite3.Connection, journals: list[Path], editions: list[object]) -> bool:
         """Score and send until stopped. Return False if an erasure has begun, which needs the state to be closed."""
-        journals = self._journals()
         if forgotten := {run_id for journal in journals for run_id in read_run_ids(journal / FORGOTTEN_FILE)}:
             erase_from_state(database, forgotten)  # In case `forget` could not reach this state.
         signals = [each for each in SIGNALS if is_wanted(each)]
