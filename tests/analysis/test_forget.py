@@ -102,6 +102,25 @@ def test_the_other_users_of_a_shared_conversation_stay_with_no_false_finding(see
     assert "erased 5 of 5" in forget("--conversation", "room") and not list(JOURNAL.glob("*.jsonl"))
 
 
+@pytest.mark.parametrize("window", [4, 8])
+def test_no_turn_is_compared_with_one_from_before_an_erased_turn(window, recording):
+    chat = Chat("We share this room.")
+
+    def talk(*speakers):
+        for name in speakers:
+            ids.append(turn(chat, f"turn {len(ids)}", user=name, conversation="room"))
+            chat.messages[1:] = chat.messages[1:][-window - 1 :]
+
+    ids = []
+    talk("bodil", "bodil", *["annika"] * 3, "cora", "bodil", *["annika"] * 3)
+    assert not failures() and watch_once() == ""
+    forget("--user", "annika")
+    talk("bodil", "cora")
+    report = harnesstrace.analyze()
+    assert [run.continues for run in report.runs] == [None, ids[0], None, ids[5], None, ids[10]]
+    assert not failures(report) and not report.notices and watch_once() == ""
+
+
 def test_before_erases_early_turns_and_the_later_ones_give_no_false_finding(recording):
     chat = Chat()
     ids = [turn(chat, "annika", user="annika", session="hers") for _ in range(2)] + [alone("bodil")]

@@ -15,7 +15,7 @@ from harnesstrace.analysis.grouping import grouped
 from harnesstrace.analysis.outcomes import Outcomes, evaluated
 from harnesstrace.analysis.second_pass import Batch, batches_of, later_runs
 from harnesstrace.analysis.selection import chosen_criteria
-from harnesstrace.analysis.ties import RunName, Ties, ties_of
+from harnesstrace.analysis.ties import GAP_CONVERSATION, RunName, Ties, ties_of, ties_of_gap
 from harnesstrace.capture.guard import STRICT
 from harnesstrace.capture.sinks.journal_folder import JUDGE_FOLDER
 from harnesstrace.criteria.definition import Criterion
@@ -128,6 +128,9 @@ class Scorer:
     def _score_trace(self, trace_id: str, trace: list[StoredSpan], scored: Scored) -> Stages:
         with _alone(trace_id, scored):
             if len(trace) == 1 and (loss := trace[0].attributes).get(semconv.KIND) == Kind.LOSS:
+                if GAP_CONVERSATION in loss:
+                    scored.ties.append(ties_of_gap(trace[0]))
+                    return
                 reason = Quoter(self._redactor)(str(loss.get(semconv.LOSS_REASON)), 200)
                 scored.losses[reason] += step_reading.number(loss, semconv.LOSS_COUNT) or 0
                 return

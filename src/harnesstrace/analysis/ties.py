@@ -11,6 +11,7 @@ from typing import Final, Protocol, TypeAlias
 from msgspec import Struct
 
 from harnesstrace import semconv
+from harnesstrace.ingest import StoredSpan
 from harnesstrace.runs.earlier_turns import MOST_REPLIES, came_to_nothing
 from harnesstrace.runs.reply_keys import HeldReply, keys_given, last_questions, recent, replies_in
 from harnesstrace.runs.whole_run import ModelCall, Run
@@ -21,6 +22,8 @@ _APART: Final = ("variant", "provocation")
 """Runs that differ in these labels are separate experiments, whatever they share."""
 _RETRY_NANOSECONDS: Final = 60 * 10**9
 _MOST_EARLIER: Final = 12
+GAP_CONVERSATION: Final = f"{semconv.LABEL_PREFIX}conversation"
+"""On a loss record, this label names a conversation of which `forget` erased the next turns."""
 
 
 class Ties(Struct, gc=False):
@@ -37,6 +40,8 @@ class Ties(Struct, gc=False):
     names: tuple[int, ...]
     """The ids that it has of conversations, runs, responses and calls."""
     questions: tuple[int, ...]
+    is_gap: bool = False
+    """It is no run, but stands where turns were erased."""
 
     @property
     def may_continue(self) -> bool:
@@ -48,8 +53,7 @@ def ties_of(run: Run) -> Ties:
     scope = tuple(run.labels.get(name) for name in _APART)
 
     def numbers(keys: Iterable[Hashable]) -> tuple[int, ...]:
-        digests = [blake2b(ascii((scope, key)).encode(), digest_size=8).digest() for key in dict.fromkeys(keys)]
-        return struct.unpack(f">{len(digests)}q", b"".join(digests))
+        return _numbers(scope, keys)
 
     requests = [each for each in run.model_calls if not each.side and each.agent.leads]
     owners = [
@@ -73,9 +77,24 @@ def ties_of(run: Run) -> Ties:
         spoke=bool(requests),
         gives=numbers((("run", run.id), *conversations, *unasked, *_given(run, requests, ends))),
         replies=tuple(numbers(reply.keys) for reply in held),
-        names=numbers((*conversations, *unasked, *taken, *_links(run, openings))),
+        names=numbers((*conversations, *unasked, *taken, *_links(run, openings))) + _gap_keys(named),
         questions=numbers(key for opening in openings for key in _retry_keys(opening, 2)),
     )
+
+
+def ties_of_gap(record: StoredSpan) -> Ties:
+    name = record.trace_id, str(record.attributes.get(semconv.RUN_ID))
+    keys = _gap_keys([str(record.attributes[GAP_CONVERSATION])])
+    return Ties(name, record.start, record.end, 1, 0, True, keys, (), (), (), is_gap=True)
+
+
+def _gap_keys(conversations: list[str]) -> tuple[int, ...]:
+    return _numbers("gap", conversations) if conversations else ()
+
+
+def _numbers(scope: Hashable, keys: Iterable[Hashable]) -> tuple[int, ...]:
+    digests = [blake2b(ascii((scope, key)).encode(), digest_size=8).digest() for key in dict.fromkeys(keys)]
+    return struct.unpack(f">{len(digests)}q", b"".join(digests))
 
 
 def _replies_held(requests: list[ModelCall], owned: bool) -> list[HeldReply]:
@@ -186,7 +205,15 @@ def earlier_than(run: Ties, givers: Givers) -> list[Ties]:
     # A run with no model call, such as an approval, means nothing without the one that asked.
     for silent in [each for each in chosen.values() if not each.spoke]:
         chosen |= {each.name: each for each in givers.before(silent)}
-    return sorted(chosen.values(), key=lambda each: (each.start, each.name))[-_MOST_EARLIER:]
+    return _since_the_gap(run, sorted(chosen.values(), key=lambda each: (each.start, each.name)))[-_MOST_EARLIER:]
+
+
+def _since_the_gap(run: Ties, earlier: list[Ties]) -> list[Ties]:
+    """Leave out the conversation's turns from before an erased one, which would be taken for the last turn."""
+    gap = max((each.start for each in earlier if each.is_gap), default=None)
+    if gap is None:
+        return earlier
+    return [each for each in earlier if each.start > gap or set(each.gives).isdisjoint(run.names)]
 
 
 def earlier_runs(runs: list[Ties]) -> Iterator[tuple[Ties, list[Ties]]]:

@@ -6,6 +6,7 @@ import click
 
 from harnesstrace.analysis import score_dumps
 from harnesstrace.analysis.forget.erasure import erase, settle_erasures
+from harnesstrace.analysis.forget.gaps import mark_gaps
 from harnesstrace.analysis.forget.journal_lines import is_journal_folder, journal_files
 from harnesstrace.analysis.forget.ownership import scan_runs, select_runs, shared_with_others
 from harnesstrace.analysis.period import nanoseconds_of
@@ -51,12 +52,14 @@ def command(
     chosen = select_runs(runs, journal, users, conversations, cutoff, find_continuations)
     if not dry_run:
         try:
+            mark_gaps(journal, chosen)
             erase(journal, [run.id for run in chosen])
         except OSError as error:
             cause = f"{error.filename or journal}: {error.strerror}"
             raise DumpError(f"{cause}. The runs are not all erased: mend that, and run `forget` again") from None
     done = "would erase" if dry_run else "erased"
-    click.echo(one_line(f"{done} {len(chosen):,} of {counted(len(runs), 'run')} in {journal}"))
+    erased, total = (sum(not run.is_loss_record for run in some) for some in (chosen, runs))
+    click.echo(one_line(f"{done} {erased:,} of {counted(total, 'run')} in {journal}"))
     notices = [f"{path} was not searched, since it is not a file of the journal" for path in others]
     if users and before is None:
         notices += shared_with_others(runs, chosen)

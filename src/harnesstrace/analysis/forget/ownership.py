@@ -23,6 +23,7 @@ _CONVERSATION_NAMES: Final = (
     semconv.CONVERSATION_ID,
 )
 _TRACE_ID: Final = re.compile(rb'"traceId":\s*"(\w+)"')
+_LOSS: Final = attribute_pattern(semconv.LOSS_REASON)
 _LABEL: Final = attribute_pattern(*_USER_NAMES, *_CONVERSATION_NAMES)
 
 
@@ -31,6 +32,8 @@ class OwnedRun:
     id: str
     trace_id: bytes
     start: int
+    is_loss_record: bool
+    """It has an id as a run does, and is erased as one, but is not counted."""
     users: set[str] = field(default_factory=set)
     conversations: set[str] = field(default_factory=set)
     thread: tuple[int, str] | None = None
@@ -47,15 +50,16 @@ def scan_runs(files: Iterable[str]) -> list[OwnedRun]:
             for line in file:
                 if run_id := run_id_on(line):
                     start = start_on(line)
-                    run = runs.pop(run_id) if run_id in runs else OwnedRun(run_id, _trace_id_on(line), start)
+                    run = runs.pop(run_id) if run_id in runs else _new_run(run_id, start, line)
                     runs[run_id] = run
                     run.start = min(run.start, start)
                     _note_labels(run, line)
     return list(runs.values())
 
 
-def _trace_id_on(line: bytes) -> bytes:
-    return found[1] if (found := _TRACE_ID.search(line)) else b""
+def _new_run(run_id: str, start: int, line: bytes) -> OwnedRun:
+    trace = _TRACE_ID.search(line)
+    return OwnedRun(run_id, trace[1] if trace else b"", start, bool(_LOSS.search(line)))
 
 
 def _modified(path: str) -> float:

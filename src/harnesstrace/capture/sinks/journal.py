@@ -56,7 +56,7 @@ class Journal:
         self._lock = threading.RLock()
         self._unwritten = self._removed = self._size = 0
         self._torn = self._telling = False
-        self._stem = _new_stem()
+        self._stem = new_stem()
         self._tally: Path | None = None
         self._shut()
 
@@ -159,7 +159,7 @@ class Journal:
             (self._directory / ".gitignore").write_text("*\n")
         # Among many files, few writers weigh them all: on average, one for each 64th of the cap that is written.
         self._room_is_due = 0 if len(names) < _FEW_FILES else int(new_id(48), 16) % (self._cap // 64 + 1)
-        name = f"{_new_stem()}.jsonl"
+        name = f"{new_stem()}.jsonl"
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND | getattr(os, "O_BINARY", 0)
         self._file = os.open(self._directory / name, flags, 0o600)
         self._status, self._size, self._torn = os.fstat(self._file), 0, False
@@ -191,7 +191,7 @@ class Journal:
             self._file = None
 
 
-def _new_stem() -> str:
+def new_stem() -> str:
     return f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{os.getpid()}-{new_id(32)}"
 
 

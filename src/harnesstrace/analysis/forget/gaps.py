@@ -1,0 +1,43 @@
+"""Marks where turns were erased from a conversation that stays, so that no turn is compared with one across the gap."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from harnesstrace import semconv
+from harnesstrace.analysis.forget.journal_lines import give_to_owner
+from harnesstrace.analysis.forget.ownership import OwnedRun
+from harnesstrace.analysis.ties import GAP_CONVERSATION
+from harnesstrace.capture.live_span import new_id
+from harnesstrace.capture.sinks.journal import new_stem
+from harnesstrace.capture.sinks.journal_folder import FORGET_FOLDER
+from harnesstrace.capture.sinks.otlp_lines import CLOSING, opening, span_record
+from harnesstrace.settings.settings_file import hidden_folder
+
+
+def mark_gaps(journal: Path, erased: Sequence[OwnedRun]) -> None:
+    """Add a loss record after each turn that stays and loses its successor. It holds nothing of the erased turn."""
+    staying = {run.previous for run in erased}.difference(erased)
+    gaps = [(run.start + 1, run.thread[1]) for run in staying if run and run.thread and not run.is_loss_record]
+    if not gaps:
+        return
+    draft = hidden_folder(journal, FORGET_FOLDER) / f"{new_stem()}.jsonl"
+    draft.touch(0o600)
+    draft.write_bytes(b"".join(_gap_line(*gap) for gap in gaps))
+    latest, _ = max(gaps)
+    os.utime(draft, ns=(latest, latest))  # So that retention deletes it with the turns that it follows.
+    give_to_owner(draft, journal.stat())
+    draft.replace(journal / draft.name)
+
+
+def _gap_line(time: int, conversation: str) -> bytes:
+    attributes = {
+        semconv.KIND: semconv.Kind.LOSS.value,
+        semconv.RUN_ID: new_id(64),
+        semconv.LOSS_REASON: "erased turns",
+        GAP_CONVERSATION: conversation,
+    }
+    record = span_record(new_id(128), new_id(64), None, "harnesstrace loss", time, time, attributes)
+    return opening({semconv.VERSION: semconv.FORMAT}) + msgspec.json.encode(record) + CLOSING
