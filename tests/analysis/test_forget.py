@@ -241,6 +241,18 @@ def test_files_keep_their_age_and_mode_and_foreign_ones_are_named(recording):
     assert (file.stat().st_mtime, file.stat().st_mode & 0o777) == (1000, 0o600)
 
 
+@pytest.mark.parametrize(
+    ("encoding", "newline", "status"), [("utf-8-sig", "\r\n", 0), ("utf-8", "\r", 2), ("utf-16", "\n", 2)]
+)
+def test_a_file_that_an_editor_saved_is_searched_or_refused_and_never_lost(encoding, newline, status, recording):
+    alone("annika"), alone("bodil")
+    (file,) = JOURNAL.glob("*.jsonl")
+    file.write_text(file.read_text(), encoding, newline=newline)
+    assert CliRunner().invoke(main, ["forget", "--user", "annika"]).exit_code == status
+    text = file.read_text(encoding)
+    assert "bodil" in text and ("annika" in text) == bool(status)
+
+
 def test_the_hidden_folders_of_other_programs_are_left_alone(recording):
     alone("annika")
     (theirs := Path(".index/search.sqlite")).parent.mkdir()

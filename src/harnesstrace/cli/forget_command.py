@@ -7,7 +7,7 @@ import click
 from harnesstrace.analysis import score_dumps
 from harnesstrace.analysis.forget.erasure import erase, settle_erasures
 from harnesstrace.analysis.forget.gaps import mark_gaps
-from harnesstrace.analysis.forget.journal_lines import is_journal_folder, journal_files
+from harnesstrace.analysis.forget.journal_lines import has_our_name, is_journal_folder, journal_files
 from harnesstrace.analysis.forget.ownership import scan_runs, select_runs, shared_with_others
 from harnesstrace.analysis.period import nanoseconds_of
 from harnesstrace.analysis.scorer import Scorer
@@ -60,8 +60,12 @@ def command(
     done = "would erase" if dry_run else "erased"
     erased, total = (sum(not run.is_loss_record for run in some) for some in (chosen, runs))
     click.echo(one_line(f"{done} {erased:,} of {counted(total, 'run')} in {journal}"))
-    notices = [f"{path} was not searched, since it is not a file of the journal" for path in others]
+    notices = [
+        f"{path} was not searched, since it is not a file of the journal" for path in others if not has_our_name(path)
+    ]
     if users and before is None:
         notices += shared_with_others(runs, chosen)
     for notice in notices:
         click.echo(f"harnesstrace: {one_line(notice)}", err=True)
+    if changed := next(filter(has_our_name, others), None):
+        raise DumpError(f"{changed} was not searched: save it as UTF-8 with a span on each line, or delete it")

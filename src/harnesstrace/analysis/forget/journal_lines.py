@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 from collections.abc import Set
+from itertools import islice
 from pathlib import Path
 from typing import IO, Final
 
@@ -14,6 +15,8 @@ from harnesstrace.ingest import DumpError, find_files
 from harnesstrace.ingest.trace_lines import is_a_journal
 
 BUFFER: Final = 1 << 20
+_SHORTEST_WITH_TEXT: Final = 1000
+"""A smaller file with no run's id is empty, or holds a first line that was cut short before any recorded text."""
 
 
 def attribute_pattern(*names: str) -> re.Pattern[bytes]:
@@ -39,9 +42,23 @@ def journal_files(journal: Path) -> tuple[list[str], list[str]]:
     others: list[str] = []
     with contextlib.suppress(DumpError):  # The folder is empty.
         for path in find_files([journal]):
-            is_ours = JOURNAL_FILE.fullmatch(os.path.basename(path)) or is_a_journal(path)
-            (ours if is_ours else others).append(path)
+            with contextlib.suppress(FileNotFoundError):
+                (ours if _has_a_span_on_each_line(path) else others).append(path)
     return ours, others
+
+
+def has_our_name(path: str) -> bool:
+    return bool(JOURNAL_FILE.fullmatch(os.path.basename(path)))
+
+
+def _has_a_span_on_each_line(path: str) -> bool:
+    """Judge by the first lines, since an editor or a formatter may have saved the file in another form."""
+    if not has_our_name(path) and not is_a_journal(path):
+        return False
+    with open(path, "rb") as file:
+        lines = list(islice(file, 3))
+    most_ids = max((len(_RUN_ID.findall(line)) for line in lines), default=0)
+    return most_ids == 1 or (most_ids == 0 and os.path.getsize(path) < _SHORTEST_WITH_TEXT)
 
 
 def is_journal_folder(folder: Path, default: Path) -> bool:
