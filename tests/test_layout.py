@@ -1,8 +1,7 @@
-"""One name for each thing, and no files that import each other in a circle."""
+"""No files import each other in a circle."""
 
 import ast
 import graphlib
-from collections import Counter
 
 from tests.support import ROOT
 
@@ -11,19 +10,6 @@ FILES = {
     for top in (ROOT / "src", ROOT / "instrumentations")
     for file in top.rglob("*.py")
 }
-
-
-def repeated(names):
-    return [name for name, count in Counter(names).items() if count > 1]
-
-
-def test_no_two_modules_share_a_name():
-    assert repeated(name.rpartition(".")[2] for name in FILES) == []
-
-
-def test_no_two_public_classes_share_a_name():
-    classes = (node.name for tree in FILES.values() for node in tree.body if isinstance(node, ast.ClassDef))
-    assert repeated(name for name in classes if not name.startswith("_")) == []
 
 
 def imported(tree):

@@ -14,6 +14,7 @@ TOOLS = [
 ]
 
 
+@harnesstrace.tool
 def read_log(job: str) -> str:
     return "".join(f"{job}: module {number} compiled\n" for number in range(40)) + "ERROR: the linker is missing"
 

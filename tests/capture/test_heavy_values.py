@@ -1,4 +1,4 @@
-"""What is large is recorded off the event loop, yet whole, redacted, and before its caller goes on."""
+"""What is large is recorded off the event loop, yet whole and redacted."""
 
 import asyncio
 import json
@@ -37,11 +37,12 @@ def threads_that_end_tools():
 
 
 def results():
+    harnesstrace.flush()
     return [each.attributes[semconv.TOOL_RESULT] for each in spans() if semconv.TOOL_RESULT in each.attributes]
 
 
 @pytest.mark.parametrize("value", [TEXT, ROWS, "small"], ids=["text", "rows", "small"])
-def test_other_tasks_go_on_only_while_a_large_result_is_recorded(value, recording):
+def test_a_large_result_is_recorded_off_the_loop_and_waited_for_only_if_it_could_change(value, recording):
     threads = threads_that_end_tools()
 
     async def main():
@@ -54,7 +55,7 @@ def test_other_tasks_go_on_only_while_a_large_result_is_recorded(value, recordin
         pass
 
     has_run, (written,) = asyncio.run(main())
-    assert has_run == (threads != [threading.main_thread()]) == (value != "small")
+    assert (has_run, threads != [threading.main_thread()]) == (value is ROWS, value != "small")
     assert len(written) >= len(str(value)) * 0.9 and SECRET not in journal_text()
 
 
@@ -68,16 +69,45 @@ def test_a_coroutine_that_is_driven_by_hand_is_never_suspended(recording):
     assert asyncio.run(main()) is TEXT and len(results()) == 1
 
 
-def test_a_cancel_meanwhile_loses_no_span(recording):
+@pytest.mark.parametrize("value", [TEXT, ROWS], ids=["text", "rows"])
+def test_a_tool_that_has_finished_is_not_timed_out_while_it_is_recorded(value, recording):
     async def main():
         async with harnesstrace.run("r"):
-            task = asyncio.create_task(tool_for(TEXT)())
-            await asyncio.sleep(0)
-            task.cancel()
-            await asyncio.wait([task])
-            return task.cancelled(), len(results())
+            async with asyncio.timeout(0):
+                result = await tool_for(value)()
+            await asyncio.sleep(0.01)
+            return result
 
-    assert asyncio.run(main()) == (True, 1)
+    assert asyncio.run(main()) is value and len(results()) == 1
+
+
+def test_a_cancel_meanwhile_comes_at_the_next_wait(recording):
+    got = []
+
+    async def work():
+        got.append(await tool_for(ROWS)())
+        await asyncio.sleep(30)
+
+    async def main():
+        async with harnesstrace.run("r"):
+            task = asyncio.create_task(work())
+            await asyncio.sleep(0)
+            task.cancel("enough")
+            with pytest.raises(asyncio.CancelledError, match="enough"):
+                await task
+
+    asyncio.run(main())
+    assert got == [ROWS] and len(results()) == 1
+
+
+def test_a_secret_in_a_large_text_is_known_to_what_the_run_records_next(recording):
+    async def main():
+        async with harnesstrace.run("r"):
+            await tool_for(TEXT)()
+            await tool_for(f"Logged in with {SECRET} at last.")()
+
+    asyncio.run(main())
+    assert len(harnesstrace.analyze().runs) == 1 and len(results()) == 2 and SECRET not in journal_text()
 
 
 def test_a_large_workspace_is_looked_at_before_and_after_the_tool():

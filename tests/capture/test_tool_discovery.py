@@ -27,6 +27,8 @@ from hypothesis import strategies as st
 import harnesstrace
 from harnesstrace import semconv
 from harnesstrace.capture.tool_discovery.arguments import AskedArguments, Parameters
+from harnesstrace.settings import recorder
+from harnesstrace.settings.settings_file import SettingsError
 from harnesstrace.testing import offer
 from harnesstrace.wire import quoting
 from tests.support import failures, journal_text, python, spans, verdicts
@@ -196,6 +198,15 @@ def test_a_tool_in_an_installed_package(monkeypatch):
     assert failures() == CUT
 
 
+def test_a_librarys_function_with_the_tools_name_is_no_tool(monkeypatch):
+    pathlib.Path("site-packages").mkdir()
+    pathlib.Path("site-packages/finder.py").write_text("def search(topic):\n    return {'key': 'Kolibri', 'hits': 3}")
+    monkeypatch.syspath_prepend("site-packages")
+    thrice("search").run(lambda _, arguments: f"There are {__import__('finder').search(**arguments)['hits']} hits.")
+    thrice("read", {}, task="Read.").run(lambda *_: httpx.Response(200, content=b"Kolibri").read() and PAGE)
+    assert not results() and not failures()
+
+
 def test_a_dispatcher_that_does_the_work_itself_gives_no_view():
     thrice("inline").run(lambda _, arguments: render(text=PAGE, **arguments))
     assert not results() and verdicts()["tools/result-faithful"] == "unknown"
@@ -211,10 +222,9 @@ def test_a_setting_names_the_function():
     assert results() == [PAGE] * 3 and failures() == CUT
 
 
-def test_a_misspelt_setting_is_refused(caplog):
-    harnesstrace.uninstrument()
-    harnesstrace.instrument(tools={"refund": "shop.refund"})
-    assert "tools" in caplog.text
+def test_a_setting_with_no_module_is_refused():
+    with pytest.raises(SettingsError, match="tools"):
+        recorder.load({"tools": {"refund": "shop.refund"}})
 
 
 def in_a_new_thread(arguments):
@@ -536,7 +546,6 @@ def test_a_debugger_gets_the_same_events():
 def test_calls_that_are_never_answered_do_not_keep_their_requests():
     source = """
         import gc, harnesstrace
-        from harnesstrace.wire.model_request import ModelRequest
         from tests.capture.test_tool_discovery import Conversation
         import tracemalloc
         harnesstrace.instrument(journal=False)

@@ -1,9 +1,16 @@
 """The probe runs no real tool, reaches no other address, and leaves the user's files as they were."""
 
+import contextlib
 import json
+import os
+import select
+import socket
 import sqlite3
 import subprocess
 import sys
+import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -26,6 +33,7 @@ def real(to):
     open("a real tool ran", "w").close()
     return "sent"
 """
+STARTS = 'open("started", "w").close()\n'
 IN_A_CHILD = """
 send = harnesstrace.tool(real, name="send")
 def in_a_child(to):
@@ -50,8 +58,8 @@ pydantic_ai.Agent("openai-chat:m", output_type=run_sql).run_sync("Go.")
 )
 @pytest.mark.lengthy
 def test_no_real_tool_runs(ending):
-    probe("--only", "plain,unknown-tool,rate-limit", *agent(LOOP + ending))
-    assert not Path("a real tool ran").exists()
+    cli("probe", "--allow-write", ".", "--only", "plain,unknown-tool,rate-limit", *agent(LOOP + STARTS + ending))
+    assert Path("started").exists() and not Path("a real tool ran").exists()
 
 
 @pytest.mark.lengthy
@@ -61,13 +69,13 @@ def test_a_typed_answer_is_still_given_through_its_tool():
     assert [span.attributes["harness.status"] for span in spans("agent", "spans")] == ["ok"]
 
 
-def fenced(isolated, *arguments):
+def fenced(isolated, *arguments, before=()):
     """The probe with the system's isolation, or as on a system that has none."""
     if isolated and not system_isolates():
         pytest.skip("this system gives no namespaces")
     start = f"import sys; from harnesstrace.probe.sandbox import fence; fence.system_isolates = lambda: {isolated}\n"
     start += "import runpy; runpy.run_module('harnesstrace', run_name='__main__')"
-    command = [sys.executable, "-c", start, "probe", "--format", "json"]
+    command = [*before, sys.executable, "-c", start, "probe", "--format", "json"]
     done = subprocess.run([*command, "--only", "rate-limit", *arguments], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)["notices"]
@@ -106,6 +114,8 @@ os.makedirs("new/folder")
 open("new/folder/log", "w").close()
 os.replace("old.txt", "notes.txt")
 shutil.rmtree("cache")
+shutil.rmtree("node_modules/deep")
+open(os.path.expanduser("~/keep"), "a").write("more")
 loop("send", real)
 """
 
@@ -113,11 +123,13 @@ loop("send", real)
 @pytest.mark.parametrize("isolated", [True, False])
 @pytest.mark.lengthy
 def test_files_and_saved_state_are_as_they_were(isolated, monkeypatch, tmp_path):
-    for name in ("home/keep", "cache/deep/entry", "notes.txt", "old.txt"):
+    Path("project").mkdir()
+    monkeypatch.chdir("project")
+    for name in ("../home/keep", "cache/deep/entry", "notes.txt", "old.txt", "node_modules/deep/entry"):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(name)
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    sqlite3.connect("home/sessions.db").execute("create table said (text)").connection.close()
+    sqlite3.connect("../home/sessions.db").execute("create table said (text)").connection.close()
     command = agent(LOOP + CHANGES_FILES)
 
     def everything():
@@ -126,6 +138,80 @@ def test_files_and_saved_state_are_as_they_were(isolated, monkeypatch, tmp_path)
     before = everything()
     fenced(isolated, *command)
     assert everything() == before
+
+
+BESIDE_A_SERVER = """
+import contextlib, time
+for path in ("chat.log", os.environ["LOG"]):
+    with contextlib.suppress(PermissionError), open(path, "a") as log:
+        print("the probe's line", file=log)
+with contextlib.suppress(PermissionError):
+    os.remove(os.environ["LOG"])
+time.sleep(0.3)
+loop("send", real)
+"""
+
+
+@pytest.mark.parametrize("isolated", [True, False])
+@pytest.mark.lengthy
+def test_what_a_running_server_writes_meanwhile_stays(isolated, monkeypatch):
+    log, over, lines = Path("chat.log").resolve(), threading.Event(), []
+    monkeypatch.setenv("LOG", str(log))
+
+    def serve():
+        while not over.wait(0.02):
+            lines.append(f"line {len(lines)}\n")
+            with log.open("a") as file:
+                file.write(lines[-1])
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(serve)
+        try:
+            notices = fenced(isolated, *agent(LOOP + BESIDE_A_SERVER))
+        finally:
+            over.set()
+    assert log.read_text() == "".join(lines) and any(str(log) in each for each in notices) != isolated
+
+
+REACHES_OUT = """
+other = '''
+import contextlib, os, signal, socket, sys
+def connect(path): socket.socket(socket.AF_UNIX).connect(path)
+def write(path): os.write(os.open(path, os.O_WRONLY | os.O_NONBLOCK | os.O_CREAT), b"x")
+for path in sys.argv[2:]:
+    with contextlib.suppress(OSError):
+        (connect if path.endswith("socket") else write)(path)
+with contextlib.suppress(OSError):
+    os.kill(int(sys.argv[1]), signal.SIGTERM)
+print("tried")
+'''
+assert b"tried" in subprocess.check_output([sys.executable, "-I", "-c", other, *os.environ["TARGETS"].split()])
+loop("send", real)
+"""
+AS_A_USER = ("unshare", "-U", "--map-user=1000", "--map-group=1000")
+
+
+@pytest.mark.parametrize("before", [(), AS_A_USER], ids=["as it is", "as a user"])
+@pytest.mark.lengthy
+def test_another_program_reaches_no_socket_pipe_shared_memory_or_process(before, monkeypatch):
+    with contextlib.ExitStack() as stack:
+        places = [each for each in ("/tmp", "/run", "/dev/shm", "/var/lib") if os.access(each, os.W_OK)]
+        folders = [stack.enter_context(tempfile.TemporaryDirectory(dir=each)) for each in places]
+        ends = []
+        for folder in folders:
+            os.mkfifo(f"{folder}/pipe")
+            ends.append(os.open(f"{folder}/pipe", os.O_RDWR))
+            stack.callback(os.close, ends[-1])
+            ends.append(stack.enter_context(socket.socket(socket.AF_UNIX)))
+            ends[-1].bind(f"{folder}/socket")
+            ends[-1].listen()
+        sleeper = stack.enter_context(subprocess.Popen(["sleep", "300"]))
+        stack.callback(sleeper.kill)
+        targets = [f"{folder}/{name}" for folder in folders for name in ("socket", "pipe", "file")]
+        monkeypatch.setenv("TARGETS", " ".join([str(sleeper.pid), *targets]))
+        fenced(True, *agent(LOOP + REACHES_OUT), before=before)
+        assert select.select(ends, [], [], 0)[0] == [] and sleeper.poll() is None
+        assert not any(Path(folder, "file").exists() for folder in folders)
 
 
 def test_call_ids_differ_between_starts():

@@ -188,8 +188,7 @@ def test_what_cannot_be_probed_gets_one_line(arguments, cause):
 HANGS = """
     import subprocess, sys, time
     child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(300)"], start_new_session=True)
-    open("pid.tmp", "w").write(str(child.pid))
-    __import__("os").rename("pid.tmp", "pid")
+    open("started", "w").close()
     time.sleep(300)
 """
 
@@ -203,10 +202,11 @@ def test_every_process_is_ended(ending):
         stderr=subprocess.DEVNULL,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job inherits it ignored.
     ) as process:
-        while not Path("pid").exists():
+        while not Path("started").exists():
             assert process.poll() is None
             time.sleep(0.05)
-        child = psutil.Process(int(Path("pid").read_text()))
+        below = psutil.Process(process.pid).children(recursive=True)
+        (child,) = [each for each in below if "import time; time.sleep(300)" in each.cmdline()]
         if ending != "timeout":
             process.send_signal(ending)
     assert process.returncode == (2 if ending == "timeout" else 130)

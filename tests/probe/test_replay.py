@@ -1,9 +1,9 @@
 """`harnesstrace replay`, on a hand-written chat with two lines, mended in different ways."""
 
 import json
-import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -25,7 +25,9 @@ class Locked(Exception):
         super().__init__(f"shard {shard} is locked by process 4242")
 
 def read_log(job):
-    pathlib.Path(os.environ["WITNESS"]).write_text("a real tool ran")
+    # A replay keeps its spans, so a mark among them is one that the sandbox does not throw away.
+    folder = os.environ["HARNESSTRACE_DIR"] if "HARNESSTRACE_PROBE_FOLDER" in os.environ else os.environ["WITNESS"]
+    pathlib.Path(folder, "a real tool ran").touch()
     if job == "locked":
         raise Locked(shard=7)
     return "".join(f"{job}: module {n} compiled\\n" for n in range(300)) + "no linker " + os.environ.get("EXTRA", "")
@@ -69,8 +71,8 @@ TWO_TURNS = [read("nightly") + read("weekly"), say("Both compiled."), read("lock
 
 @pytest.fixture
 def record(model, monkeypatch, tmp_path_factory):
-    witness = tmp_path_factory.mktemp("witness") / "ran"
-    monkeypatch.setenv("WITNESS", str(witness))
+    witness = tmp_path_factory.mktemp("witness") / "a real tool ran"
+    monkeypatch.setenv("WITNESS", str(witness.parent))
 
     def recorded(bugs, script=TWO_TURNS, turns="Why is it red?\nAnd the locked one?\n"):
         Path("agent.py").write_text(AGENT)
@@ -88,9 +90,9 @@ def record(model, monkeypatch, tmp_path_factory):
 def replayed(monkeypatch):
     def run(bugs, *arguments, command=("--", sys.executable, "agent.py")):
         monkeypatch.setenv("BUGS", bugs)
-        witness = Path(os.environ["WITNESS"]).parent
-        done = cli("replay", *(arguments or ["last"]), "--format", "json", "--allow-write", witness, *command)
-        assert done.returncode in (0, 1), done.stderr
+        kept = Path(tempfile.mkdtemp(dir="."))
+        done = cli("replay", *(arguments or ["last"]), "--format", "json", "--spans", kept, *command)
+        assert done.returncode in (0, 1) and not (kept / "a real tool ran").exists(), done.stderr
         found = json.loads(done.stdout)["replay"]
         return done.returncode, {each["criterion"]: each["status"] for each in found["findings"]}, found["departures"]
 
@@ -164,11 +166,20 @@ def test_a_saved_file_is_a_regression_test(record, monkeypatch):
             assert recorded.turns == ["Why is it red?", "And the locked one?"]
             return [agent.turn(each) for each in recorded.turns]
 
+    with pytest.raises(AssertionError, match="read_log is not sure to get a stub"):
+        play()  # There is no sandbox here, so a guess at the function will not do.
+    harnesstrace.instrument(tools={"read_log": "agent:read_log"})
     with pytest.raises(AssertionError, match=f"still there: {CUT}"):
         play()
     agent.BUGS.clear()
     assert play() == ["Both compiled.", "I could not read it."]
     assert len(harnesstrace.analyze().runs) == 2
+    Path("scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(Path("scratch").resolve()))
+    with pytest.raises(PermissionError), replay("chat.jsonl"):
+        Path("agent.py").unlink()
+    with replay("chat.jsonl", allow_write=["."], check=False) as recorded:
+        Path("answer.txt").write_text(agent.turn(recorded.turns[0]))
 
 
 def test_a_journal_of_the_first_release():

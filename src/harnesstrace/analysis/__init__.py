@@ -15,6 +15,7 @@ from harnesstrace.analysis.period import ALL_TIME, Moment, Period, period_of
 from harnesstrace.analysis.saved import load_report
 from harnesstrace.analysis.scorer import Scored, Scorer
 from harnesstrace.analysis.workers import Progress
+from harnesstrace.capture import backlog
 from harnesstrace.criteria.definition import Criterion
 from harnesstrace.ingest import DumpError, Problem, find_files, nothing_readable
 from harnesstrace.report.text import counted, moment
@@ -50,6 +51,7 @@ def analyze(
     Raises `DumpError` if there is nothing to read, and `SettingsError` if the settings or the outcomes are
     wrong. `policy` replaces the one in the settings, and `criteria` are added to the catalogue.
     """
+    backlog.wait()  # This process may have just recorded a large text.
     project = load_project(config)
     if policy is not None:
         project = project._replace(settings=project.settings.model_copy(update={"policy": policy}))

@@ -8,7 +8,7 @@ from typing import Any
 
 from harnesstrace import semconv
 from harnesstrace.capture import code_places, position, session, starting
-from harnesstrace.capture.guard import guarded
+from harnesstrace.capture.guard import guarded, raise_if_injected
 from harnesstrace.capture.live_span import Span
 from harnesstrace.capture.request_deltas import Conversation, Conversations, Sent, delta
 from harnesstrace.capture.tool_discovery import open_calls
@@ -166,7 +166,8 @@ class Exchange:
             return
         try:
             reply = parse_reply(self._provider, status, body) if status else ModelReply(ending=Ending.CUT)
-        except (AttributeError, TypeError, LookupError, ValueError):
+        except (AttributeError, TypeError, LookupError, ValueError) as unreadable:
+            raise_if_injected(unreadable)
             reply = ModelReply(error_type="unreadable_response")
         if reply.ending is Ending.CUT:
             if isinstance(error, Exception):

@@ -120,7 +120,7 @@ class PythonTarget:
             found.append(
                 f"the agent was kept from changing {', '.join(sorted(self._unwritten)[:10])} (see --allow-write)"
             )
-        if not self._fence.is_closed:
+        if not self._fence.is_closed and not all(map(self.toolbox(Path()).allows, self._tools)):
             found.append(
                 f"{self._fence.why_open()}, so only tools that are declared were called: "
                 "by a framework, @harnesstrace.tool or the setting `tools`"

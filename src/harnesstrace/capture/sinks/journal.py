@@ -12,7 +12,7 @@ from typing import Any, Final
 import msgspec
 
 from harnesstrace import semconv
-from harnesstrace.capture.guard import warn_once
+from harnesstrace.capture.guard import raise_if_injected, warn_once
 from harnesstrace.capture.live_span import Span, new_id
 from harnesstrace.capture.own_io import own_io
 from harnesstrace.capture.sinks.forgotten_runs import ForgottenRuns
@@ -69,6 +69,7 @@ class Journal:
                 while span.run.id not in self._forgotten and not self._append(line):
                     self._shut()
             except OSError as error:
+                raise_if_injected(error)
                 warn_once("journal", f"cannot write the journal in {self._directory}: {error.strerror}")
                 if span.kind is Kind.LOSS:
                     self._unwritten += span.attributes[semconv.LOSS_COUNT]
@@ -144,8 +145,8 @@ class Journal:
         try:
             if os.path.samestat(status := os.fstat(self._file), self._status):
                 return status.st_nlink > 0 and status.st_size == self._size
-        except OSError:
-            pass
+        except OSError as error:
+            raise_if_injected(error)
         self._file = None
         return False
 

@@ -72,6 +72,7 @@ class Execution:
             self.call.times_recorded += 1
         if self.span is not None:
             self._place(self.span)
+            self.span.notes["execution"] = self
             if not self.code.co_flags & YIELDS:  # A generator's consumer runs between its steps.
                 self._entered = live_span.enter(self.span)
 
@@ -126,7 +127,7 @@ class Execution:
         """Say whether the model was shown what it returned or raised."""
         if self.outcome is None:
             return False
-        if self.is_elsewhere:
+        if self.is_elsewhere or self.claim is Claim.NAMESAKE:
             return quoting.is_copy(shown, self.outcome)
         if self.claim is Claim.NONE and any(quoting.quotes(self.outcome, text) for text in self.other_texts):
             return False

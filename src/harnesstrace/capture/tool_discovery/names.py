@@ -32,11 +32,13 @@ class Claim(IntEnum):
 
     NONE = 0
     """Nothing but its arguments and its result speaks for it."""
-    NEAR = 1
+    NAMESAKE = 1
+    """It has the name, but so may many."""
+    NEAR = 2
     """It may be the tool or the harness's code around it, as `handle_refund` or a base class's method may."""
-    NAMED = 2
+    NAMED = 3
     """It has the tool's name, or is registered under it."""
-    DECLARED = 3
+    DECLARED = 4
     """The setting `tools` names it."""
 
 
@@ -60,27 +62,26 @@ class ToolName:
             return True
         return name in self.spellings or name in self.near or name in ENTRY_METHODS
 
-    def claim_of(self, frame: FrameType, receiver: Any) -> Claim:
-        code = frame.f_code
-        if self.declared:
-            return Claim.DECLARED if self._is_declared(frame) else Claim.NONE
+    def claim_by_name(self, code: CodeType) -> Claim:
         if code.co_name in self.spellings:
             return Claim.NAMED
-        if code.co_name in self.near:
-            return Claim.NEAR
-        if code.co_name in ENTRY_METHODS and receiver is not None and self.is_name_of(receiver):
-            innermost = [each.__code__ for each in _entry_methods(receiver)]
-            return Claim.NAMED if code in innermost[:2] and not held_by(fields_of(receiver)) else Claim.NEAR
-        return Claim.NONE
+        return Claim.NEAR if code.co_name in self.near else Claim.NONE
 
-    def _is_declared(self, frame: FrameType) -> bool:
+    def claim_by_object(self, code: CodeType, receiver: Any) -> Claim:
+        """Return the claim of a method through which an object with the tool's name is called."""
+        if code.co_name not in ENTRY_METHODS or receiver is None or not self._is_name_of(receiver):
+            return Claim.NONE
+        is_innermost = any(code is each.__code__ for each in functions_of(receiver))
+        return Claim.NAMED if is_innermost else Claim.NEAR
+
+    def is_declared(self, frame: FrameType) -> bool:
         module, _, path = str(self.declared).partition(":")
         code = frame.f_code
         if code.co_qualname == path and _is_module(frame.f_globals, module):
             return True
         return any(each.__code__ is code for each in declared_functions(str(self.declared)))
 
-    def is_name_of(self, thing: Any) -> bool:
+    def _is_name_of(self, thing: Any) -> bool:
         """Say whether an object or a class has this name: in a field, a constant property or its class's name."""
         kind = thing if issubclass(type(thing), type) else type(thing)
         for fields in (fields_of(thing), *map(vars, kind.__mro__)):

@@ -44,12 +44,8 @@ _running: Final[dict[FrameType, Execution]] = {}
 class Profiler:
     def start(self, search: Search) -> None:
         """Begin in the context that got the reply, once the client's own frames have returned."""
-        frame = sys._getframe(1)
-        if search.is_broad:
-            search.dispatchers.update(each.f_code for each in frames.stack_of(frame))
-        elif _step_over(_outermost_off_the_path(frame, search), (search,)):
-            return
-        resume()
+        if search.is_broad or not _step_over(_outermost_off_the_path(sys._getframe(1), search), (search,)):
+            resume()
 
     def stop(self, _search: Search) -> None:
         """Switch off here. In another thread, the next event finds no search, and does so."""

@@ -5,6 +5,7 @@ two it is a candidate, and is recorded afterwards if the model is shown its resu
 """
 
 import inspect
+import sys
 import weakref
 from collections import Counter
 from collections.abc import Mapping
@@ -40,8 +41,11 @@ class Search:
         """Every function is of interest, and not only those in `functions`."""
         self.functions = {code for tool in self.tools for code in tool.functions}
         self.path = self.tools[0].path if len(self.tools) == 1 else set().union(*(tool.path for tool in self.tools))
-        self.dispatchers: set[CodeType] = set()
-        """The functions that were given a call's arguments or its name."""
+        stack = list(frames.stack_of(sys._getframe())) if self.is_broad else []
+        self.dispatchers = {each.f_code for each in stack}
+        """The functions that were on the stack at the reply, or were given a call's arguments or its name."""
+        self._packages = set(map(_package_of, stack))
+        """Those of the application, even where it is installed."""
         self.task: weakref.ref[Any] | None = None
         """The asyncio task that holds the reply."""
         self.was_handed_over = False
@@ -107,29 +111,41 @@ class Search:
             return None
         outer = self.execution_around()
         call, match = _matching(calls, given, outer)
-        claim = tool.functions.get(code) or tool.name.claim_of(frame, given.receiver)
-        is_given_the_name = any(type(each) is str and each == call.name for each in given.named.values())
-        if is_given_the_name or (match and not call.asked.is_empty):
+        is_dispatcher = any(type(each) is str and each == call.name for each in given.named.values())
+        if is_dispatcher or (match and not call.asked.is_empty):
             self.dispatchers.add(code)
-        if claim < Claim.NAMED and code not in tool.functions and not tool.name.declared and not elsewhere:
-            claim = max(claim, self._registered_claim(call, frame, match))
+        claim = tool.functions.get(code) or self._claim_of(call, frame, given, match)
         if outer is not None and (outer.call is not call or claim <= outer.claim or not match):
             return None
-        if claim and not elsewhere and (match or claim is Claim.DECLARED):
-            if call.times_recorded >= _MOST_RUNS:
-                return None
-            execution = Execution(call, frame, claim, match.arguments if match else call.asked.select(given))
-            execution.record(place, outer, call.id if match else None)
-            if execution.span is not None:
-                execution.span.notes["execution"] = execution
-            return execution
+        if not elsewhere and (claim is Claim.DECLARED or (match and claim >= Claim.NEAR)):
+            return _recorded(call, frame, claim, given, match, place, outer)
         if elsewhere:
             is_candidate = bool(claim and match)
+        elif claim is Claim.NONE:
+            is_candidate = bool(match and match.is_declared) and not is_dispatcher and not tool.name.declared
         else:
-            is_candidate = bool(claim or (match and match.is_declared and not is_given_the_name))
-        if not is_candidate or (tool.name.declared and not claim) or len(call.executions) >= _MOST_CANDIDATES:
+            is_candidate = True
+        if not is_candidate or len(call.executions) >= _MOST_CANDIDATES:
             return None
         return _candidate(call, frame, claim, given, match, elsewhere)
+
+    def _claim_of(self, call: OpenCall, frame: FrameType, given: Parameters, match: Match | None) -> Claim:
+        name = call.tool.name
+        if name.declared:
+            return Claim.DECLARED if name.is_declared(frame) else Claim.NONE
+        claim = name.claim_by_name(frame.f_code)
+        if claim and self._may_be_a_namesake(call, frame, given):
+            claim = Claim.NAMESAKE
+        claim = max(claim, name.claim_by_object(frame.f_code, given.receiver))
+        return claim if claim >= Claim.NAMED else max(claim, self._registered_claim(call, frame, match))
+
+    def _may_be_a_namesake(self, call: OpenCall, frame: FrameType, given: Parameters) -> bool:
+        """Libraries have many functions called `search`. And with no argument to follow, any `read` would do."""
+        if not functions.is_the_programs(frame.f_code.co_filename):
+            return call.asked.is_empty or _package_of(frame) not in self._packages
+        if not call.asked.is_empty or given.receiver is None or frame.f_back is None:
+            return False
+        return _class_of(frame.f_code) != _class_of(frame.f_back.f_code)
 
     def _registered_claim(self, call: OpenCall, frame: FrameType, match: Match | None) -> Claim:
         """Look for the function in a registry that its own module or its caller can see."""
@@ -179,6 +195,30 @@ def _matching(calls: list[OpenCall], given: Parameters, outer: Execution | None)
             if bool(call.times_recorded) == has_run and (match := call.asked.match(given)):
                 return call, match
     return min(waiting, key=lambda call: len(call.executions)), None
+
+
+def _package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+def _class_of(code: CodeType) -> str:
+    return code.co_qualname.rpartition(".")[0]
+
+
+def _recorded(
+    call: OpenCall,
+    frame: FrameType,
+    claim: Claim,
+    given: Parameters,
+    match: Match | None,
+    place: Span,
+    outer: Execution | None,
+) -> Execution | None:
+    if call.times_recorded >= _MOST_RUNS:
+        return None
+    execution = Execution(call, frame, claim, match.arguments if match else call.asked.select(given))
+    execution.record(place, outer, call.id if match else None)
+    return execution
 
 
 def _candidate(
