@@ -31,7 +31,7 @@ def test_secrets_are_in_no_part_of_the_journal(model, monkeypatch):
         run.returned(loops.chat(tool=read, task=everything, stream=True))
     text = journal_text()
     assert not [piece for piece in (KEY[8:20], "123456", "after instrument") if piece in text]
-    assert len({match.group() for match in PLACEHOLDER.finditer(text)}) == 3
+    assert len({match.group() for match in PLACEHOLDER.finditer(text)}) == 4  # The label has a key that all runs share.
 
 
 def test_no_content_covers_the_journal(model, monkeypatch):

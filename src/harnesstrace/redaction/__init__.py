@@ -2,19 +2,26 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator
 from hashlib import blake2b
 from typing import Any, Final
 
-from harnesstrace.redaction.assigned import ASSIGNED, by_name
+from harnesstrace.redaction import personal
+from harnesstrace.redaction.assigned import by_name
 from harnesstrace.redaction.key_formats import by_format, by_place, vendor_formats
+from harnesstrace.redaction.layouts import by_layout
 from harnesstrace.redaction.names import SHORTEST, is_secret
-from harnesstrace.redaction.values import Place, is_wordy
+from harnesstrace.redaction.pseudonyms import PSEUDONYM
+from harnesstrace.redaction.searching import SearchedText
+from harnesstrace.redaction.values import ASSIGNED, Place, is_wordy
 from harnesstrace.wire.jsontext import dumps, loads_or
 
-__all__ = ["ASSIGNED", "OWN_KEY", "PLACEHOLDER", "PLAIN_WORD", "Redactor", "is_secret"]
+__all__ = ["ASSIGNED", "OWN_KEY", "PLACEHOLDER", "PLAIN_WORD", "SECRET_PLACEHOLDER", "Redactor", "is_secret"]
 
 PLACEHOLDER: Final = re.compile(r"\[redacted:([\w-]+):[0-9a-f]{8}\]")
+SECRET_PLACEHOLDER: Final = re.compile(r"\[redacted:(?!(?:email|phone|card):)([\w-]+):[0-9a-f]{8}\]")
+"""Leaves out personal data, which a harness may rightly show to its model."""
 PLAIN_WORD: Final = "env-word"
 """The kind of a variable's value that could as well be an ordinary word."""
 OWN_KEY: Final = "recorder-key"
@@ -28,7 +35,8 @@ _LAYOUT: Final = re.compile(r"\\+[nr]?|[\s,\"']")
 
 class Redactor:
     def __init__(self, patterns: Iterable[str] = ()) -> None:
-        self._own = [re.compile(pattern) for pattern in patterns]
+        """`patterns` are regular expressions, and the names of ready-made sets such as `+email`."""
+        self._own = [personal.SETS.get(pattern) or _finder(pattern) for pattern in patterns]
         self._environment: dict[object, object] = {}
         self._values: dict[str, str] = {}
         self._plain: set[str] = set()
@@ -50,8 +58,8 @@ class Redactor:
         if not (places := self._places(text, learnt)):
             return text
         pieces, done = [], 0
-        for start, end, kind, quote in places:
-            placeholder = _placeholder(text[start:end], kind, key)
+        for start, end, kind, quote, identity in places:
+            placeholder = _placeholder(identity or text[start:end], kind, key)
             pieces += [text[done:start], quote, placeholder, quote]
             done = end
             if found is not None:
@@ -80,24 +88,26 @@ class Redactor:
             places += self._by_patterns(text)
         if not places and not learnt:
             return places
-        for start, end, kind, _ in _merged(places):
+        for start, end, kind, *_ in _merged(places):
             value = text[start:end]
             is_distinct = len(value) >= SHORTEST and not (value.isalpha() and value.islower()) and not is_wordy(value)
             if kind in _KNOWN_BY_CONTEXT and is_distinct and len(learnt) < _MOST_LEARNT:
                 learnt.setdefault(value, kind)
         places = [place._replace(kind=learnt.get(text[place.start : place.end], place.kind)) for place in places]
         places += _occurrences(learnt.copy(), text)
-        if "[redacted:" in text:
-            inside = {at for match in PLACEHOLDER.finditer(text) for at in range(*match.span())}
+        if places and ("[redacted:" in text or "pseudonym-" in text):
+            replaced = (*PLACEHOLDER.finditer(text), *PSEUDONYM.finditer(text))
+            inside = {at for match in replaced for at in range(*match.span())}
             places = [place for place in places if place.start not in inside]
         return _merged(places)
 
     def _by_patterns(self, text: str) -> list[Place]:
-        ascii_only = text.encode("ascii", "replace")
-        places = list(by_format(text, ascii_only))
-        for pattern in self._own:
-            places += [Place(*match.span(), "custom") for match in pattern.finditer(text) if match.group()]
-        places += [*by_place(text, ascii_only), *by_name(text, ascii_only)]
+        searched = SearchedText(text)
+        places = list(by_format(searched))
+        for find in self._own:
+            places += find(text)
+        places += [*by_place(searched), *by_name(searched)]
+        places += _apart_from(places, by_layout(searched))
         if not places and len(text) <= _PLAIN_ROOM // 4:
             self._room -= len(text) + 100
             if self._room < 0:
@@ -118,6 +128,20 @@ class Redactor:
                     values |= {value: kind, escaped: kind}
             self._values = values
         return self._values
+
+
+def _finder(pattern: str) -> Callable[[str], Iterator[Place]]:
+    search = re.compile(pattern).finditer
+    return lambda text: (Place(*match.span(), "custom") for match in search(text) if match.group())
+
+
+def _apart_from(exact: list[Place], others: list[Place]) -> list[Place]:
+    """Drop those of the others that begin inside an exact place, whose rule knows better where the secret ends."""
+    if not exact or not others:
+        return others
+    spans = _merged(exact)
+    starts = [span.start for span in spans]
+    return [each for each in others if not (at := bisect_right(starts, each.start)) or spans[at - 1].end <= each.start]
 
 
 def _placeholder(secret: str, kind: str, key: bytes) -> str:

@@ -5,14 +5,12 @@ import re
 from collections.abc import Iterator
 from typing import Final
 
-from stringzilla import contains
-
 from harnesstrace.redaction.names import Holds, holds
-from harnesstrace.redaction.values import Place, is_a_path, is_sample, is_wordy, looks_random
+from harnesstrace.redaction.searching import Literals, SearchedText, matches
+from harnesstrace.redaction.values import ASSIGNED, Place, is_a_path, is_sample, is_wordy, looks_random
 
-ASSIGNED: Final = "assigned"
-_HINTS: Final = ("key", "token", "secret", "pass", "pwd", "auth", "credential", "sig", "_pat")
-_BEFORE_A_SPACE: Final = ("--", "ENV ", "PASSWORD '")
+_HINTS: Final = Literals(("key", "token", "secret", "pass", "pwd", "auth", "credential", "sig", "_pat"))
+_BEFORE_A_SPACE: Final = Literals(("--", "ENV ", "PASSWORD '"))
 """Without one of these in the text, no space gives a value."""
 _QUOTE: Final = r"""\\{0,7}+["']"""
 _SIGN: Final = r"[ \t]{0,40}+(?::=|=>|\??=(?!=)|:(?!:))[ \t]{0,40}+"
@@ -27,6 +25,14 @@ _AFTER_A_NAME: Final = (
 _SPACE: Final = r" (?=[^\s-]{4})"
 _NO_SENTENCE: Final = r"(?! [^\Wv])"
 """Rules out the commonest case at once: another word follows, and it is not `value`."""
+_NOT_HARMLESS: Final = {
+    "key": r"(?:(?<=[\w.?&-]key)|(?=[\w-]))(?!s\b|word)",
+    "token": r"(?!s\b|iz)",
+    "sig": r"(?!n(?:al|ed|ing|ment|\b))",
+    "_pat": r"(?!h|tern|ch)",
+    "auth": r"(?!ors?\b)",
+}
+"""After a hint, these rule out its commonest harmless uses before any Python runs."""
 _NAME_BACKWARDS: Final = re.compile(r"(?:(?![nrt]\\)[\w.-]){0,60}", re.ASCII)
 _OPENING: Final = re.compile(r"""[bru]?(\\{0,7}+)(["'`])""")
 _SCHEME: Final = re.compile(r"[A-Za-z-]{3,12} (?=[\w.~+/=-]{12})")
@@ -35,33 +41,25 @@ _FIELD_END: Final = re.compile(r"[&;,][\w.-]{1,40}=|\[redacted")
 _CODE: Final = re.compile(r"[A-Za-z_$][\w$]*(?:(?:\??\.|->|::)[A-Za-z_]\w{0,30})*(?:[(\[][^)\]]*(?:[)\]][.,(\[)].*)?)?")
 _LINE_END: Final = re.compile(r"""[ \t]*(?:$|[\r\n#"']|\\+[nr"])""")
 _LONGEST: Final = 4096
-_SLICE: Final = 1 << 19
 
 
 @functools.cache
 def _pattern(hint: str, by_space: bool) -> re.Pattern[str]:
     # Each starts with a literal, which makes the search forty times faster.
-    return re.compile(hint + _AFTER_A_NAME % (("", _SPACE) if by_space else (_NO_SENTENCE, "(?!)")), re.ASCII)
+    after = _AFTER_A_NAME % (("", _SPACE) if by_space else (_NO_SENTENCE, "(?!)"))
+    return re.compile(hint + _NOT_HARMLESS.get(hint, "") + after, re.ASCII)
 
 
-def by_name(text: str, ascii_only: bytes) -> Iterator[Place]:
-    lower = ascii_only.lower().decode()
-    hints = [hint for hint in _HINTS if contains(lower, hint)]
-    by_space = bool(hints) and any(contains(ascii_only, mark) for mark in _BEFORE_A_SPACE)
+def by_name(searched: SearchedText) -> Iterator[Place]:
+    if not (hints := _HINTS.found_in(searched.lower)):
+        return
+    by_space = bool(_BEFORE_A_SPACE.found_in(searched.ascii))
     for hint in hints:
         done = 0
-        for match in _matches(_pattern(hint, by_space), lower):
-            if match.start() >= done and (place := _value_after(text, match)):
+        for match in matches(hint, _pattern(hint, by_space), searched.lower):
+            if match.start() >= done and (place := _value_after(searched.text, match)):
                 done = place.end
                 yield place
-
-
-def _matches(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
-    """In slices, since a search holds up the other threads."""
-    for start in range(0, len(text), _SLICE):
-        for match in pattern.finditer(text, start, start + _SLICE + _LONGEST):
-            if match.start() < start + _SLICE:
-                yield match
 
 
 def _value_after(text: str, match: re.Match[str]) -> Place | None:

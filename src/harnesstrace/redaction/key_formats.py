@@ -10,8 +10,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Final
 
-from stringzilla import contains
+from stringzilla import find, rfind
 
+from harnesstrace.redaction.private_keys import OPENINGS, private_keys
+from harnesstrace.redaction.searching import Literals, SearchedText, compiled
 from harnesstrace.redaction.values import Place, is_sample, is_wordy, looks_random
 
 _ALPHABETS: Final = {
@@ -23,19 +25,15 @@ _ALPHABETS: Final = {
     "dotted": r"(?:[\w-]|\.(?=[\w-])){%d,}+",
     "base64": r"[\w+/-]{%d,}+=*+",
 }
-_KEY_LABEL: Final = r"[A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
-_GAP: Final = r"""(?:[\s,"']|\\++[nr]?+)"""
 _QUOTE: Final = r"""\\{0,7}+["']?+"""
 _ARGUMENT: Final = r"""([^\s"'\\]{3,300}+)"""
+_OPENING: Final = r"""\\{0,7}+["']"""
+_OPTIONS: Final = r"(?:[^\n|;&]{0,200}? )?"
+_PIPED: Final = rf"echo (?:-n )?{_QUOTE}{_ARGUMENT}{_QUOTE} ?\| ?"
+_BEFORE_A_HOST: Final = r"""([^\s"'\\@]{3,100}+)"""
+_USER_AND_PASSWORD: Final = rf"\([^\n,()]{{1,80}}+, ?{_OPENING}{_ARGUMENT}{_OPENING}\)"
 _BY_PLACE: Final = (
     # The kind, a literal that is cheap to look for, and the pattern. A group, if any, is the secret.
-    (
-        "private-key",
-        "PRIVATE KEY",
-        rf"-----BEGIN {_KEY_LABEL}{_GAP}*+(?:(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]{{0,80}}+{_GAP}++){{0,8}}+"
-        rf"[A-Za-z0-9+/=]{{16,}}+(?:{_GAP}++[A-Za-z0-9+/=]{{16,}}+)*+"
-        rf"""(?:[\s\w+/=,"'\\]{{0,80}}+-----END {_KEY_LABEL})?""",
-    ),
     ("jwt", "eyJ", r"eyJ[\w-]{8,2000}+\.eyJ[\w-]{8,}+\.[\w-]{8,}+"),
     ("azure-secret", "Q~", r"[\w~.]{3}\dQ~[\w~.-]{31,34}+"),
     ("terraform-token", ".atlasv1.", r"\.atlasv1\.([\w=-]{60,}+)"),
@@ -47,15 +45,32 @@ _BY_PLACE: Final = (
     ("basic-auth", "Basic ", r"""uthorization[\\"': =]{1,8}+Basic ([A-Za-z0-9+/]{8,}+=*+)"""),
     ("cookie", "ookie", rf"""ookie{_QUOTE}: {_QUOTE}\w[\w.-]{{0,60}}+=([^\n"'\\]{{16,}}+)"""),
     ("assigned", "curl ", rf"""\s(?:-u|--user|--proxy-user)[ =]{_QUOTE}[^\s:"'\\]{{0,100}}+:{_ARGUMENT}"""),
-    ("assigned", "mysql", rf"mysql\w{{0,8}} (?:[^\n|;&]{{0,200}}? )?-p{_QUOTE}{_ARGUMENT}"),
+    ("assigned", "mysql", rf"mysql\w{{0,8}} {_OPTIONS}-p{_QUOTE}{_ARGUMENT}"),
     ("assigned", "sshpass ", rf"sshpass -p ?{_QUOTE}{_ARGUMENT}"),
-    ("assigned", " login ", rf" login (?:[^\n|;&]{{0,200}}? )?(?:-p|password) {_QUOTE}{_ARGUMENT}"),
-    ("assigned", "redis-cli ", rf"redis-cli (?:[^\n|;&]{{0,200}}? )?-a {_QUOTE}{_ARGUMENT}"),
+    ("assigned", " login ", rf" login {_OPTIONS}(?:-p|password) {_QUOTE}{_ARGUMENT}"),
+    ("assigned", "redis-cli ", rf"redis-cli {_OPTIONS}-a {_QUOTE}{_ARGUMENT}"),
     ("assigned", "IDENTIFIED BY", r"""IDENTIFIED BY '([^\n'"\\]{3,300}+)'"""),
+    ("assigned", "sqlcmd ", rf"sqlcmd {_OPTIONS}-P ?{_QUOTE}{_ARGUMENT}"),
+    ("assigned", "mongo", rf"mongo(?:sh|dump|restore|export|import)? {_OPTIONS}-p {_QUOTE}{_ARGUMENT}"),
+    ("assigned", "ldap", rf"ldap[a-z]{{3,6}} {_OPTIONS}-w {_QUOTE}{_ARGUMENT}"),
+    ("assigned", "zip -", rf"zip {_OPTIONS}-P {_QUOTE}{_ARGUMENT}"),
+    ("assigned", "smbclient ", rf"smbclient {_OPTIONS}-U ?{_QUOTE}[^\s%]{{1,100}}+%{_ARGUMENT}"),
+    ("assigned", "passwd", rf"htpasswd -[a-zA-Z]{{0,4}}b[a-zA-Z]{{0,4}} \S{{1,200}}+ \S{{1,100}}+ {_QUOTE}{_ARGUMENT}"),
+    ("assigned", "passwd", rf"echo {_QUOTE}[\w.-]{{1,40}}+:{_ARGUMENT}{_QUOTE} ?\| ?(?:sudo )?chpasswd"),
+    ("assigned", "sudo -S", rf"{_PIPED}sudo -S"),
+    ("assigned", "-stdin", rf"{_PIPED}[^\n|;&]{{0,200}}?--password-stdin"),
+    ("assigned", "-SecureString ", rf"ConvertTo-SecureString (?:-String )?{_OPENING}{_ARGUMENT}"),
+    ("assigned", "sqlplus ", rf"sqlplus (?:-\w )?\w{{1,40}}+/{_BEFORE_A_HOST}"),
+    ("assigned", "oracle:thin:", rf"oracle:thin:\w{{1,40}}+/{_BEFORE_A_HOST}"),
+    ("assigned", ":5432:", rf":5432:[\w*-]{{1,63}}+:[\w*-]{{1,63}}+:{_ARGUMENT}"),
+    ("assigned", "auth=(", rf"auth={_USER_AND_PASSWORD}"),
+    ("assigned", "Auth(", rf"Auth{_USER_AND_PASSWORD}"),
+    ("assigned", "login(", rf"login{_USER_AND_PASSWORD}"),
 )
+_LITERALS: Final = Literals(literal for _, literal, _ in _BY_PLACE)
+_REACH: Final = 700
+"""No match begins further before its literal, and none goes on past the end of its line."""
 _MUST_LOOK_RANDOM: Final = ("url-token", "bearer-token")
-_KEY_OR_NOT: Final = re.sub(rb"[^w]", b" ", re.sub(rb"[\w.~+/-]", b"w", bytes(range(256))))
-_LONG_WORD: Final = b"w" * 15
 _AFTER_ESCAPE: Final = re.compile(r"(?:\\[nrtbf]|\\u[0-9a-f]{4}|\\x[0-9a-f]{2}|%[0-9A-F]{2}|\[[0-9;]*m)$")
 
 
@@ -71,39 +86,37 @@ def vendor_formats() -> list[tuple[str, str, str]]:
 
 
 @functools.cache
-def _compiled(pattern: str) -> re.Pattern[str]:
-    return re.compile(pattern, re.ASCII)
+def _prefixes() -> Literals:
+    return Literals([*(prefix for _, prefix, _ in vendor_formats()), *OPENINGS])
 
 
-def by_format(text: str, ascii_only: bytes) -> Iterator[Place]:
-    if not (long_words := _long_words(ascii_only)):
+def by_format(searched: SearchedText) -> Iterator[Place]:
+    if not searched.long_words:
         return
-    for kind, prefix, rest in [row for row in vendor_formats() if contains(long_words, row[1])]:
-        for match in _compiled(re.escape(prefix) + rest).finditer(text):
+    text, prefixes = searched.text, _prefixes().found_in(searched.long_words)
+    yield from private_keys(searched, prefixes)
+    for kind, prefix, rest in [row for row in vendor_formats() if row[1] in prefixes] if prefixes else ():
+        for match in compiled(re.escape(prefix) + rest).finditer(text):
             body = match[0][len(prefix) :]
             if _stands_alone(match) and not is_sample(body) and not is_wordy(body):
                 yield Place(*match.span(), kind)
 
 
-def _long_words(ascii_only: bytes) -> bytes:
-    """Those that could be a key."""
-    shape, found = ascii_only.translate(_KEY_OR_NOT), set()
-    start = shape.find(_LONG_WORD)
-    while start >= 0:
-        if (end := shape.find(b" ", start)) < 0:
-            end = len(shape)
-        found.add(ascii_only[start:end])
-        start = shape.find(_LONG_WORD, end)
-    return b" ".join(found)
-
-
-def by_place(text: str, ascii_only: bytes) -> Iterator[Place]:
-    for kind, _, pattern in [row for row in _BY_PLACE if contains(ascii_only, row[1])]:
-        for match in _compiled(pattern).finditer(text):
+def by_place(searched: SearchedText) -> Iterator[Place]:
+    if not (literals := _LITERALS.found_in(searched.ascii)):
+        return
+    for kind, literal, pattern in [row for row in _BY_PLACE if row[1] in literals]:
+        for match in compiled(pattern).finditer(searched.text, *_stretch(searched.ascii, literal)):
             if not match.lastindex:
                 yield Place(*match.span(), kind)
             elif not is_sample(match[1]) and (kind not in _MUST_LOOK_RANDOM or looks_random(match[1], 16)):
                 yield Place(*match.span(1), kind)
+
+
+def _stretch(text: str, literal: str) -> tuple[int, int]:
+    """Return the part of the text in which a pattern that holds the literal can match."""
+    end = text.find("\n", rfind(text, literal))
+    return max(0, find(text, literal) - _REACH), len(text) if end < 0 else end
 
 
 def _stands_alone(match: re.Match[str]) -> bool:

@@ -25,9 +25,10 @@ def _set(words: str) -> frozenset[str]:
 
 
 _WORDS: Final = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
-_PASSWORDS: Final = ("password", "passwd", "passphrase")
+_PASSWORDS: Final = ("password", "passwd", "passphrase", "passcode", "passwort", "requirepass", "storepass", "keypass")
+_SHORT_PASSWORDS: Final = _set("psk rootpw bindpw dbpass masterauth")
 _KEYS: Final = ("secret", "token", "apikey", "secretkey", "accesskey", "privatekey", "accountkey", "authkey")
-_PERHAPS: Final = _set("key auth credential credentials pat signature sig pass")
+_PERHAPS: Final = _set("key auth credential credentials creds pat signature sig pass")
 _BEFORE_A_KEY: Final = _set("api secret access private account auth master signing encryption license subscription")
 _HARMLESS_BEFORE: Final = _set(
     """public publishable page next prev previous continuation pagination sync cursor max min eos bos pad stop unk
@@ -38,6 +39,11 @@ _HARMLESS_AFTER: Final = _set(
     """file path dir url uri sock id ids name names type mode header limit prefix user username email count length
     size usage endpoint field label policy expiry expires at ref env var host domain provider method algorithm arn
     version stdin"""
+)
+_DESCRIBES: Final = _HARMLESS_AFTER | _set(
+    """description title format pattern help hint message error region tenant account client project scope scopes
+    audience issuer subject sub kid uid uuid created updated date time etag sha digest fingerprint checksum image
+    namespace login owner port kind source target revision commit cert certificate crt public"""
 )
 _ONLY_QUALIFIES: Final = _set("base prod production dev test staging value old new confirm confirmation b data")
 
@@ -56,9 +62,20 @@ def holds(name: str) -> Holds | None:
     return kind if after <= _ONLY_QUALIFIES else Holds.PERHAPS
 
 
+def holds_several(name: str) -> Holds | None:
+    """Return what each of the values holds that a plural name such as `api_keys` is given."""
+    return holds(name[:-1]) if name.endswith(("s", "S")) else None
+
+
+def describes_a_secret(name: str) -> bool:
+    """Say whether a field inside a secret's record tells about it, as its `id` or `type` does."""
+    words = [word.lower() for word in _WORDS.findall(name)]
+    return bool(words) and (words[-1] in _DESCRIBES or "public" in words)
+
+
 def _kind(words: list[str], at: int) -> Holds | None:
     word = words[at]
-    if word.endswith(_PASSWORDS) or (word in ("pass", "pwd", "pw") and at > 0):
+    if word.endswith(_PASSWORDS) or word in _SHORT_PASSWORDS or (word in ("pass", "pwd", "pw") and at > 0):
         return Holds.PASSWORD
     if word.endswith(_KEYS) or (word == "key" and at > 0 and words[at - 1] in _BEFORE_A_KEY):
         return Holds.KEY

@@ -20,6 +20,7 @@ _CONTENT_MODES = {"NO_CONTENT": False, "FALSE": False, "SPAN_ONLY": True, "SPAN_
 INHERITED_VARIABLE = "HARNESSTRACE_PRIVACY"
 """A process that is stricter than the defaults sets it for its children."""
 PROBE_VARIABLE = "HARNESSTRACE_PROBE_FOLDER"
+REDACT_SETS = ("+email", "+phone", "+card")
 _PRIVACY = ("content", "journal", "redact")
 _SCALARS = ("journal", "content", "full_history", "find_tools", "workspace", "journal_max_mb", "journal_max_days")
 
@@ -54,7 +55,11 @@ def check_table(table: Any, where: object) -> RecordingSettings:
     try:
         settings = msgspec.convert(table, RecordingSettings, strict=False)
         for pattern in settings.redact:
-            re.compile(pattern)
+            if not pattern.startswith("+"):
+                re.compile(pattern)
+            elif pattern not in REDACT_SETS:
+                sets = ", ".join(REDACT_SETS)
+                raise SettingsError(f"{where}: recording.redact: there is no set {pattern!r}; the sets are {sets}")
     except (msgspec.ValidationError, re.error) as error:
         raise SettingsError(f"{where}: recording: {error}") from None
     return settings

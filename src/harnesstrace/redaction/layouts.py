@@ -1,0 +1,34 @@
+"""Finds the secrets whose name is not right before them, by trying each layout at each name in a text."""
+
+from harnesstrace.redaction.labelled import by_label
+from harnesstrace.redaction.mentions import hints_in, mentions
+from harnesstrace.redaction.nested import in_kubernetes_secret, in_record, opened_by
+from harnesstrace.redaction.plain_text import PlainText
+from harnesstrace.redaction.searching import SearchedText
+from harnesstrace.redaction.tables import under_heading
+from harnesstrace.redaction.values import Place
+
+_MOST_READINGS = 8
+"""How many times over the structures in a text may be read. Tables have several secret columns and mappings nest,
+but a text that is made of nothing else must not take quadratic time."""
+
+
+def by_layout(searched: SearchedText) -> list[Place]:
+    if not (hints := hints_in(searched)):
+        return []
+    found = list(mentions(searched, hints))
+    if not found and all(map(str.isascii, hints)):  # Other letters may be escaped, and show only in the plain text.
+        return []
+    plain = PlainText(searched.text)
+    if plain.text is not searched.text:
+        found = list(mentions(SearchedText(plain.text), hints))
+    places: list[Place] = []
+    budget = _MOST_READINGS * len(plain.text)
+    for mention in dict.fromkeys(found):
+        places += by_label(plain.text, mention)
+        places += in_record(plain.text, mention)
+        for read in (opened_by, under_heading, in_kubernetes_secret) if budget > 0 else ():
+            inside, end = read(plain.text, mention)
+            places += inside
+            budget -= end - mention.end
+    return plain.in_original(places)
