@@ -14,10 +14,14 @@ _BEFORE_A_SPACE: Final = Literals(("--", "ENV ", "PASSWORD '"))
 """Without one of these in the text, no space gives a value."""
 _QUOTE: Final = r"""\\{0,7}+["']"""
 _SIGN: Final = r"[ \t]{0,40}+(?::=|=>|\??=(?!=)|:(?!:))[ \t]{0,40}+"
+_NO_VALUE: Final = (
+    r"(?![\n\[{]|(?:none|null|true|false|str|string|bool|int)[,;)\]\s\\]|(?:self|this|os)\.[a-z_]|optional\[)"
+)
+"""Rules out at once what most often follows a name in code."""
 _AFTER_A_NAME: Final = (
     rf"[\w-]{{0,40}}+(?P<end>)%s(?P<quote>{_QUOTE})?+(?:"
     rf"(?P<pair>(?:[\s,]|\\{{1,8}}n){{1,40}}+(?:{_QUOTE})?value(?:{_QUOTE})?{_SIGN})"  # name: X, value: ...
-    rf"|(?P<sign>\]?(?:: ?[a-z][\w\[\]| ]{{1,30}}(?= =))?{_SIGN})"  # With a type in between, perhaps.
+    rf"|(?P<sign>\]?(?>(?:: ?[a-z][\w\[\]| ]{{1,30}}(?= =))?){_SIGN}){_NO_VALUE}"  # With a type in between, perhaps.
     rf"|(?P<tag>>)"
     rf"|(?P<comma>, ?(?={_QUOTE}))"
     r"|(?P<space>%s))"
@@ -78,9 +82,9 @@ def _value_after(text: str, match: re.Match[str]) -> Place | None:
         at = scheme.end()
     quoted = _quoted(text, at, opening) if opening else None
     value = quoted or _bare(text, at)
-    if not _may_be_secret(value, kind):
-        return None
     if not opening and _is_code(text, at, value, match, name):
+        return None
+    if not _may_be_secret(value, kind):
         return None
     is_data = match["quote"] and not opening and text[match.end("quote") : at].strip() == ":"
     return Place(at, at + len(value), ASSIGNED, match["quote"] if is_data else "")

@@ -10,10 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Final
 
-from stringzilla import find, rfind
-
 from harnesstrace.redaction.private_keys import OPENINGS, private_keys
-from harnesstrace.redaction.searching import Literals, SearchedText, compiled
+from harnesstrace.redaction.searching import Literals, SearchedText, compiled, matches
 from harnesstrace.redaction.values import Place, is_sample, is_wordy, looks_random
 
 _ALPHABETS: Final = {
@@ -68,8 +66,6 @@ _BY_PLACE: Final = (
     ("assigned", "login(", rf"login{_USER_AND_PASSWORD}"),
 )
 _LITERALS: Final = Literals(literal for _, literal, _ in _BY_PLACE)
-_REACH: Final = 700
-"""No match begins further before its literal, and none goes on past the end of its line."""
 _MUST_LOOK_RANDOM: Final = ("url-token", "bearer-token")
 _AFTER_ESCAPE: Final = re.compile(r"(?:\\[nrtbf]|\\u[0-9a-f]{4}|\\x[0-9a-f]{2}|%[0-9A-F]{2}|\[[0-9;]*m)$")
 
@@ -105,18 +101,18 @@ def by_format(searched: SearchedText) -> Iterator[Place]:
 def by_place(searched: SearchedText) -> Iterator[Place]:
     if not (literals := _LITERALS.found_in(searched.ascii)):
         return
-    for kind, literal, pattern in [row for row in _BY_PLACE if row[1] in literals]:
-        for match in compiled(pattern).finditer(searched.text, *_stretch(searched.ascii, literal)):
+    for kind, _, pattern in [row for row in _BY_PLACE if row[1] in literals]:
+        for match in matches(_start_of(pattern), compiled(pattern), searched.ascii):
             if not match.lastindex:
                 yield Place(*match.span(), kind)
             elif not is_sample(match[1]) and (kind not in _MUST_LOOK_RANDOM or looks_random(match[1], 16)):
                 yield Place(*match.span(1), kind)
 
 
-def _stretch(text: str, literal: str) -> tuple[int, int]:
-    """Return the part of the text in which a pattern that holds the literal can match."""
-    end = text.find("\n", rfind(text, literal))
-    return max(0, find(text, literal) - _REACH), len(text) if end < 0 else end
+@functools.cache
+def _start_of(pattern: str) -> str:
+    """Return the literal text that a pattern starts with, which may be empty."""
+    return re.split(r"[\\(\[]|.[?*+{]", pattern, maxsplit=1)[0]
 
 
 def _stands_alone(match: re.Match[str]) -> bool:

@@ -16,15 +16,10 @@ but a text that is made of nothing else must not take quadratic time."""
 def by_layout(searched: SearchedText) -> list[Place]:
     if not (hints := hints_in(searched)):
         return []
-    found = list(mentions(searched, hints))
-    if not found and all(map(str.isascii, hints)):  # Other letters may be escaped, and show only in the plain text.
-        return []
     plain = PlainText(searched.text)
-    if plain.text is not searched.text:
-        found = list(mentions(SearchedText(plain.text), hints))
     places: list[Place] = []
     budget = _MOST_READINGS * len(plain.text)
-    for mention in dict.fromkeys(found):
+    for mention in mentions(plain.text, hints):
         places += by_label(plain.text, mention)
         places += in_record(plain.text, mention)
         for read in (opened_by, under_heading, in_kubernetes_secret) if budget > 0 else ():

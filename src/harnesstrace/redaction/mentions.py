@@ -8,9 +8,18 @@ from typing import Final, NamedTuple
 from harnesstrace.redaction import languages
 from harnesstrace.redaction.names import Holds, holds, holds_several
 from harnesstrace.redaction.searching import Literals, SearchedText, compiled, matches
-from harnesstrace.redaction.values import could_be_password, looks_chosen, looks_generated, looks_strong
+from harnesstrace.redaction.values import (
+    could_be_password,
+    is_mostly_words,
+    looks_chosen,
+    looks_generated,
+    looks_strong,
+)
 
-_BEFORE_A_LIST: Final = r"""(?=\\{0,7}+["'\]]?+ ?[:=](?! ?\d)|\]|>| +(?:are|for)\b)"""
+_BEFORE_A_LIST: Final = r"""(?=\\{0,7}+["'\]]?+ ?[:=] ?+(?![\w-]{1,15}\b)|\]|>| +(?:are|for)\b)"""
+_REST_OF_A_NAME: Final = r"(?>(?:[\w-]{0,39}[^\W_])?)(?![./]\w|\([\w)]|\[|\) ?[:\n]|=[a-z_.]{1,40}+[,)\n])"
+"""What follows it here makes it a name in code that is given no literal."""
+_STRONG_AHEAD: Final = r"(?s).{0,200}?(?:[A-Z][^\s\d(\"']{0,40}+\d|\d[^\sA-Z(\"']{0,40}+[A-Z])"
 _ENGLISH: Final = {
     # Each pattern starts with its literal, which makes the search fast, and rules out the commonest harmless uses.
     "pass": r"pass(?:w|phrase|code|ord|e\b(?<=de.passe)|(?<=[\w-]pass)\b|(?=[:=,;|/\"'\\])|(?= +[:=|]))",
@@ -33,6 +42,8 @@ _ABBREVIATIONS: Final = ("pass", "pwd", "pw")
 _SHAPES: Final = re.sub(rb"[A-Z]", b"A", re.sub(rb"[a-z]", b"a", re.sub(rb"\d", b"0", bytes(range(256)))))
 _SHAPES_OF_A_KEY: Final = (b"0a", b"0A", b"a000", b"A000", b"aAAaA", b"AaAaA")
 """Nearly every random key has one of these sequences of digits and letters, and few names in code have."""
+_SAMPLE: Final = 24
+"""So many characters on each side of such a sequence tell a key from a name."""
 _BEFORE, _AFTER = 250, 1000
 """How far from a name its key, or the first of its keys, is looked for."""
 _NAME_BACKWARDS: Final = r"((?:(?![nrt]\\)[\w.-]){0,60}+)(?: ([A-Za-z]{2,15}+))?"
@@ -60,39 +71,56 @@ class Mention(NamedTuple):
 
 
 def hints_in(searched: SearchedText) -> list[str]:
-    """Return the words in this text that may name a secret."""
+    """Return the words in this text that may name a secret which the text holds. It is cheap, and errs toward yes."""
     hints = _HINTS.found_in(searched.lower) + languages.words_beyond_ascii(searched)
-    if hints and not _may_hold_a_key(searched.long_words):
-        return [hint for hint in hints if hint not in _ONLY_GENERATED]
-    return hints
+    if not _ONLY_GENERATED.isdisjoint(hints) and not _holds_a_key(searched.long_words):
+        hints = [hint for hint in hints if hint not in _ONLY_GENERATED]
+    return [hint for hint in hints if hint not in _ENGLISH or _names_a_value(searched, hint)]
 
 
-def mentions(searched: SearchedText, hints: list[str]) -> Iterator[Mention]:
-    """Yield each name that holds one of the hints and has a possible value near it."""
-    for hint in hints:
-        for match in matches(hint, _pattern(hint), searched.lower) if hint in _ENGLISH else ():
-            mention = _english(searched.text, match)
-            if mention and (mention.holds is Holds.PASSWORD or _has_a_value_near(searched, mention)):
-                yield mention
+def mentions(text: str, hints: list[str]) -> list[Mention]:
+    """Return each name in a plain text that holds one of the hints."""
+    lower = text.encode("ascii", "replace").lower().decode()
+    found = [mention for hint in hints if hint in _ENGLISH for mention in _english_names(text, lower, hint)]
     if foreign := [hint for hint in hints if hint not in _ENGLISH]:
-        for start, end, word in languages.occurrences(foreign, searched.text):
-            yield Mention(start, end, word, languages.WORDS[word], word in languages.AMBIGUOUS)
+        for start, end, word in languages.occurrences(foreign, text):
+            found.append(Mention(start, end, word, languages.WORDS[word], word in languages.AMBIGUOUS))
+    return list(dict.fromkeys(found))
+
+
+def _names_a_value(searched: SearchedText, hint: str) -> bool:
+    text = searched.text
+    for mention in _english_names(text, searched.lower, hint):
+        if mention.holds is Holds.PASSWORD:
+            return True
+        if mention.name.endswith(_MAY_BE_CHOSEN) and compiled(_STRONG_AHEAD).match(text, mention.end):
+            return True
+        near = searched.words_between(max(0, mention.start - _BEFORE), min(len(text), mention.end + _AFTER))
+        if _holds_a_key(" ".join(near)):
+            return True
+    return False
+
+
+def _holds_a_key(words: str) -> bool:
+    """Say whether one of these words, which have a space between them, may be a key."""
+    shape = words.encode().translate(_SHAPES)
+    for sequence in _SHAPES_OF_A_KEY:
+        end = 0
+        while (at := shape.find(sequence, end)) >= 0:
+            end = shape.find(b" ", at) % (len(shape) + 1)
+            start = max(shape.rfind(b" ", 0, at) + 1, at - _SAMPLE)
+            if not is_mostly_words(words[start : min(end, at + _SAMPLE)]):
+                return True
+    return False
+
+
+def _english_names(text: str, lower: str, hint: str) -> Iterator[Mention]:
+    return filter(None, (_english(text, match) for match in matches(hint, _pattern(hint), lower)))
 
 
 @functools.cache
 def _pattern(hint: str) -> re.Pattern[str]:
-    return re.compile(_ENGLISH[hint] + r"(?:[\w-]{0,39}[^\W_])?(?![./]\w|\(\w|\(\))", re.ASCII)
-
-
-def _may_hold_a_key(words: str) -> bool:
-    return any(map(words.encode().translate(_SHAPES).__contains__, _SHAPES_OF_A_KEY))
-
-
-def _has_a_value_near(searched: SearchedText, mention: Mention) -> bool:
-    if mention.name.endswith(_MAY_BE_CHOSEN):
-        return True
-    words = searched.words_between(max(0, mention.start - _BEFORE), min(len(searched.text), mention.end + _AFTER))
-    return _may_hold_a_key(" ".join(words))
+    return re.compile(_ENGLISH[hint] + _REST_OF_A_NAME, re.ASCII)
 
 
 def _english(text: str, match: re.Match[str]) -> Mention | None:

@@ -38,7 +38,7 @@ _HARMLESS_BEFORE: Final = _set(
 _HARMLESS_AFTER: Final = _set(
     """file path dir url uri sock id ids name names type mode header limit prefix user username email count length
     size usage endpoint field label policy expiry expires at ref env var host domain provider method algorithm arn
-    version stdin"""
+    version stdin details"""
 )
 _DESCRIBES: Final = _HARMLESS_AFTER | _set(
     """description title format pattern help hint message error region tenant account client project scope scopes

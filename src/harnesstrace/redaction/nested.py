@@ -156,5 +156,5 @@ def in_kubernetes_secret(text: str, mention: Mention) -> tuple[list[Place], int]
     entries, end = (
         _in_brackets(text, opening.start("bracket")) if opening["bracket"] else _in_lines(text, data, is_section=False)
     )
-    values = [(start, stop) for key, start, stop in entries if not describes_a_secret(key)]
+    values = [(start, stop) for _, start, stop in entries]
     return [Place(*span, ASSIGNED) for span in values if could_be_password(text[slice(*span)])], max(end, mention.end)

@@ -18,6 +18,7 @@ _KEY_OR_NOT: Final = re.sub(rb"[^w]", b" ", re.sub(rb"[\w.~+/-]", b"w", bytes(ra
 _LONG_WORD: Final = b"w" * 15
 _BLOB: Final = 2000
 """A longer word is an encoded file, in which any short literal stands by chance. Only its ends are searched."""
+_BLOB_WORD: Final = b"w" * _BLOB
 _END_OF_A_BLOB: Final = 200
 
 
@@ -77,8 +78,8 @@ class SearchedText:
         return words
 
     def _without_blobs(self, text: str) -> str:
-        pieces, done, blob = [], 0, b"w" * _BLOB
-        while (start := self._shape.find(blob, done)) >= 0:
+        pieces, done = [], 0
+        while (start := self._shape.find(_BLOB_WORD, done)) >= 0:
             end = self._shape.find(b" ", start)
             end = (len(text) if end < 0 else end) - _END_OF_A_BLOB
             pieces += [text[done:start], "0" * (end - start)]
@@ -88,7 +89,7 @@ class SearchedText:
 
 def matches(literal: str, pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
     """Yield the matches in an ASCII text of a pattern that starts with the literal."""
-    if count(text, literal) * _SPARSE < len(text):
+    if literal and count(text, literal) * _SPARSE < len(text):
         at = 0
         while (at := find(text, literal, at)) >= 0:
             if match := pattern.match(text, at):

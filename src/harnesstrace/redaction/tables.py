@@ -14,6 +14,8 @@ _BESIDE_A_DELIMITER: Final = r"""["'`*]{0,3}+(?: ?\([^()\n]{1,20}\))?(?: *+(?:[|
 _DELIMITERS: Final = (r"[|│┃║]", r"\t", ",", ";", r" {2,}+")
 _QUOTED: Final = r""" *+"[^"\n]*+"(?:"[^"\n]*+")*+"""
 _HEADING: Final = r"""[\s"'`*\ufeff]*+(?:[^\x00-\x1f!"$&'*+,:;<=>@\[\\\]^`{|}~]{1,40}+[\s"'`*]*+)?"""
+_HEADER: Final = r"[^!$&+:<=>@\[\]{}]*+(?<![,;])(?<![,;]\r)"
+"""A line with other marks, or that ends in a comma, is code."""
 _RULE: Final = r"[-=+:|\s\u2500-\u257f]*+"
 _STRING_OPENS: Final = r"""[:=\[(] ?["']"""
 _STRING_CLOSES: Final = r"""["'](?:[}\])]|, ?["']\w{1,40}["']:|$)"""
@@ -76,12 +78,12 @@ def _text_column(text: str, mention: Mention) -> tuple[list[Span], bool]:
         column = _column_of(header, text, mention)
         return ([] if column is None else _down(text, end, r"\t", header, column, has_prefix)), True
     for start in starts:
+        if not compiled(_HEADER).fullmatch(text, start, end):
+            continue
         for delimiter in _DELIMITERS:
             header = _cells(text, start, end, delimiter)
             if (column := _column_of(header, text, mention)) is not None and not _holds_a_value(text, header, mention):
-                # Code has lists of names too. They have a space after each comma, and the lines end with one.
-                if delimiter in ",;" and text[start:end].rstrip().endswith(delimiter):
-                    return [], False
+                # Code has lists of names too, with a space after each comma.
                 is_code = delimiter in ",;" and f"{delimiter} " in text[start:end]
                 return _down(text, end, delimiter, header, column, has_prefix), not is_code
     return [], False

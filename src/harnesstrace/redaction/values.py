@@ -1,6 +1,7 @@
 """Tells a value that may be a secret from a sample, a reference to a secret, and ordinary words."""
 
 import re
+from itertools import filterfalse
 from typing import Final, NamedTuple
 
 from harnesstrace.redaction.searching import compiled
@@ -82,10 +83,17 @@ def looks_generated(value: str) -> bool:
     """Say whether a machine made the value: it is long, and is not mostly words as a name in code is."""
     if not compiled(_KEY_CHARACTERS).fullmatch(value) or not looks_random(value, 16):
         return False
-    if is_sample(value) or is_a_path(value) or compiled(r"\d{4}-\d\d-\d\d").match(value):
+    if is_sample(value) or is_a_path(value) or compiled(r"\d{4}-\d\d-\d\d|-?\d++\.\d").match(value):
         return False
-    words = [word for word in compiled(_SYLLABLES).findall(value) if not compiled(_UNSPEAKABLE).search(word)]
-    return sum(map(len, words)) < 0.6 * sum(map(str.isalnum, value))
+    return not is_mostly_words(value)
+
+
+def is_mostly_words(value: str) -> bool:
+    most = 0.6 * (len(value) - sum(map(value.count, "_-./")))
+    words = compiled(_SYLLABLES).findall(value)
+    if len("".join(words)) < most:
+        return False
+    return len("".join(filterfalse(compiled(_UNSPEAKABLE).search, words))) >= most
 
 
 def could_be_password(value: str) -> bool:
