@@ -133,7 +133,7 @@ class ReportOptions:
             has_own = any(gate.name not in ("task success", "coverage", "replanning score") for gate in report.gates)
             report.gates += replay_gates(report.replay, findings_too=not has_own)
         if self.no_text:
-            leave_text_out(report)
+            leave_text_out(report, project.journal)
         with destination(self.output) as stream:
             formats.write(report, self.format or "text", stream)
         if self.parquet:

@@ -2,7 +2,7 @@
 
 from harnesstrace.redaction.labelled import by_label
 from harnesstrace.redaction.mentions import hints_in, mentions
-from harnesstrace.redaction.nested import in_kubernetes_secret, in_record, opened_by
+from harnesstrace.redaction.nested import in_kubernetes_secrets, in_record, opened_by
 from harnesstrace.redaction.plain_text import PlainText
 from harnesstrace.redaction.searching import SearchedText
 from harnesstrace.redaction.tables import under_heading
@@ -17,12 +17,12 @@ def by_layout(searched: SearchedText) -> list[Place]:
     if not (hints := hints_in(searched)):
         return []
     plain = PlainText(searched.text)
-    places: list[Place] = []
+    places = list(in_kubernetes_secrets(plain.text)) if "secret" in hints else []
     budget = _MOST_READINGS * len(plain.text)
     for mention in mentions(plain.text, hints):
         places += by_label(plain.text, mention)
         places += in_record(plain.text, mention)
-        for read in (opened_by, under_heading, in_kubernetes_secret) if budget > 0 else ():
+        for read in (opened_by, under_heading) if budget > 0 else ():
             inside, end = read(plain.text, mention)
             places += inside
             budget -= end - mention.end

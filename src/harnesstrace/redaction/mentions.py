@@ -91,7 +91,9 @@ def mentions(text: str, hints: list[str]) -> list[Mention]:
 def _names_a_value(searched: SearchedText, hint: str) -> bool:
     text = searched.text
     for mention in _english_names(text, searched.lower, hint):
-        if mention.holds is Holds.PASSWORD:
+        if mention.holds is Holds.PASSWORD or (
+            mention.name == "secret" and "kind" in text[max(0, mention.start - 16) : mention.start]
+        ):
             return True
         if mention.name.endswith(_MAY_BE_CHOSEN) and compiled(_STRONG_AHEAD).match(text, mention.end):
             return True

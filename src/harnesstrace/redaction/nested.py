@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Iterator
-from typing import Final
+from itertools import pairwise
+from typing import Final, TypeAlias
 
 from harnesstrace.redaction.mentions import Mention
 from harnesstrace.redaction.names import describes_a_secret
 from harnesstrace.redaction.plain_text import line_around, lines_after, past_prefix
 from harnesstrace.redaction.searching import compiled
 from harnesstrace.redaction.values import ASSIGNED, Place, could_be_password
+
+Entry: TypeAlias = tuple[str, int, int]
+"""A scalar's key, which may be empty, and its start and end."""
 
 _OPENS: Final = (
     r"""(?:["']?+\]?+ {0,9}+(?::=|[:=]>?+)\s{0,40}+(?:\[\]\w{1,9}+)?|["'] )(?P<bracket>[\[{]|(?<== )\()"""
@@ -38,30 +42,39 @@ _NAMING_FIELD: Final = (
     r""" {0,9}+["']?+[^"'\n<>{},]{0,40}$"""
 )
 _END_OF_RECORD: Final = r"""(?i)[{}]|/>|\n\s{0,40}+(?:- |\n)|</(?!name|key)|<(?!/|value)|["'\s](?:name|key)["']?+ ?:"""
+_THE_VALUE: Final = ("value", "plaintext")
+_KIND_SECRET: Final = r'kind"?: ?"?Secret\b'
+_DATA_FIELD: Final = r"""(?<![\w-])(?:data|stringData)(?=["']?:)"""
 _RECORD_REACH: Final = 200
 """How many characters may lie between the field that names a secret and the field that holds it."""
 
 
 def opened_by(text: str, mention: Mention) -> tuple[list[Place], int]:
     """Return the secrets in the structure that the name opens, if it opens one, and where that structure ends."""
-    opening = compiled(_OPENS).match(text, mention.end)
-    if opening is None:
-        return [], mention.end
-    if opening["bracket"]:
-        entries, end = _in_brackets(text, opening.start("bracket"))
-    elif opening["element"]:
-        entries, end = _in_element(text, mention)
-    else:
-        entries, end = _in_lines(text, mention, is_section=bool(opening["section"]))
-    places = []
-    for key, start, stop in entries:
-        is_the_value = key.lower() in ("value", "plaintext") or bool(opening["block"])
-        if not describes_a_secret(key) and mention.accepts(text[start:stop], is_certain=is_the_value):
-            places.append(Place(start, stop, ASSIGNED))
+    entries, end = _entries_under(text, mention.start, mention.end)
+    places = [
+        Place(start, stop, ASSIGNED)
+        for key, start, stop in entries
+        if not describes_a_secret(key) and mention.accepts(text[start:stop], is_certain=key.lower() in _THE_VALUE)
+    ]
     return places, end
 
 
-def _in_brackets(text: str, start: int) -> tuple[list[tuple[str, int, int]], int]:
+def _entries_under(text: str, name_start: int, name_end: int) -> tuple[list[Entry], int]:
+    opening = compiled(_OPENS).match(text, name_end)
+    if opening is None:
+        return [], name_end
+    if opening["bracket"]:
+        return _in_brackets(text, opening.start("bracket"))
+    if opening["element"]:
+        return _in_element(text, name_start, name_end)
+    entries, end = _in_lines(text, name_start, name_end, is_section=bool(opening["section"]))
+    if opening["block"]:  # All of a block scalar is the value.
+        entries = [(key or "value", start, stop) for key, start, stop in entries]
+    return entries, end
+
+
+def _in_brackets(text: str, start: int) -> tuple[list[Entry], int]:
     """Return each scalar with its key, up to the bracket that closes the one at `start`."""
     entries, keys, key = [], [], ""
     for token in compiled(_IN_BRACKETS).finditer(text, start):
@@ -80,18 +93,18 @@ def _in_brackets(text: str, start: int) -> tuple[list[tuple[str, int, int]], int
     return entries, len(text)
 
 
-def _in_element(text: str, mention: Mention) -> tuple[list[tuple[str, int, int]], int]:
-    end = text.find(f"</{text[mention.start : mention.end]}>", mention.end, mention.end + _LONGEST_ELEMENT)
+def _in_element(text: str, name_start: int, name_end: int) -> tuple[list[Entry], int]:
+    end = text.find(f"</{text[name_start:name_end]}>", name_end, name_end + _LONGEST_ELEMENT)
     if end < 0:
-        return [], mention.end
-    return [(each["key"], *each.span("value")) for each in compiled(_ELEMENT).finditer(text, mention.end, end)], end
+        return [], name_end
+    return [(each["key"], *each.span("value")) for each in compiled(_ELEMENT).finditer(text, name_end, end)], end
 
 
-def _in_lines(text: str, mention: Mention, *, is_section: bool) -> tuple[list[tuple[str, int, int]], int]:
+def _in_lines(text: str, name_start: int, name_end: int, *, is_section: bool) -> tuple[list[Entry], int]:
     """Return the entries that are indented or listed under the name, or that stand in its section of an INI file."""
-    line_start, end = line_around(text, mention.start)
+    line_start, end = line_around(text, name_start)
     own_start = past_prefix(text, line_start)
-    has_prefix, before = own_start > line_start, text[own_start : mention.start]
+    has_prefix, before = own_start > line_start, text[own_start:name_start]
     if is_section and not before.endswith("["):
         return [], end
     depth = len(before) - len(before.lstrip(" \t-"))
@@ -140,21 +153,15 @@ def _field_before(text: str, end: int) -> re.Match[str] | None:
     return fields[-1] if fields and not compiled(_END_OF_RECORD).search(text, fields[-1].end(), end) else None
 
 
-def in_kubernetes_secret(text: str, mention: Mention) -> tuple[list[Place], int]:
-    """Return the values under `data` and `stringData` if the name is a manifest's `kind: Secret`, and their end."""
-    if mention.name != "secret" or not text.endswith(("kind: ", '"kind": "', '"kind":"'), 0, mention.start):
-        return [], mention.end
-    start = max(0, mention.start - _LONGEST_ELEMENT)
-    start = max(start - 1, text.rfind("apiVersion", start, mention.start))  # kubectl sorts `data` before `kind`.
-    field = compiled(r"""(?<![\w-])(?:data|stringData)(?=["']?:)|(apiVersion)""").search(
-        text, start + 1, mention.end + _LONGEST_ELEMENT
-    )
-    opening = field and not field[1] and compiled(_OPENS).match(text, field.end())
-    if not field or not opening:
-        return [], mention.end
-    data = mention._replace(start=field.start(), end=field.end())
-    entries, end = (
-        _in_brackets(text, opening.start("bracket")) if opening["bracket"] else _in_lines(text, data, is_section=False)
-    )
-    values = [(start, stop) for _, start, stop in entries]
-    return [Place(*span, ASSIGNED) for span in values if could_be_password(text[slice(*span)])], max(end, mention.end)
+def in_kubernetes_secrets(text: str) -> Iterator[Place]:
+    """Find the values under `data` and `stringData` in each manifest of `kind: Secret`, whatever their names."""
+    if not compiled(_KIND_SECRET).search(text):
+        return
+    starts = [0, *(each.start() for each in compiled("apiVersion").finditer(text)), len(text)]
+    for start, end in pairwise(starts):  # kubectl sorts `data` before `kind`.
+        manifest, at = text[start:end], 0
+        is_secret = compiled(_KIND_SECRET).search(manifest)
+        while is_secret and (field := compiled(_DATA_FIELD).search(manifest, at)):
+            entries, at = _entries_under(manifest, *field.span())
+            values = [(first, last) for _, first, last in entries if could_be_password(manifest[first:last])]
+            yield from (Place(start + first, start + last, ASSIGNED) for first, last in values)

@@ -1,19 +1,31 @@
-"""Takes all recorded text out of a report. Labels, and the names of tools, hooks and code, stay."""
+"""Takes all recorded text out of a report. Labels, and the names of tools, hooks and code, stay.
 
+A user's ID becomes the pseudonym that backends get for it.
+"""
+
+import functools
 import re
+from collections.abc import Callable
+from pathlib import Path
 from typing import Final
 
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from harnesstrace.scoring.report_model import Evidence, Location, Report, RunVerdict, Timeline
+from harnesstrace.redaction.identities import names_a_user, without_users
+from harnesstrace.redaction.pseudonyms import pseudonym_key
+from harnesstrace.scoring.report_model import Evidence, Location, Report, RunReport, RunVerdict, Timeline
 
 _LEFT_OUT: Final = "(text left out)"
 _NAME: Final = re.compile(r"[\w.:/() -]{0,64}")
 
 
-def leave_text_out(report: Report) -> None:
+def leave_text_out(report: Report, journal: Path) -> None:
+    """`journal` is the folder that holds the key of the pseudonyms."""
+    key = functools.cache(lambda: pseudonym_key(str(journal)))
+    renamed: dict[tuple[str, str], str] = {}
     for run in report.runs:
+        renamed |= _hide_user(run, key)
         run.verdicts, run.others = list(map(_verdict, run.verdicts)), tuple(map(_verdict, run.others))
         run.prompt, run.words = None, ""
         if run.timeline is not None:
@@ -24,6 +36,24 @@ def leave_text_out(report: Report) -> None:
         for example in finding.examples:
             example.evidence, example.location = _evidence(example.evidence), _location(example.location)
             example.message = _LEFT_OUT if finding.judged else example.message
+    for groups in report.groups.values():
+        for group in groups:
+            group.labels = {name: renamed.get((name, value), value) for name, value in group.labels.items()}
+
+
+def _hide_user(run: RunReport, key: Callable[[], bytes]) -> dict[tuple[str, str], str]:
+    """Replace the user's ID in a run's labels and names. Return the new value for each label and old value."""
+    before = run.resource | run.labels
+    if not (users := [value for name, value in before.items() if names_a_user(name)]):
+        return {}
+    run.labels, run.resource = (
+        {name: without_users(value, users, key) for name, value in each.items()} for each in (run.labels, run.resource)
+    )
+    run.name = without_users(run.name, users, key)
+    run.conversation = run.conversation and without_users(run.conversation, users, key)
+    if run.timeline is not None:
+        run.timeline.rows = [replace(row, name=without_users(row.name, users, key)) for row in run.timeline.rows]
+    return {(name, before[name]): value for name, value in (run.resource | run.labels).items()}
 
 
 def _verdict(verdict: RunVerdict) -> RunVerdict:

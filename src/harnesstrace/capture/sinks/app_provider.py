@@ -9,7 +9,8 @@ from opentelemetry import context, trace
 
 from harnesstrace import semconv
 from harnesstrace._version import __version__
-from harnesstrace.capture.live_span import Span
+from harnesstrace.capture.labels import with_pseudonyms
+from harnesstrace.capture.live_span import SCOPES, Span
 from harnesstrace.capture.sinks.for_backends import outgoing, shown_parent
 from harnesstrace.capture.span_text import masked_name
 from harnesstrace.semconv import Kind, Status
@@ -79,11 +80,16 @@ def begin(span: Span) -> Mirrored | None:
         outer = parent.mirror.twin
     elif span.parent_id:
         outer = trace.NonRecordingSpan(span_context(span.run.trace_id, parent.id if parent else span.parent_id))
+    name, attributes = span.name, span.attributes
+    if not span.run.session.settings.content:
+        name, attributes = (
+            with_pseudonyms(span, name, attributes) if span.kind in SCOPES else (masked_name(span), attributes)
+        )
     twin = tracer.start_span(
-        span.name if span.run.session.settings.content else masked_name(span),
+        name,
         trace.set_span_in_context(outer),
         trace.SpanKind.CLIENT if span.kind is Kind.MODEL else trace.SpanKind.INTERNAL,
-        {name: span.attributes[name] for name in _FOR_SAMPLERS if name in span.attributes},
+        {key: attributes[key] for key in _FOR_SAMPLERS if key in attributes},
         links=[trace.Link(span_context(*link)) for link in span.links],
         start_time=span.start_time,
     )

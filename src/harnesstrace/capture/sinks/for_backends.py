@@ -8,6 +8,7 @@ from typing import Any, Final, NamedTuple
 
 from harnesstrace import semconv
 from harnesstrace.capture.content import byte_size
+from harnesstrace.capture.labels import with_pseudonyms
 from harnesstrace.capture.live_span import SCOPES, Span
 from harnesstrace.capture.span_text import written
 from harnesstrace.semconv import Decision, HookKind, Kind, Status
@@ -87,6 +88,8 @@ def outgoing(span: Span) -> tuple[str, dict[str, Any]]:
         _take_instructions_apart(span, attributes)
     elif has_text and span.kind in SCOPES:
         _add_dialogue(span, attributes)
+    elif span.kind in SCOPES:
+        name, attributes = with_pseudonyms(span, name, attributes)
     if size_of(attributes) + span.event_bytes > MAX_REQUEST:  # Even the digests of so many messages are too much.
         large = [key for key, value in attributes.items() if isinstance(value, str) and len(value) > 100_000]
         attributes = {key: value for key, value in attributes.items() if key not in large}

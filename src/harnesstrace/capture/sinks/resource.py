@@ -5,6 +5,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from harnesstrace import semconv
+from harnesstrace.capture.labels import stored_label
 from harnesstrace.capture.live_span import Span
 
 
@@ -17,7 +18,7 @@ def resource_of(root: Span) -> dict[str, Any]:
     own = getattr(root.mirror.twin, "resource", None) if root.mirror else None
     found = {**_from_variables(), **(own.attributes if own else {})}
     return {
-        root.clean(name): root.clean(str(value))
+        root.clean(name): stored_label(root, name, str(value))
         for name, value in found.items()
         if not name.startswith(semconv.NO_PART_OF_A_SERVICE)
     }

@@ -9,6 +9,7 @@ from harnesstrace import semconv
 from harnesstrace.criteria.catalogue import catalogue
 from harnesstrace.criteria.engine import CRASHED
 from harnesstrace.ingest.spellings import SPAN_ID, derived_id
+from harnesstrace.redaction.identities import names_a_user
 from harnesstrace.scoring.report_model import RunReport, RunVerdict
 
 RUNS: Final = "harnesstrace.runs"
@@ -78,7 +79,8 @@ def bare_verdict(run: RunReport, verdict: RunVerdict) -> BareVerdict:
     step = verdict.location or next(iter(verdict.evidence), None)
     own_id = derived_id(SPAN_ID, run.trace_id, run.id, verdict.criterion, verdict.signature, verdict.tool)
     step_id, end = (step and step.span_id) or run.root_span_id, run.start + int(run.seconds * 1e9)
-    return BareVerdict(own_id, run.trace_id, run.root_span_id, step_id, end, run.resource, attributes)
+    resource = {name: value for name, value in run.resource.items() if not names_a_user(name)}
+    return BareVerdict(own_id, run.trace_id, run.root_span_id, step_id, end, resource, attributes)
 
 
 def series_of(run: RunReport) -> list[Series]:
