@@ -76,7 +76,7 @@ def test_personal_data_in_the_cut_part_is_masked_unless_it_was_sent_anyway():
 def test_a_field_that_the_harness_removes_stays_out():
     rows = [{"bed": n, "note": f"slept well on night {n}", "diagnosis": "gout", "ward": "north"} for n in range(40)]
     allowed = [{name: value for name, value in row.items() if name != "diagnosis"} for row in rows]
-    (experiment,) = planned(lambda s: s.call(rows, json.dumps(allowed[:3]))).values()
+    experiment = planned(lambda s: s.call(rows, json.dumps(allowed[:3])))[CUT]
     assert json.loads(last_result(experiment)) == allowed
     masks = Masks(run_of(lambda s: None))
     masks.learn(json.dumps(rows), repr(allowed)[:700], any_change=True)

@@ -20,7 +20,8 @@ MASK: Final = "[masked]"
 _STAND_IN: Final = re.compile(r"[\[<{][A-Z][A-Z\d_ ]{1,40}[\]>}]|\b[A-Z]{3,20}_\d|[Xx#•]{3}")
 _CODE: Final = re.compile(r"[A-Z./+-]*+\d[A-Z\d./+-]*+")
 _LONG_NUMBER: Final = re.compile(
-    r"(?<![^\W_])(?<![./-])(?!\d{4}-\d\d-\d\d|\d++\.\d)(?:\d(?:[-/]?\d){8,30}|[A-Z]{2}\d\d(?: ?[A-Z\d]{4}){3,7}[A-Z\d]{0,3})\b"
+    r"(?<![^\W_])(?<![./-])(?!\d{4}-\d\d-\d\d|\d++\.\d)"
+    r"(?:\d(?:[-/]?\d){8,30}|[A-Z]{2}\d\d(?: ?[A-Z\d]{4}){3,7}[A-Z\d]{0,3})\b"
     r"|(?<=\\[nt])\d(?:[-/]?\d){8,30}\b"
 )
 """A national ID, an account number or an IBAN."""
@@ -120,7 +121,8 @@ def _masked(text: str, spans: list[tuple[int, int]], keep: list[tuple[int, int]]
     sent = set(words_of(already_sent))
     pieces, done = [], 0
     for start, end in sorted(spans):
-        if start in kept or sent.issuperset(words_of(text[start:end])) and text[start:end] in already_sent:
+        value = text[start:end]
+        if start in kept or (sent.issuperset(words_of(value)) and value in already_sent):
             continue
         if start >= done:
             pieces += [text[done:start], MASK]

@@ -130,7 +130,7 @@ def _texts_of(result: Value | None) -> list[Content]:
 
 
 def _ending(process: Process) -> str:
-    """Say how a process ended, if it did not end well. Its command is left out, since the harness may have added to it."""
+    """Say how a process failed, if it did. The harness may have added to its command, so that stays out."""
     if process.timed_out:
         return "The command timed out" + (", and is still running." if process.outlived else ".")
     if process.outlived:

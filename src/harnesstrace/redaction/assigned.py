@@ -1,4 +1,4 @@
-"""Finds the secrets that are known only by the name that they are given. The work for each name is bounded."""
+"""Finds the secrets that are assigned to a name, as in code or settings. The work for each name is bounded."""
 
 import functools
 import re
@@ -133,14 +133,16 @@ def _bare(text: str, start: int) -> str:
 
 
 def _may_be_secret(value: str, kind: Holds) -> bool:
-    if len(value) < 4 or value[0] in ",:}] \t" or value.startswith(("{", "[")) or is_sample(value) or is_a_path(value):
+    if len(value) < 4 or value[0] in ",:}] \t{[":
         return False
     if kind is Holds.PASSWORD:
-        return value.count(" ") < 4 and "password" not in value.lower().split()
-    if kind is Holds.KEY:
+        fits = value.count(" ") < 4 and "password" not in value.lower().split()
+    elif kind is Holds.KEY:
         is_a_word = value.isalpha() and len(value) < 16
-        return len(value) >= 8 and " " not in value and "://" not in value and not is_a_word
-    return looks_random(value, 16)
+        fits = len(value) >= 8 and " " not in value and "://" not in value and not is_a_word
+    else:
+        fits = looks_random(value, 16)
+    return fits and not is_sample(value) and not is_a_path(value)
 
 
 def _is_code(text: str, start: int, value: str, match: re.Match[str], name: str) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Final
 
 from harnesstrace.redaction.mentions import Mention
@@ -11,6 +12,9 @@ from harnesstrace.redaction.values import ASSIGNED, Place, is_stock_word, looks_
 
 _MOST_TOKENS: Final = 16
 """Between a name and its value."""
+_LONGEST_TOKEN: Final = 4096
+_SIGN, _VERB = "sign", "verb"
+_BARS: Final = ("|", "│", "┃", "\t")
 _CJK: Final = r"\u3000-\u30ff\u4e00-\u9fff\uac00-\ud7af\uff00-\uffef"
 _QUOTES: Final = "\"'`“”‘’„«»「」"
 _TAG: Final = r"<!\[CDATA\[|</?[A-Za-z][\w:]{0,20}+(?: [^<>\n]{0,120}+)?/?>"
@@ -22,7 +26,7 @@ _TOKEN: Final = (
     r"|(?P<cell>[|│┃\t,;]|</t[dh]>|</dt>|</key>|[-–—](?= ))"
     r"|(?P<aside>[(（][^()（）\n\"']{1,40}+[)）])"
     rf"|(?P<cjk>[{_CJK}]{{1,12}}?(?=[^{_CJK}]|[：「]))"
-    rf"|(?P<word>(?:[^\s\\<|│{_QUOTES}{_CJK}]|<(?![/a-z])|\|(?=\w)){{1,4096}}+))"
+    rf"|(?P<word>(?:[^\s\\<|│{_QUOTES}{_CJK}]++|<(?![/a-z])|\|(?=\w))++))"
 )
 _NEXT_FIELD: Final = r"[&;,][\w.-]{1,40}=|\]\]>|\[redacted"
 _LINE_END: Final = rf"""[ \r*_{_QUOTES}]{{0,9}}+(?:$|\n|</)|["'][,}}\]]"""
@@ -53,87 +57,112 @@ def by_label(text: str, mention: Mention) -> Iterator[Place]:
         yield Place(*span, ASSIGNED)
 
 
+@dataclass
+class _Gap:
+    """What has been read between a name and the word that may be its value."""
+
+    link: str = ""
+    """`_SIGN`, `_VERB`, or the mark between two cells of a table."""
+    in_qualifier: bool = False
+    """Inside words such as "for the staging database"."""
+    is_qualified: bool = False
+    on_next_line: bool = False
+    last_word: str = ""
+
+
 def _value_after(text: str, mention: Mention) -> tuple[int, int] | None:
-    """Read on from the name, past words that qualify it or link it to a value, and judge the first other word."""
+    """Read on from the name, past what qualifies it or links it to a value, and judge the first other word."""
     closing = compiled(_CLOSING).match(text, mention.end)
-    at = closing.end() if closing else mention.end
-    link, previous = "", ""
-    is_qualified = in_qualifier = on_next_line = False
+    at, gap = closing.end() if closing else mention.end, _Gap()
     for _ in range(_MOST_TOKENS):
-        if (token := compiled(_TOKEN).match(text, at)) is None:
+        if (token := compiled(_TOKEN).match(text, at, at + _LONGEST_TOKEN)) is None:
             return None
-        kind, at = str(token.lastgroup), token.end()
-        word = token[kind].lower()
-        if kind == "newline":
-            if in_qualifier or not (link or on_next_line or _is_heading(text, mention)):
+        if token["word"] is None:
+            if not _passes_mark(gap, token, mention):
                 return None
-            at, on_next_line = past_prefix(text, at), True
-        elif kind == "sign" or (kind == "word" and word.endswith(":") and (in_qualifier or word[:-1].isalpha())):
-            word = word.rstrip(":") or previous
-            is_linking = kind == "sign" or in_qualifier or word in _LINKS or word in _FILLERS
-            if not is_linking or on_next_line or (in_qualifier and word in _ANOTHER_THING):
-                return None
-            link, in_qualifier = "sign", False
-        elif kind == "cell":
-            if word in ",;" and (link or in_qualifier or not _starts_a_pair(text, mention)):
-                return None
-            link, in_qualifier = word, False
-        elif kind == "cjk":
-            if not word.endswith(tuple(_LINKS)) and not text.startswith(("：", ":"), at):
-                return None
-            link = "word"
-        elif kind == "aside":
-            is_qualified = True
-        elif word in _PREPOSITIONS and not link and not in_qualifier and not _is_last_link(text, word, at):
-            is_qualified = in_qualifier = True
-        elif word in _LINKS and not on_next_line and link != "sign":
-            link, in_qualifier = "word", False
-        elif in_qualifier:
-            if word.endswith((".", ",", ";", "?", "!")):
-                return None
-        elif (
-            word in _FILLERS and link != "sign" or (link in "|│┃\t" and is_stock_word(word) and not previous.isalpha())
-        ):
-            pass
-        else:
-            return _judged(
-                text, mention, token, link, is_direct=not is_qualified and not on_next_line, alone=on_next_line
-            )
-        previous = word
+        elif not _passes_word(gap, token):
+            return None if gap.in_qualifier else _judged(text, mention, token, gap)
+        at = past_prefix(text, token.end()) if token["newline"] else token.end()
     return None
 
 
-def _judged(
-    text: str, mention: Mention, token: re.Match[str], link: str, *, is_direct: bool, alone: bool
-) -> tuple[int, int] | None:
-    """Return where the value stands if it could be the secret. With `alone`, it must also end its line."""
+def _passes_mark(gap: _Gap, token: re.Match[str], mention: Mention) -> bool:
+    """Say whether a value can still follow after this token, which is no word, and note what it means."""
+    text = token.string
+    if token["newline"]:
+        may_go_on = not gap.in_qualifier and bool(gap.link or gap.on_next_line or _is_heading(text, mention))
+        gap.on_next_line = True
+        return may_go_on
+    if token["aside"]:
+        gap.is_qualified = True
+        return True
+    if token["sign"]:
+        may_go_on = not gap.on_next_line and not (gap.in_qualifier and gap.last_word in _ANOTHER_THING)
+        gap.link = _SIGN
+    elif token["cell"]:
+        may_go_on = token["cell"] not in ",;" or (not gap.link and _starts_a_pair(text, mention))
+        gap.link = token["cell"]
+    else:
+        may_go_on = token["cjk"].endswith(tuple(_LINKS)) or text.startswith(("：", ":"), token.end())
+        gap.link = _VERB
+    gap.in_qualifier = False
+    return may_go_on
+
+
+def _passes_word(gap: _Gap, token: re.Match[str]) -> bool:
+    """Say whether the word only leads on to the value, and note what it means."""
+    word = token["word"].lower()
+    gap.last_word = bare = word.removesuffix(":")
+    if gap.on_next_line or (gap.link == _SIGN and not gap.in_qualifier):
+        return False
+    if bare != word and (gap.in_qualifier or bare in _LINKS or bare in _FILLERS):
+        if gap.in_qualifier and bare in _ANOTHER_THING:
+            return False
+        gap.link, gap.in_qualifier = _SIGN, False
+    elif word in _PREPOSITIONS and not gap.link and not _is_last_link(token.string, word, token.end()):
+        gap.is_qualified = gap.in_qualifier = True
+    elif word in _LINKS:
+        gap.link, gap.in_qualifier = _VERB, False
+    elif gap.in_qualifier:
+        return not word.endswith((".", ",", ";", "?", "!"))
+    else:
+        is_a_type = gap.link in _BARS and is_stock_word(word)  # A column between the name's and the value's.
+        return is_a_type or word in _FILLERS
+    return True
+
+
+def _judged(text: str, mention: Mention, token: re.Match[str], gap: _Gap) -> tuple[int, int] | None:
+    """Return where the value stands in this word, if it could be the secret."""
     start = token.start("word")
-    if not link and (start == mention.end or text[mention.start - 1 : mention.start] == "/"):
+    if not gap.link and (start == mention.end or text[mention.start - 1 : mention.start] == "/"):
         return None  # The name is a part of a path or a URL.
     if "cred" in mention.name and (pair := compiled(_AFTER_A_USER).match(text, start)) and looks_strong(pair[1]):
         return pair.span(1)
     value = compiled(_NEXT_FIELD).split(token["word"], 1)[0]
-    if link in (",", ";"):
-        value = value.partition(link)[0]
+    if gap.link in (",", ";"):
+        value = value.partition(gap.link)[0]
     is_quoted = text[start - 1] in _QUOTES and text.startswith(tuple(_QUOTES), start + len(value))
     if not is_quoted:
         value = value.rstrip(".,;:)]}?*")
     ends_line = bool(compiled(_LINE_END).match(text, start + len(value)))
-    if alone and not ends_line:
+    if gap.on_next_line and not ends_line:
         return None
-    if link == "sign":
-        is_certain = is_direct and ends_line and _is_a_label(text, mention, start)
+    if gap.is_qualified or gap.on_next_line:
+        is_certain = False
+    elif gap.link == _SIGN:
+        is_certain = ends_line and _is_a_label(text, mention, start)
     else:
-        is_certain = link == "word" and is_direct and (is_quoted or value.isdigit())
+        is_certain = gap.link == _VERB and (is_quoted or value.isdigit())
     return (start, start + len(value)) if mention.accepts(value, is_certain=is_certain) else None
 
 
 def _is_a_label(text: str, mention: Mention, value_start: int) -> bool:
     """Say whether the name is written for a reader. After a name in code, a plain word may be a variable."""
     between = text[mention.end : value_start]
-    return "=" not in between and (
-        "*" in between or "<" in between or "pass" not in mention.name or "passwort" in mention.name
-    )
+    if "=" in between:
+        return False
+    is_english = mention.name.isascii() and compiled(r"pass(?!wort|ord|e$)|pw|psk").search(mention.name)
+    return "*" in between or "<" in between or not is_english
 
 
 def _is_last_link(text: str, word: str, end: int) -> bool:

@@ -1,5 +1,7 @@
 """Finds the secrets whose name is not right before them, by trying each layout at each name in a text."""
 
+from typing import Final
+
 from harnesstrace.redaction.labelled import by_label
 from harnesstrace.redaction.mentions import hints_in, mentions
 from harnesstrace.redaction.nested import in_kubernetes_secrets, in_record, opened_by
@@ -8,7 +10,7 @@ from harnesstrace.redaction.searching import SearchedText
 from harnesstrace.redaction.tables import under_heading
 from harnesstrace.redaction.values import Place
 
-_MOST_READINGS = 8
+_MOST_READINGS: Final = 8
 """How many times over the structures in a text may be read. Tables have several secret columns and mappings nest,
 but a text that is made of nothing else must not take quadratic time."""
 

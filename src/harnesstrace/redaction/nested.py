@@ -34,11 +34,13 @@ _ELEMENT: Final = r"<(?P<key>[\w:.-]{1,80}+)[^<>]{0,200}+>\s{0,40}+(?P<value>[^\
 _LONGEST_ELEMENT: Final = 20_000
 _VALUE_KEYS: Final = ("value", "default", "plaintext", "secretstring", "stringvalue", "text")
 _VALUE_FIELD: Final = (
-    rf"""(?i)(?<![\w-])(?:--)?(?:Parameter|Secret)?(?:{"|".join(_VALUE_KEYS)}|body)(?:["']?+ {{0,20}}+[:=] {{0,9}}+|>| (?=["'])"""
+    rf"""(?i)(?<![\w-])(?:--)?(?:Parameter|Secret)?(?:{"|".join(_VALUE_KEYS)}|body)"""
+    r"""(?:["']?+ {0,20}+[:=] {0,9}+|>| (?=["'])"""
     r"""|(?<=--value) |(?<=--body) )(?P<quote>["'])?+(?P<value>[^\s"'\\<,}]{1,4096}+)"""
 )
 _NAMING_FIELD: Final = (
-    r"""(?i)(?:(?:name|key|id|type|selector|label|field|element|variable|placeholder|for)["']?+ {0,9}+[:=>]|--name| set)"""
+    r"""(?i)(?:(?:name|key|id|type|selector|label|field|element|variable|placeholder|for)"""
+    r"""["']?+ {0,9}+[:=>]|--name| set)"""
     r""" {0,9}+["']?+[^"'\n<>{},]{0,40}$"""
 )
 _END_OF_RECORD: Final = r"""(?i)[{}]|/>|\n\s{0,40}+(?:- |\n)|</(?!name|key)|<(?!/|value)|["'\s](?:name|key)["']?+ ?:"""

@@ -22,9 +22,11 @@ _ENDS_A_NUMBER: Final = r"(?!\w|[.:/-]\d|-[A-Za-z0-9]{4})"
 _GAP: Final = r"[ .\xa0\u2011\u2013-]"
 _PHONE: Final = (
     rf"(?=[+(\d]){_STARTS_A_NUMBER}(?:"
-    rf"(?P<international>\(?\+[1-9]\d{{0,14}}+\)?(?:{_GAP}?\(\d{{1,4}}\){_GAP}?\d{{1,9}}+)?(?:{_GAP}\d{{1,10}}+){{0,6}})"
+    rf"(?P<international>\(?\+[1-9]\d{{0,14}}+\)?"
+    rf"(?:{_GAP}?\(\d{{1,4}}\){_GAP}?\d{{1,9}}+)?(?:{_GAP}\d{{1,10}}+){{0,6}})"
     rf"|(?P<american>(?:1{_GAP})?(?:\([2-9]\d\d\) ?\d{{3}}{_GAP}|[2-9]\d\d(?P<gap>[.-])\d{{3}}(?P=gap))\d{{4}})"
-    rf"|(?<!\b\d[0-9a-f] )(?<!\b[a-f]\d )(?P<national>(?:\(0[1-9]\d{{0,3}}\) ?|0[1-9]\d{{0,3}}(?:[ ./-]| / ))\d{{2,8}}+(?:[ .-]\d{{2,6}}+){{0,3}})"
+    rf"|(?<!\b\d[0-9a-f] )(?<!\b[a-f]\d )(?P<national>(?:\(0[1-9]\d{{0,3}}\) ?|0[1-9]\d{{0,3}}(?:[ ./-]| / ))"
+    rf"\d{{2,8}}+(?:[ .-]\d{{2,6}}+){{0,3}})"
     rf"|(?P<named>\(?\d{{1,15}}+\)?(?:{_GAP}\d{{1,10}}+){{0,5}})"
     rf"){_ENDS_A_NUMBER}"
 )
@@ -36,7 +38,8 @@ _DATE: Final = r"\d\d?[./-]\d\d?[./-]\d{2,4}\b(?![.-]\d)|\d{4}-\d\d-\d\d"
 _CARD: Final = (
     # Without spaces, 19 digits are far more often an ID of 64 bits.
     rf"(?=[2-6]){_STARTS_A_NUMBER}"
-    r"(?:\d{13,16}+|\d{4}(?P<gap>[ \xa0-])(?:\d{6}(?P=gap)\d{4,5}|\d{4}(?P=gap)\d{4}(?P=gap)\d{4}(?P<more>(?P=gap)\d{3})?))"
+    r"(?:\d{13,16}+"
+    r"|\d{4}(?P<gap>[ \xa0-])(?:\d{6}(?P=gap)\d{4,5}|\d{4}(?P=gap)\d{4}(?P=gap)\d{4}(?P<more>(?P=gap)\d{3})?))"
     r"(?!\w|[.-]\d)"
 )
 _ISSUED: Final = (

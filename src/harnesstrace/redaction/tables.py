@@ -1,6 +1,5 @@
 """Finds the secrets in the column that a name heads: in delimited or aligned text, in HTML, and in lists of rows."""
 
-from collections.abc import Iterator
 from typing import Final, TypeAlias
 
 from harnesstrace.redaction.mentions import Mention
@@ -141,13 +140,13 @@ def _listed_column(text: str, mention: Mention) -> tuple[list[Span], bool]:
     """Read a list of names that lists of values follow, as in SQL's INSERT or a database client's result."""
     earliest = max(0, mention.start - _LONGEST_HEADER)
     opening = max(text.rfind("(", earliest, mention.start), text.rfind("[", earliest, mention.start))
-    header, at = _items(text, opening) if opening >= 0 else ([], 0)
+    header, at = _items(text, opening, opening + _LONGEST_HEADER) if opening >= 0 else ([], 0)
     between = compiled(_BEFORE_THE_ROWS).match(text, at) if at > mention.start else None
     if between is None or (column := _column_of(header, text, mention)) is None:
         return [], False
     cells, at = [], between.end()
     while True:
-        row, at = _items(text, at)
+        row, at = _items(text, at, len(text))
         if len(row) != len(header):
             break
         if literal := compiled(r"""["'].*["']""").search(text, *row[column]):
@@ -158,10 +157,10 @@ def _listed_column(text: str, mention: Mention) -> tuple[list[Span], bool]:
     return cells, bool(between["sql"] or between["keyed"])
 
 
-def _items(text: str, opening: int) -> tuple[list[Span], int]:
+def _items(text: str, opening: int, limit: int) -> tuple[list[Span], int]:
     """Return the items of the flat list that opens here, and where it ends. Anything else has no items."""
     items, at = [], opening + 1
-    while item := compiled(_ITEM).match(text, at):
+    while item := compiled(_ITEM).match(text, at, limit):
         items.append(item.span())
         at = item.end() + 1
         if text.startswith((")", "]"), item.end()):

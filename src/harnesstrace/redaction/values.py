@@ -40,8 +40,9 @@ _KEY_CHARACTERS: Final = r"(?:\d{1,12}[:|])?[\w.~+/-]{16,}+={0,2}"
 _SYLLABLES: Final = r"(?<![a-z])[A-Z]?[a-z]{3,}+|(?<![A-Za-z0-9])[A-Z]{3,14}+(?![A-Za-z])|(?<=[a-z])[A-Z][a-z]{2,}+"
 _UNSPEAKABLE: Final = r"(?i)[^aeiouy]{5}|^[^aeiouy]*$|q(?!u)|[jqvxz][^aeiouyptc]|[bcdfghkmpw][jqxz]"
 _TECHNICAL: Final = (
-    r"(?i)(?<![a-z])(?:sha-?\d|md5|argon2|pbkdf2|[bs]crypt|aes-?\d|rsa-?\d|utf-?\d|base-?\d\d|x\.?509|pkcs|oauth|rfc ?\d"
-    r"|[hre]s\d{3}\b|ed25519|u?int\d|float\d|n?(?:var)?char\d?\(|ipv\d|tls ?v?\d|ntlm|wpa\d|cve-\d|cwe-\d|i18n|[2m]fa\b)"
+    r"(?i)(?<![a-z])(?:sha-?\d|md5|argon2|pbkdf2|[bs]crypt|aes-?\d|rsa-?\d|utf-?\d|base-?\d\d|x\.?509|pkcs"
+    r"|oauth|rfc ?\d|[hre]s\d{3}\b|ed25519|u?int\d|float\d|n?(?:var)?char\d?\(|ipv\d|tls ?v?\d|ntlm"
+    r"|wpa\d|cve-\d|cwe-\d|i18n|[2m]fa\b)"
     r"|^v?\d+(?:\.\d+)+|^\d{4}-\d\d-\d\d|^\d+[-+]?(?:bit|byte|char|digit|day|hour|min|sec)"  # Versions, dates, sizes.
     r"|://|^[\w.+-]+@[\w-]+(?:\.[\w-]+)*\.[a-z]{2,}$|^[\w./-]+\.[a-z]{1,5}(?::\d+)*$"  # Addresses and files.
     r"|^[\w.]*[(\[{<]|^--?[a-z]|^[#:]\w+$|^\^|^[@&*!][a-z_.]+$|\]\(|^\w+=[^=]|::|->"  # Code and markup.
