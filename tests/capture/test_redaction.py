@@ -209,6 +209,9 @@ PIECES += [
     "mysql ",
     " login ",
     "value",
+    "|",
+    "[",
+    "kind: Secret\n",
     "<",
     ">",
 ]
@@ -234,7 +237,7 @@ def test_no_text_makes_redaction_slow():
     program = """if True:
         import random, sys
         from harnesstrace.redaction import Redactor
-        pieces, redact, choose = sys.argv[1:], Redactor(), random.Random(7).choices
+        pieces, redact, choose = sys.argv[1:], Redactor(["+email", "+phone", "+card"]), random.Random(7).choices
         for _ in range(40):
             start, repeated = ("".join(choose(pieces, k=size)) for size in (2, 3))
             redact(start + repeated * (250_000 // len(repeated)), b"key")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Final
 
 from harnesstrace.redaction.mentions import Mention
+from harnesstrace.redaction.names import Holds
 from harnesstrace.redaction.plain_text import line_around, past_prefix
 from harnesstrace.redaction.searching import compiled
 from harnesstrace.redaction.values import ASSIGNED, Place, is_stock_word, looks_strong
@@ -20,7 +21,7 @@ _QUOTES: Final = "\"'`“”‘’„«»「」"
 _TAG: Final = r"<!\[CDATA\[|</?[A-Za-z][\w:]{0,20}+(?: [^<>\n]{0,120}+)?/?>"
 _CLOSING: Final = rf"[*_\]>)】{_QUOTES}]{{0,6}}+"
 _TOKEN: Final = (
-    rf"(?:[ \r\xa0*\u3000{_QUOTES}]|_++(?![A-Za-z0-9])|(?!</t[dh]>|</dt>|</key>)(?:{_TAG})){{0,80}}+"
+    rf"(?:[ \r\xa0*\u3000{_QUOTES}]|(?<= )b(?=[\"'])|_++(?![A-Za-z0-9])|(?!</t[dh]>|</dt>|</key>)(?:{_TAG})){{0,80}}+"
     r"(?:(?P<newline>\n(?: {0,40}+```\w{0,12}+\r?\n)?)"
     r"|(?P<sign>:=|=>|->|[:：＝→⇒]|=(?!=)|\.{3,80}+:?)"
     r"|(?P<cell>[|│┃\t,;]|</t[dh]>|</dt>|</key>|[-–—](?= ))"
@@ -139,8 +140,8 @@ def _judged(text: str, mention: Mention, token: re.Match[str], gap: _Gap) -> tup
     if "cred" in mention.name and (pair := compiled(_AFTER_A_USER).match(text, start)) and looks_strong(pair[1]):
         return pair.span(1)
     value = compiled(_NEXT_FIELD).split(token["word"], 1)[0]
-    if gap.link in (",", ";"):
-        value = value.partition(gap.link)[0]
+    if gap.link in (",", ";") or mention.holds is not Holds.PASSWORD:
+        value = compiled("[,;]").split(value, 1)[0]
     is_quoted = text[start - 1] in _QUOTES and text.startswith(tuple(_QUOTES), start + len(value))
     if not is_quoted:
         value = value.rstrip(".,;:)]}?*")
@@ -174,13 +175,13 @@ def _is_heading(text: str, mention: Mention) -> bool:
     """Say whether the name is all that its line says, or names the part of a form or the element that follows."""
     start, _ = line_around(text, mention.start)
     before = text[past_prefix(text, start) : mention.start]
-    return bool(compiled(r"""(?:^|["'])[\s#*<]{0,20}+(?:\w{1,15} ){0,2}$""").search(before[-60:]))
+    return bool(compiled(r"""(?:^|["'])[\s#*<]{0,20}+(?:\w{1,15} ){0,4}$""").search(before[-60:]))
 
 
 def _starts_a_pair(text: str, mention: Mention) -> bool:
     """Say whether a comma after the name leads to its value: in a row of two cells, or between two arguments."""
-    if compiled(r"""["'], ?["'][^\s"']{1,4096}+["'] ?[)\]]""").match(text, mention.end):
-        return bool(compiled(r"""[(\[] ?["']#?$""").search(text, max(0, mention.start - 4), mention.start))
+    if compiled(r"""["'], ?b?["'][^\s"']{1,4096}+["'] ?[)\]]""").match(text, mention.end):
+        return bool(compiled(r"""[(\[] ?b?["']#?$""").search(text, max(0, mention.start - 5), mention.start))
     start, _ = line_around(text, mention.start)
     return text[past_prefix(text, start) : mention.start] in ("", '"') and not text.startswith(" ", mention.end + 1)
 

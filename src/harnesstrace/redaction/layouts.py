@@ -4,6 +4,7 @@ from typing import Final
 
 from harnesstrace.redaction.labelled import by_label
 from harnesstrace.redaction.mentions import hints_in, mentions
+from harnesstrace.redaction.nearby import near, rest_of_list
 from harnesstrace.redaction.nested import in_kubernetes_secrets, in_record, opened_by
 from harnesstrace.redaction.plain_text import PlainText
 from harnesstrace.redaction.searching import SearchedText
@@ -22,7 +23,10 @@ def by_layout(searched: SearchedText) -> list[Place]:
     places = list(in_kubernetes_secrets(plain.text)) if "secret" in hints else []
     budget = _MOST_READINGS * len(plain.text)
     for mention in mentions(plain.text, hints):
-        places += by_label(plain.text, mention)
+        if labelled := list(by_label(plain.text, mention)):
+            places += [*labelled, *rest_of_list(plain.text, mention, labelled[0].end)]
+        else:
+            places += near(plain.text, mention)
         places += in_record(plain.text, mention)
         for read in (opened_by, under_heading) if budget > 0 else ():
             inside, end = read(plain.text, mention)

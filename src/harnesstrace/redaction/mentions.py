@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Final, NamedTuple
 
+from stringzilla import find, translate
+
 from harnesstrace.redaction import languages
 from harnesstrace.redaction.names import Holds, holds, holds_several
 from harnesstrace.redaction.searching import Literals, SearchedText, compiled, matches
@@ -16,7 +18,7 @@ from harnesstrace.redaction.values import (
     looks_strong,
 )
 
-_BEFORE_A_LIST: Final = r"""(?=\\{0,7}+["'\]]?+ ?[:=] ?+(?![\w-]{1,15}\b)|\]|>| +(?:are|for)\b)"""
+_BEFORE_A_LIST: Final = r"""(?=\\{0,7}+["'\]]?+ ?[:=] ?+(?![\w.-]{1,15}+(?![\w+/-]))|\]|>| +(?:are|for)\b)"""
 _REST_OF_A_NAME: Final = r"(?>(?:[\w-]{0,39}[^\W_])?)(?![./]\w|\([\w)]|\[|\) ?[:\n]|=[a-z_.]{1,40}+[,)\n])"
 """What follows it here makes it a name in code that is given no literal."""
 _STRONG_AHEAD: Final = r"(?s).{0,200}?(?:[A-Z][^\s\d(\"']{0,40}+\d|\d[^\sA-Z(\"']{0,40}+[A-Z])"
@@ -36,8 +38,8 @@ _ONLY_GENERATED: Final = frozenset(
     ("token", "key", "auth", *(word for word, kind in languages.WORDS.items() if kind is Holds.KEY))
 )
 """These name values that a machine made, so a text without such a word need not be searched for them."""
+_ABOUT_A_LOGIN: Final = r"(?i)user|login|mail|uid|account|pass\w{0,3} $"
 _MAY_BE_CHOSEN: Final = ("secret", "secrets", "credentials", "creds")
-"""A person may have chosen what these name, and so a strong password counts as well as a key."""
 _ABBREVIATIONS: Final = ("pass", "pwd", "pw")
 _SHAPES: Final = re.sub(rb"[A-Z]", b"A", re.sub(rb"[a-z]", b"a", re.sub(rb"\d", b"0", bytes(range(256)))))
 _SHAPES_OF_A_KEY: Final = (b"0a", b"0A", b"a000", b"A000", b"aAAaA", b"AaAaA")
@@ -61,10 +63,15 @@ class Mention(NamedTuple):
     is_ambiguous: bool = False
     """The name has other meanings, so the value must speak for itself."""
 
+    @property
+    def may_be_chosen(self) -> bool:
+        """A person may have chosen the value, so it need not look generated."""
+        return self.holds is Holds.PASSWORD or self.name.endswith(_MAY_BE_CHOSEN)
+
     def accepts(self, value: str, *, is_certain: bool = False) -> bool:
         """Say whether the value could be this secret. `is_certain`: the layout leaves no doubt that it is the value."""
         if self.holds is not Holds.PASSWORD:
-            return looks_generated(value) or (self.name.endswith(_MAY_BE_CHOSEN) and looks_strong(value))
+            return looks_generated(value) or (self.may_be_chosen and looks_strong(value))
         if is_certain and not self.is_ambiguous:
             return could_be_password(value) and not (value.replace("_", "").isalpha() and holds(value))
         return looks_chosen(value)
@@ -95,7 +102,7 @@ def _names_a_value(searched: SearchedText, hint: str) -> bool:
             mention.name == "secret" and "kind" in text[max(0, mention.start - 16) : mention.start]
         ):
             return True
-        if mention.name.endswith(_MAY_BE_CHOSEN) and compiled(_STRONG_AHEAD).match(text, mention.end):
+        if mention.may_be_chosen and compiled(_STRONG_AHEAD).match(text, mention.end):
             return True
         near = searched.words_between(max(0, mention.start - _BEFORE), min(len(text), mention.end + _AFTER))
         if _holds_a_key(" ".join(near)):
@@ -105,10 +112,10 @@ def _names_a_value(searched: SearchedText, hint: str) -> bool:
 
 def _holds_a_key(words: str) -> bool:
     """Say whether one of these words, which have a space between them, may be a key."""
-    shape = words.encode().translate(_SHAPES)
+    shape = translate(words.encode(), _SHAPES)
     for sequence in _SHAPES_OF_A_KEY:
         end = 0
-        while (at := shape.find(sequence, end)) >= 0:
+        while (at := find(shape, sequence, end)) >= 0:
             end = shape.find(b" ", at) % (len(shape) + 1)
             start = max(shape.rfind(b" ", 0, at) + 1, at - _SAMPLE)
             if not is_mostly_words(words[start : min(end, at + _SAMPLE)]):
@@ -132,8 +139,8 @@ def _english(text: str, match: re.Match[str]) -> Mention | None:
     start = at - len(before[1])
     name = text[start:end].lstrip("_")
     if name.lower() in _ABBREVIATIONS:  # A test passes too, and `pwd` is a folder.
-        has_user = compiled(r"(?i)user|login|mail|uid|account").search(text, max(0, start - 60), start)
-        return Mention(start, end, name.lower(), Holds.PASSWORD, is_ambiguous=True) if has_user else None
+        is_meant = name.lower() == "pw" or compiled(_ABOUT_A_LOGIN).search(text, max(0, start - 60), start)
+        return Mention(start, end, name.lower(), Holds.PASSWORD, is_ambiguous=True) if is_meant else None
     kind = _kind_of(name, (before[2] or "")[::-1].lower())
     return Mention(start, end, name.lower(), kind) if kind else None
 

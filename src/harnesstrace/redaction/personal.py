@@ -31,7 +31,8 @@ _PHONE: Final = (
     rf"){_ENDS_A_NUMBER}"
 )
 _NAMES_A_PHONE: Final = (
-    r"(?i)(?:(?<!smart)(?<!head)(?<!micro)phone|(?<![a-z])(?:tel|cell|fax|call(?: me| us)?(?: at| on)?)|mobile?|telefono?|whatsapp|msisdn)"
+    r"(?i)(?:(?<!smart)(?<!head)(?<!micro)phone|(?<![a-z])(?:tel|cell|fax|call(?: me| us)?(?: at| on)?)"
+    r"|mobile?|telefono?|whatsapp|msisdn)"
     r"""(?:[ _-]?(?:number|no|nr|nummer))?(?: is)?[\s\\"'*:=.>|]{0,8}$"""
 )
 _DATE: Final = r"\d\d?[./-]\d\d?[./-]\d{2,4}\b(?![.-]\d)|\d{4}-\d\d-\d\d"

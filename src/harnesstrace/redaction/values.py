@@ -39,10 +39,12 @@ _DIGIT: Final = re.compile(r"\d")
 _KEY_CHARACTERS: Final = r"(?:\d{1,12}[:|])?[\w.~+/-]{16,}+={0,2}"
 _SYLLABLES: Final = r"(?<![a-z])[A-Z]?[a-z]{3,}+|(?<![A-Za-z0-9])[A-Z]{3,14}+(?![A-Za-z])|(?<=[a-z])[A-Z][a-z]{2,}+"
 _UNSPEAKABLE: Final = r"(?i)[^aeiouy]{5}|^[^aeiouy]*$|q(?!u)|[jqvxz][^aeiouyptc]|[bcdfghkmpw][jqxz]"
-_TECHNICAL: Final = (
+_ALGORITHM: Final = (
     r"(?i)(?<![a-z])(?:sha-?\d|md5|argon2|pbkdf2|[bs]crypt|aes-?\d|rsa-?\d|utf-?\d|base-?\d\d|x\.?509|pkcs"
     r"|oauth|rfc ?\d|[hre]s\d{3}\b|ed25519|u?int\d|float\d|n?(?:var)?char\d?\(|ipv\d|tls ?v?\d|ntlm"
     r"|wpa\d|cve-\d|cwe-\d|i18n|[2m]fa\b)"
+)
+_TECHNICAL: Final = _ALGORITHM + (
     r"|^v?\d+(?:\.\d+)+|^\d{4}-\d\d-\d\d|^\d+[-+]?(?:bit|byte|char|digit|day|hour|min|sec)"  # Versions, dates, sizes.
     r"|://|^[\w.+-]+@[\w-]+(?:\.[\w-]+)*\.[a-z]{2,}$|^[\w./-]+\.[a-z]{1,5}(?::\d+)*$"  # Addresses and files.
     r"|^[\w.]*[(\[{<]|^--?[a-z]|^[#:]\w+$|^\^|^[@&*!][a-z_.]+$|\]\(|^\w+=[^=]|::|->"  # Code and markup.
@@ -84,7 +86,9 @@ def looks_generated(value: str) -> bool:
     """Say whether a machine made the value: it is long, and is not mostly words as a name in code is."""
     if not compiled(_KEY_CHARACTERS).fullmatch(value) or not looks_random(value, 16):
         return False
-    if is_sample(value) or is_a_path(value) or compiled(r"\d{4}-\d\d-\d\d|-?\d++\.\d").match(value):
+    if is_sample(value) or is_a_path(value) or compiled(r"\d{4}-\d\d-\d\d|-?\d++\.\d|//[a-z]").match(value):
+        return False
+    if compiled(r"(?i)(?:sha-?(?:256|384|512)|ed25519|pkcs\d|x509)").search(value):
         return False
     return not is_mostly_words(value)
 
@@ -116,9 +120,9 @@ def looks_chosen(value: str) -> bool:
 
 
 def looks_strong(value: str) -> bool:
-    """Say whether the value looks like a password that follows the usual rules, with both cases and a digit."""
-    has_both_cases = value not in (value.lower(), value.upper())
-    if len(value) < 8 or not has_both_cases or not _DIGIT.search(value):
+    """Say whether the value looks like a password that follows the usual rules, with a digit and both cases or a symbol."""
+    is_mixed = value not in (value.lower(), value.upper()) or bool(compiled(r"[!#$&*]").search(value))
+    if len(value) < 8 or not is_mixed or not _DIGIT.search(value):
         return False
     is_name_in_code = value.isalnum() and value[-1].isalpha() and not compiled(r"[a-z]\d++[a-z]").search(value)
     return not is_name_in_code and looks_chosen(value)
