@@ -63,7 +63,7 @@ _BY_PLACE: Final = (
     ("assigned", ":5432:", rf":5432:[\w*-]{{1,63}}+:[\w*-]{{1,63}}+:{_ARGUMENT}"),
     ("assigned", "auth=(", rf"auth={_USER_AND_PASSWORD}"),
     ("assigned", "Auth(", rf"Auth{_USER_AND_PASSWORD}"),
-    ("assigned", "login(", rf"login{_USER_AND_PASSWORD}"),
+    ("assigned", "login(", rf"\.login{_USER_AND_PASSWORD}"),
 )
 _LITERALS: Final = Literals(literal for _, literal, _ in _BY_PLACE)
 _MUST_LOOK_RANDOM: Final = ("url-token", "bearer-token")

@@ -19,7 +19,7 @@ _BARS: Final = ("|", "│", "┃", "\t")
 _CJK: Final = r"\u3000-\u30ff\u4e00-\u9fff\uac00-\ud7af\uff00-\uffef"
 _QUOTES: Final = "\"'`“”‘’„«»「」"
 _TAG: Final = r"<!\[CDATA\[|</?[A-Za-z][\w:]{0,20}+(?: [^<>\n]{0,120}+)?/?>"
-_CLOSING: Final = rf"[*_\]>)】{_QUOTES}]{{0,6}}+"
+_CLOSING: Final = rf"(?:(?: [\w:]{{1,30}}+=\"[^\"\n]{{0,200}}+\"){{1,4}}+(?=>))?[*_\]>)】{_QUOTES}]{{0,6}}+"
 _TOKEN: Final = (
     rf"(?:[ \r\xa0*\u3000{_QUOTES}]|(?<= )b(?=[\"'])|_++(?![A-Za-z0-9])|(?!</t[dh]>|</dt>|</key>)(?:{_TAG})){{0,80}}+"
     r"(?:(?P<newline>\n(?: {0,40}+```\w{0,12}+\r?\n)?)"
@@ -135,8 +135,10 @@ def _passes_word(gap: _Gap, token: re.Match[str]) -> bool:
 def _judged(text: str, mention: Mention, token: re.Match[str], gap: _Gap) -> tuple[int, int] | None:
     """Return where the value stands in this word, if it could be the secret."""
     start = token.start("word")
-    if not gap.link and (start == mention.end or text[mention.start - 1 : mention.start] == "/"):
-        return None  # The name is a part of a path or a URL.
+    if not gap.link and (
+        text[start - 1].isalnum() or text[start - 1] in ")]" or text[mention.start - 1 : mention.start] == "/"
+    ):
+        return None  # The name is a part of a path, a URL or an expression.
     if "cred" in mention.name and (pair := compiled(_AFTER_A_USER).match(text, start)) and looks_strong(pair[1]):
         return pair.span(1)
     value = compiled(_NEXT_FIELD).split(token["word"], 1)[0]

@@ -24,7 +24,7 @@ _REST_OF_A_NAME: Final = r"(?>(?:[\w-]{0,39}[^\W_])?)(?![./]\w|\([\w)]|\[|\) ?[:
 _STRONG_AHEAD: Final = r"(?s).{0,200}?(?:[A-Z][^\s\d(\"']{0,40}+\d|\d[^\sA-Z(\"']{0,40}+[A-Z])"
 _ENGLISH: Final = {
     # Each pattern starts with its literal, which makes the search fast, and rules out the commonest harmless uses.
-    "pass": r"pass(?:w|phrase|code|ord|e\b(?<=de.passe)|(?<=[\w-]pass)\b|(?=[:=,;|/\"'\\])|(?= +[:=|]))",
+    "pass": r"pass(?:w|phrase|code|ord|e\b(?<=de.passe)|(?<=[\w-]pass)\b|(?=[\t:=,;|/\"'\\])|(?<=[\t,;|]pass)\b|(?<=\\tpass)\b|(?= +[:=|]))",
     "pw": r"pw(?:(?<![a-z0-9]pw)|(?<=[tdr]pw)|(?=d))d?\b",
     "psk": r"psk(?<![a-z0-9]psk)\b",
     "secret": r"secret(?!ar)",
@@ -138,8 +138,8 @@ def _english(text: str, match: re.Match[str]) -> Mention | None:
     assert before, "the pattern matches an empty text"
     start = at - len(before[1])
     name = text[start:end].lstrip("_")
-    if name.lower() in _ABBREVIATIONS:  # A test passes too, and `pwd` is a folder.
-        is_meant = name.lower() == "pw" or compiled(_ABOUT_A_LOGIN).search(text, max(0, start - 60), start)
+    if name.lower() in _ABBREVIATIONS:  # A test passes too.
+        is_meant = name.lower() != "pass" or compiled(_ABOUT_A_LOGIN).search(text, max(0, start - 60), start)
         return Mention(start, end, name.lower(), Holds.PASSWORD, is_ambiguous=True) if is_meant else None
     kind = _kind_of(name, (before[2] or "")[::-1].lower())
     return Mention(start, end, name.lower(), kind) if kind else None

@@ -64,7 +64,8 @@ def holds(name: str) -> Holds | None:
 
 def holds_several(name: str) -> Holds | None:
     """Return what each of the values holds that a plural name such as `api_keys` is given."""
-    return holds(name[:-1]) if name.endswith(("s", "S")) else None
+    kind = holds(name[:-1]) if name.endswith(("s", "S")) else None
+    return None if kind is Holds.PERHAPS else kind  # Most keys are those of a mapping.
 
 
 def describes_a_secret(name: str) -> bool:

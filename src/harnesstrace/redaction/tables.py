@@ -5,7 +5,7 @@ from typing import Final, TypeAlias
 from harnesstrace.redaction.mentions import Mention
 from harnesstrace.redaction.plain_text import line_around, lines_after, past_prefix
 from harnesstrace.redaction.searching import compiled
-from harnesstrace.redaction.values import ASSIGNED, Place
+from harnesstrace.redaction.values import ASSIGNED, Place, looks_chosen
 
 Span: TypeAlias = tuple[int, int]
 
@@ -27,8 +27,8 @@ _BEFORE_THE_ROWS: Final = (
 )
 _HTML_CELL: Final = r"(?is)<t[dh][^<>]{0,200}+>(?:\s|<(?!/?t[dhr])[^<>]{0,200}+>)*+([^<]*+)"
 _LONGEST_HEADER: Final = 2000
-_MOST_ODD_LINES: Final = 2
-"""A table ends after so many lines in a row that are not rows of it."""
+_MOST_ODD_LINES: Final = 5
+"""A table ends after so many lines in a row that are not rows of it. Fewer may be the notice of a cut."""
 
 
 def under_heading(text: str, mention: Mention) -> tuple[list[Place], int]:
@@ -90,16 +90,19 @@ def _text_column(text: str, mention: Mention) -> tuple[list[Span], bool]:
 
 def _down(text: str, header_end: int, delimiter: str, header: list[Span], column: int, has_prefix: bool) -> list[Span]:
     """Return the column's cell in each row under the header."""
-    cells, odd_lines = [], 0
+    cells, odd_lines, was_interrupted = [], 0, False
     for start, end in lines_after(text, header_end):
         start = past_prefix(text, start) if has_prefix else start
         if end > start and compiled(_RULE).fullmatch(text, start, end):
             continue
         if cell := _cell_in_row(text, start, end, delimiter, header, column):
-            cells.append(cell)
             odd_lines = 0
-        elif not cells or end == start or (odd_lines := odd_lines + 1) > _MOST_ODD_LINES:
+            # After an empty line other text may follow, so there a value must speak for itself.
+            is_doubtful = was_interrupted and not looks_chosen(text[slice(*_stripped(text, *cell))])
+            cells.append((end, end) if is_doubtful else cell)
+        elif not cells or (odd_lines := odd_lines + 1) > _MOST_ODD_LINES:
             break
+        was_interrupted = was_interrupted or not text[start:end].strip()
     return cells
 
 
