@@ -9,6 +9,7 @@ import pytest
 
 import harnesstrace
 from harnesstrace.redaction import Redactor
+from harnesstrace.redaction.identities import known_to_differ
 from harnesstrace.redaction.pseudonyms import (
     KEY_FILE,
     KEY_VARIABLE,
@@ -124,6 +125,12 @@ def test_a_folder_that_cannot_be_written_or_a_torn_key_file_still_gives_a_stable
 def test_a_pattern_leaves_a_pseudonym_alone():
     name = pseudonym(ANN, b"key")
     assert Redactor([r"[0-9a-f]{6}"])(name, b"key") == name == pseudonym(name, b"another key")
+
+
+def test_ids_are_known_to_differ_only_in_one_form():
+    assert known_to_differ(ANN, BOB) and known_to_differ(pseudonym(ANN, b"key"), pseudonym(BOB, b"key"))
+    forms = [ANN, pseudonym(ANN, b"key"), pseudonym(ANN, b"other"), "[redacted:custom:0a1b2c3d]", None]
+    assert not [(one, other) for one in forms for other in forms if known_to_differ(one, other)]
 
 
 def test_no_report_without_text_and_no_exported_verdict_names_the_user(monkeypatch):

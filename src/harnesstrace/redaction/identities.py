@@ -1,11 +1,11 @@
-"""Takes a user's ID out of labels and names that leave the machine without their text."""
+"""Takes a user's ID out of labels and names, and compares IDs that may have been replaced."""
 
 import functools
 import re
 from collections.abc import Callable
 from typing import Final
 
-from harnesstrace.redaction.pseudonyms import pseudonym
+from harnesstrace.redaction.pseudonyms import PSEUDONYM, pseudonym
 
 _NAMES_A_USER: Final = re.compile(r"(?i)(?:^|\.)(?:(?:end)?user(?:[._-]?(?:id|name|email|full_name))?|e-?mail)$")
 _SHORTEST_INSIDE: Final = 5
@@ -26,3 +26,14 @@ def without_users(text: str, users: list[str], key: Callable[[], bytes]) -> str:
         if len(user) >= _SHORTEST_INSIDE and user in text:
             text = text.replace(user, pseudonym(user, key()))
     return text
+
+
+def known_to_differ(one: str | None, other: str | None) -> bool:
+    """Say whether two recorded IDs surely stand for two users or two conversations.
+
+    They may be one ID if they are pseudonyms under two keys, if only one is a pseudonym, or if they hold a run's own
+    placeholders, which earlier releases wrote in labels.
+    """
+    if not one or not other or one == other or "[redacted:" in one + other:
+        return False
+    return set(PSEUDONYM.findall(one)) == set(PSEUDONYM.findall(other))
