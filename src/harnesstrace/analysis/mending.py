@@ -158,7 +158,9 @@ def _masked_as_by_the_harness(pieces: list[Content], call: ToolCall, request: Mo
     masks = Masks(call.run)
     for each in call.run.tool_calls:
         only_cut = each is call and (what is _Missing.CUT_TEXT or call.modified)
-        views = [_joined(_texts_of(view.result)) for view in (each.ran, each.recorded) if view and view.result]
+        views: list[Content] = [
+            _joined(_texts_of(view.result)) for view in (each.ran, each.recorded) if view and view.result
+        ]
         views = views or [child.answer.content for child in each.children[:1] if child.answer]
         for source, shown in pairwise([*views, each.shown.content if each.shown else None]):
             masks.learn(source, shown, any_change=only_cut)

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Final
+
+from msgspec import Struct
 
 from harnesstrace.redaction.mentions import Mention
 from harnesstrace.redaction.names import Holds
@@ -58,8 +59,7 @@ def by_label(text: str, mention: Mention) -> Iterator[Place]:
         yield Place(*span, ASSIGNED)
 
 
-@dataclass
-class _Gap:
+class _Gap(Struct):
     """What has been read between a name and the word that may be its value."""
 
     link: str = ""

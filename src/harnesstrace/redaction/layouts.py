@@ -2,13 +2,13 @@
 
 from typing import Final
 
+from harnesstrace.redaction.columns import under_heading
 from harnesstrace.redaction.labelled import by_label
 from harnesstrace.redaction.mentions import hints_in, mentions
 from harnesstrace.redaction.nearby import near, rest_of_list
 from harnesstrace.redaction.nested import in_kubernetes_secrets, in_record, opened_by
 from harnesstrace.redaction.plain_text import PlainText
 from harnesstrace.redaction.searching import SearchedText
-from harnesstrace.redaction.tables import under_heading
 from harnesstrace.redaction.values import Place
 
 _MOST_READINGS: Final = 8

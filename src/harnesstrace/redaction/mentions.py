@@ -24,7 +24,10 @@ _REST_OF_A_NAME: Final = r"(?>(?:[\w-]{0,39}[^\W_])?)(?![./]\w|\([\w)]|\[|\) ?[:
 _STRONG_AHEAD: Final = r"(?s).{0,200}?(?:[A-Z][^\s\d(\"']{0,40}+\d|\d[^\sA-Z(\"']{0,40}+[A-Z])"
 _ENGLISH: Final = {
     # Each pattern starts with its literal, which makes the search fast, and rules out the commonest harmless uses.
-    "pass": r"pass(?:w|phrase|code|ord|e\b(?<=de.passe)|(?<=[\w-]pass)\b|(?=[\t:=,;|/\"'\\])|(?<=[\t,;|]pass)\b|(?<=\\tpass)\b|(?= +[:=|]))",
+    "pass": (
+        r"pass(?:w|phrase|code|ord|e\b(?<=de.passe)"
+        r"""|(?<=[\w\t,;|-]pass)\b|(?=[\t:=,;|/"'\\])|(?= {1,40}+[:=|]))"""
+    ),
     "pw": r"pw(?:(?<![a-z0-9]pw)|(?<=[tdr]pw)|(?=d))d?\b",
     "psk": r"psk(?<![a-z0-9]psk)\b",
     "secret": r"secret(?!ar)",

@@ -78,7 +78,8 @@ def _entries_under(text: str, name_start: int, name_end: int) -> tuple[list[Entr
 
 def _in_brackets(text: str, start: int) -> tuple[list[Entry], int]:
     """Return each scalar with its key, up to the bracket that closes the one at `start`."""
-    entries, keys, key = [], [], ""
+    entries: list[Entry] = []
+    keys, key = [], ""
     for token in compiled(_IN_BRACKETS).finditer(text, start):
         kind = str(token.lastgroup)
         if kind == "open":

@@ -1,7 +1,6 @@
 """Undoes the escapes and the colours in a text, so that a rule is written once for all the ways of encoding it."""
 
 import functools
-import html
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from itertools import accumulate
@@ -13,6 +12,7 @@ from harnesstrace.redaction.values import Place
 LONGEST_LINE: Final = 2000
 """No rule reads further than this along a line, which keeps the work for each name bounded."""
 _CONTROLS: Final = {"n": "\n", "r": "\r", "t": "\t"}
+_ENTITIES: Final = {"&quot;": '"', "&#39;": "'", "&#x27;": "'", "&lt;": "<", "&gt;": ">"}
 # What `cat -n`, a read tool, grep, a diff, a quotation or a log puts before each line.
 _LINE_PREFIX: Final = (
     r" {0,8}+\d{1,7}+(?:[\t→]| ?[|│:] ?)"
@@ -32,7 +32,7 @@ _ENCODINGS: Final[tuple[tuple[str, str, Callable[[str], str]], ...]] = (
     # A literal that is cheap to look for, the pattern, and what a match stands for.
     ("\\", r"""(\\\\{0,7}+(?:[nrt"'/]|u[0-9a-fA-F]{4}|x1b))""", _unescaped),
     ("\x1b", r"(\x1b\[[0-9;]{0,20}+[mK])", lambda _: ""),
-    ("&quot;", r"(&(?:quot|#39|#x27|lt|gt);)", html.unescape),
+    ("&quot;", r"(&(?:quot|#39|#x27|lt|gt);)", _ENTITIES.__getitem__),
     ("%3", r"(%(?:2[0267C]|3[ADF]))", lambda escape: chr(int(escape[1:], 16))),
 )
 

@@ -12,7 +12,6 @@ from hashlib import blake2b
 from pathlib import Path
 from typing import Final
 
-from harnesstrace.settings.settings_file import WATCH_FOLDER
 from harnesstrace.wire.jsontext import encodable
 
 KEY_VARIABLE: Final = "HARNESSTRACE_PSEUDONYM_KEY"
@@ -84,7 +83,7 @@ def _stored_keys(journal_dir: str) -> list[bytes]:
 def _store_key(journal_dir: str, key: bytes) -> None:
     folder = Path(journal_dir)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if all(entry.name == WATCH_FOLDER for entry in folder.iterdir()):
+    if all(entry.name == ".watch" for entry in folder.iterdir()):
         (folder / ".gitignore").write_text("*\n")  # The journal does this only in a folder that it finds empty.
     with open(folder / KEY_FILE, "ab", opener=functools.partial(os.open, mode=0o600)) as file:
         file.write(b"\nv1 %b\n" % key.hex().encode())  # The first newline ends a line that a full disk cut short.

@@ -69,7 +69,8 @@ class SearchedText:
 
     def words_between(self, start: int, end: int) -> list[str]:
         """Return the words that are long enough to be a key and begin in this stretch."""
-        shape, text, words = self._shape, self.ascii, []
+        shape, text = self._shape, self.ascii
+        words: list[str] = []
         while (start := find(shape, _LONG_WORD, start, end)) >= 0:
             if (stop := shape.find(b" ", start, end)) < 0:
                 return [*words, text[start:end]]

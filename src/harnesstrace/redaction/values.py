@@ -120,7 +120,7 @@ def looks_chosen(value: str) -> bool:
 
 
 def looks_strong(value: str) -> bool:
-    """Say whether the value looks like a password that follows the usual rules, with a digit and both cases or a symbol."""
+    """Say whether the value looks like a strong password, with a digit and both cases or a symbol."""
     is_mixed = value not in (value.lower(), value.upper()) or bool(compiled(r"[!#$&*]").search(value))
     if len(value) < 8 or not is_mixed or not _DIGIT.search(value):
         return False

@@ -90,7 +90,8 @@ def _text_column(text: str, mention: Mention) -> tuple[list[Span], bool]:
 
 def _down(text: str, header_end: int, delimiter: str, header: list[Span], column: int, has_prefix: bool) -> list[Span]:
     """Return the column's cell in each row under the header."""
-    cells, odd_lines, was_interrupted = [], 0, False
+    cells: list[Span] = []
+    odd_lines, was_interrupted = 0, False
     for start, end in lines_after(text, header_end):
         start = past_prefix(text, start) if has_prefix else start
         if end > start and compiled(_RULE).fullmatch(text, start, end):
@@ -129,7 +130,7 @@ def _cells(text: str, start: int, end: int, delimiter: str) -> list[Span]:
     if delimiter == _DELIMITERS[-1]:
         line = text[start:end]
         start, end = end - len(line.lstrip()), start + len(line.rstrip())
-    cells = []
+    cells: list[Span] = []
     while True:
         quoted = compiled(_QUOTED).match(text, start, end)
         found = compiled(delimiter).search(text, quoted.end() if quoted else start, end)
