@@ -34,7 +34,7 @@ def pseudonym(value: str, key: bytes) -> str:
 def stored_forms(label_value: str, journal_dir: str) -> set[str]:
     """Return every form in which a `user`, `conversation` or `session` label can stand in a journal.
 
-    Writes nothing. Raises `OSError` if the journal has a key file that cannot be read. A label that release 0.1
+    Writes nothing. Raises `OSError` if the journal has a key file that cannot be read. A label that an earlier release
     redacted has no form that can be computed, since its key was never stored.
     """
     keys = _stored_keys(journal_dir)
