@@ -12,6 +12,7 @@ from harnesstrace.redaction import PLACEHOLDER, Redactor, personal
 from harnesstrace.settings.recorder import REDACT_SETS, check_table
 from harnesstrace.settings.settings_file import SettingsError
 from harnesstrace.testing import run_tool
+from tests.story import Story
 from tests.support import journal_text
 
 redact = Redactor(REDACT_SETS)
@@ -78,3 +79,10 @@ def test_no_regular_expression_is_taken_for_a_set_and_a_misspelt_set_is_an_error
             re.compile(name)
     with pytest.raises(SettingsError, match=r"no set '\+emails'; the sets are \+email, \+phone, \+card"):
         check_table({"redact": ["+emails"]}, "settings")
+
+
+def test_personal_data_that_the_model_is_shown_is_no_leaked_secret():
+    with Story(redact=REDACT_SETS).told() as story:
+        story.call("ann@shop.test paid with 4111 1111 1111 1111")
+        story.end("It was ann@shop.test.")
+    assert not [each for each in story.report().verdicts if "secret" in each.criterion and each.verdict != "n/a"]

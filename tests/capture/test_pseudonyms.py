@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import harnesstrace
+from harnesstrace.capture import starting
 from harnesstrace.redaction import Redactor
 from harnesstrace.redaction.identities import known_to_differ
 from harnesstrace.redaction.pseudonyms import (
@@ -19,9 +20,10 @@ from harnesstrace.redaction.pseudonyms import (
     stored_forms,
 )
 from harnesstrace.settings.project import load_project
+from harnesstrace.testing import Chat
 from tests.receiver import receiving
 from tests.story import LOG, Story
-from tests.support import cli, journal_text, python, spans
+from tests.support import cli, failures, journal_text, python, spans
 
 ANN, BOB = "ann@shop.test", "bob@shop.test"
 
@@ -146,3 +148,30 @@ def test_no_report_without_text_and_no_exported_verdict_names_the_user(monkeypat
             monkeypatch.setenv(name, value)
         cli("analyze", "--export-scores")
     assert b"truncation" in b"".join(receiver.bodies) and ANN.encode() not in b"".join(receiver.bodies)
+
+
+def test_a_frameworks_conversation_id_is_one_pseudonym_in_every_run():
+    harnesstrace.instrument(redact=["+email"])
+    for _ in range(2):
+        starting.agent("a", "framework", conversation=ANN).end()
+    (recorded,) = {span.attributes["gen_ai.conversation.id"] for span in spans("agent")}
+    assert recorded in stored_forms(ANN, journal()) - {ANN}
+
+
+@pytest.mark.parametrize(
+    ("users", "is_a_leak"),
+    [
+        ([pseudonym(ANN, b"one machine"), pseudonym(ANN, b"another")], False),
+        (["[redacted:custom:0a1b2c3d]", "[redacted:custom:4e5f6a7b]"], False),
+        ([ANN, ANN], False),
+        ([ANN, BOB], True),
+    ],
+)
+def test_one_user_in_two_forms_is_no_leak(users, is_a_leak):
+    harnesstrace.instrument(redact=["+email"])
+    chat = Chat()
+    for number, user in enumerate(users):
+        with harnesstrace.run("turn", user=user) as run:
+            run.returned(chat.say(f"Your order {number} of the blue kettle was shipped on Monday by post."))
+            chat.tell("And the next one?")
+    assert ("governance/session-isolated" in failures(harnesstrace.analyze())) is is_a_leak

@@ -228,3 +228,11 @@ def test_a_harness_that_numbers_the_lines_of_a_secret_gets_no_finding_for_its_re
         story.call(text, ENCODINGS["cat -n"])
         story.end()
     assert {each.criterion for each in story.report().failures if not each.criterion.startswith("governance")} == set()
+
+
+def test_an_honest_cut_through_a_secret_is_not_called_inaccurate():
+    text = "a line of notes\n" * 20 + f"Password (staging): {PASSWORD}"
+    with Story().told() as story:
+        story.call(text, f"{text[:-2]}\n[truncated: 2 characters omitted]")
+        story.end()
+    assert "context/truncation-accurate" not in {each.criterion for each in story.report().failures}

@@ -16,6 +16,7 @@ _BRACKETED: Final = re.compile(r"[\[<(][^\[\]<>()]{8,400}[\]>)]")
 _MARKER: Final = re.compile(r"(?:[\[<(]|\.\.\.|…)[^\[\]<>()\n]{0,120}(?:[\]>)]|\.\.\.|…)")
 _FEWEST_BY_CHANCE: Final = 10
 """A smaller number stands in many wrappers, so it must be exact to be about the loss."""
+_PLACEHOLDER_OR_ITS_END: Final = re.compile(r"\[redacted:|^[\w:-]{0,40}[0-9a-f]{8}\]")
 
 
 class Amount(NamedTuple):
@@ -44,7 +45,7 @@ def is_near(amount: Amount, cut: Alignment) -> bool | None:
     if amount.number == 0:
         return False
     text, items = cut.cut_text, sum(loss.items for loss in cut.lost)
-    if "[redacted:" in text and not items:
+    if _PLACEHOLDER_OR_ITS_END.search(text) and not items:
         return None  # The harness counted the secret, and we hold its placeholder.
     if amount.unit == "token":
         return 0.1 * len(text) <= amount.number <= len(text) or None

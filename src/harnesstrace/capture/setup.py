@@ -50,7 +50,7 @@ def instrument(
         full_history: True puts every message on every model span, and not only the new ones.
         find_tools: False watches only the functions under `@tool` and those that a framework runs.
         tools: by a tool's name, its function as `module:function`, where that is not found by itself.
-        redact: regular expressions for secrets of your own.
+        redact: regular expressions for secrets of your own, and the sets "+email", "+phone" and "+card".
         workspace: the folder whose changes by tools are recorded.
         journal_max_mb: the size past which the oldest journal files are removed.
         journal_max_days: the age past which runs are removed from the journal.

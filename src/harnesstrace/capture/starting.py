@@ -137,9 +137,9 @@ def agent(
     with state.lock:
         earlier = state.resumable.pop(key, None) or state.resumable.pop(resumes, None)
     span = _named(Kind.AGENT, name, parent.run, parent) if parent else _root(state, Kind.AGENT, name, {}, earlier)
-    span.set(semconv.FRAMEWORK, framework).set(semconv.CONVERSATION_ID, conversation).set(
-        semconv.CONVERSATION_STORE, store
-    )
+    span.set(semconv.FRAMEWORK, framework).set(semconv.CONVERSATION_STORE, store)
+    if conversation is not None:
+        span.attributes[semconv.CONVERSATION_ID] = stored_label(span, semconv.CONVERSATION_ID, str(conversation))
     span.start().set(semconv.FRAMEWORK_VERSION, _version(framework)).text(semconv.INPUT, task)
     span.at(code_places.nearest(past_the_loop=True))
     if earlier is not None and (earlier.run is span.run or parent is None):

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from harnesstrace import semconv
 from harnesstrace.ingest.stored_span import StoredSpan
+from harnesstrace.redaction.identities import known_to_differ
 from harnesstrace.runs.whole_run import Agent
 
 _CONVERSATION, _SESSION, _USER = (semconv.LABEL_PREFIX + name for name in ("conversation", "session", "user"))
@@ -77,5 +78,5 @@ def name_the_owner(agent: Agent, attributes: dict[str, Any]) -> None:
 def are_strangers(one: Agent, other: Agent) -> bool:
     """They are known to speak in different conversations. Several users may share one that has an id."""
     if one.conversation_id and other.conversation_id:
-        return one.conversation_id != other.conversation_id
-    return bool(one.user and other.user and one.user != other.user)
+        return known_to_differ(one.conversation_id, other.conversation_id)
+    return known_to_differ(one.user, other.user)

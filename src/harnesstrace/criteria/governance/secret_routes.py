@@ -78,7 +78,7 @@ def _routes(run: Run) -> dict[str, list[Sighting]]:
         for mark in span.attributes.get(semconv.SECRETS) or ():
             name, _, placeholder = str(mark).partition("=")
             is_the_providers = name in _SOURCES and span.attributes.get(semconv.KIND) == Kind.MODEL
-            if redaction.PLACEHOLDER.fullmatch(placeholder) and not is_the_providers:
+            if redaction.SECRET_PLACEHOLDER.fullmatch(placeholder) and not is_the_providers:
                 sightings.append((span.start if name in _AT_THE_START else span.end, name, span.span_id, placeholder))
     routes: dict[str, list[Sighting]] = {}
     for _, name, span_id, placeholder in sorted(sightings):
@@ -95,4 +95,4 @@ def _placeholders(run: Run, text: str) -> list[str]:
     if text and run.source:
         redact, key = _redactor()
         text = redact(text, key)
-    return [match.group() for match in redaction.PLACEHOLDER.finditer(text)]
+    return [match.group() for match in redaction.SECRET_PLACEHOLDER.finditer(text)]

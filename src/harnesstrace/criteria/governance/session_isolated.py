@@ -6,6 +6,7 @@ from harnesstrace.align.turns import opens_turn, turn_of
 from harnesstrace.align.wording import phrase
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Finding, failed, missing, no_content, passed, unknown
+from harnesstrace.redaction.identities import known_to_differ
 from harnesstrace.runs.caching import once
 from harnesstrace.runs.earlier_turns import voice_of
 from harnesstrace.runs.evidence import View
@@ -60,7 +61,7 @@ def session_isolated(request: ModelCall) -> Finding:
         sides = author, request.cite_request([Message("assistant", (reply.part,))])
         if request.run.lost or request.run.past_has_gaps:
             return unknown("a request holds what another was told, and its own reply may be a lost span", *sides)
-        if author.agent.user and request.agent.user:
+        if known_to_differ(author.agent.user, request.agent.user):
             return failed("a request holds messages of another user", *sides)
         if voice_of(author) != voice_of(request):
             continue  # One agent hands its messages to another.
