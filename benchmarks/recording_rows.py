@@ -44,5 +44,7 @@ def main():
     _row("Import and set-up, ms", _measure("chat", 0), "startup_ms", ".0f")
     first = _measure("found_tools", 2, peers=())[US]["first_ms"]
     row("The first conversation, with the search for its tool, added ms", f"{first:.0f}", "")
+    for name, ratio in printed(sys.executable, "other_work").items():
+        row(f"CPU of other work while a known tool's call is open: {name.replace('_', ' ')}", f"{ratio:.2f}", "")
     for load, title in (("text", "10 MB of text"), ("rows", "10 MB of rows"), ("workspace", "15,000 files")):
         row(f"The event loop's longest block, ms: {title}", f"{printed(sys.executable, 'blocking', load):.0f}", "")

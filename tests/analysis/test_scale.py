@@ -14,6 +14,8 @@ import harnesstrace
 from harnesstrace.analysis import local, scorer, shuffle, workers
 from harnesstrace.criteria import criterion
 from harnesstrace.ingest import Event, StoredSpan
+from harnesstrace.scoring.gates import check_gates
+from harnesstrace.settings.gates_table import Gates
 from tests.story import LOG, Story
 from tests.support import cli, journal_text
 
@@ -95,7 +97,9 @@ def test_a_trace_that_cannot_be_replayed_costs_none_of_those_beside_it(monkeypat
     monkeypatch.setattr(scorer, "ties_of", lambda run: real(None if run.id == odd.id else run))
     report = harnesstrace.analyze("dumps")
     assert report.runs == [run for run in whole.runs if run is not odd]
-    assert set(report.notices) - set(whole.notices) == {f"trace {odd.trace_id} could not be replayed (AttributeError)"}
+    (notice,) = set(report.notices) - set(whole.notices)
+    assert notice == f"trace {odd.trace_id} could not be scored, so its defects are unknown (AttributeError)"
+    assert [gate.passed for gate in check_gates(report, Gates(coverage=0))] == [False]
 
 
 def test_verdicts_as_parquet():

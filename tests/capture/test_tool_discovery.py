@@ -5,9 +5,11 @@ Most tests make several calls, since a tool that is known is watched in another 
 
 import asyncio
 import concurrent.futures
+import contextlib
 import cProfile
 import dataclasses
 import enum
+import gc
 import json
 import logging
 import pathlib
@@ -460,6 +462,22 @@ def test_the_tool_sees_its_own_caller_and_frees_what_it_drops(caplog):
     assert {each.funcName for each in caplog.records} == {"desk"} and len(results()) == 3
 
 
+def test_no_frame_of_the_loop_outlives_it():
+    class Connection:
+        pass
+
+    def loop():
+        connection = Connection()
+        thrice("ledger").run(lambda _, arguments: ledger(**arguments))
+        return weakref.ref(connection)
+
+    gc.disable()
+    try:
+        assert loop()() is None and len(results()) == 3
+    finally:
+        gc.enable()
+
+
 def test_a_closure_keeps_what_another_thread_put_in_it_while_we_looked():
     from harnesstrace.capture import session
 
@@ -487,6 +505,9 @@ def test_nothing_is_left_on_once_the_calls_are_answered():
 
     assert not asyncio.run(main()) and sys.getprofile() is None and len(results()) == 3
     if MONITORS:
+        for _ in range(200):
+            with contextlib.suppress(KeyError):
+                ledger("fire")
         assert not sys.monitoring.get_events(4) and not sys.monitoring.get_local_events(4, slow_ledger.__code__)
 
 

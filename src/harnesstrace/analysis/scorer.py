@@ -23,6 +23,7 @@ from harnesstrace.criteria.engine import evaluate
 from harnesstrace.ingest import StoredSpan, distinct
 from harnesstrace.redaction import Redactor
 from harnesstrace.runs import Replayed, evaluations_beside, replay, spans_by_run, step_reading
+from harnesstrace.scoring.gates import NOT_SCORED
 from harnesstrace.scoring.quoting import Quoter
 from harnesstrace.scoring.report_model import RunReport
 from harnesstrace.scoring.run_report import labels_of, plain_verdict, report_run
@@ -226,6 +227,6 @@ def _alone(trace_id: str, scored: Scored) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        scored.notices.append(f"trace {trace_id} could not be replayed ({type(error).__name__})")
+        scored.notices.append(f"trace {trace_id} {NOT_SCORED} ({type(error).__name__})")
         if os.environ.get(STRICT) == "1":
             raise

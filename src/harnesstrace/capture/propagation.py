@@ -40,7 +40,7 @@ def _run_once(thread: threading.Thread) -> Callable[[], None]:
         del thread.run
         yield None
 
-    return observed(open_calls.as_job(thread.run), take_off)
+    return observed(open_calls.as_job(thread.run, may_be_awaited=False), take_off)
 
 
 @instrumentation.around("anyio.to_thread", "run_sync", optional=True)

@@ -9,12 +9,15 @@ from harnesstrace.scoring.report_model import GateResult, Report, Rerun, RunRepo
 from harnesstrace.scoring.statistics import difference
 from harnesstrace.settings.gates_table import Gates
 
+NOT_SCORED = "could not be scored, so its defects are unknown"
+
 
 def check_gates(report: Report, gates: Gates, baseline: Report | None = None) -> Iterator[GateResult]:
-    """Check each gate that is set. If a criterion crashed, all of them fail."""
-    has_crash = bool(crashed_criteria(report.summary.criteria))
+    """Check each gate that is set. If a criterion crashed, or a trace could not be scored, all of them fail."""
+    crash = report.summary.no_score if crashed_criteria(report.summary.criteria) else None
+    crash = crash or next((each for each in report.notices if each.startswith("trace ") and NOT_SCORED in each), None)
     for result in _results(report, gates, baseline):
-        yield GateResult(result.name, False, report.summary.no_score or "") if has_crash else result
+        yield GateResult(result.name, False, crash) if crash else result
 
 
 def _results(report: Report, gates: Gates, baseline: Report | None) -> Iterator[GateResult]:

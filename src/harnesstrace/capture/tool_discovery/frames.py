@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import re
 import sys
 from collections.abc import Callable, Iterator
 from types import FrameType
@@ -10,11 +11,22 @@ from typing import Any, Final
 from harnesstrace.capture import code_places, functions
 from harnesstrace.capture.own_io import own_io
 
+_CLIENTS: Final = re.compile(r"-packages[/\\](?:openai[/\\]|http(?:x|core)2?[/\\]|anthropic[/\\](?:_|resources))")
+_VALIDATORS: Final = re.compile(r"-packages[/\\](?:pydantic[/\\]|typing_)")
+
+
+@functools.lru_cache(maxsize=8192)
+def is_a_clients(file: str) -> bool:
+    """Say whether the file only builds requests and parses replies. That is most of what runs between two of them."""
+    return bool(_CLIENTS.search(file))
+
 
 @functools.lru_cache(maxsize=8192)
 def is_ignored(file: str) -> bool:
-    """Say whether the file is ours or the standard library's, and so holds no tool."""
-    return functions.is_standard_library(file) or code_places.is_ours(file)
+    """Say whether the file is ours, a client's, pydantic's or the standard library's, and so holds no tool."""
+    if functions.is_standard_library(file) or code_places.is_ours(file):
+        return True
+    return is_a_clients(file) or bool(_VALIDATORS.search(file))
 
 
 def variables_of(frame: FrameType) -> dict[str, Any]:

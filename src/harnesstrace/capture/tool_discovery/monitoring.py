@@ -29,6 +29,8 @@ _RECURSIVE: Final = 50
 """After so many calls of itself, a tool's events are switched off until its own frame runs again."""
 _MOST_PAUSES: Final = 200
 """A tool that needs more is not watched to its end."""
+_SPARE_UNWINDS: Final = 200
+"""The event for exceptions stays on for so many after a tool has ended: a switch makes Python check all its code."""
 
 
 class Monitor:
@@ -46,6 +48,7 @@ class Monitor:
         self._running: dict[FrameType, Execution] = {}
         self._entries: Counter[int] = Counter()
         self._has_disabled = False
+        self._spare_unwinds = 0
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=lambda: setattr(self, "_lock", threading.RLock()))
 
@@ -107,7 +110,8 @@ class Monitor:
             local = events.PY_START * (code in self._starts) | events.PY_RETURN * (code in self._returns)
             _monitoring.set_local_events(self._id, code, local)
         # Python has no local event for an exception that leaves a function.
-        wanted = events.PY_START * bool(self._broad) | events.PY_UNWIND * bool(self._running)
+        self._spare_unwinds = _SPARE_UNWINDS if self._running else self._spare_unwinds
+        wanted = events.PY_START * bool(self._broad) | events.PY_UNWIND * (self._spare_unwinds > 0)
         if wanted != _monitoring.get_events(self._id):
             _monitoring.set_events(self._id, wanted)
 
@@ -188,6 +192,11 @@ class Monitor:
             if execution := self._running.get(frame := sys._getframe(1)):
                 self.forget(frame)
                 execution.raised(exception)
+            elif not self._running:
+                self._spare_unwinds -= 1
+                if self._spare_unwinds <= 0:
+                    with self._lock:
+                        self._set_events()
         except RecursionError:
             pass
         except Exception as error:

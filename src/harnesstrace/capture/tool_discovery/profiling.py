@@ -6,9 +6,11 @@ profiler of the program's.
 """
 
 import inspect
+import itertools
 import opcode
 import sys
 import threading
+from collections.abc import Iterator
 from types import FrameType
 from typing import Any, Final
 
@@ -44,7 +46,10 @@ _running: Final[dict[FrameType, Execution]] = {}
 class Profiler:
     def start(self, search: Search) -> None:
         """Begin in the context that got the reply, once the client's own frames have returned."""
-        if search.is_broad or not _step_over(_outermost_off_the_path(sys._getframe(1), search), (search,)):
+        stack = frames.stack_of(sys._getframe(1))
+        if not _step_over(
+            _outermost_of_client(stack) if search.is_broad else _outermost_off_path(stack, search), (search,)
+        ):
             resume()
 
     def stop(self, _search: Search) -> None:
@@ -88,9 +93,17 @@ def _step_over(frame: FrameType | None, searches: contexts.Searches) -> bool:
     return True
 
 
-def _outermost_off_the_path(frame: FrameType, search: Search) -> FrameType | None:
+def _outermost_of_client(stack: Iterator[FrameType]) -> FrameType | None:
     found = None
-    for each in frames.stack_of(frame):
+    for each in itertools.takewhile(lambda frame: frames.is_ignored(frame.f_code.co_filename), stack):
+        if frames.is_a_clients(each.f_code.co_filename) and not each.f_code.co_flags & YIELDS:
+            found = each
+    return found
+
+
+def _outermost_off_path(stack: Iterator[FrameType], search: Search) -> FrameType | None:
+    found = None
+    for each in stack:
         code = each.f_code
         if code in search.path and not frames.is_ignored(code.co_filename):
             break
@@ -131,7 +144,7 @@ def _on_call(frame: FrameType) -> None:
     _thread.search = searches[0]
     if code.co_flags & _RESUMABLE and code.co_code[frame.f_lasti : frame.f_lasti + 2] != bytes((_RESUME, 0)):
         _on_resume(frame)
-    elif not any(each.is_broad or code in each.path for each in searches):
+    elif frames.is_a_clients(code.co_filename) or not any(each.is_broad or code in each.path for each in searches):
         if _count(searches[0], frame):
             _step_over(frame, searches)
     elif _count(searches[0], frame) and not is_ignored:

@@ -41,7 +41,7 @@ class Search:
         """Every function is of interest, and not only those in `functions`."""
         self.functions = {code for tool in self.tools for code in tool.functions}
         self.path = self.tools[0].path if len(self.tools) == 1 else set().union(*(tool.path for tool in self.tools))
-        stack = list(frames.stack_of(sys._getframe())) if self.is_broad else []
+        stack = list(frames.stack_of(sys._getframe(1))) if self.is_broad else []
         self.dispatchers = {each.f_code for each in stack}
         """The functions that were on the stack at the reply, or were given a call's arguments or its name."""
         self._packages = set(map(_package_of, stack))

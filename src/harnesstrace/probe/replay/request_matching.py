@@ -8,6 +8,7 @@ from rapidfuzz import fuzz
 
 from harnesstrace.probe.received import Request
 from harnesstrace.probe.replay.kept_results import with_made_up_secrets
+from harnesstrace.redaction import PLACEHOLDER, Redactor
 from harnesstrace.runs.reply_keys import is_question
 from harnesstrace.runs.whole_run import ModelCall
 from harnesstrace.wire.messages import Message, PartType, parts_of
@@ -17,6 +18,7 @@ _RECENT: Final = 60
 _CLIP: Final = 1000
 _SAME_QUESTION: Final = 80
 _SMALLER: Final = 0.9
+_redact: Final = Redactor()
 
 
 class Outline(NamedTuple):
@@ -70,6 +72,11 @@ def _recorded_outline(request: ModelCall) -> Outline:
     return Outline(messages, None if request.tools is None else frozenset(request.tools))
 
 
+def _without_secrets(text: str) -> str:
+    """Take out what the recording has redacted, from both sides."""
+    return PLACEHOLDER.sub("", _redact(text, b"replay"))
+
+
 class Fit(NamedTuple):
     is_its_place: bool
     likeness: float
@@ -78,7 +85,7 @@ class Fit(NamedTuple):
 def fit_of(new: Outline, recorded: ModelCall, *, on_the_server: bool) -> Fit:
     """With `on_the_server`, the new request names an earlier response in place of holding it."""
     old, previous = _recorded_outline(recorded), recorded.previous
-    questions = with_made_up_secrets(old.question()), new.question()
+    questions = _without_secrets(old.question()), _without_secrets(new.question())
     offers_alike = old.tools is None or bool(old.tools) == bool(new.tools)
     asks_alike = (
         not questions[0] or max(fuzz.token_set_ratio(*questions), fuzz.partial_ratio(*questions)) >= _SAME_QUESTION

@@ -1,7 +1,7 @@
 """Starts a command in Linux namespaces, from which nothing leaves and in which nothing lasts.
 
-The command has its own loopback, processes, devices and shared memory. It sees every folder through an overlay that
-is thrown away. A socket or a pipe that is seen through an overlay is another one, so none leads outside.
+The command has its own loopback, processes and devices. It sees every folder, and shared memory, through an overlay
+that is thrown away. A socket or a pipe that is seen through an overlay is another one, so none leads outside.
 
 It is run as a script, without site packages: `namespaces.py PLAN COMMAND...`. With no command, it only finds out
 whether the system allows all this.
@@ -141,6 +141,8 @@ class _NewRoot:
         _mount("tmpfs", "root/dev", "tmpfs")
         for folder in ("shm", "pts"):
             os.mkdir(f"root/dev/{folder}")
+        if os.path.isdir("/dev/shm"):
+            self.cover("/dev/shm")
         _mount("devpts", "root/dev/pts", "devpts", options="newinstance,ptmxmode=0666")
         for device in (path for pattern in _DEVICES for path in glob.glob(f"/dev/{pattern}")):
             self.bind(device)
