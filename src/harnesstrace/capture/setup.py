@@ -136,7 +136,7 @@ def _hand_down(settings: recorder.RecordingSettings) -> None:
 def flush(timeout: float = 10) -> bool:
     """Send the spans that have ended to the backend now, as a serverless function must before it returns.
 
-    True if all were delivered within `timeout` seconds. The journal needs no flush.
+    True if all were delivered within `timeout` seconds.
     """
     return session.active is None or bool(session.active.flush(timeout))
 
