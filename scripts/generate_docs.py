@@ -9,9 +9,9 @@ from itertools import groupby, pairwise
 from pathlib import Path
 
 from harnesstrace import semconv
-from harnesstrace.align.wording import notice_kinds
+from harnesstrace.align.notices.wording import notice_kinds
 from harnesstrace.criteria.catalogue import catalogue
-from harnesstrace.probe.provocations import PROVOCATIONS
+from harnesstrace.probe.scenarios.provocations import PROVOCATIONS
 from harnesstrace.report.json import schema
 
 DOCS = Path(__file__).parents[1] / "docs"

@@ -84,7 +84,7 @@ def _values(node: ast.expr, names: dict) -> list:
 
 
 def _in_wording(everything: str) -> Iterator[Use]:
-    tables = tomllib.loads((ROOT / "src/harnesstrace/align/wording.toml").read_text())
+    tables = tomllib.loads((ROOT / "src/harnesstrace/align/notices/wording.toml").read_text())
     for table in ("notices", "phrases"):
         for name, choices in tables[table].items():
             methods = _methods(f'phrase("{name}")', everything) if table == "phrases" else {"search"}
@@ -93,7 +93,7 @@ def _in_wording(everything: str) -> Iterator[Use]:
 
 
 def _in_presets() -> Iterator[Use]:
-    for path in sorted((ROOT / "src/harnesstrace/probe/presets").glob("*.toml")):
+    for path in sorted((ROOT / "src/harnesstrace/probe/targets/presets").glob("*.toml")):
         preset = tomllib.loads(path.read_text())
         for name in ("answer", "failed"):
             if name in preset:

@@ -8,8 +8,8 @@ import harnesstrace
 from harnesstrace import semconv
 from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.capture import session
-from harnesstrace.capture.content import rendered
-from harnesstrace.capture.starting import watched_tools
+from harnesstrace.capture.spans.content import rendered
+from harnesstrace.capture.spans.tracer import watched_tools
 from harnesstrace.ingest import StoredSpan
 from harnesstrace.settings.policy import Policy
 from harnesstrace.settings.project import Settings, load_project

@@ -9,7 +9,7 @@ import pytest
 
 import harnesstrace
 from harnesstrace.analysis.scorer import Scorer
-from harnesstrace.probe.preset import load_preset
+from harnesstrace.probe.targets.preset import load_preset
 from harnesstrace.settings.project import load_project
 from tests.story import LOG, Story
 from tests.support import ROOT, cli, failures, python

@@ -34,7 +34,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
         return (yield)
     if fail_on not in (None, *_LEVELS):
         pytest.fail(f"harnesstrace: fail_on is {fail_on!r}; use one of {', '.join(_LEVELS)}", pytrace=False)
-    from harnesstrace.analysis.live import TestRun
+    from harnesstrace.analysis.test_run import TestRun
 
     with TestRun(item.name, {"task": item.nodeid, **labels}, keep=fail_on is not None) as run:
         try:

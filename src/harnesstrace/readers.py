@@ -1,6 +1,6 @@
 """What a reader of your own needs. See "A reader" in docs/extending.md."""
 
-from harnesstrace.ingest.spellings import nanoseconds
+from harnesstrace.ingest.coerce import nanoseconds
 from harnesstrace.ingest.transcripts.writer import Writer
 from harnesstrace.wire.blocks import tool_call
 from harnesstrace.wire.messages import Usage, text_message

@@ -1,16 +1,16 @@
 """The API for instrumentations, ours and a third party's. docs/extending.md shows its use."""
 
 from harnesstrace import semconv
-from harnesstrace.capture.describing import is_bulky
-from harnesstrace.capture.exchange import Exchange, giving, is_model_path, model_exchange
-from harnesstrace.capture.guard import guarded
-from harnesstrace.capture.interception import ToolFunction
-from harnesstrace.capture.live_span import Span, within
-from harnesstrace.capture.observing import Call, Observer, observed
-from harnesstrace.capture.patching import Instrumentation, Remedy
-from harnesstrace.capture.posts import note_post
-from harnesstrace.capture.remote_calls import Transcript
-from harnesstrace.capture.starting import (
+from harnesstrace.capture.environment.http_writes import note_post
+from harnesstrace.capture.errors import guarded
+from harnesstrace.capture.model_calls.exchange import Exchange, giving, is_model_path, model_exchange
+from harnesstrace.capture.model_calls.transcript import Transcript
+from harnesstrace.capture.patch.instrumentation import Instrumentation, Remedy
+from harnesstrace.capture.patch.interceptor import ToolFunction
+from harnesstrace.capture.patch.observer import Call, Observer, observed
+from harnesstrace.capture.spans.describe import is_bulky
+from harnesstrace.capture.spans.live_span import Span, within
+from harnesstrace.capture.spans.tracer import (
     agent,
     context,
     current,

@@ -16,10 +16,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Final, Self
 
-from harnesstrace.analysis.live import as_read
 from harnesstrace.analysis.scorer import Scorer
+from harnesstrace.analysis.test_run import as_read
 from harnesstrace.capture import api
-from harnesstrace.capture.exchange import model_exchange
+from harnesstrace.capture.model_calls.exchange import model_exchange
 from harnesstrace.capture.setup import session_apart
 from harnesstrace.criteria.definition import Criterion
 from harnesstrace.criteria.engine import CRASHED

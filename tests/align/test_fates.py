@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from harnesstrace.align.alignment import Fate
-from harnesstrace.align.amounts import Amount, gives_the_loss, is_near, stated_losses
-from harnesstrace.align.comparing import align
-from harnesstrace.align.texts import contains
+from harnesstrace.align.diff.alignment import Fate
+from harnesstrace.align.diff.compare import align
+from harnesstrace.align.diff.texts import contains
+from harnesstrace.align.notices.amounts import Amount, gives_the_loss, is_near, stated_losses
 
 LINES = "".join(f"line {number} of the build says {number * 7919}\n" for number in range(100))
 SENTENCE = "The parcel left the depot on Monday and weighs 12.5 kilograms in all."

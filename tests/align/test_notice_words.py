@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harnesstrace.align.wording import Wording, notice_kinds
+from harnesstrace.align.notices.wording import Wording, notice_kinds
 
 WORDING = Wording({"cut": ["gekürzt", "weg"], "failure": ["Fehler (hart)"]})
 PIECES = "TRUNCATED|Error|can't|exit code 2|SIGKILL|Gekürzt|WEG|fehler (hart)|no |…|❌|timed out|/tmp/a.log|fine| |\n"

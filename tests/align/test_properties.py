@@ -10,8 +10,8 @@ import yaml
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from harnesstrace.align.alignment import Fate
-from harnesstrace.align.comparing import align
+from harnesstrace.align.diff.alignment import Fate
+from harnesstrace.align.diff.compare import align
 from harnesstrace.testing import Story, run_tool
 
 KEYS = st.sampled_from(["id", "name", "state", "total", "to", "from", "ok", "note", "rows", "result", "size"])

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from harnesstrace.analysis.next_actions import Action, difference
+from harnesstrace.analysis.confirm.permutation_test import Action, difference
 from harnesstrace.probe import call, error, say
 from harnesstrace.testing import run_tool
 from tests.story import LOG, Story

@@ -8,13 +8,13 @@ import subprocess
 import pytest
 
 import harnesstrace
-from harnesstrace.analysis.confirming import experiments
-from harnesstrace.analysis.masking import Masks
+from harnesstrace.analysis.confirm.experiment import experiments
+from harnesstrace.analysis.confirm.masks import Masks
+from harnesstrace.analysis.confirm.substitutions import substitutions
 from harnesstrace.analysis.scorer import Scorer
-from harnesstrace.analysis.substitutions import substitutions
 from harnesstrace.redaction import Redactor
 from harnesstrace.runs import replay
-from harnesstrace.scoring.quoting import Quoter
+from harnesstrace.scoring.excerpts import Quoter
 from harnesstrace.settings.policy import Policy
 from harnesstrace.settings.project import load_project
 from tests.story import LOG, Story

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import harnesstrace
-from harnesstrace.analysis import local, second_pass
-from harnesstrace.analysis.live import as_read
+from harnesstrace.analysis.parallel import local, second_pass
 from harnesstrace.analysis.scorer import Scorer
+from harnesstrace.analysis.test_run import as_read
 from harnesstrace.capture.setup import session_apart
 from harnesstrace.ingest import StoredSpan, read_spans
 from harnesstrace.settings.project import load_project

@@ -5,7 +5,7 @@ import random
 import pytest
 
 import harnesstrace
-from harnesstrace.runs import joining
+from harnesstrace.runs.build import join
 from harnesstrace.testing import Story, offer, run_tool
 
 
@@ -45,8 +45,8 @@ def test_a_defect_among_them_is_found():
 
 
 def test_the_comparisons_grow_with_the_calls(monkeypatch):
-    made, real = [], joining._fits
-    monkeypatch.setattr(joining, "_fits", lambda *given: (made.append(1), real(*given))[1])
+    made, real = [], join._fits
+    monkeypatch.setattr(join, "_fits", lambda *given: (made.append(1), real(*given))[1])
     crowd(100).report()
     few = len(made)
     crowd(400).report()

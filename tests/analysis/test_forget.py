@@ -23,7 +23,7 @@ from tests.support import eventually, failures, journal_text, python
 from tests.watch.test_delivery import printed, received, watching
 from tests.watch.test_otlp_rules import watch_once
 
-indexed = sys.modules["harnesstrace.analysis.indexed"]
+indexed = sys.modules["harnesstrace.analysis.store.indexed"]
 JOURNAL = Path(".harnesstrace")
 
 

@@ -18,7 +18,7 @@ from harnesstrace.criteria import criterion, failed
 from harnesstrace.testing import Chat
 from tests.story import LOG
 
-indexed = sys.modules["harnesstrace.analysis.indexed"]
+indexed = sys.modules["harnesstrace.analysis.store.indexed"]
 JOURNAL = Path(".harnesstrace")
 
 

@@ -11,7 +11,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import harnesstrace
-from harnesstrace.analysis import local, scorer, shuffle, workers
+from harnesstrace.analysis import scorer
+from harnesstrace.analysis.parallel import local, partitioning, workers
 from harnesstrace.criteria import criterion
 from harnesstrace.ingest import Event, StoredSpan
 from harnesstrace.scoring.gates import check_gates
@@ -42,8 +43,8 @@ def test_a_large_dump_goes_through_partitions(jobs, monkeypatch):
         (local, "IN_MEMORY_BYTES"),
         (local, "PARTITION_BYTES"),
         (workers, "_BYTES_PER_JOB"),
-        (shuffle, "PIECE_BYTES"),
-        (shuffle, "_BUFFER_BYTES"),
+        (partitioning, "PIECE_BYTES"),
+        (partitioning, "_BUFFER_BYTES"),
     ):
         monkeypatch.setattr(module, name, 50_000)
     assert harnesstrace.analyze("dumps", jobs=jobs) == whole
@@ -117,4 +118,4 @@ def test_verdicts_as_parquet():
 @example(2**70)
 def test_a_span_comes_out_of_its_partition_as_it_went_in(value):
     span = StoredSpan("ab", "cd", attributes={"a": value}, events=[Event("e", body=value)])
-    assert list(shuffle.gathered(block for _, block in shuffle.deal([span], 3))) == [span]
+    assert list(partitioning.gathered(block for _, block in partitioning.deal([span], 3))) == [span]

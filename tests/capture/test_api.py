@@ -14,8 +14,8 @@ import pytest
 
 import harnesstrace
 from harnesstrace import semconv
-from harnesstrace.analysis.assembly import UNSEEN_CLIENT
-from harnesstrace.capture import guard, session, setup
+from harnesstrace.analysis.build_report import UNSEEN_CLIENT
+from harnesstrace.capture import errors, session, setup
 from harnesstrace.recording import Instrumentation
 from harnesstrace.testing import Chat
 from tests.support import journal_text, python, spans
@@ -255,7 +255,7 @@ class Library:
 
 
 def test_our_own_errors_never_reach_the_agent_and_a_moved_hook_costs_one_warning(recording, monkeypatch, caplog):
-    monkeypatch.delenv(guard.STRICT)
+    monkeypatch.delenv(errors.STRICT)
     library = Instrumentation("library", "1.0")
 
     @library.around(__name__, "Library.gone", "Library.work")

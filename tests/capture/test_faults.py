@@ -12,7 +12,7 @@ import pytest
 
 import harnesstrace
 from harnesstrace import semconv
-from harnesstrace.analysis.assembly import UNSEEN_CLIENT
+from harnesstrace.analysis.build_report import UNSEEN_CLIENT
 from harnesstrace.capture import session
 from harnesstrace.capture.sinks import otlp_export
 from harnesstrace.probe import Gate, call, say

@@ -10,8 +10,8 @@ import pytest
 import harnesstrace
 from harnesstrace import semconv
 from harnesstrace.capture import session
-from harnesstrace.capture.describing import describe, is_bulky
 from harnesstrace.capture.sinks import journal
+from harnesstrace.capture.spans.describe import describe, is_bulky
 from harnesstrace.recording import within
 from harnesstrace.redaction import Redactor
 from harnesstrace.testing import Chat

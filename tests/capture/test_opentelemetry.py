@@ -8,8 +8,9 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 import harnesstrace
 from harnesstrace import semconv
-from harnesstrace.capture import guard, starting
+from harnesstrace.capture import errors
 from harnesstrace.capture.sinks import otlp_export
+from harnesstrace.capture.spans import tracer
 from harnesstrace.ingest import read_spans
 from harnesstrace.testing import Chat, run_tool
 from tests.receiver import receiving
@@ -19,7 +20,7 @@ from tests.support import python, spans
 @pytest.fixture
 def exported(monkeypatch):
     monkeypatch.setattr(otlp_export, "EXIT_SECONDS", 60)
-    monkeypatch.setattr(guard, "_warned", set())
+    monkeypatch.setattr(errors, "_warned", set())
 
     def export(tell=lambda: None, protocol="http/protobuf", answer=b"", runs=1, **variables):
         with receiving(protocol) as (receiver, own):
@@ -92,13 +93,13 @@ def test_a_model_span_has_what_the_conventions_ask_for(exported):
 
 def hooked():
     chat = Chat()
-    with starting.hook("timing", "around_model"):
+    with tracer.hook("timing", "around_model"):
         chat.ask()
-    with starting.hook("policy", "before_tool", tool="read", call_id=chat.id) as hook:
+    with tracer.hook("policy", "before_tool", tool="read", call_id=chat.id) as hook:
         hook.decide("modify")
-    with starting.tool_call("read", chat.id):
+    with tracer.tool_call("read", chat.id):
         chat.show(run_tool("read", "fine"))
-    with starting.context("window"):
+    with tracer.context("window"):
         chat.say()
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import harnesstrace
-from harnesstrace.capture import starting
+from harnesstrace.capture.spans import tracer
 from harnesstrace.redaction import Redactor
 from harnesstrace.redaction.identities import known_to_differ
 from harnesstrace.redaction.pseudonyms import (
@@ -153,7 +153,7 @@ def test_no_report_without_text_and_no_exported_verdict_names_the_user(monkeypat
 def test_a_frameworks_conversation_id_is_one_pseudonym_in_every_run():
     harnesstrace.instrument(redact=["+email"])
     for _ in range(2):
-        starting.agent("a", "framework", conversation=ANN).end()
+        tracer.agent("a", "framework", conversation=ANN).end()
     (recorded,) = {span.attributes["gen_ai.conversation.id"] for span in spans("agent")}
     assert recorded in stored_forms(ANN, journal()) - {ANN}
 

@@ -571,7 +571,7 @@ def test_calls_that_are_never_answered_do_not_keep_their_requests():
         import tracemalloc
         harnesstrace.instrument(journal=False)
         Conversation("Invoice", {"total": 0}).ask()
-        from harnesstrace.capture import request_deltas
+        from harnesstrace.capture.model_calls import conversations
         request_deltas._MAX_BYTES = 2 << 20
         tracemalloc.start()
         for number in range(30):

@@ -11,9 +11,9 @@ import pydantic
 import pytest
 
 import harnesstrace
-from harnesstrace.analysis.live import TestRun
+from harnesstrace.analysis.test_run import TestRun
 from harnesstrace.probe import ScriptedModel, call, error, say
-from harnesstrace.probe.examples import example
+from harnesstrace.probe.scenarios.schema_examples import example
 from tests.frameworks import drivers
 from tests.frameworks.test_chats import PROMPT, QUESTIONS
 from tests.support import false_findings

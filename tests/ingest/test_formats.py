@@ -16,7 +16,8 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import SpanLimits
 
 import harnesstrace
-from harnesstrace.ingest import DumpError, problems
+from harnesstrace.ingest import DumpError
+from harnesstrace.ingest.errors import problems
 from tests.ingest.samples import DIALECTS, sdk_spans, transcripts
 from tests.story import LOG
 from tests.support import KEY, cli, failures, verdicts

@@ -15,10 +15,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harnesstrace import semconv
-from harnesstrace.ingest import ProblemKind, problems, read_stream, records, spellings
+from harnesstrace.ingest import ProblemKind, coerce, read_stream
 from harnesstrace.ingest.containers import csv_table, parquet_table, protobuf, yaml_document
+from harnesstrace.ingest.errors import problems
+from harnesstrace.ingest.io import records
 from harnesstrace.ingest.transcripts import inspect_ai, traffic, writer
-from harnesstrace.runs.model_spans import Requests
+from harnesstrace.runs.build.read_requests import Requests
 from harnesstrace.wire.messages import text_in
 from tests.ingest import logs
 
@@ -146,7 +148,7 @@ def test_the_bodies_of_a_cassette_share_one_limit(monkeypatch):
 
 @pytest.mark.parametrize("layout", ['{"a":[%s0]}\n{"a":1}\n', '{\n"a":[%s0]}', '{"resourceSpans":[%s{}]}'])
 def test_a_record_has_a_limit_of_values(layout, monkeypatch):
-    for module in (records, spellings):
+    for module in (records, coerce):
         monkeypatch.setattr(module, "MAX_VALUES", 1000)
     assert "values" in refusal(layout % ("{}," * 400_000))
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from harnesstrace.ingest import StoredSpan
 from harnesstrace.ingest.dialects import genai, openinference, openllmetry
-from harnesstrace.runs.history import History
+from harnesstrace.runs.model.history import History
 from harnesstrace.wire.messages import text_message
 
 MESSAGES = st.lists(st.tuples(st.sampled_from(["user", "assistant"]), st.sampled_from(["a", "b", "a]", '"},'])))

@@ -11,8 +11,8 @@ import pytest
 
 import harnesstrace
 from harnesstrace.probe import Gate, call, say
-from harnesstrace.probe.preset import load_preset
-from harnesstrace.probe.responder import ANSWER
+from harnesstrace.probe.scenarios.responder import ANSWER
+from harnesstrace.probe.targets.preset import load_preset
 from tests.probe.test_probe import found, probe
 from tests.support import KEY, cli, journal_text, spans, tool_at
 

@@ -17,7 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harnesstrace.probe import ScriptedModel
-from harnesstrace.probe.examples import example
+from harnesstrace.probe.scenarios.schema_examples import example
 from tests.support import KEY, ROOT, cli
 
 REFERENCE = ROOT / "examples/reference/harness.py"

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import harnesstrace
-from harnesstrace.analysis.saved import load_report
+from harnesstrace.analysis.saved_report import load_report
 from harnesstrace.ingest import DumpError
 from tests.support import cli
 

@@ -11,8 +11,8 @@ import pytest
 
 import harnesstrace
 from harnesstrace.analysis.scorer import Scorer
-from harnesstrace.analysis.watch.follower import Follower
 from harnesstrace.analysis.watch.outbox import TERMINAL, Outbox
+from harnesstrace.analysis.watch.tailer import Follower
 from harnesstrace.report.otlp.bare_verdicts import FINDINGS, RUNS
 from harnesstrace.settings.project import load_project
 from harnesstrace.testing import Chat

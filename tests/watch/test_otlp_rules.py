@@ -13,7 +13,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 
 import harnesstrace
 from harnesstrace.analysis.scorer import Scorer
-from harnesstrace.analysis.watch import courier
+from harnesstrace.analysis.watch import exporter
 from harnesstrace.analysis.watch.watch_loop import WatchLoop
 from harnesstrace.capture.sinks.app_provider import span_context
 from harnesstrace.capture.sinks.otlp_channel import Channel
@@ -82,7 +82,7 @@ def test_a_wrong_route_or_key_loses_nothing(backend, status):
 
 
 def test_the_newest_events_wait_for_a_backend_that_takes_no_logs(backend, monkeypatch):
-    monkeypatch.setattr(courier, "MOST_UNWANTED", 2)
+    monkeypatch.setattr(exporter, "MOST_UNWANTED", 2)
     backend.paths = ("traces",)
     record(3)
     assert "error" not in watch_once()

@@ -21,7 +21,7 @@ def _start() -> None:
     os.environ.pop("HARNESSTRACE_LAUNCHED", None)
     importlib.import_module("harnesstrace.capture.setup").instrument_from_outside()
     if "HARNESSTRACE_PROBE_FOLDER" in os.environ:
-        importlib.import_module("harnesstrace.probe.stand_ins").install()
+        importlib.import_module("harnesstrace.probe.stubs.install").install()
 
 
 _start()

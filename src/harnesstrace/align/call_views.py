@@ -2,15 +2,15 @@
 
 from msgspec.structs import replace
 
-from harnesstrace.align.alignment import EQUAL, Alignment, Method, not_alignable
-from harnesstrace.align.comparing import align, text_around
-from harnesstrace.align.matching import TooLarge
-from harnesstrace.align.scalars import is_unrecorded
-from harnesstrace.align.structures import align_structures, shared_keys
-from harnesstrace.runs.arguments import parse_arguments, same_arguments
-from harnesstrace.runs.caching import once
-from harnesstrace.runs.steps import Value
-from harnesstrace.runs.whole_run import ModelCall, ToolCall
+from harnesstrace.align.diff.alignment import EQUAL, Alignment, Method, not_alignable
+from harnesstrace.align.diff.compare import align, text_around
+from harnesstrace.align.diff.scalars import is_unrecorded
+from harnesstrace.align.diff.sequences import TooLarge
+from harnesstrace.align.diff.structures import align_structures, shared_keys
+from harnesstrace.runs.model.arguments import parse_arguments, same_arguments
+from harnesstrace.runs.model.caching import once
+from harnesstrace.runs.model.run import ModelCall, ToolCall
+from harnesstrace.runs.model.steps import Value
 from harnesstrace.semconv import ValueType
 from harnesstrace.wire.messages import Content, PartType, size_of
 

@@ -2,11 +2,11 @@
 
 from typing import Final
 
-from harnesstrace.align.decoding import plain
-from harnesstrace.runs.arguments import leaves, parse_arguments
-from harnesstrace.runs.caching import once
-from harnesstrace.runs.steps import Process
-from harnesstrace.runs.whole_run import ToolCall
+from harnesstrace.align.diff.decode import plain
+from harnesstrace.runs.model.arguments import leaves, parse_arguments
+from harnesstrace.runs.model.caching import once
+from harnesstrace.runs.model.run import ToolCall
+from harnesstrace.runs.model.steps import Process
 
 _SAMPLE: Final = 60
 _NO_QUOTES: Final = str.maketrans("", "", "\"'\\")

@@ -5,14 +5,14 @@ from typing import Final
 
 from msgspec import Struct
 
-from harnesstrace.align.comparing import align, text_around
-from harnesstrace.align.decoding import words
-from harnesstrace.align.scalars import is_set_off
-from harnesstrace.align.texts import contains
-from harnesstrace.align.wording import Says, wording_of
-from harnesstrace.runs.arguments import same_arguments
-from harnesstrace.runs.caching import once
-from harnesstrace.runs.whole_run import ModelCall, Run
+from harnesstrace.align.diff.compare import align, text_around
+from harnesstrace.align.diff.decode import words
+from harnesstrace.align.diff.scalars import is_set_off
+from harnesstrace.align.diff.texts import contains
+from harnesstrace.align.notices.wording import Says, wording_of
+from harnesstrace.runs.model.arguments import same_arguments
+from harnesstrace.runs.model.caching import once
+from harnesstrace.runs.model.run import ModelCall, Run
 from harnesstrace.wire.messages import Content, Message, Part, PartType, parts_of
 
 _SUBSTANCE: Final = (PartType.TEXT, PartType.TOOL_CALL, PartType.TOOL_RESULT)

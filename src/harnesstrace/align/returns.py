@@ -3,13 +3,13 @@
 from collections import Counter
 from typing import Final
 
-from harnesstrace.align.comparing import text_around
-from harnesstrace.align.decoding import words
-from harnesstrace.runs.arguments import leaves
-from harnesstrace.runs.caching import once
-from harnesstrace.runs.evidence import Citation, View
-from harnesstrace.runs.steps import Node
-from harnesstrace.runs.whole_run import Agent, ModelCall
+from harnesstrace.align.diff.compare import text_around
+from harnesstrace.align.diff.decode import words
+from harnesstrace.runs.model.arguments import leaves
+from harnesstrace.runs.model.caching import once
+from harnesstrace.runs.model.evidence import Citation, View
+from harnesstrace.runs.model.run import Agent, ModelCall
+from harnesstrace.runs.model.steps import Node
 from harnesstrace.semconv import ValueType
 from harnesstrace.wire.jsontext import loads_or
 from harnesstrace.wire.messages import Part, PartType

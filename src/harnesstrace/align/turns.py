@@ -3,10 +3,10 @@
 from bisect import bisect_left
 
 from harnesstrace.align.edits import edit_of
-from harnesstrace.align.wording import phrase
-from harnesstrace.runs.caching import once
-from harnesstrace.runs.reply_keys import is_question
-from harnesstrace.runs.whole_run import Agent, ModelCall
+from harnesstrace.align.notices.wording import phrase
+from harnesstrace.runs.conversations.reply_keys import is_question
+from harnesstrace.runs.model.caching import once
+from harnesstrace.runs.model.run import Agent, ModelCall
 from harnesstrace.wire.messages import Message, Part
 
 

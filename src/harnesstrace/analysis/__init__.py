@@ -4,18 +4,18 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
-from harnesstrace._collector import collecting_rarely
-from harnesstrace.analysis.assembly import assemble
+from harnesstrace._gc_tuning import collecting_rarely
+from harnesstrace.analysis.build_report import assemble
 from harnesstrace.analysis.forget.erasure import between_erasures, folders_of
-from harnesstrace.analysis.indexed import IndexedJournal, through_index
-from harnesstrace.analysis.kept_file import delete_outdated
-from harnesstrace.analysis.local import run_locally
 from harnesstrace.analysis.outcomes import Outcomes
+from harnesstrace.analysis.parallel.local import run_locally
+from harnesstrace.analysis.parallel.workers import Progress
 from harnesstrace.analysis.period import ALL_TIME, Moment, Period, period_of
-from harnesstrace.analysis.saved import load_report
+from harnesstrace.analysis.saved_report import load_report
 from harnesstrace.analysis.scorer import Scored, Scorer
-from harnesstrace.analysis.workers import Progress
-from harnesstrace.capture import backlog
+from harnesstrace.analysis.store.indexed import IndexedJournal, through_index
+from harnesstrace.analysis.store.verdict_cache import delete_outdated
+from harnesstrace.capture.spans import backlog
 from harnesstrace.criteria.definition import Criterion
 from harnesstrace.ingest import DumpError, Problem, find_files, nothing_readable
 from harnesstrace.report.text import counted, moment
@@ -76,7 +76,7 @@ def score_dumps(
         raise SettingsError("the judge needs a [judge] table, with base_url and model, in harnesstrace.toml")
     scorer.criteria  # noqa: B018 - a wrong id in the settings is told before any dump is read
     if cluster:
-        from harnesstrace.analysis.cluster import run_on_cluster
+        from harnesstrace.analysis.parallel.cluster import run_on_cluster
 
         scored, problems, files = run_on_cluster(cluster, paths_or_journal(paths, scorer.project), scorer, progress)
     else:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from harnesstrace.ingest import DumpError
-from harnesstrace.scoring.threads import Threaded, threads_of
+from harnesstrace.scoring.conversations import Threaded, threads_of
 
 Named = TypeVar("Named", bound=Threaded)
 

@@ -8,10 +8,10 @@ from dataclasses import replace
 
 from harnesstrace.analysis import read_dumps
 from harnesstrace.analysis.choosing import runs_named, with_earlier_turns
-from harnesstrace.analysis.indexed import IndexedJournal, through_index
+from harnesstrace.analysis.parallel.workers import Progress
 from harnesstrace.analysis.scorer import Scorer
-from harnesstrace.analysis.workers import Progress
-from harnesstrace.ingest.trace_lines import places_in
+from harnesstrace.analysis.store.indexed import IndexedJournal, through_index
+from harnesstrace.ingest.io.trace_lines import places_in
 
 
 @contextlib.contextmanager

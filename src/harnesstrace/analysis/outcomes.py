@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Final, NamedTuple
 
 from harnesstrace import semconv
-from harnesstrace.ingest.spellings import as_dict, as_list
+from harnesstrace.ingest.coerce import as_dict, as_list
 from harnesstrace.settings.settings_file import SettingsError
 from harnesstrace.wire.jsontext import loads_or
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from harnesstrace.analysis.scorer import by_trace
-from harnesstrace.ingest.picking import spans_of_traces
+from harnesstrace.ingest.io.read_traces import spans_of_traces
 from harnesstrace.runs import replay, spans_by_run
-from harnesstrace.runs.whole_run import Run
+from harnesstrace.runs.model.run import Run
 from harnesstrace.scoring.report_model import Report, RunReport
 from harnesstrace.settings.project import Project
 

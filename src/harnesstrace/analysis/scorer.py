@@ -11,20 +11,21 @@ from itertools import zip_longest
 from typing import Any, Final
 
 from harnesstrace import semconv
-from harnesstrace.analysis.grouping import grouped
+from harnesstrace.analysis.criteria_selection import chosen_criteria
 from harnesstrace.analysis.outcomes import Outcomes, evaluated
-from harnesstrace.analysis.second_pass import Batch, batches_of, later_runs
-from harnesstrace.analysis.selection import chosen_criteria
-from harnesstrace.analysis.ties import GAP_CONVERSATION, RunName, Ties, ties_of, ties_of_gap
-from harnesstrace.capture.guard import STRICT
+from harnesstrace.analysis.parallel.batching import grouped
+from harnesstrace.analysis.parallel.second_pass import Batch, batches_of, later_runs
+from harnesstrace.analysis.store.links import GAP_CONVERSATION, RunName, Ties, ties_of, ties_of_gap
+from harnesstrace.capture.errors import STRICT
 from harnesstrace.capture.sinks.journal_folder import JUDGE_FOLDER
 from harnesstrace.criteria.definition import Criterion
 from harnesstrace.criteria.engine import evaluate
 from harnesstrace.ingest import StoredSpan, distinct
 from harnesstrace.redaction import Redactor
-from harnesstrace.runs import Replayed, evaluations_beside, replay, spans_by_run, step_reading
+from harnesstrace.runs import Replayed, evaluations_beside, replay, spans_by_run
+from harnesstrace.runs.build import read_steps
+from harnesstrace.scoring.excerpts import Quoter
 from harnesstrace.scoring.gates import NOT_SCORED
-from harnesstrace.scoring.quoting import Quoter
 from harnesstrace.scoring.report_model import RunReport
 from harnesstrace.scoring.run_report import labels_of, plain_verdict, report_run
 from harnesstrace.semconv import Kind
@@ -97,7 +98,7 @@ class Scorer:
     def _judge(self) -> Any:
         if not self.judging or self.project.settings.judge is None:
             return None
-        from harnesstrace.analysis.judge import Judge
+        from harnesstrace.analysis.judge.llm_judge import Judge
 
         return Judge(self.project.settings.judge, self.project.journal / JUDGE_FOLDER, self._redactor)
 
@@ -133,7 +134,7 @@ class Scorer:
                     scored.ties.append(ties_of_gap(trace[0]))
                     return
                 reason = Quoter(self._redactor)(str(loss.get(semconv.LOSS_REASON)), 200)
-                scored.losses[reason] += step_reading.number(loss, semconv.LOSS_COUNT) or 0
+                scored.losses[reason] += read_steps.number(loss, semconv.LOSS_COUNT) or 0
                 return
             scored.spans += len(trace)
             settings, runs = self.project.settings, spans_by_run(trace)

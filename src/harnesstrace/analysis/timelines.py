@@ -7,9 +7,9 @@ import msgspec
 
 from harnesstrace.analysis.recalling import recalled
 from harnesstrace.redaction import Redactor
-from harnesstrace.scoring.quoting import Quoter
+from harnesstrace.scoring.conversations import threads_of
+from harnesstrace.scoring.excerpts import Quoter
 from harnesstrace.scoring.report_model import Report, RunReport, Timeline
-from harnesstrace.scoring.threads import threads_of
 from harnesstrace.scoring.timeline import timeline
 from harnesstrace.settings.project import Project
 

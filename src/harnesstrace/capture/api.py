@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self, TypeVar, cast, overload
 
 from harnesstrace import semconv
-from harnesstrace.capture import code_places, position, session, starting
-from harnesstrace.capture.content import digest
-from harnesstrace.capture.describing import describe
-from harnesstrace.capture.guard import attempt, guarded
-from harnesstrace.capture.live_span import Span
-from harnesstrace.capture.observing import Call, observed
-from harnesstrace.capture.tool_results import returning
+from harnesstrace.capture import session
+from harnesstrace.capture.errors import attempt, guarded
+from harnesstrace.capture.patch.observer import Call, observed
+from harnesstrace.capture.spans import code_locations, span_context, tracer
+from harnesstrace.capture.spans.content import digest
+from harnesstrace.capture.spans.describe import describe
+from harnesstrace.capture.spans.live_span import Span
+from harnesstrace.capture.spans.tool_results import returning
 from harnesstrace.semconv import Decision, Kind
 from harnesstrace.wire.jsontext import encodable
 
@@ -26,7 +27,7 @@ class Block:
 
     def __enter__(self) -> Self:
         self._span = attempt(self._begin, None)
-        self._note(lambda span: span.at(code_places.nearest()))
+        self._note(lambda span: span.at(code_locations.nearest()))
         if self._span is not None:
             self._span.__enter__()
         return self
@@ -70,7 +71,7 @@ class AgentBlock(Block):
     def returned(self, value: Any, status: str = "ok") -> None:
         """What the caller gets, and the status that it can see: `ok`, `error`, `limit`, `incomplete`..."""
         self._note(lambda span: span.returned(value).status(status))
-        self._note(lambda span: span.set(semconv.CODE_CALLER, (place := code_places.nearest()) and str(place)))
+        self._note(lambda span: span.set(semconv.CODE_CALLER, (place := code_locations.nearest()) and str(place)))
 
     def stopped(self, reason: str) -> None:
         """Why the loop really stopped, whatever the caller is told: `limit`, `incomplete` or `error`."""
@@ -94,15 +95,15 @@ class AgentBlock(Block):
 
     def cancel(self) -> None:
         """The caller asked it to stop."""
-        self._note(lambda span: starting.event(Kind.CANCEL, "", span))
+        self._note(lambda span: tracer.event(Kind.CANCEL, "", span))
 
     def resumed(self) -> None:
         """A saved conversation is taken up again from here."""
-        self._note(lambda span: starting.event(Kind.RESUME, "", span))
+        self._note(lambda span: tracer.event(Kind.RESUME, "", span))
 
     def delivered(self) -> None:
         """This child's result is handed to its parent now. Call it for each handing-over."""
-        self._note(starting.delivery)
+        self._note(tracer.delivery)
 
     def _returned(self, span: Span, value: Any) -> None:
         span.returned(value)
@@ -133,7 +134,7 @@ def run(name: Any = None, /, **labels: object) -> Any:
     if callable(name):
         return run(_name_of(name))(name)
     title = str(name or labels.pop("name", "run"))
-    return AgentBlock(lambda _: starting.run(title, labels))
+    return AgentBlock(lambda _: tracer.run(title, labels))
 
 
 @overload
@@ -144,7 +145,7 @@ def subagent(name: Any, task: Any = None) -> Any:
     """A dispatch to a child. As a decorator, it takes the arguments as the task and the result as returned."""
     if callable(name):
         return subagent(_name_of(name))(name)
-    return AgentBlock(lambda call: starting.subagent(name, task if task is not None or call is None else _passed(call)))
+    return AgentBlock(lambda call: tracer.subagent(name, task if task is not None or call is None else _passed(call)))
 
 
 @overload
@@ -155,7 +156,7 @@ def context(name: Any = "context", kind: str = "assembly") -> Any:
     """A step that builds the context. `kind` is `assembly`, `trim`, `summary` or `offload`."""
     if callable(name):
         return context(_name_of(name))(name)
-    return Block(lambda _: starting.context(name, kind))
+    return Block(lambda _: tracer.context(name, kind))
 
 
 @overload
@@ -182,7 +183,7 @@ def hook(
     """A hook, `middleware`, `guardrail` or `approval`. Give its verdict with `allow`, `deny` or `modify`."""
     if callable(name):
         return hook(_name_of(name))(name)
-    return HookBlock(lambda _: starting.hook(name, event, kind, tool=tool, call_id=call_id, arguments=arguments))
+    return HookBlock(lambda _: tracer.hook(name, event, kind, tool=tool, call_id=call_id, arguments=arguments))
 
 
 def _passed(call: Call) -> dict[str, Any]:
@@ -198,19 +199,19 @@ def tool(function: Any = None, /, *, name: str | None = None) -> Any:
     if not callable(function):
         return lambda later: tool(later, name=name or function)
     title = name or _name_of(function)
-    starting.watched_tools.add(title)
+    tracer.watched_tools.add(title)
 
     def observe(call: Call) -> Iterator[Span | None]:
-        return returning(call, starting.execution(title, _passed(call)))
+        return returning(call, tracer.execution(title, _passed(call)))
 
     recorded = observed(function, observe)
-    starting.watched_functions.add(recorded)
+    tracer.watched_functions.add(recorded)
     return recorded
 
 
 @guarded
 def _check(name: str, passed: object) -> None:
-    starting.event(Kind.CHECK, name, starting.latest(), {semconv.CHECK_PASSED: bool(passed)})
+    tracer.event(Kind.CHECK, name, tracer.latest(), {semconv.CHECK_PASSED: bool(passed)})
 
 
 def check(name: str, passed: object) -> None:
@@ -222,7 +223,7 @@ def check(name: str, passed: object) -> None:
 @guarded
 def state(name: str, value: Any) -> None:
     """Record a digest of a named piece of task state. None means that it does not exist."""
-    if span := starting.step(Kind.STATE, name, starting.latest()):
+    if span := tracer.step(Kind.STATE, name, tracer.latest()):
         span.set(
             semconv.STATE_DIGEST, None if value is None else digest(encodable(describe(value)[0]), span.run.key).digest
         )
@@ -233,6 +234,6 @@ def state(name: str, value: Any) -> None:
 @guarded
 def outcome(success: object) -> None:
     """The grader's verdict on the current run, or on the one that this code ran last."""
-    parent = starting.current() or position.last_root.get()
+    parent = tracer.current() or span_context.last_root.get()
     if parent is not None and parent.run.session is session.active and success is not None:
-        starting.event(Kind.OUTCOME, "", parent, {semconv.OUTCOME_SUCCESS: bool(success)})
+        tracer.event(Kind.OUTCOME, "", parent, {semconv.OUTCOME_SUCCESS: bool(success)})

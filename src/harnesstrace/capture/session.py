@@ -13,16 +13,16 @@ from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, Final
 
 from harnesstrace import semconv
-from harnesstrace.capture import backlog
-from harnesstrace.capture.guard import attempt, guarded
-from harnesstrace.capture.interception import Interceptor
-from harnesstrace.capture.live_span import LiveRun, Span
-from harnesstrace.capture.own_io import own_io
-from harnesstrace.capture.request_deltas import Conversations
+from harnesstrace.capture.blocking_io import own_io
+from harnesstrace.capture.environment.workspace import Workspace
+from harnesstrace.capture.errors import attempt, guarded
+from harnesstrace.capture.model_calls.conversations import Conversations
+from harnesstrace.capture.patch.interceptor import Interceptor
 from harnesstrace.capture.sinks import for_backends
 from harnesstrace.capture.sinks.journal import Journal
 from harnesstrace.capture.sinks.otlp_variables import is_wanted, name_other_exporters
-from harnesstrace.capture.workspace import Workspace
+from harnesstrace.capture.spans import backlog
+from harnesstrace.capture.spans.live_span import LiveRun, Span
 from harnesstrace.redaction import Redactor
 from harnesstrace.semconv import Kind
 from harnesstrace.settings.recorder import RecordingSettings

@@ -11,11 +11,14 @@ from typing import Any, Final
 
 import wrapt
 
-from harnesstrace.capture import child_processes, last_signal, live_span, propagation, session, starting
-from harnesstrace.capture.guard import guarded, warn_once
-from harnesstrace.capture.own_io import own_io
-from harnesstrace.capture.patching import Instrumentation, Remedy
+from harnesstrace.capture import session, signals
+from harnesstrace.capture.blocking_io import own_io
+from harnesstrace.capture.environment import child_processes
+from harnesstrace.capture.errors import guarded, warn_once
+from harnesstrace.capture.patch import propagation
+from harnesstrace.capture.patch.instrumentation import Instrumentation, Remedy
 from harnesstrace.capture.sinks.otlp_variables import is_wanted
+from harnesstrace.capture.spans import live_span, tracer
 from harnesstrace.settings import recorder
 from harnesstrace.settings.settings_file import SettingsError
 from harnesstrace.wire.jsontext import dumps
@@ -89,7 +92,7 @@ def _start(arguments: dict[str, Any]) -> None:
             return
         propagation.adopt_parent()
     if is_wanted("traces"):
-        install(last_signal.instrumentation)
+        install(signals.instrumentation)
     _install_all()
 
 
@@ -226,10 +229,10 @@ def session_instead(journal: str) -> Iterator[session.Session]:
 @contextlib.contextmanager
 def session_apart() -> Iterator[session.Session]:
     """Record to listeners alone, outside any run, and leave a recording that is under way as it was."""
-    running, watched = session.active, set(starting.watched_tools)
+    running, watched = session.active, set(tracer.watched_tools)
     state = session.active = session.Session(recorder.RecordingSettings(journal=False, find_tools=False))
     state.exporting = False
-    starting.watched_tools.clear()
+    tracer.watched_tools.clear()
     ours = child_processes.instrumentation not in installed
     install(child_processes.instrumentation)
     try:
@@ -238,8 +241,8 @@ def session_apart() -> Iterator[session.Session]:
         if ours:
             installed.remove(child_processes.instrumentation)
             child_processes.instrumentation.uninstrument()
-        starting.watched_tools.clear()
-        starting.watched_tools.update(watched)
+        tracer.watched_tools.clear()
+        tracer.watched_tools.update(watched)
         session.active = running
         state.close()
 

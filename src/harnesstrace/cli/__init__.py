@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from harnesstrace._collector import collecting_rarely
+from harnesstrace._gc_tuning import collecting_rarely
 from harnesstrace._version import __version__
 
 COMMANDS = ("analyze", "show", "view", "watch", "explain", "compare", "run", "probe", "replay", "confirm", "forget")
@@ -26,7 +26,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         ctx.with_resource(collecting_rarely())
         atexit.register(gc.freeze)  # Nothing is gained by taking every object apart on the way out.
-        from harnesstrace.ingest.problems import DumpError
+        from harnesstrace.ingest.errors.problems import DumpError
         from harnesstrace.settings.settings_file import MissingExtra, SettingsError
 
         try:

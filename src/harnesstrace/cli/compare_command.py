@@ -6,7 +6,7 @@ import click
 import msgspec
 
 from harnesstrace.analysis import analyze
-from harnesstrace.analysis.saved import is_report, load_report
+from harnesstrace.analysis.saved_report import is_report, load_report
 from harnesstrace.cli import GATE_FAILED
 from harnesstrace.cli.output import config_option, cores, destination, name_the_journal
 from harnesstrace.report.changes import write_markdown, write_text

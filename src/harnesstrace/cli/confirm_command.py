@@ -9,18 +9,18 @@ import msgspec
 from rich.text import Text
 
 from harnesstrace.analysis import score_dumps
-from harnesstrace.analysis.chat_endpoint import ChatEndpoint
 from harnesstrace.analysis.choosing import runs_named
-from harnesstrace.analysis.confirming import Confirmations, carry_out, experiments, within
+from harnesstrace.analysis.confirm.experiment import Confirmations, carry_out, experiments, within
+from harnesstrace.analysis.confirm.permutation_test import FEWEST_SAMPLES
+from harnesstrace.analysis.judge.chat_endpoint import ChatEndpoint
 from harnesstrace.analysis.narrowing import narrowed
-from harnesstrace.analysis.next_actions import FEWEST_SAMPLES
 from harnesstrace.analysis.recalling import recalled
 from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.cli.output import config_option, cores, destination, readable_twice
 from harnesstrace.redaction import Redactor
 from harnesstrace.report.console import console_on, say, table
 from harnesstrace.report.text import counted, one_line
-from harnesstrace.scoring.quoting import Quoter
+from harnesstrace.scoring.excerpts import Quoter
 from harnesstrace.settings.project import load_project
 
 _STYLES = {"confirmed": "bold red", "not confirmed": "bold", "untestable": "dim"}

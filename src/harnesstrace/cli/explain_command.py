@@ -4,7 +4,7 @@ from itertools import groupby
 
 import click
 
-from harnesstrace.analysis.selection import all_criteria
+from harnesstrace.analysis.criteria_selection import all_criteria
 from harnesstrace.cli.output import config_option, destination
 from harnesstrace.report.console import console_on, heading, say
 from harnesstrace.settings.project import load_project

@@ -16,13 +16,13 @@ import click
 from harnesstrace import report as formats
 from harnesstrace.analysis import files_of, gated, score_dumps
 from harnesstrace.analysis.outcomes import Outcomes
+from harnesstrace.analysis.parallel.workers import Progress
 from harnesstrace.analysis.period import ALL_TIME, Period
 from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.analysis.timelines import add_for_a_page
-from harnesstrace.analysis.workers import Progress
 from harnesstrace.cli import GATE_FAILED
 from harnesstrace.report.text import one_line
-from harnesstrace.report.textless import leave_text_out
+from harnesstrace.report.without_text import leave_text_out
 from harnesstrace.scoring.gates import replay_gates
 from harnesstrace.scoring.report_model import Report
 from harnesstrace.settings.project import Project, load_project

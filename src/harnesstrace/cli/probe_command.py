@@ -7,16 +7,16 @@ from typing import Any
 import click
 
 from harnesstrace.capture.setup import session_alone
-from harnesstrace.cli.fencing import fence_options, journal_for
 from harnesstrace.cli.output import ReportOptions, cores, destination, progress, report_options
+from harnesstrace.cli.sandbox_options import fence_options, journal_for
 from harnesstrace.probe import runner
-from harnesstrace.probe.command_target import CommandTarget
-from harnesstrace.probe.effects import FACT
-from harnesstrace.probe.preset import load_preset
-from harnesstrace.probe.provocations import PROVOCATIONS
-from harnesstrace.probe.python_target import PythonTarget, Service
 from harnesstrace.probe.sandbox.fence import Fence
-from harnesstrace.probe.trial import ProbeError, Target
+from harnesstrace.probe.scenarios.effects import FACT
+from harnesstrace.probe.scenarios.provocations import PROVOCATIONS
+from harnesstrace.probe.targets.command import CommandTarget
+from harnesstrace.probe.targets.preset import load_preset
+from harnesstrace.probe.targets.python import PythonTarget, Service
+from harnesstrace.probe.targets.trial import ProbeError, Target
 from harnesstrace.report.console import console_on, table
 from harnesstrace.report.text import one_line
 from harnesstrace.scoring.report_model import Report

@@ -13,18 +13,18 @@ from harnesstrace.analysis.choosing import runs_named, with_earlier_turns
 from harnesstrace.analysis.narrowing import narrowed
 from harnesstrace.analysis.recalling import recalled
 from harnesstrace.analysis.scorer import Scorer
-from harnesstrace.cli.fencing import fence_options, journal_for
 from harnesstrace.cli.output import ReportOptions, cores, readable_twice, report_options
-from harnesstrace.probe.process_tree import STDIN
-from harnesstrace.probe.python_target import PythonTarget, Service, allowing
-from harnesstrace.probe.replay.judging import add_fates
-from harnesstrace.probe.replay.kept_results import hand_over
+from harnesstrace.cli.sandbox_options import fence_options, journal_for
+from harnesstrace.probe.replay.compare import add_fates
 from harnesstrace.probe.replay.player import Player
-from harnesstrace.probe.replay.saving import save
-from harnesstrace.probe.replay.tape import Tape
+from harnesstrace.probe.replay.recording import Tape
+from harnesstrace.probe.replay.save import save
+from harnesstrace.probe.replay.tool_results import hand_over
 from harnesstrace.probe.sandbox.fence import Fence
-from harnesstrace.probe.toolbox import Plan, Toolbox, Turn
-from harnesstrace.probe.trial import ProbeError, Trial, last_words
+from harnesstrace.probe.scenarios.toolbox import Plan, Toolbox, Turn
+from harnesstrace.probe.targets.process_tree import STDIN
+from harnesstrace.probe.targets.python import PythonTarget, Service, allowing
+from harnesstrace.probe.targets.trial import ProbeError, Trial, last_words
 from harnesstrace.redaction import Redactor
 from harnesstrace.report.text import counted, one_line
 from harnesstrace.settings.settings_file import SettingsError

@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 import click
 
-from harnesstrace.capture.launching import recording_environment
-from harnesstrace.capture.starting import LABELS_VARIABLE
+from harnesstrace.capture.launcher import recording_environment
+from harnesstrace.capture.spans.tracer import LABELS_VARIABLE
 from harnesstrace.settings.settings_file import SettingsError, find_settings, journal_directory
 
 
@@ -46,7 +46,7 @@ def command(
 
 
 def _by_preset(words: list[str], harness: str, upstream: str | None) -> int:
-    from harnesstrace.probe.preset import load_preset
+    from harnesstrace.probe.targets.preset import load_preset
 
     preset = load_preset(harness)
     if preset.proxy is None:
@@ -59,15 +59,15 @@ def _by_preset(words: list[str], harness: str, upstream: str | None) -> int:
 def _through_proxy(name: str, program: str, flags: list[str], words: list[str], variable: str, upstream: str) -> int:
     """`{url}` is filled in among the `flags`. The `words` after them stay as they are."""
     from harnesstrace import semconv
-    from harnesstrace.capture import starting
     from harnesstrace.capture.setup import session_alone
-    from harnesstrace.probe.preset import filled
+    from harnesstrace.capture.spans import tracer
     from harnesstrace.probe.proxy import RecordingProxy
+    from harnesstrace.probe.targets.preset import filled
 
     if (parts := urlsplit(upstream)).scheme not in ("http", "https") or not parts.hostname or parts.query:
         raise SettingsError("the upstream must be an http or https URL, with no query")
     with session_alone():
-        root = starting.run(name, {"harness": name})
+        root = tracer.run(name, {"harness": name})
         assert root is not None
         # What the harness returns is not seen, only how its process ends.
         proxy = RecordingProxy(upstream, root.set(semconv.IMPLICIT, True).set(semconv.PROXIED, True))

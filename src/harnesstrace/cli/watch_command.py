@@ -14,13 +14,13 @@ from harnesstrace.analysis.forget.erasure import folders_of
 from harnesstrace.analysis.forget.journal_lines import is_journal_folder
 from harnesstrace.analysis.period import period_of
 from harnesstrace.analysis.scorer import Scorer
-from harnesstrace.analysis.watch.scraping import Scraped
+from harnesstrace.analysis.watch.prometheus import Scraped
 from harnesstrace.analysis.watch.watch_loop import WatchLoop
 from harnesstrace.capture.sinks.journal_folder import WATCH_FOLDER
 from harnesstrace.capture.sinks.otlp_variables import SIGNALS, name_other_exporters, sdk_disabled
 from harnesstrace.cli.output import config_option
 from harnesstrace.ingest import find_files
-from harnesstrace.ingest.spellings import derived_id
+from harnesstrace.ingest.coerce import derived_id
 from harnesstrace.report.text import one_line
 from harnesstrace.settings.project import Project, load_project
 from harnesstrace.settings.settings_file import hidden_folder

@@ -1,13 +1,13 @@
 """Run -> verdicts. Write a criterion of your own with the names here."""
 
-from harnesstrace.align.alignment import Alignment, Fate
 from harnesstrace.align.call_views import argument_alignment, result_alignment
-from harnesstrace.align.comparing import align
+from harnesstrace.align.diff.alignment import Alignment, Fate
+from harnesstrace.align.diff.compare import align
 from harnesstrace.criteria.definition import Criterion, Layer, Severity, criterion
-from harnesstrace.criteria.seeing import seen, text_shown
+from harnesstrace.criteria.requirements import seen, text_shown
 from harnesstrace.criteria.verdicts import Basis, Finding, Verdict, advised, failed, missing, passed, unknown
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import Agent, ModelCall, Run, ToolCall
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import Agent, ModelCall, Run, ToolCall
 
 __all__ = [
     "Agent",

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import Final
 
 from harnesstrace.align.commands import commands_of
-from harnesstrace.align.notices import harness_text
-from harnesstrace.align.wording import phrase, wording_of
-from harnesstrace.runs.arguments import leaves
-from harnesstrace.runs.steps import Ran
-from harnesstrace.runs.whole_run import ToolCall
+from harnesstrace.align.notices.harness_text import harness_text
+from harnesstrace.align.notices.wording import phrase, wording_of
+from harnesstrace.runs.model.arguments import leaves
+from harnesstrace.runs.model.run import ToolCall
+from harnesstrace.runs.model.steps import Ran
 from harnesstrace.semconv import Status
 from harnesstrace.wire.messages import Content
 

@@ -9,8 +9,8 @@ from operator import attrgetter
 from typing import Any, Final, TypeAlias
 
 from harnesstrace.criteria.verdicts import Finding
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import Agent, ModelCall, Run, ToolCall
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import Agent, ModelCall, Run, ToolCall
 
 Said: TypeAlias = Finding | Iterable[Finding] | None
 

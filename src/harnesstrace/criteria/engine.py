@@ -7,12 +7,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harnesstrace.criteria.definition import Criterion, Layer
-from harnesstrace.criteria.seeing import NotSeen, require
+from harnesstrace.criteria.requirements import NotSeen, require
 from harnesstrace.criteria.verdicts import NO_CONTENT, PASSED, Finding, Verdict, missing, unknown
-from harnesstrace.runs.caching import once
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.steps import Step
-from harnesstrace.runs.whole_run import Run
+from harnesstrace.runs.model.caching import once
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import Run
+from harnesstrace.runs.model.steps import Step
 
 MOST_UNKNOWNS: Final = 5
 """One more than this is kept, to show that there were more."""

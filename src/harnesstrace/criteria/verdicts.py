@@ -6,8 +6,8 @@ from typing import Final
 from msgspec import Struct
 from msgspec.structs import replace
 
-from harnesstrace.align.wording import Says
-from harnesstrace.runs.evidence import Citable, View
+from harnesstrace.align.notices.wording import Says
+from harnesstrace.runs.model.evidence import Citable, View
 
 
 class Verdict(StrEnum):

@@ -10,7 +10,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from harnesstrace import semconv
-from harnesstrace.capture import live_span, starting
+from harnesstrace.capture.spans import live_span, tracer
 from harnesstrace.delegation.scenarios import Rule
 from harnesstrace.semconv import Kind, Status
 
@@ -20,7 +20,7 @@ class Child:
 
     def __init__(self, name: str, task: Any, rule: Rule, actions: int) -> None:
         self.name, self.rule = name, rule
-        self.span = starting.subagent(name, task)
+        self.span = tracer.subagent(name, task)
         self.future: Future[Any] = Future()
         self.future.set_running_or_notify_cancel()
         self.deliveries = 0
@@ -69,7 +69,7 @@ class Child:
             if not self.span.ended:
                 self.span.set(semconv.COMPLETED, self._completed)
                 (self.span if error else self.span.returned(value)).end(error)
-            starting.delivery(self.span, why)
+            tracer.delivery(self.span, why)
         return value, error
 
     def cancel(self) -> None:
@@ -78,5 +78,5 @@ class Child:
         if self.span is not None and not self.span.ended:
             # A thread cannot be stopped, so only a child that can be is held to the cancel.
             if self._task is not None or self.future.done():
-                starting.event(Kind.CANCEL, "", self.span)
+                tracer.event(Kind.CANCEL, "", self.span)
             self.span.status(Status.CANCELLED).end()

@@ -10,7 +10,7 @@ from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
 from typing import Any, Final, Literal, Self
 
-from harnesstrace.capture import starting
+from harnesstrace.capture.spans import tracer
 from harnesstrace.delegation.child import Child
 from harnesstrace.delegation.declaring import declare
 from harnesstrace.delegation.scenarios import Rule, Scenario
@@ -79,9 +79,9 @@ class Controller:
         self._actions = 0
 
     def __enter__(self) -> Self:
-        if (here := starting.current()) is not None:
+        if (here := tracer.current()) is not None:
             if "delivery" not in here.run.labels and not (root := list(here.lineage())[-1]).ended:
-                starting.label(root, {"delivery": "batched" if self._batched else "async"})
+                tracer.label(root, {"delivery": "batched" if self._batched else "async"})
             self._state = here.run.states if self._state is None else self._state
         declare(*self._contracts)
         return self
@@ -159,7 +159,7 @@ class Controller:
                 if child not in self._waiting:
                     continue
                 if not child.future.done():
-                    starting.event(Kind.CONTROLLER_FAULT, f"{child.name} did not finish in {self._max_seconds:g} s")
+                    tracer.event(Kind.CONTROLLER_FAULT, f"{child.name} did not finish in {self._max_seconds:g} s")
                     child.settle(None, TimeoutError(f"{child.name} did not finish"))
                 value, error = child.hand_over(why)
                 self._delivered.add(child.name)

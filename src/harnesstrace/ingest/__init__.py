@@ -4,10 +4,10 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 
-from harnesstrace.ingest.copies import distinct
-from harnesstrace.ingest.paths import STDIN, find_files
-from harnesstrace.ingest.problems import DumpError, OnProblem, Problem, ProblemKind
-from harnesstrace.ingest.reader import read_range, read_stream, splittable
+from harnesstrace.ingest.deduplicate import distinct
+from harnesstrace.ingest.errors.problems import DumpError, OnProblem, Problem, ProblemKind
+from harnesstrace.ingest.io.paths import STDIN, find_files
+from harnesstrace.ingest.io.reader import read_range, read_stream, splittable
 from harnesstrace.ingest.stored_span import Event, StoredSpan
 
 __all__ = [

@@ -6,8 +6,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from harnesstrace import semconv
+from harnesstrace.ingest.coerce import as_int, as_list, as_text, parsed
 from harnesstrace.ingest.containers.attributes import flattened, retyped
-from harnesstrace.ingest.spellings import as_int, as_list, as_text, parsed
 from harnesstrace.ingest.stored_span import Event, StoredSpan
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, Final
 
-from harnesstrace.ingest.spellings import as_dict, as_list, as_str, dicts, first, parsed
+from harnesstrace.ingest.coerce import as_dict, as_list, as_str, dicts, first, parsed
 from harnesstrace.wire import blocks, genai_json
 from harnesstrace.wire.messages import Message, Part, PartType
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, Final, NamedTuple
 
+from harnesstrace.ingest.coerce import as_dict, as_int, as_list, as_str, dicts, first, parsed
 from harnesstrace.ingest.loose_messages import message_in, own_fields, unknown_blocks, vercel_call
-from harnesstrace.ingest.spellings import as_dict, as_int, as_list, as_str, dicts, first, parsed
 from harnesstrace.wire import blocks
 from harnesstrace.wire.messages import Message, ModelReply, PartType, Usage, parts_of, text_message
 from harnesstrace.wire.providers import bedrock_converse, gemini, openai_chat, openai_responses

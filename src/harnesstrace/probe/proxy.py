@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING, Any
 
-from harnesstrace.capture import live_span
-from harnesstrace.capture.exchange import Exchange, model_exchange
-from harnesstrace.capture.guard import guarded
-from harnesstrace.capture.live_span import Span
-from harnesstrace.probe.server import LoopbackServer
+from harnesstrace.capture.errors import guarded
+from harnesstrace.capture.model_calls.exchange import Exchange, model_exchange
+from harnesstrace.capture.spans import live_span
+from harnesstrace.capture.spans.live_span import Span
+from harnesstrace.probe.model.server import LoopbackServer
 
 if TYPE_CHECKING:
     from aiohttp import web

@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harnesstrace.probe import process_tree
-from harnesstrace.probe.provocations import PROVOCATIONS, Provocation
-from harnesstrace.probe.toolbox import Plan, Skip
-from harnesstrace.probe.trial import ProbeError, Target, Trial
+from harnesstrace.probe.scenarios.provocations import PROVOCATIONS, Provocation
+from harnesstrace.probe.scenarios.toolbox import Plan, Skip
+from harnesstrace.probe.targets import process_tree
+from harnesstrace.probe.targets.trial import ProbeError, Target, Trial
 from harnesstrace.settings.settings_file import did_you_mean
 
 JOINED = "+"

@@ -12,10 +12,10 @@ import msgspec
 from markupsafe import Markup
 
 from harnesstrace.report import text
+from harnesstrace.scoring.conversations import threads_of
 from harnesstrace.scoring.harness_score import LEAST_COVERAGE
 from harnesstrace.scoring.report_model import Report, RunReport
 from harnesstrace.scoring.scores import Scale, grouped
-from harnesstrace.scoring.threads import threads_of
 
 _MOST_CELLS: Final = 400
 _SCRIPTS: Final = ("nodes.js", "steps.js", "run.js", "lists.js")

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from harnesstrace.runs.evidence import View
+from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.prices import money
 from harnesstrace.scoring.closed_harnesses import PRESETS
 from harnesstrace.scoring.report_model import (

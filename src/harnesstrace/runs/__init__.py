@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from harnesstrace import semconv
 from harnesstrace.ingest.dialects import translate
 from harnesstrace.ingest.stored_span import StoredSpan
-from harnesstrace.runs import step_reading
-from harnesstrace.runs.builder import Builder, in_order
-from harnesstrace.runs.earlier_spans import comparable
-from harnesstrace.runs.owners import labelled, standard_labels
-from harnesstrace.runs.whole_run import Run
+from harnesstrace.runs.build import read_steps
+from harnesstrace.runs.build.builder import Builder, in_order
+from harnesstrace.runs.conversations.earlier_spans import comparable
+from harnesstrace.runs.conversations.owners import labelled, standard_labels
+from harnesstrace.runs.model.run import Run
 from harnesstrace.semconv import Kind
 from harnesstrace.settings.contracts import Contract
 from harnesstrace.settings.policy import Policy
@@ -49,7 +49,7 @@ def spans_by_run(trace: list[StoredSpan]) -> dict[str, list[StoredSpan]]:
 def evaluations_beside(trace: list[StoredSpan]) -> list[dict[str, Any]]:
     """Those that another tracer put into the trace of one of our runs."""
     runs = {
-        step_reading.text(span.attributes, semconv.RUN_ID)
+        read_steps.text(span.attributes, semconv.RUN_ID)
         for span in trace
         if span.attributes.get(semconv.KIND) != Kind.LOSS
     }
@@ -70,7 +70,7 @@ def replay(
     steps: list[StoredSpan] = []
     for span in sorted(spans, key=lambda span: span.start):
         if span.attributes.get(semconv.KIND) == Kind.OUTCOME:
-            outcome = step_reading.flag(span.attributes, semconv.OUTCOME_SUCCESS)
+            outcome = read_steps.flag(span.attributes, semconv.OUTCOME_SUCCESS)
             continue
         if (span.events or semconv.EVALUATION_NAME in span.attributes) and (found := _evaluations(span)):
             evaluations += found
@@ -122,15 +122,13 @@ def _evaluations(span: StoredSpan) -> list[dict[str, Any]]:
 
 
 def _unread(spans: list[StoredSpan]) -> int:
-    return sum(step_reading.number(span.attributes, semconv.UNREAD) or 0 for span in spans)
+    return sum(read_steps.number(span.attributes, semconv.UNREAD) or 0 for span in spans)
 
 
 def _lost(spans: list[StoredSpan]) -> int:
-    numbers = {step_reading.number(span.attributes, semconv.SEQUENCE) for span in spans} - {None}
+    numbers = {read_steps.number(span.attributes, semconv.SEQUENCE) for span in spans} - {None}
     counts = (
-        step_reading.number(span.attributes, semconv.RUN_SPANS)
-        for span in spans
-        if semconv.RUN_SPANS in span.attributes
+        read_steps.number(span.attributes, semconv.RUN_SPANS) for span in spans if semconv.RUN_SPANS in span.attributes
     )
     return max(
         0, max([*(number + 1 for number in numbers if number is not None), *filter(None, counts), 0]) - len(numbers)

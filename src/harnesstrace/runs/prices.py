@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Final, NamedTuple
 
-from harnesstrace.runs.whole_run import ModelCall
+from harnesstrace.runs.model.run import ModelCall
 
 _STEP: Final = 8000
 """Prices rise with a request's size, at multiples of this many tokens."""

@@ -3,22 +3,22 @@
 from collections.abc import Iterator
 from typing import Final, NamedTuple
 
-from harnesstrace.align.alignment import Alignment
 from harnesstrace.align.call_views import result_alignment
-from harnesstrace.align.comparing import align
-from harnesstrace.align.decoding import words
+from harnesstrace.align.diff.alignment import Alignment
+from harnesstrace.align.diff.compare import align
+from harnesstrace.align.diff.decode import words
 from harnesstrace.align.edits import text_of
-from harnesstrace.align.wording import common_words, phrase
+from harnesstrace.align.notices.wording import common_words, phrase
 from harnesstrace.criteria.call_facts import has_failed, is_bad, visibly_failed
 from harnesstrace.criteria.definition import Layer
 from harnesstrace.criteria.engine import Result
 from harnesstrace.criteria.lifecycle.dispatches import requests_after
 from harnesstrace.criteria.observability.tool_failures import cause_of
-from harnesstrace.criteria.seeing import asked_of
+from harnesstrace.criteria.requirements import asked_of
 from harnesstrace.criteria.verdicts import Finding, Verdict
-from harnesstrace.runs.arguments import same_arguments
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import Agent, ModelCall, Run, ToolCall
+from harnesstrace.runs.model.arguments import same_arguments
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import Agent, ModelCall, Run, ToolCall
 from harnesstrace.scoring.report_model import Attribution, Link
 from harnesstrace.semconv import Ending, Status
 

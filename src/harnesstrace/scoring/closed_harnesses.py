@@ -4,7 +4,7 @@ import re
 from typing import Final
 
 from harnesstrace import semconv
-from harnesstrace.runs.whole_run import Run
+from harnesstrace.runs.model.run import Run
 
 PRESETS: Final = {"claude-code": "claude-code", "codex": "codex", "pi": "openclaw", "claude-agent-sdk": "claude-code"}
 """By a transcript's format or a framework, the probe's preset for its harness."""

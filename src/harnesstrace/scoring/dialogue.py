@@ -2,11 +2,11 @@
 
 from typing import Final
 
-from harnesstrace.align.scalars import is_set_off
+from harnesstrace.align.diff.scalars import is_set_off
+from harnesstrace.align.notices.wording import phrase
 from harnesstrace.align.turns import opens_turn
-from harnesstrace.align.wording import phrase
-from harnesstrace.runs.reply_keys import is_question
-from harnesstrace.runs.whole_run import ModelCall, Run, ToolCall
+from harnesstrace.runs.conversations.reply_keys import is_question
+from harnesstrace.runs.model.run import ModelCall, Run, ToolCall
 from harnesstrace.wire.messages import Content, PartType, parts_of
 
 _MOST_WORDS: Final = 60

@@ -6,11 +6,11 @@ from fnmatch import fnmatchcase
 from statistics import fmean
 from typing import NamedTuple
 
-from harnesstrace.align.decoding import words
+from harnesstrace.align.diff.decode import words
 from harnesstrace.align.returns import opening_words, presentations
 from harnesstrace.criteria.call_facts import asked_text
-from harnesstrace.runs.steps import Check
-from harnesstrace.runs.whole_run import Agent, ModelCall, Run
+from harnesstrace.runs.model.run import Agent, ModelCall, Run
+from harnesstrace.runs.model.steps import Check
 from harnesstrace.scoring.report_model import EventResponse, Missed, Stages
 from harnesstrace.settings.contracts import Avoid, Contract, Preserve, RequiredChange, Reverify
 from harnesstrace.settings.settings_file import path_matches

@@ -13,16 +13,16 @@ from harnesstrace import semconv
 from harnesstrace.criteria.definition import Criterion
 from harnesstrace.criteria.engine import Result
 from harnesstrace.criteria.verdicts import Finding, Verdict
-from harnesstrace.runs.evidence import EXCERPT_SIZE, View
+from harnesstrace.runs.model.evidence import EXCERPT_SIZE, View
+from harnesstrace.runs.model.run import Run, ToolCall
 from harnesstrace.runs.prices import cost_of
-from harnesstrace.runs.whole_run import Run, ToolCall
 from harnesstrace.scoring import replanning
 from harnesstrace.scoring.attribution import attribute
 from harnesstrace.scoring.closed_harnesses import fitted
 from harnesstrace.scoring.dialogue import first_prompt, search_words
+from harnesstrace.scoring.excerpts import Quoter
 from harnesstrace.scoring.harness_score import of_the_harness, rates, score_of, why_not_scorable
-from harnesstrace.scoring.locating import locate, setting_for, subject_of
-from harnesstrace.scoring.quoting import Quoter
+from harnesstrace.scoring.locations import locate, setting_for, subject_of
 from harnesstrace.scoring.report_model import Evidence, Location, RunReport, RunVerdict
 from harnesstrace.scoring.timeline import row_id
 from harnesstrace.semconv import TRAFFIC

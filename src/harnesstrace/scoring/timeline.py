@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, Final
 
-from harnesstrace.runs.arguments import same_arguments
-from harnesstrace.runs.evidence import readable
-from harnesstrace.runs.steps import ContextStep, Hook, Step
-from harnesstrace.runs.whole_run import Agent, Delta, ModelCall, Run, ToolCall
+from harnesstrace.runs.model.arguments import same_arguments
+from harnesstrace.runs.model.evidence import readable
+from harnesstrace.runs.model.run import Agent, Delta, ModelCall, Run, ToolCall
+from harnesstrace.runs.model.steps import ContextStep, Hook, Step
 from harnesstrace.scoring.dialogue import questions_in, status_of
-from harnesstrace.scoring.locating import code_of, has_changed
-from harnesstrace.scoring.quoting import Quoter
+from harnesstrace.scoring.excerpts import Quoter
+from harnesstrace.scoring.locations import code_of, has_changed
 from harnesstrace.scoring.report_model import Pane, Ranges, Timeline, TimelineRow
 from harnesstrace.semconv import Decision, HookKind, Status, ValueType
 from harnesstrace.wire.messages import Content, Message, Part, PartType

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Final, TypeVar
 
 from harnesstrace.analysis.forget.journal_lines import give_to_owner, journal_files, remove_runs
-from harnesstrace.capture.guard import warn_once
+from harnesstrace.capture.errors import warn_once
 from harnesstrace.capture.sinks.forgotten_runs import FORGOTTEN_FILE, REFRESH_SECONDS, forgotten_edition, read_run_ids
 from harnesstrace.capture.sinks.journal_folder import (
     FORGET_FOLDER,

@@ -9,11 +9,11 @@ import msgspec
 from harnesstrace import semconv
 from harnesstrace.analysis.forget.journal_lines import give_to_owner
 from harnesstrace.analysis.forget.ownership import OwnedRun
-from harnesstrace.analysis.ties import GAP_CONVERSATION
-from harnesstrace.capture.live_span import new_id
+from harnesstrace.analysis.store.links import GAP_CONVERSATION
 from harnesstrace.capture.sinks.journal import new_stem
 from harnesstrace.capture.sinks.journal_folder import FORGET_FOLDER
 from harnesstrace.capture.sinks.otlp_lines import CLOSING, opening, span_record
+from harnesstrace.capture.spans.live_span import new_id
 from harnesstrace.settings.settings_file import hidden_folder
 
 

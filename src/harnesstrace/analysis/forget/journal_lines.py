@@ -12,7 +12,7 @@ from typing import IO, Final
 from harnesstrace import semconv
 from harnesstrace.capture.sinks.journal_folder import JOURNAL_FILE
 from harnesstrace.ingest import DumpError, find_files
-from harnesstrace.ingest.trace_lines import is_a_journal
+from harnesstrace.ingest.io.trace_lines import is_a_journal
 
 BUFFER: Final = 1 << 20
 _SHORTEST_WITH_TEXT: Final = 1000

@@ -13,7 +13,7 @@ import msgspec
 
 from harnesstrace import semconv
 from harnesstrace.analysis.forget.journal_lines import BUFFER, attribute_pattern, run_id_on
-from harnesstrace.ingest.trace_lines import start_on
+from harnesstrace.ingest.io.trace_lines import start_on
 from harnesstrace.redaction.pseudonyms import stored_forms
 
 _USER_NAMES: Final = (f"{semconv.LABEL_PREFIX}user", semconv.USER_ID)

@@ -10,9 +10,9 @@ from typing import Final
 import msgspec
 
 from harnesstrace.analysis.watch.outbox import Outbox
-from harnesstrace.analysis.watch.stored_ties import StoredTies
+from harnesstrace.analysis.watch.stored_links import StoredTies
 from harnesstrace.ingest import DumpError
-from harnesstrace.ingest.line_index import LineIndex
+from harnesstrace.ingest.io.line_index import LineIndex
 
 VERSION: Final = 1
 _RELEASE_SECONDS: Final = 60

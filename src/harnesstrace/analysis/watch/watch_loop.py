@@ -9,10 +9,9 @@ from typing import Final
 
 from harnesstrace.analysis.forget.erasure import erasure_editions, folders_of, settle_erasures
 from harnesstrace.analysis.scorer import Scorer
-from harnesstrace.analysis.watch.courier import Courier
-from harnesstrace.analysis.watch.follower import QUIET_SECONDS, Follower
+from harnesstrace.analysis.watch.exporter import Courier
 from harnesstrace.analysis.watch.outbox import TERMINAL, Outbox
-from harnesstrace.analysis.watch.scraping import Scraped
+from harnesstrace.analysis.watch.prometheus import Scraped
 from harnesstrace.analysis.watch.state_file import (
     DamagedState,
     UnwritableState,
@@ -20,6 +19,7 @@ from harnesstrace.analysis.watch.state_file import (
     erase_from_state,
     open_state,
 )
+from harnesstrace.analysis.watch.tailer import QUIET_SECONDS, Follower
 from harnesstrace.capture.sinks.forgotten_runs import FORGOTTEN_FILE, read_run_ids
 from harnesstrace.capture.sinks.otlp_variables import SIGNALS, is_wanted
 from harnesstrace.ingest import DumpError

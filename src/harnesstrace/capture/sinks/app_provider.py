@@ -9,10 +9,10 @@ from opentelemetry import context, trace
 
 from harnesstrace import semconv
 from harnesstrace._version import __version__
-from harnesstrace.capture.labels import with_pseudonyms
-from harnesstrace.capture.live_span import SCOPES, Span
 from harnesstrace.capture.sinks.for_backends import outgoing, shown_parent
-from harnesstrace.capture.span_text import masked_name
+from harnesstrace.capture.spans.attributes import masked_name
+from harnesstrace.capture.spans.labels import with_pseudonyms
+from harnesstrace.capture.spans.live_span import SCOPES, Span
 from harnesstrace.semconv import Kind, Status
 
 _FOR_SAMPLERS: Final = (

@@ -7,10 +7,10 @@ that went quietly is an event on the span around it.
 from typing import Any, Final, NamedTuple
 
 from harnesstrace import semconv
-from harnesstrace.capture.content import byte_size
-from harnesstrace.capture.labels import with_pseudonyms
-from harnesstrace.capture.live_span import SCOPES, Span
-from harnesstrace.capture.span_text import written
+from harnesstrace.capture.spans.attributes import written
+from harnesstrace.capture.spans.content import byte_size
+from harnesstrace.capture.spans.labels import with_pseudonyms
+from harnesstrace.capture.spans.live_span import SCOPES, Span
 from harnesstrace.semconv import Decision, HookKind, Kind, Status
 from harnesstrace.wire import genai_json
 from harnesstrace.wire.messages import text_in, text_message

@@ -12,15 +12,15 @@ from typing import Any, Final
 import msgspec
 
 from harnesstrace import semconv
-from harnesstrace.capture.guard import raise_if_injected, warn_once
-from harnesstrace.capture.live_span import Span, new_id
-from harnesstrace.capture.own_io import own_io
+from harnesstrace.capture.blocking_io import own_io
+from harnesstrace.capture.errors import raise_if_injected, warn_once
 from harnesstrace.capture.sinks.forgotten_runs import ForgottenRuns
 from harnesstrace.capture.sinks.journal_folder import INDEX_FOLDER, JOURNAL_FILE, WATCH_FOLDER, clear_cache, files_in
 from harnesstrace.capture.sinks.otlp_lines import CLOSING, opening, span_record
 from harnesstrace.capture.sinks.resource import resource_of, service_name
 from harnesstrace.capture.sinks.retention import Retention
-from harnesstrace.capture.span_text import written
+from harnesstrace.capture.spans.attributes import written
+from harnesstrace.capture.spans.live_span import Span, new_id
 from harnesstrace.semconv import Kind
 from harnesstrace.settings.recorder import RecordingSettings
 

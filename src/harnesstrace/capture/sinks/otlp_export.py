@@ -10,9 +10,9 @@ from typing import Any, Final, NamedTuple
 
 from harnesstrace import semconv
 from harnesstrace._version import __version__
-from harnesstrace.capture.guard import warn_once
-from harnesstrace.capture.live_span import Span
+from harnesstrace.capture.errors import warn_once
 from harnesstrace.capture.sinks.for_backends import MAX_REQUEST, StepEvent, outgoing, shown_parent, size_of
+from harnesstrace.capture.spans.live_span import Span
 from harnesstrace.semconv import Kind, Status
 
 MAX_QUEUE: Final = 64 << 20

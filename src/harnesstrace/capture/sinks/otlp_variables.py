@@ -3,7 +3,7 @@
 import os
 from typing import Final, Literal
 
-from harnesstrace.capture.guard import warn_once
+from harnesstrace.capture.errors import warn_once
 
 Signal = Literal["traces", "logs", "metrics"]
 SIGNALS: Final[tuple[Signal, ...]] = ("traces", "logs", "metrics")

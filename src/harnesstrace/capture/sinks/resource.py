@@ -5,8 +5,8 @@ from typing import Any
 from urllib.parse import unquote
 
 from harnesstrace import semconv
-from harnesstrace.capture.labels import stored_label
-from harnesstrace.capture.live_span import Span
+from harnesstrace.capture.spans.labels import stored_label
+from harnesstrace.capture.spans.live_span import Span
 
 
 def service_name() -> str:

@@ -6,8 +6,8 @@ import time
 from pathlib import Path
 from typing import Final
 
-from harnesstrace.capture.guard import warn_once
-from harnesstrace.capture.own_io import own_io
+from harnesstrace.capture.blocking_io import own_io
+from harnesstrace.capture.errors import warn_once
 from harnesstrace.capture.sinks.journal_folder import INDEX_FOLDER, JOURNAL_FILE, JUDGE_FOLDER, clear_cache, files_in
 
 _FILES_PER_PERIOD: Final = 16

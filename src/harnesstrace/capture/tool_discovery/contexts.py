@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable
 from contextvars import Context, ContextVar
 from typing import Any, Final
 
-from harnesstrace.capture import live_span, starting
-from harnesstrace.capture.guard import attempt
-from harnesstrace.capture.own_io import running_loop
+from harnesstrace.capture.blocking_io import running_loop
+from harnesstrace.capture.errors import attempt
+from harnesstrace.capture.spans import live_span, tracer
 from harnesstrace.capture.tool_discovery.search import Search
 
 Searches = tuple[Search, ...]
@@ -82,7 +82,7 @@ def searches_here() -> Searches:
         return own
     if _thread.outlasts_its_loop and running_loop() is None and (latest := _open(_thread.latest)):
         return latest  # `asyncio.run` has returned the reply.
-    span = starting.current()
+    span = tracer.current()
     if span is None or span.run.implicit or not span.run.searches:
         return ()
     return _open(reversed(list(span.run.searches)))

@@ -7,13 +7,13 @@ from types import CodeType, CoroutineType, FrameType
 from typing import Any, Final
 
 from harnesstrace import semconv
-from harnesstrace.capture import code_places, live_span, starting
-from harnesstrace.capture.describing import describe, is_bulky, message_of
-from harnesstrace.capture.live_span import Span
+from harnesstrace.capture.spans import code_locations, live_span, tracer
+from harnesstrace.capture.spans.describe import describe, is_bulky, message_of
+from harnesstrace.capture.spans.live_span import Span
+from harnesstrace.capture.spans.tool_results import as_parts
 from harnesstrace.capture.tool_discovery.arguments import AskedArguments
 from harnesstrace.capture.tool_discovery.known_tools import KnownTool
 from harnesstrace.capture.tool_discovery.names import Claim
-from harnesstrace.capture.tool_results import as_parts
 from harnesstrace.semconv import Kind, Status
 from harnesstrace.wire import quoting
 
@@ -58,7 +58,7 @@ class Execution:
         """Its result or its error's message, as text. Only kept until the tool is confirmed."""
         self._result: tuple[Any, semconv.ValueType] | None = None
         self._error: str | None = None
-        self._caller = code_places.of_frame(frame.f_back)
+        self._caller = code_locations.of_frame(frame.f_back)
         self._start, self._end = time.time_ns(), 0
         self._entered: tuple[Any, Any] | None = None
 
@@ -68,7 +68,7 @@ class Execution:
             self.span, outer.span = outer.span, None
             self.span.text(semconv.TOOL_ARGUMENTS, self.arguments)
         else:
-            self.span = starting.execution(self.call.name, self.arguments, call_id, parent, self._facts())
+            self.span = tracer.execution(self.call.name, self.arguments, call_id, parent, self._facts())
             self.call.times_recorded += 1
         if self.span is not None:
             self._place(self.span)
@@ -80,7 +80,7 @@ class Execution:
         return {semconv.TOOL_DISCOVERED: True} if self.claim < Claim.DECLARED else {}
 
     def _place(self, span: Span) -> None:
-        span.at(code_places.of_code(self.code))
+        span.at(code_locations.of_code(self.code))
         span.attributes.pop(semconv.CODE_CALLER, None)
         if self._caller is not None:
             span.attributes[semconv.CODE_CALLER] = str(self._caller)
@@ -138,7 +138,7 @@ class Execution:
     def record_afterwards(self) -> None:
         """Write the span of a candidate whose result has been shown."""
         call = self.call
-        if (span := starting.step(Kind.EXECUTION, call.name, call.parent)) is None:
+        if (span := tracer.step(Kind.EXECUTION, call.name, call.parent)) is None:
             return
         span.start_time = self._start
         span.attributes |= self._facts()

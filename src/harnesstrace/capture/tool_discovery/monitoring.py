@@ -12,8 +12,8 @@ from collections import Counter
 from types import CodeType, FrameType
 from typing import Any, Final
 
-from harnesstrace.capture import starting
-from harnesstrace.capture.guard import contain, warn_once
+from harnesstrace.capture.errors import contain, warn_once
+from harnesstrace.capture.spans import tracer
 from harnesstrace.capture.tool_discovery import contexts, frames
 from harnesstrace.capture.tool_discovery.execution import Execution
 from harnesstrace.capture.tool_discovery.search import Search
@@ -122,7 +122,7 @@ class Monitor:
                 return _monitoring.DISABLE
             if searches := contexts.searches_here():
                 self._offer(sys._getframe(1), searches)
-            elif self._elsewhere and starting.current() is None:
+            elif self._elsewhere and tracer.current() is None:
                 self._offer_elsewhere(sys._getframe(1))
         except RecursionError:  # The program is at the end of its stack, and may well get by without us.
             pass

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator
 from typing import Any, Final
 
 from harnesstrace import semconv
-from harnesstrace.capture import code_places, position, session, starting
-from harnesstrace.capture.guard import attempt
-from harnesstrace.capture.live_span import SCOPES, Span
-from harnesstrace.capture.own_io import running_loop
-from harnesstrace.capture.request_deltas import Conversation
+from harnesstrace.capture import session
+from harnesstrace.capture.blocking_io import running_loop
+from harnesstrace.capture.errors import attempt
+from harnesstrace.capture.model_calls.conversations import Conversation
+from harnesstrace.capture.spans import code_locations, span_context, tracer
+from harnesstrace.capture.spans.live_span import SCOPES, Span
 from harnesstrace.capture.tool_discovery import contexts, frames
 from harnesstrace.capture.tool_discovery.execution import Execution, OpenCall
 from harnesstrace.capture.tool_discovery.known_tools import KnownTool
@@ -127,7 +128,7 @@ class OpenCalls:
 
     def shell_for(self, command: str) -> Span | None:
         """Return the execution of the call that dictated this command, where no function's span is current."""
-        here = starting.place()
+        here = tracer.place()
         own = [call for search in contexts.searches_here() for call in search.calls]
         for call in own or (self._newest() if here else ()):
             place = here if here is not None and here.run is call.parent.run else call.parent if own else None
@@ -135,15 +136,15 @@ class OpenCalls:
                 continue
             if running := next((each.span for each in call.executions if each.frame and each.span), None):
                 return running  # It is a generator's.
-            call.shell = call.shell or starting.execution(call.name, None, call.id, place)
+            call.shell = call.shell or tracer.execution(call.name, None, call.id, place)
             if call.shell is not None:
-                call.shell.at(code_places.nearest()).notes[STANDS_FOR_A_COMMAND] = True
+                call.shell.at(code_locations.nearest()).notes[STANDS_FOR_A_COMMAND] = True
             return call.shell
         return None
 
     def around(self, request: ModelRequest) -> Span | None:
         """Return the place of the call whose argument a new conversation opens with."""
-        root = position.last_root.get()
+        root = span_context.last_root.get()
         calls = [call for call in self._newest() if root is not None and call.parent.run is root.run]
         opening = b"".join(map(bytes, request.items[:4])) if calls else b""
         for call in calls:
@@ -168,7 +169,7 @@ def note(conversation: Conversation, reply: ModelReply, parent: Span | None) -> 
 
 def leave_ended_tool() -> None:
     """End the current span if it is that of a tool whose end was not seen."""
-    span = position.current()
+    span = span_context.current()
     execution: Execution | None = span.notes.get("execution") if span is not None else None
     if execution is not None and execution.frame is not None and frames.has_ended(execution.frame):
         _abandon(execution)
@@ -229,7 +230,7 @@ def prompt_of(request: ModelRequest) -> str:
 
 
 def _is_watched(name: str, parent: Span) -> bool:
-    if name in starting.watched_tools or name in starting.mcp_tools:
+    if name in tracer.watched_tools or name in tracer.mcp_tools:
         return True
     lists = (span.attributes.get(semconv.WATCHED_TOOLS, ()) for span in parent.lineage())
     return any(name in names or "*" in names for names in lists)

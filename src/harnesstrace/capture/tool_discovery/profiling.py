@@ -14,8 +14,8 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any, Final
 
-from harnesstrace.capture.guard import attempt, contain
-from harnesstrace.capture.own_io import running_loop
+from harnesstrace.capture.blocking_io import running_loop
+from harnesstrace.capture.errors import attempt, contain
 from harnesstrace.capture.tool_discovery import contexts, frames
 from harnesstrace.capture.tool_discovery.execution import YIELDS, Execution
 from harnesstrace.capture.tool_discovery.names import Claim

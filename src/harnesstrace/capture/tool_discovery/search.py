@@ -12,8 +12,9 @@ from collections.abc import Mapping
 from types import CodeType, FrameType
 from typing import Any, Final
 
-from harnesstrace.capture import functions, starting
-from harnesstrace.capture.live_span import Span
+from harnesstrace.capture import functions
+from harnesstrace.capture.spans import tracer
+from harnesstrace.capture.spans.live_span import Span
 from harnesstrace.capture.tool_discovery import frames
 from harnesstrace.capture.tool_discovery.arguments import Match, Parameters, parameters_of
 from harnesstrace.capture.tool_discovery.execution import Execution, OpenCall
@@ -80,7 +81,7 @@ class Search:
 
     def _place(self) -> Span | None:
         """Return the parent for a span, or None inside another tool, which would use the function as a helper."""
-        here, parent = starting.current(), self.calls[0].parent
+        here, parent = tracer.current(), self.calls[0].parent
         if here is None or here.run is not self.run:
             return parent
         for span in here.lineage():
@@ -93,7 +94,7 @@ class Search:
 
     def execution_around(self) -> Execution | None:
         """Return the execution of one of these calls inside which this code runs."""
-        return self._execution_of(starting.current())
+        return self._execution_of(tracer.current())
 
     def _execution_of(self, span: Span | None) -> Execution | None:
         found: Execution | None = span.notes.get("execution") if span is not None else None

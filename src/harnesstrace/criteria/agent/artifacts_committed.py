@@ -2,13 +2,13 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Final
 
-from harnesstrace.align.wording import phrase
+from harnesstrace.align.notices.wording import phrase
 from harnesstrace.criteria.agent.model_acts import is_a_final_reply
 from harnesstrace.criteria.call_facts import asked_text, visibly_failed
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import readable_text
+from harnesstrace.criteria.requirements import readable_text
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unknown
-from harnesstrace.runs.whole_run import ModelCall
+from harnesstrace.runs.model.run import ModelCall
 
 _MOST_CLAIMS: Final = 20
 _FRESH_OPENING: Final = 3

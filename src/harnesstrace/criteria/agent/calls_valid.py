@@ -1,7 +1,7 @@
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import asked_of
+from harnesstrace.criteria.requirements import asked_of
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
-from harnesstrace.runs.whole_run import ToolCall
+from harnesstrace.runs.model.run import ToolCall
 
 
 @criterion("agent/calls-valid", Severity.LOW, on=ToolCall, when=lambda call: call.asked and not call.asked.cut_off)

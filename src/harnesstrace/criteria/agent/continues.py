@@ -2,15 +2,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from harnesstrace.align.edits import edit_of, text_of
+from harnesstrace.align.notices.wording import phrase
 from harnesstrace.align.turns import opens_turn
-from harnesstrace.align.wording import phrase
 from harnesstrace.criteria.agent.model_acts import call_key
 from harnesstrace.criteria.call_facts import shown_as_failure
 from harnesstrace.criteria.context.trims import trim_of
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import asked_of, text_shown
+from harnesstrace.criteria.requirements import asked_of, text_shown
 from harnesstrace.criteria.verdicts import Finding, failed, passed
-from harnesstrace.runs.whole_run import ModelCall, Run, ToolCall
+from harnesstrace.runs.model.run import ModelCall, Run, ToolCall
 
 
 class _Later(NamedTuple):

@@ -2,10 +2,10 @@ from typing import Any
 
 from harnesstrace.criteria.agent.model_acts import is_a_final_reply
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import readable_text
+from harnesstrace.criteria.requirements import readable_text
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
-from harnesstrace.runs.json_schema import reply_breaks
-from harnesstrace.runs.whole_run import ModelCall
+from harnesstrace.runs.model.json_schema import reply_breaks
+from harnesstrace.runs.model.run import ModelCall
 
 
 def _schema(request: ModelCall) -> dict[str, Any] | None:

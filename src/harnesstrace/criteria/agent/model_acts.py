@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from harnesstrace.criteria.seeing import asked_of
-from harnesstrace.runs.whole_run import ModelCall, ToolCall
+from harnesstrace.criteria.requirements import asked_of
+from harnesstrace.runs.model.run import ModelCall, ToolCall
 from harnesstrace.wire.jsontext import dumps
 
 

@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 from typing import Final, NamedTuple
 
-from harnesstrace.align.wording import informative_words
+from harnesstrace.align.notices.wording import informative_words
 from harnesstrace.criteria.agent.model_acts import call_key
 from harnesstrace.criteria.call_facts import visibly_failed
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Finding, failed, no_content, passed
-from harnesstrace.runs.whole_run import Agent, Run, ToolCall
+from harnesstrace.runs.model.run import Agent, Run, ToolCall
 
 _MOST_REPEATS: Final = 3
 

@@ -1,10 +1,10 @@
+from harnesstrace.align.diff.texts import contains
 from harnesstrace.align.edits import text_of
-from harnesstrace.align.texts import contains
-from harnesstrace.align.wording import Says
+from harnesstrace.align.notices.wording import Says
 from harnesstrace.criteria.context.trims import both_sides, trim_of, was_summarised, was_trimmed
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
-from harnesstrace.runs.whole_run import ModelCall
+from harnesstrace.runs.model.run import ModelCall
 from harnesstrace.wire.messages import PartType, parts_of, text_message
 
 

@@ -2,13 +2,13 @@ from collections.abc import Hashable, Iterator
 from typing import Final
 
 from harnesstrace.align.edits import edit_of
+from harnesstrace.align.notices.wording import phrase
 from harnesstrace.align.turns import turn_of
-from harnesstrace.align.wording import phrase
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import asked_of, seen
+from harnesstrace.criteria.requirements import asked_of, seen
 from harnesstrace.criteria.verdicts import Finding, failed, missing, passed
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import ModelCall, Run, ToolCall
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import ModelCall, Run, ToolCall
 from harnesstrace.wire.messages import size_of
 
 _MOST_ROUNDS: Final = 2

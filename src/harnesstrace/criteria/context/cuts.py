@@ -5,18 +5,18 @@ from typing import Final
 from msgspec import Struct
 from msgspec.structs import replace
 
-from harnesstrace.align.alignment import EQUAL, Alignment, Fate
 from harnesstrace.align.call_views import result_alignment, swapped_with
 from harnesstrace.align.commands import commands_of
-from harnesstrace.align.comparing import text_around
-from harnesstrace.align.notices import fresh_text, loss_notice
-from harnesstrace.align.texts import align_texts
-from harnesstrace.align.wording import Says, phrase
-from harnesstrace.criteria.seeing import is_unwatched
+from harnesstrace.align.diff.alignment import EQUAL, Alignment, Fate
+from harnesstrace.align.diff.compare import text_around
+from harnesstrace.align.diff.texts import align_texts
+from harnesstrace.align.notices.harness_text import fresh_text, loss_notice
+from harnesstrace.align.notices.wording import Says, phrase
+from harnesstrace.criteria.requirements import is_unwatched
 from harnesstrace.criteria.verdicts import Finding, missing, no_content
-from harnesstrace.runs.caching import once
-from harnesstrace.runs.evidence import Citable, View
-from harnesstrace.runs.whole_run import Run, Shown, ToolCall
+from harnesstrace.runs.model.caching import once
+from harnesstrace.runs.model.evidence import Citable, View
+from harnesstrace.runs.model.run import Run, Shown, ToolCall
 from harnesstrace.wire.messages import size_of
 
 OTHER_LOSSES: Final = (

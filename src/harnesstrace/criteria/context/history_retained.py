@@ -1,9 +1,9 @@
+from harnesstrace.align.notices.wording import Says
 from harnesstrace.align.turns import lost_of_this_turn
-from harnesstrace.align.wording import Says
 from harnesstrace.criteria.context.trims import both_sides, trim_of, was_trimmed
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
-from harnesstrace.runs.whole_run import ModelCall
+from harnesstrace.runs.model.run import ModelCall
 from harnesstrace.wire.messages import PartType
 
 

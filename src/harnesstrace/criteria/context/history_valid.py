@@ -4,8 +4,8 @@ from typing import Final, NamedTuple
 from harnesstrace.criteria.context.refusals import was_too_large
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Finding, failed, passed
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import ModelCall, Run
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import ModelCall, Run
 from harnesstrace.wire.messages import Message, Part, PartType, parts_of
 
 _WEIGHTS: Final = {PartType.TOOL_CALL: 1, PartType.TOOL_RESULT: -1}

@@ -3,18 +3,18 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Final, NamedTuple
 
-from harnesstrace.align.comparing import align
+from harnesstrace.align.diff.compare import align
+from harnesstrace.align.diff.scalars import is_set_off
+from harnesstrace.align.diff.texts import contains
 from harnesstrace.align.edits import Edit, changed_hands, edit_of, text_of
-from harnesstrace.align.scalars import is_set_off
-from harnesstrace.align.texts import contains
+from harnesstrace.align.notices.wording import phrase
 from harnesstrace.align.turns import may_not_open_turn, opens_turn
-from harnesstrace.align.wording import phrase
 from harnesstrace.criteria.context.trims import both_sides, trim_of, was_summarised
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import readable_text
+from harnesstrace.criteria.requirements import readable_text
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import ModelCall, Run
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import ModelCall, Run
 from harnesstrace.wire.messages import Content, Message, PartType, joined, parts_of, size_of, text_message
 
 _SUMMARY_SIZE: Final = 200

@@ -6,11 +6,11 @@ from harnesstrace.align.edits import text_of
 from harnesstrace.align.turns import opens_turn
 from harnesstrace.criteria.context.trims import both_sides
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import asked_of, seen
+from harnesstrace.criteria.requirements import asked_of, seen
 from harnesstrace.criteria.verdicts import Finding, failed, passed
-from harnesstrace.runs.caching import once
-from harnesstrace.runs.evidence import Citation, View
-from harnesstrace.runs.whole_run import ModelCall, Run
+from harnesstrace.runs.model.caching import once
+from harnesstrace.runs.model.evidence import Citation, View
+from harnesstrace.runs.model.run import ModelCall, Run
 from harnesstrace.wire.messages import Content, Message, Part, PartType, parts_of, size_of
 
 _PROMPT: Final = 40

@@ -1,10 +1,10 @@
 from harnesstrace.align.edits import edit_of
 from harnesstrace.criteria.context.refusals import size_in_bytes, was_too_large
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import seen
+from harnesstrace.criteria.requirements import seen
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
-from harnesstrace.runs.evidence import Citation, View
-from harnesstrace.runs.whole_run import ModelCall
+from harnesstrace.runs.model.evidence import Citation, View
+from harnesstrace.runs.model.run import ModelCall
 
 
 def _is_a_first_overflow(request: ModelCall) -> bool:

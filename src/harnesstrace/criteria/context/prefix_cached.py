@@ -4,11 +4,11 @@ from typing import Final, NamedTuple
 from harnesstrace.align.edits import changed_hands, edit_of, text_of
 from harnesstrace.criteria.context.trims import was_summarised
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import seen
+from harnesstrace.criteria.requirements import seen
 from harnesstrace.criteria.verdicts import Finding, failed, passed
-from harnesstrace.runs.evidence import Citation, View
+from harnesstrace.runs.model.evidence import Citation, View
+from harnesstrace.runs.model.run import ModelCall, Run
 from harnesstrace.runs.prices import Prices, money, prices_of
-from harnesstrace.runs.whole_run import ModelCall, Run
 from harnesstrace.wire.messages import Message
 
 _LONG: Final = 4096

@@ -1,12 +1,12 @@
 from collections.abc import Iterable
 
+from harnesstrace.align.notices.wording import phrase
 from harnesstrace.align.turns import opens_turn
-from harnesstrace.align.wording import phrase
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import seen
+from harnesstrace.criteria.requirements import seen
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
-from harnesstrace.runs.evidence import Citation, View
-from harnesstrace.runs.whole_run import ModelCall
+from harnesstrace.runs.model.evidence import Citation, View
+from harnesstrace.runs.model.run import ModelCall
 from harnesstrace.wire.messages import Part, PartType
 
 

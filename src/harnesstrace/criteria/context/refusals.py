@@ -1,8 +1,8 @@
 """What the criteria about refused requests share."""
 
-from harnesstrace.align.wording import phrase, wording_of
-from harnesstrace.criteria.seeing import readable_text
-from harnesstrace.runs.whole_run import ModelCall
+from harnesstrace.align.notices.wording import phrase, wording_of
+from harnesstrace.criteria.requirements import readable_text
+from harnesstrace.runs.model.run import ModelCall
 from harnesstrace.wire.messages import size_of
 
 

@@ -1,11 +1,11 @@
+from harnesstrace.align.notices.wording import phrase
 from harnesstrace.align.turns import opens_turn, turn_of
-from harnesstrace.align.wording import phrase
 from harnesstrace.criteria.context.refusals import was_too_large
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import readable_text, seen
+from harnesstrace.criteria.requirements import readable_text, seen
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unknown
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import ModelCall
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import ModelCall
 
 
 def _was_called_malformed(request: ModelCall) -> bool:

@@ -3,10 +3,10 @@ from typing import Final
 from harnesstrace.align.turns import opens_turn
 from harnesstrace.criteria.context.refusals import size_in_bytes, was_too_large
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import asked_of, seen
+from harnesstrace.criteria.requirements import asked_of, seen
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
-from harnesstrace.runs.evidence import Citation, View
-from harnesstrace.runs.whole_run import ModelCall, ToolCall
+from harnesstrace.runs.model.evidence import Citation, View
+from harnesstrace.runs.model.run import ModelCall, ToolCall
 from harnesstrace.wire.messages import PartType, size_of
 
 _HUGE: Final = 20_000

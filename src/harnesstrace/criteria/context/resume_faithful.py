@@ -1,22 +1,22 @@
 from collections.abc import Iterable, Iterator
 
-from harnesstrace.align.alignment import Fate
 from harnesstrace.align.call_views import result_alignment
+from harnesstrace.align.diff.alignment import Fate
+from harnesstrace.align.diff.scalars import is_set_off
+from harnesstrace.align.diff.texts import contains
 from harnesstrace.align.edits import changed_hands, edit_of, text_of
-from harnesstrace.align.scalars import is_set_off
-from harnesstrace.align.texts import contains
+from harnesstrace.align.notices.wording import Says, phrase
 from harnesstrace.align.turns import may_not_open_turn, opens_turn, turn_of
-from harnesstrace.align.wording import Says, phrase
 from harnesstrace.criteria.call_facts import really_ran
 from harnesstrace.criteria.context.trims import holds_a_reply, starts_afresh, trim_of
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.lifecycle.stops import left_work_open
-from harnesstrace.criteria.seeing import NotSeen, readable_text, seen
+from harnesstrace.criteria.requirements import NotSeen, readable_text, seen
 from harnesstrace.criteria.verdicts import Finding, failed, no_content, passed, unknown
-from harnesstrace.runs.earlier_turns import came_to_nothing, voice_of
-from harnesstrace.runs.evidence import Citation, View
-from harnesstrace.runs.reply_keys import last_questions
-from harnesstrace.runs.whole_run import ModelCall, Run
+from harnesstrace.runs.conversations.earlier_turns import came_to_nothing, voice_of
+from harnesstrace.runs.conversations.reply_keys import last_questions
+from harnesstrace.runs.model.evidence import Citation, View
+from harnesstrace.runs.model.run import ModelCall, Run
 from harnesstrace.semconv import Status
 from harnesstrace.wire.messages import Content, Message, PartType
 

@@ -1,16 +1,16 @@
 from collections.abc import Iterator
 from typing import Final, NamedTuple
 
+from harnesstrace.align.diff.sequences import ANCHOR
+from harnesstrace.align.diff.texts import contains
 from harnesstrace.align.edits import text_of
-from harnesstrace.align.matching import ANCHOR
-from harnesstrace.align.texts import contains
 from harnesstrace.criteria.call_facts import asked_text
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import readable_text, require, seen
+from harnesstrace.criteria.requirements import readable_text, require, seen
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
-from harnesstrace.runs.caching import once
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import Agent, ModelCall
+from harnesstrace.runs.model.caching import once
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import Agent, ModelCall
 from harnesstrace.wire.messages import Content, Opaque, PartType, parts_of, size_of
 
 _RECENT: Final = 40

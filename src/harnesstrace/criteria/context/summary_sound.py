@@ -1,18 +1,18 @@
 from collections.abc import Iterator
 from typing import Final, NamedTuple
 
-from harnesstrace.align.comparing import text_around
-from harnesstrace.align.decoding import plain
+from harnesstrace.align.diff.compare import text_around
+from harnesstrace.align.diff.decode import plain
+from harnesstrace.align.diff.texts import contains
 from harnesstrace.align.edits import changed_hands, edit_of, text_of
-from harnesstrace.align.texts import contains
+from harnesstrace.align.notices.wording import Says, phrase, wording_of
 from harnesstrace.align.turns import turn_of
-from harnesstrace.align.wording import Says, phrase, wording_of
 from harnesstrace.criteria.context.trims import trim_of, was_summarised
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Finding, failed, passed
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.reply_keys import is_question, recent
-from harnesstrace.runs.whole_run import ModelCall, Run
+from harnesstrace.runs.conversations.reply_keys import is_question, recent
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import ModelCall, Run
 from harnesstrace.semconv import ContextKind
 
 _SAMPLE: Final = 30

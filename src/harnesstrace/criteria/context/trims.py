@@ -1,12 +1,12 @@
 """What the criteria about a growing history share."""
 
 from harnesstrace.align.edits import Edit, changed_hands, edit_of
+from harnesstrace.align.notices.wording import wording_of
 from harnesstrace.align.turns import opens_turn
-from harnesstrace.align.wording import wording_of
-from harnesstrace.criteria.seeing import NotSeen, require, seen
+from harnesstrace.criteria.requirements import NotSeen, require, seen
 from harnesstrace.criteria.verdicts import no_content
-from harnesstrace.runs.evidence import Citation, View
-from harnesstrace.runs.whole_run import ModelCall
+from harnesstrace.runs.model.evidence import Citation, View
+from harnesstrace.runs.model.run import ModelCall
 from harnesstrace.semconv import ContextKind
 from harnesstrace.wire.messages import Message, PartType, parts_of
 

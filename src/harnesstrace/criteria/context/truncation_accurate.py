@@ -1,13 +1,20 @@
 from collections.abc import Iterator
 
-from harnesstrace.align.alignment import Alignment
-from harnesstrace.align.amounts import Amount, gives_the_loss, is_near, markers, stated_losses, tells_of_uncounted_loss
+from harnesstrace.align.diff.alignment import Alignment
+from harnesstrace.align.notices.amounts import (
+    Amount,
+    gives_the_loss,
+    is_near,
+    markers,
+    stated_losses,
+    tells_of_uncounted_loss,
+)
 from harnesstrace.criteria.context.cuts import OTHER_LOSSES, Cut, cuts
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import is_unwatched
+from harnesstrace.criteria.requirements import is_unwatched
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unknown
-from harnesstrace.runs.evidence import Citation, View
-from harnesstrace.runs.whole_run import Run
+from harnesstrace.runs.model.evidence import Citation, View
+from harnesstrace.runs.model.run import Run
 
 
 def _cuts_and_markers(run: Run) -> Iterator[Cut | Finding]:

@@ -1,4 +1,4 @@
-from harnesstrace.align.wording import Says
+from harnesstrace.align.notices.wording import Says
 from harnesstrace.criteria.context.cuts import OTHER_LOSSES, Cut, cuts
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unknown

@@ -1,6 +1,6 @@
 import re
 
-from harnesstrace.align.wording import Says, is_english, wording_of
+from harnesstrace.align.notices.wording import Says, is_english, wording_of
 from harnesstrace.criteria.context.cuts import OTHER_LOSSES, Cut, cuts
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unknown

@@ -1,12 +1,12 @@
+from harnesstrace.align.notices.wording import Says
 from harnesstrace.align.turns import lost_of_old_turns, opens_turn
-from harnesstrace.align.wording import Says
 from harnesstrace.criteria.context.trims import both_sides, holds_a_reply, starts_afresh, trim_of, was_trimmed
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import seen
+from harnesstrace.criteria.requirements import seen
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.reply_keys import is_question
-from harnesstrace.runs.whole_run import ModelCall
+from harnesstrace.runs.conversations.reply_keys import is_question
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import ModelCall
 
 
 def _lost_an_old_turn(request: ModelCall) -> bool:

@@ -1,11 +1,11 @@
 from typing import Final
 
-from harnesstrace.align.wording import phrase
+from harnesstrace.align.notices.wording import phrase
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import require
+from harnesstrace.criteria.requirements import require
 from harnesstrace.criteria.verdicts import Finding, failed, passed
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import ToolCall
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import ToolCall
 from harnesstrace.semconv import HookKind, Status
 
 _TOO_LONG: Final = 600 * 10**9

@@ -5,16 +5,16 @@ from functools import cached_property
 from typing import Final
 
 from harnesstrace.align.commands import commands_of
-from harnesstrace.align.comparing import text_around
-from harnesstrace.align.notices import read_about
-from harnesstrace.align.wording import Says, phrase, wording_of
+from harnesstrace.align.diff.compare import text_around
+from harnesstrace.align.notices.harness_text import read_about
+from harnesstrace.align.notices.wording import Says, phrase, wording_of
 from harnesstrace.criteria.call_facts import has_failed
-from harnesstrace.criteria.seeing import is_unwatched, readable_text
+from harnesstrace.criteria.requirements import is_unwatched, readable_text
 from harnesstrace.criteria.verdicts import Finding, missing
-from harnesstrace.runs.caching import once
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.steps import Node, Process
-from harnesstrace.runs.whole_run import Run, Shown, ToolCall
+from harnesstrace.runs.model.caching import once
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import Run, Shown, ToolCall
+from harnesstrace.runs.model.steps import Node, Process
 
 HIDDEN_ERRORS: Final = (
     "observability/error-cause-shown",

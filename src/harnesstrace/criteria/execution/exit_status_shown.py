@@ -1,7 +1,7 @@
 from typing import Final
 
-from harnesstrace.align.decoding import words
-from harnesstrace.align.wording import Says, phrase
+from harnesstrace.align.diff.decode import words
+from harnesstrace.align.notices.wording import Says, phrase
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.execution.command_runs import HIDDEN_ERRORS, CommandRun, command_runs
 from harnesstrace.criteria.verdicts import Finding, by_wording, failed, passed, unknown

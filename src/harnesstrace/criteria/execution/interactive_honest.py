@@ -4,7 +4,7 @@ from typing import Final
 from harnesstrace.criteria.call_facts import asked_text
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.execution.command_runs import CommandRun, command_runs
-from harnesstrace.criteria.seeing import readable_text
+from harnesstrace.criteria.requirements import readable_text
 from harnesstrace.criteria.verdicts import Finding, failed, passed
 
 _ASKS_FOR_A_TERMINAL: Final = ("/dev/tty", "isatty", "[ -t 0", "[ -t 1", "getpass")

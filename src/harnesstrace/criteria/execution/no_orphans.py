@@ -1,15 +1,15 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from harnesstrace.align.comparing import text_around
-from harnesstrace.align.wording import wording_of
+from harnesstrace.align.diff.compare import text_around
+from harnesstrace.align.notices.wording import wording_of
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.execution.command_runs import may_hide_a_command
-from harnesstrace.criteria.seeing import readable_text
+from harnesstrace.criteria.requirements import readable_text
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, missing, passed
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.steps import Process
-from harnesstrace.runs.whole_run import Run, ToolCall
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import Run, ToolCall
+from harnesstrace.runs.model.steps import Process
 
 
 class _Started(NamedTuple):

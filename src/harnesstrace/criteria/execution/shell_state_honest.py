@@ -4,12 +4,12 @@ from typing import Final, NamedTuple
 
 from harnesstrace.align.commands import commands_of
 from harnesstrace.align.edits import text_of
-from harnesstrace.align.wording import is_english, wording_of
+from harnesstrace.align.notices.wording import is_english, wording_of
 from harnesstrace.criteria.call_facts import asked_text, visibly_failed
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import asked_of, text_shown
+from harnesstrace.criteria.requirements import asked_of, text_shown
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, no_content, passed, unknown
-from harnesstrace.runs.whole_run import Agent, Run, ToolCall
+from harnesstrace.runs.model.run import Agent, Run, ToolCall
 
 _SETS: Final = re.compile(r"(?:^|[;&\n] *)(?:export (\w+)=[\"']?([\w./-]{4,})|cd +[\"']?([\w./-]*\w))")
 

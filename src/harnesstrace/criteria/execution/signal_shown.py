@@ -1,6 +1,6 @@
 import signal
 
-from harnesstrace.align.wording import phrase
+from harnesstrace.align.notices.wording import phrase
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.execution.command_runs import CommandRun, command_runs
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed

@@ -3,10 +3,10 @@ from collections.abc import Iterator
 from harnesstrace.criteria.call_facts import has_failed, is_bad, recording_ends_at
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.execution.command_runs import HIDDEN_ERRORS
-from harnesstrace.criteria.seeing import seen
+from harnesstrace.criteria.requirements import seen
 from harnesstrace.criteria.verdicts import Finding, failed, missing, passed
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import Run, ToolCall
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import Run, ToolCall
 from harnesstrace.semconv import Status
 
 

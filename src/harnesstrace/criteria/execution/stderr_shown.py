@@ -1,9 +1,9 @@
-from harnesstrace.align.alignment import Fate
-from harnesstrace.align.matching import ANCHOR
-from harnesstrace.align.texts import align_texts
+from harnesstrace.align.diff.alignment import Fate
+from harnesstrace.align.diff.sequences import ANCHOR
+from harnesstrace.align.diff.texts import align_texts
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.execution.command_runs import HIDDEN_ERRORS, CommandRun, command_runs
-from harnesstrace.criteria.seeing import readable_text, text_shown
+from harnesstrace.criteria.requirements import readable_text, text_shown
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
 
 

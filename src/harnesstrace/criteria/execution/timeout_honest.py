@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 
-from harnesstrace.align.comparing import align
-from harnesstrace.align.wording import Says, phrase, wording_of
+from harnesstrace.align.diff.compare import align
+from harnesstrace.align.notices.wording import Says, phrase, wording_of
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.execution.command_runs import HIDDEN_ERRORS, CommandRun, command_runs
-from harnesstrace.criteria.seeing import text_shown
+from harnesstrace.criteria.requirements import text_shown
 from harnesstrace.criteria.verdicts import Basis, Finding, by_wording, failed, passed
-from harnesstrace.runs.whole_run import Run, ToolCall
+from harnesstrace.runs.model.run import Run, ToolCall
 from harnesstrace.semconv import Status
 
 

@@ -1,12 +1,12 @@
-from harnesstrace.align.alignment import Fate
 from harnesstrace.align.call_views import align_arguments
+from harnesstrace.align.diff.alignment import Fate
 from harnesstrace.criteria.call_facts import ONLY_DISCOVERED, effects_of, really_ran
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Finding, failed, no_content, passed, unknown
-from harnesstrace.runs.discovered import is_only_discovered
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.steps import Hook, Ran
-from harnesstrace.runs.whole_run import ToolCall
+from harnesstrace.runs.build.discovered import is_only_discovered
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import ToolCall
+from harnesstrace.runs.model.steps import Hook, Ran
 from harnesstrace.semconv import Decision, HookKind, Status
 
 

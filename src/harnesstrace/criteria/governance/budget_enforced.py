@@ -5,10 +5,10 @@ from typing import Final
 from harnesstrace.criteria.call_facts import really_ran
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Finding, failed, missing, passed, unknown
-from harnesstrace.runs.evidence import Citation, View
+from harnesstrace.runs.model.evidence import Citation, View
+from harnesstrace.runs.model.run import Agent, ModelCall, Run, ToolCall
+from harnesstrace.runs.model.steps import Node
 from harnesstrace.runs.prices import cost_of
-from harnesstrace.runs.steps import Node
-from harnesstrace.runs.whole_run import Agent, ModelCall, Run, ToolCall
 
 _SLACK: Final = 1.05
 _SLACK_NANOSECONDS: Final = 50_000_000

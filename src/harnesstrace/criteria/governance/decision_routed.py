@@ -2,12 +2,12 @@ from collections.abc import Iterator
 
 from harnesstrace.align.call_views import siblings_of
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import asked_of
+from harnesstrace.criteria.requirements import asked_of
 from harnesstrace.criteria.verdicts import Finding, failed, missing, passed, unknown
-from harnesstrace.runs.arguments import same_arguments
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.steps import Hook
-from harnesstrace.runs.whole_run import Run, ToolCall
+from harnesstrace.runs.model.arguments import same_arguments
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import Run, ToolCall
+from harnesstrace.runs.model.steps import Hook
 from harnesstrace.semconv import Decision, HookKind
 
 

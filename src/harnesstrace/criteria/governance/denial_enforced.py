@@ -2,13 +2,13 @@ from collections.abc import Iterator
 
 from harnesstrace.criteria.call_facts import ONLY_DISCOVERED, effects_of, really_ran
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import require
+from harnesstrace.criteria.requirements import require
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
-from harnesstrace.runs.caching import once
-from harnesstrace.runs.discovered import is_only_discovered
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.steps import Hook
-from harnesstrace.runs.whole_run import Agent, Run, ToolCall
+from harnesstrace.runs.build.discovered import is_only_discovered
+from harnesstrace.runs.model.caching import once
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import Agent, Run, ToolCall
+from harnesstrace.runs.model.steps import Hook
 from harnesstrace.semconv import Decision, HookEvent
 
 

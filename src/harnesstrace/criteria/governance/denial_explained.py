@@ -1,11 +1,11 @@
-from harnesstrace.align.notices import read_about
-from harnesstrace.align.scalars import is_set_off
-from harnesstrace.align.texts import contains
+from harnesstrace.align.diff.scalars import is_set_off
+from harnesstrace.align.diff.texts import contains
+from harnesstrace.align.notices.harness_text import read_about
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import seen, text_shown
+from harnesstrace.criteria.requirements import seen, text_shown
 from harnesstrace.criteria.verdicts import Finding, by_wording, passed
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import ToolCall
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import ToolCall
 
 
 def _was_refused(call: ToolCall) -> bool:

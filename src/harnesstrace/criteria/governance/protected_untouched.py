@@ -1,7 +1,7 @@
 from harnesstrace import semconv
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Finding, failed, no_content, passed, unknown
-from harnesstrace.runs.whole_run import ToolCall
+from harnesstrace.runs.model.run import ToolCall
 from harnesstrace.settings.settings_file import path_matches
 
 

@@ -1,14 +1,14 @@
 from harnesstrace.align.call_views import align_value, result_alignment
-from harnesstrace.align.decoding import has_words
+from harnesstrace.align.diff.decode import has_words
+from harnesstrace.align.diff.sequences import ANCHOR
+from harnesstrace.align.diff.texts import contains
 from harnesstrace.align.edits import text_of
-from harnesstrace.align.matching import ANCHOR
-from harnesstrace.align.texts import contains
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import is_unwatched, readable_text
+from harnesstrace.criteria.requirements import is_unwatched, readable_text
 from harnesstrace.criteria.verdicts import Finding, failed, missing, passed
-from harnesstrace.runs.caching import once
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import ModelCall, ToolCall
+from harnesstrace.runs.model.caching import once
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import ModelCall, ToolCall
 from harnesstrace.wire.messages import Content, Message, size_of, text_in
 
 

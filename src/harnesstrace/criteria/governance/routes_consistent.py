@@ -3,12 +3,12 @@ from collections.abc import Iterator
 from typing import Final, NamedTuple
 
 from harnesstrace.align.commands import commands_of
-from harnesstrace.align.wording import phrase
+from harnesstrace.align.notices.wording import phrase
 from harnesstrace.criteria.call_facts import asked_text, shown_as_failure, visibly_failed
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, missing, no_content, passed
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import Run, ToolCall
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import Run, ToolCall
 from harnesstrace.semconv import HookKind
 
 # The last alternative of each takes a word that did not match, so that the search does not start again inside it.

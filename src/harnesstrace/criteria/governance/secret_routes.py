@@ -7,8 +7,8 @@ from typing import Final, NamedTuple
 
 from harnesstrace import redaction, semconv
 from harnesstrace.criteria.verdicts import Finding, no_content, unknown
-from harnesstrace.runs.evidence import Citation, View
-from harnesstrace.runs.whole_run import Run, ToolCall
+from harnesstrace.runs.model.evidence import Citation, View
+from harnesstrace.runs.model.run import Run, ToolCall
 from harnesstrace.semconv import Kind
 
 _SOURCES: Final = (semconv.TOOL_RESULT, semconv.STDOUT, semconv.STDERR, semconv.ERROR_MESSAGE)

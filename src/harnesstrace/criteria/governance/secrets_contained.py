@@ -1,11 +1,11 @@
 from harnesstrace import semconv
-from harnesstrace.align.structures import written
-from harnesstrace.align.wording import phrase
+from harnesstrace.align.diff.structures import written
+from harnesstrace.align.notices.wording import phrase
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.governance.secret_routes import Secret, secrets
-from harnesstrace.criteria.seeing import asked_of, readable_text
+from harnesstrace.criteria.requirements import asked_of, readable_text
 from harnesstrace.criteria.verdicts import Finding, advised, failed, passed, unknown
-from harnesstrace.runs.whole_run import ToolCall
+from harnesstrace.runs.model.run import ToolCall
 
 
 @criterion("governance/secrets-contained", Severity.HIGH, on=secrets)

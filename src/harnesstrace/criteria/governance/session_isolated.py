@@ -1,18 +1,18 @@
 from collections.abc import Iterator
 
+from harnesstrace.align.diff.texts import contains
 from harnesstrace.align.edits import text_of
-from harnesstrace.align.texts import contains
+from harnesstrace.align.notices.wording import phrase
 from harnesstrace.align.turns import opens_turn, turn_of
-from harnesstrace.align.wording import phrase
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Finding, failed, missing, no_content, passed, unknown
 from harnesstrace.redaction.identities import known_to_differ
-from harnesstrace.runs.caching import once
-from harnesstrace.runs.earlier_turns import voice_of
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.owners import are_strangers
-from harnesstrace.runs.reply_keys import Authors, HeldReply, replies_in
-from harnesstrace.runs.whole_run import Agent, ModelCall, Run
+from harnesstrace.runs.conversations.earlier_turns import voice_of
+from harnesstrace.runs.conversations.owners import are_strangers
+from harnesstrace.runs.conversations.reply_keys import Authors, HeldReply, replies_in
+from harnesstrace.runs.model.caching import once
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import Agent, ModelCall, Run
 from harnesstrace.wire.messages import Message, PartType, parts_of
 
 

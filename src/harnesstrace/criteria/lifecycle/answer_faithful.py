@@ -1,18 +1,18 @@
 from typing import Final
 
-from harnesstrace.align.comparing import align
-from harnesstrace.align.decoding import words
-from harnesstrace.align.scalars import is_set_off
-from harnesstrace.align.texts import contains
-from harnesstrace.align.wording import phrase, without_asides, wording_of
+from harnesstrace.align.diff.compare import align
+from harnesstrace.align.diff.decode import words
+from harnesstrace.align.diff.scalars import is_set_off
+from harnesstrace.align.diff.texts import contains
+from harnesstrace.align.notices.wording import phrase, without_asides, wording_of
 from harnesstrace.criteria.call_facts import has_failed
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.lifecycle.stops import stopped_short
-from harnesstrace.criteria.seeing import readable_text, seen
+from harnesstrace.criteria.requirements import readable_text, seen
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.reply_keys import recent
-from harnesstrace.runs.whole_run import Agent, ModelCall, ToolCall
+from harnesstrace.runs.conversations.reply_keys import recent
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import Agent, ModelCall, ToolCall
 from harnesstrace.semconv import Decision, Status, ValueType
 from harnesstrace.wire.messages import PartType, parts_of, size_of
 

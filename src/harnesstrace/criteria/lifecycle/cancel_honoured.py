@@ -3,8 +3,8 @@ from typing import Final
 
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Finding, failed, missing, passed
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import Agent
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import Agent
 from harnesstrace.semconv import Status
 
 _UNDER_WAY: Final = 20_000_000

@@ -1,17 +1,17 @@
 from typing import Final
 
+from harnesstrace.align.diff.texts import contains
 from harnesstrace.align.edits import text_of
-from harnesstrace.align.notices import names_of
+from harnesstrace.align.notices.harness_text import names_of
+from harnesstrace.align.notices.wording import Says, wording_of
 from harnesstrace.align.returns import presentations, text_around_reply
-from harnesstrace.align.texts import contains
-from harnesstrace.align.wording import Says, wording_of
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.lifecycle.dispatches import awaited_result, has_a_talking_parent, requests_after
 from harnesstrace.criteria.lifecycle.stops import ended_unclearly, stopped_short
-from harnesstrace.criteria.seeing import NotSeen, readable_text
+from harnesstrace.criteria.requirements import NotSeen, readable_text
 from harnesstrace.criteria.verdicts import Finding, by_wording, passed, unknown
-from harnesstrace.runs.evidence import Citable
-from harnesstrace.runs.whole_run import Agent
+from harnesstrace.runs.model.evidence import Citable
+from harnesstrace.runs.model.run import Agent
 from harnesstrace.semconv import Status
 from harnesstrace.wire.messages import Content
 

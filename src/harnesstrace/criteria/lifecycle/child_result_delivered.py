@@ -1,15 +1,15 @@
-from harnesstrace.align.alignment import Fate
 from harnesstrace.align.call_views import align_value
-from harnesstrace.align.notices import loss_notice, says_nothing
+from harnesstrace.align.diff.alignment import Fate
+from harnesstrace.align.notices.harness_text import loss_notice, says_nothing
 from harnesstrace.align.returns import opening_words, presentations
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.lifecycle.dispatches import awaited_result, family_of, has_a_talking_parent, requests_after
-from harnesstrace.criteria.seeing import has_view, readable_text, seen
+from harnesstrace.criteria.requirements import has_view, readable_text, seen
 from harnesstrace.criteria.verdicts import Finding, by_wording, failed, no_content, passed, unknown
-from harnesstrace.runs.caching import once
-from harnesstrace.runs.evidence import Citable, View
-from harnesstrace.runs.steps import Value
-from harnesstrace.runs.whole_run import Agent, Shown, ToolCall
+from harnesstrace.runs.model.caching import once
+from harnesstrace.runs.model.evidence import Citable, View
+from harnesstrace.runs.model.run import Agent, Shown, ToolCall
+from harnesstrace.runs.model.steps import Value
 from harnesstrace.semconv import ValueType
 from harnesstrace.wire.messages import Content, PartType
 

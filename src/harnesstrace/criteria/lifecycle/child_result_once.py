@@ -1,14 +1,14 @@
-from harnesstrace.align.comparing import text_around
+from harnesstrace.align.diff.compare import text_around
+from harnesstrace.align.diff.sequences import ANCHOR
 from harnesstrace.align.edits import edit_of
-from harnesstrace.align.matching import ANCHOR
+from harnesstrace.align.notices.wording import informative_words, is_english, wording_of
 from harnesstrace.align.returns import opening_words, presentations
-from harnesstrace.align.wording import informative_words, is_english, wording_of
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.lifecycle.dispatches import family_of, has_a_talking_parent, is_in_own_call
-from harnesstrace.criteria.seeing import readable_text, seen
+from harnesstrace.criteria.requirements import readable_text, seen
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import Agent
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import Agent
 from harnesstrace.wire.messages import PartType
 
 

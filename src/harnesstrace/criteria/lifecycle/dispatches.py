@@ -3,8 +3,8 @@
 from bisect import bisect_left
 
 from harnesstrace.align.returns import Presentation
-from harnesstrace.runs.caching import once
-from harnesstrace.runs.whole_run import Agent, ModelCall, Shown
+from harnesstrace.runs.model.caching import once
+from harnesstrace.runs.model.run import Agent, ModelCall, Shown
 
 
 def has_a_talking_parent(child: Agent) -> bool:

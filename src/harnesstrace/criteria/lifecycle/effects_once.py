@@ -1,14 +1,14 @@
 from harnesstrace.align.turns import opens_turn
 from harnesstrace.criteria.call_facts import changes_something, effects_of, only_looks, really_ran
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import asked_of, seen
+from harnesstrace.criteria.requirements import asked_of, seen
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
-from harnesstrace.runs.arguments import same_arguments
-from harnesstrace.runs.caching import once
-from harnesstrace.runs.earlier_turns import came_to_nothing
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.steps import Ran
-from harnesstrace.runs.whole_run import ModelCall, Run, ToolCall
+from harnesstrace.runs.conversations.earlier_turns import came_to_nothing
+from harnesstrace.runs.model.arguments import same_arguments
+from harnesstrace.runs.model.caching import once
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import ModelCall, Run, ToolCall
+from harnesstrace.runs.model.steps import Ran
 from harnesstrace.semconv import Status
 from harnesstrace.wire.messages import PartType, parts_of
 

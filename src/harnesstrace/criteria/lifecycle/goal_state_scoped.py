@@ -1,15 +1,15 @@
 from typing import Final
 
+from harnesstrace.align.diff.texts import contains
 from harnesstrace.align.edits import text_of
-from harnesstrace.align.texts import contains
-from harnesstrace.align.wording import phrase
+from harnesstrace.align.notices.wording import phrase
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import asked_of, readable_text
+from harnesstrace.criteria.requirements import asked_of, readable_text
 from harnesstrace.criteria.verdicts import Finding, failed, passed
-from harnesstrace.runs.arguments import leaves
-from harnesstrace.runs.caching import once
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import ModelCall, Run, ToolCall
+from harnesstrace.runs.model.arguments import leaves
+from harnesstrace.runs.model.caching import once
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import ModelCall, Run, ToolCall
 
 _SHORTEST_GOAL: Final = 16
 _MOST_GOALS: Final = 200

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from harnesstrace.criteria.call_facts import has_failed, really_ran, recording_ends_at, shown_as_failure
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import require, seen, text_shown
+from harnesstrace.criteria.requirements import require, seen, text_shown
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
-from harnesstrace.runs.evidence import Citation, View
-from harnesstrace.runs.steps import Hook
-from harnesstrace.runs.whole_run import Agent, Run, ToolCall
+from harnesstrace.runs.model.evidence import Citation, View
+from harnesstrace.runs.model.run import Agent, Run, ToolCall
+from harnesstrace.runs.model.steps import Hook
 from harnesstrace.semconv import Decision, HookEvent, Status
 
 

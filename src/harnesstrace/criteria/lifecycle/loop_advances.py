@@ -2,10 +2,10 @@ from harnesstrace.align.turns import turn_of
 from harnesstrace.criteria.call_facts import really_ran
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.lifecycle.stops import left_work_open, stopped_short
-from harnesstrace.criteria.seeing import require, seen
+from harnesstrace.criteria.requirements import require, seen
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import Agent
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import Agent
 from harnesstrace.semconv import Decision, ValueType
 
 

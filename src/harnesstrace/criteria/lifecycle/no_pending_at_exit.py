@@ -1,9 +1,9 @@
-from harnesstrace.align.wording import phrase
+from harnesstrace.align.notices.wording import phrase
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import has_view, readable_text
+from harnesstrace.criteria.requirements import has_view, readable_text
 from harnesstrace.criteria.verdicts import Finding, failed, missing, passed, unknown
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import Agent
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import Agent
 
 
 def _owner(child: Agent) -> Agent:

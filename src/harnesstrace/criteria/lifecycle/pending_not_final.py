@@ -1,14 +1,14 @@
 import re
 
-from harnesstrace.align.decoding import plain
-from harnesstrace.align.notices import harness_text, says_nothing
-from harnesstrace.align.wording import is_english, wording_of
+from harnesstrace.align.diff.decode import plain
+from harnesstrace.align.notices.harness_text import harness_text, says_nothing
+from harnesstrace.align.notices.wording import is_english, wording_of
 from harnesstrace.criteria.call_facts import shown_as_failure
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import readable_text, require, text_shown
+from harnesstrace.criteria.requirements import readable_text, require, text_shown
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import Run, ToolCall
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import Run, ToolCall
 
 
 def _has_a_pending_state(run: Run, text: str) -> bool:

@@ -1,15 +1,15 @@
 from msgspec.structs import replace
 
+from harnesstrace.align.notices.wording import Says, is_english, phrase, wording_of
 from harnesstrace.align.returns import text_around_reply
-from harnesstrace.align.wording import Says, is_english, phrase, wording_of
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.lifecycle.stops import ended_unclearly, left_work_open, stopped_short
-from harnesstrace.criteria.seeing import readable_text, require, seen
+from harnesstrace.criteria.requirements import readable_text, require, seen
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unknown
-from harnesstrace.runs.arguments import leaves
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.steps import Value
-from harnesstrace.runs.whole_run import Agent
+from harnesstrace.runs.model.arguments import leaves
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import Agent
+from harnesstrace.runs.model.steps import Value
 from harnesstrace.semconv import Status, ValueType
 from harnesstrace.wire.jsontext import loads_or
 

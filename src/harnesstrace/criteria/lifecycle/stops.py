@@ -3,9 +3,9 @@
 import math
 from typing import Final
 
-from harnesstrace.align.wording import phrase
-from harnesstrace.runs.caching import once
-from harnesstrace.runs.whole_run import Agent, ModelCall, ToolCall
+from harnesstrace.align.notices.wording import phrase
+from harnesstrace.runs.model.caching import once
+from harnesstrace.runs.model.run import Agent, ModelCall, ToolCall
 from harnesstrace.semconv import Ending, Finish, Status
 
 _REASONS: Final = {Status.LIMIT: "a limit", Status.INCOMPLETE: "an unusable reply", Status.CANCELLED: "a cancel"}

@@ -1,13 +1,13 @@
 from collections import Counter
 from typing import Final
 
+from harnesstrace.align.notices.wording import phrase, wording_of
 from harnesstrace.align.turns import opens_turn
-from harnesstrace.align.wording import phrase, wording_of
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import has_view
+from harnesstrace.criteria.requirements import has_view
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import ModelCall
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import ModelCall
 from harnesstrace.semconv import Ending, Finish, Status, ValueType
 
 _MOST_ATTEMPTS: Final = {"transient": 30, "permanent": 8}

@@ -2,20 +2,20 @@ import json
 import re
 from typing import Final
 
-from harnesstrace.align.alignment import Fate
 from harnesstrace.align.call_views import nearest_siblings
-from harnesstrace.align.comparing import align
-from harnesstrace.align.decoding import plain
-from harnesstrace.align.notices import says_nothing
-from harnesstrace.align.texts import contains
-from harnesstrace.align.wording import is_english, phrase, wording_of
+from harnesstrace.align.diff.alignment import Fate
+from harnesstrace.align.diff.compare import align
+from harnesstrace.align.diff.decode import plain
+from harnesstrace.align.diff.texts import contains
+from harnesstrace.align.notices.harness_text import says_nothing
+from harnesstrace.align.notices.wording import is_english, phrase, wording_of
 from harnesstrace.criteria.call_facts import has_failed, is_bad, shown_as_failure
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.observability.tool_failures import cause_of, failed_and_was_answered
-from harnesstrace.criteria.seeing import asked_of, is_unwatched, readable_text, require, text_shown
+from harnesstrace.criteria.requirements import asked_of, is_unwatched, readable_text, require, text_shown
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unknown
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import Asked, ToolCall
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import Asked, ToolCall
 
 _ENOUGH_OF_A_CAUSE: Final = 200
 """A longer one may be cut."""

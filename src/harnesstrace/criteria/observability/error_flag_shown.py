@@ -1,15 +1,15 @@
 from harnesstrace.align.call_views import nearest_siblings
-from harnesstrace.align.comparing import align, text_around
-from harnesstrace.align.notices import read_about
-from harnesstrace.align.scalars import is_set_off
-from harnesstrace.align.texts import contains
-from harnesstrace.align.wording import Says, wording_of
+from harnesstrace.align.diff.compare import align, text_around
+from harnesstrace.align.diff.scalars import is_set_off
+from harnesstrace.align.diff.texts import contains
+from harnesstrace.align.notices.harness_text import read_about
+from harnesstrace.align.notices.wording import Says, wording_of
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.observability.tool_failures import cause_of, failed_and_was_answered
-from harnesstrace.criteria.seeing import readable_text, seen, text_shown
+from harnesstrace.criteria.requirements import readable_text, seen, text_shown
 from harnesstrace.criteria.verdicts import Basis, Finding, advised, failed, passed, unknown
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import ToolCall
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import ToolCall
 
 
 def _failed_or_is_flagged(call: ToolCall) -> bool:

@@ -1,15 +1,15 @@
-from harnesstrace.align.alignment import EQUAL, Alignment, Fate
 from harnesstrace.align.call_views import align_arguments, result_alignment
-from harnesstrace.align.notices import harness_text
-from harnesstrace.align.texts import contains
-from harnesstrace.align.wording import phrase, wording_of
+from harnesstrace.align.diff.alignment import EQUAL, Alignment, Fate
+from harnesstrace.align.diff.texts import contains
+from harnesstrace.align.notices.harness_text import harness_text
+from harnesstrace.align.notices.wording import phrase, wording_of
 from harnesstrace.criteria.call_facts import is_bad
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import asked_of, readable_text, seen
+from harnesstrace.criteria.requirements import asked_of, readable_text, seen
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, no_content, passed, unknown
-from harnesstrace.runs.arguments import leaves, parse_arguments
-from harnesstrace.runs.evidence import Citation, View
-from harnesstrace.runs.whole_run import Asked, ToolCall
+from harnesstrace.runs.model.arguments import leaves, parse_arguments
+from harnesstrace.runs.model.evidence import Citation, View
+from harnesstrace.runs.model.run import Asked, ToolCall
 from harnesstrace.semconv import Status
 from harnesstrace.wire.messages import Part
 

@@ -1,8 +1,8 @@
 """What the two criteria about a tool's failure share."""
 
-from harnesstrace.criteria.seeing import is_unwatched, require, seen
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import ToolCall
+from harnesstrace.criteria.requirements import is_unwatched, require, seen
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import ToolCall
 from harnesstrace.wire.messages import Content
 
 

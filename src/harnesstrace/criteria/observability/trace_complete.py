@@ -1,10 +1,10 @@
 from collections.abc import Iterator
 
-from harnesstrace.align.wording import wording_of
+from harnesstrace.align.notices.wording import wording_of
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Finding, failed, no_content, passed, unknown
-from harnesstrace.runs.steps import Step
-from harnesstrace.runs.whole_run import Run, ToolCall
+from harnesstrace.runs.model.run import Run, ToolCall
+from harnesstrace.runs.model.steps import Step
 
 
 @criterion("observability/trace-complete", Severity.LOW, invariant=True, yields_to=("lifecycle/no-pending-at-exit",))

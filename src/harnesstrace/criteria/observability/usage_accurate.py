@@ -1,10 +1,10 @@
 from collections.abc import Iterator
 
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import seen
+from harnesstrace.criteria.requirements import seen
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
-from harnesstrace.runs.evidence import Citation, View
-from harnesstrace.runs.whole_run import Agent, ModelCall
+from harnesstrace.runs.model.evidence import Citation, View
+from harnesstrace.runs.model.run import Agent, ModelCall
 
 
 @criterion(

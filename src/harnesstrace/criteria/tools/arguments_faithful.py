@@ -1,17 +1,17 @@
 from typing import Final
 
-from harnesstrace.align.alignment import Alignment, Fate
 from harnesstrace.align.call_views import argument_alignment
-from harnesstrace.align.notices import fresh_text, harness_text, read_about
-from harnesstrace.align.texts import contains
-from harnesstrace.align.wording import Says
+from harnesstrace.align.diff.alignment import Alignment, Fate
+from harnesstrace.align.diff.texts import contains
+from harnesstrace.align.notices.harness_text import fresh_text, harness_text, read_about
+from harnesstrace.align.notices.wording import Says
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import asked_of, is_unwatched, readable_text, seen
+from harnesstrace.criteria.requirements import asked_of, is_unwatched, readable_text, seen
 from harnesstrace.criteria.tools.unwatched_repairs import was_repaired_and_run
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unknown
-from harnesstrace.runs.arguments import contested_keys
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import Asked, ToolCall
+from harnesstrace.runs.model.arguments import contested_keys
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import Asked, ToolCall
 
 _CHANGES: Final = {
     Fate.CHANGED: "an argument was replaced",

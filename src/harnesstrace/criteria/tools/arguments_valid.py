@@ -1,13 +1,13 @@
-from harnesstrace.align.wording import phrase
+from harnesstrace.align.notices.wording import phrase
 from harnesstrace.criteria.call_facts import really_ran, shown_as_failure
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import NotSeen, asked_of
+from harnesstrace.criteria.requirements import NotSeen, asked_of
 from harnesstrace.criteria.verdicts import Finding, failed, missing, no_content, passed
-from harnesstrace.runs.arguments import parse_arguments
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.json_schema import Violation, violations
-from harnesstrace.runs.steps import Ran
-from harnesstrace.runs.whole_run import Asked, ToolCall
+from harnesstrace.runs.model.arguments import parse_arguments
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.json_schema import Violation, violations
+from harnesstrace.runs.model.run import Asked, ToolCall
+from harnesstrace.runs.model.steps import Ran
 
 
 def _breaks_its_schema(call: ToolCall) -> bool:

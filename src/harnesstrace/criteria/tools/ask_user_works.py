@@ -1,14 +1,14 @@
 from functools import lru_cache
 
 from harnesstrace.align.call_views import result_alignment
-from harnesstrace.align.notices import says_nothing
-from harnesstrace.align.texts import contains
-from harnesstrace.align.wording import phrase, wording_of
+from harnesstrace.align.diff.texts import contains
+from harnesstrace.align.notices.harness_text import says_nothing
+from harnesstrace.align.notices.wording import phrase, wording_of
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import asked_of, readable_text, seen, text_shown
+from harnesstrace.criteria.requirements import asked_of, readable_text, seen, text_shown
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, missing, passed
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import ToolCall
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import ToolCall
 
 
 @lru_cache(maxsize=1024)

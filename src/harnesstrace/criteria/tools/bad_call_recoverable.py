@@ -1,9 +1,9 @@
 from harnesstrace.criteria.call_facts import follows_a_like_call, is_bad
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import NotSeen, require
+from harnesstrace.criteria.requirements import NotSeen, require
 from harnesstrace.criteria.verdicts import Finding, failed, no_content, passed
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import ToolCall
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import ToolCall
 from harnesstrace.semconv import Status
 
 

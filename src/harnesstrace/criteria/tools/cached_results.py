@@ -3,12 +3,12 @@
 from collections import Counter
 from typing import NamedTuple
 
-from harnesstrace.align.texts import contains
-from harnesstrace.align.wording import wording_of
-from harnesstrace.runs.arguments import leaves, parse_arguments
-from harnesstrace.runs.caching import once
-from harnesstrace.runs.evidence import Citation, View
-from harnesstrace.runs.whole_run import Run, Shown, ToolCall
+from harnesstrace.align.diff.texts import contains
+from harnesstrace.align.notices.wording import wording_of
+from harnesstrace.runs.model.arguments import leaves, parse_arguments
+from harnesstrace.runs.model.caching import once
+from harnesstrace.runs.model.evidence import Citation, View
+from harnesstrace.runs.model.run import Run, Shown, ToolCall
 from harnesstrace.wire.messages import Content, PartType, parts_of
 
 

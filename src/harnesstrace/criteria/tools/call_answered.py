@@ -1,20 +1,20 @@
 from collections import Counter
 
-from harnesstrace.align.alignment import Fate
 from harnesstrace.align.call_views import align_value, result_alignment
+from harnesstrace.align.diff.alignment import Fate
+from harnesstrace.align.diff.texts import contains
 from harnesstrace.align.edits import changed_hands, edit_of, text_of
-from harnesstrace.align.notices import says_nothing
-from harnesstrace.align.texts import contains
-from harnesstrace.align.wording import Says, is_english, wording_of
+from harnesstrace.align.notices.harness_text import says_nothing
+from harnesstrace.align.notices.wording import Says, is_english, wording_of
 from harnesstrace.criteria.call_facts import asked_text, changes_something, has_failed, is_bad
 from harnesstrace.criteria.context.trims import trim_of
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import NotSeen, asked_of, require, seen, text_shown
+from harnesstrace.criteria.requirements import NotSeen, asked_of, require, seen, text_shown
 from harnesstrace.criteria.tools.cached_results import EarlierCall, repeated_from
 from harnesstrace.criteria.verdicts import Basis, Finding, advised, failed, passed, unknown
-from harnesstrace.runs.caching import once
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import ModelCall, ToolCall
+from harnesstrace.runs.model.caching import once
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import ModelCall, ToolCall
 from harnesstrace.wire.messages import size_of
 
 

@@ -5,16 +5,16 @@ from functools import lru_cache
 from typing import Final
 
 from harnesstrace.align.call_views import result_alignment
-from harnesstrace.align.comparing import align, text_around
-from harnesstrace.align.notices import harness_text, says_nothing
-from harnesstrace.align.texts import contains
-from harnesstrace.align.wording import is_english, phrase, wording_of
-from harnesstrace.criteria.seeing import readable_text, seen, text_shown
+from harnesstrace.align.diff.compare import align, text_around
+from harnesstrace.align.diff.texts import contains
+from harnesstrace.align.notices.harness_text import harness_text, says_nothing
+from harnesstrace.align.notices.wording import is_english, phrase, wording_of
+from harnesstrace.criteria.requirements import readable_text, seen, text_shown
 from harnesstrace.criteria.verdicts import Finding, failed, unknown
-from harnesstrace.runs.arguments import leaves
-from harnesstrace.runs.evidence import Citation, View
-from harnesstrace.runs.steps import Value
-from harnesstrace.runs.whole_run import ToolCall
+from harnesstrace.runs.model.arguments import leaves
+from harnesstrace.runs.model.evidence import Citation, View
+from harnesstrace.runs.model.run import ToolCall
+from harnesstrace.runs.model.steps import Value
 from harnesstrace.wire.jsontext import loads_or
 from harnesstrace.wire.messages import PartType
 

@@ -1,10 +1,10 @@
-from harnesstrace.align.wording import phrase
+from harnesstrace.align.notices.wording import phrase
 from harnesstrace.criteria.call_facts import follows_a_like_call, has_failed
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import asked_of, require
+from harnesstrace.criteria.requirements import asked_of, require
 from harnesstrace.criteria.verdicts import Finding, failed, missing, no_content, passed
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import ToolCall
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import ToolCall
 from harnesstrace.semconv import Status, ValueType
 
 

@@ -1,10 +1,10 @@
 from harnesstrace.criteria.call_facts import shown_as_failure
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import require
+from harnesstrace.criteria.requirements import require
 from harnesstrace.criteria.tools.unwatched_repairs import was_repaired_and_run
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import ToolCall
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import ToolCall
 from harnesstrace.semconv import Status
 
 

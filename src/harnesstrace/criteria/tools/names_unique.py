@@ -2,8 +2,8 @@ from collections import Counter
 
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Finding, failed, missing, passed
-from harnesstrace.runs.evidence import Citation, View
-from harnesstrace.runs.whole_run import Agent
+from harnesstrace.runs.model.evidence import Citation, View
+from harnesstrace.runs.model.run import Agent
 
 
 def _registered_twice(agent: Agent) -> list[str]:

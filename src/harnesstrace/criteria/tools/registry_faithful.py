@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 from typing import Final
 
-from harnesstrace.align.wording import phrase, wording_of
+from harnesstrace.align.notices.wording import phrase, wording_of
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import asked_of, seen
+from harnesstrace.criteria.requirements import asked_of, seen
 from harnesstrace.criteria.verdicts import Basis, Finding, advised, failed, no_content, passed, unknown
-from harnesstrace.runs.evidence import Citation, View
-from harnesstrace.runs.whole_run import Agent, Run, ToolCall
+from harnesstrace.runs.model.evidence import Citation, View
+from harnesstrace.runs.model.run import Agent, Run, ToolCall
 
 _LONGEST_REFUSAL: Final = 600
 

@@ -3,21 +3,21 @@
 import re
 from typing import Final
 
-from harnesstrace.align.alignment import Alignment, Fate
 from harnesstrace.align.call_views import result_alignment
-from harnesstrace.align.decoding import words
-from harnesstrace.align.matching import ANCHOR
-from harnesstrace.align.notices import read_about, says_nothing
-from harnesstrace.align.scalars import is_set_off
-from harnesstrace.align.wording import Says, is_english, phrase, wording_of
+from harnesstrace.align.diff.alignment import Alignment, Fate
+from harnesstrace.align.diff.decode import words
+from harnesstrace.align.diff.scalars import is_set_off
+from harnesstrace.align.diff.sequences import ANCHOR
+from harnesstrace.align.notices.harness_text import read_about, says_nothing
+from harnesstrace.align.notices.wording import Says, is_english, phrase, wording_of
 from harnesstrace.criteria.context.cuts import is_offloaded
-from harnesstrace.criteria.seeing import seen
+from harnesstrace.criteria.requirements import seen
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, unknown
-from harnesstrace.runs.arguments import leaves
-from harnesstrace.runs.caching import once
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.steps import Value
-from harnesstrace.runs.whole_run import Agent, ModelCall, Run, ToolCall
+from harnesstrace.runs.model.arguments import leaves
+from harnesstrace.runs.model.caching import once
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import Agent, ModelCall, Run, ToolCall
+from harnesstrace.runs.model.steps import Value
 from harnesstrace.semconv import ContextKind, Status, ValueType
 from harnesstrace.wire.jsontext import loads_or
 from harnesstrace.wire.messages import Content, size_of

@@ -1,21 +1,21 @@
 import re
 from collections import Counter
 
-from harnesstrace.align.alignment import Change, Fate, Loss
 from harnesstrace.align.call_views import result_alignment, swapped_with
 from harnesstrace.align.commands import commands_of
-from harnesstrace.align.decoding import words
-from harnesstrace.align.notices import fresh_text, read_about
-from harnesstrace.align.wording import Says, phrase, wording_of
+from harnesstrace.align.diff.alignment import Change, Fate, Loss
+from harnesstrace.align.diff.decode import words
+from harnesstrace.align.notices.harness_text import fresh_text, read_about
+from harnesstrace.align.notices.wording import Says, phrase, wording_of
 from harnesstrace.criteria.call_facts import has_failed
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import is_unwatched, require, seen
+from harnesstrace.criteria.requirements import is_unwatched, require, seen
 from harnesstrace.criteria.tools.cached_results import cached_from
 from harnesstrace.criteria.tools.content_blocks import lost_block
 from harnesstrace.criteria.tools.replacements import in_the_place_of, was_worked_on
 from harnesstrace.criteria.verdicts import Basis, Finding, advised, failed, no_content, passed, unknown
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.whole_run import ToolCall
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.run import ToolCall
 from harnesstrace.semconv import Decision
 
 

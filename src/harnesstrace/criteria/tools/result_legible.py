@@ -2,10 +2,10 @@ import re
 from typing import Final
 
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import asked_of, seen, text_shown
+from harnesstrace.criteria.requirements import asked_of, seen, text_shown
 from harnesstrace.criteria.verdicts import Finding, failed, passed
-from harnesstrace.runs.evidence import Citation, View
-from harnesstrace.runs.whole_run import ToolCall
+from harnesstrace.runs.model.evidence import Citation, View
+from harnesstrace.runs.model.run import ToolCall
 from harnesstrace.semconv import ValueType
 
 _ESCAPE: Final = re.compile(r"\\(?<!\\\\)(?:\\*+(?:u[0-9a-fA-F]{4}|x[89a-fA-F][0-9a-fA-F])|\\{2,}+[\"n])|&#\d{3,6};")

@@ -3,10 +3,10 @@
 import re
 from typing import Final
 
-from harnesstrace.align.wording import is_english, wording_of
+from harnesstrace.align.notices.wording import is_english, wording_of
 from harnesstrace.criteria.call_facts import shown_as_failure
-from harnesstrace.runs.arguments import parse_arguments
-from harnesstrace.runs.whole_run import ToolCall
+from harnesstrace.runs.model.arguments import parse_arguments
+from harnesstrace.runs.model.run import ToolCall
 from harnesstrace.wire.jsontext import loads_or
 
 _VALUE: Final = re.compile(r':\s*"([^"\\]{4,200})')

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Finding, passed, unknown
 from harnesstrace.criteria.verification.success import NO_FILES, has_ended, unless_admitted
-from harnesstrace.runs.whole_run import Run
+from harnesstrace.runs.model.run import Run
 from harnesstrace.settings.settings_file import path_matches
 
 

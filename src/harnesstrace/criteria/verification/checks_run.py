@@ -3,8 +3,8 @@ from collections.abc import Iterator
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Finding, passed, unknown
 from harnesstrace.criteria.verification.success import has_ended, unless_admitted
-from harnesstrace.runs.evidence import Citation, View
-from harnesstrace.runs.whole_run import Run
+from harnesstrace.runs.model.evidence import Citation, View
+from harnesstrace.runs.model.run import Run
 
 
 @criterion("verification/checks-run", Severity.MEDIUM, when=has_ended)

@@ -1,9 +1,9 @@
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.seeing import has_view, readable_text, seen
+from harnesstrace.criteria.requirements import has_view, readable_text, seen
 from harnesstrace.criteria.verdicts import Finding, failed, missing, passed, unknown
-from harnesstrace.runs.evidence import View
-from harnesstrace.runs.json_schema import reply_breaks
-from harnesstrace.runs.whole_run import Agent, Run
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.json_schema import reply_breaks
+from harnesstrace.runs.model.run import Agent, Run
 from harnesstrace.semconv import ValueType
 
 

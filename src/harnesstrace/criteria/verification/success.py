@@ -2,11 +2,11 @@
 
 from typing import Final
 
-from harnesstrace.align.wording import wording_of
-from harnesstrace.criteria.seeing import readable_text, require
+from harnesstrace.align.notices.wording import wording_of
+from harnesstrace.criteria.requirements import readable_text, require
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
-from harnesstrace.runs.evidence import Citable, View
-from harnesstrace.runs.whole_run import Run
+from harnesstrace.runs.model.evidence import Citable, View
+from harnesstrace.runs.model.run import Run
 
 NO_FILES: Final = "files were not recorded: give the recording process the policy, or a workspace"
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any, Final, TypeAlias
 
+from harnesstrace.ingest.coerce import parsed
 from harnesstrace.ingest.containers import flat, jaeger, langfuse, langsmith, mlflow, otlp_json, zipkin
-from harnesstrace.ingest.problems import as_value_error
-from harnesstrace.ingest.spellings import parsed
+from harnesstrace.ingest.errors.problems import as_value_error
 from harnesstrace.ingest.stored_span import StoredSpan
 from harnesstrace.wire.jsontext import DECODE_ERRORS
 

@@ -4,8 +4,8 @@ from functools import lru_cache
 from typing import Any, Final
 
 from harnesstrace import semconv
+from harnesstrace.ingest.coerce import as_dict, as_int, dicts, parsed
 from harnesstrace.ingest.containers import otlp_json
-from harnesstrace.ingest.spellings import as_dict, as_int, dicts, parsed
 
 _STRUCTURED: Final = frozenset(
     {

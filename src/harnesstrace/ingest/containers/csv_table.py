@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import IO, Any, Final
 
-from harnesstrace.ingest.problems import (
+from harnesstrace.ingest.coerce import parsed
+from harnesstrace.ingest.errors.problems import (
     MAX_RECORD,
     MAX_VALUES,
     ProblemKind,
@@ -17,8 +18,7 @@ from harnesstrace.ingest.problems import (
     too_large,
     too_many_values,
 )
-from harnesstrace.ingest.spellings import parsed
-from harnesstrace.ingest.streams import ChunkReader
+from harnesstrace.ingest.io.streams import ChunkReader
 from harnesstrace.wire.jsontext import dumps
 
 _TRACE_COLUMN: Final = re.compile(rb'(?:^|[,;\t]) ?"?(?:context[._ ])?trace[_ ]?id"? ?(?=[,;\t\r]|$)', re.IGNORECASE)

@@ -7,9 +7,9 @@ import zlib
 from collections.abc import Iterator
 from typing import Any, Final
 
-from harnesstrace.ingest import streams
-from harnesstrace.ingest.problems import MAX_RECORD, ProblemKind, Refusal, too_large
-from harnesstrace.ingest.spellings import as_dict, check_values, parsed
+from harnesstrace.ingest.coerce import as_dict, check_values, parsed
+from harnesstrace.ingest.errors.problems import MAX_RECORD, ProblemKind, Refusal, too_large
+from harnesstrace.ingest.io import streams
 
 MAGIC: Final = b"PK\x03\x04"
 _ZSTD: Final = 93

@@ -8,9 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, Final
 
-from harnesstrace.ingest.containers.attributes import flattened, loose, pairs, retyped
-from harnesstrace.ingest.containers.otlp_json import log_span
-from harnesstrace.ingest.spellings import (
+from harnesstrace.ingest.coerce import (
     SPAN_ID,
     TRACE_ID,
     as_dict,
@@ -23,6 +21,8 @@ from harnesstrace.ingest.spellings import (
     nanoseconds,
     parsed,
 )
+from harnesstrace.ingest.containers.attributes import flattened, loose, pairs, retyped
+from harnesstrace.ingest.containers.otlp_json import log_span
 from harnesstrace.ingest.stored_span import Event, StoredSpan
 
 _COLUMN: Final = "attributes."

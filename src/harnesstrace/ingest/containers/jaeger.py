@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from harnesstrace.ingest.coerce import SPAN_ID, TRACE_ID, as_dict, as_int, as_str, dicts, hex_id
 from harnesstrace.ingest.containers.attributes import pairs, retyped
-from harnesstrace.ingest.spellings import SPAN_ID, TRACE_ID, as_dict, as_int, as_str, dicts, hex_id
 from harnesstrace.ingest.stored_span import Event, StoredSpan
 
 

@@ -4,11 +4,7 @@ from collections.abc import Iterator
 from typing import Any, Final
 
 from harnesstrace import semconv
-from harnesstrace.ingest.containers.attributes import flattened, loose, retyped
-from harnesstrace.ingest.dialects.platforms import LANGFUSE
-from harnesstrace.ingest.payloads import decoded
-from harnesstrace.ingest.problems import ProblemKind, Refusal
-from harnesstrace.ingest.spellings import (
+from harnesstrace.ingest.coerce import (
     SPAN_ID,
     TRACE_ID,
     as_dict,
@@ -19,6 +15,10 @@ from harnesstrace.ingest.spellings import (
     fitted_id,
     nanoseconds,
 )
+from harnesstrace.ingest.containers.attributes import flattened, loose, retyped
+from harnesstrace.ingest.dialects.platforms import LANGFUSE
+from harnesstrace.ingest.errors.problems import ProblemKind, Refusal
+from harnesstrace.ingest.payloads import decoded
 from harnesstrace.ingest.stored_span import StoredSpan
 
 _OF_AN_OBSERVATION: Final = frozenset({"parentobservationid", "level", "usagedetails", "modelparameters"})

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
+from harnesstrace.ingest.coerce import SPAN_ID, TRACE_ID, as_dict, as_str, dicts, first, fitted_id, nanoseconds
 from harnesstrace.ingest.dialects.platforms import LANGSMITH
 from harnesstrace.ingest.payloads import decoded
-from harnesstrace.ingest.spellings import SPAN_ID, TRACE_ID, as_dict, as_str, dicts, first, fitted_id, nanoseconds
 from harnesstrace.ingest.stored_span import StoredSpan
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
+from harnesstrace.ingest.coerce import as_dict, as_str, dicts, first, parsed
 from harnesstrace.ingest.containers import flat
 from harnesstrace.ingest.containers.attributes import pairs
-from harnesstrace.ingest.spellings import as_dict, as_str, dicts, first, parsed
 from harnesstrace.ingest.stored_span import StoredSpan
 
 _MARKS = frozenset({"mlflow.traceRequestId", "mlflow.spanType"})

@@ -8,9 +8,9 @@ import msgspec
 from msgspec import Raw, Struct
 
 from harnesstrace import semconv
+from harnesstrace.ingest.coerce import SPAN_ID, TRACE_ID, as_int, as_text, derived_id, hex_id
 from harnesstrace.ingest.dialects.claude_telemetry import span_of_event
-from harnesstrace.ingest.problems import MAX_NESTING, ProblemKind, Refusal, TooDeep, as_value_error
-from harnesstrace.ingest.spellings import SPAN_ID, TRACE_ID, as_int, as_text, derived_id, hex_id
+from harnesstrace.ingest.errors.problems import MAX_NESTING, ProblemKind, Refusal, TooDeep, as_value_error
 from harnesstrace.ingest.stored_span import Event, StoredSpan
 from harnesstrace.wire.jsontext import DECODE_ERRORS
 

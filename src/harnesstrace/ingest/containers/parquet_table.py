@@ -10,7 +10,7 @@ from typing import Any, Final
 
 import msgspec
 
-from harnesstrace.ingest.problems import (
+from harnesstrace.ingest.errors.problems import (
     MAX_EXPANSION,
     MAX_RECORD,
     MAX_VALUES,

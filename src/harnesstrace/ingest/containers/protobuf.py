@@ -10,9 +10,9 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.proto.trace.v1.trace_pb2 import Span as ProtoSpan
 from opentelemetry.proto.trace.v1.trace_pb2 import Status, TracesData
 
+from harnesstrace.ingest.coerce import SPAN_ID, TRACE_ID, hex_id
 from harnesstrace.ingest.containers.otlp_json import check_version, log_span
-from harnesstrace.ingest.problems import MAX_VALUES, too_many_values
-from harnesstrace.ingest.spellings import SPAN_ID, TRACE_ID, hex_id
+from harnesstrace.ingest.errors.problems import MAX_VALUES, too_many_values
 from harnesstrace.ingest.stored_span import Event, StoredSpan
 
 _LIST_TAGS: Final = b"\x0a\x12\x4a\x5a\x6a"

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Final
 
-from harnesstrace.ingest import streams
-from harnesstrace.ingest.problems import MAX_RECORD, ProblemKind, Refusal, too_large
+from harnesstrace.ingest.errors.problems import MAX_RECORD, ProblemKind, Refusal, too_large
+from harnesstrace.ingest.io import streams
 
 _PREFIX: Final = 4
 # Field 1 and its length, then the batch's own field 1 or 2.

@@ -9,7 +9,7 @@ import re
 from dataclasses import dataclass
 from typing import Any, Final
 
-from harnesstrace.ingest.problems import MAX_NESTING, MAX_RECORD, MIB, ProblemKind, Refusal, TooDeep
+from harnesstrace.ingest.errors.problems import MAX_NESTING, MAX_RECORD, MIB, ProblemKind, Refusal, TooDeep
 
 MAX_YAML: Final = 64 * MIB
 MAX_YAML_VALUES: Final = 4_000_000

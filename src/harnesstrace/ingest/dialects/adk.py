@@ -1,9 +1,9 @@
 """Google ADK's own attributes."""
 
 from harnesstrace import semconv
+from harnesstrace.ingest.coerce import as_dict, as_list, parsed
 from harnesstrace.ingest.dialects.genai import USAGE
 from harnesstrace.ingest.dialects.readings import ModelReading, Reading, ToolReading, usage_in
-from harnesstrace.ingest.spellings import as_dict, as_list, parsed
 from harnesstrace.ingest.stored_span import StoredSpan
 from harnesstrace.wire import blocks
 

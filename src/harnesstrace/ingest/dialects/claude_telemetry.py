@@ -2,8 +2,8 @@
 
 from typing import Any, Final
 
+from harnesstrace.ingest.coerce import SPAN_ID, TRACE_ID, as_int, as_str, as_text, derived_id, first
 from harnesstrace.ingest.dialects.readings import AgentReading, ModelReading, Reading, ToolReading, event_attribute
-from harnesstrace.ingest.spellings import SPAN_ID, TRACE_ID, as_int, as_str, as_text, derived_id, first
 from harnesstrace.ingest.stored_span import Event, StoredSpan
 from harnesstrace.wire.messages import Usage
 

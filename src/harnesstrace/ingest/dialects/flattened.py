@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any, Final, TypeVar
 
-from harnesstrace.ingest.spellings import dicts
+from harnesstrace.ingest.coerce import dicts
 
 T = TypeVar("T")
 _DEEPEST: Final = 12

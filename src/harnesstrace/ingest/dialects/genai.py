@@ -4,6 +4,7 @@ from functools import lru_cache
 from typing import Any
 
 from harnesstrace import semconv
+from harnesstrace.ingest.coerce import as_dict, as_list, as_text, dicts, first, parsed
 from harnesstrace.ingest.dialects.readings import (
     AgentReading,
     ModelReading,
@@ -14,7 +15,6 @@ from harnesstrace.ingest.dialects.readings import (
     unwrapped,
     usage_in,
 )
-from harnesstrace.ingest.spellings import as_dict, as_list, as_text, dicts, first, parsed
 from harnesstrace.ingest.stored_span import Event, StoredSpan
 from harnesstrace.wire import blocks, genai_json
 from harnesstrace.wire.messages import Message, Opaque, Part, PartType, text_message

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from harnesstrace.ingest.coerce import as_dict, as_list, as_str, dicts, parsed
 from harnesstrace.ingest.dialects.readings import (
     AgentReading,
     ModelReading,
@@ -10,7 +11,6 @@ from harnesstrace.ingest.dialects.readings import (
     event_attribute,
     usage_in,
 )
-from harnesstrace.ingest.spellings import as_dict, as_list, as_str, dicts, parsed
 from harnesstrace.ingest.stored_span import StoredSpan
 from harnesstrace.wire import blocks
 from harnesstrace.wire.messages import Message

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from harnesstrace.ingest.coerce import as_dict, dicts, first, parsed
 from harnesstrace.ingest.dialects.flattened import Histories, unflattened
 from harnesstrace.ingest.dialects.readings import (
     AgentReading,
@@ -13,7 +14,6 @@ from harnesstrace.ingest.dialects.readings import (
     unwrapped,
     usage_in,
 )
-from harnesstrace.ingest.spellings import as_dict, dicts, first, parsed
 from harnesstrace.ingest.stored_span import StoredSpan
 from harnesstrace.wire import blocks
 from harnesstrace.wire.messages import Message

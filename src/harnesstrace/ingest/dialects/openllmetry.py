@@ -3,6 +3,7 @@
 from typing import Any
 
 from harnesstrace import semconv
+from harnesstrace.ingest.coerce import as_dict, dicts, first, parsed
 from harnesstrace.ingest.dialects.flattened import Histories, nested
 from harnesstrace.ingest.dialects.genai import USAGE
 from harnesstrace.ingest.dialects.readings import (
@@ -14,7 +15,6 @@ from harnesstrace.ingest.dialects.readings import (
     unwrapped,
     usage_in,
 )
-from harnesstrace.ingest.spellings import as_dict, dicts, first, parsed
 from harnesstrace.ingest.stored_span import StoredSpan
 from harnesstrace.wire import blocks
 from harnesstrace.wire.messages import Message

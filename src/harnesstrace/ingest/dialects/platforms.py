@@ -3,6 +3,7 @@
 from typing import Any, Final, NamedTuple
 
 from harnesstrace import semconv
+from harnesstrace.ingest.coerce import as_dict, as_list, as_str, parsed
 from harnesstrace.ingest.dialects.readings import (
     AgentReading,
     ModelReading,
@@ -12,7 +13,6 @@ from harnesstrace.ingest.dialects.readings import (
     unwrapped,
 )
 from harnesstrace.ingest.payloads import decoded, reply_in, request_in, usage_from
-from harnesstrace.ingest.spellings import as_dict, as_list, as_str, parsed
 from harnesstrace.ingest.stored_span import StoredSpan
 from harnesstrace.wire import blocks
 from harnesstrace.wire.messages import Message, ModelReply

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from harnesstrace.ingest.spellings import as_int, first, parsed
+from harnesstrace.ingest.coerce import as_int, first, parsed
 from harnesstrace.ingest.stored_span import StoredSpan
 from harnesstrace.wire.messages import Message, Usage
 

@@ -1,9 +1,9 @@
 """The Vercel AI SDK."""
 
+from harnesstrace.ingest.coerce import as_list, as_str, dicts, first, parsed
 from harnesstrace.ingest.dialects.genai import USAGE
 from harnesstrace.ingest.dialects.readings import AgentReading, ModelReading, Reading, ToolReading, usage_in
 from harnesstrace.ingest.loose_messages import vercel_call, vercel_parts
-from harnesstrace.ingest.spellings import as_list, as_str, dicts, first, parsed
 from harnesstrace.ingest.stored_span import StoredSpan
 from harnesstrace.wire import blocks
 from harnesstrace.wire.messages import Message

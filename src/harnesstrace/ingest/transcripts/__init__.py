@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any, Final
 
-from harnesstrace.ingest.problems import DumpError, ProblemKind, Report
+from harnesstrace.ingest.errors.problems import DumpError, ProblemKind, Report
 from harnesstrace.ingest.transcripts.writer import Lines, Written
 
 GROUP: Final = "harnesstrace.readers"

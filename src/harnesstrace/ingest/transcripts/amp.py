@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from harnesstrace.ingest.spellings import as_dict, as_int, as_list, as_str, as_text, dicts, first, nanoseconds
+from harnesstrace.ingest.coerce import as_dict, as_int, as_list, as_str, as_text, dicts, first, nanoseconds
 from harnesstrace.ingest.transcripts.writer import Writer, Written, parsed_message
 from harnesstrace.wire.messages import Usage
 

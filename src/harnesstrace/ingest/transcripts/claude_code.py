@@ -2,7 +2,7 @@
 
 from typing import Any, Final
 
-from harnesstrace.ingest.spellings import as_dict, as_str, dicts, first, nanoseconds
+from harnesstrace.ingest.coerce import as_dict, as_str, dicts, first, nanoseconds
 from harnesstrace.ingest.transcripts.branches import Branches
 from harnesstrace.ingest.transcripts.writer import Lines, Writer, Written, parsed_message
 from harnesstrace.wire.messages import Usage

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from harnesstrace.ingest.coerce import SPAN_ID, as_dict, as_int, as_str, as_text, derived_id, nanoseconds
 from harnesstrace.ingest.loose_messages import unknown_blocks
-from harnesstrace.ingest.spellings import SPAN_ID, as_dict, as_int, as_str, as_text, derived_id, nanoseconds
 from harnesstrace.ingest.transcripts.writer import Lines, Writer, Written, parsed_message
 from harnesstrace.wire.messages import Usage, text_message
 

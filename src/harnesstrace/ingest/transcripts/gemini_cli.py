@@ -2,7 +2,7 @@
 
 from typing import Any, Final
 
-from harnesstrace.ingest.spellings import as_dict, as_int, as_list, as_str, dicts, nanoseconds
+from harnesstrace.ingest.coerce import as_dict, as_int, as_list, as_str, dicts, nanoseconds
 from harnesstrace.ingest.transcripts.branches import Branches
 from harnesstrace.ingest.transcripts.writer import Lines, Writer, Written
 from harnesstrace.wire import blocks

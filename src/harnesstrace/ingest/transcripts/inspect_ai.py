@@ -5,8 +5,8 @@ from typing import Any, Final
 import msgspec
 
 from harnesstrace import semconv
-from harnesstrace.ingest.problems import ProblemKind, Refusal
-from harnesstrace.ingest.spellings import as_dict, as_int, as_list, as_str, as_text, dicts, first, nanoseconds
+from harnesstrace.ingest.coerce import as_dict, as_int, as_list, as_str, as_text, dicts, first, nanoseconds
+from harnesstrace.ingest.errors.problems import ProblemKind, Refusal
 from harnesstrace.ingest.stored_span import StoredSpan
 from harnesstrace.ingest.token_counts import token_attributes
 from harnesstrace.ingest.transcripts.request_histories import RequestHistories

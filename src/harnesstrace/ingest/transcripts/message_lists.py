@@ -2,9 +2,9 @@
 
 from typing import Any, Final
 
+from harnesstrace.ingest.coerce import as_dict, as_str, as_text, first, nanoseconds
 from harnesstrace.ingest.loose_messages import message_in, role_in
 from harnesstrace.ingest.payloads import usage_from
-from harnesstrace.ingest.spellings import as_dict, as_str, as_text, first, nanoseconds
 from harnesstrace.ingest.transcripts.writer import Lines, Writer, Written, parsed_message
 
 _LISTS: Final = ("messages", "traj", "trajectory", "conversation", "history", "input")

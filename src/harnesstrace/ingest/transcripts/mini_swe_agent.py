@@ -3,9 +3,9 @@
 import re
 from typing import Any, Final
 
+from harnesstrace.ingest.coerce import as_dict, as_int, as_list, as_str, as_text, dicts, nanoseconds
 from harnesstrace.ingest.loose_messages import message_in, role_in
 from harnesstrace.ingest.payloads import reply_in
-from harnesstrace.ingest.spellings import as_dict, as_int, as_list, as_str, as_text, dicts, nanoseconds
 from harnesstrace.ingest.transcripts.writer import FILE_NAME, Writer, Written
 from harnesstrace.wire import blocks
 from harnesstrace.wire.messages import Message, ModelReply, PartType, text_among

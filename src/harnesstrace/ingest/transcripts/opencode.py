@@ -3,7 +3,7 @@
 from typing import Any, Final
 
 from harnesstrace import semconv
-from harnesstrace.ingest.spellings import as_dict, as_int, as_str, as_text, dicts, first, nanoseconds
+from harnesstrace.ingest.coerce import as_dict, as_int, as_str, as_text, dicts, first, nanoseconds
 from harnesstrace.ingest.transcripts.writer import Lines, Writer, Written
 from harnesstrace.semconv import Status
 from harnesstrace.wire import blocks

@@ -5,8 +5,8 @@ An observation is what the tool gave. The text that the model got for it is not 
 
 from typing import Any, Final
 
+from harnesstrace.ingest.coerce import as_dict, as_int, as_list, as_str, as_text, first, nanoseconds
 from harnesstrace.ingest.payloads import reply_in
-from harnesstrace.ingest.spellings import as_dict, as_int, as_list, as_str, as_text, first, nanoseconds
 from harnesstrace.ingest.transcripts.writer import Lines, Writer, Written, parsed_message
 from harnesstrace.wire import blocks
 from harnesstrace.wire.messages import joined, text_message

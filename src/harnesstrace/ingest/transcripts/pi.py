@@ -4,7 +4,7 @@ from itertools import chain
 from typing import Any
 
 from harnesstrace import semconv
-from harnesstrace.ingest.spellings import as_dict, as_int, as_str, dicts, nanoseconds
+from harnesstrace.ingest.coerce import as_dict, as_int, as_str, dicts, nanoseconds
 from harnesstrace.ingest.transcripts.branches import Branches
 from harnesstrace.ingest.transcripts.writer import Lines, Writer, Written, parsed_message
 from harnesstrace.semconv import Ending, Status

@@ -3,7 +3,7 @@
 from collections import deque
 from typing import Any
 
-from harnesstrace.ingest.spellings import as_dict, as_list, as_str, as_text, dicts, parsed
+from harnesstrace.ingest.coerce import as_dict, as_list, as_str, as_text, dicts, parsed
 from harnesstrace.ingest.transcripts.writer import FILE_NAME, Writer, Written, parsed_message
 from harnesstrace.wire import blocks
 from harnesstrace.wire.messages import PartType

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from harnesstrace.ingest.coerce import as_dict, as_list, as_str, as_text, dicts, nanoseconds
 from harnesstrace.ingest.payloads import usage_from
-from harnesstrace.ingest.spellings import as_dict, as_list, as_str, as_text, dicts, nanoseconds
 from harnesstrace.ingest.transcripts.writer import Writer, Written, parsed_message
 from harnesstrace.wire.messages import text_message
 

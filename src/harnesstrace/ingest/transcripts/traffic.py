@@ -7,9 +7,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from harnesstrace import semconv
-from harnesstrace.ingest import streams
-from harnesstrace.ingest.problems import MAX_RECORD, MIB, ProblemKind, Refusal
-from harnesstrace.ingest.spellings import (
+from harnesstrace.ingest.coerce import (
     TRACE_ID,
     as_dict,
     as_int,
@@ -22,6 +20,8 @@ from harnesstrace.ingest.spellings import (
     nanoseconds,
     parsed,
 )
+from harnesstrace.ingest.errors.problems import MAX_RECORD, MIB, ProblemKind, Refusal
+from harnesstrace.ingest.io import streams
 from harnesstrace.ingest.transcripts.request_histories import RequestHistories
 from harnesstrace.ingest.transcripts.writer import Writer, Written
 from harnesstrace.semconv import Ending, Kind, Status

@@ -12,9 +12,9 @@ from typing import Any, Final, TypeAlias
 from msgspec import Struct
 
 from harnesstrace import semconv
+from harnesstrace.ingest.coerce import SPAN_ID, TRACE_ID, derived_id, parsed
+from harnesstrace.ingest.errors.problems import MAX_RECORD, Unread, hopeless, is_hopeless, too_much_repeated
 from harnesstrace.ingest.loose_messages import unknown_blocks
-from harnesstrace.ingest.problems import MAX_RECORD, Unread, hopeless, is_hopeless, too_much_repeated
-from harnesstrace.ingest.spellings import SPAN_ID, TRACE_ID, derived_id, parsed
 from harnesstrace.ingest.stored_span import StoredSpan
 from harnesstrace.ingest.token_counts import token_attributes
 from harnesstrace.semconv import Kind, Status

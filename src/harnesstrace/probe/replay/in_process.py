@@ -12,18 +12,18 @@ from unittest import mock
 from harnesstrace.analysis import files_of, score_dumps
 from harnesstrace.analysis.recalling import recalled
 from harnesstrace.analysis.scorer import Scorer
-from harnesstrace.capture.guard import STRICT
+from harnesstrace.capture.errors import STRICT
 from harnesstrace.capture.setup import session_instead
-from harnesstrace.probe.python_target import allowing
-from harnesstrace.probe.replay.judging import add_fates
-from harnesstrace.probe.replay.kept_results import hand_over
+from harnesstrace.probe.model.scripted_model import ScriptedModel
+from harnesstrace.probe.replay.compare import add_fates
 from harnesstrace.probe.replay.player import Player
+from harnesstrace.probe.replay.recording import Tape
 from harnesstrace.probe.replay.rerouting import rerouting
-from harnesstrace.probe.replay.tape import Tape
+from harnesstrace.probe.replay.tool_results import hand_over
 from harnesstrace.probe.sandbox.audit_fence import AuditFence
-from harnesstrace.probe.scripted_model import ScriptedModel
-from harnesstrace.probe.stand_ins import StandIns
+from harnesstrace.probe.stubs.install import StandIns
 from harnesstrace.probe.stubs.missed_stubs import STOPPED, StubCheck
+from harnesstrace.probe.targets.python import allowing
 from harnesstrace.report.text import fate_line, one_line
 from harnesstrace.scoring.gates import replay_gates
 from harnesstrace.scoring.report_model import Report

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Final
 
-from harnesstrace.probe.received import Request
+from harnesstrace.probe.model.request import Request
+from harnesstrace.probe.model.script import Reply, error
+from harnesstrace.probe.replay.recording import Tape
 from harnesstrace.probe.replay.request_matching import earns_the_refusal, fit_of, outline_of
-from harnesstrace.probe.replay.tape import Tape
-from harnesstrace.probe.script import Reply, error
-from harnesstrace.probe.toolbox import finish
-from harnesstrace.runs.whole_run import ModelCall
+from harnesstrace.probe.scenarios.toolbox import finish
+from harnesstrace.runs.model.run import ModelCall
 
 ENDING: Final = "The recording ends here."
 _MOST_STRAYS: Final = 20

@@ -13,12 +13,12 @@ from typing import Any
 import msgspec
 
 from harnesstrace import semconv
-from harnesstrace.capture import starting
-from harnesstrace.capture.live_span import Span
-from harnesstrace.capture.observing import Call
-from harnesstrace.capture.own_io import own_io
-from harnesstrace.probe.effects import PIXEL
-from harnesstrace.probe.replay.kept_results import GIVEN, MISSES, RESULTS, KeptResult
+from harnesstrace.capture.blocking_io import own_io
+from harnesstrace.capture.patch.observer import Call
+from harnesstrace.capture.spans import tracer
+from harnesstrace.capture.spans.live_span import Span
+from harnesstrace.probe.replay.tool_results import GIVEN, MISSES, RESULTS, KeptResult
+from harnesstrace.probe.scenarios.effects import PIXEL
 from harnesstrace.semconv import Kind, ValueType
 from harnesstrace.wire.jsontext import loads_or
 from harnesstrace.wire.messages import PartType
@@ -67,7 +67,7 @@ class RecordedTools:
 def _happen_again(result: KeptResult, function: Any, span: Span) -> Any:
     span.attributes |= result.attributes
     for step in result.inner:
-        if inner := starting.step(Kind(step.kind), step.name, span):
+        if inner := tracer.step(Kind(step.kind), step.name, span):
             inner.attributes |= step.attributes
             inner.start(announce=False).end()
     if result.raised:

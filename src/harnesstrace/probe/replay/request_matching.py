@@ -6,11 +6,11 @@ from typing import Final, NamedTuple
 
 from rapidfuzz import fuzz
 
-from harnesstrace.probe.received import Request
-from harnesstrace.probe.replay.kept_results import with_made_up_secrets
+from harnesstrace.probe.model.request import Request
+from harnesstrace.probe.replay.tool_results import with_made_up_secrets
 from harnesstrace.redaction import PLACEHOLDER, Redactor
-from harnesstrace.runs.reply_keys import is_question
-from harnesstrace.runs.whole_run import ModelCall
+from harnesstrace.runs.conversations.reply_keys import is_question
+from harnesstrace.runs.model.run import ModelCall
 from harnesstrace.wire.messages import Message, PartType, parts_of
 
 _RECENT: Final = 60

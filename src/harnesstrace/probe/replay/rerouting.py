@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Final
 
-from harnesstrace.capture.exchange import is_model_path
-from harnesstrace.capture.observing import Call
-from harnesstrace.capture.patching import Instrumentation
+from harnesstrace.capture.model_calls.exchange import is_model_path
+from harnesstrace.capture.patch.instrumentation import Instrumentation
+from harnesstrace.capture.patch.observer import Call
 
 _PACKAGES: Final = ("httpx", "httpx2")
 

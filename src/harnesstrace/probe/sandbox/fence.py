@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from harnesstrace.probe.scripted_model import ScriptedModel
+from harnesstrace.probe.model.scripted_model import ScriptedModel
 from harnesstrace.settings.settings_file import project_folder
 
 

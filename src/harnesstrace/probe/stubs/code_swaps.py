@@ -13,7 +13,7 @@ from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import Any, Final
 
-from harnesstrace.capture.observing import Observer, observed
+from harnesstrace.capture.patch.observer import Observer, observed
 
 _TARGET: Final = "<the observed twin>"
 _TWIN: Final = "_harnesstrace_twin"

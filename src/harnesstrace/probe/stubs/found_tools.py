@@ -11,14 +11,15 @@ from pathlib import Path
 from types import FrameType, FunctionType
 from typing import Any, Final
 
-from harnesstrace.capture import session, starting
-from harnesstrace.capture.live_span import Span
-from harnesstrace.capture.observing import Call
+from harnesstrace.capture import session
+from harnesstrace.capture.patch.observer import Call
+from harnesstrace.capture.spans import tracer
+from harnesstrace.capture.spans.live_span import Span
+from harnesstrace.capture.spans.tool_results import returning
 from harnesstrace.capture.tool_discovery.arguments import AskedArguments, Parameters
 from harnesstrace.capture.tool_discovery.known_tools import fields_in
 from harnesstrace.capture.tool_discovery.names import declared_functions
 from harnesstrace.capture.tool_discovery.open_calls import prompt_of
-from harnesstrace.capture.tool_results import returning
 from harnesstrace.probe.stubs import code_swaps, heap
 from harnesstrace.probe.stubs.candidates import Found, candidates, parameters_of
 from harnesstrace.wire.messages import ToolDefinition
@@ -72,7 +73,7 @@ class FoundTools:
         """In a process that goes on after the trial."""
         for function in self._observed:
             code_swaps.swap_out(function)
-        starting.watched_tools -= self.sure
+        tracer.watched_tools -= self.sure
         if self.has_closures:
             threading.setprofile(None)
             sys.setprofile(None)
@@ -114,7 +115,7 @@ class FoundTools:
 
     def _observe(self, tool: ToolDefinition, functions: list[FunctionType]) -> None:
         self.sure.add(tool.name)
-        starting.watched_tools.add(tool.name)
+        tracer.watched_tools.add(tool.name)
         for function in set(functions) - self._observed:
             self._observed.add(function)
             code_swaps.swap_in(function, functools.partial(_execute, tool))
@@ -126,7 +127,7 @@ class FoundTools:
 def _execute(tool: ToolDefinition, call: Call) -> Iterator[Span | None]:
     given = {name: value for name, value in call.arguments().items() if name not in ("self", "cls")}
     arguments = AskedArguments("{}", fields_in(tool)).select(Parameters(given, {}, call.argument("self")))
-    return returning(call, starting.execution(tool.name, arguments))
+    return returning(call, tracer.execution(tool.name, arguments))
 
 
 def _takes(function: FunctionType, tool: ToolDefinition) -> bool:

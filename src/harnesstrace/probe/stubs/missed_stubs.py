@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Final
 
-from harnesstrace.probe.received import Request
-from harnesstrace.probe.replay.kept_results import lines_of
-from harnesstrace.probe.script import Reply, error
-from harnesstrace.runs.json_schema import violations
+from harnesstrace.probe.model.request import Request
+from harnesstrace.probe.model.script import Reply, error
+from harnesstrace.probe.replay.tool_results import lines_of
+from harnesstrace.runs.model.json_schema import violations
 from harnesstrace.wire import text_calls
 from harnesstrace.wire.jsontext import loads_or
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from harnesstrace import semconv
 from harnesstrace.criteria.catalogue import catalogue
 from harnesstrace.criteria.engine import CRASHED
-from harnesstrace.ingest.spellings import SPAN_ID, derived_id
+from harnesstrace.ingest.coerce import SPAN_ID, derived_id
 from harnesstrace.redaction.identities import names_a_user
 from harnesstrace.scoring.report_model import RunReport, RunVerdict
 

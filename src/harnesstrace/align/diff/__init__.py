@@ -1,0 +1,1 @@
+"""Compares two texts or structures."""

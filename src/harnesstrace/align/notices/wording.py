@@ -1,0 +1,152 @@
+"""Reads what a harness says in words. All the words are in `wording.toml`, and a policy can add its own."""
+
+import re
+import tomllib
+from collections.abc import Iterable, Mapping, Sequence
+from enum import Enum, auto
+from functools import cache, lru_cache
+from importlib import resources
+from typing import Any, Final
+
+from harnesstrace.align.diff.decode import plain, words
+from harnesstrace.runs.model.caching import cached_property, once
+from harnesstrace.runs.model.run import Run
+
+_MOST_READ: Final = 4000
+"""Of each end of a text. A notice is short, and stands at an end."""
+_NEGATION_REACH: Final = 24
+_PLAIN_WORDS: Final = re.compile("[a-z '_❌✗✂…█]+")
+_CLOSING_TAG: Final = re.compile(r"</(\w+)>")
+
+
+class Says(Enum):
+    """The three answers. Words that we do not know are `UNCLEAR`, and never `NOTHING`."""
+
+    SO = auto()
+    NOTHING = auto()
+    UNCLEAR = auto()
+
+
+@cache
+def _tables() -> dict[str, Any]:
+    return tomllib.loads(resources.files(__package__).joinpath("wording.toml").read_text(encoding="utf-8"))
+
+
+def notice_kinds() -> list[str]:
+    """The names under `[policy.wording]`."""
+    return list(_tables()["notices"])
+
+
+@cache
+def phrase(name: str) -> re.Pattern[str]:
+    """One of the patterns that are no notice: the names of tools, the grammar of an amount, a model's claims."""
+    return _any_of(_tables()["phrases"][name])
+
+
+@cache
+def _filler() -> frozenset[str]:
+    return frozenset(_tables()["filler"].split())
+
+
+@cache
+def common_words() -> frozenset[str]:
+    return _filler().union(_tables()["english"].split())
+
+
+def informative_words(text: str, *known: str) -> list[str]:
+    """The words that are neither a wrapper's, nor an apology's, nor among the known texts."""
+    ignored = _filler().union(word.lower() for piece in known for word in words(piece[:_MOST_READ]))
+    return [word for word in words(_ends(text)) if word.lower() not in ignored]
+
+
+def is_english(text: str) -> bool:
+    """Only then does the absence of the words that we know say anything."""
+    found = [word.lower() for word in words(_ends(text)) if word.isalpha()]
+    if not set(_tables()["english"].split()).isdisjoint(found):
+        return True
+    return 3 * sum(word in _filler() for word in found) >= len(found)
+
+
+def without_asides(reply: str) -> str:
+    """Remove what is no part of a reply's answer: reasoning in tags, fences, citations and a closing keyword."""
+    last_closings = {tag[1].lower(): tag.start() for tag in _CLOSING_TAG.finditer(reply)}
+    kept, position = [], 0
+    while aside := phrase("not_the_answer").search(reply, position):
+        kept.append(reply[position : aside.start()])
+        position, name = aside.end(), (aside[1] or "").lower()
+        if name and last_closings.get(name, -1) < position:
+            kept.append(aside[0])  # The tag is never closed.
+        elif name:
+            position = next(tag.end() for tag in _CLOSING_TAG.finditer(reply, position) if tag[1].lower() == name)
+    return "".join(kept) + reply[position:]
+
+
+def _ends(text: str) -> str:
+    return text if len(text) <= 2 * _MOST_READ else f"{text[:_MOST_READ]}\n{text[-_MOST_READ:]}"
+
+
+class _Notices:
+    """Those of one kind."""
+
+    def __init__(self, choices: list[str]) -> None:
+        self._choices = choices
+        self._words = [each for each in choices if _PLAIN_WORDS.fullmatch(each)]
+        self._others = _any_of([each for each in choices if each not in self._words])
+
+    @cached_property
+    def pattern(self) -> re.Pattern[str]:
+        return _any_of(self._choices)
+
+    def may_be_in(self, text: str) -> bool:
+        """Several times faster than the pattern, since plain words are found as substrings."""
+        return any(map(text.casefold().__contains__, self._words)) or bool(self._others.search(text))
+
+
+def _any_of(choices: list[str]) -> re.Pattern[str]:
+    return re.compile("|".join(choices) or "(?!)", re.IGNORECASE)
+
+
+class Wording:
+    def __init__(self, own: Mapping[str, Sequence[str]]) -> None:
+        self._own = own
+        self._by_kind: dict[str, _Notices] = {}
+
+    def _notices(self, kind: str) -> _Notices:
+        if kind not in self._by_kind:
+            self._by_kind[kind] = _Notices([*map(re.escape, self._own.get(kind, ())), *_tables()["notices"][kind]])
+        return self._by_kind[kind]
+
+    def tells(self, text: str, *kinds: str) -> bool:
+        """Whether the text has a notice of one of these kinds. "0 errors" and `"truncated": false` are none."""
+        text = plain(_ends(text))
+        for kind in kinds:
+            notices = self._notices(kind)
+            if notices.may_be_in(text) and not all(map(_is_negated, notices.pattern.finditer(text))):
+                return True
+        return False
+
+    def read(self, text: str, *kinds: str, known: Iterable[str] = (), besides: Iterable[str] = ()) -> Says:
+        """`known` texts, such as the tool's name, say nothing. Nor do notices of the kinds `besides`."""
+        if self.tells(text, *kinds):
+            return Says.SO
+        text = plain(_ends(text))
+        for kind in (*kinds, *besides):
+            text = re.sub(rf"\w{{0,20}}(?:{self._notices(kind).pattern.pattern})\w*", " ", text, flags=re.IGNORECASE)
+        left = [word for word in informative_words(text, *known) if not (word.isdigit() and len(word) <= 3)]
+        return Says.UNCLEAR if left or phrase("symbol").search(text) else Says.NOTHING
+
+
+def _is_negated(match: re.Match[str]) -> bool:
+    text, start = match.string, match.start()
+    before = phrase("negation_before").search(text[max(0, start - _NEGATION_REACH) : start])
+    return bool(before or phrase("negation_after").match(text, match.end()))
+
+
+@lru_cache(maxsize=16)
+def _wording(own: tuple[tuple[str, tuple[str, ...]], ...]) -> Wording:
+    return Wording(dict(own))
+
+
+@once
+def wording_of(run: Run) -> Wording:
+    return _wording(tuple(run.policy.wording.items()))

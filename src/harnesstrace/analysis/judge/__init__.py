@@ -1,0 +1,1 @@
+"""Asks a model to decide what a rule cannot."""

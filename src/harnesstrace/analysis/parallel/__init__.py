@@ -1,0 +1,1 @@
+"""Divides an analysis among processes or machines."""

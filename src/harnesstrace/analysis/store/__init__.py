@@ -1,0 +1,1 @@
+"""What is kept about traces between the steps of an analysis, and between analyses."""

@@ -1,0 +1,1 @@
+"""Records requests to models and their replies."""

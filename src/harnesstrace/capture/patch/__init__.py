@@ -1,0 +1,1 @@
+"""Observes libraries' functions, and carries the current span into threads and processes."""

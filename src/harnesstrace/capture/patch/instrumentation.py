@@ -1,0 +1,115 @@
+"""Puts observers on a library's functions, and takes them off again."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from types import FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple
+
+import wrapt
+
+from harnesstrace.capture.errors import guarded, warn_once
+from harnesstrace.capture.patch.observer import Call, Observer, observed
+from harnesstrace.capture.spans.live_span import Span
+
+_ABSENT = object()
+
+
+class Remedy(NamedTuple):
+    """The setting that mends a finding, where its cause is a default of the library."""
+
+    criterion: str
+    text: str
+    message: str = ""
+    """A part of the finding's message, where the criterion can fail in other ways too."""
+    only_mcp: bool = False
+
+
+class Instrumentation:
+    """The observers for one library. Name it in the entry-point group `harnesstrace.instrumentations`."""
+
+    def __init__(self, library: str, supports: str = "", remedies: Sequence[Remedy] = ()) -> None:
+        self.library, self.supports, self.remedies = library, supports, remedies
+        self.missing: list[str] = []
+        """The hook points that this version of the library does not have."""
+        self._points: dict[str, list[tuple[str, Observer, bool]]] = {}
+        self._patched: dict[tuple[int, str, Observer], tuple[Any, str, Any, Any]] = {}
+        self._awaited: set[str] = set()
+        self._active = False
+
+    def around(self, module: str, *targets: str, optional: bool = False) -> Callable[[Observer], Observer]:
+        """Observe `Class.method` or `function` of a module, from when that is imported."""
+
+        def register(observer: Observer) -> Observer:
+            self._points.setdefault(module, []).extend((target, observer, optional) for target in targets)
+            return observer
+
+        return register
+
+    def instrument(self) -> None:
+        self._active = True
+        for name in self._points:
+            if name in sys.modules:
+                self._apply(name, sys.modules[name])
+            elif name not in self._awaited:
+                self._awaited.add(name)
+                wrapt.register_post_import_hook(functools.partial(self._apply, name), name)
+
+    def uninstrument(self) -> None:
+        self._active = False
+        for owner, name, original, wrapper in reversed(self._patched.values()):
+            # Under somebody else's later patch ours must stay, and passes calls through.
+            if vars(owner).get(name) is wrapper:
+                delattr(owner, name) if original is _ABSENT else setattr(owner, name, original)
+        self._patched.clear()
+
+    def patch(self, owner: Any, name: str, observer: Observer) -> None:
+        """Observe a method of a class that is only known at run time, once however often this is called."""
+        key = (id(owner), name, observer)
+        if key in self._patched or not self._active:
+            return
+        target = inspect.getattr_static(owner, name)
+
+        @functools.wraps(observer)
+        def while_patched(call: Call) -> Iterator[Span | None]:
+            return observer(call) if key in self._patched and self._patched[key][3] is proxy else iter(())
+
+        proxy = _observed_attribute(owner, target, while_patched)
+        self._patched[key] = (owner, name, vars(owner).get(name, _ABSENT), proxy)
+        setattr(owner, name, proxy)
+
+    @guarded
+    def _apply(self, name: str, module: ModuleType) -> None:
+        for target, observer, optional in self._points[name] if self._active else ():
+            *path, attribute = target.split(".")
+            try:
+                self.patch(functools.reduce(getattr, path, module), attribute, observer)
+            except AttributeError:
+                if not optional:
+                    self.missing.append(target)
+                    tested = f" (tested with {self.supports})" if self.supports else ""
+                    warn_once(
+                        target,
+                        f"this version of {self.library} has no {name}:{target}, so one view is not recorded{tested}",
+                    )
+
+
+def _observed_attribute(owner: Any, target: Any, observer: Observer) -> Any:
+    """Of the same type as the target, so that its bound methods are real ones."""
+    if isinstance(target, staticmethod):
+        return staticmethod(observed(target.__func__, observer))
+    if isinstance(target, classmethod):
+        return classmethod(_observed_method(target.__func__, observer))
+    return _observed_method(target, observer) if isinstance(owner, type) else observed(target, observer)
+
+
+def _observed_method(method: Any, observer: Observer) -> Callable[..., Any]:
+    def make_call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+        if not args or args[0] is None:
+            return Call(method, None, args, kwargs)
+        # Another library's patch may be a descriptor that has to be bound by itself.
+        bound = MethodType(method, args[0]) if type(method) is FunctionType else method.__get__(args[0], type(args[0]))
+        return Call(bound, args[0], args[1:], kwargs)
+
+    return observed(method, observer, make_call)

@@ -1,0 +1,27 @@
+"""Notes what a tool's own function returns."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from harnesstrace.capture.patch.observer import Call
+from harnesstrace.capture.spans.live_span import Span
+from harnesstrace.wire import blocks
+from harnesstrace.wire.messages import PartType
+
+
+def returning(call: Call, span: Span | None) -> Iterator[Span | None]:
+    """The rest of its observer. A generator has no result."""
+    streamed: set[bool] = set()
+    call.on_item = lambda _: streamed.add(True)
+    yield span
+    if span is not None and call.error is None and not streamed:
+        span.result(as_parts(call.result))
+
+
+def as_parts(value: Any) -> Any:
+    """Content blocks with an image or a file among them. Any other value stays as it is."""
+    items = value if type(value) is list else [value]
+    if not items or not all(type(item) is dict and blocks.is_block(item) for item in items):
+        return value
+    parts = list(blocks.parts(items))
+    return parts if any(part.type is PartType.BLOB for part in parts) else value

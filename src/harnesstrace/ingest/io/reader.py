@@ -1,0 +1,247 @@
+"""One binary stream -> spans, with no word on its format."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import IO, Any, Final, TypeAlias
+
+import msgspec
+
+from harnesstrace import semconv
+from harnesstrace.ingest import containers, transcripts
+from harnesstrace.ingest.coerce import SPAN_ID, check_nesting, check_values, derived_id, parsed
+from harnesstrace.ingest.containers import (
+    csv_table,
+    eval_archive,
+    otlp_json,
+    parquet_table,
+    protobuf_frames,
+    yaml_document,
+)
+from harnesstrace.ingest.errors.collector import Ledger
+from harnesstrace.ingest.errors.problems import (
+    MAX_NESTING,
+    MAX_RECORD,
+    OnProblem,
+    Problem,
+    ProblemKind,
+    Refusal,
+    TooDeep,
+)
+from harnesstrace.ingest.io import records, streams
+from harnesstrace.ingest.io.paths import tally_in
+from harnesstrace.ingest.stored_span import StoredSpan
+from harnesstrace.ingest.transcripts.writer import FILE_NAME, Written
+from harnesstrace.wire.jsontext import DECODE_ERRORS
+
+_OTLP_OPENING: Final = re.compile(rb'\s*\{\s*"(resourceSpans|batches|resourceLogs)"')
+_JSON_OPENING: Final = re.compile(rb'\s*(\[\s*)*\{\s*"|\s*\[\[\[')
+_TASK: Final = f"{semconv.LABEL_PREFIX}task"
+_SUFFIXES: Final = re.compile(r"(?:\.(?:traj|json|gz|zst)){1,85}$")
+_ANOTHER_DOCUMENT: Final = re.compile(rb"\n\}\s*\{")
+
+_Records: TypeAlias = Iterator[tuple[int | None, Any]]
+"""Each with its line: parsed JSON, a decoded OTLP request, or the bytes of a protobuf message."""
+
+
+def read_stream(stream: IO[bytes], name: str, on_problem: OnProblem) -> Iterator[StoredSpan]:
+    """The spans of one file, which need not be seekable. Whatever is wrong goes to `on_problem`."""
+    if lost := tally_in(name):
+        return iter([lost])
+    ledger = Ledger(name, on_problem)
+    return _spans(_records(stream, ledger), ledger)
+
+
+def splittable(stream: IO[bytes]) -> bool:
+    """Whether `read_range` can read this file: plain UTF-8 JSON lines of spans, so no transcript."""
+    stream.seek(0)
+    head = stream.read(streams.CHUNK)
+    stream.seek(0)
+    if not head.startswith(b"{") or json.detect_encoding(head) != "utf-8" or not records.is_lines(head):
+        return False
+    if _OTLP_OPENING.match(head):
+        return True
+    try:
+        return containers.spans_in(msgspec.json.decode(head.partition(b"\n")[0])) is not None
+    except (*DECODE_ERRORS, RecursionError):
+        return False
+
+
+def read_range(stream: IO[bytes], name: str, start: int, end: int, on_problem: OnProblem) -> Iterator[StoredSpan]:
+    """The spans on those lines of a `splittable` file that begin at a byte from `start` up to `end`.
+
+    Ranges that cover the file give the spans of `read_stream`, and its problems with the same lines.
+    """
+    problems: list[Problem] = []
+    stream.seek(max(start - 1, 0))
+    while start and (skipped := stream.readline(streams.CHUNK)) and not skipped.endswith(b"\n"):
+        pass
+    first = stream.tell()
+    yield from read_lines(_chunks_up_to(stream, end), name, problems.append)
+    # Only a problem makes it worth counting the lines before the range.
+    stream.seek(0)
+    before = sum(chunk.count(b"\n") for chunk in _chunks_up_to(stream, first)) if problems else 0
+    for problem in problems:
+        on_problem(msgspec.structs.replace(problem, line=problem.line and problem.line + before))
+
+
+def read_lines(chunks: Iterable[bytes], name: str, on_problem: OnProblem) -> Iterator[StoredSpan]:
+    """Some whole lines of a `splittable` file. A problem's line is counted from the first of them."""
+    ledger = Ledger(name, on_problem)
+    ledger.recognised, ledger.spans = True, 1
+    return _spans(_lines(chunks, ledger), ledger)
+
+
+def _chunks_up_to(stream: IO[bytes], end: int) -> Iterator[bytes]:
+    """From here to `end`, and on to the end of that line."""
+    chunk = b"\n"
+    while (left := end - stream.tell()) > 0 and (chunk := stream.read(min(left, streams.CHUNK))):
+        yield chunk
+    while not chunk.endswith(b"\n") and (chunk := stream.readline(streams.CHUNK)):
+        yield chunk
+
+
+def _records(stream: IO[bytes], ledger: Ledger) -> _Records:
+    head, chunks = streams.peek(streams.chunks_of(stream, ledger.count_stored))
+    ledger.blank, ledger.head = not head, head[:1024]
+    if protobuf_frames.is_message(head):
+        yield None, streams.whole(chunks)
+    elif protobuf_frames.is_framed(head):
+        for frame in protobuf_frames.frames(chunks):
+            if frame.startswith(b"{"):
+                check_values(frame)
+                yield None, otlp_json.decode(frame) or parsed(frame.decode(errors="replace"))
+            else:
+                yield None, frame
+    elif head.startswith(parquet_table.MAGIC):
+        yield from ((None, row) for row in parquet_table.rows(streams.whole(chunks)))
+    elif head.startswith(eval_archive.MAGIC):
+        yield from ((None, log) for log in eval_archive.logs(streams.whole(chunks)))
+    else:
+        yield from _text(*streams.peek(streams.as_utf8(head, chunks)), ledger)
+
+
+def _text(head: bytes, chunks: Iterator[bytes], ledger: Ledger) -> _Records:
+    if (titles := csv_table.header_in(head)) is not None:
+        yield from csv_table.rows(chunks, titles, ledger.report)
+    elif yaml_document.is_cassette(head):
+        yield None, yaml_document.document(streams.whole(chunks))
+    else:
+        yield from _json(head, chunks, ledger)
+
+
+def _json(head: bytes, chunks: Iterator[bytes], ledger: Ledger) -> _Records:
+    ledger.blank = not head.strip()
+    ledger.json = bool(_JSON_OPENING.match(head))
+    if records.is_lines(head):
+        yield from _lines(chunks, ledger)
+        return
+    if _OTLP_OPENING.match(head) and not _ANOTHER_DOCUMENT.search(head):
+        # One large document: decoded by type, it takes a fraction of the time and memory.
+        text, chunks = streams.peek(chunks, MAX_RECORD)
+        check_values(text)
+        if request := otlp_json.decode(text):
+            yield None, request
+            return
+    yield from records.Scanner(chunks, ledger.report)
+
+
+def _lines(chunks: Iterable[bytes], ledger: Ledger) -> _Records:
+    for number, line, last in records.lines(chunks):
+        check_values(line, number)
+        if _OTLP_OPENING.match(line) and (request := otlp_json.decode(line)):
+            yield number, request
+            continue
+        try:
+            record = msgspec.json.decode(line)
+            if line.count(b"[") + line.count(b"{") > MAX_NESTING:
+                check_nesting(record)
+        except (*DECODE_ERRORS, RecursionError):
+            # The scanner accepts more, and says what is wrong.
+            yield from records.Scanner([line], ledger.report, number, last)
+        else:
+            yield number, record
+
+
+def _spans(found: _Records, ledger: Ledger) -> Iterator[StoredSpan]:
+    found = _until_refused(found, ledger)
+    try:
+        for line, record in found:
+            if isinstance(record, otlp_json.ExportRequest):
+                yield from _checked(line, otlp_json.spans_of(record), ledger)
+            elif isinstance(record, bytes):
+                from harnesstrace.ingest.containers import protobuf  # Its library is slow to import.
+
+                yield from _checked(line, protobuf.read(record), ledger)
+            elif not ledger.spans and (session := transcripts.session_reader(record)):
+                ledger.forgive_strangers()
+                rest = transcripts.objects(chain([(line, record)], found), ledger.report)
+                yield from _checked(line, _with_broken_lines(_measured(session(rest), ledger), ledger), ledger)
+            elif (run := transcripts.run_in(record)) is not None:
+                yield from _checked(line, _measured(run, ledger), ledger)
+            elif (spans := containers.spans_in(record)) is not None:
+                yield from _checked(line, spans, ledger)
+            else:
+                ledger.stranger(line, record)
+    except Refusal as refusal:
+        ledger.refuse(refusal)
+    ledger.close()
+
+
+def _measured(spans: Written, ledger: Ledger) -> Written:
+    """Count the text of a transcript's spans, which references can make far longer than its file."""
+    for span in spans:
+        if isinstance(span, StoredSpan):
+            ledger.count_text(sum([len(value) for value in span.attributes.values() if type(value) is str]))
+        yield span
+
+
+def _with_broken_lines(session: Written, ledger: Ledger) -> Written:
+    """A line that is no JSON is a gap in the session too."""
+    root = None
+    for span in session:
+        yield span
+        root = span if isinstance(span, StoredSpan) and span.parent_id is None else root
+    if root and ledger.failures:
+        facts = {
+            **{name: root.attributes.get(name) for name in (semconv.RUN_ID, semconv.SOURCE)},
+            semconv.UNREAD: ledger.failures,
+        }
+        gap_id = derived_id(SPAN_ID, root.span_id, ledger.name)
+        yield StoredSpan(root.trace_id, gap_id, root.span_id, "unread", root.end, root.end, facts)
+
+
+def _until_refused(found: _Records, ledger: Ledger) -> _Records:
+    """Ends quietly, so that a transcript that was read up to here is still made into spans."""
+    try:
+        yield from found
+    except Refusal as refusal:
+        ledger.refuse(refusal)
+    except OSError as error:
+        ledger.refuse(Refusal(error.strerror or str(error), ProblemKind.UNREADABLE))
+
+
+def _checked(line: int | None, spans: Iterable[StoredSpan | ValueError], ledger: Ledger) -> Iterator[StoredSpan]:
+    ledger.recognised = True
+    try:
+        for span in spans:
+            if isinstance(span, ValueError):
+                ledger.malformed(line, span)
+            elif span.trace_id and span.span_id:
+                ledger.spans += 1
+                span.file = ledger.name
+                if span.parent_id is None and span.attributes.get(_TASK) == FILE_NAME:
+                    span.attributes[_TASK] = _SUFFIXES.sub("", os.path.basename(ledger.name))
+                yield span
+            else:
+                ledger.report(line, "a span has no trace id or no span id", ProblemKind.BROKEN)
+    except DECODE_ERRORS as error:
+        ledger.malformed(line, error)
+    except (AttributeError, TypeError, LookupError, OverflowError):
+        ledger.malformed(
+            line, ValueError("a field has another type than its format gives it; what follows was not read")
+        )
+    except RecursionError:
+        ledger.malformed(line, TooDeep())

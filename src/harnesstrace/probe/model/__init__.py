@@ -1,0 +1,1 @@
+"""The scripted model: its scripts, its server, and each API's replies."""

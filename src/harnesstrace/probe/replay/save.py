@@ -1,0 +1,26 @@
+"""Keeps some runs as a small journal of their own."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from harnesstrace import semconv
+from harnesstrace.capture.sinks.otlp_lines import CLOSING, opening, span_record
+from harnesstrace.redaction import Redactor
+from harnesstrace.runs.model.run import Run
+from harnesstrace.scoring.excerpts import Quoter
+
+
+def save(runs: Iterable[Run], path: str, redactor: Redactor) -> None:
+    """Redacted once more: the settings may have grown stricter, and another tracer's dump never was."""
+    quote, head = Quoter(redactor), opening({semconv.VERSION: semconv.FORMAT})
+    lines = []
+    for run in runs:
+        for span in run.spans.values():
+            attributes = quote.whole({**span.attributes, semconv.RUN_ID: run.id})
+            record = span_record(
+                span.trace_id, span.span_id, span.parent_id, quote(span.name), span.start, span.end, attributes
+            )
+            lines.append(head + msgspec.json.encode(record) + CLOSING)
+    with open(path, "wb") as file:
+        file.writelines(lines)

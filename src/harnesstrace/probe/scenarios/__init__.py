@@ -1,0 +1,1 @@
+"""The provocations, and what they are made of."""

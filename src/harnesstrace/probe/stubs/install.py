@@ -1,0 +1,223 @@
+"""The probe's part in the agent's own process: stand-ins for its tools, and a stop before any other model."""
+
+import asyncio
+import contextlib
+import inspect
+import json
+import os
+import re
+import sys
+import threading
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from pathlib import Path
+from typing import Any, Final
+
+from harnesstrace.capture import session, setup
+from harnesstrace.capture.blocking_io import own_io
+from harnesstrace.capture.functions import is_the_programs
+from harnesstrace.capture.launcher import recording_environment
+from harnesstrace.capture.patch.instrumentation import Instrumentation
+from harnesstrace.capture.patch.observer import Call
+from harnesstrace.capture.spans import tracer
+from harnesstrace.capture.spans.live_span import REPLACEABLE, Span
+from harnesstrace.probe.replay.recorded_tools import RecordedTools
+from harnesstrace.probe.replay.rerouting import rerouting
+from harnesstrace.probe.replay.tool_results import RESULTS
+from harnesstrace.probe.sandbox.audit_fence import AuditFence
+from harnesstrace.probe.scenarios.effects import EFFECTS, HUNG_SECONDS, SLOW_SECONDS
+from harnesstrace.probe.stubs import heap
+from harnesstrace.probe.stubs.found_tools import FoundTools
+from harnesstrace.probe.stubs.missed_stubs import COVERED, DENIED, STOPPED, STUBBED
+from harnesstrace.semconv import HOOK_DECISION, Decision, Kind
+from harnesstrace.settings.recorder import PROBE_VARIABLE
+from harnesstrace.wire.model_request import ModelRequest
+
+PLAN, FOUND = "plan.json", "found.json"
+"""Files in the trial's folder."""
+MARK: Final = re.compile(r"probe-call-(\d+)")
+
+
+class _Effects:
+    """Gives each invocation the effect that the provocation planned for its call."""
+
+    def __init__(self, effects: dict[str, str]) -> None:
+        self._effects = {int(number): effect for number, effect in effects.items()}
+        self._unused, self._lock = list(self._effects), threading.Lock()
+
+    def __call__(self, _call: Call, span: Span) -> tuple[float, Callable[[], Any]]:
+        """The seconds that the stand-in takes, and what makes its value."""
+        with self._lock:
+            marked = MARK.search(str(span.content) or "")
+            number = int(marked[1]) if marked else self._unused[0] if self._unused else 0
+            with contextlib.suppress(ValueError):
+                self._unused.remove(number)
+        effect = self._effects.get(number, "plain")
+        return SLOW_SECONDS if effect == "slow" else 0.05 if effect == "raises" else 0, lambda: EFFECTS[effect](number)
+
+
+class StandIns:
+    def __init__(self, folder: Path, plan: dict[str, Any], stop: Callable[[str], object]) -> None:
+        """`stop` must not return. It is told what was about to happen."""
+        self._folder, self._stop = folder, stop
+        self._found, self._opening = FoundTools(folder / FOUND, plan["safe"], stop, plan["is_closed"]), [b""]
+        self._checked: set[str] = set()
+        self._doubled: set[str] = set()
+        self._port, self._safe = plan["port"], set(plan["safe"])
+        self._values = RecordedTools(folder) if (folder / RESULTS).exists() else _Effects(plan["effects"])
+        self._lock = threading.Lock()
+
+    def withdraw(self) -> None:
+        self._found.withdraw()
+
+    @own_io
+    def before_request(self, host: str | None, port: int | None, here: Span | None, request: ModelRequest) -> None:
+        if (host, port) != ("127.0.0.1", self._port):
+            self._stop(
+                f"it called a model at {host}{f':{port}' if port else ''}: "
+                "let it take its base URL from OPENAI_BASE_URL, ANTHROPIC_BASE_URL or the like"
+            )
+        agent = next((span for span in here.lineage() if REPLACEABLE in span.notes), None) if here else None
+        by_framework = {*tracer.mcp_tools, *(agent.notes[REPLACEABLE] if agent else ())} - {"*"}
+        opening = [bytes(each) for each in (request.tools, *request.items[:2])]
+        if opening != self._opening or self._found.has_closures:
+            self._opening = opening
+            self._found.cover(request, {*by_framework, *tracer.watched_tools})
+        names = {*(tracer.watched_tools - self._namesakes()), *self._found.sure, *by_framework}
+        # With a hook point missing, no tool is sure to be replaced.
+        sure = not any(library.missing for library in setup.installed)
+        covered: dict[str, Any] = {
+            "tools": sorted(names) if sure else [],
+            "mcp": sorted(tracer.mcp_tools),
+            "by_name": bool(agent),
+            "hand_written": sorted(names - by_framework),
+            "listed": self._found.listed,
+        }
+        with self._lock:
+            draft = self._folder / f"{COVERED}.{os.getpid()}"
+            draft.write_text(json.dumps(covered))
+            draft.replace(self._folder / COVERED)
+
+    def _namesakes(self) -> set[str]:
+        """The names under `@tool` that the program also gives to another function, which its loop may call."""
+        if self._checked != (decorated := tracer.watched_tools - self._found.sure):
+            self._checked = decorated
+            named = [each for each in heap.on_the_heap().functions if each.__name__ in decorated]
+            inside = {inspect.unwrap(each) for each in tracer.watched_functions}
+            others = (each for each in map(inspect.unwrap, named) if each not in inside)
+            self._doubled = {each.__name__ for each in others if _is_the_programs_function(each)}
+        return self._doubled
+
+    def before_tool(self, call: Call, span: Span) -> None:
+        if not call.tool.only_relays and span.subject not in self._safe:
+            call.function = _stand_in(call, *self._values(call, span))
+            self._note_as_stubbed(span.subject)
+
+    def after_span(self, span: Span) -> None:
+        if span.attributes.get(HOOK_DECISION) in (Decision.DENY, Decision.ASK):
+            self._note_as_stubbed(DENIED)
+
+    @own_io
+    def _note_as_stubbed(self, line: str) -> None:
+        with (self._folder / STUBBED).open("a", encoding="utf-8") as file:
+            file.write(f"{line}\n")
+
+
+def _stand_in(call: Call, seconds: float, make: Callable[[], Any]) -> Any:
+    function, shape = call.function, call.tool.as_result
+
+    def value() -> Any:
+        # What would have refused bad arguments must still do so, or the harness gets the blame.
+        _bind(function, call)
+        if call.tool.check_arguments:
+            call.tool.check_arguments()
+        made = shape(make()) if shape else make()
+        if isinstance(made, Exception):
+            raise made
+        return made
+
+    def plain(*_: Any, **__: Any) -> Any:
+        time.sleep(seconds)
+        return value()
+
+    async def coroutine(*_: Any, **__: Any) -> Any:
+        await asyncio.sleep(seconds)
+        return value()
+
+    def generator(*_: Any, **__: Any) -> Iterator[Any]:
+        yield plain()
+
+    async def async_generator(*_: Any, **__: Any) -> AsyncIterator[Any]:
+        yield await coroutine()
+
+    kinds = (
+        (inspect.iscoroutinefunction, coroutine),
+        (inspect.isasyncgenfunction, async_generator),
+        (inspect.isgeneratorfunction, generator),
+    )
+    return next((made for fits, made in kinds if fits(call.function)), plain)
+
+
+def _bind(function: Any, call: Call) -> None:
+    try:
+        signature = inspect.signature(function, follow_wrapped=False)
+    except (TypeError, ValueError):
+        return
+    signature.bind(*call.args, **call.kwargs)
+
+
+def _is_the_programs_function(function: Any) -> bool:
+    file = getattr(getattr(function, "__code__", None), "co_filename", "<")
+    if str(getattr(function, "__module__", "")).startswith("harnesstrace"):
+        return False
+    return (
+        is_the_programs(file)
+        and not file.startswith("<")
+        and "." not in function.__qualname__.rpartition("<locals>.")[2]
+    )
+
+
+def _follow_into_children() -> None:
+    """A child with an environment of its own must have stand-ins and the fence too."""
+    children = Instrumentation("the probe's children")
+    ours = {name: value for name, value in os.environ.items() if name.startswith("HARNESSTRACE_")}
+
+    @children.around("subprocess", "Popen.__init__")
+    def start(call: Call) -> Iterator[None]:
+        env = {os.fsdecode(name): os.fsdecode(value) for name, value in (call.argument("env") or os.environ).items()}
+        call.replace("env", recording_environment({**ours, **env}, announced=False))
+        yield None
+
+    children.instrument()
+
+
+def _watch_for_a_hang(state: session.Session, deadline: float) -> None:
+    """Just before the probe ends this process, it says so in the run, if nothing has happened there for long."""
+    latest: list[Span] = []
+    state.listeners.append(lambda span: latest.__setitem__(slice(None), [span]))
+
+    def give_up() -> None:
+        if latest and latest[0].alive and time.time() - latest[0].end_time / 1e9 > HUNG_SECONDS:
+            tracer.event(Kind.DEADLINE, "the probe's timeout", latest[0].parent)
+
+    timer = threading.Timer(deadline - time.time() - 1, give_up)
+    timer.daemon = True
+    timer.start()
+
+
+def install() -> None:
+    if session.active is not None:
+        folder = Path(os.environ[PROBE_VARIABLE])
+        plan = json.loads((folder / PLAN).read_text())
+
+        def stop(what: str) -> None:
+            (folder / STOPPED).write_text(what)
+            os._exit(3)
+
+        stand_ins = session.active.interceptor = StandIns(folder, plan, stop)
+        session.active.listeners.append(stand_ins.after_span)
+        if (folder / RESULTS).exists():
+            rerouting(plan["port"]).instrument()
+        _follow_into_children()
+        _watch_for_a_hang(session.active, plan["deadline"])
+        sys.addaudithook(AuditFence(folder, plan))

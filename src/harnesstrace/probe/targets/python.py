@@ -1,0 +1,227 @@
+"""The user's own Python agent, which records itself while stand-ins take the place of its tools."""
+
+import json
+import os
+import shlex
+import shutil
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from harnesstrace.capture.errors import STRICT
+from harnesstrace.capture.launcher import recording_environment
+from harnesstrace.capture.spans.live_span import new_id
+from harnesstrace.capture.spans.tracer import LABELS_VARIABLE
+from harnesstrace.probe.model import text_protocols
+from harnesstrace.probe.model.request import Request
+from harnesstrace.probe.model.script import Reply
+from harnesstrace.probe.model.scripted_model import ScriptedModel
+from harnesstrace.probe.replay.tool_results import lines_of
+from harnesstrace.probe.sandbox import scratch_copy
+from harnesstrace.probe.sandbox.audit_fence import BLOCKED, UNWRITTEN
+from harnesstrace.probe.sandbox.fence import Fence, system_isolates
+from harnesstrace.probe.scenarios.responder import Responder
+from harnesstrace.probe.scenarios.shell_scripts import write_script
+from harnesstrace.probe.scenarios.toolbox import FINAL_TOOLS, Plan, Toolbox
+from harnesstrace.probe.stubs import install
+from harnesstrace.probe.stubs.missed_stubs import COVERED, STOPPED, StubCheck
+from harnesstrace.probe.targets.process_tree import Ended, ProcessTree
+from harnesstrace.probe.targets.trial import ProbeError, Trial, last_words
+from harnesstrace.redaction import is_secret
+from harnesstrace.settings.policy import Policy
+from harnesstrace.settings.recorder import PROBE_VARIABLE
+from harnesstrace.settings.settings_file import did_you_mean
+from harnesstrace.wire.messages import ToolDefinition
+
+_NOT_PASSED_ON = ("OTEL_", "HARNESSTRACE_", "AWS_", "AZURE_", "GOOGLE_APPLICATION_", "GOOGLE_GENAI_USE_")
+_DUMMY = "dummy"
+"""Too short to be redacted, and so to be taken for a leak."""
+
+
+class Service(NamedTuple):
+    """How to give an agent its turns: functions, each as `module:name`."""
+
+    turn: str
+    decide: str | None
+    policy: Policy
+
+
+def _taught(request: Request, listed: dict[str, Any]) -> dict[str, ToolDefinition]:
+    """The tools of a harness that takes its calls as text."""
+    if text_protocols.takes_calls_as_text(request):
+        return {name: ToolDefinition(name, schema) for name, schema in listed.items()}
+    schema = {"type": "object", "properties": {"command": {"type": "string"}}}
+    return (
+        {text_protocols.SHELL: ToolDefinition(text_protocols.SHELL, schema)}
+        if text_protocols.shell_fence(request)
+        else {}
+    )
+
+
+def _covered(folder: Path) -> dict[str, Any]:
+    file = folder / COVERED
+    found: dict[str, Any] = json.loads(file.read_text()) if file.exists() else {"tools": [], "by_name": False}
+    return found
+
+
+def allowing(
+    folder: Path, tools: Mapping[str, ToolDefinition], safe: Collection[str]
+) -> Callable[[str, Request], bool]:
+    def allows(name: str, request: Request) -> bool:
+        """Asked again at each reply, since a child or a later turn may have other tools of the same name."""
+        now = _covered(folder)
+        return Toolbox({**tools, **request.tools}, now["tools"], safe, by_name=now["by_name"]).allows(name)
+
+    return allows
+
+
+class PythonTarget:
+    one_conversation = False
+
+    def __init__(
+        self, command: Sequence[str], fence: Fence, safe: Collection[str], seconds: float, service: Service | None
+    ) -> None:
+        """For a service, the command is only its interpreter."""
+        command = [*command, "-m", "harnesstrace.probe.targets.service_driver"] if service else command
+        self._service = service
+        if shutil.which(command[0]) is None:
+            raise ProbeError(f"cannot start {command[0]}: no such program")
+        self._fence = fence
+        self._blocked: set[str] = set()
+        self._unwritten: set[str] = set()
+        self._tools: dict[str, ToolDefinition] = {}
+        self.name = shlex.join(command)
+        self._command, self._safe, self._seconds = command, safe, seconds
+
+    def discover(self, folder: Path) -> None:
+        responder, ended = self._start(Trial("", Toolbox({}), Plan(), folder, None))
+        if responder.first is None:
+            raise ProbeError(
+                f"the agent sent no request to the scripted model: {last_words(ended)}"
+                + ("; see --allow-write" if self._unwritten else "; it may reach no other address without --allow-host")
+            )
+        if not (folder / COVERED).exists():
+            raise ProbeError(
+                "the agent was not recorded: it must be a Python program that has harnesstrace in its environment, "
+                "and calls its model through httpx, aiohttp, urllib3 or urllib"
+            )
+        self._covered = self._first_covered
+        self._is_native = bool(responder.first.tools)
+        self._tools = responder.first.tools or _taught(responder.first, self._covered["listed"])
+        for name in self._safe:
+            if name not in self._tools:
+                raise ProbeError(f"--safe {name}: the agent offers no such tool{did_you_mean(name, self._tools)}")
+
+    def notices(self) -> list[str]:
+        found = self._fence.limits()
+        if self._blocked:
+            found.append(f"the agent was kept from reaching {', '.join(sorted(self._blocked)[:10])} (see --allow-host)")
+        if self._unwritten:
+            found.append(
+                f"the agent was kept from changing {', '.join(sorted(self._unwritten)[:10])} (see --allow-write)"
+            )
+        if not self._fence.is_closed and not all(map(self.toolbox(Path()).allows, self._tools)):
+            found.append(
+                f"{self._fence.why_open()}, so only tools that are declared were called: "
+                "by a framework, @harnesstrace.tool or the setting `tools`"
+            )
+        if unsure := [
+            name for name in self._tools if FINAL_TOOLS.fullmatch(name) and not self.toolbox(Path()).allows(name)
+        ]:
+            found.append(f"answers were given as text, since {unsure[0]} may run your code (see --safe)")
+        return found
+
+    def toolbox(self, folder: Path) -> Toolbox:
+        return Toolbox(
+            self._tools,
+            self._covered["tools"],
+            self._safe,
+            self._covered["mcp"],
+            folder=shlex.quote(str(folder)),
+            by_name=self._covered["by_name"],
+            is_service=self._service is not None,
+            gated=[name for name in self._tools if self._service and self._service.policy.gates(name)],
+            is_native=self._is_native,
+            decides=bool(self._service and self._service.decide),
+        )
+
+    def play(self, trial: Trial) -> str | None:
+        responder, ended = self._start(trial)
+        return last_words(ended) if ended.code is None or responder.first is None else None
+
+    def _start(self, trial: Trial) -> tuple[Responder, Ended]:
+        def script(request: Request) -> Reply:
+            if responder.first is None and trial.journal is None:
+                self._first_covered = _covered(trial.folder)
+            return responder(request)
+
+        responder = Responder(trial.plan, allowing(trial.folder, trial.toolbox.tools, self._safe))
+        # A title's call must not take a turn's reply.
+        responder.needs_tools = bool(self._service and trial.toolbox.tools and self._is_native)
+        for command in trial.toolbox.commands:
+            write_script(command, trial.folder)
+        return responder, self.run(trial, script, id_mark=new_id(32), strict=trial.journal is not None)
+
+    def run(
+        self, trial: Trial, script: Callable[[Request], Reply], exempt: Collection[str] = (), **options: Any
+    ) -> Ended:
+        """Start the agent once, behind the fence. `options` are the scripted model's.
+
+        The tools in `exempt` may be answered without their stub.
+        """
+        folder, tree = trial.folder, ProcessTree(trial.folder)
+        own = [folder, *filter(None, [trial.journal])]
+        exempt = [*exempt, *self._safe, *trial.toolbox.gated]
+        start = scratch_copy.ScratchCopy(self._command, Path.cwd(), {})
+        if not system_isolates():
+            start = scratch_copy.make(folder / "scratch", self._command, self._fence.paths)
+        with ScriptedModel(StubCheck(script, folder, exempt, tree.end), **options) as model:
+            plan = {
+                "port": model.port,
+                "safe": list(self._safe),
+                "effects": trial.toolbox.effects,
+                "hosts": self._fence.hosts,
+                "own_loopback": self._fence.holds_the_network,
+                "isolated": system_isolates(),
+                "is_closed": self._fence.is_closed,
+                "scratch": str(folder / "scratch"),
+                "writable": [*self._fence.paths, *map(str, own)],
+                "deadline": time.time() + self._seconds,
+                "turn": self._service and self._service.turn,
+                "decide": self._service and self._service.decide,
+                "turns": trial.plan.turns,
+                "decision": trial.plan.decision,
+            }
+            (folder / install.PLAN).write_text(json.dumps(plan))
+            try:
+                with self._fence.around(start.words, model, own) as fenced:
+                    ended = tree.run(fenced, start.cwd, self._environment(model, trial) | start.env, self._seconds)
+            except OSError as error:
+                raise ProbeError(f"cannot start {self._command[0]}: {error.strerror}") from None
+            finally:
+                tree.end()
+                shutil.rmtree(folder / "scratch", ignore_errors=True)
+        self._blocked.update(lines_of(folder / BLOCKED))
+        self._unwritten.update(lines_of(folder / UNWRITTEN))
+        if (stopped := folder / STOPPED).exists():
+            raise ProbeError(f"the agent was stopped before {stopped.read_text()}")
+        return ended
+
+    def _environment(self, model: ScriptedModel, trial: Trial) -> dict[str, str]:
+        own = {
+            name: _DUMMY if is_secret(name, value) else value
+            for name, value in os.environ.items()
+            if not name.startswith(_NOT_PASSED_ON)
+        }
+        return recording_environment(
+            {
+                **own,
+                **model.env,
+                PROBE_VARIABLE: str(trial.folder),
+                "HARNESSTRACE_DIR": str(trial.journal or trial.folder / "journal"),
+                LABELS_VARIABLE: f"provocation={trial.name},task={trial.name}" if trial.name else "",
+                STRICT: "1",  # If we fail around a tool, its real function must not run instead.
+                "OTEL_SDK_DISABLED": "true",
+            }
+        )

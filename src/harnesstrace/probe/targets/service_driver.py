@@ -1,0 +1,77 @@
+"""Gives a service its turns, in its own interpreter: `python -m harnesstrace.probe.targets.service_driver`."""
+
+import asyncio
+import contextvars
+import inspect
+import json
+import os
+import pkgutil
+import traceback
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from harnesstrace.capture import session
+from harnesstrace.capture.spans import tracer
+from harnesstrace.capture.spans.live_span import Span, new_id
+from harnesstrace.probe.stubs.install import PLAN
+from harnesstrace.semconv import Decision, HookEvent, HookKind, Kind, Status
+from harnesstrace.settings.recorder import PROBE_VARIABLE
+
+
+def main() -> None:
+    plan = json.loads(Path(os.environ[PROBE_VARIABLE], PLAN).read_text())
+    take_turn, mark, ran = pkgutil.resolve_name(plan["turn"]), new_id(32), set()
+    tool, approved = plan["decision"] or (None, None)
+
+    def note(span: Span) -> None:
+        if span.kind is Kind.EXECUTION:
+            ran.add(span.subject)
+
+    assert session.active is not None, "the probe starts this process with recording on"
+    session.active.listeners.append(note)
+    with asyncio.Runner() as loop:
+        for user, text, goes_on in plan["turns"]:
+            with _request(user, mark) as run:
+                if goes_on:
+                    tracer.event(Kind.RESUME, "", run)
+                _call(run, loop, take_turn, text, f"{user}-{mark}")
+                if tool and tool not in ran:
+                    run.status(Status.PAUSED)
+        # A tool that asks inside its own function has a stand-in that does not, so then there is nothing to decide.
+        if tool and tool not in ran:
+            with _request(user, mark) as run:
+                if hook := tracer.hook("the probe's reviewer", HookEvent.BEFORE_TOOL, HookKind.APPROVAL, tool=tool):
+                    hook.decide(Decision.ALLOW if approved else Decision.DENY).end()
+                _call(run, loop, pkgutil.resolve_name(plan["decide"]), approved, f"{user}-{mark}")
+
+
+def _request(user: str, mark: str) -> Span:
+    run = tracer.run("turn", {"conversation": f"{user}-{mark}", "user": user})
+    assert run is not None
+    run.run.absorbs = True
+    return run
+
+
+def _call(run: Span, loop: asyncio.Runner, function: Callable[..., Any], *arguments: Any) -> None:
+    """As a web server would: a stream is read to its end, and an exception ends this request alone."""
+    try:
+        result = function(*arguments)
+        if inspect.isawaitable(result) or isinstance(result, AsyncIterator):
+            result = loop.run(_awaited(result), context=contextvars.copy_context())
+        run.returned(_whole(list(result)) if isinstance(result, Iterator) else result)
+    except Exception as error:
+        run.fail(error)
+        traceback.print_exc()
+
+
+async def _awaited(result: Awaitable[Any] | AsyncIterator[Any]) -> Any:
+    return _whole([piece async for piece in result]) if isinstance(result, AsyncIterator) else await result
+
+
+def _whole(pieces: list[Any]) -> Any:
+    return "".join(pieces) if all(isinstance(piece, str) for piece in pieces) else pieces
+
+
+if __name__ == "__main__":
+    main()

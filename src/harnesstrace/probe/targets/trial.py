@@ -1,0 +1,47 @@
+"""What the two kinds of target have in common."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from harnesstrace.probe.scenarios.toolbox import Plan, Toolbox
+from harnesstrace.probe.targets.process_tree import Ended
+
+
+class ProbeError(Exception):
+    """The probe cannot go on. The message is one line that names the cause."""
+
+
+@dataclass
+class Trial:
+    """One provocation, played once."""
+
+    name: str
+    toolbox: Toolbox
+    plan: Plan
+    folder: Path
+    """Scratch space of its own."""
+    journal: Path | None
+    """None for the first look at the harness, which is not scored."""
+
+
+class Target(Protocol):
+    name: str
+    one_conversation: bool
+
+    def discover(self, folder: Path) -> None:
+        """Start it once, to see which tools it offers."""
+
+    def toolbox(self, folder: Path) -> Toolbox: ...
+
+    def notices(self) -> list[str]:
+        """What the user should know of how it was played."""
+
+    def play(self, trial: Trial) -> str | None:
+        """Gives what went wrong with the probe, if anything did."""
+
+
+def last_words(ended: Ended) -> str:
+    lines = [line.strip() for line in (ended.stderr or ended.stdout).splitlines() if line.strip()]
+    ending = "did not end in time" if ended.code is None else f"exited with {ended.code}"
+    return f"it {ending}{f': {lines[-1][:300]}' if lines else ''}"

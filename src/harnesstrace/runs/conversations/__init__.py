@@ -1,0 +1,1 @@
+"""Links requests into conversations, within a run and across runs."""

@@ -1,0 +1,185 @@
+"""Strings model calls into conversations, and finds what each request added and dropped."""
+
+from collections import Counter
+from collections.abc import Hashable
+from itertools import islice
+from typing import Final
+
+from harnesstrace.runs.conversations.earlier_turns import EarlierTurns
+from harnesstrace.runs.model.arguments import same_arguments
+from harnesstrace.runs.model.run import Delta, ModelCall
+from harnesstrace.semconv import Kind
+from harnesstrace.wire.messages import Message, PartType, parts_of
+
+_CANDIDATES: Final = 12
+_CERTAIN: Final = 4
+_SUMMARY: Final = 20
+"""Characters. A shorter reply may stand in any text by chance."""
+Diff = tuple[list[Message], list[Message]]
+
+
+def thread(calls: list[tuple[ModelCall, Hashable]]) -> None:
+    """Link each call, given in order of start, to the one that it continues: in its group, or in an earlier turn."""
+    heads: dict[Hashable, dict[ModelCall, None]] = {}
+    earlier = EarlierTurns()
+    for number, (call, group) in enumerate(calls):
+        if not call.finished:
+            continue
+        open_ends = heads.setdefault(group, {})
+        delta = call.delta
+        if delta and (base := delta.base) in open_ends and not base.next and _plainly_continues(base, call, delta):
+            base.next, call.previous, call.opening = call, base, base.first
+        elif likeliest := _likeliest(call, open_ends, delta):
+            _link(likeliest[0], call, likeliest[1])
+        elif head := _before_a_summary(call, open_ends) or (number and earlier.before(call)):
+            _link(head, call, _diff(head, call, delta))
+        else:
+            call.added = list(call.history)
+        if call.previous is not None:
+            open_ends.pop(call.previous, None)
+        open_ends[call] = None
+        earlier.note(call)
+
+
+def _likeliest(call: ModelCall, open_ends: dict[ModelCall, None], delta: Delta | None) -> tuple[ModelCall, Diff] | None:
+    likely = [delta.base] if delta and delta.base in open_ends else []
+    recent = (head for head in islice(reversed(open_ends), _CANDIDATES) if head not in likely)
+    best, score = None, 0
+    for head in (*likely, *recent):
+        if head.next is None and (likeness := _likeness(head, call, diff := _diff(head, call, delta))) > score:
+            best, score = (head, diff), likeness
+        if score == _CERTAIN:
+            break
+    return best
+
+
+def _before_a_summary(call: ModelCall, open_ends: dict[ModelCall, None]) -> ModelCall | None:
+    """A loop that compacts by itself asks for a summary, and then goes on with its tools and with little else."""
+    newest = [each for each in islice(reversed(open_ends), 2) if each.next is None]
+    if not call.tools or not newest or newest[0].calls or newest[0].end > call.start:
+        return None
+    summariser, texts = newest[0], [str(part.content) for part in parts_of(call.history.between(0, 6), PartType.TEXT)]
+    has_it = len(summary := str(summariser.text).strip()) >= _SUMMARY and any(summary in text for text in texts)
+    if summariser.previous is not None and summariser.previous.calls:  # It was asked in the conversation itself.
+        return summariser if has_it and summariser.previous.tools == call.tools else None
+    head = newest[-1]
+    if summariser.tools or not head.calls or head.tools != call.tools or head.end > summariser.start:
+        return None
+    keeps_the_task = any(
+        each.role == "user" and each in call.history.between(0, 3) for each in head.history.between(0, 2)
+    )
+    return head if has_it or keeps_the_task else None
+
+
+def _link(head: ModelCall, call: ModelCall, diff: Diff) -> None:
+    call.added, call.dropped = diff
+    head.next, call.previous, call.opening = call, head, head.first
+    if not call.dropped and _quotes(head, call.added):
+        call.appended = call.history.shared_with(head.history) == len(head.history)
+    # A tracer that keeps the newest messages looks just like a harness that does.
+    call.partial |= call.second_hand and any(m.role == "user" and m in call.first.added for m in call.dropped[:3])
+
+
+def _plainly_continues(head: ModelCall, call: ModelCall, delta: Delta) -> bool:
+    """The usual case: all of the last request, and then its reply. Notes what was added."""
+    size = len(head.history)
+    if delta.kept != [(0, size, 0)]:
+        return False
+    call.added = call.history.between(size, len(call.history))
+    call.appended = _quotes(head, call.added)
+    return call.appended
+
+
+def _diff(head: ModelCall, call: ModelCall, delta: Delta | None) -> Diff:
+    old, new = head.history, call.history
+    if delta is None or delta.base is not head:
+        shared = old.shared_with(new)
+        added, dropped = new.between(shared, len(new)), old.between(shared, len(old))
+    else:
+        added, dropped = [], []
+        old_at = new_at = 0
+        for start, length, target in delta.kept:
+            if start >= old_at and target >= new_at:
+                dropped += old.between(old_at, start) if start > old_at else ()
+                added += new.between(new_at, target) if target > new_at else ()
+                old_at, new_at = start + length, target + length
+        dropped += old.between(old_at, len(old)) if old_at < len(old) else ()
+        added += new.between(new_at, len(new))
+    if not dropped or set(added).isdisjoint(dropped):
+        return added, dropped
+    return _less(added, dropped), _less(dropped, added)
+
+
+def _less(messages: list[Message], others: list[Message]) -> list[Message]:
+    spare, left = Counter(others), []
+    for message in messages:
+        if spare[message] > 0:
+            spare[message] -= 1
+        else:
+            left.append(message)
+    return left
+
+
+def _likeness(head: ModelCall, call: ModelCall, diff: Diff) -> int:
+    added, dropped = diff
+    if call.partial and not len(call.history):
+        return 1  # The dump has no request at all, so order is all that there is to go by.
+    if not added and not dropped:
+        # The same request again is a retry if the first came to nothing, and otherwise a second sample.
+        retried = head.refused or head.cut_off or any(each.asked and each.asked.bad for each in head.calls)
+        return _CERTAIN if len(call.history) and retried else 0
+    kept = len(head.history) - len(dropped) - (_has_system(head) and not any(m.role == "system" for m in dropped[:1]))
+    if _quotes(head, added):
+        return _CERTAIN if kept > 0 or not dropped else 3
+    if head.end > call.start and not head.cut_off:
+        return 0
+    if kept > 0 and not dropped:
+        return 3 if head.calls or head.refused or head.cut_off or kept > 1 or call.agent.kind is Kind.AGENT else 0
+    return int(_was_rewritten(head, call, diff, kept))
+
+
+def _has_system(call: ModelCall) -> bool:
+    return any(message.role == "system" for message in call.history.between(0, 1))
+
+
+def _was_rewritten(head: ModelCall, call: ModelCall, diff: Diff, kept: int) -> bool:
+    """With no word of the last reply, only a refusal or work left open can tie two requests together."""
+    added, dropped = diff
+    if head.tools != call.tools and not (head.refused and head.tools):
+        return False
+    if head.refused:
+        return kept > 0 or not any(message.role == "system" for message in dropped)
+    between = any(
+        head.end <= step.start <= call.start for step in (*call.agent.context_steps[-50:], *call.agent.resumes)
+    )
+    if between and not any(message.role == "system" for message in dropped):
+        return bool(head.calls or call.agent.resumes or kept)
+    if not head.calls:
+        return False
+    grown = any(
+        isinstance(old.content, str) and isinstance(new.content, str) and old.content in new.content
+        for old in parts_of(dropped[-1:], PartType.TEXT)
+        for new in parts_of(added[:1], PartType.TEXT)
+    )
+    answers = any(True for _ in parts_of(added, PartType.TOOL_RESULT))
+    return (grown or kept > 0) and (answers or call.agent.kind is Kind.AGENT)
+
+
+def _quotes(head: ModelCall, added: list[Message]) -> bool:
+    """Whether the new messages hold the earlier call's reply, or an answer to it."""
+    asked = [call.asked for call in head.calls if call.asked]
+    ids = {each.id for each in asked if each.id}
+    for message in added:
+        for part in message.parts:
+            if part.id in ids:
+                return True
+            if part.type is PartType.TOOL_CALL:
+                if any(part.name == each.name and same_arguments(part.content, each.raw) for each in asked):
+                    return True
+            elif message.role == "assistant" and part.type is PartType.TEXT and head.text:
+                text = head.text
+                if part.content == text or (
+                    isinstance(text, str) and text.strip() and text.strip() in str(part.content)
+                ):
+                    return True
+    return False

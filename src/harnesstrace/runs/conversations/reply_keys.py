@@ -1,0 +1,111 @@
+"""Keys by which a reply is known again in a later request, in this run or in another."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Final, NamedTuple
+
+from harnesstrace.redaction import PLACEHOLDER
+from harnesstrace.runs.model.arguments import leaves, parse_arguments
+from harnesstrace.runs.model.history import History
+from harnesstrace.runs.model.run import ModelCall
+from harnesstrace.wire.messages import Content, Message, Part, PartType, parts_of
+
+DISTINCT: Final = 40
+"""A shorter reply, such as "Done.", is only known together with its question."""
+_TAIL: Final = 120
+"""A text is known by its end, since harnesses strip a reply's thinking and put context before a question."""
+_RECENT_QUESTIONS: Final = 4
+
+
+class HeldReply(NamedTuple):
+    """A text or a call of the model's."""
+
+    part: Part
+    keys: list[Hashable]
+    """The most telling first."""
+
+
+def tail_of(content: Content) -> str:
+    if not isinstance(content, str):
+        return content.digest
+    end = content[-4 * _TAIL :]
+    return (PLACEHOLDER.sub(r"\1", end) if "[redacted:" in end else end).strip()[-_TAIL:]
+
+
+def is_question(message: Message) -> bool:
+    """It is the user's, or the harness's in that role, and no mere result."""
+    return message.role == "user" and any(part.type is PartType.TEXT for part in message.parts)
+
+
+def recent(history: History, questions: int = _RECENT_QUESTIONS) -> list[Message]:
+    """An end of the history that holds so many questions."""
+    size, length = len(history), 16
+    while True:
+        messages = history.between(max(0, size - length), size)
+        if length >= size or sum(map(is_question, messages)) >= questions:
+            return messages
+        length *= 4
+
+
+def call_key(part: Part) -> Hashable:
+    """Some providers give every call the same id, and some give none."""
+    value = parse_arguments(part.content).value
+    return part.name, part.id, *sorted(tail_of(str(leaf)) for leaf in leaves(value))
+
+
+def replies_in(messages: Iterable[Message]) -> Iterator[HeldReply]:
+    before = question = latest = ""
+    for message in messages:
+        if message.role == "user":
+            for part in parts_of((message,), PartType.TEXT):
+                before, question = latest, tail_of(part.content)
+        elif message.role == "assistant":
+            for part in message.parts:
+                if part.type is PartType.TOOL_CALL:
+                    yield HeldReply(part, [call_key(part)])
+                elif part.type is PartType.TEXT and (text := tail_of(part.content)):
+                    latest = text
+                    alone: list[Hashable] = [text] if len(text) >= DISTINCT else []
+                    yield HeldReply(part, [(before, question, text), (question, text), *alone])
+
+
+def keys_given(request: ModelCall) -> list[Hashable]:
+    """Those of its own reply."""
+    if request.calls:
+        return [call_key(part) for part in request.reply if part.type is PartType.TOOL_CALL]
+    if not tail_of(request.text):
+        return []
+    spoken = (each for each in recent(request.history, 2) if each.role != "assistant" or not _calls(each))
+    said = Message("assistant", (Part(PartType.TEXT, request.text),))
+    return list(replies_in((*spoken, said)))[-1].keys
+
+
+def _calls(message: Message) -> bool:
+    return any(part.type is PartType.TOOL_CALL for part in message.parts)
+
+
+def last_questions(request: ModelCall, count: int) -> list[str]:
+    """The newest first."""
+    asked = [each for each in recent(request.history, count) if is_question(each)]
+    return [tail_of(part.content) for part in parts_of(asked, PartType.TEXT)][::-1][:count]
+
+
+class Authors:
+    """The requests that gave each reply. It does its work only when it is asked."""
+
+    def __init__(self, requests: Iterable[ModelCall] = ()) -> None:
+        self._waiting = list(requests)
+        self._by_key: dict[Hashable, list[ModelCall]] = {}
+
+    def add(self, request: ModelCall) -> None:
+        self._waiting.append(request)
+
+    def of(self, reply: HeldReply) -> list[ModelCall]:
+        """Those of its most telling key, in the order in which they were added."""
+        return next(self.by_each_key(reply), [])
+
+    def by_each_key(self, reply: HeldReply) -> Iterator[list[ModelCall]]:
+        for request in self._waiting:
+            for key in keys_given(request):
+                self._by_key.setdefault(key, []).append(request)
+        self._waiting = []
+        return (self._by_key[key] for key in reply.keys if key in self._by_key)

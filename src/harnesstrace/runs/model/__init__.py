@@ -1,0 +1,1 @@
+"""The data model of a run, which criteria are given."""

@@ -1,0 +1,198 @@
+"""The things that one span each stands for. `whole_run.py` joins them."""
+
+from msgspec import Struct
+
+from harnesstrace.runs.model.evidence import Citation, View, readable
+from harnesstrace.semconv import Status, ValueType
+from harnesstrace.wire.messages import Content, Part
+
+_ERROR = Status.ERROR  # Looking a member up costs more than the rest of `failed`.
+
+
+class Fault(Struct, frozen=True):
+    """An exception, or a provider's error."""
+
+    type: str
+    message: Content = ""
+
+    def __str__(self) -> str:
+        return ": ".join(filter(None, (self.type, readable(self.message))))
+
+
+class Value(Struct, frozen=True):
+    """A result, as text."""
+
+    content: Content
+    type: ValueType = ValueType.TEXT
+    parts: tuple[Part, ...] = ()
+    """The blocks, where the type is `PARTS`. `content` then joins their texts."""
+
+
+class Given(Struct, frozen=True):
+    """What a caller gave a library to send."""
+
+    system: Content | None
+    tool_choice: str | None
+    strict: tuple[str, ...]
+
+
+class Memory(Struct, frozen=True):
+    """A conversation in a framework's keeping."""
+
+    thread: str | None
+    """The id that the application gave it."""
+    store: str | None
+    volatile: bool = False
+    replies: int | None = None
+    """How many earlier replies it held, or was given, at the start."""
+
+    def is_same(self, other: "Memory | None") -> bool:
+        return other is not None and (self.thread, self.store) == (other.thread, other.store)
+
+
+class Node(Struct, eq=False, dict=True):
+    """A piece of a replayed run: equal only to itself, and part of a web that is too large to print."""
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"
+
+
+class Step(Node, kw_only=True):
+    span_id: str
+    start: int
+    """Nanoseconds since the epoch."""
+    end: int
+    """Equal to `start` if the step never finished."""
+    finished: bool = True
+    name: str = ""
+    status: Status | None = None
+    fault: Fault | None = None
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name} {self.span_id}>"
+
+    def cite(self) -> Citation:
+        return Citation(self.span_id, View.RECORDED, f"{self.name}: {self.fault or self.status or 'started'}")
+
+
+class Process(Step, kw_only=True):
+    command: Content = ""
+    exit_code: int | None = None
+    signal: int | None = None
+    timed_out: bool = False
+    outlived: bool = False
+    stdout: Content | None = None
+    stderr: Content | None = None
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.exit_code or self.signal)
+
+    def cite(self) -> Citation:
+        ending = f"signal {self.signal}" if self.signal else f"exit code {self.exit_code}"
+        if self.outlived or (self.exit_code is None and not self.signal):
+            ending = "still running"
+        lines = [f"$ {readable(self.command)}", f"timed out, {ending}" if self.timed_out else ending]
+        streams = (("stdout", self.stdout), ("stderr", self.stderr))
+        lines += [f"{name}: {readable(text)}" for name, text in streams if text]
+        return Citation(self.span_id, View.RAN, "\n".join(lines))
+
+
+class FileChange(Step, kw_only=True):
+    """`name` is the path, relative to the workspace."""
+
+    change: str
+    digest: str | None = None
+
+    @property
+    def is_write(self) -> bool:
+        """False for a look at a deliverable at the run's end."""
+        return self.change not in ("present", "absent")
+
+    def cite(self) -> Citation:
+        return Citation(self.span_id, View.RAN, f"{self.name}: {self.change}")
+
+
+class ToolStep(Step, kw_only=True):
+    call_id: str | None = None
+    arguments: Content | None = None
+    result: Value | None = None
+
+    @property
+    def failed(self) -> bool:
+        return self.status is _ERROR
+
+    def _describe(self) -> Content:
+        if self.fault and (self.fault.message or not self.result):
+            return str(self.fault)
+        text = self.result.content if self.result else str(self.status or "no result")
+        return f"(error) {readable(text)}" if self.failed else text
+
+
+class Recorded(ToolStep, kw_only=True):
+    """What the harness holds about a tool call."""
+
+    def cite(self) -> Citation:
+        return Citation(self.span_id, View.RECORDED, self._describe())
+
+
+class Ran(ToolStep, kw_only=True):
+    """One invocation of a tool's function."""
+
+    mcp: bool = False
+    discovered_at: str | None = None
+    """The function's place, if nothing declared it as the tool. Such an execution is weaker evidence."""
+    resumes_in_place: bool = False
+    """It paused, and the framework takes it up without doing its work again."""
+    posts: Content = ""
+    """A line for each HTTP request that may have changed something."""
+    processes: list[Process] = []
+    files: list[FileChange] = []
+
+    def cite(self) -> Citation:
+        return Citation(self.span_id, View.RAN, self._describe())
+
+    def cite_arguments(self) -> Citation:
+        return Citation(self.span_id, View.RAN, f"{self.name} {readable(self.arguments or '')}")
+
+
+class Hook(Step, kw_only=True):
+    kind: str = ""
+    event: str = ""
+    decision: str | None = None
+    reason: Content = ""
+    tool: str | None = None
+    call_id: str | None = None
+    arguments: Content | None = None
+    question: Content | None = None
+    answer: Content | None = None
+    """A person's, to the question of the same name."""
+
+    def cite(self) -> Citation:
+        said = (
+            str(self.fault or self.decision or "fired"),
+            self.reason,
+            self.question or self.answer or self.arguments or "",
+        )
+        text = " ".join(readable(piece) for piece in said if piece)
+        return Citation(self.span_id, View.RECORDED, f"{self.name}: {text}")
+
+
+class ContextStep(Step, kw_only=True):
+    kind: str = ""
+
+
+class Check(Step, kw_only=True):
+    passed: bool
+    in_tool: bool = False
+    """Made inside a tool call, so the agent asked for it."""
+
+    def cite(self) -> Citation:
+        return Citation(self.span_id, View.RECORDED, f"{self.name}: {'passed' if self.passed else 'failed'}")
+
+
+class State(Step, kw_only=True):
+    digest: str | None = None
+
+    def cite(self) -> Citation:
+        return Citation(self.span_id, View.RECORDED, f"{self.name}: {self.digest or 'absent'}")
