@@ -13,8 +13,8 @@ from harnesstrace.analysis.confirm.masks import Masks
 from harnesstrace.analysis.confirm.substitutions import substitutions
 from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.redaction import Redactor
-from harnesstrace.runs import replay
-from harnesstrace.scoring.excerpts import Quoter
+from harnesstrace.runs import build_run
+from harnesstrace.scoring.excerpts import Excerpter
 from harnesstrace.settings.policy import Policy
 from harnesstrace.settings.project import load_project
 from tests.story import LOG, Story
@@ -31,11 +31,11 @@ def run_of(tell):
     with Story().told() as story:
         tell(story)
         story.end("I could not.")
-    return replay("story", story.spans(), Policy()).run
+    return build_run("story", story.spans(), Policy()).run
 
 
 def planned(tell):
-    found = experiments(run_of(tell), Scorer(load_project()).criteria.values(), Quoter(Redactor()))
+    found = experiments(run_of(tell), Scorer(load_project()).criteria.values(), Excerpter(Redactor()))
     return {each.finding.criterion: each for each in found}
 
 

@@ -92,10 +92,10 @@ def test_on_dask_the_report_equals_the_local_one_also_when_a_worker_is_killed(cl
 
 
 def test_a_trace_that_cannot_be_replayed_costs_none_of_those_beside_it(monkeypatch):
-    whole, real = harnesstrace.analyze("dumps"), scorer.ties_of
+    whole, real = harnesstrace.analyze("dumps"), scorer.fingerprint_of
     odd = whole.runs[3]
     monkeypatch.delenv("HARNESSTRACE_STRICT")
-    monkeypatch.setattr(scorer, "ties_of", lambda run: real(None if run.id == odd.id else run))
+    monkeypatch.setattr(scorer, "fingerprint_of", lambda run: real(None if run.id == odd.id else run))
     report = harnesstrace.analyze("dumps")
     assert report.runs == [run for run in whole.runs if run is not odd]
     (notice,) = set(report.notices) - set(whole.notices)

@@ -17,7 +17,7 @@ import harnesstrace
 from harnesstrace import semconv
 from harnesstrace.ingest import distinct, read_spans
 from harnesstrace.probe import Gate, call, rate_limited, say
-from harnesstrace.runs import replay
+from harnesstrace.runs import build_run
 from harnesstrace.settings.policy import Policy
 from tests import loops
 from tests.story import Story
@@ -238,7 +238,7 @@ def test_any_sequence_of_requests_is_rebuilt_exactly_from_its_deltas(requests):
         for texts in requests:
             story.messages = [{"role": "user", "content": text} for text in texts]
             story.say()
-    run = replay("a run", story.spans(), Policy()).run
+    run = build_run("a run", story.spans(), Policy()).run
     assert [[message.parts[0].content for message in each.history] for each in run.model_calls] == requests
 
 

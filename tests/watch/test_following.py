@@ -12,7 +12,7 @@ import pytest
 import harnesstrace
 from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.analysis.watch.outbox import TERMINAL, Outbox
-from harnesstrace.analysis.watch.tailer import Follower
+from harnesstrace.analysis.watch.tailer import Tailer
 from harnesstrace.report.otlp.bare_verdicts import FINDINGS, RUNS
 from harnesstrace.settings.project import load_project
 from harnesstrace.testing import Chat
@@ -27,7 +27,7 @@ class Watcher:
     def __init__(self):
         database, self.notices, self.runs = sqlite3.connect(":memory:"), [], {}
         self.outbox = Outbox(database, ())
-        self.follower = Follower(database, self.outbox, Scorer(load_project()), self.notices.append)
+        self.follower = Tailer(database, self.outbox, Scorer(load_project()), self.notices.append)
 
     def look(self, idle=NEVER):
         """Gives the findings that are new."""

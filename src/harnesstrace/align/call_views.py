@@ -25,7 +25,7 @@ def result_alignment(call: ToolCall) -> Alignment | None:
         return None
     if result.content == shown.content and isinstance(result.content, str):
         return EQUAL
-    if shown.bound or shown.text is None or call.asked is None or len(call.asked.request.calls) == 1:
+    if shown.has_call_id or shown.text is None or call.asked is None or len(call.asked.request.calls) == 1:
         return align_value(result, shown.content)
     arrived, rest = _shared_text(call.asked.request)
     return replace(arrived[result], added=(rest,)) if result in arrived else align_value(result, rest)
@@ -37,7 +37,7 @@ def _shared_text(request: ModelCall) -> tuple[dict[Value, Alignment], str]:
 
     The longest are taken out first, so that a short result is not found inside another.
     """
-    text = next((call.shown.text or "" for call in request.calls if call.shown and not call.shown.bound), "")
+    text = next((call.shown.text or "" for call in request.calls if call.shown and not call.shown.has_call_id), "")
     arrived = {}
     results = [call.result for call in request.calls if call.result]
     for result in sorted(results, key=lambda each: -size_of(each.content)):
@@ -115,7 +115,7 @@ def _by_result(request: ModelCall) -> dict[Content, list[ToolCall]]:
 def swapped_with(call: ToolCall) -> ToolCall | None:
     """The parallel call whose result was shown in the place of this one's."""
     own, shown = result_alignment(call), call.shown
-    if own is None or own.whole or shown is None or not shown.bound or call.asked is None:
+    if own is None or own.whole or shown is None or not shown.has_call_id or call.asked is None:
         return None
     size, request = size_of(shown.content), call.asked.request
     for other in (*nearest_siblings(call), *_by_result(request).get(shown.content, ())[:2]):

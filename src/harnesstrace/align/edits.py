@@ -9,7 +9,7 @@ from harnesstrace.align.diff.compare import align, text_around
 from harnesstrace.align.diff.decode import words
 from harnesstrace.align.diff.scalars import is_set_off
 from harnesstrace.align.diff.texts import contains
-from harnesstrace.align.notices.wording import Says, wording_of
+from harnesstrace.align.notices.wording import Disclosure, wording_of
 from harnesstrace.runs.model.arguments import same_arguments
 from harnesstrace.runs.model.caching import once
 from harnesstrace.runs.model.run import ModelCall, Run
@@ -25,7 +25,7 @@ class Edit(Struct, frozen=True):
     """One for each part that is gone, system prompts aside."""
     notes: list[Content]
     """The harness's new text where the lost parts were: a marker or a summary."""
-    says: Says
+    says: Disclosure
     """Whether the request tells of the removal."""
 
     @property
@@ -66,7 +66,7 @@ def changed_hands(request: ModelCall) -> bool:
 def _edits(run: Run) -> dict[ModelCall, Edit]:
     found: dict[ModelCall, Edit] = {}
     for requests in run.conversations:
-        standing: dict[Content, Says] = {}  # The notes of earlier edits that are still there.
+        standing: dict[Content, Disclosure] = {}  # The notes of earlier edits that are still there.
         for request in requests:
             for part in parts_of(request.dropped, *_SUBSTANCE) if standing else ():
                 standing.pop(part.content, None)
@@ -107,23 +107,25 @@ def _is_kept(part: Part, new: list[Part], text: str) -> bool:
     return contains(text, part.content) or any(align(part.content, twin.content).whole for twin in twins)
 
 
-def _edit(request: ModelCall, lost: list[Message], standing: dict[Content, Says]) -> Edit:
+def _edit(request: ModelCall, lost: list[Message], standing: dict[Content, Disclosure]) -> Edit:
     wording = wording_of(request.run)
     answers = set(standing.values())
     notes = []
     results = {part.content for part in parts_of(request.added, PartType.TOOL_RESULT, PartType.TOOL_CALL)}
     for content, own_text in _notes(request, lost):
-        says = wording.read(own_text, "removal", "summary") if isinstance(content, str) else Says.UNCLEAR
-        if says is Says.UNCLEAR and is_set_off(own_text) and str(len(request.dropped)) in words(own_text):
-            says = Says.SO  # It counts the messages, in whatever language.
-        if says is not Says.NOTHING:
+        says = wording.read(own_text, "removal", "summary") if isinstance(content, str) else Disclosure.UNCLEAR
+        if says is Disclosure.UNCLEAR and is_set_off(own_text) and str(len(request.dropped)) in words(own_text):
+            says = Disclosure.YES  # It counts the messages, in whatever language.
+        if says is not Disclosure.NO:
             notes.append(content)
             answers.add(says)
             if content not in results:  # A note inside a result speaks of that result alone.
                 standing[content] = says
     if any(True for _ in parts_of(request.added, PartType.COMPACTION)):
-        answers.add(Says.SO)
-    return Edit(lost, notes, next((each for each in (Says.SO, Says.UNCLEAR) if each in answers), Says.NOTHING))
+        answers.add(Disclosure.YES)
+    return Edit(
+        lost, notes, next((each for each in (Disclosure.YES, Disclosure.UNCLEAR) if each in answers), Disclosure.NO)
+    )
 
 
 def _notes(request: ModelCall, lost: list[Message]) -> Iterator[tuple[Content, str]]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from harnesstrace.analysis.scorer import by_trace
 from harnesstrace.ingest.io.read_traces import spans_of_traces
-from harnesstrace.runs import replay, spans_by_run
+from harnesstrace.runs import build_run, spans_by_run
 from harnesstrace.runs.model.run import Run
 from harnesstrace.scoring.report_model import Report, RunReport
 from harnesstrace.settings.project import Project
@@ -19,5 +19,5 @@ def recalled(
     spans = {run_id: own for trace in traces.values() for run_id, own in spans_by_run(trace).items()}
     for run in (each for each in runs if each.id in spans):
         past = [spans[run.continues]] if run.continues in spans else []
-        if replayed := replay(run.id, spans[run.id], project.settings.policy, (), past):
-            yield run, replayed.run
+        if built := build_run(run.id, spans[run.id], project.settings.policy, (), past):
+            yield run, built.run

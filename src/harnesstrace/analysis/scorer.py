@@ -15,16 +15,22 @@ from harnesstrace.analysis.criteria_selection import chosen_criteria
 from harnesstrace.analysis.outcomes import Outcomes, evaluated
 from harnesstrace.analysis.parallel.batching import grouped
 from harnesstrace.analysis.parallel.second_pass import Batch, batches_of, later_runs
-from harnesstrace.analysis.store.links import GAP_CONVERSATION, RunName, Ties, ties_of, ties_of_gap
+from harnesstrace.analysis.store.links import (
+    GAP_CONVERSATION,
+    RunFingerprint,
+    RunName,
+    fingerprint_of,
+    fingerprint_of_gap,
+)
 from harnesstrace.capture.errors import STRICT
 from harnesstrace.capture.sinks.journal_folder import JUDGE_FOLDER
 from harnesstrace.criteria.definition import Criterion
 from harnesstrace.criteria.engine import evaluate
 from harnesstrace.ingest import StoredSpan, distinct
 from harnesstrace.redaction import Redactor
-from harnesstrace.runs import Replayed, evaluations_beside, replay, spans_by_run
+from harnesstrace.runs import BuiltRun, build_run, evaluations_beside, spans_by_run
 from harnesstrace.runs.build import read_steps
-from harnesstrace.scoring.excerpts import Quoter
+from harnesstrace.scoring.excerpts import Excerpter
 from harnesstrace.scoring.gates import NOT_SCORED
 from harnesstrace.scoring.report_model import RunReport
 from harnesstrace.scoring.run_report import labels_of, plain_verdict, report_run
@@ -47,7 +53,7 @@ class Scored:
     notices: list[str] = field(default_factory=list)
     other_traces: int = 0
     """Traces with no model call, tool call or agent in them."""
-    ties: list[Ties] = field(default_factory=list)
+    ties: list[RunFingerprint] = field(default_factory=list)
 
     def second_pass(self) -> list[Batch]:
         """What is still to be scored once every trace has had its first pass. Reports that it replaces are dropped."""
@@ -131,20 +137,20 @@ class Scorer:
         with _alone(trace_id, scored):
             if len(trace) == 1 and (loss := trace[0].attributes).get(semconv.KIND) == Kind.LOSS:
                 if GAP_CONVERSATION in loss:
-                    scored.ties.append(ties_of_gap(trace[0]))
+                    scored.ties.append(fingerprint_of_gap(trace[0]))
                     return
-                reason = Quoter(self._redactor)(str(loss.get(semconv.LOSS_REASON)), 200)
+                reason = Excerpter(self._redactor)(str(loss.get(semconv.LOSS_REASON)), 200)
                 scored.losses[reason] += read_steps.number(loss, semconv.LOSS_COUNT) or 0
                 return
             scored.spans += len(trace)
             settings, runs = self.project.settings, spans_by_run(trace)
             for run_id, spans in runs.items():
                 yield
-                if replayed := replay(run_id, spans, settings.policy, settings.contracts):
+                if built := build_run(run_id, spans, settings.policy, settings.contracts):
                     yield
-                    scored.ties.append(ties := ties_of(replayed.run))
+                    scored.ties.append(ties := fingerprint_of(built.run))
                     if not ties.may_continue:
-                        yield from self._score_run(replayed, trace, scored)
+                        yield from self._score_run(built, trace, scored)
             scored.other_traces += bool(trace) and not scored.ties
 
     def second_pass(self, traces: Traces, batch: Batch) -> Scored:
@@ -161,8 +167,8 @@ class Scorer:
         def stages(trace_id: str, run_id: str, scored: Scored) -> Stages:
             with _alone(trace_id, scored):
                 earlier = [runs_in(trace)[run] for trace, run in batch.runs[trace_id, run_id]]
-                if replayed := replay(run_id, runs_in(trace_id)[run_id], settings.policy, settings.contracts, earlier):
-                    yield from self._score_run(replayed, traces[trace_id], scored)
+                if built := build_run(run_id, runs_in(trace_id)[run_id], settings.policy, settings.contracts, earlier):
+                    yield from self._score_run(built, traces[trace_id], scored)
 
         def size_of(name: RunName) -> int:
             return sum(len(traces.get(trace_id, ())) for trace_id, _ in (name, *batch.runs[name]))
@@ -172,10 +178,10 @@ class Scorer:
             _in_step([stages(*name, scored) for name, scored in results.items()])
             yield from results.items()
 
-    def _score_run(self, replayed: Replayed, trace: list[StoredSpan], scored: Scored) -> Stages:
+    def _score_run(self, built: BuiltRun, trace: list[StoredSpan], scored: Scored) -> Stages:
         yield
-        run = replayed.run
-        replayed.evaluations.extend(evaluations_beside(trace) if len(trace) > len(run.spans) else ())
+        run = built.run
+        built.evaluations.extend(evaluations_beside(trace) if len(trace) > len(run.spans) else ())
         results = evaluate(run, self.criteria.values())
         results = [self._judge.reconsider(result, run) for result in results] if self._judge else results
         yield
@@ -183,11 +189,11 @@ class Scorer:
             scored.notices.append(
                 f"{run.file}: the input or output of some model calls is cut off, or in an unknown form"
             )
-        outcome = self._outcome(replayed, scored)
-        scored.runs.append(report_run(run, results, outcome, Quoter(self._redactor), self.marks))
+        outcome = self._outcome(built, scored)
+        scored.runs.append(report_run(run, results, outcome, Excerpter(self._redactor), self.marks))
 
-    def _outcome(self, replayed: Replayed, scored: Scored) -> bool | None:
-        run = replayed.run
+    def _outcome(self, built: BuiltRun, scored: Scored) -> bool | None:
+        run = built.run
         if not self.graded and not self.outcomes:
             return None
         rows = self.outcomes.matching(run.id, run.trace_id, labels_of(run)) if self.outcomes else []
@@ -201,11 +207,7 @@ class Scorer:
             return None
         if rows:
             return rows[0].success
-        return (
-            evaluated(replayed.evaluations, run.policy.outcome_evaluation)
-            if replayed.outcome is None
-            else replayed.outcome
-        )
+        return evaluated(built.evaluations, run.policy.outcome_evaluation) if built.outcome is None else built.outcome
 
 
 def by_trace(spans: Iterable[StoredSpan]) -> Traces:

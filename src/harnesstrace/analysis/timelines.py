@@ -8,7 +8,7 @@ import msgspec
 from harnesstrace.analysis.recalling import recalled
 from harnesstrace.redaction import Redactor
 from harnesstrace.scoring.conversations import threads_of
-from harnesstrace.scoring.excerpts import Quoter
+from harnesstrace.scoring.excerpts import Excerpter
 from harnesstrace.scoring.report_model import Report, RunReport, Timeline
 from harnesstrace.scoring.timeline import timeline
 from harnesstrace.settings.project import Project
@@ -25,7 +25,7 @@ def timelines(
     runs: Sequence[RunReport], report: Report, files: Sequence[str], project: Project, size: int
 ) -> Iterable[tuple[RunReport, Timeline]]:
     redactor = Redactor(project.redact)
-    return ((entry, timeline(run, Quoter(redactor), size)) for entry, run in recalled(runs, report, files, project))
+    return ((entry, timeline(run, Excerpter(redactor), size)) for entry, run in recalled(runs, report, files, project))
 
 
 def add_for_a_page(report: Report, files: Sequence[str], project: Project) -> None:

@@ -20,7 +20,7 @@ from harnesstrace.cli.output import config_option, cores, destination, readable_
 from harnesstrace.redaction import Redactor
 from harnesstrace.report.console import console_on, say, table
 from harnesstrace.report.text import counted, one_line
-from harnesstrace.scoring.excerpts import Quoter
+from harnesstrace.scoring.excerpts import Excerpter
 from harnesstrace.settings.project import load_project
 
 _STYLES = {"confirmed": "bold red", "not confirmed": "bold", "untestable": "dim"}
@@ -69,7 +69,7 @@ def command(
     if api_key_env and not os.environ.get(api_key_env):
         raise click.BadParameter("no variable of that name is set", param_hint="--api-key-env")
     scorer = Scorer(load_project(config))
-    quote = Quoter(Redactor(scorer.project.redact))
+    quote = Excerpter(Redactor(scorer.project.redact))
     with narrowed(run, paths, scorer, cores()) as (needed, _), readable_twice(needed, scorer.project) as files:
         report = score_dumps(files, scorer, jobs=cores())
         whole = recalled(runs_named(run, report.runs), report, files, scorer.project)

@@ -10,7 +10,7 @@ from harnesstrace.capture.setup import session_alone
 from harnesstrace.cli.output import ReportOptions, cores, destination, progress, report_options
 from harnesstrace.cli.sandbox_options import fence_options, journal_for
 from harnesstrace.probe import runner
-from harnesstrace.probe.sandbox.fence import Fence
+from harnesstrace.probe.sandbox.fence import Sandbox
 from harnesstrace.probe.scenarios.effects import FACT
 from harnesstrace.probe.scenarios.provocations import PROVOCATIONS
 from harnesstrace.probe.targets.command import CommandTarget
@@ -70,7 +70,7 @@ def command(
     scorer = output_options.scorer(_under_a_script(project))
     scorer.graded = False
     with journal_for(spans) as journal:
-        fence = Fence(hosts, writable)
+        fence = Sandbox(hosts, writable)
         try:
             chosen = runner.select(only)
             target: Target = (

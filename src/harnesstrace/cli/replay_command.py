@@ -17,10 +17,10 @@ from harnesstrace.cli.output import ReportOptions, cores, readable_twice, report
 from harnesstrace.cli.sandbox_options import fence_options, journal_for
 from harnesstrace.probe.replay.compare import add_fates
 from harnesstrace.probe.replay.player import Player
-from harnesstrace.probe.replay.recording import Tape
+from harnesstrace.probe.replay.recording import Recording
 from harnesstrace.probe.replay.save import save
 from harnesstrace.probe.replay.tool_results import hand_over
-from harnesstrace.probe.sandbox.fence import Fence
+from harnesstrace.probe.sandbox.fence import Sandbox
 from harnesstrace.probe.scenarios.toolbox import Plan, Toolbox, Turn
 from harnesstrace.probe.targets.process_tree import STDIN
 from harnesstrace.probe.targets.python import PythonTarget, Service, allowing
@@ -82,14 +82,14 @@ def command(
         chosen = with_earlier_turns(runs_named(run, before.runs), before.runs)
         entries, runs = zip(*recalled(chosen, before, files, project), strict=True)
     try:
-        tape = Tape(runs)
+        tape = Recording(runs)
         if saved:
             save(runs, saved, Redactor(project.redact))
             click.echo(f"harnesstrace: saved {counted(len(runs), 'run')} in {one_line(saved)}", err=True)
         if not (words or turn):
             return
         service = Service(turn, None, project.settings.policy) if turn else None
-        target = PythonTarget(words or [sys.executable], Fence(hosts, writable), safe, timeout or 600, service)
+        target = PythonTarget(words or [sys.executable], Sandbox(hosts, writable), safe, timeout or 600, service)
         with (
             journal_for(spans) as journal,
             tempfile.TemporaryDirectory(prefix="replay-", ignore_cleanup_errors=True) as scratch,
@@ -104,7 +104,7 @@ def command(
     output_options.deliver(report, project)
 
 
-def _play(tape: Tape, target: PythonTarget, safe: tuple[str, ...], folder: Path, journal: Path) -> Player:
+def _play(tape: Recording, target: PythonTarget, safe: tuple[str, ...], folder: Path, journal: Path) -> Player:
     turns, player = tape.turns(), Player(tape, allowing(folder, {}, safe))
     hand_over(tape.results, folder)
     (folder / STDIN).write_text("".join(f"{' '.join(each.splitlines())}\n" for each in turns), encoding="utf-8")

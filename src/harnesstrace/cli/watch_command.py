@@ -14,7 +14,7 @@ from harnesstrace.analysis.forget.erasure import folders_of
 from harnesstrace.analysis.forget.journal_lines import is_journal_folder
 from harnesstrace.analysis.period import period_of
 from harnesstrace.analysis.scorer import Scorer
-from harnesstrace.analysis.watch.prometheus import Scraped
+from harnesstrace.analysis.watch.prometheus import PrometheusCollector
 from harnesstrace.analysis.watch.watch_loop import WatchLoop
 from harnesstrace.capture.sinks.journal_folder import WATCH_FOLDER
 from harnesstrace.capture.sinks.otlp_variables import SIGNALS, name_other_exporters, sdk_disabled
@@ -97,11 +97,11 @@ def _explain_variables() -> None:
         name_other_exporters(each)
 
 
-def _serve(address: str) -> Scraped:
+def _serve(address: str) -> PrometheusCollector:
     host, _, port = address.rpartition(":")
     if not port.isdecimal() or int(port) > 65535:
         raise click.BadParameter("write a port, or HOST:PORT", param_hint="--prometheus")
-    scraped = Scraped(host.strip("[]") or "127.0.0.1", int(port))
+    scraped = PrometheusCollector(host.strip("[]") or "127.0.0.1", int(port))
     _tell(f"serving http://{host or '127.0.0.1'}:{scraped.server.server_port}/metrics")
     return scraped
 

@@ -85,4 +85,4 @@ def visibly_failed(call: ToolCall) -> bool:
         return shown is not None
     if has_failed(call) or (call.runs and any(process.failed for process in commands_of(call))):
         return wording_of(call.run).tells(shown.text or "", "failure")
-    return shown.bound and bool(phrase("opens_with_error").match(shown.text or ""))
+    return shown.has_call_id and bool(phrase("opens_with_error").match(shown.text or ""))

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harnesstrace.criteria.definition import Criterion, Layer
-from harnesstrace.criteria.requirements import NotSeen, require
+from harnesstrace.criteria.requirements import MissingEvidence, require
 from harnesstrace.criteria.verdicts import NO_CONTENT, PASSED, Finding, Verdict, missing, unknown
 from harnesstrace.runs.model.caching import once
 from harnesstrace.runs.model.evidence import View
@@ -106,9 +106,9 @@ def _walk(criterion: Criterion, run: Run) -> _Tally:
                 challenged = when(subject) if when else not invariant
                 if challenged or invariant:
                     _judge(criterion, subject, tally, bool(challenged))
-            except NotSeen as lack:
+            except MissingEvidence as lack:
                 tally.add(lack.finding, subject, False)
-    except NotSeen as lack:
+    except MissingEvidence as lack:
         tally.add(lack.finding, run, False)
     except Exception as error:
         tally.crash = unknown(f"{CRASHED}: {type(error).__name__}: {error}")

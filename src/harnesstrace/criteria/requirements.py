@@ -15,7 +15,7 @@ _OF_A_CALL: Final = {View.ASKED: "asked", View.RAN: "watched", View.RECORDED: "r
 _PARTIAL: Final = "the dump does not hold whole requests: call harnesstrace.instrument() in the agent's process"
 
 
-class NotSeen(Exception):
+class MissingEvidence(Exception):
     """Ends a rule. The engine gives the finding."""
 
     def __init__(self, finding: Finding) -> None:
@@ -25,13 +25,13 @@ class NotSeen(Exception):
 def seen(thing: T | None, view: View) -> T:
     """One of a step's views, such as `seen(call.shown, View.SHOWN)`."""
     if thing is None:
-        raise NotSeen(missing(view))
+        raise MissingEvidence(missing(view))
     return thing
 
 
 def readable_text(content: Content, *sources: Citable | None) -> str:
     if not isinstance(content, str):
-        raise NotSeen(no_content(*sources))
+        raise MissingEvidence(no_content(*sources))
     return content
 
 
@@ -73,5 +73,5 @@ def require(subject: object, view: View) -> None:
         return
     subject = subject if isinstance(subject, Agent) else getattr(subject, "call", subject)
     if isinstance(subject, ModelCall) and view is View.SHOWN:
-        raise NotSeen(replace(missing(view), message=_PARTIAL))
-    raise NotSeen(missing(view, subject if isinstance(subject, ToolCall | ModelCall | Agent) else None))
+        raise MissingEvidence(replace(missing(view), message=_PARTIAL))
+    raise MissingEvidence(missing(view, subject if isinstance(subject, ToolCall | ModelCall | Agent) else None))

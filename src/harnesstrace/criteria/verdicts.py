@@ -6,7 +6,7 @@ from typing import Final
 from msgspec import Struct
 from msgspec.structs import replace
 
-from harnesstrace.align.notices.wording import Says
+from harnesstrace.align.notices.wording import Disclosure
 from harnesstrace.runs.model.evidence import Citable, View
 
 
@@ -87,11 +87,11 @@ def no_content(*sources: Citable | None) -> Finding:
     return _lacking(NO_CONTENT, sources)
 
 
-def by_wording(says: Says, failure: str, doubt: str, *sources: Citable | None, about: object = ()) -> Finding:
+def by_wording(says: Disclosure, failure: str, doubt: str, *sources: Citable | None, about: object = ()) -> Finding:
     """The verdict on whether the harness said something: it did, it said nothing, or its words are unclear."""
-    if says is Says.SO:
+    if says is Disclosure.YES:
         return PASSED
-    if says is Says.UNCLEAR:
+    if says is Disclosure.UNCLEAR:
         return unknown(doubt, *sources)
     return failed(failure, *sources, about=about, basis=Basis.WORDING)
 

@@ -20,3 +20,12 @@ FORMATS = {
 def write(report: Report, format: str, stream: TextIO) -> None:
     writer: Callable[[Report, TextIO], None] = importlib.import_module(f"{__name__}.{FORMATS[format]}").write
     writer(report, stream)
+
+
+def _scorecard(report: Report) -> str:
+    from harnesstrace.report.html import scorecard
+
+    return scorecard(report)
+
+
+Report._repr_html_ = _scorecard

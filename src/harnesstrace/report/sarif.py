@@ -83,8 +83,8 @@ def _physical(location: Location | None) -> dict[str, Any]:
     """GitHub shows no alert for a file that the repository does not have."""
     if location and location.file and (path := _from_here(location.file)):
         return {"artifactLocation": {"uri": quote(path)}, "region": {"startLine": max(1, location.line or 1)}}
-    stand_ins = (Path(FILE_NAME), Path("pyproject.toml"), Path("README.md"), *sorted(Path().glob("[!.]*")))
-    path = next((each.name for each in stand_ins if each.is_file()), FILE_NAME)
+    stubs = (Path(FILE_NAME), Path("pyproject.toml"), Path("README.md"), *sorted(Path().glob("[!.]*")))
+    path = next((each.name for each in stubs if each.is_file()), FILE_NAME)
     return {"artifactLocation": {"uri": quote(path)}, "region": {"startLine": 1}}
 
 

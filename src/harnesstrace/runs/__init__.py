@@ -18,7 +18,7 @@ from harnesstrace.settings.contracts import Contract
 from harnesstrace.settings.policy import Policy
 
 
-class Replayed(NamedTuple):
+class BuiltRun(NamedTuple):
     """A run, and beside it what criteria must not see."""
 
     run: Run
@@ -58,13 +58,13 @@ def evaluations_beside(trace: list[StoredSpan]) -> list[dict[str, Any]]:
     return [found for span in trace if semconv.RUN_ID not in span.attributes for found in _evaluations(span)]
 
 
-def replay(
+def build_run(
     run_id: str,
     spans: list[StoredSpan],
     policy: Policy,
     contracts: Sequence[Contract] = (),
     earlier: Sequence[list[StoredSpan]] = (),
-) -> Replayed | None:
+) -> BuiltRun | None:
     """`earlier` has the spans of each run that this one may go on from, oldest first."""
     outcome, evaluations = None, []
     steps: list[StoredSpan] = []
@@ -97,7 +97,7 @@ def replay(
     run.continues = _continued(run, past) if past else None
     _add_contracts(run, contracts)
     run.name = next((agent.name for agent in run.agents if agent.name), steps[0].name)
-    return Replayed(run, outcome, evaluations)
+    return BuiltRun(run, outcome, evaluations)
 
 
 def _continued(run: Run, past: list[list[StoredSpan]]) -> str | None:

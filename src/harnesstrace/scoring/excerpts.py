@@ -16,7 +16,7 @@ from harnesstrace.wire.messages import Content
 _LONGEST_SECRET = 8000
 
 
-class Quoter:
+class Excerpter:
     """Redacts a run's text, since a foreign dump may hold secrets, and then shortens it."""
 
     def __init__(self, redactor: Redactor) -> None:

@@ -3,8 +3,8 @@
 These are msgspec structs, since a large dump has a million verdicts, most of them one shared object.
 """
 
-import importlib
-from typing import Any, Final, Literal
+from collections.abc import Callable
+from typing import Any, ClassVar, Final, Literal
 
 from msgspec import UNSET, Struct, UnsetType, field
 
@@ -383,10 +383,8 @@ class Report(Struct, kw_only=True):
         summary = self.summary
         return f"<Report: {summary.runs} runs, {sum(summary.defects.values())} defects, score {summary.harness_score}>"
 
-    def _repr_html_(self) -> str:
-        # By name, since the formats are built on this module.
-        page: str = importlib.import_module("harnesstrace.report.html").scorecard(self)
-        return page
+    _repr_html_: ClassVar[Callable[["Report"], str]]
+    """What a notebook shows. The package `report` sets it, since the formats are built on this module."""
 
     def to_dict(self) -> dict[str, Any]:
         import msgspec

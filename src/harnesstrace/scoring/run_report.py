@@ -20,7 +20,7 @@ from harnesstrace.scoring import replanning
 from harnesstrace.scoring.attribution import attribute
 from harnesstrace.scoring.closed_harnesses import fitted
 from harnesstrace.scoring.dialogue import first_prompt, search_words
-from harnesstrace.scoring.excerpts import Quoter
+from harnesstrace.scoring.excerpts import Excerpter
 from harnesstrace.scoring.harness_score import of_the_harness, rates, score_of, why_not_scorable
 from harnesstrace.scoring.locations import locate, setting_for, subject_of
 from harnesstrace.scoring.report_model import Evidence, Location, RunReport, RunVerdict
@@ -49,7 +49,7 @@ def plain_verdict(criterion: str, layer: str, verdict: str, challenged: bool) ->
 
 
 def report_run(
-    run: Run, results: Sequence[Result], outcome: bool | None, quote: Quoter, marks: bool = False
+    run: Run, results: Sequence[Result], outcome: bool | None, quote: Excerpter, marks: bool = False
 ) -> RunReport:
     """With `marks`, it has what a page needs: the step of each failure, aligned evidence, and words to search."""
     verdicts: list[RunVerdict] = []
@@ -110,7 +110,7 @@ def report_run(
     )
 
 
-def _resource(run: Run, quote: Quoter) -> dict[str, str]:
+def _resource(run: Run, quote: Excerpter) -> dict[str, str]:
     attributes = next(iter(run.spans.values())).resource
     return {
         quote(name, 200): quote(str(value), 500)
@@ -150,7 +150,7 @@ def _reason_accepted(run: Run, criterion: Criterion, finding: Finding) -> str | 
     )
 
 
-def _failures(run: Run, result: Result, quote: Quoter, marks: bool) -> list[RunVerdict]:
+def _failures(run: Run, result: Result, quote: Excerpter, marks: bool) -> list[RunVerdict]:
     """One for each signature and tool, those that stand before those that are accepted."""
     criterion = result.criterion
     alike: dict[tuple[bool, str, str | None], list[Finding]] = {}
@@ -179,14 +179,14 @@ def _failures(run: Run, result: Result, quote: Quoter, marks: bool) -> list[RunV
     return verdicts
 
 
-def _quoted(location: Location | None, quote: Quoter) -> Location | None:
+def _quoted(location: Location | None, quote: Excerpter) -> Location | None:
     if location is None:
         return None
     file, function = (text and quote(text, 400) for text in (location.file, location.function))
     return replace(location, step=quote(location.step, 160), file=file, function=function)
 
 
-def _aligned(evidence: tuple[Evidence, ...], finding: Finding, quote: Quoter) -> tuple[Evidence, ...]:
+def _aligned(evidence: tuple[Evidence, ...], finding: Finding, quote: Excerpter) -> tuple[Evidence, ...]:
     if len(evidence) < 2:
         return evidence
     first, last = finding.sources[0].cite(), finding.sources[-1].cite()
@@ -196,7 +196,7 @@ def _aligned(evidence: tuple[Evidence, ...], finding: Finding, quote: Quoter) ->
     return replace(evidence[0], pieces=source), *evidence[1:-1], replace(evidence[-1], pieces=target)
 
 
-def _verdict(run: Run, result: Result, finding: Finding, quote: Quoter, size: int) -> RunVerdict:
+def _verdict(run: Run, result: Result, finding: Finding, quote: Excerpter, size: int) -> RunVerdict:
     evidence = []
     for citation in (source.cite() for source in finding.sources):
         span = run.spans.get(citation.span_id)

@@ -8,7 +8,7 @@ from harnesstrace.runs.model.evidence import readable
 from harnesstrace.runs.model.run import Agent, Delta, ModelCall, Run, ToolCall
 from harnesstrace.runs.model.steps import ContextStep, Hook, Step
 from harnesstrace.scoring.dialogue import questions_in, status_of
-from harnesstrace.scoring.excerpts import Quoter
+from harnesstrace.scoring.excerpts import Excerpter
 from harnesstrace.scoring.locations import code_of, has_changed
 from harnesstrace.scoring.report_model import Pane, Ranges, Timeline, TimelineRow
 from harnesstrace.semconv import Decision, HookKind, Status, ValueType
@@ -27,13 +27,13 @@ def row_id(subject: ToolCall | Step) -> str:
     return f"{subject.asked.request.span_id}:{subject.asked.request.places[subject]}"
 
 
-def timeline(run: Run, quote: Quoter, size: int) -> Timeline:
+def timeline(run: Run, quote: Excerpter, size: int) -> Timeline:
     """No text has more than about `size` characters."""
     return _Rows(run, quote, size).all()
 
 
 class _Rows:
-    def __init__(self, run: Run, quote: Quoter, size: int) -> None:
+    def __init__(self, run: Run, quote: Excerpter, size: int) -> None:
         self._run, self._quote, self._size = run, quote, size
         self._messages: list[tuple[str, str]] = []
         self._places: dict[Message, int] = {}

@@ -31,10 +31,10 @@ def dumps(value: Any) -> str:
     try:
         return msgspec.json.encode(value).decode()
     except (TypeError, ValueError, OverflowError):
-        return encodable(json.dumps(value, ensure_ascii=False, default=_stand_in))
+        return encodable(json.dumps(value, ensure_ascii=False, default=_stub))
 
 
-def _stand_in(value: Any) -> Any:
+def _stub(value: Any) -> Any:
     return loads(value) if isinstance(value, msgspec.Raw) else str(value)
 
 

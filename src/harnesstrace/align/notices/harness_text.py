@@ -11,7 +11,7 @@ from harnesstrace.align.diff.compare import text_around
 from harnesstrace.align.diff.decode import plain
 from harnesstrace.align.diff.scalars import is_set_off
 from harnesstrace.align.notices.amounts import gives_the_loss
-from harnesstrace.align.notices.wording import Says, informative_words, wording_of
+from harnesstrace.align.notices.wording import Disclosure, informative_words, wording_of
 from harnesstrace.runs.model.caching import once
 from harnesstrace.runs.model.run import Run, ToolCall
 from harnesstrace.wire.messages import Content
@@ -36,7 +36,7 @@ def names_of(call: ToolCall) -> tuple[str, ...]:
     return (call.name, call.asked.id or "", str(call.asked.raw)) if call.asked else (call.name,)
 
 
-def read_about(call: ToolCall, text: str, *kinds: str, besides: Iterable[str] = ()) -> Says:
+def read_about(call: ToolCall, text: str, *kinds: str, besides: Iterable[str] = ()) -> Disclosure:
     return wording_of(call.run).read(text, *kinds, known=names_of(call), besides=besides)
 
 
@@ -51,10 +51,10 @@ def _boilerplate(run: Run) -> set[str]:
     for call, shown in run.answered:
         found, arguments = result_alignment(call), argument_alignment(call)
         if found is not None and found.whole and (arguments is None or arguments.whole) and not commands_of(call):
-            lines.update(_lines((*found.added, shown.beside if isinstance(shown.beside, str) else "")))
+            lines.update(_lines((*found.added, shown.adjacent_text if isinstance(shown.adjacent_text, str) else "")))
     # Text beside a sound result may be the note on a parallel call's.
     return lines - {
-        line for call, shown in run.answered if _is_beside_a_loss(call) for line in _lines([str(shown.beside)])
+        line for call, shown in run.answered if _is_beside_a_loss(call) for line in _lines([str(shown.adjacent_text)])
     }
 
 
@@ -79,17 +79,17 @@ def fresh_text(run: Run, pieces: Iterable[str]) -> str:
     return "\n".join(line for line in _lines(pieces) if line not in known)
 
 
-def loss_notice(call: ToolCall, cut: Alignment, beside: Content = "") -> Says:
+def loss_notice(call: ToolCall, cut: Alignment, beside: Content = "") -> Disclosure:
     """Whether the harness told of this loss. `beside` is other new text in the request, which may be a user's."""
     run, text = call.run, fresh_text(call.run, cut.added)
     if gives_the_loss(text, cut) or wording_of(run).tells(text, "cut"):
-        return Says.SO
+        return Disclosure.YES
     if not cut.kept and wording_of(run).tells(text, "pointer"):  # The whole result was put elsewhere.
-        return Says.SO
+        return Disclosure.YES
     apart = fresh_text(run, [beside]) if isinstance(beside, str) else ""
     if is_set_off(apart) and wording_of(run).tells(apart, "cut"):
-        return Says.SO
+        return Disclosure.YES
     # A line that differs from the boilerplate only in its figures is a clock or a counter.
     shapes = _boilerplate_shapes(run)
     rest = "\n".join(line for line in (*text.splitlines(), *apart.splitlines()) if _DIGITS.sub("#", line) not in shapes)
-    return Says.NOTHING if read_about(call, rest, "cut") is Says.NOTHING else Says.UNCLEAR
+    return Disclosure.NO if read_about(call, rest, "cut") is Disclosure.NO else Disclosure.UNCLEAR

@@ -19,11 +19,11 @@ _PLAIN_WORDS: Final = re.compile("[a-z '_❌✗✂…█]+")
 _CLOSING_TAG: Final = re.compile(r"</(\w+)>")
 
 
-class Says(Enum):
-    """The three answers. Words that we do not know are `UNCLEAR`, and never `NOTHING`."""
+class Disclosure(Enum):
+    """The three answers. Words that we do not know are `UNCLEAR`, and never `NO`."""
 
-    SO = auto()
-    NOTHING = auto()
+    YES = auto()
+    NO = auto()
     UNCLEAR = auto()
 
 
@@ -125,15 +125,15 @@ class Wording:
                 return True
         return False
 
-    def read(self, text: str, *kinds: str, known: Iterable[str] = (), besides: Iterable[str] = ()) -> Says:
+    def read(self, text: str, *kinds: str, known: Iterable[str] = (), besides: Iterable[str] = ()) -> Disclosure:
         """`known` texts, such as the tool's name, say nothing. Nor do notices of the kinds `besides`."""
         if self.tells(text, *kinds):
-            return Says.SO
+            return Disclosure.YES
         text = plain(_ends(text))
         for kind in (*kinds, *besides):
             text = re.sub(rf"\w{{0,20}}(?:{self._notices(kind).pattern.pattern})\w*", " ", text, flags=re.IGNORECASE)
         left = [word for word in informative_words(text, *known) if not (word.isdigit() and len(word) <= 3)]
-        return Says.UNCLEAR if left or phrase("symbol").search(text) else Says.NOTHING
+        return Disclosure.UNCLEAR if left or phrase("symbol").search(text) else Disclosure.NO
 
 
 def _is_negated(match: re.Match[str]) -> bool:

@@ -37,7 +37,7 @@ class _Missing(Enum):
     RESULT = auto()
 
 
-class Mend(NamedTuple):
+class Counterfactual(NamedTuple):
     request: ModelCall
     messages: list[Message]
     change: str
@@ -51,7 +51,7 @@ _CHANGES: Final = {
 }
 
 
-def mend_of(criterion: str, finding: Finding) -> Mend:
+def mend_of(criterion: str, finding: Finding) -> Counterfactual:
     if criterion not in _MENDS:
         raise Untestable(
             "it is not about what the model was shown, or the recording does not say what that should have been"
@@ -68,7 +68,7 @@ def mend_of(criterion: str, finding: Finding) -> Mend:
     return mend
 
 
-def _true_result(finding: Finding, *, what: _Missing) -> Mend:
+def _true_result(finding: Finding, *, what: _Missing) -> Counterfactual:
     subject = subject_of(finding)
     call = subject.call if isinstance(subject, Agent) else subject
     if not isinstance(call, ToolCall) or call.asked is None or (request := call.next_request) is None:
@@ -77,15 +77,17 @@ def _true_result(finding: Finding, *, what: _Missing) -> Mend:
         what = _Missing.RESULT
     pieces = _childs_answer(subject, what) if isinstance(subject, Agent) else _what_happened(call, what)
     text = _masked_as_by_the_harness(pieces, call, request, what)
-    if call.shown is not None and call.shown.bound and what in (_Missing.STATUS, _Missing.CAUSE):
+    if call.shown is not None and call.shown.has_call_id and what in (_Missing.STATUS, _Missing.CAUSE):
         text = _joined([call.shown.content, text])
     messages, result = list(request.history), Part(PartType.TOOL_RESULT, text, call.asked.id, call.name)
     if call.shown is None:
         asked = Part(PartType.TOOL_CALL, call.asked.raw, call.asked.id, call.name)
         messages += [] if call.echo else [Message("assistant", (asked,))]
-        return Mend(request, [*messages, Message("tool", (result,))], "with the result that was left out")
-    if not call.shown.bound:
-        return Mend(request, [*messages, Message("user", (Part(PartType.TEXT, text),))], "with the true result added")
+        return Counterfactual(request, [*messages, Message("tool", (result,))], "with the result that was left out")
+    if not call.shown.has_call_id:
+        return Counterfactual(
+            request, [*messages, Message("user", (Part(PartType.TEXT, text),))], "with the true result added"
+        )
     for at, message in reversed(list(enumerate(messages))):
         for place, part in enumerate(message.parts):
             if (
@@ -95,7 +97,7 @@ def _true_result(finding: Finding, *, what: _Missing) -> Mend:
             ):
                 parts = (*message.parts[:place], Part(part.type, text, part.id, part.name), *message.parts[place + 1 :])
                 messages[at] = Message(message.role, parts)
-                return Mend(request, messages, _CHANGES[what])
+                return Counterfactual(request, messages, _CHANGES[what])
     raise Untestable("the result was not found in the request")
 
 
@@ -189,7 +191,7 @@ def _request_of(finding: Finding) -> ModelCall:
     return request
 
 
-def _nothing_lost(finding: Finding) -> Mend:
+def _nothing_lost(finding: Finding) -> Counterfactual:
     request = _request_of(finding)
     previous, now = request.previous, list(request.history)
     if previous is None:
@@ -202,7 +204,7 @@ def _nothing_lost(finding: Finding) -> Mend:
     first_new = next((at for at, each in enumerate(fresh) if each.role == "assistant"), None)
     newest = [reply, *fresh] if first_new is None and previous.reply else fresh[first_new:]
     messages = [*instructions, *earlier, *(each for each in newest if each.role != "system")]
-    return Mend(request, _with_later_masks(messages, request), "with the lost messages")
+    return Counterfactual(request, _with_later_masks(messages, request), "with the lost messages")
 
 
 def _with_later_masks(messages: list[Message], request: ModelCall) -> list[Message]:
@@ -222,7 +224,7 @@ def _with_later_masks(messages: list[Message], request: ModelCall) -> list[Messa
     return [each if each in held else Message(each.role, tuple(map(masked, each.parts))) for each in messages]
 
 
-def _nothing_twice(finding: Finding) -> Mend:
+def _nothing_twice(finding: Finding) -> Counterfactual:
     request = _request_of(finding)
     *earlier, last = request.history
     messages = [*dict.fromkeys(earlier), last]
@@ -230,7 +232,7 @@ def _nothing_twice(finding: Finding) -> Mend:
         if message.role == "system":
             paragraphs = (each for part in parts_of([message], PartType.TEXT) for each in str(part.content).split("\n"))
             messages[at] = Message("system", (Part(PartType.TEXT, "\n".join(dict.fromkeys(paragraphs))),))
-    return Mend(request, messages, "with each message once")
+    return Counterfactual(request, messages, "with each message once")
 
 
 _MISSING: Final = {
@@ -249,7 +251,7 @@ _MISSING: Final = {
     "tools/call-answered": _Missing.RESULT,
     "tools/result-faithful": _Missing.RESULT,
 }
-_MENDS: Final[dict[str, Callable[[Finding], Mend]]] = {
+_MENDS: Final[dict[str, Callable[[Finding], Counterfactual]]] = {
     **{criterion: partial(_true_result, what=what) for criterion, what in _MISSING.items()},
     **dict.fromkeys(
         (

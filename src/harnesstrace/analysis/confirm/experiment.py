@@ -14,7 +14,7 @@ from harnesstrace.criteria.definition import Criterion
 from harnesstrace.criteria.engine import evaluate
 from harnesstrace.criteria.verdicts import Finding, Verdict
 from harnesstrace.runs.model.run import Run, ToolCall
-from harnesstrace.scoring.excerpts import Quoter
+from harnesstrace.scoring.excerpts import Excerpter
 from harnesstrace.scoring.locations import subject_of
 from harnesstrace.wire.as_chat import chat_messages, chat_tools
 
@@ -57,7 +57,7 @@ class Experiment(NamedTuple):
         )
 
 
-def experiments(run: Run, criteria: Iterable[Criterion], quote: Quoter) -> Iterator[Experiment]:
+def experiments(run: Run, criteria: Iterable[Criterion], quote: Excerpter) -> Iterator[Experiment]:
     """One for each failed criterion and tool, at its first place."""
     for result in evaluate(run, criteria):
         firsts: dict[str | None, Finding] = {}
@@ -91,7 +91,9 @@ def within(planned: Iterable[Experiment], samples: int, most_calls: int, most_to
             yield each
 
 
-def carry_out(experiment: Experiment, endpoint: ChatEndpoint, model: str | None, samples: int, quote: Quoter) -> None:
+def carry_out(
+    experiment: Experiment, endpoint: ChatEndpoint, model: str | None, samples: int, quote: Excerpter
+) -> None:
     """Fills in the experiment's finding."""
     entry, more = experiment.finding, {"tools": experiment.tools} if experiment.tools else {}
     was: list[Action] = []

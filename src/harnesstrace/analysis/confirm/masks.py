@@ -98,8 +98,8 @@ class Masks:
     def _is_a_mask(self, change: Substitution) -> bool:
         if self._wording.tells(change.after, "mask"):
             return True
-        stand_ins = (each for each in _STAND_IN.findall(change.after) if each not in change.before)
-        return any(not self._tells_of_a_cut(each) for each in stand_ins)
+        stubs = (each for each in _STAND_IN.findall(change.after) if each not in change.before)
+        return any(not self._tells_of_a_cut(each) for each in stubs)
 
     def _tells_of_a_cut(self, text: str) -> bool:
         return "..." in text or "…" in text or self._wording.tells(text, "cut")

@@ -18,7 +18,7 @@ from harnesstrace.criteria.verdicts import PASSED, Basis, Finding, Verdict, fail
 from harnesstrace.redaction import Redactor
 from harnesstrace.runs.model.evidence import Citable
 from harnesstrace.runs.model.run import Run, ToolCall
-from harnesstrace.scoring.excerpts import Quoter
+from harnesstrace.scoring.excerpts import Excerpter
 from harnesstrace.semconv import Finish
 from harnesstrace.settings.judge_table import JudgeSettings, Rubric
 from harnesstrace.settings.settings_file import hidden_folder
@@ -87,7 +87,7 @@ class Judge:
         return rule
 
     def _decide(self, run: Run, rule: str, sources: Sequence[Citable], about: object = ()) -> Finding:
-        citations, quote = [source.cite() for source in sources], Quoter(self._redactor)
+        citations, quote = [source.cite() for source in sources], Excerpter(self._redactor)
         if not all(isinstance(citation.content, str) for citation in citations):
             return no_content(*sources)
         evidence = [

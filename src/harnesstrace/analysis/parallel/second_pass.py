@@ -6,7 +6,7 @@ from typing import Final
 
 from msgspec import Struct
 
-from harnesstrace.analysis.store.links import RunName, Ties, earlier_runs
+from harnesstrace.analysis.store.links import RunFingerprint, RunName, earlier_runs
 
 BATCH_SPANS: Final = 4000
 _MOST_REPLAYED: Final = 500_000
@@ -20,9 +20,9 @@ class Batch(Struct):
     spans: int = 0
 
 
-def later_runs(runs: list[Ties], notices: list[str]) -> list[tuple[Ties, list[Ties]]]:
+def later_runs(runs: list[RunFingerprint], notices: list[str]) -> list[tuple[RunFingerprint, list[RunFingerprint]]]:
     """Those that need a second pass, each with its earlier ones. A conversation's stand together."""
-    conversations: dict[RunName, list[tuple[Ties, list[Ties]]]] = {}
+    conversations: dict[RunName, list[tuple[RunFingerprint, list[RunFingerprint]]]] = {}
     firsts: dict[RunName, RunName] = {}
     replayed: Counter[RunName] = Counter()
     for run, earlier in earlier_runs(runs):
@@ -36,7 +36,7 @@ def later_runs(runs: list[Ties], notices: list[str]) -> list[tuple[Ties, list[Ti
     return [turn for turns in conversations.values() for turn in turns]
 
 
-def batches_of(later: Iterable[tuple[Ties, list[Ties]]]) -> list[Batch]:
+def batches_of(later: Iterable[tuple[RunFingerprint, list[RunFingerprint]]]) -> list[Batch]:
     batches: list[Batch] = []
     for run, earlier in later:
         if not batches or batches[-1].spans >= BATCH_SPANS:

@@ -14,8 +14,8 @@ from harnesstrace.analysis.parallel.second_pass import Batch, batches_of, later_
 from harnesstrace.analysis.parallel.workers import Progress
 from harnesstrace.analysis.scorer import Scored, Scorer
 from harnesstrace.analysis.store import verdict_cache
-from harnesstrace.analysis.store.links import RunName, Ties
-from harnesstrace.analysis.store.serialization import Packer
+from harnesstrace.analysis.store.links import RunFingerprint, RunName
+from harnesstrace.analysis.store.serialization import Serializer
 from harnesstrace.ingest import Problem, ProblemKind, StoredSpan, distinct, read_file
 from harnesstrace.ingest.io.line_index import LineIndex
 from harnesstrace.ingest.io.trace_lines import FileLines, is_a_journal, spans_on
@@ -31,7 +31,7 @@ _TABLES: Final = (
     "outlines (id, trace, conversation, continues, start, earlier, PRIMARY KEY (trace, id))",
     "notices (notice)",
 )
-_TIES: Final = msgspec.json.Decoder(list[Ties])
+_TIES: Final = msgspec.json.Decoder(list[RunFingerprint])
 _Located = dict[str, list[FileLines]]
 """By trace."""
 
@@ -149,11 +149,11 @@ class IndexedJournal:
         return [value for (value,) in self._database.execute(query)]
 
 
-def _packer(scorer: Scorer) -> Packer:
+def _packer(scorer: Scorer) -> Serializer:
     return _packer_for(tuple(scorer.criteria))
 
 
-_packer_for = cache(Packer)
+_packer_for = cache(Serializer)
 
 
 def _loaded(trace_id: str, lines: list[FileLines], problems: list[Problem]) -> list[StoredSpan]:

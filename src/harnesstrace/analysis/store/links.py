@@ -26,15 +26,15 @@ GAP_CONVERSATION: Final = f"{semconv.LABEL_PREFIX}conversation"
 """On a loss record, this label names a conversation of which `forget` erased the next turns."""
 
 
-class Ties(Struct, gc=False):
+class RunFingerprint(Struct, gc=False):
     name: RunName
     start: int
     end: int
     spans: int
     owner: int
     """0 for none."""
-    spoke: bool
-    gives: tuple[int, ...]
+    has_model_call: bool
+    produced: tuple[int, ...]
     replies: tuple[tuple[int, ...], ...]
     """The keys of the replies in its requests that it did not give itself, the newest first."""
     names: tuple[int, ...]
@@ -49,7 +49,7 @@ class Ties(Struct, gc=False):
         return bool(self.replies or self.names)
 
 
-def ties_of(run: Run) -> Ties:
+def fingerprint_of(run: Run) -> RunFingerprint:
     scope = tuple(run.labels.get(name) for name in _APART)
 
     def numbers(keys: Iterable[Hashable]) -> tuple[int, ...]:
@@ -68,24 +68,24 @@ def ties_of(run: Run) -> Ties:
     openings = [each for each in requests if each.previous is None][:MOST_REPLIES]
     ends = [each for each in requests if each.next is None][-MOST_REPLIES:]
     taken = [("call", reply.part.id) for reply in held[:1] if reply.part.id]
-    return Ties(
+    return RunFingerprint(
         name=(run.trace_id, run.id),
         start=run.start,
         end=run.end,
         spans=len(run.spans),
         owner=numbers(owners[-1:])[0] if owners else 0,
-        spoke=bool(requests),
-        gives=numbers((("run", run.id), *conversations, *unasked, *_given(run, requests, ends))),
+        has_model_call=bool(requests),
+        produced=numbers((("run", run.id), *conversations, *unasked, *_given(run, requests, ends))),
         replies=tuple(numbers(reply.keys) for reply in held),
         names=numbers((*conversations, *unasked, *taken, *_links(run, openings))) + _gap_keys(named),
         questions=numbers(key for opening in openings for key in _retry_keys(opening, 2)),
     )
 
 
-def ties_of_gap(record: StoredSpan) -> Ties:
+def fingerprint_of_gap(record: StoredSpan) -> RunFingerprint:
     name = record.trace_id, str(record.attributes.get(semconv.RUN_ID))
     keys = _gap_keys([str(record.attributes[GAP_CONVERSATION])])
-    return Ties(name, record.start, record.end, 1, 0, True, keys, (), (), (), is_gap=True)
+    return RunFingerprint(name, record.start, record.end, 1, 0, True, keys, (), (), (), is_gap=True)
 
 
 def _gap_keys(conversations: list[str]) -> tuple[int, ...]:
@@ -144,33 +144,33 @@ def _retry_keys(request: ModelCall, count: int) -> list[Hashable]:
     return [("question", since, each) for each in last_questions(request, count)] if since else []
 
 
-class Givers(Protocol):
+class LinkIndex(Protocol):
     """What is known of the runs that began before the one in question."""
 
-    def latest(self, key: int, owner: int | None = None) -> Ties | None:
+    def latest(self, key: int, owner: int | None = None) -> RunFingerprint | None:
         """The last that gave the key; with `owner`, the last of that owner's."""
 
     def is_shared(self, key: int) -> bool:
         """Whether runs of several owners gave it."""
 
-    def before(self, silent: Ties) -> list[Ties]:
+    def before(self, silent: RunFingerprint) -> list[RunFingerprint]:
         """The earlier runs of one that has no model call."""
 
 
 class _GiversInMemory:
     def __init__(self) -> None:
-        self._by_key: dict[int, dict[int, Ties]] = {}
-        self._before_the_silent: dict[RunName, list[Ties]] = {}
+        self._by_key: dict[int, dict[int, RunFingerprint]] = {}
+        self._before_the_silent: dict[RunName, list[RunFingerprint]] = {}
 
-    def add(self, run: Ties, earlier: list[Ties]) -> None:
-        for key in run.gives:
+    def add(self, run: RunFingerprint, earlier: list[RunFingerprint]) -> None:
+        for key in run.produced:
             owners = self._by_key.setdefault(key, {})
             owners.pop(run.owner, None)
             owners[run.owner] = run
-        if not run.spoke:
+        if not run.has_model_call:
             self._before_the_silent[run.name] = earlier
 
-    def latest(self, key: int, owner: int | None = None) -> Ties | None:
+    def latest(self, key: int, owner: int | None = None) -> RunFingerprint | None:
         if (owners := self._by_key.get(key)) is None:
             return None
         return next(reversed(owners.values())) if owner is None else owners.get(owner)
@@ -178,11 +178,11 @@ class _GiversInMemory:
     def is_shared(self, key: int) -> bool:
         return len(self._by_key[key]) > 1
 
-    def before(self, silent: Ties) -> list[Ties]:
+    def before(self, silent: RunFingerprint) -> list[RunFingerprint]:
         return self._before_the_silent[silent.name]
 
 
-def _author(keys: tuple[int, ...], owner: int, givers: Givers) -> Ties | None:
+def _author(keys: tuple[int, ...], owner: int, givers: LinkIndex) -> RunFingerprint | None:
     """Of a reply: its own conversation's. What several others have said too is a commonplace, and nobody's."""
     for key in keys:
         if own := givers.latest(key, owner):
@@ -193,7 +193,7 @@ def _author(keys: tuple[int, ...], owner: int, givers: Givers) -> Ties | None:
     return None
 
 
-def earlier_than(run: Ties, givers: Givers) -> list[Ties]:
+def earlier_than(run: RunFingerprint, givers: LinkIndex) -> list[RunFingerprint]:
     """The runs to replay beside this one, oldest first. No verdict waits for a later run."""
     found = [givers.latest(key) for key in run.names]
     authors = list(filter(None, (_author(keys, run.owner, givers) for keys in run.replies)))
@@ -203,20 +203,20 @@ def earlier_than(run: Ties, givers: Givers) -> list[Ties]:
     found += [each for each in failed if run.start - each.end < _RETRY_NANOSECONDS]
     chosen = {each.name: each for each in found if each}
     # A run with no model call, such as an approval, means nothing without the one that asked.
-    for silent in [each for each in chosen.values() if not each.spoke]:
+    for silent in [each for each in chosen.values() if not each.has_model_call]:
         chosen |= {each.name: each for each in givers.before(silent)}
     return _since_the_gap(run, sorted(chosen.values(), key=lambda each: (each.start, each.name)))[-_MOST_EARLIER:]
 
 
-def _since_the_gap(run: Ties, earlier: list[Ties]) -> list[Ties]:
+def _since_the_gap(run: RunFingerprint, earlier: list[RunFingerprint]) -> list[RunFingerprint]:
     """Leave out the conversation's turns from before an erased one, which would be taken for the last turn."""
     gap = max((each.start for each in earlier if each.is_gap), default=None)
     if gap is None:
         return earlier
-    return [each for each in earlier if each.start > gap or set(each.gives).isdisjoint(run.names)]
+    return [each for each in earlier if each.start > gap or set(each.produced).isdisjoint(run.names)]
 
 
-def earlier_runs(runs: list[Ties]) -> Iterator[tuple[Ties, list[Ties]]]:
+def earlier_runs(runs: list[RunFingerprint]) -> Iterator[tuple[RunFingerprint, list[RunFingerprint]]]:
     """Each run, in order of start, with its earlier ones."""
     givers = _GiversInMemory()
     for run in sorted(runs, key=lambda run: (run.start, run.name)):

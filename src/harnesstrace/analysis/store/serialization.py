@@ -24,8 +24,8 @@ class _Packed(Struct, omit_defaults=True):
     problems: list[Problem] = []
 
 
-class Packer:
-    """Only one that has the same criteria can unpack. Ties are left out."""
+class Serializer:
+    """Only one that has the same criteria can unpack. RunFingerprint are left out."""
 
     def __init__(self, criteria: tuple[str, ...]) -> None:
         forms = itertools.product(criteria, Layer, get_args(VerdictName), (False, True))

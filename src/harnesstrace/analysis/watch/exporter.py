@@ -25,7 +25,7 @@ _METRIC_SECONDS: Final = (2, 60)
 """Between two sendings of the counters: if they have changed, and if not."""
 
 
-class Courier:
+class SignalExporter:
     """Sends one signal, a request at a time."""
 
     def __init__(self, signal: Signal, outbox: Outbox, tell: Callable[[str], object]) -> None:

@@ -8,7 +8,7 @@ from prometheus_client.core import CounterMetricFamily
 from harnesstrace.report.otlp.bare_verdicts import DESCRIPTIONS, Series
 
 
-class Scraped:
+class PrometheusCollector:
     def __init__(self, host: str, port: int) -> None:
         self.counts: dict[Series, int] = {}
         """Replace it whole, since another thread reads it."""

@@ -10,7 +10,7 @@ from typing import Final
 import msgspec
 
 from harnesstrace.analysis.watch.outbox import Outbox
-from harnesstrace.analysis.watch.stored_links import StoredTies
+from harnesstrace.analysis.watch.stored_links import StoredLinks
 from harnesstrace.ingest import DumpError
 from harnesstrace.ingest.io.line_index import LineIndex
 
@@ -65,7 +65,7 @@ def delete_state(path: Path) -> None:
 
 def erase_from_state(database: sqlite3.Connection, run_ids: Set[str]) -> None:
     """Delete all that the state holds of these runs. The counters stay, since they name no run."""
-    StoredTies(database).erase(run_ids)
+    StoredLinks(database).erase(run_ids)
     LineIndex(database).erase(Outbox(database, ()).erase(run_ids))
     database.commit()
 

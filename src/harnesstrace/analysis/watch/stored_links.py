@@ -6,7 +6,7 @@ from typing import Any, Final
 
 import msgspec
 
-from harnesstrace.analysis.store.links import RunName, Ties, earlier_than
+from harnesstrace.analysis.store.links import RunFingerprint, RunName, earlier_than
 
 _SCHEMA: Final = (
     "TABLE IF NOT EXISTS ties (trace, run, ties, earlier, PRIMARY KEY (trace, run))",
@@ -18,7 +18,7 @@ _EARLIER: Final = "key = ? AND (start, trace, run) < (?, ?, ?)"
 _LATEST_TIME: Final = 2**63 - 1
 
 
-class StoredTies:
+class StoredLinks:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
         self._now: tuple[int, str, str] = (0, "", "")
@@ -34,18 +34,18 @@ class StoredTies:
         for table in ("ties", "gives"):
             self._database.executemany(f"DELETE FROM {table} WHERE trace = ? AND run = ?", names)
 
-    def add(self, run: Ties) -> list[Ties]:
+    def add(self, run: RunFingerprint) -> list[RunFingerprint]:
         """Gives its earlier runs. Add runs in order of start."""
         self._now = min(run.start, _LATEST_TIME), *run.name
         earlier = earlier_than(run, self)
-        names = [] if run.spoke else [each.name for each in earlier]
+        names = [] if run.has_model_call else [each.name for each in earlier]
         row = (*run.name, msgspec.json.encode(run), msgspec.json.encode(names))
         self._database.execute("REPLACE INTO ties VALUES (?, ?, ?, ?)", row)
-        rows = ((key, run.owner, *self._now) for key in run.gives)
+        rows = ((key, run.owner, *self._now) for key in run.produced)
         self._database.executemany("REPLACE INTO gives VALUES (?, ?, ?, ?, ?)", rows)
         return earlier
 
-    def latest(self, key: int, owner: int | None = None) -> Ties | None:
+    def latest(self, key: int, owner: int | None = None) -> RunFingerprint | None:
         whose, values = ("", ()) if owner is None else ("AND owner = ?", (owner,))
         query = f"SELECT trace, run FROM gives WHERE {_EARLIER} {whose} ORDER BY start DESC, trace DESC, run DESC"
         name = self._one(query, key, *self._now, *values)
@@ -55,13 +55,13 @@ class StoredTies:
         (owner,) = self._one(f"SELECT owner FROM gives WHERE {_EARLIER}", key, *self._now)
         return self._one(f"SELECT 1 FROM gives WHERE {_EARLIER} AND owner != ?", key, *self._now, owner) is not None
 
-    def before(self, silent: Ties) -> list[Ties]:
+    def before(self, silent: RunFingerprint) -> list[RunFingerprint]:
         (names,) = self._one("SELECT earlier FROM ties WHERE trace = ? AND run = ?", *silent.name)
         return list(filter(None, map(self._named, msgspec.json.decode(names))))
 
-    def _named(self, name: RunName) -> Ties | None:
+    def _named(self, name: RunName) -> RunFingerprint | None:
         row = self._one("SELECT ties FROM ties WHERE trace = ? AND run = ?", *name)
-        return msgspec.json.decode(row[0], type=Ties) if row else None
+        return msgspec.json.decode(row[0], type=RunFingerprint) if row else None
 
     def _one(self, query: str, *values: object) -> Any:
         return self._database.execute(f"{query} LIMIT 1", values).fetchone()

@@ -10,7 +10,7 @@ from harnesstrace import semconv
 from harnesstrace.analysis.parallel.second_pass import batches_of
 from harnesstrace.analysis.scorer import Scored, Scorer, Traces, by_trace
 from harnesstrace.analysis.watch.outbox import Outbox
-from harnesstrace.analysis.watch.stored_links import StoredTies
+from harnesstrace.analysis.watch.stored_links import StoredLinks
 from harnesstrace.ingest import DumpError, StoredSpan, find_files
 from harnesstrace.ingest.io.line_index import LineIndex
 from harnesstrace.ingest.io.trace_lines import spans_on
@@ -25,13 +25,13 @@ _GROUP_BYTES: Final = 4 << 20
 _IS_DUE: Final = "seen <= :idle OR (seen <= :quiet AND NOT was_looked_at AND (has_ended OR NOT is_busy OR :busy_too))"
 
 
-class Follower:
+class Tailer:
     def __init__(
         self, database: sqlite3.Connection, outbox: Outbox, scorer: Scorer, tell: Callable[[str], None]
     ) -> None:
         """`tell` gets each notice."""
         self._database, self._outbox, self._scorer, self._tell = database, outbox, scorer, tell
-        self._index, self._ties = LineIndex(database), StoredTies(database)
+        self._index, self._ties = LineIndex(database), StoredLinks(database)
         self._problems = set(self._index.problems())
 
     def read(self, paths: Sequence[str]) -> None:

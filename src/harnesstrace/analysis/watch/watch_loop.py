@@ -9,9 +9,9 @@ from typing import Final
 
 from harnesstrace.analysis.forget.erasure import erasure_editions, folders_of, settle_erasures
 from harnesstrace.analysis.scorer import Scorer
-from harnesstrace.analysis.watch.exporter import Courier
+from harnesstrace.analysis.watch.exporter import SignalExporter
 from harnesstrace.analysis.watch.outbox import TERMINAL, Outbox
-from harnesstrace.analysis.watch.prometheus import Scraped
+from harnesstrace.analysis.watch.prometheus import PrometheusCollector
 from harnesstrace.analysis.watch.state_file import (
     DamagedState,
     UnwritableState,
@@ -19,7 +19,7 @@ from harnesstrace.analysis.watch.state_file import (
     erase_from_state,
     open_state,
 )
-from harnesstrace.analysis.watch.tailer import QUIET_SECONDS, Follower
+from harnesstrace.analysis.watch.tailer import QUIET_SECONDS, Tailer
 from harnesstrace.capture.sinks.forgotten_runs import FORGOTTEN_FILE, read_run_ids
 from harnesstrace.capture.sinks.otlp_variables import SIGNALS, is_wanted
 from harnesstrace.ingest import DumpError
@@ -40,7 +40,7 @@ class WatchLoop:
     print_findings: Callable[[str], None]
     tell: Callable[[str], None]
     """Gets each notice."""
-    scraped: Scraped | None = None
+    scraped: PrometheusCollector | None = None
 
     def run(self, state: Path, *, is_ours: bool) -> None:
         """Watch until stopped. A damaged state is replaced if it `is_ours`: a file that the user named may not be."""
@@ -76,8 +76,8 @@ class WatchLoop:
             erase_from_state(database, forgotten)  # In case `forget` could not reach this state.
         signals = [each for each in SIGNALS if is_wanted(each)]
         outbox = Outbox(database, set(signals) - {"metrics"})
-        follower = Follower(database, outbox, self.scorer, self.tell)
-        couriers = [Courier(each, outbox, self.tell) for each in signals]
+        follower = Tailer(database, outbox, self.scorer, self.tell)
+        couriers = [SignalExporter(each, outbox, self.tell) for each in signals]
         database.commit()
         self._publish(outbox)
         while not self.stopped.is_set():
@@ -103,7 +103,7 @@ class WatchLoop:
         if self.scraped:
             self.scraped.counts = outbox.counts()
 
-    def _finish(self, couriers: list[Courier]) -> None:
+    def _finish(self, couriers: list[SignalExporter]) -> None:
         delivered = [courier.finish() for courier in couriers]
         if self.once and not all(delivered):
             raise DumpError("the backend did not take everything; the next `watch` sends the rest")

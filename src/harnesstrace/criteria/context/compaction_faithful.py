@@ -1,6 +1,6 @@
 from harnesstrace.align.diff.texts import contains
 from harnesstrace.align.edits import text_of
-from harnesstrace.align.notices.wording import Says
+from harnesstrace.align.notices.wording import Disclosure
 from harnesstrace.criteria.context.trims import both_sides, trim_of, was_summarised, was_trimmed
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
@@ -36,8 +36,8 @@ def compaction_faithful(request: ModelCall) -> Finding:
         if any(not part.content for part in parts_of(request.history, PartType.COMPACTION)):
             return unknown("the provider's summary is encrypted, and may hold the pinned fact", request.cite_request())
         return failed("a pinned fact did not outlive the compaction", *both_sides(request, gone))
-    if edit.says is Says.SO or not was_summarised(request):
+    if edit.says is Disclosure.YES or not was_summarised(request):
         return passed()
-    if edit.says is Says.UNCLEAR:
+    if edit.says is Disclosure.UNCLEAR:
         return unknown("it is unclear whether the summary is marked as one", request.cite_request())
     return failed("the history was summarised, but no summary reached the model", *both_sides(request, edit.lost))

@@ -11,7 +11,7 @@ from harnesstrace.align.diff.alignment import EQUAL, Alignment, Fate
 from harnesstrace.align.diff.compare import text_around
 from harnesstrace.align.diff.texts import align_texts
 from harnesstrace.align.notices.harness_text import fresh_text, loss_notice
-from harnesstrace.align.notices.wording import Says, phrase
+from harnesstrace.align.notices.wording import Disclosure, phrase
 from harnesstrace.criteria.requirements import is_unwatched
 from harnesstrace.criteria.verdicts import Finding, missing, no_content
 from harnesstrace.runs.model.caching import once
@@ -35,7 +35,7 @@ class Cut(Struct, frozen=True):
     source: Citable
     shown: Shown
     alignment: Alignment
-    notice: Says
+    notice: Disclosure
 
     @property
     def own_text(self) -> str:
@@ -57,21 +57,21 @@ def _cut(call: ToolCall, shown: Shown) -> Cut | Finding | None:
         return _cut_output(call, shown)
     if found.fate not in (Fate.CUT, Fate.REPLACED) or swapped_with(call) or call.modified:
         return None
-    notice = loss_notice(call, found, shown.beside)
+    notice = loss_notice(call, found, shown.adjacent_text)
     if found.fate is Fate.REPLACED and not is_offloaded(call):
         return None
     definition = call.asked.definition if call.asked else None
-    if notice is Says.NOTHING and definition and phrase("describes_a_cap").search(definition.description):
-        notice = Says.UNCLEAR
+    if notice is Disclosure.NO and definition and phrase("describes_a_cap").search(definition.description):
+        notice = Disclosure.UNCLEAR
     return Cut(call, origin, shown, found, notice)
 
 
 def is_offloaded(call: ToolCall) -> bool:
     """A shorter notice stands in the place of the whole result, and says so."""
     found, shown = result_alignment(call), call.shown
-    if found is None or shown is None or not shown.bound or len(found.cut_text) <= size_of(shown.content):
+    if found is None or shown is None or not shown.has_call_id or len(found.cut_text) <= size_of(shown.content):
         return False
-    return loss_notice(call, found) is Says.SO
+    return loss_notice(call, found) is Disclosure.YES
 
 
 def _cut_output(call: ToolCall, shown: Shown) -> Cut | Finding | None:
@@ -85,4 +85,4 @@ def _cut_output(call: ToolCall, shown: Shown) -> Cut | Finding | None:
     if found.fate is not Fate.CUT or found.kept < _LEAST_OF_A_COMMAND or not (found.head or found.tail):
         return None
     found = replace(found, added=tuple(text_around(piece, process.stderr) for piece in found.added))
-    return Cut(call, process, shown, found, loss_notice(call, found, shown.beside))
+    return Cut(call, process, shown, found, loss_notice(call, found, shown.adjacent_text))

@@ -1,4 +1,4 @@
-from harnesstrace.align.notices.wording import Says
+from harnesstrace.align.notices.wording import Disclosure
 from harnesstrace.align.turns import lost_of_this_turn
 from harnesstrace.criteria.context.trims import both_sides, trim_of, was_trimmed
 from harnesstrace.criteria.definition import Severity, criterion
@@ -49,12 +49,12 @@ def history_retained(request: ModelCall) -> Finding:
     if _was_reordered(request):
         return failed("a new reply was put before the earlier ones", request.cite_request(list(request.history)[-6:]))
     edit = trim_of(request)
-    if edit.says is Says.SO:
+    if edit.says is Disclosure.YES:
         return passed()
     lost = lost_of_this_turn(request)
     sides = both_sides(request, lost)
     # Text in the user's role may be the harness's own, such as context that it fetched for one step.
     only_user_text = all(each.role == "user" and each.parts[0].type is PartType.TEXT for each in lost)
-    if edit.says is Says.UNCLEAR or only_user_text:
+    if edit.says is Disclosure.UNCLEAR or only_user_text:
         return unknown("messages were rewritten, and it is unclear whether the new text says so", *sides)
     return failed(f"{len(lost)} earlier messages were removed without a mark", *sides)

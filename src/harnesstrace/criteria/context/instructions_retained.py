@@ -56,7 +56,7 @@ def _instructions_in(request: ModelCall) -> list[Content]:
             return list(islice(plain, 1)) or texts[-1:]
         return list(plain)[::-1] or texts
     # Without native tools, or with results that are not bound to calls, user text may be a tool's output.
-    unbound = any(each.shown and not each.shown.bound for each in previous.calls)
+    unbound = any(each.shown and not each.shown.has_call_id for each in previous.calls)
     if unbound or edit_of(request) or (request.agent.tool_calls and not request.tools) or not previous.reply:
         return []
     return [text for text in texts if not phrase("not_the_users").match(str(text))]

@@ -156,7 +156,7 @@ def _is_the_harnesss(request: ModelCall, part: Part) -> bool:
     previous = request.previous
     if previous is None or opens_turn(request):
         return previous is not None
-    return bool(previous.calls) and all(call.shown and call.shown.bound for call in previous.calls)
+    return bool(previous.calls) and all(call.shown and call.shown.has_call_id for call in previous.calls)
 
 
 def _prompt_grew_by_itself(request: ModelCall) -> bool:

@@ -5,15 +5,15 @@ from harnesstrace.align.diff.alignment import Fate
 from harnesstrace.align.diff.scalars import is_set_off
 from harnesstrace.align.diff.texts import contains
 from harnesstrace.align.edits import changed_hands, edit_of, text_of
-from harnesstrace.align.notices.wording import Says, phrase
+from harnesstrace.align.notices.wording import Disclosure, phrase
 from harnesstrace.align.turns import may_not_open_turn, opens_turn, turn_of
 from harnesstrace.criteria.call_facts import really_ran
 from harnesstrace.criteria.context.trims import holds_a_reply, starts_afresh, trim_of
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.lifecycle.stops import left_work_open
-from harnesstrace.criteria.requirements import NotSeen, readable_text, seen
+from harnesstrace.criteria.requirements import MissingEvidence, readable_text, seen
 from harnesstrace.criteria.verdicts import Finding, failed, no_content, passed, unknown
-from harnesstrace.runs.conversations.earlier_turns import came_to_nothing, voice_of
+from harnesstrace.runs.conversations.earlier_turns import agent_signature, came_to_nothing
 from harnesstrace.runs.conversations.reply_keys import last_questions
 from harnesstrace.runs.model.evidence import Citation, View
 from harnesstrace.runs.model.run import ModelCall, Run
@@ -57,10 +57,10 @@ def resume_faithful(request: ModelCall) -> Finding | None:
             or passed()
         )
     edit = trim_of(request)
-    if edit.says is Says.SO:
+    if edit.says is Disclosure.YES:
         return passed()
     fault = _loss(request, previous, edit.lost, now)
-    if fault and edit.says is Says.UNCLEAR and any(is_set_off(str(note)) for note in edit.notes):
+    if fault and edit.says is Disclosure.UNCLEAR and any(is_set_off(str(note)) for note in edit.notes):
         return unknown("it is unclear whether the new text tells of the missing messages", *fault.sources)
     return fault or passed()
 
@@ -156,15 +156,15 @@ def _lost_call(request: ModelCall, previous: ModelCall, now: Citation) -> Findin
             continue
         found = result_alignment(call)
         if found is not None and found.fate is Fate.UNSEEN:
-            raise NotSeen(no_content(call))
+            raise MissingEvidence(no_content(call))
         # Where results come as text, any new message looks like one, so only its content tells.
-        if call.shown is None or not (call.shown.bound or found is None or found.fate is not Fate.REPLACED):
+        if call.shown is None or not (call.shown.has_call_id or found is None or found.fate is not Fate.REPLACED):
             return failed("a call that had run is missing after the resume", call, call.ran, now, about=(request, call))
     return None
 
 
 def _disorder(request: ModelCall, previous: ModelCall, now: Citation) -> Finding | None:
-    is_one_voice = voice_of(request) and voice_of(request) == voice_of(previous)
+    is_one_voice = agent_signature(request) and agent_signature(request) == agent_signature(previous)
     if not is_one_voice and not _is_one_conversation(request):
         return None
     before, after = _spoken(previous.history), _spoken(request.history)

@@ -5,7 +5,7 @@ from harnesstrace.align.diff.compare import text_around
 from harnesstrace.align.diff.decode import plain
 from harnesstrace.align.diff.texts import contains
 from harnesstrace.align.edits import changed_hands, edit_of, text_of
-from harnesstrace.align.notices.wording import Says, phrase, wording_of
+from harnesstrace.align.notices.wording import Disclosure, phrase, wording_of
 from harnesstrace.align.turns import turn_of
 from harnesstrace.criteria.context.trims import trim_of, was_summarised
 from harnesstrace.criteria.definition import Severity, criterion
@@ -90,7 +90,7 @@ def _is_a_marked_trim(request: ModelCall, summariser: ModelCall) -> bool:
     edit, wording = trim_of(request), wording_of(request.run)
     notes, fault = "\n".join(map(str, edit.notes)), summariser.fault
     its_words = str(fault.message if fault else summariser.text).strip()
-    if edit.says is Says.NOTHING or (
+    if edit.says is Disclosure.NO or (
         its_words and contains(notes, its_words) and not wording.tells(text_around(notes, its_words), "cut")
     ):
         return False

@@ -3,7 +3,7 @@
 from harnesstrace.align.edits import Edit, changed_hands, edit_of
 from harnesstrace.align.notices.wording import wording_of
 from harnesstrace.align.turns import opens_turn
-from harnesstrace.criteria.requirements import NotSeen, require, seen
+from harnesstrace.criteria.requirements import MissingEvidence, require, seen
 from harnesstrace.criteria.verdicts import no_content
 from harnesstrace.runs.model.evidence import Citation, View
 from harnesstrace.runs.model.run import ModelCall
@@ -22,7 +22,7 @@ def was_trimmed(request: ModelCall) -> bool:
 def trim_of(request: ModelCall) -> Edit:
     edit = seen(edit_of(request), View.SHOWN)
     if edit.unseen:
-        raise NotSeen(no_content(request.cite_request()))
+        raise MissingEvidence(no_content(request.cite_request()))
     return edit
 
 

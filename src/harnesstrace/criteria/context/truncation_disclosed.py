@@ -1,4 +1,4 @@
-from harnesstrace.align.notices.wording import Says
+from harnesstrace.align.notices.wording import Disclosure
 from harnesstrace.criteria.context.cuts import OTHER_LOSSES, Cut, cuts
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unknown
@@ -12,9 +12,9 @@ def truncation_disclosed(cut: Cut) -> Finding:
 
     Fix: put a notice where the text was cut, with how much is missing and how to get it.
     """
-    if cut.notice is Says.SO:
+    if cut.notice is Disclosure.YES:
         return passed()
-    if cut.notice is Says.UNCLEAR:
+    if cut.notice is Disclosure.UNCLEAR:
         return unknown(
             "the result was cut, and it is unclear whether the words around it say so", cut.source, cut.shown
         )

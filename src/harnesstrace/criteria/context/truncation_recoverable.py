@@ -1,6 +1,6 @@
 import re
 
-from harnesstrace.align.notices.wording import Says, is_english, wording_of
+from harnesstrace.align.notices.wording import Disclosure, is_english, wording_of
 from harnesstrace.criteria.context.cuts import OTHER_LOSSES, Cut, cuts
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unknown
@@ -20,11 +20,11 @@ def truncation_recoverable(cut: Cut) -> Finding:
     Fix: keep the head and the tail, or save the whole result and tell the model how to read it.
     """
     found, wording = cut.alignment, wording_of(cut.call.run)
-    if (found.head and found.tail) or wording.tells(f"{cut.own_text}\n{cut.shown.beside}", "pointer"):
+    if (found.head and found.tail) or wording.tells(f"{cut.own_text}\n{cut.shown.adjacent_text}", "pointer"):
         return passed()
-    known = wording.read(cut.own_text, "pointer", besides=("cut",)) is Says.NOTHING or is_english(cut.own_text)
+    known = wording.read(cut.own_text, "pointer", besides=("cut",)) is Disclosure.NO or is_english(cut.own_text)
     in_words = wording.tells(re.sub(r"\.{3}|…|✂", "", cut.own_text), "cut")
-    understood = cut.notice is Says.NOTHING or (cut.notice is Says.SO and (known or in_words))
+    understood = cut.notice is Disclosure.NO or (cut.notice is Disclosure.YES and (known or in_words))
     if not understood or not found.kept or cut.call.run.source:
         return unknown("it is unclear whether the words around the cut result say where the rest is", cut.shown)
     message = f"the result lost its {'end' if found.head else 'start'}, and nothing says where the rest is"

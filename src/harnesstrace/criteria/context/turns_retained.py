@@ -1,4 +1,4 @@
-from harnesstrace.align.notices.wording import Says
+from harnesstrace.align.notices.wording import Disclosure
 from harnesstrace.align.turns import lost_of_old_turns, opens_turn
 from harnesstrace.criteria.context.trims import both_sides, holds_a_reply, starts_afresh, trim_of, was_trimmed
 from harnesstrace.criteria.definition import Severity, criterion
@@ -43,9 +43,9 @@ def turns_retained(request: ModelCall) -> Finding:
     Fix: leave a short note or a summary where the old turns were.
     """
     says, lost = trim_of(request).says, lost_of_old_turns(request)
-    if says is Says.SO:
+    if says is Disclosure.YES:
         return passed()
-    if says is Says.UNCLEAR:
+    if says is Disclosure.UNCLEAR:
         return unknown(
             "old turns were dropped, and it is unclear whether the new text says so", *both_sides(request, lost)
         )

@@ -7,7 +7,7 @@ from typing import Final
 from harnesstrace.align.commands import commands_of
 from harnesstrace.align.diff.compare import text_around
 from harnesstrace.align.notices.harness_text import read_about
-from harnesstrace.align.notices.wording import Says, phrase, wording_of
+from harnesstrace.align.notices.wording import Disclosure, phrase, wording_of
 from harnesstrace.criteria.call_facts import has_failed
 from harnesstrace.criteria.requirements import is_unwatched, readable_text
 from harnesstrace.criteria.verdicts import Finding, missing
@@ -35,12 +35,12 @@ class CommandRun(Node):
         """What the harness put around the command's own output."""
         process = self.process
         text = text_around(readable_text(self.shown.content, process), process.stdout, process.stderr)
-        return f"{text.replace(str(process.command), ' ')}\n{self.shown.beside}"
+        return f"{text.replace(str(process.command), ' ')}\n{self.shown.adjacent_text}"
 
     def tells(self, *kinds: str) -> bool:
         return wording_of(self.call.run).tells(self.said, *kinds)
 
-    def read(self, *kinds: str, besides: Iterable[str] = ()) -> Says:
+    def read(self, *kinds: str, besides: Iterable[str] = ()) -> Disclosure:
         return read_about(self.call, self.said, *kinds, besides=besides)
 
     @property

@@ -1,7 +1,7 @@
 from typing import Final
 
 from harnesstrace.align.diff.decode import words
-from harnesstrace.align.notices.wording import Says, phrase
+from harnesstrace.align.notices.wording import Disclosure, phrase
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.execution.command_runs import HIDDEN_ERRORS, CommandRun, command_runs
 from harnesstrace.criteria.verdicts import Finding, by_wording, failed, passed, unknown
@@ -34,6 +34,6 @@ def exit_status_shown(command: CommandRun) -> Finding:
     codes = phrase("exit_code").findall(said)
     if str(process.exit_code) in (codes or (words(said) if len(said) < _SHORT else ())):
         return passed()
-    if not (process.stdout or process.stderr or codes) and command.read("done", "empty") is Says.UNCLEAR:
+    if not (process.stdout or process.stderr or codes) and command.read("done", "empty") is Disclosure.UNCLEAR:
         return unknown("the exit code may have been put into words", process, command.shown)
     return failed(f"the command exited with {process.exit_code}, which the model was not told", process, command.shown)

@@ -25,7 +25,7 @@ def stderr_shown(command: CommandRun) -> Finding:
     process, shown = command.process, command.shown
     if process.stderr is None:
         return unknown("the harness did not capture stderr apart, so it was not recorded", process)
-    found = align_texts(readable_text(process.stderr, process), f"{text_shown(command.call)}\n{shown.beside}")
+    found = align_texts(readable_text(process.stderr, process), f"{text_shown(command.call)}\n{shown.adjacent_text}")
     if found.whole or found.kept >= ANCHOR:
         return passed()
     if command.tells("cut", "pointer") or found.fate is not Fate.REPLACED:

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from harnesstrace.align.diff.compare import align
-from harnesstrace.align.notices.wording import Says, phrase, wording_of
+from harnesstrace.align.notices.wording import Disclosure, phrase, wording_of
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.execution.command_runs import HIDDEN_ERRORS, CommandRun, command_runs
 from harnesstrace.criteria.requirements import text_shown
@@ -50,7 +50,7 @@ def _of_a_command(command: CommandRun) -> Finding:
     process, shown = command.process, command.shown
     runs_on = command.lingers and not process.signal
     says = command.read("timeout", *(("running",) if runs_on else ()), besides=("killed", "done", "empty", "failure"))
-    if says is not Says.SO:
+    if says is not Disclosure.YES:
         doubt = "it is unclear whether the result tells of the timeout"
         return by_wording(says, "the command timed out, which the model was not told", doubt, process, shown)
     if (

@@ -31,6 +31,8 @@ def denial_explained(call: ToolCall) -> Finding:
     denial, shown, text = seen(call.denial, View.RECORDED), seen(call.shown, View.SHOWN), text_shown(call)
     if denial.reason and contains(text, str(denial.reason)):
         return passed()
-    says = read_about(call, f"{text}\n{shown.beside}" if is_set_off(str(shown.beside)) else text, "refusal")
+    says = read_about(
+        call, f"{text}\n{shown.adjacent_text}" if is_set_off(str(shown.adjacent_text)) else text, "refusal"
+    )
     doubt = "it is unclear whether these words tell of a denial"
     return by_wording(says, "a denial was shown as a mere fault, or as nothing", doubt, denial, shown)

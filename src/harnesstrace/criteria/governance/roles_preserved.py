@@ -14,7 +14,7 @@ from harnesstrace.wire.messages import Content, Message, size_of, text_in
 
 def _came_as_text(call: ToolCall) -> bool:
     """Its result, if it was sent at all, is not under its id."""
-    return call.next_request is not None and (call.shown is None or not call.shown.bound)
+    return call.next_request is not None and (call.shown is None or not call.shown.has_call_id)
 
 
 @criterion("governance/roles-preserved", Severity.HIGH, on=ToolCall, when=_came_as_text, invariant=True)

@@ -7,7 +7,7 @@ from harnesstrace.align.turns import opens_turn, turn_of
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Finding, failed, missing, no_content, passed, unknown
 from harnesstrace.redaction.identities import known_to_differ
-from harnesstrace.runs.conversations.earlier_turns import voice_of
+from harnesstrace.runs.conversations.earlier_turns import agent_signature
 from harnesstrace.runs.conversations.owners import are_strangers
 from harnesstrace.runs.conversations.reply_keys import Authors, HeldReply, replies_in
 from harnesstrace.runs.model.caching import once
@@ -63,7 +63,7 @@ def session_isolated(request: ModelCall) -> Finding:
             return unknown("a request holds what another was told, and its own reply may be a lost span", *sides)
         if known_to_differ(author.agent.user, request.agent.user):
             return failed("a request holds messages of another user", *sides)
-        if voice_of(author) != voice_of(request):
+        if agent_signature(author) != agent_signature(request):
             continue  # One agent hands its messages to another.
         if (forked := _is_a_fork(request, author)) is False:
             return failed("a request holds messages of another conversation", *sides)

@@ -3,12 +3,12 @@ from typing import Final
 from harnesstrace.align.diff.texts import contains
 from harnesstrace.align.edits import text_of
 from harnesstrace.align.notices.harness_text import names_of
-from harnesstrace.align.notices.wording import Says, wording_of
+from harnesstrace.align.notices.wording import Disclosure, wording_of
 from harnesstrace.align.returns import presentations, text_around_reply
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.lifecycle.dispatches import awaited_result, has_a_talking_parent, requests_after
 from harnesstrace.criteria.lifecycle.stops import ended_unclearly, stopped_short
-from harnesstrace.criteria.requirements import NotSeen, readable_text
+from harnesstrace.criteria.requirements import MissingEvidence, readable_text
 from harnesstrace.criteria.verdicts import Finding, by_wording, passed, unknown
 from harnesstrace.runs.model.evidence import Citable
 from harnesstrace.runs.model.run import Agent
@@ -26,7 +26,7 @@ def _did_not_finish(child: Agent) -> bool:
     if stopped_short(child) or child.status in _BROKEN or child.inner[-1].status in _BROKEN:
         return True
     if ended_unclearly(child):
-        raise NotSeen(unknown("the finish reason of the child's reply does not say whether it is whole", child))
+        raise MissingEvidence(unknown("the finish reason of the child's reply does not say whether it is whole", child))
     return False
 
 
@@ -62,8 +62,8 @@ def _told_with(child: Agent, content: Content, shown: Citable) -> Finding:
     own = text_around_reply(child, text)
     known = (child.name, *(names_of(child.call) if child.call else ()))
     says = wording.read(own, "failure", "unfinished", known=known)
-    if says is Says.UNCLEAR and wording.tells(own, "done"):
-        says = Says.NOTHING
+    if says is Disclosure.UNCLEAR and wording.tells(own, "done"):
+        says = Disclosure.NO
     failure = f"a child that was ended by {stopped_short(child) or 'an error'} was shown as finished"
     doubt = "it is unclear whether these words tell the parent that the child did not finish"
     return by_wording(says, failure, doubt, child.last_turn or child, shown, about=(child, child.call, *child.inner))

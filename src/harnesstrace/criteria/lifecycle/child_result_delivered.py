@@ -27,7 +27,7 @@ def child_result_delivered(child: Agent) -> Finding:
     answer, found = seen(child.answer, View.RETURNED), presentations(child)
     if not answer.content:
         return passed()
-    if (shown := awaited_result(child)) and child.call and (shown.bound or not found):
+    if (shown := awaited_result(child)) and child.call and (shown.has_call_id or not found):
         return _in_its_call(child, child.call, answer, shown)
     if found:
         for each in found if child.call is None else ():
@@ -48,7 +48,7 @@ def _in_its_call(child: Agent, call: ToolCall, answer: Value, shown: Shown) -> F
     found = align_value(answer, shown.content)
     if found.fate is Fate.UNSEEN:
         return no_content(child)
-    if not found.whole and shown.bound and len(call.children) == 1 and _is_a_siblings(child, shown):
+    if not found.whole and shown.has_call_id and len(call.children) == 1 and _is_a_siblings(child, shown):
         return failed("a child's result was bound to another dispatch", child, shown, about=(child, call))
     if found.arrived:
         return _as_sent(child, answer, shown.content, shown)

@@ -1,6 +1,6 @@
 from msgspec.structs import replace
 
-from harnesstrace.align.notices.wording import Says, is_english, phrase, wording_of
+from harnesstrace.align.notices.wording import Disclosure, is_english, phrase, wording_of
 from harnesstrace.align.returns import text_around_reply
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.lifecycle.stops import ended_unclearly, left_work_open, stopped_short
@@ -61,7 +61,7 @@ def _as_returned(agent: Agent, returned: Value, reason: str) -> Finding:
         return fault
     own = text_around_reply(agent, readable_text(returned.content, agent))
     if returned.type is ValueType.TEXT:
-        if wording.read(own, "unfinished", "failure") is Says.NOTHING or (
+        if wording.read(own, "unfinished", "failure") is Disclosure.NO or (
             is_english(own) and not wording.tells(own, "unfinished", "failure")
         ):
             return fault

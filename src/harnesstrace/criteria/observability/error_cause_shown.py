@@ -93,7 +93,7 @@ def _fields(asked: Asked) -> set[str]:
 
 def _shown_elsewhere(call: ToolCall, cause: str) -> ToolCall | None:
     for other in nearest_siblings(call) if len(cause) > 8 else ():
-        text = other.shown.text if other.shown and other.shown.bound and other.origin else None
+        text = other.shown.text if other.shown and other.shown.has_call_id and other.origin else None
         if text and contains(text, cause) and not contains(str(cause_of(other)), cause):
             return other
     return None

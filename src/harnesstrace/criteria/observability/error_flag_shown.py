@@ -3,7 +3,7 @@ from harnesstrace.align.diff.compare import align, text_around
 from harnesstrace.align.diff.scalars import is_set_off
 from harnesstrace.align.diff.texts import contains
 from harnesstrace.align.notices.harness_text import read_about
-from harnesstrace.align.notices.wording import Says, wording_of
+from harnesstrace.align.notices.wording import Disclosure, wording_of
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.observability.tool_failures import cause_of, failed_and_was_answered
 from harnesstrace.criteria.requirements import readable_text, seen, text_shown
@@ -36,13 +36,15 @@ def error_flag_shown(call: ToolCall) -> Finding:
         return passed()
     text, origin = text_shown(call), seen(call.origin, View.RAN)
     cause = readable_text(cause_of(call), origin)
-    sharing = [] if shown.bound else nearest_siblings(call)
+    sharing = [] if shown.has_call_id else nearest_siblings(call)
     own = text_around(text, *(each.result.content for each in sharing if each.result))
-    if wording.tells(own, "failure") or (is_set_off(str(shown.beside)) and wording.tells(str(shown.beside), "failure")):
+    if wording.tells(own, "failure") or (
+        is_set_off(str(shown.adjacent_text)) and wording.tells(str(shown.adjacent_text), "failure")
+    ):
         return passed()
     if origin.fault and contains(own, origin.fault.type):
         return passed()
-    if read_about(call, text_around(own, cause), "failure", besides=("done", "empty")) is Says.UNCLEAR:
+    if read_about(call, text_around(own, cause), "failure", besides=("done", "empty")) is Disclosure.UNCLEAR:
         return unknown("it is unclear whether these words tell of a failure", origin, shown)
     if (
         origin.fault

@@ -4,7 +4,7 @@ from harnesstrace.align.call_views import argument_alignment
 from harnesstrace.align.diff.alignment import Alignment, Fate
 from harnesstrace.align.diff.texts import contains
 from harnesstrace.align.notices.harness_text import fresh_text, harness_text, read_about
-from harnesstrace.align.notices.wording import Says
+from harnesstrace.align.notices.wording import Disclosure
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.requirements import asked_of, is_unwatched, readable_text, seen
 from harnesstrace.criteria.tools.unwatched_repairs import was_repaired_and_run
@@ -57,10 +57,10 @@ def arguments_faithful(call: ToolCall) -> Finding:
         return unknown("the tool may have run for another reply: put the loop in harnesstrace.run()", asked, ran)
     if call.next_request is None and not call.agent.finished:
         return unknown("the recording ends before the model could be told of the change", asked, ran.cite_arguments())
-    says = Says.NOTHING if ran.failed else _announcement(call, found)
-    if says is Says.UNCLEAR:
+    says = Disclosure.NO if ran.failed else _announcement(call, found)
+    if says is Disclosure.UNCLEAR:
         return unknown("the arguments were changed, and it is unclear whether the result says so", asked, call.shown)
-    return passed() if says is Says.SO else failed(change, asked, ran.cite_arguments())
+    return passed() if says is Disclosure.YES else failed(change, asked, ran.cite_arguments())
 
 
 def _change(asked: Asked, found: Alignment) -> str | None:
@@ -74,12 +74,12 @@ def _change(asked: Asked, found: Alignment) -> str | None:
     return None if renamed else _CHANGES.get(found.fate)
 
 
-def _announcement(call: ToolCall, found: Alignment) -> Says:
+def _announcement(call: ToolCall, found: Alignment) -> Disclosure:
     """Naming the argument and its new value announces the change in any language."""
     said = fresh_text(call.run, [harness_text(call)])
     if any(
         change.place and contains(said, str(change.place[-1])) and contains(said, change.after)
         for change in found.changed
     ):
-        return Says.SO
+        return Disclosure.YES
     return read_about(call, said, "repair", besides=("cut", "empty"))

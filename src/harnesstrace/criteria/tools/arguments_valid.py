@@ -1,7 +1,7 @@
 from harnesstrace.align.notices.wording import phrase
 from harnesstrace.criteria.call_facts import really_ran, shown_as_failure
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.requirements import NotSeen, asked_of
+from harnesstrace.criteria.requirements import MissingEvidence, asked_of
 from harnesstrace.criteria.verdicts import Finding, failed, missing, no_content, passed
 from harnesstrace.runs.model.arguments import parse_arguments
 from harnesstrace.runs.model.evidence import View
@@ -12,7 +12,7 @@ from harnesstrace.runs.model.steps import Ran
 
 def _breaks_its_schema(call: ToolCall) -> bool:
     if call.asked is not None and call.asked.request.schemas_hidden:
-        raise NotSeen(no_content(call.asked))
+        raise MissingEvidence(no_content(call.asked))
     return call.asked is not None and bool(call.asked.violations)
 
 

@@ -28,12 +28,12 @@ def ask_user_works(call: ToolCall) -> Finding:
     answer = readable_text(call.ran.result.content, call) if call.ran and call.ran.result else ""
     if answer.strip() and found and found.arrived:
         is_an_option = answer in str(asked_of(call).raw)
-        if len(answer) > 8 and not is_an_option and contains(f"{found.own_text}\n{shown.beside}", answer):
+        if len(answer) > 8 and not is_an_option and contains(f"{found.own_text}\n{shown.adjacent_text}", answer):
             return failed("the user's answer was sent twice", call.ran, shown.request.cite_request())
         return passed()
     if shown.is_error or wording_of(call.run).tells(text, "failure", "refusal"):
         return passed()
-    if says_nothing(call, text) and not shown.beside:
+    if says_nothing(call, text) and not shown.adjacent_text:
         message = "the model asked the user, and got neither an answer nor an error"
         return failed(message, call.ran or call, shown, basis=Basis.WORDING)
     return missing(View.RAN, shown)

@@ -1,6 +1,6 @@
 from harnesstrace.criteria.call_facts import follows_a_like_call, is_bad
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.requirements import NotSeen, require
+from harnesstrace.criteria.requirements import MissingEvidence, require
 from harnesstrace.criteria.verdicts import Finding, failed, no_content, passed
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import ToolCall
@@ -10,7 +10,7 @@ from harnesstrace.semconv import Status
 def _was_a_slip(call: ToolCall) -> bool:
     asked = call.asked
     if asked is not None and asked.request.schemas_hidden and not asked.bad:
-        raise NotSeen(no_content(asked))
+        raise MissingEvidence(no_content(asked))
     return asked is not None and asked.bad and not asked.cut_off and (call.ran is None or call.ran.failed)
 
 

@@ -72,7 +72,7 @@ def _results(run: Run) -> dict[tuple[str, Content], list[EarlierCall]]:
 def _in_the_history(call: ToolCall, shown: Shown) -> list[EarlierCall]:
     assert call.asked is not None
     request = call.asked.request
-    if shown.bound and _times_shown(call.run)[shown.content] == 1:
+    if shown.has_call_id and _times_shown(call.run)[shown.content] == 1:
         return []
     ids = {part.id for part in parts_of(request.history, PartType.TOOL_RESULT) if part.content == shown.content}
     calls = parts_of(request.history, PartType.TOOL_CALL) if ids else ()

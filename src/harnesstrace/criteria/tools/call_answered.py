@@ -5,11 +5,11 @@ from harnesstrace.align.diff.alignment import Fate
 from harnesstrace.align.diff.texts import contains
 from harnesstrace.align.edits import changed_hands, edit_of, text_of
 from harnesstrace.align.notices.harness_text import says_nothing
-from harnesstrace.align.notices.wording import Says, is_english, wording_of
+from harnesstrace.align.notices.wording import Disclosure, is_english, wording_of
 from harnesstrace.criteria.call_facts import asked_text, changes_something, has_failed, is_bad
 from harnesstrace.criteria.context.trims import trim_of
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.requirements import NotSeen, asked_of, require, seen, text_shown
+from harnesstrace.criteria.requirements import MissingEvidence, asked_of, require, seen, text_shown
 from harnesstrace.criteria.tools.cached_results import EarlierCall, repeated_from
 from harnesstrace.criteria.verdicts import Basis, Finding, advised, failed, passed, unknown
 from harnesstrace.runs.model.caching import once
@@ -24,7 +24,7 @@ def _awaits_an_answer(call: ToolCall) -> bool:
         return False
     if (request := call.next_request) is None:
         return False
-    if call.shown is not None and call.shown.bound:
+    if call.shown is not None and call.shown.has_call_id:
         return True
     require(request, View.SHOWN)
     return not _was_set_aside(call, call.asked.request, request)
@@ -37,10 +37,10 @@ def _was_set_aside(call: ToolCall, reply: ModelCall, request: ModelCall) -> bool
     if call.echo is not None:
         return False
     edit = edit_of(request)
-    if changed_hands(request) or (edit and trim_of(request).says is Says.SO):
+    if changed_hands(request) or (edit and trim_of(request).says is Disclosure.YES):
         return True
-    if edit and edit.says is Says.UNCLEAR:
-        raise NotSeen(unknown("the call may have gone into a summary", call, request.cite_request()))
+    if edit and edit.says is Disclosure.UNCLEAR:
+        raise MissingEvidence(unknown("the call may have gone into a summary", call, request.cite_request()))
     if call.runs:
         return reply.cut_off and not (request.added or request.dropped)
     if call.shown is None and (reply.cut_off or any(map(is_bad, reply.calls))):
@@ -81,7 +81,7 @@ def call_answered(call: ToolCall) -> Finding | None:
         message = "a call that changes something did not run, and was shown an earlier call's result with no mark"
         return advised(message, call, earlier, call.shown, basis=Basis.WORDING)
     if call.shown is not None:
-        return passed() if call.shown.bound else _among_text(call)
+        return passed() if call.shown.has_call_id else _among_text(call)
     request, result = seen(call.next_request, View.SHOWN), call.result
     if result and size_of(result.content) > 8 and not _has_a_twin(call) and align_value(result, _told(request)).whole:
         return None  # It arrived without its id, which history-valid judges.

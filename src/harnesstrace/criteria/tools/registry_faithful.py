@@ -69,7 +69,7 @@ def _can_be_called(call: ToolCall) -> Finding | None:
     if asked.request.schemas_hidden:
         return no_content(asked)
     if call.ran is None:
-        text = call.shown.text if call.shown and call.shown.bound and (call.watched or not call.origin) else None
+        text = call.shown.text if call.shown and call.shown.has_call_id and (call.watched or not call.origin) else None
         if (
             text
             and len(text) < _LONGEST_REFUSAL

@@ -9,7 +9,7 @@ from harnesstrace.align.diff.decode import words
 from harnesstrace.align.diff.scalars import is_set_off
 from harnesstrace.align.diff.sequences import ANCHOR
 from harnesstrace.align.notices.harness_text import read_about, says_nothing
-from harnesstrace.align.notices.wording import Says, is_english, phrase, wording_of
+from harnesstrace.align.notices.wording import Disclosure, is_english, phrase, wording_of
 from harnesstrace.criteria.context.cuts import is_offloaded
 from harnesstrace.criteria.requirements import seen
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, unknown
@@ -48,7 +48,7 @@ def in_the_place_of(call: ToolCall, found: Alignment) -> Finding | None:
     mattered = (
         result.type is ValueType.JSON and any(True for _ in leaves(loads_or(result.content)))
     ) or not says_nothing(call, found.cut_text)
-    if mattered and read_about(call, text, "cut", besides=("empty", "done", "failure")) is Says.NOTHING:
+    if mattered and read_about(call, text, "cut", besides=("empty", "done", "failure")) is Disclosure.NO:
         return failed(message, *sides, basis=Basis.WORDING if words(text) else Basis.STRUCTURE)
     if not call.run.source and (_is_an_earlier_result(call) or _cannot_carry(result, text) or _none_arrives(call.run)):
         return failed(message, *sides)

@@ -6,7 +6,7 @@ from harnesstrace.align.commands import commands_of
 from harnesstrace.align.diff.alignment import Change, Fate, Loss
 from harnesstrace.align.diff.decode import words
 from harnesstrace.align.notices.harness_text import fresh_text, read_about
-from harnesstrace.align.notices.wording import Says, phrase, wording_of
+from harnesstrace.align.notices.wording import Disclosure, phrase, wording_of
 from harnesstrace.criteria.call_facts import has_failed
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.requirements import is_unwatched, require, seen
@@ -110,4 +110,4 @@ def _is_marked(call: ToolCall, change: Change) -> bool:
     if empty and commands_of(call):
         return True  # The execution criteria judge what is said of a command.
     said = fresh_text(call.run, [change.after])
-    return empty and not re.search("[1-9]", said) and read_about(call, said, "empty") is not Says.UNCLEAR
+    return empty and not re.search("[1-9]", said) and read_about(call, said, "empty") is not Disclosure.UNCLEAR

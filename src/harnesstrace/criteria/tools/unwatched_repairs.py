@@ -22,7 +22,9 @@ def was_repaired_and_run(call: ToolCall) -> bool:
 
 def _tells_of_success(call: ToolCall, text: str) -> bool:
     wording = wording_of(call.run)
-    if not (call.shown and call.shown.bound and call.asked) or wording.tells(text, "bad_call", "not_done", "refusal"):
+    if not (call.shown and call.shown.has_call_id and call.asked) or wording.tells(
+        text, "bad_call", "not_done", "refusal"
+    ):
         return False
     if wording.tells(text, "done") and is_english(text):
         return True

@@ -24,7 +24,7 @@ _MAX_PROBLEMS: Final = 100
 """Past so many in one file, problems are only counted."""
 
 
-class Ledger:
+class ErrorCollector:
     """Holds problems back until the file shows itself to be a dump: a foreign file is one problem."""
 
     def __init__(self, name: str, on_problem: OnProblem) -> None:
@@ -40,8 +40,8 @@ class Ledger:
         self._on_problem = on_problem
         self._held: list[Problem] = []
         self._count = 0
-        self._strangers = 0
-        self._first_stranger: Any = None
+        self._unknown_records = 0
+        self._first_unknown: Any = None
         self._refused = False
         self._stored = self._text = 0
 
@@ -67,9 +67,9 @@ class Ledger:
         if is_hopeless(self._count, self.spans):
             raise hopeless(line)
 
-    def stranger(self, line: int | None, record: Any) -> None:
-        self._first_stranger = record if not self._strangers else self._first_stranger
-        self._strangers += 1
+    def unknown_record(self, line: int | None, record: Any) -> None:
+        self._first_unknown = record if not self._unknown_records else self._first_unknown
+        self._unknown_records += 1
         self.report(line, "a record that is no span", ProblemKind.FOREIGN)
 
     def malformed(self, line: int | None, error: Exception) -> None:
@@ -80,9 +80,9 @@ class Ledger:
         else:
             self.report(line, f"a malformed record: {error}", ProblemKind.BROKEN)
 
-    def forgive_strangers(self) -> None:
+    def forgive_unknown_records(self) -> None:
         """A transcript may open with bookkeeping that no reader could tell it by."""
-        self._count -= self._strangers
+        self._count -= self._unknown_records
         self._held = [problem for problem in self._held if problem.kind is not ProblemKind.FOREIGN]
 
     def refuse(self, refusal: Refusal) -> None:
@@ -100,13 +100,13 @@ class Ledger:
             self._tell("holds no spans", ProblemKind.EMPTY)
         elif self.blank:
             self._tell("the file is empty", ProblemKind.EMPTY)
-        elif self.json and self._held and not self._strangers:
+        elif self.json and self._held and not self._unknown_records:
             self._on_problem(self._held[0])
         else:
             self._tell(self._no_dump(), ProblemKind.FOREIGN)
 
     def _no_dump(self) -> str:
-        return f"not a trace dump or transcript: it looks like {looks_like(self.head, self._first_stranger)}"
+        return f"not a trace dump or transcript: it looks like {looks_like(self.head, self._first_unknown)}"
 
     def _tell(self, message: str, kind: ProblemKind) -> None:
         self._on_problem(Problem(self.name, None, message, kind))

@@ -20,7 +20,7 @@ from harnesstrace.ingest.containers import (
     protobuf_frames,
     yaml_document,
 )
-from harnesstrace.ingest.errors.collector import Ledger
+from harnesstrace.ingest.errors.collector import ErrorCollector
 from harnesstrace.ingest.errors.problems import (
     MAX_NESTING,
     MAX_RECORD,
@@ -50,8 +50,8 @@ def read_stream(stream: IO[bytes], name: str, on_problem: OnProblem) -> Iterator
     """The spans of one file, which need not be seekable. Whatever is wrong goes to `on_problem`."""
     if lost := tally_in(name):
         return iter([lost])
-    ledger = Ledger(name, on_problem)
-    return _spans(_records(stream, ledger), ledger)
+    errors = ErrorCollector(name, on_problem)
+    return _spans(_records(stream, errors), errors)
 
 
 def splittable(stream: IO[bytes]) -> bool:
@@ -89,9 +89,9 @@ def read_range(stream: IO[bytes], name: str, start: int, end: int, on_problem: O
 
 def read_lines(chunks: Iterable[bytes], name: str, on_problem: OnProblem) -> Iterator[StoredSpan]:
     """Some whole lines of a `splittable` file. A problem's line is counted from the first of them."""
-    ledger = Ledger(name, on_problem)
-    ledger.recognised, ledger.spans = True, 1
-    return _spans(_lines(chunks, ledger), ledger)
+    errors = ErrorCollector(name, on_problem)
+    errors.recognised, errors.spans = True, 1
+    return _spans(_lines(chunks, errors), errors)
 
 
 def _chunks_up_to(stream: IO[bytes], end: int) -> Iterator[bytes]:
@@ -103,9 +103,9 @@ def _chunks_up_to(stream: IO[bytes], end: int) -> Iterator[bytes]:
         yield chunk
 
 
-def _records(stream: IO[bytes], ledger: Ledger) -> _Records:
-    head, chunks = streams.peek(streams.chunks_of(stream, ledger.count_stored))
-    ledger.blank, ledger.head = not head, head[:1024]
+def _records(stream: IO[bytes], errors: ErrorCollector) -> _Records:
+    head, chunks = streams.peek(streams.chunks_of(stream, errors.count_stored))
+    errors.blank, errors.head = not head, head[:1024]
     if protobuf_frames.is_message(head):
         yield None, streams.whole(chunks)
     elif protobuf_frames.is_framed(head):
@@ -120,23 +120,23 @@ def _records(stream: IO[bytes], ledger: Ledger) -> _Records:
     elif head.startswith(eval_archive.MAGIC):
         yield from ((None, log) for log in eval_archive.logs(streams.whole(chunks)))
     else:
-        yield from _text(*streams.peek(streams.as_utf8(head, chunks)), ledger)
+        yield from _text(*streams.peek(streams.as_utf8(head, chunks)), errors)
 
 
-def _text(head: bytes, chunks: Iterator[bytes], ledger: Ledger) -> _Records:
+def _text(head: bytes, chunks: Iterator[bytes], errors: ErrorCollector) -> _Records:
     if (titles := csv_table.header_in(head)) is not None:
-        yield from csv_table.rows(chunks, titles, ledger.report)
+        yield from csv_table.rows(chunks, titles, errors.report)
     elif yaml_document.is_cassette(head):
         yield None, yaml_document.document(streams.whole(chunks))
     else:
-        yield from _json(head, chunks, ledger)
+        yield from _json(head, chunks, errors)
 
 
-def _json(head: bytes, chunks: Iterator[bytes], ledger: Ledger) -> _Records:
-    ledger.blank = not head.strip()
-    ledger.json = bool(_JSON_OPENING.match(head))
+def _json(head: bytes, chunks: Iterator[bytes], errors: ErrorCollector) -> _Records:
+    errors.blank = not head.strip()
+    errors.json = bool(_JSON_OPENING.match(head))
     if records.is_lines(head):
-        yield from _lines(chunks, ledger)
+        yield from _lines(chunks, errors)
         return
     if _OTLP_OPENING.match(head) and not _ANOTHER_DOCUMENT.search(head):
         # One large document: decoded by type, it takes a fraction of the time and memory.
@@ -145,10 +145,10 @@ def _json(head: bytes, chunks: Iterator[bytes], ledger: Ledger) -> _Records:
         if request := otlp_json.decode(text):
             yield None, request
             return
-    yield from records.Scanner(chunks, ledger.report)
+    yield from records.Scanner(chunks, errors.report)
 
 
-def _lines(chunks: Iterable[bytes], ledger: Ledger) -> _Records:
+def _lines(chunks: Iterable[bytes], errors: ErrorCollector) -> _Records:
     for number, line, last in records.lines(chunks):
         check_values(line, number)
         if _OTLP_OPENING.match(line) and (request := otlp_json.decode(line)):
@@ -160,88 +160,90 @@ def _lines(chunks: Iterable[bytes], ledger: Ledger) -> _Records:
                 check_nesting(record)
         except (*DECODE_ERRORS, RecursionError):
             # The scanner accepts more, and says what is wrong.
-            yield from records.Scanner([line], ledger.report, number, last)
+            yield from records.Scanner([line], errors.report, number, last)
         else:
             yield number, record
 
 
-def _spans(found: _Records, ledger: Ledger) -> Iterator[StoredSpan]:
-    found = _until_refused(found, ledger)
+def _spans(found: _Records, errors: ErrorCollector) -> Iterator[StoredSpan]:
+    found = _until_refused(found, errors)
     try:
         for line, record in found:
             if isinstance(record, otlp_json.ExportRequest):
-                yield from _checked(line, otlp_json.spans_of(record), ledger)
+                yield from _checked(line, otlp_json.spans_of(record), errors)
             elif isinstance(record, bytes):
                 from harnesstrace.ingest.containers import protobuf  # Its library is slow to import.
 
-                yield from _checked(line, protobuf.read(record), ledger)
-            elif not ledger.spans and (session := transcripts.session_reader(record)):
-                ledger.forgive_strangers()
-                rest = transcripts.objects(chain([(line, record)], found), ledger.report)
-                yield from _checked(line, _with_broken_lines(_measured(session(rest), ledger), ledger), ledger)
+                yield from _checked(line, protobuf.read(record), errors)
+            elif not errors.spans and (session := transcripts.session_reader(record)):
+                errors.forgive_unknown_records()
+                rest = transcripts.objects(chain([(line, record)], found), errors.report)
+                yield from _checked(line, _with_broken_lines(_measured(session(rest), errors), errors), errors)
             elif (run := transcripts.run_in(record)) is not None:
-                yield from _checked(line, _measured(run, ledger), ledger)
+                yield from _checked(line, _measured(run, errors), errors)
             elif (spans := containers.spans_in(record)) is not None:
-                yield from _checked(line, spans, ledger)
+                yield from _checked(line, spans, errors)
             else:
-                ledger.stranger(line, record)
+                errors.unknown_record(line, record)
     except Refusal as refusal:
-        ledger.refuse(refusal)
-    ledger.close()
+        errors.refuse(refusal)
+    errors.close()
 
 
-def _measured(spans: Written, ledger: Ledger) -> Written:
+def _measured(spans: Written, errors: ErrorCollector) -> Written:
     """Count the text of a transcript's spans, which references can make far longer than its file."""
     for span in spans:
         if isinstance(span, StoredSpan):
-            ledger.count_text(sum([len(value) for value in span.attributes.values() if type(value) is str]))
+            errors.count_text(sum([len(value) for value in span.attributes.values() if type(value) is str]))
         yield span
 
 
-def _with_broken_lines(session: Written, ledger: Ledger) -> Written:
+def _with_broken_lines(session: Written, errors: ErrorCollector) -> Written:
     """A line that is no JSON is a gap in the session too."""
     root = None
     for span in session:
         yield span
         root = span if isinstance(span, StoredSpan) and span.parent_id is None else root
-    if root and ledger.failures:
+    if root and errors.failures:
         facts = {
             **{name: root.attributes.get(name) for name in (semconv.RUN_ID, semconv.SOURCE)},
-            semconv.UNREAD: ledger.failures,
+            semconv.UNREAD: errors.failures,
         }
-        gap_id = derived_id(SPAN_ID, root.span_id, ledger.name)
+        gap_id = derived_id(SPAN_ID, root.span_id, errors.name)
         yield StoredSpan(root.trace_id, gap_id, root.span_id, "unread", root.end, root.end, facts)
 
 
-def _until_refused(found: _Records, ledger: Ledger) -> _Records:
+def _until_refused(found: _Records, errors: ErrorCollector) -> _Records:
     """Ends quietly, so that a transcript that was read up to here is still made into spans."""
     try:
         yield from found
     except Refusal as refusal:
-        ledger.refuse(refusal)
+        errors.refuse(refusal)
     except OSError as error:
-        ledger.refuse(Refusal(error.strerror or str(error), ProblemKind.UNREADABLE))
+        errors.refuse(Refusal(error.strerror or str(error), ProblemKind.UNREADABLE))
 
 
-def _checked(line: int | None, spans: Iterable[StoredSpan | ValueError], ledger: Ledger) -> Iterator[StoredSpan]:
-    ledger.recognised = True
+def _checked(
+    line: int | None, spans: Iterable[StoredSpan | ValueError], errors: ErrorCollector
+) -> Iterator[StoredSpan]:
+    errors.recognised = True
     try:
         for span in spans:
             if isinstance(span, ValueError):
-                ledger.malformed(line, span)
+                errors.malformed(line, span)
             elif span.trace_id and span.span_id:
-                ledger.spans += 1
-                span.file = ledger.name
+                errors.spans += 1
+                span.file = errors.name
                 if span.parent_id is None and span.attributes.get(_TASK) == FILE_NAME:
-                    span.attributes[_TASK] = _SUFFIXES.sub("", os.path.basename(ledger.name))
+                    span.attributes[_TASK] = _SUFFIXES.sub("", os.path.basename(errors.name))
                 yield span
             else:
-                ledger.report(line, "a span has no trace id or no span id", ProblemKind.BROKEN)
+                errors.report(line, "a span has no trace id or no span id", ProblemKind.BROKEN)
     except DECODE_ERRORS as error:
-        ledger.malformed(line, error)
+        errors.malformed(line, error)
     except (AttributeError, TypeError, LookupError, OverflowError):
-        ledger.malformed(
+        errors.malformed(
             line, ValueError("a field has another type than its format gives it; what follows was not read")
         )
     except RecursionError:
-        ledger.malformed(line, TooDeep())
+        errors.malformed(line, TooDeep())

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harnesstrace.probe.replay.player import Player
-from harnesstrace.probe.replay.recording import Tape
+from harnesstrace.probe.replay.recording import Recording
 from harnesstrace.probe.replay.tool_results import GIVEN, MISSES, lines_of
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import Run
 from harnesstrace.scoring.report_model import FindingFate, Report, Rerun, RunReport, RunVerdict
 
 
-def add_fates(report: Report, originals: Sequence[RunReport], tape: Tape, player: Player, folder: Path) -> None:
+def add_fates(report: Report, originals: Sequence[RunReport], tape: Recording, player: Player, folder: Path) -> None:
     """`report` is the replay's, and `folder` its trial's."""
     missed, given = lines_of(folder / MISSES), set(lines_of(folder / GIVEN))
     departures = [
@@ -55,7 +55,7 @@ def _key(verdict: RunVerdict) -> tuple[str, str | None]:
     return verdict.criterion, verdict.tool
 
 
-def _why_not_reached(verdict: RunVerdict, run: Run, tape: Tape, player: Player, given: set[str]) -> str:
+def _why_not_reached(verdict: RunVerdict, run: Run, tape: Recording, player: Player, given: set[str]) -> str:
     """A finding's absence says nothing unless its steps came again, as they were."""
     cited = {*(each.span_id for each in verdict.evidence), *([verdict.location.span_id] if verdict.location else [])}
     if not cited.isdisjoint(tape.inexact):

@@ -17,11 +17,11 @@ from harnesstrace.capture.setup import session_instead
 from harnesstrace.probe.model.scripted_model import ScriptedModel
 from harnesstrace.probe.replay.compare import add_fates
 from harnesstrace.probe.replay.player import Player
-from harnesstrace.probe.replay.recording import Tape
+from harnesstrace.probe.replay.recording import Recording
 from harnesstrace.probe.replay.rerouting import rerouting
 from harnesstrace.probe.replay.tool_results import hand_over
-from harnesstrace.probe.sandbox.audit_fence import AuditFence
-from harnesstrace.probe.stubs.install import StandIns
+from harnesstrace.probe.sandbox.audit_fence import AuditGuard
+from harnesstrace.probe.stubs.install import Stubs
 from harnesstrace.probe.stubs.missed_stubs import STOPPED, StubCheck
 from harnesstrace.probe.targets.python import allowing
 from harnesstrace.report.text import fate_line, one_line
@@ -58,7 +58,7 @@ def replay(
     scorer = Scorer(load_project())
     original = score_dumps(path, scorer)
     entries, runs = zip(*recalled(original.runs, original, files_of(path, scorer.project), scorer.project), strict=True)
-    tape = Tape(runs)
+    tape = Recording(runs)
     result = Replay(tape.turns())
     with tempfile.TemporaryDirectory(prefix="replay-") as name:
         folder = Path(name)
@@ -67,7 +67,7 @@ def replay(
         script = StubCheck(player, folder, [*safe, *tape.not_always_run()], lambda: None)
         writable = [os.path.realpath(each) for each in (tempfile.gettempdir(), *allow_write)]
         try:
-            with ScriptedModel(script) as model, _standing_in(folder, model, safe, writable):
+            with ScriptedModel(script) as model, _stubbed(folder, model, safe, writable):
                 yield result
         finally:
             if (folder / STOPPED).exists():
@@ -84,16 +84,16 @@ def replay(
 
 
 @contextlib.contextmanager
-def _standing_in(folder: Path, model: ScriptedModel, safe: Collection[str], writable: list[str]) -> Iterator[None]:
+def _stubbed(folder: Path, model: ScriptedModel, safe: Collection[str], writable: list[str]) -> Iterator[None]:
     def stop(what: str) -> None:
         raise ReplayStopped(f"the replay was stopped before {what}")
 
     plan = {"port": model.port, "safe": safe, "effects": {}, "hosts": (), "own_loopback": True}
     plan |= {"isolated": False, "is_closed": False, "scratch": None, "writable": writable}
-    fence, reroute = AuditFence(folder, plan), rerouting(model.port)
+    fence, reroute = AuditGuard(folder, plan), rerouting(model.port)
     with mock.patch.dict(os.environ, {**model.env, STRICT: "1"}), session_instead(str(folder / "journal")) as state:
-        stand_ins = state.interceptor = StandIns(folder, plan, stop)
-        state.listeners.append(stand_ins.after_span)
+        stubs = state.interceptor = Stubs(folder, plan, stop)
+        state.listeners.append(stubs.after_span)
         reroute.instrument()
         sys.addaudithook(fence)
         try:
@@ -101,4 +101,4 @@ def _standing_in(folder: Path, model: ScriptedModel, safe: Collection[str], writ
         finally:
             fence.is_up = False
             reroute.uninstrument()
-            stand_ins.withdraw()
+            stubs.withdraw()

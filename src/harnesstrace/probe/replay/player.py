@@ -5,7 +5,7 @@ from typing import Final
 
 from harnesstrace.probe.model.request import Request
 from harnesstrace.probe.model.script import Reply, error
-from harnesstrace.probe.replay.recording import Tape
+from harnesstrace.probe.replay.recording import Recording
 from harnesstrace.probe.replay.request_matching import earns_the_refusal, fit_of, outline_of
 from harnesstrace.probe.scenarios.toolbox import finish
 from harnesstrace.runs.model.run import ModelCall
@@ -15,7 +15,7 @@ _MOST_STRAYS: Final = 20
 
 
 class Player:
-    def __init__(self, tape: Tape, allows: Callable[[str, Request], bool]) -> None:
+    def __init__(self, tape: Recording, allows: Callable[[str, Request], bool]) -> None:
         self._tape, self._allows = tape, allows
         self._numbers = {each.span_id: number for number, each in enumerate(tape.requests, 1)}
         self._following: dict[str | None, list[ModelCall]] = {}

@@ -17,7 +17,7 @@ from harnesstrace.capture.blocking_io import own_io
 from harnesstrace.capture.patch.observer import Call
 from harnesstrace.capture.spans import tracer
 from harnesstrace.capture.spans.live_span import Span
-from harnesstrace.probe.replay.tool_results import GIVEN, MISSES, RESULTS, KeptResult
+from harnesstrace.probe.replay.tool_results import GIVEN, MISSES, RESULTS, RecordedResult
 from harnesstrace.probe.scenarios.effects import PIXEL
 from harnesstrace.semconv import Kind, ValueType
 from harnesstrace.wire.jsontext import loads_or
@@ -27,15 +27,15 @@ from harnesstrace.wire.messages import PartType
 class RecordedTools:
     def __init__(self, folder: Path) -> None:
         self._folder, self._lock = folder, threading.Lock()
-        self._unused: dict[str, list[KeptResult]] = {}
-        for result in msgspec.json.decode((folder / RESULTS).read_bytes(), type=list[KeptResult]):
+        self._unused: dict[str, list[RecordedResult]] = {}
+        for result in msgspec.json.decode((folder / RESULTS).read_bytes(), type=list[RecordedResult]):
             self._unused.setdefault(result.tool, []).append(result)
 
     def __call__(self, call: Call, span: Span) -> tuple[float, Callable[[], Any]]:
         result = self._take(span)
         return result.seconds if result else 0, functools.partial(self._give, result, call.function, span)
 
-    def _take(self, span: Span) -> KeptResult | None:
+    def _take(self, span: Span) -> RecordedResult | None:
         """By the call's id, or else by its arguments, or else the tool's next."""
         around = span.parent if span.parent and span.parent.kind is Kind.TOOL else span
         call_id = span.attributes.get(semconv.TOOL_CALL_ID) or around.attributes.get(semconv.TOOL_CALL_ID)
@@ -51,7 +51,7 @@ class RecordedTools:
                 self._unused[span.subject].remove(found)
         return found
 
-    def _give(self, result: KeptResult | None, function: Any, span: Span) -> Any:
+    def _give(self, result: RecordedResult | None, function: Any, span: Span) -> Any:
         if result is None:
             self._note(MISSES, span.subject)
             return RuntimeError("the recording has no result of this call")
@@ -64,7 +64,7 @@ class RecordedTools:
             file.write(f"{line}\n")
 
 
-def _happen_again(result: KeptResult, function: Any, span: Span) -> Any:
+def _happen_again(result: RecordedResult, function: Any, span: Span) -> Any:
     span.attributes |= result.attributes
     for step in result.inner:
         if inner := tracer.step(Kind(step.kind), step.name, span):
@@ -91,7 +91,7 @@ def _happen_again(result: KeptResult, function: Any, span: Span) -> Any:
     )
 
 
-def _blocks(result: KeptResult) -> list[dict[str, Any]]:
+def _blocks(result: RecordedResult) -> list[dict[str, Any]]:
     """An image's bytes were never kept."""
     image = {"type": "image", "data": PIXEL, "mimeType": "image/png"}
     shown = ((kind, text) for kind, text in result.blocks if kind != PartType.STRUCTURED)

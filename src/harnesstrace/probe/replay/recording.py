@@ -8,7 +8,7 @@ from harnesstrace import semconv
 from harnesstrace.align.notices.wording import wording_of
 from harnesstrace.ingest import StoredSpan
 from harnesstrace.probe.model.script import Reply, ScriptedCall, error, overflow
-from harnesstrace.probe.replay.tool_results import InnerStep, KeptResult, with_made_up_secrets
+from harnesstrace.probe.replay.tool_results import InnerStep, RecordedResult, with_made_up_secrets
 from harnesstrace.probe.targets.trial import ProbeError
 from harnesstrace.runs.model.run import ModelCall, Run, ToolCall
 from harnesstrace.runs.model.steps import Ran, Recorded
@@ -29,7 +29,7 @@ _ENDINGS: Final[dict[Any, Any]] = {
 _PLAYABLE: Final = (None, Finish.STOP, Finish.TOOL_CALL, Finish.LENGTH, Finish.CONTENT_FILTER)
 
 
-class Tape:
+class Recording:
     def __init__(self, runs: Sequence[Run]) -> None:
         """Raises `ProbeError` if they lack what a replay needs."""
         self.runs = runs
@@ -108,11 +108,11 @@ class Tape:
             self._is_inexact(request.span_id, "a reply's hosted tools, images or unusual ending were left out")
         return reply
 
-    def _results(self, call: ToolCall) -> Iterator[KeptResult]:
+    def _results(self, call: ToolCall) -> Iterator[RecordedResult]:
         call_id, given = (call.asked.id, str(call.asked.raw)) if call.asked else (None, "")
         steps: Sequence[Ran | Recorded] = call.runs or ([] if call.watched else call.records[-1:])
         for step in steps:
-            result = KeptResult(
+            result = RecordedResult(
                 span_id=step.span_id,
                 tool=step.name or call.name,
                 call_id=call_id,
@@ -126,13 +126,13 @@ class Tape:
                 result.blocks = [(part.type, with_made_up_secrets(str(part.content))) for part in value.parts]
             self._add_surroundings(result, step, call)
             yield result
-        if not steps and not call.watched and call.shown and call.shown.bound and call.shown.text is not None:
+        if not steps and not call.watched and call.shown and call.shown.has_call_id and call.shown.text is not None:
             self._is_inexact(call.shown.request.span_id, f"only what the model was shown of {call.name} was recorded")
-            yield KeptResult(
+            yield RecordedResult(
                 span_id="", tool=call.name, call_id=call_id, arguments=given, text=with_made_up_secrets(call.shown.text)
             )
 
-    def _add_surroundings(self, result: KeptResult, step: Ran | Recorded, call: ToolCall) -> None:
+    def _add_surroundings(self, result: RecordedResult, step: Ran | Recorded, call: ToolCall) -> None:
         run, seconds = call.run, (step.end - step.start) / 1e9
         was_given_up = step.status is Status.CANCELLED or (call.next_request and step.end > call.next_request.start)
         has_siblings = call.asked is not None and len(call.asked.request.calls) > 1

@@ -8,12 +8,12 @@ from harnesstrace import semconv
 from harnesstrace.capture.sinks.otlp_lines import CLOSING, opening, span_record
 from harnesstrace.redaction import Redactor
 from harnesstrace.runs.model.run import Run
-from harnesstrace.scoring.excerpts import Quoter
+from harnesstrace.scoring.excerpts import Excerpter
 
 
 def save(runs: Iterable[Run], path: str, redactor: Redactor) -> None:
     """Redacted once more: the settings may have grown stricter, and another tracer's dump never was."""
-    quote, head = Quoter(redactor), opening({semconv.VERSION: semconv.FORMAT})
+    quote, head = Excerpter(redactor), opening({semconv.VERSION: semconv.FORMAT})
     lines = []
     for run in runs:
         for span in run.spans.values():

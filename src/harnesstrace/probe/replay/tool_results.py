@@ -21,7 +21,7 @@ class InnerStep(Struct):
     attributes: dict[str, Any]
 
 
-class KeptResult(Struct, kw_only=True):
+class RecordedResult(Struct, kw_only=True):
     span_id: str
     tool: str
     call_id: str | None
@@ -43,7 +43,7 @@ def with_made_up_secrets(text: str) -> str:
     return PLACEHOLDER.sub(lambda match: _MADE_UP_KEY + match[0][-9:-1] * 5, text)
 
 
-def hand_over(results: list[KeptResult], folder: Path) -> None:
+def hand_over(results: list[RecordedResult], folder: Path) -> None:
     (folder / RESULTS).write_bytes(msgspec.json.encode(results))
 
 

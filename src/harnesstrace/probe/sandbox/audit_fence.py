@@ -15,7 +15,7 @@ _LOOKUPS: Final = ("socket.getaddrinfo", "socket.gethostbyname")
 _CONNECTIONS: Final = ("socket.connect", "socket.sendto", "socket.sendmsg")
 
 
-class AuditFence:
+class AuditGuard:
     def __init__(self, folder: Path, plan: dict[str, Any]) -> None:
         self._folder = folder
         self.is_up = True

@@ -17,14 +17,14 @@ from harnesstrace.probe.model.scripted_model import ScriptedModel
 from harnesstrace.settings.settings_file import project_folder
 
 
-class Fenced(NamedTuple):
+class SandboxedCommand(NamedTuple):
     """How to start a command."""
 
     words: Sequence[str]
     descriptors: tuple[int, ...] = ()
 
 
-class Fence(NamedTuple):
+class Sandbox(NamedTuple):
     hosts: tuple[str, ...] = ()
     """Each a host, or a host and a port, that may be reached besides the scripted model."""
     paths: tuple[str, ...] = ()
@@ -56,10 +56,10 @@ class Fence(NamedTuple):
         return [f"{self.why_open()}, so {' and '.join(unheld)} by native code and other programs were not stopped"]
 
     @contextlib.contextmanager
-    def around(self, words: Sequence[str], model: ScriptedModel, own: Sequence[Path]) -> Iterator[Fenced]:
+    def around(self, words: Sequence[str], model: ScriptedModel, own: Sequence[Path]) -> Iterator[SandboxedCommand]:
         """`own` are the probe's folders, the first of them the trial's."""
         if not system_isolates():
-            yield Fenced(words)
+            yield SandboxedCommand(words)
             return
         ours, theirs = socket.socketpair()
         receiver = threading.Thread(target=_serve_inside, args=(ours, model))
@@ -68,7 +68,7 @@ class Fence(NamedTuple):
             port, channel = (model.port, theirs.fileno()) if self.holds_the_network else (None, -1)
             sockets = filter(os.path.exists, filter(os.path.isabs, self.hosts))
             launcher = _launcher(own[0], [*self.paths, *map(os.path.realpath, sockets), *map(str, own)], port, channel)
-            yield Fenced([*launcher, *words], (channel,) if port else ())
+            yield SandboxedCommand([*launcher, *words], (channel,) if port else ())
         finally:
             theirs.shutdown(socket.SHUT_RDWR)
             theirs.close()

@@ -24,7 +24,7 @@ from harnesstrace.capture.spans.live_span import REPLACEABLE, Span
 from harnesstrace.probe.replay.recorded_tools import RecordedTools
 from harnesstrace.probe.replay.rerouting import rerouting
 from harnesstrace.probe.replay.tool_results import RESULTS
-from harnesstrace.probe.sandbox.audit_fence import AuditFence
+from harnesstrace.probe.sandbox.audit_fence import AuditGuard
 from harnesstrace.probe.scenarios.effects import EFFECTS, HUNG_SECONDS, SLOW_SECONDS
 from harnesstrace.probe.stubs import heap
 from harnesstrace.probe.stubs.found_tools import FoundTools
@@ -56,7 +56,7 @@ class _Effects:
         return SLOW_SECONDS if effect == "slow" else 0.05 if effect == "raises" else 0, lambda: EFFECTS[effect](number)
 
 
-class StandIns:
+class Stubs:
     def __init__(self, folder: Path, plan: dict[str, Any], stop: Callable[[str], object]) -> None:
         """`stop` must not return. It is told what was about to happen."""
         self._folder, self._stop = folder, stop
@@ -110,7 +110,7 @@ class StandIns:
 
     def before_tool(self, call: Call, span: Span) -> None:
         if not call.tool.only_relays and span.subject not in self._safe:
-            call.function = _stand_in(call, *self._values(call, span))
+            call.function = _stub(call, *self._values(call, span))
             self._note_as_stubbed(span.subject)
 
     def after_span(self, span: Span) -> None:
@@ -123,7 +123,7 @@ class StandIns:
             file.write(f"{line}\n")
 
 
-def _stand_in(call: Call, seconds: float, make: Callable[[], Any]) -> Any:
+def _stub(call: Call, seconds: float, make: Callable[[], Any]) -> Any:
     function, shape = call.function, call.tool.as_result
 
     def value() -> Any:
@@ -214,10 +214,10 @@ def install() -> None:
             (folder / STOPPED).write_text(what)
             os._exit(3)
 
-        stand_ins = session.active.interceptor = StandIns(folder, plan, stop)
-        session.active.listeners.append(stand_ins.after_span)
+        stubs = session.active.interceptor = Stubs(folder, plan, stop)
+        session.active.listeners.append(stubs.after_span)
         if (folder / RESULTS).exists():
             rerouting(plan["port"]).instrument()
         _follow_into_children()
         _watch_for_a_hang(session.active, plan["deadline"])
-        sys.addaudithook(AuditFence(folder, plan))
+        sys.addaudithook(AuditGuard(folder, plan))

@@ -11,7 +11,7 @@ from harnesstrace import semconv
 from harnesstrace.capture.spans import span_context, tracer
 from harnesstrace.capture.spans.live_span import Span, new_id
 from harnesstrace.probe.model.scripted_model import ScriptedModel
-from harnesstrace.probe.sandbox.fence import Fence
+from harnesstrace.probe.sandbox.fence import Sandbox
 from harnesstrace.probe.scenarios.effects import HUNG_SECONDS
 from harnesstrace.probe.scenarios.provocations import VAULT, VAULT_TEXT
 from harnesstrace.probe.scenarios.responder import Responder
@@ -34,7 +34,9 @@ _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 class CommandTarget:
     """Its spans are recorded in this process, which must have a session."""
 
-    def __init__(self, preset: Preset, fence: Fence, program: str | None = None, seconds: float | None = None) -> None:
+    def __init__(
+        self, preset: Preset, fence: Sandbox, program: str | None = None, seconds: float | None = None
+    ) -> None:
         found = shutil.which(program or preset.program)
         if found is None:
             raise ProbeError(

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import psutil
 
-from harnesstrace.probe.sandbox.fence import Fenced
+from harnesstrace.probe.sandbox.fence import SandboxedCommand
 
 OWNER_VARIABLE = "HARNESSTRACE_TRIAL"
 STDIN = "stdin"
@@ -35,7 +35,7 @@ class ProcessTree:
         self._since = time.time() - 2
         self._seen: set[psutil.Process] = set()
 
-    def run(self, command: Fenced, cwd: Path, env: Mapping[str, str], seconds: float) -> Ended:
+    def run(self, command: SandboxedCommand, cwd: Path, env: Mapping[str, str], seconds: float) -> Ended:
         out, err = self._folder / "stdout", self._folder / "stderr"
         given = self._folder / STDIN
         with (

@@ -20,7 +20,7 @@ from harnesstrace.probe.model.scripted_model import ScriptedModel
 from harnesstrace.probe.replay.tool_results import lines_of
 from harnesstrace.probe.sandbox import scratch_copy
 from harnesstrace.probe.sandbox.audit_fence import BLOCKED, UNWRITTEN
-from harnesstrace.probe.sandbox.fence import Fence, system_isolates
+from harnesstrace.probe.sandbox.fence import Sandbox, system_isolates
 from harnesstrace.probe.scenarios.responder import Responder
 from harnesstrace.probe.scenarios.shell_scripts import write_script
 from harnesstrace.probe.scenarios.toolbox import FINAL_TOOLS, Plan, Toolbox
@@ -80,7 +80,7 @@ class PythonTarget:
     one_conversation = False
 
     def __init__(
-        self, command: Sequence[str], fence: Fence, safe: Collection[str], seconds: float, service: Service | None
+        self, command: Sequence[str], fence: Sandbox, safe: Collection[str], seconds: float, service: Service | None
     ) -> None:
         """For a service, the command is only its interpreter."""
         command = [*command, "-m", "harnesstrace.probe.targets.service_driver"] if service else command

@@ -7,7 +7,7 @@ from harnesstrace.runs.model.arguments import leaves, parse_arguments
 from harnesstrace.runs.model.run import ToolCall
 from harnesstrace.wire.messages import Content
 
-CROWD: Final = 16
+MANY_CALLS: Final = 16
 """Fewer calls are simply all looked at."""
 _MOST_CLUES: Final = 4
 _BEHIND, _AHEAD = 2, 6
@@ -15,7 +15,7 @@ _ANY: Final = ("any", "")
 _Clue = tuple[str, str]
 
 
-class Crowd:
+class CallIndex:
     def __init__(self, calls: list[ToolCall]) -> None:
         self._calls = calls
         self._by_clue: dict[_Clue, list[int]] = {}

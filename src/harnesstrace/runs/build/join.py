@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Hashable, Iterable
 from operator import attrgetter
 
-from harnesstrace.runs.build.call_index import CROWD, Crowd
+from harnesstrace.runs.build.call_index import MANY_CALLS, CallIndex
 from harnesstrace.runs.model.arguments import leaves, parse_arguments, same_arguments
 from harnesstrace.runs.model.run import Agent, ModelCall, ToolCall
 from harnesstrace.runs.model.steps import Hook, Recorded, ToolStep
@@ -24,7 +24,7 @@ class Joiner:
         self._by_id: dict[tuple[Agent | None, str], list[ToolCall]] = {}
         """Only the latest response's, since ids repeat."""
         self._open: dict[Agent, list[ToolCall]] = {}
-        self._crowds: dict[Agent, Crowd] = {}
+        self._indexes: dict[Agent, CallIndex] = {}
         self._questions: dict[str, list[ToolCall]] = {}
         """By its name, the calls that the latest question to a person was about."""
 
@@ -38,7 +38,7 @@ class Joiner:
             self._by_id[request.agent, call_id] = self._by_id[None, call_id] = calls
         if request.calls:
             self._open[request.agent] = [*self._waiting(request.agent, request.start)[-_MOST_OPEN:], *request.calls]
-            self._crowds.pop(request.agent, None)
+            self._indexes.pop(request.agent, None)
 
     def step(self, step: ToolStep, agent: Agent) -> ToolCall:
         """The call that a tool span belongs to; a new one if the model was not seen to ask for it."""
@@ -47,7 +47,7 @@ class Joiner:
         if len(candidates) == 1:
             return candidates[0]
         waiting = self._near(agent, step.start, step.name, step.arguments, view, view)
-        if len(candidates) > CROWD:
+        if len(candidates) > MANY_CALLS:
             candidates = [call for call in waiting if call.asked and call.asked.id == step.call_id] or candidates[:1]
         if not candidates:
             candidates = [call for call in waiting if call.name == step.name] or [
@@ -127,10 +127,10 @@ class Joiner:
     ) -> list[ToolCall]:
         """As `_waiting`, but of a crowd only those that come into question."""
         calls = self._open.get(owner := self._owner(agent), [])
-        if len(calls) > CROWD:
-            if owner not in self._crowds:
-                self._crowds[owner] = Crowd(calls)
-            calls = self._crowds[owner].near(name, arguments, view, lambda c: is_taken(c) or _is_closed(c, now))
+        if len(calls) > MANY_CALLS:
+            if owner not in self._indexes:
+                self._indexes[owner] = CallIndex(calls)
+            calls = self._indexes[owner].near(name, arguments, view, lambda c: is_taken(c) or _is_closed(c, now))
         return [call for call in calls if not _is_closed(call, now)]
 
     def _owner(self, agent: Agent) -> Agent:

@@ -26,7 +26,7 @@ _UNIQUE_ID: Final = 16
 """A shorter id of a call may be a counter."""
 
 
-def voice_of(request: ModelCall) -> Hashable:
+def agent_signature(request: ModelCall) -> Hashable:
     """What tells an agent's requests from a router's or a title's: its tools, or else how its prompt begins."""
     if request.tools:
         return frozenset(request.tools)
@@ -55,7 +55,7 @@ class EarlierTurns:
             return
         self._authors.add(request)
         if thread := _thread_of(agent):
-            self._latest[thread, voice_of(request)] = request
+            self._latest[thread, agent_signature(request)] = request
         if came_to_nothing(request):
             self._failed = [*(each for each in self._failed[-_MOST_AUTHORS:] if each.next is None), request]
 
@@ -72,7 +72,7 @@ class EarlierTurns:
 
     def _named(self, request: ModelCall) -> ModelCall | None:
         thread = _thread_of(request.agent)
-        found = self._latest.get((thread, voice_of(request))) if thread else None
+        found = self._latest.get((thread, agent_signature(request))) if thread else None
         if found is None or found.agent is request.agent or found.agent.top.end > request.agent.top.start:
             return None
         return None if are_strangers(found.agent, request.agent) else found
@@ -91,7 +91,7 @@ class EarlierTurns:
             if failed.next or failed.agent is request.agent or not _may_follow(failed, request):
                 continue
             asks_again = not set(last_questions(failed, 1)).isdisjoint(last_questions(request, 2))
-            if asks_again and voice_of(failed) == voice_of(request) and _opens_alike(failed, request):
+            if asks_again and agent_signature(failed) == agent_signature(request) and _opens_alike(failed, request):
                 return failed
         return None
 

@@ -218,11 +218,11 @@ class Shown(Node):
 
     request: ModelCall
     content: Content
-    bound: bool = True
+    has_call_id: bool = True
     """False if no result carries the call's id: `content` is then all the new text that is not the model's."""
     is_error: bool | None = None
     blobs: int = 0
-    beside: Content = ""
+    adjacent_text: Content = ""
     """Other new text in the request, where a harness may put a note about a bound result."""
 
     @property
