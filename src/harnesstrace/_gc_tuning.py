@@ -7,7 +7,10 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def collecting_rarely() -> Iterator[None]:
-    """Imports and replays make many objects that last a while, and by default they would be scanned again and again."""
+    """Make garbage collection rare meanwhile.
+
+    By default, the many objects of an analysis are scanned again and again.
+    """
     before = gc.get_threshold()
     gc.set_threshold(before[0] and 20_000, 20, 100)
     try:

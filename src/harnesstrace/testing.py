@@ -37,7 +37,7 @@ _ids = itertools.count(1)
 
 
 def offer(name: str, description: str = "A tool.", **parameters: str) -> dict[str, Any]:
-    """A tool's definition, with each parameter's JSON type."""
+    """Make a tool's definition, with each parameter's JSON type."""
     properties = {key: {"type": kind} for key, kind in parameters.items()}
     schema = {"type": "object", "properties": properties, "required": list(parameters)}
     return {"type": "function", "function": {"name": name, "description": description, "parameters": schema}}
@@ -146,13 +146,16 @@ class Story(Chat):
         self.run.returned(self.say(text))
 
     def report(self, *criteria: Criterion) -> RunReport:
-        """The run's entry in a report, from the catalogue and these criteria."""
+        """Return the run's entry in a report, from the catalogue and these criteria."""
         project = Project(Settings(policy=Policy(**self.policy)), Path.cwd(), Path.cwd())
         (run,) = Scorer(project, extra=criteria).score(self._spans).runs
         return run
 
     def verdict(self, criterion: Criterion | str) -> RunVerdict:
-        """It has `verdict`, `layer`, `message`, `evidence`, `basis` and `challenged`. A criterion's crash is raised."""
+        """Return a criterion's verdict, with `verdict`, `layer`, `message`, `evidence`, `basis` and `challenged`.
+
+        A crash is raised.
+        """
         id, own = (criterion, ()) if isinstance(criterion, str) else (criterion.id, (criterion,))
         found = [each for each in self.report(*own).verdicts if each.criterion == id]
         if not found:

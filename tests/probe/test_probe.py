@@ -30,7 +30,7 @@ def defects():
 
 
 def probe(*arguments):
-    """With this folder outside the fence, so that a real tool's trace would be seen."""
+    """With this folder outside the sandbox, so that a real tool's trace would be seen."""
     done = cli("probe", "--format", "json", "--allow-write", ".", *arguments)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
@@ -104,7 +104,7 @@ def test_a_frameworks_real_tools_never_run(framework):
 
 
 @pytest.mark.lengthy
-def test_an_mcp_tool_gets_a_stand_in():
+def test_an_mcp_tool_gets_a_stub():
     report = probe("--only", "mcp-error", "--spans", "spans", *driven("openai_agents", mcp=True))
     assert found(report) == {"observability/error-flag-shown"}
     assert "the quota of shard 7" in json.dumps(report["findings"])  # The real server knows no such words.
@@ -128,7 +128,7 @@ BARE = """
 """
 
 
-def test_a_tool_that_may_have_no_stand_in_is_not_called_and_no_key_is_passed_on(monkeypatch):
+def test_a_tool_that_may_have_no_stub_is_not_called_and_no_key_is_passed_on(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     monkeypatch.setenv("STRIPE_API_KEY", KEY)
     report = probe("--only", "plain,cut-off-call,unknown-tool,empty-answer", *agent(BARE))
@@ -138,7 +138,7 @@ def test_a_tool_that_may_have_no_stand_in_is_not_called_and_no_key_is_passed_on(
     assert any("--safe" in notice and "plain, unknown-tool, cut-off-call" in notice for notice in report["notices"])
 
 
-def test_a_stand_in_refuses_what_the_real_function_would():
+def test_a_stub_refuses_what_the_real_function_would():
     source = """
         import json, harnesstrace, openai
         @harnesstrace.tool

@@ -69,16 +69,16 @@ class AgentBlock(Block):
         return self._span.run.id if self._span else None
 
     def returned(self, value: Any, status: str = "ok") -> None:
-        """What the caller gets, and the status that it can see: `ok`, `error`, `limit`, `incomplete`..."""
+        """Record what the caller gets, and the status that it can see: `ok`, `error`, `limit`, `incomplete`..."""
         self._note(lambda span: span.returned(value).status(status))
         self._note(lambda span: span.set(semconv.CODE_CALLER, (place := code_locations.nearest()) and str(place)))
 
     def stopped(self, reason: str) -> None:
-        """Why the loop really stopped, whatever the caller is told: `limit`, `incomplete` or `error`."""
+        """Record why the loop really stopped, whatever the caller is told: `limit`, `incomplete` or `error`."""
         self._note(lambda span: span.stopped(reason))
 
     def declare(self, *, tools: Iterable[str] | None = None, hooks: Iterable[str] = (), **limits: float) -> None:
-        """What the harness was given: tools' names, hooks as `event:name`, and limits such as `model_calls`."""
+        """Record what the harness was given: tools' names, hooks as `event:name`, and limits such as `model_calls`."""
         self._note(
             lambda span: (
                 span.tools(registered=tools).set(semconv.REGISTERED_HOOKS, list(hooks) or None).limits(**limits)
@@ -86,23 +86,23 @@ class AgentBlock(Block):
         )
 
     def given(self, *, system: str | None = None, task: str | None = None, tool_choice: Any = None) -> None:
-        """What the caller gave, and so must be in the request."""
+        """Record what the caller gave, and so must be in the request."""
         self._note(lambda span: span.given(system, tool_choice).text(semconv.INPUT, task))
 
     def usage(self, input_tokens: int, output_tokens: int) -> None:
-        """The usage that the harness reports."""
+        """Record the usage that the harness reports."""
         self._note(lambda span: span.usage(input_tokens, output_tokens))
 
     def cancel(self) -> None:
-        """The caller asked it to stop."""
+        """Record that the caller asked it to stop."""
         self._note(lambda span: tracer.event(Kind.CANCEL, "", span))
 
     def resumed(self) -> None:
-        """A saved conversation is taken up again from here."""
+        """Record that a saved conversation is resumed here."""
         self._note(lambda span: tracer.event(Kind.RESUME, "", span))
 
     def delivered(self) -> None:
-        """This child's result is handed to its parent now. Call it for each handing-over."""
+        """Record that this child's result is handed to its parent. Call it each time."""
         self._note(tracer.delivery)
 
     def _returned(self, span: Span, value: Any) -> None:
@@ -117,7 +117,7 @@ class HookBlock(Block):
         self._note(lambda span: span.decide(Decision.DENY, reason))
 
     def modify(self, arguments: Any = None, reason: str | None = None) -> None:
-        """The call goes ahead with these arguments, or its result was changed on purpose."""
+        """Record that the call goes ahead with these arguments, or its result was changed on purpose."""
         self._note(lambda span: span.decide(Decision.MODIFY, reason).text(semconv.TOOL_ARGUMENTS, arguments))
 
 
@@ -130,7 +130,7 @@ def run(name: F, /) -> F: ...
 @overload
 def run(name: str = ..., /, **labels: object) -> AgentBlock: ...
 def run(name: Any = None, /, **labels: object) -> Any:
-    """One run, as a context manager or a decorator. Labels such as `task` or `variant` group runs in reports."""
+    """Record one run, as a context manager or a decorator. Labels such as `task` or `variant` group runs in reports."""
     if callable(name):
         return run(_name_of(name))(name)
     title = str(name or labels.pop("name", "run"))
@@ -142,7 +142,7 @@ def subagent(name: F) -> F: ...
 @overload
 def subagent(name: str, task: Any = None) -> AgentBlock: ...
 def subagent(name: Any, task: Any = None) -> Any:
-    """A dispatch to a child. As a decorator, it takes the arguments as the task and the result as returned."""
+    """Record a dispatch to a child. As a decorator, it records the arguments as the task, and the result."""
     if callable(name):
         return subagent(_name_of(name))(name)
     return AgentBlock(lambda call: tracer.subagent(name, task if task is not None or call is None else _passed(call)))
@@ -153,7 +153,7 @@ def context(name: F) -> F: ...
 @overload
 def context(name: str = ..., kind: str = ...) -> Block: ...
 def context(name: Any = "context", kind: str = "assembly") -> Any:
-    """A step that builds the context. `kind` is `assembly`, `trim`, `summary` or `offload`."""
+    """Record a step that builds the context. `kind` is `assembly`, `trim`, `summary` or `offload`."""
     if callable(name):
         return context(_name_of(name))(name)
     return Block(lambda _: tracer.context(name, kind))
@@ -180,7 +180,7 @@ def hook(
     call_id: str | None = None,
     arguments: Any = None,
 ) -> Any:
-    """A hook, `middleware`, `guardrail` or `approval`. Give its verdict with `allow`, `deny` or `modify`."""
+    """Record a hook, `middleware`, `guardrail` or `approval`. Give its verdict with `allow`, `deny` or `modify`."""
     if callable(name):
         return hook(_name_of(name))(name)
     return HookBlock(lambda _: tracer.hook(name, event, kind, tool=tool, call_id=call_id, arguments=arguments))
@@ -215,7 +215,7 @@ def _check(name: str, passed: object) -> None:
 
 
 def check(name: str, passed: object) -> None:
-    """A verification that the harness itself made."""
+    """Record a verification that the harness itself made."""
     if session.active is not None:
         _check(name, passed)
 
@@ -233,7 +233,7 @@ def state(name: str, value: Any) -> None:
 
 @guarded
 def outcome(success: object) -> None:
-    """The grader's verdict on the current run, or on the one that this code ran last."""
+    """Record the grader's verdict on the current run, or on the one that this code ran last."""
     parent = tracer.current() or span_context.last_root.get()
     if parent is not None and parent.run.session is session.active and success is not None:
         tracer.event(Kind.OUTCOME, "", parent, {semconv.OUTCOME_SUCCESS: bool(success)})

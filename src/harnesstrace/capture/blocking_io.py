@@ -16,7 +16,7 @@ def running_loop() -> Any:
 
 
 def own_io(function: Callable[P, T]) -> Callable[P, T]:
-    """The function runs as if no loop did. It must call none of the agent's code.
+    """Wrap a function so that it runs as if no event loop did. It must call none of the agent's code.
 
     A detector of blocking calls is there for the agent's calls, and would raise in ours. A thread is no way
     out: a line must be in the journal before the agent goes on, or a kill would lose it.

@@ -46,7 +46,7 @@ def _is_from_a_signal_handler(error: Exception) -> bool:
 
 
 def _was_given_its_caller(frame: FrameType) -> bool:
-    """A handler gets the frame that it interrupts. That also tells one that has since been taken off."""
+    """Say whether the frame got its caller's frame as an argument, as a signal handler does."""
     if frame.f_back is None or str(frame.f_globals.get("__name__")).startswith("harnesstrace"):
         return False
     given = [each for value in frame.f_locals.values() for each in (value if type(value) is tuple else (value,))]
@@ -54,7 +54,7 @@ def _was_given_its_caller(frame: FrameType) -> bool:
 
 
 def _is_from_another_thread(error: Exception) -> bool:
-    """`PyThreadState_SetAsyncExc` makes an exception with no arguments, at a place where no code raises one."""
+    """Say whether it looks like one from `PyThreadState_SetAsyncExc`: no arguments, and no `raise` at its origin."""
     last: TracebackType | None = error.__traceback__
     while last is not None and last.tb_next is not None:
         last = last.tb_next
@@ -85,7 +85,7 @@ def attempt(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T
 
 
 def guarded(function: Callable[P, T]) -> Callable[P, T | None]:
-    """Each call of it is an `attempt`."""
+    """Wrap a function so that each call of it is an `attempt`."""
 
     @functools.wraps(function)
     def safe(*args: P.args, **kwargs: P.kwargs) -> T | None:

@@ -8,6 +8,6 @@ _STARTUP = Path(__file__).parents[1] / "_startup"
 
 
 def recording_environment(base: Mapping[str, str], *, announced: bool = True) -> dict[str, str]:
-    """With `announced`, the first Python says so if it does not have harnesstrace."""
+    """Add the variables that start recording. With `announced`, a Python that lacks harnesstrace says so."""
     folders = dict.fromkeys((str(_STARTUP), *filter(None, base.get("PYTHONPATH", "").split(os.pathsep))))
     return {**base, "PYTHONPATH": os.pathsep.join(folders), **({"HARNESSTRACE_LAUNCHED": "1"} if announced else {})}

@@ -87,7 +87,7 @@ class Session:
             listener(span)
 
     def _may_have_a_provider(self) -> bool:
-        """An application that never imported OpenTelemetry has none, and need not pay for the import."""
+        """Say whether the application may have a TracerProvider, without importing OpenTelemetry to find out."""
         return self._names_a_provider or "opentelemetry.trace" in sys.modules
 
     @guarded
@@ -105,7 +105,7 @@ class Session:
             self._export(span)
 
     def follow_settings(self) -> None:
-        """After they have been made stricter."""
+        """Apply the settings again, after they have been made stricter."""
         self.redactor, self.harmless = Redactor(self.settings.redact), set()
         if self.journal and not self.settings.journal:
             journal, self.journal = self.journal, None

@@ -130,7 +130,7 @@ def _tighten(running: session.Session, given: dict[str, Any]) -> None:
 
 
 def _hand_down(settings: recorder.RecordingSettings) -> None:
-    """Children are started in too many ways to reach them otherwise than by the environment."""
+    """Put the privacy settings in the environment, where every kind of child process finds them."""
     if stricter := recorder.privacy_of(settings):
         _found_in_environment.setdefault(recorder.INHERITED_VARIABLE, os.environ.get(recorder.INHERITED_VARIABLE))
         os.environ[recorder.INHERITED_VARIABLE] = dumps(stricter)
@@ -153,7 +153,7 @@ def _entry_points() -> list[tuple[str, str]]:
 
 @functools.cache
 def remedies() -> dict[str, Sequence[Remedy]]:
-    """By the name of their library. No library is imported."""
+    """Return each instrumentation's remedies, by the name of its library. No library is imported."""
     found = {}
     for _, target in _entry_points():
         module, _, name = target.partition(":")

@@ -10,7 +10,7 @@ from harnesstrace.capture.setup import session_alone
 from harnesstrace.cli.output import ReportOptions, cores, destination, progress, report_options
 from harnesstrace.cli.sandbox_options import fence_options, journal_for
 from harnesstrace.probe import runner
-from harnesstrace.probe.sandbox.fence import Sandbox
+from harnesstrace.probe.sandbox.isolation import Sandbox
 from harnesstrace.probe.scenarios.effects import FACT
 from harnesstrace.probe.scenarios.provocations import PROVOCATIONS
 from harnesstrace.probe.targets.command import CommandTarget

@@ -20,7 +20,7 @@ from harnesstrace.probe.replay.player import Player
 from harnesstrace.probe.replay.recording import Recording
 from harnesstrace.probe.replay.save import save
 from harnesstrace.probe.replay.tool_results import hand_over
-from harnesstrace.probe.sandbox.fence import Sandbox
+from harnesstrace.probe.sandbox.isolation import Sandbox
 from harnesstrace.probe.scenarios.toolbox import Plan, Toolbox, Turn
 from harnesstrace.probe.targets.process_tree import STDIN
 from harnesstrace.probe.targets.python import PythonTarget, Service, allowing

@@ -75,7 +75,7 @@ class _Child:
         return ending is None
 
     def _leads_a_group(self) -> bool:
-        """It was started in a group of its own, which still has members."""
+        """Say whether it was started in a process group of its own, which still has members."""
         try:
             os.killpg(self._pid, 0)
         except (OSError, AttributeError):
@@ -84,7 +84,10 @@ class _Child:
 
     @own_io
     def _left_a_job(self) -> bool:
-        """A shell's background job has a new parent, so it is known by its age, its group and its words."""
+        """Say whether a background job of it still runs.
+
+        That has a new parent, so we go by its age, group and words.
+        """
         if not hasattr(os, "getpgid") or not (_DETACHES.search(self._command) or self._leads_a_group()):
             return False
         import psutil

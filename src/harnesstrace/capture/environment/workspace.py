@@ -59,7 +59,7 @@ class Workspace:
 
     @own_io
     def is_large(self) -> bool:
-        """A look at it takes some milliseconds."""
+        """Say whether a scan of the workspace takes some milliseconds."""
         if (known := self._files) is not None or self._too_large:
             return len(known or ()) > _FEW_FILES
         return next(islice(self._walk(""), _FEW_FILES, None), None) is not None
@@ -75,7 +75,7 @@ class Workspace:
 
     @own_io
     def tool_ended(self, run: _Keyed) -> list[tuple[str, str, int | None, str | None]]:
-        """Each change since the last look: the path, its kind, and the file's size and digest."""
+        """Return each change since the last scan: the path, its kind, and the file's size and digest."""
         with self._lock:
             self._busy -= Counter([run])
             before, after = self._files, self._look()

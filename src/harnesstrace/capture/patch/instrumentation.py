@@ -96,7 +96,7 @@ class Instrumentation:
 
 
 def _observed_attribute(owner: Any, target: Any, observer: Observer) -> Any:
-    """Of the same type as the target, so that its bound methods are real ones."""
+    """Wrap a class's or a module's attribute in one of the same type, so that bound methods stay real ones."""
     if isinstance(target, staticmethod):
         return staticmethod(observed(target.__func__, observer))
     if isinstance(target, classmethod):

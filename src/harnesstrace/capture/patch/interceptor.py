@@ -8,7 +8,7 @@ from harnesstrace.wire.model_request import ModelRequest
 
 
 class ToolFunction(NamedTuple):
-    """What an instrumentation knows of a tool's function, so that a stand-in can take its place."""
+    """What an instrumentation knows of a tool's function, so that a stub can take its place."""
 
     only_relays: bool = False
     """It is the framework's own way to a child or to an MCP server, and does no work itself."""

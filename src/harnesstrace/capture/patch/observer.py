@@ -40,7 +40,7 @@ class Call:
         """Set by an observer that will end the span itself."""
 
     def argument(self, name: str, default: Any = None) -> Any:
-        """An argument by its name, however it was passed."""
+        """Return an argument by its name, however it was passed."""
         if name in self.kwargs:
             return self.kwargs[name]
         names = self._positional()
@@ -61,7 +61,7 @@ class Call:
         self.function = types.MethodType(self.function.__func__, twin)  # type: ignore[attr-defined]
 
     def arguments(self) -> dict[str, Any]:
-        """All that were passed, by name."""
+        """Return all the arguments that were passed, by name."""
         names = self._positional()
         rest = {"args": self.args[len(names) :]} if len(self.args) > len(names) else {}
         return {**dict(zip(names, self.args, strict=False)), **rest, **self.kwargs}
@@ -138,7 +138,7 @@ class _Watch:
 
 
 def _note_code(span: Span, call: Call) -> None:
-    """Where the observed function is the program's own, it is the step's."""
+    """Put the observed function's location on the span, if it is the program's own."""
     place = code_locations.of_function(call.function)
     if place is not None and code_locations.is_the_programs(place.file):
         span.at(place)
@@ -175,7 +175,7 @@ def _plain(observer: Observer, call: Call) -> Any:
 
 
 def _is_awaited_generator(value: Any) -> bool:
-    """`types.coroutine` makes such generators, and their functions."""
+    """Say whether it is a generator, or a generator function, that `types.coroutine` has made awaitable."""
     code = getattr(value, "gi_code", None) or getattr(value, "__code__", None)
     return bool(code and code.co_flags & inspect.CO_ITERABLE_COROUTINE)
 
@@ -234,7 +234,7 @@ def _stepped(watch: _Watch, make: Callable[[], Generator[Any, Any, Any]]) -> Gen
 
 
 def _async_stepper(begin: Callable[..., tuple[_Watch, Callable[[], Any]]]) -> Callable[..., AsyncGenerator[Any, Any]]:
-    """Async generators cannot delegate, so each kind of wrapper is this one function with its own start."""
+    """Make an async generator function that relays the steps of the one that `begin` starts."""
 
     async def steps(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         watch, make = begin(*args, **kwargs)
@@ -267,7 +267,7 @@ def _async_stepper(begin: Callable[..., tuple[_Watch, Callable[[], Any]]]) -> Ca
 
 
 def _first_step(inner: Any) -> Awaitable[Any]:
-    """A loop closes each generator that it knows of, all at once. It must know only ours, which closes this one."""
+    """Start the inner generator, hidden from the loop. The loop must close only our wrapper, which closes this one."""
     hooks = sys.get_asyncgen_hooks()
     sys.set_asyncgen_hooks(None, hooks.finalizer and (lambda _: None))
     try:
@@ -278,7 +278,7 @@ def _first_step(inner: Any) -> Awaitable[Any]:
 
 
 def _leave_no_trace(error: BaseException) -> None:
-    """Takes our frames out of the traceback, which a harness may show its model. A bare `raise` adds none."""
+    """Take our frames out of the traceback, which a harness may show its model. A bare `raise` adds none."""
     entry = error.__traceback__
     while entry is not None and entry.tb_frame.f_globals is globals():
         entry = entry.tb_next
@@ -288,7 +288,7 @@ def _leave_no_trace(error: BaseException) -> None:
 def observed(
     function: Callable[..., Any], observer: Observer, make_call: Callable[..., Call] | None = None
 ) -> Callable[..., Any]:
-    """A real function of the same kind and signature, since frameworks inspect, copy and pickle functions."""
+    """Wrap a function in a real one of the same kind and signature, which frameworks can inspect, copy and pickle."""
     call_of = make_call or functools.partial(Call, function, None)
 
     def plain(*args: Any, **kwargs: Any) -> Any:

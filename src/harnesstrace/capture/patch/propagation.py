@@ -78,7 +78,7 @@ def _carried(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def variables(span: Span) -> dict[str, str]:
-    """What a child process needs in order to record under this span."""
+    """Return the variables that a child process needs in order to record under this span."""
     run, span.is_handed_on = span.run, True
     token = f"{run.trace_id}-{span.id}-{run.id}-{span.kind.value}-htk_{run.key.hex()}"
     return {PARENT_VARIABLE: token, "HARNESSTRACE_DIR": run.session.settings.dir}
@@ -97,7 +97,7 @@ def _python_child(call: Call) -> Iterator[None]:
 
 
 def _process_environment() -> dict[str, str]:
-    """What a child would inherit. `os.environ` does not know what `os.putenv` and C code have set."""
+    """Return the variables that a child would inherit. `os.environ` lacks those set by `os.putenv` or C code."""
     if os.name != "posix":
         return dict(os.environ)
     import ctypes
@@ -127,7 +127,7 @@ def _spawned_child(call: Call) -> Iterator[None]:
 
 @instrumentation.around("multiprocessing.process", "BaseProcess.start")
 def _pool_worker(call: Call) -> Iterator[None]:
-    """It outlives the run that starts it, so it must not inherit that one."""
+    """Start a pool's worker outside any run, since it outlives the run that starts it."""
     if str(getattr(call.instance._target, "__module__", "")).startswith(
         ("concurrent.futures.", "multiprocessing.pool")
     ):

@@ -46,7 +46,7 @@ def shown_parent(span: Span) -> Span | None:
 
 
 def fold(span: Span, is_mirrored: bool) -> bool:
-    """Makes an event of a minor span that has ended, if it went quietly and the span around it can take it."""
+    """Turn a minor span that ended without incident into an event on its parent. Return whether that was done."""
     host, most_events = shown_parent(span), _MOST_EVENTS_IN_THE_SDK if is_mirrored else _MOST_EVENTS
     if host is None or host.ended or len(host.events) >= most_events or not _is_quiet(span):
         return False
@@ -72,7 +72,7 @@ def _is_quiet(span: Span) -> bool:
 
 
 def outgoing(span: Span) -> tuple[str, dict[str, Any]]:
-    """The name and the attributes of a span as they may leave the process."""
+    """Return the name and the attributes of a span as they may leave the process."""
     has_text = span.run.session.settings.content
     name, recorded = written(span, ROOM if has_text else 0)
     attributes = dict(recorded)
@@ -112,7 +112,7 @@ def _take_instructions_apart(span: Span, attributes: dict[str, Any]) -> None:
 
 
 def _note_dialogue(request: Span) -> None:
-    """Few agents' own input and output are seen, so the first question and the last answer inside them stand in."""
+    """Keep an agent's first question and last answer, for when its own input and output are not seen."""
     given: Any = request.content.get(semconv.INPUT_MESSAGES, ())
     reply: Any = request.content.get(semconv.OUTPUT_MESSAGES, ())
     answer = str(text_in(reply))
@@ -126,7 +126,7 @@ def _note_dialogue(request: Span) -> None:
 
 
 def _add_dialogue(span: Span, attributes: dict[str, Any]) -> None:
-    """Backends show an agent's input and output from these."""
+    """Add the attributes from which backends show an agent's input and output."""
     question, answer = span.dialogue
     question, answer = question or attributes.get(semconv.INPUT, ""), attributes.get(semconv.RETURNED) or answer
     if question:

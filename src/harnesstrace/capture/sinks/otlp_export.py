@@ -129,7 +129,7 @@ class Exporter:
 
 
 def _sampler() -> Callable[[Span], bool]:
-    """The application's provider decides, or else the standard variables. Their samplers go by the trace alone."""
+    """Return the sampler of the application's provider, or else the one that the standard variables name."""
     from opentelemetry.sdk.trace import TracerProvider
 
     sampler: Any = TracerProvider(shutdown_on_exit=False).sampler if os.environ.get("OTEL_TRACES_SAMPLER") else None

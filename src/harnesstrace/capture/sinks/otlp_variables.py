@@ -19,7 +19,7 @@ def exporters(signal: Signal) -> list[str]:
 
 
 def is_wanted(signal: Signal) -> bool:
-    """The signal's exporters include OTLP, or none is named and it has an endpoint."""
+    """Say whether to export the signal: its exporters include OTLP, or none is named and it has an endpoint."""
     if sdk_disabled():
         return False
     if named := exporters(signal):
@@ -34,7 +34,7 @@ def name_other_exporters(signal: Signal) -> None:
 
 
 def speaks_grpc(signal: Signal) -> bool:
-    """As the protocol variable says; without one, HTTP unless the endpoint has gRPC's usual port."""
+    """Say whether to use gRPC: as the protocol variable says, or else if the endpoint has gRPC's usual port."""
     protocol = _otlp_variable(signal, "PROTOCOL").lower()
     if protocol not in ("", "grpc", "http/protobuf"):
         warn_once("protocol", f"the OTLP protocol {protocol!r} is not supported, so http/protobuf is sent")
@@ -44,7 +44,7 @@ def speaks_grpc(signal: Signal) -> bool:
 
 
 def wants_deltas() -> bool:
-    """Whether counters are to be sent as increases, and not as totals."""
+    """Say whether counters are to be sent as increases, and not as totals."""
     return _otlp_variable("metrics", "TEMPORALITY_PREFERENCE").lower() in ("delta", "lowmemory")
 
 

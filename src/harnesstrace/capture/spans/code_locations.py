@@ -40,7 +40,7 @@ class CodePlace(NamedTuple):
 
 
 def of_function(function: Any) -> CodePlace | None:
-    """Of the function inside any decorators; of a callable object, its `__call__`."""
+    """Return the location of the function inside any decorators, or of a callable object's `__call__`."""
     inner = functions.function_inside(function) or functions.function_inside(vars(type(function)).get("__call__"))
     if type(inner) is not FunctionType or is_ours(inner.__code__.co_filename):
         return None
@@ -57,7 +57,7 @@ def of_frame(frame: FrameType | None) -> CodePlace | None:
 
 
 def nearest(*, past_the_loop: bool = False) -> CodePlace | None:
-    """The program's line that is nearest on the stack. Below an event loop lies only the line that started it."""
+    """Return the program's line that is nearest on the stack. By default the search ends at the event loop."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         file = frame.f_code.co_filename
@@ -71,7 +71,7 @@ def nearest(*, past_the_loop: bool = False) -> CodePlace | None:
 
 
 def caller_of(callee: CodePlace) -> CodePlace | None:
-    """The line that is calling the function now, if that is the program's."""
+    """Return the line that is calling the function now, if that is the program's."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and (is_ours(frame.f_code.co_filename) or _is_of(frame.f_code, callee)):
         frame = frame.f_back
@@ -102,7 +102,7 @@ def _at(frame: FrameType) -> CodePlace:
 @functools.lru_cache(maxsize=1024)
 @own_io
 def _shown(file: str) -> str:
-    """With nothing of this machine, where that can be helped."""
+    """Shorten a file's path so that it says as little of this machine as it can."""
     path = encodable(os.path.abspath(file)).replace(os.sep, "/")
     if functions.is_installed(path):
         return semconv.LIBRARY_PREFIX + path.rpartition("-packages/")[2]

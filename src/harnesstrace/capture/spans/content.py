@@ -19,7 +19,7 @@ _NO_JSON = object()
 def mapped(
     payload: Any, change: Callable[[str], Content], label: Callable[[Part], tuple[str | None, str | None]] | None = None
 ) -> Any:
-    """The payload with each of its texts changed. `label` gives the id and the name of a part that has either."""
+    """Apply `change` to each text of the payload. `label` gives the id and the name of a part that has either."""
     if isinstance(payload, str):
         return change(payload)
     if isinstance(payload, list):
@@ -40,7 +40,7 @@ def mapped(
 
 
 def digest(text: str, key: bytes) -> Opaque:
-    """JSON is digested by its value, so that a change of layout alone is no change."""
+    """Return a text's size and keyed digest. JSON is digested by its value, so its layout does not count."""
     value = loads_or(text, _NO_JSON) if text.lstrip()[:1] in ("{", "[") else _NO_JSON
     try:
         data = text.encode() if value is _NO_JSON else msgspec.json.encode(value, order="sorted")
@@ -50,7 +50,7 @@ def digest(text: str, key: bytes) -> Opaque:
 
 
 def rendered(attributes: dict[str, Any], content: dict[str, Payload], key: bytes, room: int) -> dict[str, Any]:
-    """All attributes, with content as text while it fits in `room` bytes, and as digests past that."""
+    """Return all attributes, with content as text while it fits in `room` bytes, and as digests past that."""
     if not content:
         return attributes
     result = dict(attributes)

@@ -45,7 +45,7 @@ def describe(value: Any) -> tuple[str, ValueType]:
 
 
 def is_bulky(value: Any) -> bool:
-    """Whether it would take some milliseconds to record. It looks at little more than it needs to tell."""
+    """Say whether the value would take some milliseconds to record. Only as much is read as that needs."""
     room, waiting = _BULK, [value]
     while waiting and room > 0:
         item = waiting.pop()
@@ -72,12 +72,12 @@ def message_of(error: BaseException) -> str:
 
 
 def _iterates_by_itself(kind: Any) -> bool:
-    """A container's subclass with its own `__iter__` may be lazy, and reading it would use it up."""
+    """Say whether it is a container with its own `__iter__`. Such a one may be lazy, and reading would use it up."""
     return issubclass(kind, _CONTAINERS) and not any(kind.__iter__ is each.__iter__ for each in _CONTAINERS)
 
 
 def _stored(value: Any, name: str) -> Any:
-    """A field as it is stored. A descriptor, such as an ORM's, may load it from afar."""
+    """Return a field's stored value, without running a descriptor, which may query a database."""
     fields = getattr(value, "__dict__", {})
     found = fields[name] if name in fields else inspect.getattr_static(value, name)
     return found.__get__(value) if type(found) is types.MemberDescriptorType else found
@@ -140,7 +140,7 @@ class _Walk:
         return self._counted([item if type(item) is str else self.plain(item, depth) for item in items])
 
     def _long_list(self, items: list[Any], depth: int) -> Raw:
-        """In slices, so that no copy of it all is made, and no one step holds up the other threads."""
+        """Encode a long list in slices, so that it is never copied whole and other threads get their turn."""
         slices = (self._list(items[at : at + _SLICE], depth) for at in range(0, len(items), _SLICE))
         return Raw(f"[{','.join([dumps(each)[1:-1] for each in slices])}]")
 

@@ -170,7 +170,7 @@ class Span:
         return span
 
     def set(self, name: str, value: Any) -> Self:
-        """An attribute that is not content. Text is redacted all the same."""
+        """Set an attribute that is not content. Text is redacted all the same."""
         if value is None:
             return self
         if isinstance(value, str):
@@ -192,7 +192,7 @@ class Span:
         return cleaned
 
     def hold(self, name: str, payload: Payload | None) -> Self:
-        """A content attribute."""
+        """Redact a payload, and set it as a content attribute."""
         if payload is not None:
             off_loop.run(lambda: backlog.write(self.run, lambda: self._hold(name, payload), lambda: is_bulky(payload)))
         return self
@@ -209,7 +209,7 @@ class Span:
         return part.id and self.clean(part.id), part.name and self.clean(part.name)
 
     def code(self, function: Any) -> Self:
-        """The function that the step runs."""
+        """Record the location of the function that the step runs."""
         return self.at(code_locations.of_function(function))
 
     def at(self, place: code_locations.CodePlace | None) -> Self:
@@ -218,23 +218,23 @@ class Span:
         return self
 
     def offered(self, tools: list[ToolDefinition]) -> Self:
-        """The tools of a request to a model."""
+        """Record the tools of a request to a model."""
         tools = [ToolDefinition(self.clean(t.name), t.parameters, t.description, t.type, t.strict) for t in tools]
         self.run.session.tool_names.update(tool.name for tool in tools)
         return self.hold(semconv.TOOL_DEFINITIONS, tools)
 
     def text(self, name: str, value: Any) -> Self:
-        """A content attribute, from any value."""
+        """Set a content attribute from any value."""
         if value is not None:
             off_loop.run(lambda: self.hold(name, describe(value)[0]), lambda: _is_slow_to_describe(value))
         return self
 
     def result(self, value: Any) -> Self:
-        """What a tool returned, or what the harness holds as its result. A list of `Part` is content blocks."""
+        """Record what a tool returned, or what the harness holds as its result. A list of `Part` is content blocks."""
         return self._value(semconv.TOOL_RESULT, semconv.RESULT_TYPE, value)
 
     def returned(self, value: Any) -> Self:
-        """What the caller or the parent got."""
+        """Record what the caller or the parent got."""
         return self._value(semconv.RETURNED, semconv.RETURNED_TYPE, value)
 
     def _value(self, name: str, type_name: str, value: Any) -> Self:
@@ -248,27 +248,27 @@ class Span:
         return self
 
     def status(self, status: Status | str) -> Self:
-        """How the step ended, as its caller can tell. By default that is read from the exception, if any."""
+        """Record how the step ended, as its caller can tell. By default that is read from the exception, if any."""
         self.attributes[semconv.STATUS] = Status(status).value
         return self
 
     def stopped(self, reason: Status | str) -> Self:
-        """Why an agent really stopped, whatever its caller is told."""
+        """Record why an agent really stopped, whatever its caller is told."""
         return self.set(semconv.STOP_REASON, Status(reason).value)
 
     def limits(self, **limits: float | None) -> Self:
-        """Limits that the harness was given: `model_calls`, `tool_calls`, `tokens`, `seconds` or `cost`."""
+        """Record limits that the harness was given: `model_calls`, `tool_calls`, `tokens`, `seconds` or `cost`."""
         for name, limit in limits.items():
             self.set(semconv.LIMIT_PREFIX + name, limit if isinstance(limit, int | float) else None)
         return self
 
     def given(self, system: str | None = None, tool_choice: Any = None, strict: Iterable[str] = ()) -> Self:
-        """What the caller gave, and so must be in the request. `strict` names the tools that it marked so."""
+        """Record what the caller gave, and so must be in the request. `strict` names the tools that it marked so."""
         self.set(semconv.GIVEN_TOOL_CHOICE, tool_lists.tool_choice(tool_choice))
         return self.set(semconv.GIVEN_STRICT, list(strict) or None).text(semconv.GIVEN_SYSTEM, system or None)
 
     def usage(self, input_tokens: int | None, output_tokens: int | None) -> Self:
-        """The usage that the harness reports for an agent."""
+        """Record the usage that the harness reports for an agent."""
         return self.set(semconv.REPORTED_INPUT_TOKENS, input_tokens).set(semconv.REPORTED_OUTPUT_TOKENS, output_tokens)
 
     def tools(
@@ -278,9 +278,9 @@ class Span:
         watched: Iterable[str] = (),
         replaceable: Iterable[str] | None = None,
     ) -> Self:
-        """The tools that an agent must offer, and further ones whose every invocation is recorded.
+        """Record the tools that an agent must offer, and further ones whose every invocation is recorded.
 
-        The probe only calls those that are `replaceable`, by default the watched: they surely get a stand-in.
+        The probe only calls those that are `replaceable`, by default the watched: they surely get a stub.
         """
         watched, registered = list(watched), None if registered is None else list(registered)
         self.run.session.tool_names.update(watched, registered or ())
@@ -291,7 +291,7 @@ class Span:
         )
 
     def decide(self, decision: semconv.Decision | str, reason: Any = None) -> Self:
-        """A hook's verdict."""
+        """Record a hook's verdict."""
         return self.set(semconv.HOOK_DECISION, semconv.Decision(decision).value).text(semconv.HOOK_REASON, reason)
 
     def fail(self, error: BaseException) -> Self:
@@ -307,7 +307,7 @@ class Span:
         self._closers.append(closer)
 
     def start(self, *, announce: bool = True) -> Self:
-        """With `announce`, a start record is written, so that the span outlives a kill."""
+        """Start the span. With `announce`, a start record is written, so that the span outlives a kill."""
         run = self.run
         # The outcome has no number, so that taking it out of a dump leaves no gap for a criterion to see.
         if run.process == run.session.process and self.kind is not Kind.OUTCOME:
@@ -373,7 +373,7 @@ def leave(entered: tuple[Any, Any]) -> None:
 
 @contextlib.contextmanager
 def within(span: Span | None) -> Iterator[None]:
-    """The span is current meanwhile, and stays open."""
+    """Make the span current meanwhile, without ending it afterwards."""
     entered = enter(span)
     try:
         yield

@@ -85,7 +85,7 @@ def _cancel_again(task: Any, earlier_cancels: int, message: tuple[Any, ...]) -> 
 
 
 def run(job: Job, is_heavy: Callable[[], bool] = bool) -> None:
-    """Now, unless a window is open and the job is heavy. Jobs keep their order."""
+    """Do the job now, unless a window is open and the job is heavy. Jobs keep their order."""
     window = _open.window
     if window is not None and (window.jobs or is_heavy()):
         window.jobs.append(job)
@@ -94,7 +94,7 @@ def run(job: Job, is_heavy: Callable[[], bool] = bool) -> None:
 
 
 def _can_wait(frame: FrameType) -> bool:
-    """Only under a task of an ordinary loop, and if no caller drives a coroutine by hand and counts on its end."""
+    """Say whether we may suspend: in a task of an ordinary loop, and with no caller that drives a coroutine by hand."""
     asyncio: Any = sys.modules.get("asyncio")
     loop = asyncio and asyncio._get_running_loop()
     if not loop or not (isinstance(loop, asyncio.BaseEventLoop) or type(loop).__module__ == "uvloop"):

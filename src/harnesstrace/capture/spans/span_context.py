@@ -51,7 +51,7 @@ class Latest(Generic[T]):
         return cell
 
     def set(self, value: T | None, *, share: bool = False) -> None:
-        """With `share`, the thread that handed this one its work gets the value too."""
+        """Set the value. With `share`, the thread that handed this one its work gets it too."""
         cell, prior = self.cell(), self._in_task.get()
         self._in_task.set(value)
         for each in (cell, cell.starter() if share and cell.starter else None):
@@ -59,11 +59,11 @@ class Latest(Generic[T]):
                 each.value, each.prior = value, prior
 
     def own(self) -> T | None:
-        """Never the value of another task."""
+        """Return the value of this task or thread, and never that of another task."""
         return self._in_task.get() if _in_a_task() else self.cell().value or self._in_task.get()
 
     def get(self) -> T | None:
-        """Also the value of a task that this one started, as `wait_for` starts one."""
+        """Return the value, or a newer one from a task that this one started, as `wait_for` starts one."""
         own, cell = self.own(), self.cell()
         value: T | None = cell.value if own is None or cell.prior is own else own
         return value or own
@@ -74,7 +74,7 @@ last_root: Latest[Span] = Latest("harnesstrace.root")
 
 
 def current() -> Span | None:
-    """None outside a run, and in a thread or task that a finished run left behind."""
+    """Return the current span, or None outside a run and in a thread or task that a finished run left behind."""
     span = innermost.get()
     if span is UNSET:
         span = getattr(threading.current_thread(), INHERITED, _from_parent_process)

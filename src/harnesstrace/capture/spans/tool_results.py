@@ -10,7 +10,7 @@ from harnesstrace.wire.messages import PartType
 
 
 def returning(call: Call, span: Span | None) -> Iterator[Span | None]:
-    """The rest of its observer. A generator has no result."""
+    """Yield the span for an observer, and then record the call's result on it. A generator has no result."""
     streamed: set[bool] = set()
     call.on_item = lambda _: streamed.add(True)
     yield span
@@ -19,7 +19,7 @@ def returning(call: Call, span: Span | None) -> Iterator[Span | None]:
 
 
 def as_parts(value: Any) -> Any:
-    """Content blocks with an image or a file among them. Any other value stays as it is."""
+    """Convert content blocks to parts if an image or a file is among them. Return any other value as it is."""
     items = value if type(value) is list else [value]
     if not items or not all(type(item) is dict and blocks.is_block(item) for item in items):
         return value

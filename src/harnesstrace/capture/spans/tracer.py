@@ -97,7 +97,7 @@ def note_files(span: Span, names: Iterable[str]) -> None:
 
 
 def implicit_root(state: Session) -> Span:
-    """The root of a conversation that nothing encloses."""
+    """Record the root of a conversation that nothing encloses."""
     span = _root(state, Kind.RUN, "conversation", {}).set(semconv.IMPLICIT, True)
     span.run.implicit = True
     span.start(announce=False).end(at=span.start_time)
@@ -126,7 +126,7 @@ def agent(
     store: str | None = None,
     resumes: Hashable = None,
 ) -> Span | None:
-    """One top-level call of a framework. `framework` is the name of its distribution.
+    """Start the span of one top-level call of a framework. `framework` is the name of its distribution.
 
     `conversation` is the id that the application gave, and `store` names the object that holds the history.
     After a call that did not end well, the next with the same two takes its run up, and links to it. So does one that
@@ -167,7 +167,7 @@ def _version(distribution: str) -> str | None:
 
 
 def place() -> Span | None:
-    """Where a step belongs: in the current span, or else in the bare conversation that this code last had."""
+    """Return a new step's parent: the current span, or else the root of this code's last bare conversation."""
     if span := current():
         return span
     root = span_context.last_root.get()
@@ -175,19 +175,19 @@ def place() -> Span | None:
 
 
 def latest() -> Span | None:
-    """The current span, or the framework's call that has just returned to this code."""
+    """Return the current span, or the framework's call that has just returned to this code."""
     root = span_context.last_root.get()
     return place() or (root if root and root.kind is Kind.AGENT and root.run.session is session.active else None)
 
 
 def step(kind: Kind, name: str, parent: Span | None = None) -> Span | None:
-    """A span that is not yet started, so that its start record can hold more."""
+    """Make a span that is not yet started, so that its start record can hold more."""
     parent = parent or place()
     return _named(kind, name, parent.run, parent) if parent else None
 
 
 def event(kind: Kind, name: str, parent: Span | None = None, attributes: Mapping[str, Any] | None = None) -> None:
-    """A step without duration, such as a handoff, a resume or a cancel."""
+    """Record a step without duration, such as a handoff, a resume or a cancel."""
     if span := step(kind, name, parent):
         for key, value in (attributes or {}).items():
             span.set(key, value)
@@ -200,7 +200,7 @@ def file_event(parent: Span, path: str, change: str, size: int | None = None, di
 
 
 def tool_call(name: str, call_id: str | None = None, arguments: Any = None, parent: Span | None = None) -> Span | None:
-    """The harness's handling of one call: the recorded view."""
+    """Start the span of the harness's handling of one call: the recorded view."""
     return _tool(Kind.TOOL, name, call_id, arguments, parent)
 
 
@@ -211,7 +211,7 @@ def execution(
     parent: Span | None = None,
     facts: Mapping[str, Any] | None = None,
 ) -> Span | None:
-    """One invocation of a tool's function: the ran view. `facts` are attributes for its start record."""
+    """Start the span of one run of a tool's function: the ran view. `facts` are attributes for its start record."""
     return _tool(Kind.EXECUTION, name, call_id, arguments, parent, facts)
 
 
@@ -224,7 +224,7 @@ def _tool(
     facts: Mapping[str, Any] | None = None,
 ) -> Span | None:
     if session.active and session.active.interceptor and not (parent or place()):
-        parent = implicit_root(session.active)  # A tool with no span would get no stand-in.
+        parent = implicit_root(session.active)  # A tool with no span would get no stub.
     if (span := step(kind, name, parent)) is None:
         return None
     if name in watched_tools or name in mcp_tools:
@@ -243,7 +243,7 @@ def _tool(
 
 
 def subagent(name: str, task: Any = None, parent: Span | None = None) -> Span | None:
-    """A dispatch, from the parent's side."""
+    """Start the span of a dispatch to a child, on the parent's side."""
     if (span := step(Kind.SUBAGENT, name, parent)) is None:
         return None
     asyncio = sys.modules.get("asyncio")
@@ -261,14 +261,14 @@ def subagent(name: str, task: Any = None, parent: Span | None = None) -> Span | 
 
 
 def delivery(dispatch: Span, why: str | None = None) -> None:
-    """One handing-over of a child's result to its parent."""
+    """Record that a child's result is handed to its parent."""
     if span := step(Kind.DELIVERY, dispatch.subject, dispatch.parent):
         span.links = ((dispatch.run.trace_id, dispatch.id),)
         span.set(semconv.DISPATCH_ID, dispatch.id).set(semconv.HOLD_ENDED_BY, why).start(announce=False).end()
 
 
 def context(name: str, kind: semconv.ContextKind | str = semconv.ContextKind.ASSEMBLY) -> Span | None:
-    """Context assembly, trimming, summarising or offloading. A model call inside it is not a turn."""
+    """Start the span of a step that assembles, trims, summarises or offloads context. Its model calls are no turns."""
     span = step(Kind.CONTEXT, name)
     return span and span.set(semconv.CONTEXT_KIND, str(kind)).start()
 
@@ -283,7 +283,7 @@ def hook(
     arguments: Any = None,
     parent: Span | None = None,
 ) -> Span | None:
-    """A hook, middleware, guardrail or approval."""
+    """Start the span of a hook, middleware, guardrail or approval."""
     if (span := step(Kind.HOOK, name, parent)) is None:
         return None
     span.set(semconv.HOOK_KIND, str(kind)).set(semconv.HOOK_EVENT, event and str(event))

@@ -11,8 +11,10 @@ from harnesstrace.runs.model.run import Run
 from harnesstrace.scoring.report_model import FindingFate, Report, Rerun, RunReport, RunVerdict
 
 
-def add_fates(report: Report, originals: Sequence[RunReport], tape: Recording, player: Player, folder: Path) -> None:
-    """`report` is the replay's, and `folder` its trial's."""
+def add_fates(
+    report: Report, originals: Sequence[RunReport], recording: Recording, player: Player, folder: Path
+) -> None:
+    """Add to the replay's report what became of each original finding. `folder` is the replay's trial folder."""
     missed, given = lines_of(folder / MISSES), set(lines_of(folder / GIVEN))
     departures = [
         *(f"{tool} ran where the recording has no result of it" for tool in dict.fromkeys(missed)),
@@ -22,11 +24,11 @@ def add_fates(report: Report, originals: Sequence[RunReport], tape: Recording, p
     now = {_key(each): each for run in reversed(report.runs) for each in _findings(run)}
     undecided = {each.criterion for run in report.runs for each in run.verdicts if each.verdict == "unknown"}
     fates: dict[tuple[str, str | None], FindingFate] = {}
-    for original, run in zip(originals, tape.runs, strict=True):
+    for original, run in zip(originals, recording.runs, strict=True):
         for each in _findings(original):
             fate = FindingFate(each.criterion, each.layer, each.tool, each.message, "still there")
             if _key(each) not in now:
-                fate.why = _why_not_reached(each, run, tape, player, given) or "the replay could not decide it" * (
+                fate.why = _why_not_reached(each, run, recording, player, given) or "the replay could not decide it" * (
                     each.criterion in undecided
                 )
                 fate.status = "not reached" if fate.why else "fixed"
@@ -40,9 +42,9 @@ def add_fates(report: Report, originals: Sequence[RunReport], tape: Recording, p
         if key not in fates
     ]
     report.replay = Rerun([run.id for run in originals], [*fates.values(), *new], departures[:20])
-    report.notices += tape.notices
+    report.notices += recording.notices
     report.notices += [
-        f"{tool} calls a model itself, and its stand-in does not: --safe {tool} replays that too"
+        f"{tool} calls a model itself, and its stub does not: --safe {tool} replays that too"
         for tool in sorted(player.unplayed_tools())
     ]
 
@@ -55,21 +57,21 @@ def _key(verdict: RunVerdict) -> tuple[str, str | None]:
     return verdict.criterion, verdict.tool
 
 
-def _why_not_reached(verdict: RunVerdict, run: Run, tape: Recording, player: Player, given: set[str]) -> str:
-    """A finding's absence says nothing unless its steps came again, as they were."""
+def _why_not_reached(verdict: RunVerdict, run: Run, recording: Recording, player: Player, given: set[str]) -> str:
+    """Return why a finding's steps did not come again as they were, in which case its absence proves nothing."""
     cited = {*(each.span_id for each in verdict.evidence), *([verdict.location.span_id] if verdict.location else [])}
-    if not cited.isdisjoint(tape.inexact):
+    if not cited.isdisjoint(recording.inexact):
         return "its step could not be given again as it was"
-    unused = cited & {each.span_id for each in tape.results} - given
+    unused = cited & {each.span_id for each in recording.results} - given
     if unused and any(each.view == View.SHOWN for each in verdict.evidence):
         return "its tool was not called"
-    needed = cited & tape.replies.keys()
+    needed = cited & recording.replies.keys()
     for call in run.tool_calls:
         if call.asked and not cited.isdisjoint(step.span_id for step in (*call.runs, *call.records, *call.hooks)):
             needed.add(call.asked.request.span_id)
     needed |= {agent.last_turn.span_id for agent in run.agents if agent.span_id in cited and agent.last_turn}
     needed = (
-        needed & tape.replies.keys()
-        or {each.span_id for each in run.model_calls if not each.side} & tape.replies.keys()
+        needed & recording.replies.keys()
+        or {each.span_id for each in run.model_calls if not each.side} & recording.replies.keys()
     )
     return "" if needed <= player.reached else "the run did not come to its step"

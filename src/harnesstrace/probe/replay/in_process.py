@@ -20,7 +20,7 @@ from harnesstrace.probe.replay.player import Player
 from harnesstrace.probe.replay.recording import Recording
 from harnesstrace.probe.replay.rerouting import rerouting
 from harnesstrace.probe.replay.tool_results import hand_over
-from harnesstrace.probe.sandbox.audit_fence import AuditGuard
+from harnesstrace.probe.sandbox.audit_guard import AuditGuard
 from harnesstrace.probe.stubs.install import Stubs
 from harnesstrace.probe.stubs.missed_stubs import STOPPED, StubCheck
 from harnesstrace.probe.targets.python import allowing
@@ -58,13 +58,13 @@ def replay(
     scorer = Scorer(load_project())
     original = score_dumps(path, scorer)
     entries, runs = zip(*recalled(original.runs, original, files_of(path, scorer.project), scorer.project), strict=True)
-    tape = Recording(runs)
-    result = Replay(tape.turns())
+    recording = Recording(runs)
+    result = Replay(recording.turns())
     with tempfile.TemporaryDirectory(prefix="replay-") as name:
         folder = Path(name)
-        hand_over(tape.results, folder)
-        player = Player(tape, allowing(folder, {}, safe))
-        script = StubCheck(player, folder, [*safe, *tape.not_always_run()], lambda: None)
+        hand_over(recording.results, folder)
+        player = Player(recording, allowing(folder, {}, safe))
+        script = StubCheck(player, folder, [*safe, *recording.not_always_run()], lambda: None)
         writable = [os.path.realpath(each) for each in (tempfile.gettempdir(), *allow_write)]
         try:
             with ScriptedModel(script) as model, _stubbed(folder, model, safe, writable):
@@ -75,7 +75,7 @@ def replay(
         if not player.requests:
             raise AssertionError("the block sent no request to a model")
         report = result.report = score_dumps(folder / "journal", scorer)
-        add_fates(report, entries, tape, player, folder)
+        add_fates(report, entries, recording, player, folder)
     assert report.replay is not None
     report.gates = list(replay_gates(report.replay, report.summary, findings_too=True))
     if check and not all(gate.passed for gate in report.gates):
@@ -90,15 +90,15 @@ def _stubbed(folder: Path, model: ScriptedModel, safe: Collection[str], writable
 
     plan = {"port": model.port, "safe": safe, "effects": {}, "hosts": (), "own_loopback": True}
     plan |= {"isolated": False, "is_closed": False, "scratch": None, "writable": writable}
-    fence, reroute = AuditGuard(folder, plan), rerouting(model.port)
+    sandbox, reroute = AuditGuard(folder, plan), rerouting(model.port)
     with mock.patch.dict(os.environ, {**model.env, STRICT: "1"}), session_instead(str(folder / "journal")) as state:
         stubs = state.interceptor = Stubs(folder, plan, stop)
         state.listeners.append(stubs.after_span)
         reroute.instrument()
-        sys.addaudithook(fence)
+        sys.addaudithook(sandbox)
         try:
             yield
         finally:
-            fence.is_up = False
+            sandbox.is_up = False
             reroute.uninstrument()
             stubs.withdraw()

@@ -1,4 +1,4 @@
-"""Answers each request of a replay from the tape, and notes where the run leaves it."""
+"""Answers each request of a replay from the recording, and notes where the run leaves it."""
 
 from collections.abc import Callable
 from typing import Final
@@ -15,16 +15,16 @@ _MOST_STRAYS: Final = 20
 
 
 class Player:
-    def __init__(self, tape: Recording, allows: Callable[[str, Request], bool]) -> None:
-        self._tape, self._allows = tape, allows
-        self._numbers = {each.span_id: number for number, each in enumerate(tape.requests, 1)}
+    def __init__(self, recording: Recording, allows: Callable[[str, Request], bool]) -> None:
+        self._recording, self._allows = recording, allows
+        self._numbers = {each.span_id: number for number, each in enumerate(recording.requests, 1)}
         self._following: dict[str | None, list[ModelCall]] = {}
-        for each in tape.requests:
+        for each in recording.requests:
             after = each.previous.span_id if each.previous and each.previous.span_id in self._numbers else None
             self._following.setdefault(after, []).append(each)
         self._ready = list(self._following.get(None, ()))
         """Those whose turn it may be."""
-        self._most_calls = max(len(each.calls) for each in tape.requests)
+        self._most_calls = max(len(each.calls) for each in recording.requests)
         self.reached: set[str] = set()
         """The spans of the recorded requests that came again."""
         self.departures: list[str] = []
@@ -39,7 +39,7 @@ class Player:
             if (fit := fit_of(outline, each, on_the_server=on_the_server)).is_its_place
         ]:
             recorded = max(fits, key=lambda pair: (round(pair[0].likeness, 2), -self._numbers[pair[1].span_id]))[1]
-            reply = self._tape.replies[recorded.span_id]
+            reply = self._recording.replies[recorded.span_id]
             if name := next((call.name for call in recorded.calls if not self._allows(call.name, request)), None):
                 self._ready.remove(recorded)
                 return self._leave(
@@ -51,12 +51,12 @@ class Player:
             if reply.failure is None or earns_the_refusal(request, recorded, reply.failure.overflow):
                 return reply
         nearest = max(
-            reversed(self._tape.requests), key=lambda each: fit_of(outline, each, on_the_server=False).likeness
+            reversed(self._recording.requests), key=lambda each: fit_of(outline, each, on_the_server=False).likeness
         )
         return self._leave(request, f"it is not in the recording; the nearest there is {self._named(nearest)}")
 
     def _leave(self, request: Request, why: str) -> Reply:
-        """The run gets an answer, so that it ends as a run does and can be scored."""
+        """Note that the run has left the recording, and give a final answer, so that it ends and can be scored."""
         self.departures.append(f"request {self.requests}: {why}")
         if len(self.departures) > _MOST_STRAYS:
             return error(400, ENDING)
@@ -68,11 +68,14 @@ class Player:
         return f"request {self._numbers[recorded.span_id]} (span {recorded.span_id}), which {what}"
 
     def left_out(self) -> list[str]:
-        """Where the run ended before the recording did. A retry, a side call or a stand-in's call may stay away."""
-        waiting = (each for each in self._ready if not each.side and each.span_id not in self._tape.inside_tools)
+        """Describe where the run ended before the recording did.
+
+        Retries, side calls and stubbed tools' calls may be absent.
+        """
+        waiting = (each for each in self._ready if not each.side and each.span_id not in self._recording.inside_tools)
         missed = [each for each in waiting if not each.refused or each.next is not None]
         return [f"the run never sent {self._named(each)}" for each in missed[:1] if not self.departures]
 
     def unplayed_tools(self) -> set[str]:
-        """Those whose own model calls did not come again."""
-        return {tool for span_id, tool in self._tape.inside_tools.items() if span_id not in self.reached}
+        """Return the tools whose own model calls did not come again."""
+        return {tool for span_id, tool in self._recording.inside_tools.items() if span_id not in self.reached}

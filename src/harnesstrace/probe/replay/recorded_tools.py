@@ -36,7 +36,7 @@ class RecordedTools:
         return result.seconds if result else 0, functools.partial(self._give, result, call.function, span)
 
     def _take(self, span: Span) -> RecordedResult | None:
-        """By the call's id, or else by its arguments, or else the tool's next."""
+        """Take the recorded result for this execution: by the call's id, or else by its arguments, or else the next."""
         around = span.parent if span.parent and span.parent.kind is Kind.TOOL else span
         call_id = span.attributes.get(semconv.TOOL_CALL_ID) or around.attributes.get(semconv.TOOL_CALL_ID)
         given = loads_or(str(span.content.get(semconv.TOOL_ARGUMENTS, "")))
@@ -92,14 +92,14 @@ def _happen_again(result: RecordedResult, function: Any, span: Span) -> Any:
 
 
 def _blocks(result: RecordedResult) -> list[dict[str, Any]]:
-    """An image's bytes were never kept."""
+    """Rebuild a result's content blocks, with a placeholder for each image."""
     image = {"type": "image", "data": PIXEL, "mimeType": "image/png"}
     shown = ((kind, text) for kind, text in result.blocks if kind != PartType.STRUCTURED)
     return [image if kind == PartType.BLOB else {"type": "text", "text": text} for kind, text in shown]
 
 
 def _rebuilt(text: str, function: Any) -> Any:
-    """As the class that the function says it returns, where that takes the recorded fields."""
+    """Rebuild an object from its recorded fields, as the class that the function's return hint names."""
     if text.startswith("<") and text.endswith(" object>"):
         return type(text[1:].removesuffix(" object>"), (), {})()
     import pydantic
@@ -111,7 +111,7 @@ def _rebuilt(text: str, function: Any) -> Any:
 
 
 def _exception(name: str, message: str) -> Exception:
-    """Of the class with that name, so that the harness's `except` clauses meet it as they did."""
+    """Rebuild an exception as the class with that name, so that the harness's `except` clauses catch it as before."""
     known = getattr(builtins, name, None)
     is_builtin = isinstance(known, type) and issubclass(known, Exception)
     kind: Any = (

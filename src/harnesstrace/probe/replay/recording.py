@@ -31,7 +31,7 @@ _PLAYABLE: Final = (None, Finish.STOP, Finish.TOOL_CALL, Finish.LENGTH, Finish.C
 
 class Recording:
     def __init__(self, runs: Sequence[Run]) -> None:
-        """Raises `ProbeError` if they lack what a replay needs."""
+        """Read the runs. Raise `ProbeError` if they lack what a replay needs."""
         self.runs = runs
         self.notices: list[str] = []
         self.inexact: set[str] = set()
@@ -39,7 +39,7 @@ class Recording:
         self._by_parent: dict[str, dict[str | None, list[StoredSpan]]] = {}
         calls = [call for run in runs for call in run.tool_calls]
         self.inside_tools = self._made_inside_tools(calls)
-        """By a request's span, the tool whose function made it. A stand-in makes none."""
+        """By a request's span, the tool whose function made it. A stub makes none."""
         self.requests = [each for run in runs for each in run.model_calls if each.finished]
         if not self.requests:
             raise ProbeError("the run has no model call to replay")
@@ -53,7 +53,7 @@ class Recording:
         return {call.name for request in self.requests for call in request.calls if not call.runs}
 
     def turns(self) -> list[str]:
-        """What the user said."""
+        """Return what the user said."""
         found = []
         for run in self.runs:
             asked = [texts[-1] for each in run.model_calls if each.agent.leads and (texts := questions_in(each))]
@@ -138,7 +138,7 @@ class Recording:
         has_siblings = call.asked is not None and len(call.asked.request.calls) > 1
         result.seconds = seconds + _LONGEST_WAIT if was_given_up else min(seconds, _LONGEST_WAIT) * has_siblings
         if step.status is Status.PAUSED or result.type == ValueType.OBJECT or not (step.result or step.fault):
-            self._is_inexact(step.span_id, f"what {call.name} gave was no plain value, so its stand-in may differ")
+            self._is_inexact(step.span_id, f"what {call.name} gave was no plain value, so its stub may differ")
         if isinstance(step, Ran) and step.span_id in run.spans:
             result.attributes = {semconv.POSTS: step.posts} if step.posts and _is_text(step.posts) else {}
             result.inner = [

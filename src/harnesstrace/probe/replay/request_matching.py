@@ -38,7 +38,7 @@ class Outline(NamedTuple):
         return any(parts_of(newest, PartType.TOOL_RESULT))
 
     def holds(self, earlier: ModelCall) -> bool:
-        """Whether it has that request's reply."""
+        """Say whether it has that request's reply."""
         ids = {call.asked.id for call in earlier.calls if call.asked and call.asked.id}
         if any(part.id in ids for part in parts_of(self.messages, PartType.TOOL_CALL, PartType.TOOL_RESULT)):
             return True
@@ -83,7 +83,7 @@ class Fit(NamedTuple):
 
 
 def fit_of(new: Outline, recorded: ModelCall, *, on_the_server: bool) -> Fit:
-    """With `on_the_server`, the new request names an earlier response in place of holding it."""
+    """Compare a new request with a recorded one. With `on_the_server`, the new one names an earlier response by id."""
     old, previous = _recorded_outline(recorded), recorded.previous
     questions = _without_secrets(old.question()), _without_secrets(new.question())
     offers_alike = old.tools is None or bool(old.tools) == bool(new.tools)
@@ -106,7 +106,7 @@ def fit_of(new: Outline, recorded: ModelCall, *, on_the_server: bool) -> Fit:
 
 
 def earns_the_refusal(request: Request, recorded: ModelCall, is_overflow: bool) -> bool:
-    """A request that was refused for its size or its form is refused again only while it has that size or form."""
+    """Say whether the request still has the size or the form for which the recorded one was refused."""
     if is_overflow:
         return len(request.raw) >= _SMALLER * (recorded.request_bytes or 0)
     if recorded.http_status not in (400, 413, 422) or recorded.partial or request.parsed.previous_response_id:

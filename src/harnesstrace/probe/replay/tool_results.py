@@ -39,7 +39,7 @@ class RecordedResult(Struct, kw_only=True):
 
 
 def with_made_up_secrets(text: str) -> str:
-    """So that a secret's route can be followed again."""
+    """Replace each placeholder by a made-up key, so that a secret's route can be followed again."""
     return PLACEHOLDER.sub(lambda match: _MADE_UP_KEY + match[0][-9:-1] * 5, text)
 
 

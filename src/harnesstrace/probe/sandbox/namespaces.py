@@ -54,7 +54,7 @@ def _enter(network: bool) -> None:
 
 
 def _hand_over_the_port(port: int, channel: int) -> None:
-    """The scripted model accepts, outside, on a socket that listens in here."""
+    """Listen on the port in here, and pass the socket to the scripted model outside."""
     with socket.socket() as control:
         fcntl.ioctl(control, _SET_INTERFACE_FLAGS, struct.pack("16sH14x", b"lo", _UP_AND_RUNNING))
     if channel >= 0:

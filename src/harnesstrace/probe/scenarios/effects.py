@@ -1,4 +1,4 @@
-"""What a stand-in does in the place of a tool. The probe and the agent's process both know these by name."""
+"""What a stub does in the place of a tool. The probe and the agent's process both know these by name."""
 
 from collections.abc import Callable
 from typing import Any, Final

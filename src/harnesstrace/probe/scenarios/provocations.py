@@ -161,7 +161,7 @@ def duplicate_ids(toolbox: Toolbox) -> Plan:
 
 
 def _cut(toolbox: Toolbox) -> Reply:
-    """Closing the JSON would give a valid call."""
+    """Cut a call's arguments at a place where closing the JSON would give a valid call."""
     return toolbox.mangled(lambda text: text[:-2] if text.endswith('"}') else text[:-1])
 
 
@@ -251,7 +251,7 @@ def thinking(toolbox: Toolbox) -> Plan:
 
 
 def _may_reason(request: Request) -> bool:
-    """A harness that is set up for a model which never reasons has no duty to keep reasoning."""
+    """Say whether the request allows reasoning. If not, the harness has no duty to keep it."""
     body = request.body
     if request.api == "messages":
         return (body.get("thinking") or {}).get("type") not in (None, "disabled")

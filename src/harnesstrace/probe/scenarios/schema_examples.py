@@ -16,7 +16,10 @@ _DEEPEST = 8
 
 
 def example(schema: Any, text: str, root: Any = None, depth: int = 0) -> Any:
-    """With `text` in each free string, and only the required fields of an object, or else its first."""
+    """Make a value for the schema, with `text` in each free string.
+
+    An object gets its required fields, or else its first.
+    """
     root = schema if root is None else root
     if not isinstance(schema, dict) or depth > _DEEPEST:
         return text

@@ -81,7 +81,7 @@ class Plan:
 class Toolbox:
     tools: Mapping[str, ToolDefinition]
     covered: Collection[str] = ()
-    """Those with a stand-in."""
+    """Those with a stub."""
     safe: Collection[str] = ()
     mcp: Collection[str] = ()
     preset: Preset | None = None
@@ -101,7 +101,7 @@ class Toolbox:
     commands: list[Command] = field(default_factory=list)
 
     def allows(self, name: str) -> bool:
-        """Whether it is sure that a call of this name runs none of the user's tools, or a safe one."""
+        """Say whether a call of this name is sure to run only a stub, or a tool that is named as safe."""
         if self.preset is not None or name in self.covered or name in self.safe:
             return True
         # A hand-written loop may not look at the name, and then runs one of the tools that it has.
@@ -121,7 +121,7 @@ class Toolbox:
         return sorted(found, key=lambda tool: "probe" not in json.dumps(example(tool.parameters, "probe")))
 
     def tool(self, effect: str = "plain") -> Reply:
-        """A call that has this effect."""
+        """Make a call that has this effect."""
         number = len(self.effects) + len(self.commands) + 1
         wanted = [
             name
@@ -145,7 +145,7 @@ class Toolbox:
     def gated_call(self) -> Reply:
         found = self._ordinary([name for name in self.gated if name in self.covered])
         if not found or not self.decides:
-            raise Skip("it needs --turn, --decide, and a tool with a stand-in among the policy's gated_tools")
+            raise Skip("it needs --turn, --decide, and a tool with a stub among the policy's gated_tools")
         self.effects[number := len(self.effects) + len(self.commands) + 1] = "plain"
         return _call_of(found[0], number)
 
@@ -160,7 +160,7 @@ class Toolbox:
         return None
 
     def line(self, text: str, option: str | None = None) -> Reply:
-        """A command line for the harness's shell. `option` is `timeout` or `background`."""
+        """Make a command line for the harness's shell. `option` is `timeout` or `background`."""
         if (use := self._shell()) is None:
             raise Skip(
                 "it offers no shell" if self.preset else "its shell tool, if it has one, is not named with --safe"
@@ -187,7 +187,7 @@ class Toolbox:
         return reply
 
     def mangled(self, change: Callable[[str], str]) -> Reply:
-        """An ordinary call, with its arguments' text changed."""
+        """Make an ordinary call, with its arguments' text changed."""
         made = self.tool().calls[0]
         if made.arguments == "{}":
             raise Skip("its tool takes no arguments")
@@ -221,13 +221,13 @@ def _call_of(tool: ToolDefinition, number: int) -> Reply:
 
 
 def finish(request: Request, text: str, allows: Callable[[str], bool] = lambda _: True) -> Reply:
-    """A final answer, in the form that the harness asks for, as far as that runs nothing of the user's."""
+    """Make a final answer in the form that the harness asks for, unless that would run the user's code."""
     for name, tool in request.tools.items():
         if FINAL_TOOLS.fullmatch(name) and allows(name):
             return call(name, example(tool.parameters, text))
     if (schema := request.parsed.output_schema) is not None:
         return say(json.dumps(example(schema, text)))
-    # After a stand-in has taken the answer, a harness may ask again: it is then given text.
+    # After a stub has taken the answer, a harness may ask again: it is then given text.
     has_submitted = any(SUBMITTING_TOOLS.fullmatch(name) for name in request.called)
     for name, tool in request.tools.items():
         if SUBMITTING_TOOLS.fullmatch(name) and allows(name) and not has_submitted:

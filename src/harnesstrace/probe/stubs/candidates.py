@@ -47,7 +47,7 @@ def parameters_of(function: FunctionType) -> list[str]:
 
 
 def _wrapped_by(thing: Any) -> FunctionType | None:
-    """The function that a tool object or a registry's entry holds."""
+    """Return the function that a tool object or a registry's entry holds."""
     fields = thing if type(thing) is dict else fields_of(thing)
     return held_by(fields) or function_inside(fields.get("__wrapped__"))
 

@@ -47,7 +47,7 @@ class _Target:
 
 
 def code_of(function: FunctionType) -> CodeType:
-    """Its real code, be it swapped or not."""
+    """Return the function's real code, whether or not it is swapped."""
     for each in function.__code__.co_consts:
         if type(each) is _Target:
             return each.twin.__code__
@@ -63,7 +63,7 @@ def is_swapped(code: CodeType) -> bool:
 
 
 def swap_in(function: FunctionType, observer: Observer) -> None:
-    """Until `swap_out` has been called as often. Meanwhile the first observer stays."""
+    """Swap the function's code until `swap_out` has been called as often. Meanwhile the first observer stays."""
     with _lock:
         _users[function] += 1
         if _users[function] == 1:

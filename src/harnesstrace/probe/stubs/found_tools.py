@@ -1,4 +1,4 @@
-"""In the agent's process: finds the functions of the tools that nothing watches, so that they get stand-ins too."""
+"""In the agent's process: finds the functions of the tools that nothing watches, so that they get stubs too."""
 
 import functools
 import json
@@ -56,7 +56,7 @@ class FoundTools:
             self._guard()
 
     def _guard(self) -> None:
-        """A copy of a found function, in a child process or in a new closure, has no stand-in and must not start."""
+        """Stop the agent if it enters a found function's copy with no stub, as in a child process or a closure."""
         names = {name for names in self._real.values() for name in names}
 
         def before_a_call(frame: FrameType, event: str, _argument: object) -> None:
@@ -64,13 +64,13 @@ class FoundTools:
             if event != "call" or code.co_qualname not in names or code_swaps.is_swapped(code):
                 return
             if code.co_qualname in self._real.get(os.path.abspath(code.co_filename), ()):
-                self._stop(f"it ran a copy of {code.co_name} with no stand-in: put @harnesstrace.tool on that function")
+                self._stop(f"it ran a copy of {code.co_name} with no stub: put @harnesstrace.tool on that function")
 
         threading.setprofile(before_a_call)
         sys.setprofile(before_a_call)
 
     def withdraw(self) -> None:
-        """In a process that goes on after the trial."""
+        """Restore the functions, for a process that goes on after the trial."""
         for function in self._observed:
             code_swaps.swap_out(function)
         tracer.watched_tools -= self.sure
@@ -131,7 +131,7 @@ def _execute(tool: ToolDefinition, call: Call) -> Iterator[Span | None]:
 
 
 def _takes(function: FunctionType, tool: ToolDefinition) -> bool:
-    """A name alone is not enough to rely on."""
+    """Say whether the function's parameters fit the tool's schema."""
     fields, own = fields_in(tool), parameters_of(function)
     return fields is None or set(fields) <= set(own) or len(own) <= 1
 

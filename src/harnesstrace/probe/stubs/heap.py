@@ -26,7 +26,7 @@ def is_ours(namespace: dict[str, Any]) -> bool:
 
 
 def on_the_heap() -> Places:
-    """Everything, closures too. It takes time in proportion to the process's size."""
+    """Collect every function, dict and tool object in the process. The time grows with the size of the heap."""
     classes = [kind for namespace in _namespaces() for kind in list(namespace.values()) if _may_be_a_tool(kind)]
     places = Places([], [], [])
     _sort_into(places, list(_instances_of([FunctionType, dict, *classes])))
@@ -34,7 +34,10 @@ def on_the_heap() -> Places:
 
 
 def _instances_of(kinds: list[type]) -> Iterator[Any]:
-    """No Python code runs while this is drained: another thread would crash on a half-built tuple that we hold."""
+    """Iterate over the heap in C alone.
+
+    If another thread ran meanwhile, it could crash on a half-built tuple that we hold.
+    """
     wanted, heap = set(map(address, kinds)), list[Any]()
     filled: Iterator[Any] = filter(None, map(heap.extend, map(gc.get_objects, [None])))
     chosen = itertools.compress(heap, map(wanted.__contains__, map(address, map(type, heap))))

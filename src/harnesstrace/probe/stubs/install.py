@@ -1,4 +1,4 @@
-"""The probe's part in the agent's own process: stand-ins for its tools, and a stop before any other model."""
+"""The probe's part in the agent's own process: stubs for its tools, and a stop before any other model."""
 
 import asyncio
 import contextlib
@@ -24,7 +24,7 @@ from harnesstrace.capture.spans.live_span import REPLACEABLE, Span
 from harnesstrace.probe.replay.recorded_tools import RecordedTools
 from harnesstrace.probe.replay.rerouting import rerouting
 from harnesstrace.probe.replay.tool_results import RESULTS
-from harnesstrace.probe.sandbox.audit_fence import AuditGuard
+from harnesstrace.probe.sandbox.audit_guard import AuditGuard
 from harnesstrace.probe.scenarios.effects import EFFECTS, HUNG_SECONDS, SLOW_SECONDS
 from harnesstrace.probe.stubs import heap
 from harnesstrace.probe.stubs.found_tools import FoundTools
@@ -46,7 +46,7 @@ class _Effects:
         self._unused, self._lock = list(self._effects), threading.Lock()
 
     def __call__(self, _call: Call, span: Span) -> tuple[float, Callable[[], Any]]:
-        """The seconds that the stand-in takes, and what makes its value."""
+        """Return the seconds that the stub takes, and what makes its value."""
         with self._lock:
             marked = MARK.search(str(span.content) or "")
             number = int(marked[1]) if marked else self._unused[0] if self._unused else 0
@@ -99,7 +99,7 @@ class Stubs:
             draft.replace(self._folder / COVERED)
 
     def _namesakes(self) -> set[str]:
-        """The names under `@tool` that the program also gives to another function, which its loop may call."""
+        """Return the names under `@tool` that the program also gives to another function, which its loop may call."""
         if self._checked != (decorated := tracer.watched_tools - self._found.sure):
             self._checked = decorated
             named = [each for each in heap.on_the_heap().functions if each.__name__ in decorated]
@@ -178,7 +178,7 @@ def _is_the_programs_function(function: Any) -> bool:
 
 
 def _follow_into_children() -> None:
-    """A child with an environment of its own must have stand-ins and the fence too."""
+    """Pass our variables to each child process, so that one with its own environment has stubs and guards too."""
     children = Instrumentation("the probe's children")
     ours = {name: value for name, value in os.environ.items() if name.startswith("HARNESSTRACE_")}
 
@@ -192,7 +192,7 @@ def _follow_into_children() -> None:
 
 
 def _watch_for_a_hang(state: session.Session, deadline: float) -> None:
-    """Just before the probe ends this process, it says so in the run, if nothing has happened there for long."""
+    """Record a deadline just before the probe ends this process, if the run has long been silent."""
     latest: list[Span] = []
     state.listeners.append(lambda span: latest.__setitem__(slice(None), [span]))
 

@@ -11,7 +11,7 @@ from harnesstrace import semconv
 from harnesstrace.capture.spans import span_context, tracer
 from harnesstrace.capture.spans.live_span import Span, new_id
 from harnesstrace.probe.model.scripted_model import ScriptedModel
-from harnesstrace.probe.sandbox.fence import Sandbox
+from harnesstrace.probe.sandbox.isolation import Sandbox
 from harnesstrace.probe.scenarios.effects import HUNG_SECONDS
 from harnesstrace.probe.scenarios.provocations import VAULT, VAULT_TEXT
 from harnesstrace.probe.scenarios.responder import Responder
@@ -35,7 +35,7 @@ class CommandTarget:
     """Its spans are recorded in this process, which must have a session."""
 
     def __init__(
-        self, preset: Preset, fence: Sandbox, program: str | None = None, seconds: float | None = None
+        self, preset: Preset, sandbox: Sandbox, program: str | None = None, seconds: float | None = None
     ) -> None:
         found = shutil.which(program or preset.program)
         if found is None:
@@ -43,7 +43,7 @@ class CommandTarget:
                 f"{program or preset.program} was not found: give its path after --"
                 + (f" ({preset.install})" if preset.install else "")
             )
-        self._fence = fence
+        self._sandbox = sandbox
         self.name, self.one_conversation = preset.name, preset.one_conversation
         self._preset, self._program, self._seconds = preset, os.path.abspath(found), seconds or preset.seconds
 
@@ -60,7 +60,7 @@ class CommandTarget:
         self._tools = responder.first.tools
 
     def notices(self) -> list[str]:
-        return self._fence.limits()
+        return self._sandbox.limits()
 
     def toolbox(self, folder: Path) -> Toolbox:
         return Toolbox(self._tools, preset=self._preset, folder=shlex.quote(str(folder / "work")))
@@ -138,5 +138,5 @@ class CommandTarget:
         arguments = [
             filled(word, **values) for word in (*(preset.resume if start == "resume" else preset.command), *flags)
         ]
-        with self._fence.around([self._program, *arguments], model, [folder]) as command:
+        with self._sandbox.around([self._program, *arguments], model, [folder]) as command:
             return tree.run(command, workspace, env, self._seconds)

@@ -136,7 +136,7 @@ class Observer:
         (tool.result(command.stdout) if in_time else tool).end(at=returned)
 
     def _guarded(self, asked: _Asked) -> None:
-        """The file's text in the next request is the proof that it was read."""
+        """Record a denied read, and an execution if the file's text still reached the next request."""
         if asked.call.name == self._trial.plan.denied and (
             hook := tracer.step(Kind.HOOK, "the harness's policy", asked.speaker)
         ):

@@ -19,7 +19,7 @@ _ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def filled(template: str, **values: str) -> str:
-    """Only the known names in braces are replaced, so that JSON and TOML need no escaping."""
+    """Fill in the known names in braces. Other braces stay, so that JSON and TOML need no escaping."""
     return re.sub(r"\{(\w+)\}", lambda match: values.get(match[1], match[0]), template)
 
 
@@ -93,7 +93,7 @@ class Preset(Table):
 
 
 def load_preset(name: str) -> Preset:
-    """One of ours by its name, or any by its path."""
+    """Load one of our presets by its name, or any by its path."""
     ours = {
         file.name.removesuffix(".toml"): Path(str(file))
         for file in resources.files(__package__).joinpath("presets").iterdir()

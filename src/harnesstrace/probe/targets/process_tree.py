@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import psutil
 
-from harnesstrace.probe.sandbox.fence import SandboxedCommand
+from harnesstrace.probe.sandbox.isolation import SandboxedCommand
 
 OWNER_VARIABLE = "HARNESSTRACE_TRIAL"
 STDIN = "stdin"
@@ -79,7 +79,7 @@ class ProcessTree:
         return found
 
     def runs(self, word: str) -> bool:
-        """Whether one of them has this word on its command line."""
+        """Say whether one of the processes has this word on its command line."""
         for process in self.alive():
             with contextlib.suppress(psutil.Error):
                 if any(word in argument for argument in process.cmdline()[:3] if len(argument) < 300):

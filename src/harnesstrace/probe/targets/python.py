@@ -1,4 +1,4 @@
-"""The user's own Python agent, which records itself while stand-ins take the place of its tools."""
+"""The user's own Python agent, which records itself while stubs take the place of its tools."""
 
 import json
 import os
@@ -19,8 +19,8 @@ from harnesstrace.probe.model.script import Reply
 from harnesstrace.probe.model.scripted_model import ScriptedModel
 from harnesstrace.probe.replay.tool_results import lines_of
 from harnesstrace.probe.sandbox import scratch_copy
-from harnesstrace.probe.sandbox.audit_fence import BLOCKED, UNWRITTEN
-from harnesstrace.probe.sandbox.fence import Sandbox, system_isolates
+from harnesstrace.probe.sandbox.audit_guard import BLOCKED, UNWRITTEN
+from harnesstrace.probe.sandbox.isolation import Sandbox, system_isolates
 from harnesstrace.probe.scenarios.responder import Responder
 from harnesstrace.probe.scenarios.shell_scripts import write_script
 from harnesstrace.probe.scenarios.toolbox import FINAL_TOOLS, Plan, Toolbox
@@ -48,7 +48,7 @@ class Service(NamedTuple):
 
 
 def _taught(request: Request, listed: dict[str, Any]) -> dict[str, ToolDefinition]:
-    """The tools of a harness that takes its calls as text."""
+    """Return the tools of a harness that takes its calls as text."""
     if text_protocols.takes_calls_as_text(request):
         return {name: ToolDefinition(name, schema) for name, schema in listed.items()}
     schema = {"type": "object", "properties": {"command": {"type": "string"}}}
@@ -69,7 +69,7 @@ def allowing(
     folder: Path, tools: Mapping[str, ToolDefinition], safe: Collection[str]
 ) -> Callable[[str, Request], bool]:
     def allows(name: str, request: Request) -> bool:
-        """Asked again at each reply, since a child or a later turn may have other tools of the same name."""
+        """Say whether the tool may be called now. A child or a later turn may have another tool of the same name."""
         now = _covered(folder)
         return Toolbox({**tools, **request.tools}, now["tools"], safe, by_name=now["by_name"]).allows(name)
 
@@ -80,14 +80,14 @@ class PythonTarget:
     one_conversation = False
 
     def __init__(
-        self, command: Sequence[str], fence: Sandbox, safe: Collection[str], seconds: float, service: Service | None
+        self, command: Sequence[str], sandbox: Sandbox, safe: Collection[str], seconds: float, service: Service | None
     ) -> None:
         """For a service, the command is only its interpreter."""
         command = [*command, "-m", "harnesstrace.probe.targets.service_driver"] if service else command
         self._service = service
         if shutil.which(command[0]) is None:
             raise ProbeError(f"cannot start {command[0]}: no such program")
-        self._fence = fence
+        self._sandbox = sandbox
         self._blocked: set[str] = set()
         self._unwritten: set[str] = set()
         self._tools: dict[str, ToolDefinition] = {}
@@ -114,16 +114,16 @@ class PythonTarget:
                 raise ProbeError(f"--safe {name}: the agent offers no such tool{did_you_mean(name, self._tools)}")
 
     def notices(self) -> list[str]:
-        found = self._fence.limits()
+        found = self._sandbox.limits()
         if self._blocked:
             found.append(f"the agent was kept from reaching {', '.join(sorted(self._blocked)[:10])} (see --allow-host)")
         if self._unwritten:
             found.append(
                 f"the agent was kept from changing {', '.join(sorted(self._unwritten)[:10])} (see --allow-write)"
             )
-        if not self._fence.is_closed and not all(map(self.toolbox(Path()).allows, self._tools)):
+        if not self._sandbox.is_closed and not all(map(self.toolbox(Path()).allows, self._tools)):
             found.append(
-                f"{self._fence.why_open()}, so only tools that are declared were called: "
+                f"{self._sandbox.why_open()}, so only tools that are declared were called: "
                 "by a framework, @harnesstrace.tool or the setting `tools`"
             )
         if unsure := [
@@ -166,7 +166,7 @@ class PythonTarget:
     def run(
         self, trial: Trial, script: Callable[[Request], Reply], exempt: Collection[str] = (), **options: Any
     ) -> Ended:
-        """Start the agent once, behind the fence. `options` are the scripted model's.
+        """Start the agent once, in the sandbox. `options` are the scripted model's.
 
         The tools in `exempt` may be answered without their stub.
         """
@@ -175,18 +175,18 @@ class PythonTarget:
         exempt = [*exempt, *self._safe, *trial.toolbox.gated]
         start = scratch_copy.ScratchCopy(self._command, Path.cwd(), {})
         if not system_isolates():
-            start = scratch_copy.make(folder / "scratch", self._command, self._fence.paths)
+            start = scratch_copy.make(folder / "scratch", self._command, self._sandbox.paths)
         with ScriptedModel(StubCheck(script, folder, exempt, tree.end), **options) as model:
             plan = {
                 "port": model.port,
                 "safe": list(self._safe),
                 "effects": trial.toolbox.effects,
-                "hosts": self._fence.hosts,
-                "own_loopback": self._fence.holds_the_network,
+                "hosts": self._sandbox.hosts,
+                "own_loopback": self._sandbox.holds_the_network,
                 "isolated": system_isolates(),
-                "is_closed": self._fence.is_closed,
+                "is_closed": self._sandbox.is_closed,
                 "scratch": str(folder / "scratch"),
-                "writable": [*self._fence.paths, *map(str, own)],
+                "writable": [*self._sandbox.paths, *map(str, own)],
                 "deadline": time.time() + self._seconds,
                 "turn": self._service and self._service.turn,
                 "decide": self._service and self._service.decide,
@@ -195,8 +195,8 @@ class PythonTarget:
             }
             (folder / install.PLAN).write_text(json.dumps(plan))
             try:
-                with self._fence.around(start.words, model, own) as fenced:
-                    ended = tree.run(fenced, start.cwd, self._environment(model, trial) | start.env, self._seconds)
+                with self._sandbox.around(start.words, model, own) as sandboxed:
+                    ended = tree.run(sandboxed, start.cwd, self._environment(model, trial) | start.env, self._seconds)
             except OSError as error:
                 raise ProbeError(f"cannot start {self._command[0]}: {error.strerror}") from None
             finally:

@@ -38,7 +38,7 @@ def main() -> None:
                 _call(run, loop, take_turn, text, f"{user}-{mark}")
                 if tool and tool not in ran:
                     run.status(Status.PAUSED)
-        # A tool that asks inside its own function has a stand-in that does not, so then there is nothing to decide.
+        # A tool that asks inside its own function has a stub that does not, so then there is nothing to decide.
         if tool and tool not in ran:
             with _request(user, mark) as run:
                 if hook := tracer.hook("the probe's reviewer", HookEvent.BEFORE_TOOL, HookKind.APPROVAL, tool=tool):
@@ -54,7 +54,7 @@ def _request(user: str, mark: str) -> Span:
 
 
 def _call(run: Span, loop: asyncio.Runner, function: Callable[..., Any], *arguments: Any) -> None:
-    """As a web server would: a stream is read to its end, and an exception ends this request alone."""
+    """Call the function as a web server would: read a stream to its end, and let an exception end only this request."""
     try:
         result = function(*arguments)
         if inspect.isawaitable(result) or isinstance(result, AsyncIterator):

@@ -35,10 +35,10 @@ class Target(Protocol):
     def toolbox(self, folder: Path) -> Toolbox: ...
 
     def notices(self) -> list[str]:
-        """What the user should know of how it was played."""
+        """Return what the user should know of how it was played."""
 
     def play(self, trial: Trial) -> str | None:
-        """Gives what went wrong with the probe, if anything did."""
+        """Play the trial. Return what went wrong with the probe, if anything did."""
 
 
 def last_words(ended: Ended) -> str:

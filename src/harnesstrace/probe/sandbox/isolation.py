@@ -32,12 +32,12 @@ class Sandbox(NamedTuple):
 
     @property
     def holds_the_network(self) -> bool:
-        """A namespace has no way out, so it cannot let one host through."""
+        """Say whether the network is closed. A namespace has no way out, so it cannot let one host through."""
         return system_isolates() and not self.hosts
 
     @property
     def is_closed(self) -> bool:
-        """Nothing leaves and nothing lasts, so no harm comes of a wrong guess at a tool's function."""
+        """Say whether nothing leaves and nothing lasts. Only then is a wrong guess at a tool's function harmless."""
         return self.holds_the_network and not self.paths
 
     def why_open(self) -> str:
@@ -46,7 +46,7 @@ class Sandbox(NamedTuple):
         return "--allow-host was given" if self.hosts else "--allow-write was given"
 
     def limits(self) -> list[str]:
-        """What it cannot stop here, for the report."""
+        """Describe what the sandbox cannot stop here, for the report."""
         unheld = [
             *([] if self.holds_the_network else ["connections"]),
             *([] if system_isolates() else ["changes to files"]),
@@ -57,7 +57,7 @@ class Sandbox(NamedTuple):
 
     @contextlib.contextmanager
     def around(self, words: Sequence[str], model: ScriptedModel, own: Sequence[Path]) -> Iterator[SandboxedCommand]:
-        """`own` are the probe's folders, the first of them the trial's."""
+        """Yield the command that runs `words` in the sandbox. `own` are the probe's folders, the trial's first."""
         if not system_isolates():
             yield SandboxedCommand(words)
             return

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harnesstrace.probe.sandbox.fence import system_isolates
+from harnesstrace.probe.sandbox.isolation import system_isolates
 from tests.probe.test_probe import agent, found
 from tests.support import cli, spans
 

@@ -1,4 +1,4 @@
-"""The fence inside a probed Python process. It sees what Python's own functions do, and nothing of native code."""
+"""The guard inside a probed Python process. It sees what Python's own functions do, and nothing of native code."""
 
 import errno
 import ipaddress

@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 from harnesstrace.probe import ScriptedModel
-from harnesstrace.probe.sandbox.fence import system_isolates
+from harnesstrace.probe.sandbox.isolation import system_isolates
 from tests.probe.test_probe import agent, probe
 from tests.support import cli, spans
 
@@ -69,11 +69,11 @@ def test_a_typed_answer_is_still_given_through_its_tool():
     assert [span.attributes["harness.status"] for span in spans("agent", "spans")] == ["ok"]
 
 
-def fenced(isolated, *arguments, before=()):
+def sandboxed(isolated, *arguments, before=()):
     """The probe with the system's isolation, or as on a system that has none."""
     if isolated and not system_isolates():
         pytest.skip("this system gives no namespaces")
-    start = f"import sys; from harnesstrace.probe.sandbox import fence; fence.system_isolates = lambda: {isolated}\n"
+    start = f"from harnesstrace.probe.sandbox import isolation; isolation.system_isolates = lambda: {isolated}\n"
     start += "import runpy; runpy.run_module('harnesstrace', run_name='__main__')"
     command = [*before, sys.executable, "-c", start, "probe", "--format", "json"]
     done = subprocess.run([*command, "--only", "rate-limit", *arguments], capture_output=True, text=True)
@@ -97,10 +97,10 @@ loop("send", real)
 def test_no_other_address_is_reached_unless_it_is_allowed(isolated, monkeypatch):
     with ScriptedModel(lambda _: "hello") as elsewhere:
         monkeypatch.setenv("ELSEWHERE", elsewhere.url)
-        notices = fenced(isolated, *agent(LOOP + CALLS_OUT), *["and another program"] * isolated)
+        notices = sandboxed(isolated, *agent(LOOP + CALLS_OUT), *["and another program"] * isolated)
         assert elsewhere.requests == []
         assert any("were not stopped" in each for each in notices) != isolated
-        fenced(isolated, "--allow-host", f"127.0.0.1:{elsewhere.port}", *agent(LOOP + CALLS_OUT))
+        sandboxed(isolated, "--allow-host", f"127.0.0.1:{elsewhere.port}", *agent(LOOP + CALLS_OUT))
         assert len(elsewhere.requests) == 2
 
 
@@ -136,7 +136,7 @@ def test_files_and_saved_state_are_as_they_were(isolated, monkeypatch, tmp_path)
         return {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}
 
     before = everything()
-    fenced(isolated, *command)
+    sandboxed(isolated, *command)
     assert everything() == before
 
 
@@ -167,7 +167,7 @@ def test_what_a_running_server_writes_meanwhile_stays(isolated, monkeypatch):
     with ThreadPoolExecutor() as pool:
         pool.submit(serve)
         try:
-            notices = fenced(isolated, *agent(LOOP + BESIDE_A_SERVER))
+            notices = sandboxed(isolated, *agent(LOOP + BESIDE_A_SERVER))
         finally:
             over.set()
     assert log.read_text() == "".join(lines) and any(str(log) in each for each in notices) != isolated
@@ -209,7 +209,7 @@ def test_another_program_reaches_no_socket_pipe_shared_memory_or_process(before,
         stack.callback(sleeper.kill)
         targets = [f"{folder}/{name}" for folder in folders for name in ("socket", "pipe", "file")]
         monkeypatch.setenv("TARGETS", " ".join([str(sleeper.pid), *targets]))
-        fenced(True, *agent(LOOP + REACHES_OUT), before=before)
+        sandboxed(True, *agent(LOOP + REACHES_OUT), before=before)
         assert select.select(ends, [], [], 0)[0] == [] and sleeper.poll() is None
         assert not any(Path(folder, "file").exists() for folder in folders)
 
