@@ -1,7 +1,10 @@
 """Says whether a text that the model was shown comes from a tool's result, however that was cut or encoded."""
 
+import heapq
 import re
 from typing import Final
+
+from harnesstrace.wire.jsontext import loads_or, strings_in
 
 _ESCAPED: Final = re.compile(r"\\u([0-9a-fA-F]{4})")
 _NOT_A_LETTER: Final = re.compile(r"\\[nrtbf]|[^\w\\]+|[\\_]|[\U00010000-\U0010ffff]")
@@ -9,6 +12,10 @@ _SAMPLE: Final = 24
 """So many letters and digits do not come again by chance."""
 _LEAST: Final = 10
 """A shorter result, such as `ok`, may be a word of any text. It counts only where it is most of what was shown."""
+_LONG_SAMPLE: Final = 400
+"""The results of two users may share a heading or their first keys, but hardly so many letters."""
+_MOST_TEXTS: Final = 4
+"""Of a result object's texts, only the longest are looked for."""
 _END: Final = 4000
 """Only this much of each end of a text is read."""
 
@@ -30,7 +37,25 @@ def is_copy(shown: str, result: str) -> bool:
     held, source = _letters(shown), _letters(result)
     if min(len(held), len(source)) < _LEAST:
         return shown == result
-    return source in held or source.startswith(held[: max(_LEAST, len(held) * 4 // 5)])
+    if source in held or source.startswith(held):
+        return True
+    # A cut may end in a notice. Texts of about one length that end differently are two results.
+    return len(source) * 4 >= len(held) * 5 and source.startswith(held[: max(_LEAST, len(held) * 4 // 5)])
+
+
+def quotes_at_length(shown: str, result: str) -> bool:
+    """Say whether `shown` holds all of `result`, a cut of it, or a long stretch of its start or its end."""
+    held, source = _letters(shown), _letters(result)
+    return source[:_LONG_SAMPLE] in held or source[-_LONG_SAMPLE:] in held or is_copy(shown, result)
+
+
+def quotes_text_of(shown: str, result: str, arguments: str) -> bool:
+    """Say whether `shown` quotes a text inside a JSON result, other than one that repeats the call's arguments."""
+    if not result.startswith(("{", "[")):
+        return False
+    asked = _letters(arguments)
+    texts = heapq.nlargest(_MOST_TEXTS, strings_in(loads_or(result, None)), key=len)
+    return any(_letters(text) not in asked and quotes(shown, text) for text in texts)
 
 
 def _letters(text: str) -> str:

@@ -16,6 +16,10 @@ from harnesstrace.wire.jsontext import loads_or
 _SCALARS: Final = (str, int, float, bool)
 _PRINTABLE: Final = (PurePath, uuid.UUID, decimal.Decimal, datetime.date, datetime.time)
 _RECEIVERS: Final = ("self", "cls")
+_MOST_FIELDS: Final = 256
+"""A larger dict is a cache or an index. To read it at each function's entry would stall the program."""
+_MOST_CONVERTED: Final = 1000
+"""A longer text is no number, flag or choice in another spelling, so only the space around it may differ."""
 
 
 class Parameters(NamedTuple):
@@ -60,10 +64,8 @@ class AskedArguments:
     def __init__(self, raw: str, fields: Collection[str] | None) -> None:
         self.raw, self._fields = raw, fields
         self.value = loads_or(raw.strip() or "{}", raw)
-
-    @property
-    def is_empty(self) -> bool:
-        return type(self.value) is dict and not self.value
+        self.is_empty = type(self.value) is dict and not _has_a_value(self.value)
+        """There is no value to follow. In strict mode, a model writes null for each argument that it leaves out."""
 
     def match(self, given: Parameters) -> Match | None:
         """Find these arguments in what a function was given. Defaults and conversions make no difference."""
@@ -71,7 +73,8 @@ class AskedArguments:
             return self._match_text(given)
         if self.is_empty:
             # With no value to follow, any other value may be what tells one user's call from another's.
-            others = (value for name, value in given.loose.items() if name not in (self._fields or ()))
+            own = {*(self._fields or ()), *self.value}
+            others = (value for name, value in given.loose.items() if name not in own)
             return None if any(type(each) is str for each in others) else Match(self.select(given), False)
         for table, is_declared in _tables(given):
             if _covers(self.value, table):
@@ -82,6 +85,17 @@ class AskedArguments:
             names = [*given.named, *list(self.value)[len(given.named) :]][: len(self.value)]
             return Match(dict(zip(names, by_position, strict=False)), False)
         return self._match_text(given)
+
+    def match_declared(self, given: Parameters) -> Match | None:
+        """Find those arguments that the function declares. A harness may keep others, such as a reason, for itself."""
+        if type(self.value) is not dict:
+            return None
+        for table, is_declared in _tables(given):
+            names = set(map(_plain, table)) if is_declared else set()
+            passed = {name: value for name, value in self.value.items() if _plain(name) in names}
+            if _has_a_value(passed) and _covers(passed, table):
+                return Match(self._only_fields(table), True)
+        return None
 
     def _match_text(self, given: Parameters) -> Match | None:
         """Find arguments that are passed on as text, or what a harness saved of JSON that does not parse."""
@@ -109,16 +123,28 @@ class AskedArguments:
         return {wanted[key]: value for name, value in table.items() if (key := _plain(name)) in wanted}
 
 
+def _has_a_value(asked: Any) -> bool:
+    if type(asked) is dict:
+        return any(map(_has_a_value, asked.values()))
+    return asked is not None
+
+
 def _tables(given: Parameters) -> Iterator[tuple[Mapping[str, Any], bool]]:
     """Yield each place that may hold the arguments, and whether the function declares their names."""
     yield given.loose, not given.keywords
     for value in given.loose.values():
-        if type(value) is dict:
+        if _is_a_small_dict(value):
             yield value, False
+            if len(value) == 1:  # It may only wrap them, as in `{"input": {...}}`.
+                yield from ((inner, False) for inner in list(value.values()) if _is_a_small_dict(inner))
         elif fields := _fields_of_model(value):
             yield fields, True
     if fields := _fields_of_model(given.receiver):
         yield fields, False
+
+
+def _is_a_small_dict(value: Any) -> bool:
+    return type(value) is dict and len(value) <= _MOST_FIELDS
 
 
 def _fields_of_model(value: Any) -> Mapping[str, Any]:
@@ -126,7 +152,7 @@ def _fields_of_model(value: Any) -> Mapping[str, Any]:
     if value is None or kind in _SCALARS or issubclass(kind, type):
         return {}
     if issubclass(kind, dict):
-        return dict(dict.items(value))
+        return dict(dict.items(value)) if dict.__len__(value) <= _MOST_FIELDS else {}
     if issubclass(kind, tuple):
         return dict(zip(vars(kind).get("_fields", ()), tuple.__iter__(value), strict=False))
     if fields := fields_of(value):
@@ -153,7 +179,7 @@ def _covers(wanted: Any, given: Any) -> bool:
     """Say whether a live value is the JSON value that was asked, or a usual conversion of it."""
     kind = type(given)
     if type(wanted) is dict:
-        table = given if kind is dict else _fields_of_model(given)
+        table = _table_for(wanted, given)
         if wanted and not table:
             return False
         return all(_covers(value, _look_up(table, name)) for name, value in wanted.items())
@@ -164,10 +190,27 @@ def _covers(wanted: Any, given: Any) -> bool:
     if issubclass(kind, enum.Enum):
         return _covers(wanted, given._value_)
     if kind in _SCALARS:
-        return bool(wanted == given) or str(wanted).strip().lower() == str(given).strip().lower()
+        return bool(wanted == given) or _is_respelt(str(wanted), str(given))
     if kind.__module__.startswith(("pathlib", "uuid", "decimal", "datetime")) and issubclass(kind, _PRINTABLE):
         return str(given).replace("T", " ").endswith(str(wanted).removeprefix("./").replace("T", " "))
     return False
+
+
+def _table_for(wanted: dict[str, Any], given: Any) -> Mapping[str, Any]:
+    """Return the fields of a live value, unless it has far more than were asked."""
+    if not issubclass(type(given), dict):
+        return _fields_of_model(given)
+    if dict.__len__(given) > len(wanted) + _MOST_FIELDS:
+        return {}
+    return given if type(given) is dict else dict(dict.items(given))
+
+
+def _is_respelt(wanted: str, given: str) -> bool:
+    if abs(len(wanted) - len(given)) > _MOST_CONVERTED:
+        return False
+    if len(wanted) > _MOST_CONVERTED:
+        return wanted.strip() == given.strip()
+    return wanted.strip().lower() == given.strip().lower()
 
 
 def _look_up(table: Mapping[str, Any], name: str) -> Any:

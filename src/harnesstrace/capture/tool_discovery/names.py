@@ -72,7 +72,7 @@ class ToolName:
         if code.co_name not in ENTRY_METHODS or receiver is None or not self._is_name_of(receiver):
             return Claim.NONE
         is_innermost = any(code is each.__code__ for each in functions_of(receiver))
-        return Claim.NAMED if is_innermost else Claim.NEAR
+        return Claim.NAMED if is_innermost and not _is_inherited(code, receiver) else Claim.NEAR
 
     def is_declared(self, frame: FrameType) -> bool:
         module, _, path = str(self.declared).partition(":")
@@ -129,6 +129,12 @@ def _is_module(namespace: Mapping[str, Any], name: str) -> bool:
     if namespace.get("__name__") != "__main__":
         return namespace.get("__name__") == name
     return name == "__main__" or PurePath(str(namespace.get("__file__"))).stem == name.rpartition(".")[2]
+
+
+def _is_inherited(code: CodeType, receiver: Any) -> bool:
+    """Say whether a method is a base class's, which other tools may share."""
+    kind = receiver if issubclass(type(receiver), type) else type(receiver)
+    return code.co_name not in vars(kind)
 
 
 def _snake_case(name: str) -> str:

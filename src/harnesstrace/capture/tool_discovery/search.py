@@ -8,17 +8,19 @@ import inspect
 import sys
 import weakref
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import CodeType, FrameType
 from typing import Any, Final
 
 from harnesstrace.capture import functions, starting
 from harnesstrace.capture.live_span import Span
 from harnesstrace.capture.tool_discovery import frames
-from harnesstrace.capture.tool_discovery.arguments import Match, Parameters, parameters_of
+from harnesstrace.capture.tool_discovery.arguments import AskedArguments, Match, Parameters, parameters_of
 from harnesstrace.capture.tool_discovery.execution import Execution, OpenCall
-from harnesstrace.capture.tool_discovery.names import Claim, ToolName
+from harnesstrace.capture.tool_discovery.known_tools import KnownTool
+from harnesstrace.capture.tool_discovery.names import ENTRY_METHODS, Claim, ToolName, functions_of
 from harnesstrace.semconv import Kind
+from harnesstrace.wire import quoting
 
 _MOST_CANDIDATES: Final = 16
 _MOST_RUNS: Final = 32
@@ -52,9 +54,15 @@ class Search:
         self.hooks: list[Any] = []
         """Those that `contexts` has put on event loops for it."""
         self._looks: Counter[CodeType] = Counter()
+        self.stepped_over: set[int] = set()
+        """The ids of the frames that a profile function skips for it. A coroutine may outlast the search."""
         self.events = 0
         """How many it has cost so far, outside its executions."""
         self._registries: dict[tuple[str, object], set[CodeType]] = {}
+        self._held: set[tuple[str, CodeType]] = set()
+        """Each tool's name with the functions of an object of that name, once the object has been called."""
+        self._unmatched: set[Execution] = set()
+        """The candidates that were not given their call's arguments."""
 
     def enter(self, frame: FrameType, *, elsewhere: bool = False) -> Execution | None:
         """Look at a function that is being entered, and return its execution if it may be a tool's.
@@ -110,7 +118,9 @@ class Search:
         if not calls[0].is_searched and code not in tool.functions:
             return None
         outer = self.execution_around()
-        call, match = _matching(calls, given, outer)
+        call, match = _matching(calls, given, outer, AskedArguments.match)
+        if not match and not elsewhere and self._belongs_to(tool, code, given):
+            call, match = _matching(calls, given, outer, AskedArguments.match_declared)
         is_dispatcher = any(type(each) is str and each == call.name for each in given.named.values())
         if is_dispatcher or (match and not call.asked.is_empty):
             self.dispatchers.add(code)
@@ -127,7 +137,16 @@ class Search:
             is_candidate = True
         if not is_candidate or len(call.executions) >= _MOST_CANDIDATES:
             return None
-        return _candidate(call, frame, claim, given, match, elsewhere)
+        candidate = _candidate(call, frame, claim, given, match, elsewhere)
+        if not match:
+            self._unmatched.add(candidate)
+        return candidate
+
+    def _belongs_to(self, tool: KnownTool, code: CodeType, given: Parameters) -> bool:
+        """Say whether more than its own name speaks for the function: an earlier call, or the tool's object."""
+        if code in tool.functions or (tool.name.name, code) in self._held:
+            return True
+        return bool(tool.name.claim_by_object(code, given.receiver))
 
     def _claim_of(self, call: OpenCall, frame: FrameType, given: Parameters, match: Match | None) -> Claim:
         name = call.tool.name
@@ -136,11 +155,20 @@ class Search:
         claim = name.claim_by_name(frame.f_code)
         if claim and self._may_be_a_namesake(call, frame, given):
             claim = Claim.NAMESAKE
-        claim = max(claim, name.claim_by_object(frame.f_code, given.receiver))
-        return claim if claim >= Claim.NAMED else max(claim, self._registered_claim(call, frame, match))
+        if (name.name, frame.f_code) in self._held:
+            claim = max(claim, _claim_of_an_entry(frame.f_code))
+        if by_object := name.claim_by_object(frame.f_code, given.receiver):
+            claim = max(claim, by_object)
+            inner = (each.__code__ for each in functions_of(given.receiver))
+            self._held.update((name.name, code) for code in inner if code.co_name not in ENTRY_METHODS)
+        if by_object or claim >= Claim.NAMED:
+            return claim
+        return max(claim, self._registered_claim(call, frame, match))
 
     def _may_be_a_namesake(self, call: OpenCall, frame: FrameType, given: Parameters) -> bool:
         """Libraries have many functions called `search`. And with no argument to follow, any `read` would do."""
+        if _is_generated(frame):
+            return True
         if not functions.is_the_programs(frame.f_code.co_filename):
             return call.asked.is_empty or _package_of(frame) not in self._packages
         if not call.asked.is_empty or given.receiver is None or frame.f_back is None:
@@ -159,8 +187,7 @@ class Search:
                 places.append(self._registered(name, caller.f_code, caller))
         if not any(code in each for each in places):
             return Claim.NONE
-        is_a_decorator = functions.takes_any_arguments(code) and bool(code.co_freevars)
-        return Claim.NEAR if is_a_decorator else Claim.NAMED
+        return _claim_of_an_entry(code)
 
     def _registered(self, name: ToolName, key: object, source: Mapping[str, Any] | FrameType) -> set[CodeType]:
         if (name.name, key) not in self._registries:
@@ -172,12 +199,11 @@ class Search:
         """Record the candidate whose result the model is now shown, and remember what was learnt of the tool."""
         tool = call.tool
         recorded = [each for each in call.executions if each.span is not None]
-        confirmed = next((each for each in recorded if shown is not None and each.is_shown_in(shown)), None)
+        confirmed = next((each for each in recorded if shown is not None and _is_shown(each, shown)), None)
         if confirmed is None and call.shell is None and shown is not None:
             # Where a function with the name and the arguments has run, a helper's result does not overrule it.
             candidates = [each for each in call.executions if each.span is None and not recorded]
-            candidates.sort(key=lambda each: (each.is_elsewhere, -each.claim))
-            if confirmed := next((each for each in candidates if each.is_shown_in(shown)), None):
+            if confirmed := self._source_of(shown, candidates):
                 confirmed.record_afterwards()
                 recorded = [confirmed]
         for execution in recorded:
@@ -185,20 +211,56 @@ class Search:
             tool.runs_elsewhere |= execution.is_elsewhere
             tool.is_handed_over |= self.was_handed_over
         tool.note_call(confirmed is not None)
+        self._unmatched.difference_update(call.executions)
+
+    def _source_of(self, shown: str, candidates: list[Execution]) -> Execution | None:
+        """Return the candidate whose result the model is shown, if there is one."""
+        for each in sorted(candidates, key=lambda each: (each.is_elsewhere, -each.claim)):
+            # With other arguments it may have served another user, whose result opens with the same words.
+            if each in self._unmatched and not quoting.quotes_at_length(shown, each.outcome or ""):
+                continue
+            if each.is_shown_in(shown):
+                return each
+        return None
 
 
-def _matching(calls: list[OpenCall], given: Parameters, outer: Execution | None) -> tuple[OpenCall, Match | None]:
+def _is_shown(execution: Execution, shown: str) -> bool:
+    """Say whether the model is shown what a recorded execution returned, or the text inside that object."""
+    if execution.is_shown_in(shown):
+        return True
+    return quoting.quotes_text_of(shown, execution.outcome or "", execution.call.asked.raw)
+
+
+def _claim_of_an_entry(code: CodeType) -> Claim:
+    """Return the claim of a function that a registry or a tool's object holds."""
+    is_a_decorator = functions.takes_any_arguments(code) and bool(code.co_freevars)
+    return Claim.NEAR if is_a_decorator else Claim.NAMED
+
+
+def _matching(
+    calls: list[OpenCall],
+    given: Parameters,
+    outer: Execution | None,
+    find: Callable[[AskedArguments, Parameters], Match | None],
+) -> tuple[OpenCall, Match | None]:
     """Return the call whose arguments the function was given, preferring one that has not yet run."""
     waiting = [outer.call] if outer is not None and outer.call in calls else calls
     for has_run in (False, True):
         for call in waiting:
-            if bool(call.times_recorded) == has_run and (match := call.asked.match(given)):
+            if bool(call.times_recorded) == has_run and (match := find(call.asked, given)):
                 return call, match
     return min(waiting, key=lambda call: len(call.executions)), None
 
 
 def _package_of(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+def _is_generated(frame: FrameType) -> bool:
+    """Say whether `exec` made the function outside any module, as libraries do to copy a function's signature."""
+    if frame.f_code.co_filename != "<string>":
+        return False
+    return functions.fields_of(sys.modules.get(str(frame.f_globals.get("__name__")))) is not frame.f_globals
 
 
 def _class_of(code: CodeType) -> str:
