@@ -632,3 +632,47 @@ def test_looking_at_arguments_runs_none_of_their_code():
 def test_a_result_is_known_again_in_any_encoding(value):
     result = json.dumps(value, ensure_ascii=False)
     assert all(quoting.quotes(shown, result) for shown in (json.dumps(value, indent=2), f"Result: {result}"))
+
+
+def test_a_lazy_proxy_beside_the_tool_is_not_made_to_load():
+    loaded = []
+
+    class Lazy:
+        @property
+        def __dict__(self):
+            loaded.append(self)
+            return {}
+
+    def look_it_up(topic, database):
+        return PAGE
+
+    database = Lazy()
+    thrice("records").run(lambda _, arguments: look_it_up(database=database, **arguments))
+    assert (results(), loaded) == ([PAGE] * 3, [])
+
+
+def test_a_task_that_did_much_work_before_the_tool_is_still_watched():
+    chat = thrice("ledger")
+
+    async def ask():
+        arguments = await asyncio.create_task(chat.ask_async())
+        work(12_000)
+        await asyncio.sleep(0)
+        return arguments
+
+    asyncio.run(chat.run_async(lambda _, arguments: slow_ledger(**arguments), ask))
+    assert results() == [PAGE] * 3
+
+
+def test_a_reply_from_a_pool_that_starts_a_thread_for_each_job():
+    chat = thrice("ledger")
+
+    async def ask():
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            return await asyncio.get_running_loop().run_in_executor(pool, chat.ask)
+
+    async def dispatch(_, arguments):
+        return ledger(**arguments)[:40]
+
+    asyncio.run(chat.run_async(dispatch, ask))
+    assert results() == [PAGE] * 3

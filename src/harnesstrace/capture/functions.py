@@ -3,7 +3,7 @@
 import functools
 import inspect
 import sysconfig
-from types import CodeType, FunctionType, MethodType
+from types import CodeType, FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodType
 from typing import Any, Final
 
 _STANDARD: Final = (sysconfig.get_path("stdlib"), "<frozen")
@@ -26,11 +26,23 @@ def is_the_programs(file: str) -> bool:
 
 def fields_of(thing: object) -> dict[str, Any]:
     """Return the object's `__dict__`, or an empty one."""
+    if _is_a_proxy(type(thing)):
+        return {}
     try:
         found = object.__getattribute__(thing, "__dict__")
     except AttributeError:
         return {}
     return found if type(found) is dict else {}
+
+
+def _is_a_proxy(kind: type) -> bool:
+    """Say whether the class computes its `__dict__`. To read it may create the object that the proxy stands for."""
+    for each in kind.__mro__:
+        attributes = vars(each)
+        if "__dict__" in attributes:
+            descriptor = type(attributes["__dict__"])
+            return descriptor not in (GetSetDescriptorType, MemberDescriptorType) or "__class__" in attributes
+    return False
 
 
 def function_inside(thing: Any) -> FunctionType | None:

@@ -40,7 +40,8 @@ def _run_once(thread: threading.Thread) -> Callable[[], None]:
         del thread.run
         yield None
 
-    return observed(open_calls.as_job(thread.run), take_off)
+    # A pool starts a thread after it has taken a job. The task waits for that job, and not for the thread.
+    return observed(open_calls.as_job(thread.run, is_awaited=False), take_off)
 
 
 @instrumentation.around("anyio.to_thread", "run_sync", optional=True)

@@ -24,13 +24,13 @@ _handing_over: ContextVar[bool] = ContextVar("harnesstrace.handing_over", defaul
 class Job:
     """Work that is handed to another thread. It takes the searches of the code that hands it over."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_awaited: bool) -> None:
         self.searches, self._loop = searches_here(), running_loop()
         task = _current_task()
         self.task = weakref.ref(task) if task else None
         self.replies: Searches = ()
         """The searches that began in it, for the task that waits for it."""
-        if task:
+        if task and is_awaited:
             _last_job.set(self)
 
     def begin(self) -> None:

@@ -175,9 +175,9 @@ def leave_ended_tool() -> None:
         execution.leave()
 
 
-def as_job(function: Callable[..., Any]) -> Callable[..., Any]:
+def as_job(function: Callable[..., Any], *, is_awaited: bool = True) -> Callable[..., Any]:
     """Wrap a function that is handed to a thread, so that it takes this context's searches with it."""
-    job = contexts.Job()
+    job = contexts.Job(is_awaited)
 
     def work(*args: Any, **kwargs: Any) -> Any:
         job.begin()

@@ -82,6 +82,8 @@ def _step_over(frame: FrameType | None, searches: contexts.Searches) -> bool:
     """Switch off until the frame is freed. A generator is freed too late for that."""
     if frame is None or frame.f_code.co_flags & YIELDS or not frames.call_when_released(frame, resume):
         return False
+    for search in searches:
+        search.stepped_over.add(id(frame))
     if loop := running_loop():
         contexts.follow_tasks(loop, searches, Profiler.on_step)
     _pause()
@@ -130,7 +132,7 @@ def _on_call(frame: FrameType) -> None:
         return
     _thread.search = searches[0]
     if code.co_flags & _RESUMABLE and code.co_code[frame.f_lasti : frame.f_lasti + 2] != bytes((_RESUME, 0)):
-        _on_resume(frame)
+        _on_resume(frame, searches)
     elif not any(each.is_broad or code in each.path for each in searches):
         if _count(searches[0], frame):
             _step_over(frame, searches)
@@ -138,8 +140,8 @@ def _on_call(frame: FrameType) -> None:
         _offer(frame, searches)
 
 
-def _on_resume(frame: FrameType) -> None:
-    if frames.is_awaited_for_release(frame):
+def _on_resume(frame: FrameType, searches: contexts.Searches) -> None:
+    if frames.is_awaited_for_release(frame) and any(id(frame) in each.stepped_over for each in searches):
         _pause()
     elif execution := _running.get(frame):
         _go_inside(execution)
@@ -171,8 +173,19 @@ def _count(search: Search, frame: FrameType) -> bool:
         return False
     if search.events % _ALLOWANCE:
         return True
+    return not _step_over(_outermost_aside(frame, search), (search,))
+
+
+def _outermost_aside(frame: FrameType, search: Search) -> FrameType | None:
+    """Return the outermost frame of the work that a dispatcher has turned to."""
     dispatcher = next((each for each in frames.stack_of(frame) if _leads_to_a_tool(each, search)), None)
-    return dispatcher is None or not _step_over(frames.child_of(dispatcher, frame), (search,))
+    if dispatcher is None:
+        return None
+    aside = frames.child_of(dispatcher, frame)
+    # Right under the event loop is a whole task, whose coroutines may yet call the tool.
+    while aside and aside.f_code.co_flags & _RESUMABLE and frames.is_ignored(dispatcher.f_code.co_filename):
+        aside = frames.child_of(aside, frame)
+    return aside
 
 
 def _leads_to_a_tool(frame: FrameType, search: Search) -> bool:
