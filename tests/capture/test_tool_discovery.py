@@ -580,7 +580,7 @@ def test_calls_that_are_never_answered_do_not_keep_their_requests():
         harnesstrace.instrument(journal=False)
         Conversation("Invoice", {"total": 0}).ask()
         from harnesstrace.capture.model_calls import conversations
-        request_deltas._MAX_BYTES = 2 << 20
+        conversations._MAX_BYTES = 2 << 20
         tracemalloc.start()
         for number in range(30):
             Conversation("Invoice", {"total": number}, task=f"{number} " + "scan " * 200_000).ask()

@@ -1,6 +1,5 @@
 """Keeps the calls that a model has asked for and not yet been told about, with the search for their tools."""
 
-import functools
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any, Final
@@ -105,14 +104,15 @@ class OpenCalls:
             self._characters -= _size(search)
         contexts.end(search)
         _watcher.stop(search)
-        answers = functools.cache(lambda: _answers_in(request) if request else {})
+        answers: dict[str | None, str] = {}
         for call in search.calls:
             for execution in call.executions:
                 _abandon(execution)
             if call.shell is not None:
                 call.shell.end()
             if (call.is_searched or search.functions) and not (call.tool.is_confirmed and call.times_recorded):
-                search.conclude(call, answers().get(call.id, answers().get(None)))
+                answers = answers or (_answers_in(request) if request else {})
+                search.conclude(call, answers.get(call.id, answers.get(None)))
             else:
                 call.tool.note_call(call.tool.is_confirmed)
             call.executions = []
