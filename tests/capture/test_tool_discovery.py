@@ -441,6 +441,15 @@ def test_an_exception_that_could_not_be_seen_is_no_finding_and_no_pass():
     assert verdicts(run)["observability/error-cause-shown"] == ("pass" if MONITORS else "unknown")
 
 
+def test_the_tools_of_an_agent_that_runs_inside_a_tool():
+    def researcher(topic):
+        child = Conversation("ledger", BIRDS, BIRDS, task=f"Look up the {topic}.")
+        return f"The researcher says: {child.run(lambda _, arguments: ledger(**arguments))[0]}"
+
+    thrice("researcher").run(lambda _, arguments: researcher(**arguments))
+    assert results() == [f"The researcher says: {PAGE}", PAGE, PAGE] * 3
+
+
 def test_a_cancelled_tool_is_recorded_as_cancelled():
     async def sleeper(topic):
         await asyncio.sleep(30)

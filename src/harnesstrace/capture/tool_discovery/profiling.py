@@ -46,6 +46,7 @@ _running: Final[dict[FrameType, Execution]] = {}
 class Profiler:
     def start(self, search: Search) -> None:
         """Begin in the context that got the reply, once the client's own frames have returned."""
+        _thread.inside = None  # A tool may run an agent of its own.
         stack = frames.stack_of(sys._getframe(1))
         if not _step_over(
             _outermost_of_client(stack) if search.is_broad else _outermost_off_path(stack, search), (search,)
@@ -53,8 +54,10 @@ class Profiler:
             resume()
 
     def stop(self, _search: Search) -> None:
-        """Switch off here. In another thread, the next event finds no search, and does so."""
-        if not contexts.searches_here():
+        """Switch off here, unless an outer search is open. Another thread does so at its next event."""
+        if contexts.searches_here():
+            resume()
+        else:
             _pause()
 
     def forget(self, frame: FrameType) -> None:
@@ -146,11 +149,21 @@ def _on_call(frame: FrameType) -> None:
     _thread.search = searches[0]
     if code.co_flags & _RESUMABLE and code.co_code[frame.f_lasti : frame.f_lasti + 2] != bytes((_RESUME, 0)):
         _on_resume(frame, searches)
+    elif (around := _tool_on_the_stack(frame, searches[0])) is not None:
+        _thread.inside = around
     elif frames.is_a_clients(code.co_filename) or not any(each.is_broad or code in each.path for each in searches):
         if _count(searches[0], frame):
             _step_over(frame, searches)
     elif _count(searches[0], frame) and not is_ignored:
         _offer(frame, searches)
+
+
+def _tool_on_the_stack(frame: FrameType, search: Search) -> Execution | None:
+    """Return the search's tool if this is its own code again, after an agent that ran inside it."""
+    around = search.execution_around()
+    if around is None or around.frame is None or not _is_sure(around):
+        return None
+    return around if frames.child_of(around.frame, frame) else None
 
 
 def _on_resume(frame: FrameType, searches: contexts.Searches) -> None:
@@ -172,9 +185,12 @@ def _offer(frame: FrameType, searches: contexts.Searches) -> None:
 
 def _go_inside(execution: Execution) -> None:
     """Only count events from here on, unless a function with a better claim may still come."""
-    is_sure = execution.span is not None and (execution.claim >= Claim.NAMED or not execution.call.is_searched)
-    if is_sure:
+    if _is_sure(execution):
         _thread.inside = execution
+
+
+def _is_sure(execution: Execution) -> bool:
+    return execution.span is not None and (execution.claim >= Claim.NAMED or not execution.call.is_searched)
 
 
 def _count(search: Search, frame: FrameType) -> bool:
