@@ -2,6 +2,9 @@
 
 import json
 import re
+import shlex
+import subprocess
+import sys
 import textwrap
 from pathlib import Path
 
@@ -95,3 +98,38 @@ def test_the_example_of_a_reader():
     Path("log.json").write_text(json.dumps({"id": 1, "my_steps": steps}))
     report = cli("analyze", "log.json").stdout
     assert "context/truncation-disclosed" in report and "could not be read as my-agent (mood)" in report
+
+
+def apply_diff(diff, file):
+    before, after = ("".join(line[1:] for line in diff.splitlines(True) if line[0] != sign) for sign in "+-")
+    assert file.read_text().count(before) == 1
+    file.write_text(file.read_text().replace(before, after))
+
+
+def run_command(line):
+    """Run a line of the manual in this environment, check the exit status that it states, and return its output."""
+    words = shlex.split(line, comments=True)
+    words = [sys.executable if word == "python" else word for word in words]
+    if words[0] != sys.executable:
+        words = [sys.executable, "-m", *words]
+    done = subprocess.run(words, capture_output=True, text=True, timeout=120)
+    assert done.returncode == ("# exits with 1" in line), done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.lengthy
+def test_the_tutorial_works_as_it_is_written():
+    """Each block is followed in order: a file is saved, a diff applied, a command run, or its output compared."""
+    pytest.importorskip("openai")
+    steps = re.findall(r"(?s)(?:`([\w.]+)`:\n\n)?```(\w+)\n(.*?)```", PAGES["tutorial.md"].read_text(encoding="utf-8"))
+    assert steps[0][2].startswith("pip install") and {"python", "diff", "sh", "text"} == {step[1] for step in steps}
+    for name, language, block in steps[1:]:
+        if language == "python":
+            Path(name).write_text(block)
+        elif language == "diff":
+            apply_diff(block, Path("agent.py"))
+        elif language == "sh":
+            output = " ".join("".join(map(run_command, block.splitlines())).split())
+        else:
+            pieces = [" ".join(piece.split()) for piece in re.split("[…\n]", block)]
+            assert re.search(".*?".join(map(re.escape, filter(None, pieces))), output), f"{block}\n{output}"

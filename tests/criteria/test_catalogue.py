@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,19 +6,8 @@ from msgspec.structs import replace
 from harnesstrace import semconv
 from harnesstrace.criteria.catalogue import catalogue
 from harnesstrace.ingest import Event, StoredSpan
-from tests.criteria.stories import CASES
-from tests.story import Story
+from tests.criteria.stories import CASES, told
 from tests.support import verdicts
-
-
-def told(criterion, bad, journal=False):
-    case = CASES[criterion]
-    Path("report.csv").unlink(missing_ok=True)
-    Path("harnesstrace.toml").write_text(case.toml)
-    story = Story(journal=journal)
-    with story.told():
-        case.tell(story, bad)
-    return story
 
 
 def test_every_criterion_has_a_story_a_summary_and_a_fix():

@@ -2,8 +2,7 @@
 
 import pytest
 
-from tests.criteria.stories import CASES
-from tests.criteria.test_catalogue import told
+from tests.criteria.stories import CASES, told
 from tests.criteria.test_ways import tell
 from tests.criteria.ways import WAYS
 from tests.support import false_findings

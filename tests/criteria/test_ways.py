@@ -9,8 +9,7 @@ import pytest
 
 import harnesstrace.criteria
 from harnesstrace.criteria import verdicts
-from tests.criteria.stories import CASES
-from tests.criteria.test_catalogue import told
+from tests.criteria.stories import CASES, told
 from tests.criteria.ways import WAYS
 from tests.story import Story
 

@@ -1,4 +1,4 @@
-"""The command line. Each command is a module with a `command`, imported when it is needed."""
+"""The command line. Each command is in a module of its own, which is imported only when it is needed."""
 
 import atexit
 import gc
@@ -25,7 +25,7 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         ctx.with_resource(collecting_rarely())
-        atexit.register(gc.freeze)  # Nothing is gained by taking every object apart on the way out.
+        atexit.register(gc.freeze)  # Skip the garbage collection at exit, which only costs time.
         from harnesstrace.ingest.errors.problems import DumpError
         from harnesstrace.settings.settings_file import MissingExtra, SettingsError
 
@@ -48,7 +48,10 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="harnesstrace")
 def main() -> None:
-    """Was it the model, or my harness?
+    """Was it the model, or my harness? Record an AI agent, and score the code around its model.
 
-    Exit status: 0 done, 1 a gate failed, 2 bad usage or input.
+    To start, add `import harnesstrace; harnesstrace.instrument()` to your agent, run it, and then run
+    `harnesstrace analyze`. `harnesstrace explain TERM` defines the words in a report.
+
+    Exit status: 0 on success, 1 if a gate such as --fail-on failed, 2 for bad usage or input.
     """

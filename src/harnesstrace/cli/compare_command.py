@@ -18,16 +18,17 @@ from harnesstrace.settings.project import load_project
 @click.command("compare")
 @click.argument("before")
 @click.argument("after", required=False)
-@click.option("--format", type=click.Choice(["text", "json", "markdown"]), default="text")
-@click.option("--output", "-o", metavar="FILE", help="Write here, and not to stdout.")
-@click.option("--fail-on-regression", is_flag=True, help="Fail if a harness criterion regressed.")
+@click.option("--format", type=click.Choice(["text", "json", "markdown"]), default="text", help="Default: text.")
+@click.option("--output", "-o", metavar="FILE", help="Write the comparison to FILE instead of stdout.")
+@click.option("--fail-on-regression", is_flag=True, help="Exit with 1 if a harness criterion got worse.")
 @config_option
 def command(
     before: str, after: str | None, format: str, output: str | None, fail_on_regression: bool, config: str | None
 ) -> None:
-    """Tell what changed, per criterion, between two dumps or saved JSON reports.
+    """Compare two sets of runs, criterion by criterion.
 
-    AFTER is the journal by default. Runs that have the same `task` label are paired.
+    BEFORE and AFTER are recorded traces or saved JSON reports. AFTER is the journal by default. Runs that have the same
+    `task` label are compared with each other.
     """
     reports = [
         load_report(path) if path and is_report(path) else analyze(path or (), config=config, jobs=cores())

@@ -30,20 +30,42 @@ _MOST_ACTIONS = 3
 @click.command("confirm")
 @click.argument("run")
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
-@click.option("--base-url", required=True, metavar="URL", help="An OpenAI-compatible endpoint. No other is called.")
-@click.option("--model", metavar="NAME", help="Default: the recorded one.")
-@click.option("--api-key-env", metavar="NAME", help="The variable that holds the key. Without it, no key is sent.")
+@click.option("--base-url", required=True, metavar="URL", help="The OpenAI-compatible endpoint to ask.")
+@click.option("--model", metavar="NAME", help="The model to ask. Default: the one in the recording.")
+@click.option("--api-key-env", metavar="NAME", help="The environment variable that holds the API key. Default: no key.")
 @click.option(
-    "--samples", type=click.IntRange(FEWEST_SAMPLES, 50), default=8, show_default=True, help="Of each request."
+    "--samples",
+    type=click.IntRange(FEWEST_SAMPLES, 50),
+    default=8,
+    show_default=True,
+    help="How many times to send each version of a request.",
 )
-@click.option("--max-calls", type=click.IntRange(0), default=100, show_default=True, help="Retries included.")
-@click.option("--max-tokens", type=click.IntRange(0), default=1_000_000, show_default=True, help="Of input, estimated.")
 @click.option(
-    "--timeout", type=click.FloatRange(0, min_open=True), default=120, metavar="SECONDS", help="For one call."
+    "--max-calls",
+    type=click.IntRange(0),
+    default=100,
+    show_default=True,
+    help="The most calls to make, including retries.",
 )
-@click.option("--dry-run", is_flag=True, help="Only say how many calls and tokens it would take.")
-@click.option("--format", type=click.Choice(["text", "json"]), help="Default: by the suffix of --output, or text.")
-@click.option("--output", "-o", metavar="FILE", help="Write the result here, and not to stdout.")
+@click.option(
+    "--max-tokens",
+    type=click.IntRange(0),
+    default=1_000_000,
+    show_default=True,
+    help="The most input tokens to send, as estimated.",
+)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    default=120,
+    metavar="SECONDS",
+    help="The time limit for one call.",
+)
+@click.option("--dry-run", is_flag=True, help="Print how many calls and tokens it would take, and stop.")
+@click.option(
+    "--format", type=click.Choice(["text", "json"]), help="Default: chosen by the suffix of --output, or else text."
+)
+@click.option("--output", "-o", metavar="FILE", help="Write the result to FILE instead of stdout.")
 @config_option
 def command(
     run: str,
@@ -60,14 +82,17 @@ def command(
     output: str | None,
     config: str | None,
 ) -> None:
-    """Ask a model whether a run's defects changed its next step. No tool runs.
+    """Test whether a defect misled the model.
 
-    Each request is sent as it was and as it should have been, several times each. RUN is as for `show`.
+    For each finding, the affected request is sent to a real model several times: as it was recorded, and with the
+    defect corrected. The model's next steps are then compared. No tool runs.
+
+    RUN is `last`, or the id of a run, a trace or a conversation. It is looked up in PATH, or else in the journal.
     """
     if not base_url.startswith(("http://", "https://")):
         raise click.BadParameter("it must begin with http:// or https://", param_hint="--base-url")
     if api_key_env and not os.environ.get(api_key_env):
-        raise click.BadParameter("no variable of that name is set", param_hint="--api-key-env")
+        raise click.BadParameter("no environment variable of that name is set", param_hint="--api-key-env")
     scorer = Scorer(load_project(config))
     quote = Excerpter(Redactor(scorer.project.redact))
     with narrowed(run, paths, scorer, cores()) as (needed, _), readable_twice(needed, scorer.project) as files:

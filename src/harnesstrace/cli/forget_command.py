@@ -21,7 +21,7 @@ from harnesstrace.settings.project import load_project
 @click.argument("folder", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--user", "users", metavar="ID", multiple=True, help="Erase this user's runs.")
 @click.option("--conversation", "conversations", metavar="ID", multiple=True, help="Erase this conversation's runs.")
-@click.option("--before", metavar="TIME", help="Erase runs that began before then: a date, a time in UTC, or 12h, 7d.")
+@click.option("--before", metavar="TIME", help="Erase older runs. TIME is a date, a time in UTC, or an age such as 7d.")
 @click.option("--dry-run", is_flag=True, help="Count the runs, and erase nothing.")
 @config_option
 def command(
@@ -32,9 +32,10 @@ def command(
     dry_run: bool,
     config: str | None,
 ) -> None:
-    """Erase runs from the journal and its caches, for good. The agent and watch may keep running.
+    """Permanently erase runs from the journal.
 
-    A run is erased if it meets all the options that are given. FOLDER is the project's journal by default.
+    A run is erased, from the caches too, if it matches all the options that you give. FOLDER is the project's journal
+    by default. Your agent and `watch` can keep running meanwhile.
     """
     if not users and not conversations and before is None:
         raise click.UsageError("say what to erase, with --user, --conversation or --before")
@@ -56,7 +57,7 @@ def command(
             erase(journal, [run.id for run in chosen])
         except OSError as error:
             cause = f"{error.filename or journal}: {error.strerror}"
-            raise DumpError(f"{cause}. The runs are not all erased: mend that, and run `forget` again") from None
+            raise DumpError(f"{cause}. Some runs are not erased yet: fix that, and run `forget` again") from None
     done = "would erase" if dry_run else "erased"
     erased, total = (sum(not run.is_loss_record for run in some) for some in (chosen, runs))
     click.echo(one_line(f"{done} {erased:,} of {counted(total, 'run')} in {journal}"))

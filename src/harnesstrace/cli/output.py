@@ -1,4 +1,4 @@
-"""The options and the steps that the commands which make a report share."""
+"""Options and steps shared by the commands that write a report."""
 
 import contextlib
 import io
@@ -29,36 +29,51 @@ from harnesstrace.settings.project import Project, load_project
 
 _BY_SUFFIX = {".json": "json", ".html": "html", ".htm": "html", ".md": "markdown", ".xml": "junit", ".sarif": "sarif"}
 
-config_option = click.option("--config", metavar="FILE", help="The settings. Default: the nearest harnesstrace.toml.")
+config_option = click.option(
+    "--config", metavar="FILE", help="The settings file. Default: the nearest harnesstrace.toml."
+)
+outcomes_option = click.option(
+    "--outcomes", metavar="FILE", help="A CSV or JSON lines file that says which tasks succeeded, by run id or label."
+)
+outcomes_option = click.option(
+    "--outcomes", metavar="FILE", help="A CSV or JSON lines file that says which tasks succeeded, by run id or label."
+)
 _OPTIONS = (
     click.option(
-        "--format", type=click.Choice(list(formats.FORMATS)), help="Default: by the suffix of --output, or text."
+        "--format",
+        type=click.Choice(list(formats.FORMATS)),
+        help="Default: chosen by the suffix of --output, or else text.",
     ),
-    click.option("--output", "-o", metavar="FILE", help="Write the report here, and not to stdout."),
-    click.option("--outcomes", metavar="FILE", help="Task outcomes, as CSV or JSON lines, by run id or label."),
+    click.option("--output", "-o", metavar="FILE", help="Write the report to FILE instead of stdout."),
+    outcomes_option,
     click.option(
         "--by",
         metavar="LABEL",
         multiple=True,
-        help="Break the scores down by a label, a resource attribute or `day`; or by a pair: harness,model.",
+        help="Group the scores by a label, a resource attribute, `day`, or a pair such as harness,model.",
     ),
     click.option(
-        "--fail-under", type=click.FloatRange(0, 100), metavar="N", help="Fail if the harness score is below N."
+        "--fail-under", type=click.FloatRange(0, 100), metavar="N", help="Exit with 1 if the harness score is below N."
     ),
     click.option(
-        "--fail-on", type=click.Choice(["high", "medium", "low"]), help="Fail on a finding this severe or worse."
+        "--fail-on",
+        type=click.Choice(["high", "medium", "low"]),
+        help="Exit with 1 on a defect of this severity or higher.",
     ),
     click.option(
         "--min-coverage",
         type=click.FloatRange(0, 1),
         metavar="SHARE",
-        help="Fail if coverage is lower. Without it, the other gates need 0.8.",
+        help="Exit with 1 if a smaller share of the verdicts could be decided. By default, --fail-on, --fail-under "
+        "and --baseline require 0.8.",
     ),
     click.option(
-        "--baseline", metavar="FILE", help="Fail only on findings that are new or commoner than in this JSON report."
+        "--baseline",
+        metavar="FILE",
+        help="Exit with 1 only on defects that are new, or more frequent than in this saved JSON report.",
     ),
     click.option(
-        "--judge", is_flag=True, help="Ask the model in the settings' [judge] table what rules cannot decide."
+        "--judge", is_flag=True, help="Let the model in the settings' [judge] table decide what the rules cannot."
     ),
     click.option("--no-text", is_flag=True, help="Leave all recorded text out of the report."),
     click.option("--parquet", metavar="FILE", help="Also write the verdicts as Parquet."),
@@ -108,7 +123,7 @@ class ReportOptions:
         advance: Progress = lambda _: None,
         period: Period = ALL_TIME,
     ) -> Report:
-        """For a page, the runs that matter most get their steps too."""
+        """Score the files. For an HTML report, also load the steps of the runs that matter most."""
         if not scorer.marks or cluster:
             return score_dumps(paths, scorer, self.by, jobs, cluster, advance, period)
         with readable_twice(paths, scorer.project) as files:
@@ -139,7 +154,7 @@ class ReportOptions:
         if self.parquet:
             from harnesstrace.report.parquet import write_parquet
 
-            with naming(self.parquet):
+            with path_in_errors(self.parquet):
                 write_parquet(report, self.parquet)
         if self.export_scores:
             from harnesstrace.report.otlp.exporting import export_report
@@ -154,7 +169,7 @@ class ReportOptions:
 
 @contextlib.contextmanager
 def readable_twice(paths: Sequence[str], project: Project) -> Iterator[list[str]]:
-    """The files, with a copy in the place of standard input or a pipe."""
+    """Yield the files' paths, after copying standard input or a pipe to a temporary file."""
     with tempfile.TemporaryDirectory(prefix="harnesstrace-") as folder:
         files = files_of(paths, project)
         for number, path in enumerate(files):
@@ -166,8 +181,8 @@ def readable_twice(paths: Sequence[str], project: Project) -> Iterator[list[str]
 
 
 @contextlib.contextmanager
-def naming(path: str) -> Iterator[None]:
-    """Add the path to an error that has none, as that of a full disk."""
+def path_in_errors(path: str) -> Iterator[None]:
+    """Add the path to an error that has none, such such as that of a full disk."""
     try:
         yield
     except OSError as error:
@@ -179,7 +194,7 @@ def naming(path: str) -> Iterator[None]:
 @contextlib.contextmanager
 def destination(path: str | None) -> Iterator[TextIO]:
     if path and path != "-":
-        with naming(path), open(path, "w", encoding="utf-8", errors="replace") as file:
+        with path_in_errors(path), open(path, "w", encoding="utf-8", errors="replace") as file:
             yield file
         return
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -190,7 +205,7 @@ def destination(path: str | None) -> Iterator[TextIO]:
 
 @contextlib.contextmanager
 def progress(title: str) -> Iterator[Callable[..., None]]:
-    """A bar on stderr, if that is a terminal. It has no thread, since workers are forked while it shows."""
+    """Show a progress bar if stderr is a terminal. It uses no thread, since workers are forked while it shows."""
     if not sys.stderr.isatty():
         yield lambda *_: None
         return

@@ -1,4 +1,4 @@
-"""Serves the report's page on loopback. Only who has its link can read it."""
+"""Serves the HTML report on loopback, behind a link that holds a random key."""
 
 import contextlib
 import hmac
@@ -43,7 +43,7 @@ class PageServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/{self.key}/"
 
     def opener(self) -> str:
-        """A file that only this user can read, and that leads to the page: others can see a browser's arguments."""
+        """Write a private file that redirects to the page, since other users can see a browser's arguments."""
         file = Path(self._folder.name, "open.html")
         file.write_text(f'<meta http-equiv="refresh" content="0; url={self.url}">')
         return file.as_uri()
@@ -84,7 +84,7 @@ class _Handler(BaseHTTPRequestHandler):
     server: PageServer
 
     def log_message(self, *_: Any, **__: Any) -> None:
-        """A request's line holds the key."""
+        """Log nothing, since each request line holds the key."""
 
     def do_GET(self) -> None:
         key, _, rest = self.path.removeprefix("/").partition("/")

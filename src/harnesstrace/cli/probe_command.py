@@ -8,7 +8,7 @@ import click
 
 from harnesstrace.capture.setup import session_alone
 from harnesstrace.cli.output import ReportOptions, cores, destination, progress, report_options
-from harnesstrace.cli.sandbox_options import fence_options, journal_for
+from harnesstrace.cli.sandbox_options import journal_for, sandbox_options
 from harnesstrace.probe import runner
 from harnesstrace.probe.sandbox.isolation import Sandbox
 from harnesstrace.probe.scenarios.effects import FACT
@@ -30,17 +30,24 @@ from harnesstrace.settings.settings_file import SettingsError
 @click.option(
     "--harness",
     metavar="NAME",
-    help="claude-code, codex, openclaw, deepseek, or a preset's path. CMD is then its program.",
+    help="Probe a command-line harness: claude-code, codex, openclaw, deepseek, or the path of a preset file. "
+    "CMD, if given, is the path of its program.",
 )
-@click.option("--only", metavar="NAME", multiple=True, help="Play only these provocations.")
-@click.option("--repeat", type=click.IntRange(1), default=1, metavar="N", help="Play each N times, for rates.")
-@click.option("--turn", metavar="MODULE:FUNCTION", help="Probe a service: this takes a message and a conversation id.")
+@click.option("--only", metavar="NAME", multiple=True, help="Play only this provocation. Can be repeated.")
+@click.option("--repeat", type=click.IntRange(1), default=1, metavar="N", help="Play each provocation N times.")
 @click.option(
-    "--decide", metavar="MODULE:FUNCTION", help="This takes an approval (true or false) and a conversation id."
+    "--turn", metavar="MODULE:FUNCTION", help="Probe a chat service by calling FUNCTION(message, conversation_id)."
 )
-@fence_options
-@click.option("--jobs", "-j", type=click.IntRange(1), help="Provocations at a time. Default: one for each core.")
-@click.option("--list", "listing", is_flag=True, help="List the provocations.")
+@click.option(
+    "--decide",
+    metavar="MODULE:FUNCTION",
+    help="With --turn: answer approvals by calling FUNCTION(approved, conversation_id).",
+)
+@sandbox_options
+@click.option(
+    "--jobs", "-j", type=click.IntRange(1), help="Play this many provocations at once. Default: one per core."
+)
+@click.option("--list", "listing", is_flag=True, help="List the provocations, and exit.")
 @report_options
 def command(
     words: tuple[str, ...],
@@ -58,7 +65,12 @@ def command(
     listing: bool,
     **options: Any,
 ) -> None:
-    """Provoke a harness with a scripted model, and score it. No key is needed, and no real tool runs."""
+    """Test a harness in difficult situations.
+
+    CMD, such as `python agent.py`, is started once for each provocation: a huge result, a failing tool, a broken stream
+    and so on. A scripted model answers it, so no API key is needed. Stubs replace its tools, except those that you name
+    with --safe. The runs are then scored.
+    """
     if listing:
         with destination(None) as stream:
             table(console_on(stream), None, [(each.name, each.summary) for each in PROVOCATIONS.values()], indent=0)
@@ -67,16 +79,16 @@ def command(
     output_options = ReportOptions(**options)
     project = load_project(output_options.config)
     service = Service(turn, decide, project.settings.policy) if turn else None
-    scorer = output_options.scorer(_under_a_script(project))
+    scorer = output_options.scorer(_probe_policy(project))
     scorer.graded = False
     with journal_for(spans) as journal:
-        fence = Sandbox(hosts, writable)
+        sandbox = Sandbox(hosts, writable)
         try:
             chosen = runner.select(only)
             target: Target = (
-                CommandTarget(load_preset(harness), fence, next(iter(words), None), timeout)
+                CommandTarget(load_preset(harness), sandbox, next(iter(words), None), timeout)
                 if harness
-                else PythonTarget(words or [sys.executable], fence, safe, timeout or 120, service)
+                else PythonTarget(words or [sys.executable], sandbox, safe, timeout or 120, service)
             )
             with session_alone(str(journal)), progress("Probing") as advance:
                 played = runner.play(target, chosen, journal, repeat, jobs or cores(), advance)
@@ -95,7 +107,7 @@ def command(
     ]
     given = [("--harness", harness), ("--turn", turn), ("--decide", decide), *(("--safe", each) for each in safe)]
     given += [*(("--allow-host", each) for each in hosts), *(("--allow-write", each) for each in writable)]
-    _add_commands(report, [word for option, value in given if value for word in (option, value)], words)
+    _add_repeat_commands(report, [word for option, value in given if value for word in (option, value)], words)
     output_options.deliver(report, scorer.project)
 
 
@@ -108,8 +120,8 @@ def _check_usage(
         raise click.UsageError("--decide needs --turn, and with --turn the command is at most a Python interpreter")
 
 
-def _under_a_script(project: Project) -> Project:
-    """No task is really done, so only the parts of the policy that are about scoring apply, and no model is judged."""
+def _probe_policy(project: Project) -> Project:
+    """Keep only the policy's scoring keys, and turn the agent layer off, since a probe has no real task or model."""
     own = project.settings.policy
     policy = Policy(
         pinned_facts=(FACT,),
@@ -123,7 +135,7 @@ def _under_a_script(project: Project) -> Project:
     return project._replace(settings=project.settings.model_copy(update={"policy": policy, "contracts": ()}))
 
 
-def _add_commands(report: Report, options: list[str], words: tuple[str, ...]) -> None:
+def _add_repeat_commands(report: Report, options: list[str], words: tuple[str, ...]) -> None:
     provocations = {run.id: run.labels.get("provocation", "") for run in report.runs}
     for finding in report.findings:
         only = ["--only", provocations[finding.examples[0].run]]

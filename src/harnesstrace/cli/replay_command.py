@@ -14,7 +14,7 @@ from harnesstrace.analysis.narrowing import narrowed
 from harnesstrace.analysis.recalling import recalled
 from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.cli.output import ReportOptions, cores, readable_twice, report_options
-from harnesstrace.cli.sandbox_options import fence_options, journal_for
+from harnesstrace.cli.sandbox_options import journal_for, sandbox_options
 from harnesstrace.probe.replay.compare import add_fates
 from harnesstrace.probe.replay.player import Player
 from harnesstrace.probe.replay.recording import Recording
@@ -31,7 +31,7 @@ from harnesstrace.settings.settings_file import SettingsError
 
 
 class _WithACommand(click.Command):
-    """Click would take the words after `--` for more paths."""
+    """Splits off the words after `--`, which Click would otherwise parse as more paths."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         at = args.index("--") if "--" in args else len(args)
@@ -44,10 +44,15 @@ class _WithACommand(click.Command):
 @click.argument("run")
 @click.argument("paths", nargs=-1, metavar="[PATH]... [-- CMD...]")
 @click.option(
-    "--save", "saved", metavar="FILE", help="Keep the recording as a small, redacted file. CMD may be left out."
+    "--save",
+    "saved",
+    metavar="FILE",
+    help="Save the recorded run to FILE, with secrets redacted. CMD is then optional.",
 )
-@click.option("--turn", metavar="MODULE:FUNCTION", help="In place of CMD: this takes a message and a conversation id.")
-@fence_options
+@click.option(
+    "--turn", metavar="MODULE:FUNCTION", help="Call FUNCTION(message, conversation_id) instead of starting CMD."
+)
+@sandbox_options
 @report_options
 def command(
     run: str,
@@ -62,9 +67,14 @@ def command(
     timeout: float | None,
     **options: Any,
 ) -> None:
-    """Run your harness again on a recorded run's replies and results. No key is needed, and no real tool runs.
+    """Rerun a recorded run, to test a fix.
 
-    RUN is as for `show`, and brings its conversation's earlier turns. CMD gets the user's turns on standard input.
+    CMD, such as `python agent.py`, gets the recorded model replies and tool results, and the user's messages on
+    standard input. No API key is needed, and no real tool runs unless you name it with --safe. The exit status is 1 if
+    a defect remains, or if the agent departs from the recording.
+
+    RUN is `last`, or the id of a run, a trace or a conversation. It is looked up in PATH, or else in the journal.
+    Earlier turns of its conversation are replayed too.
     """
     if not (words or turn or saved):
         raise click.UsageError("give `-- python agent.py`, --turn or --save")
@@ -73,7 +83,7 @@ def command(
     project, scorer.graded = scorer.project, False
     dumps = set(map(os.path.realpath, files_of(paths, project)))
     if any(os.path.realpath(each) in dumps for each in (saved, output_options.output) if each):
-        raise click.UsageError("--save or --output would overwrite a dump")
+        raise click.UsageError("--save or --output would overwrite one of the input files")
     with (
         narrowed(run, paths, Scorer(project), cores(), whole_chat=True) as (needed, _),
         readable_twice(needed, project) as files,

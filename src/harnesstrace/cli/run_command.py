@@ -15,20 +15,26 @@ from harnesstrace.settings.settings_file import SettingsError, find_settings, jo
 
 @click.command("run", context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
 @click.argument("words", nargs=-1, required=True, metavar="-- CMD...", type=click.UNPROCESSED)
-@click.option("--harness", metavar="NAME", help="CMD is this command-line harness: record it through a proxy.")
+@click.option(
+    "--harness", metavar="NAME", help="Record this command-line harness, such as claude-code or codex, through a proxy."
+)
 @click.option("--upstream", metavar="URL", help="Record any program through a proxy that forwards to this base URL.")
 @click.option(
     "--variable",
     metavar="NAME",
     default="OPENAI_BASE_URL",
     show_default=True,
-    help="With --upstream alone: the variable that gives CMD the proxy's URL. So does {url} in CMD.",
+    help="With --upstream: the environment variable that gives CMD the proxy's URL. {url} in CMD is replaced too.",
 )
-@click.option("--label", metavar="NAME=VALUE", multiple=True, help="A label for the runs.")
+@click.option("--label", metavar="NAME=VALUE", multiple=True, help="Add this label to the recorded runs.")
 def command(
     words: tuple[str, ...], harness: str | None, upstream: str | None, variable: str, label: tuple[str, ...]
 ) -> None:
-    """Record a command, with no change to its code. The exit status is the command's."""
+    """Record a program without changing its code.
+
+    CMD is a Python program, such as `python agent.py`, unless you give --harness or --upstream. The exit status is that
+    of CMD.
+    """
     if any("=" not in each or "," in each for each in label):
         raise click.BadParameter("write NAME=VALUE, with no comma", param_hint="--label")
     if label:
@@ -50,14 +56,17 @@ def _by_preset(words: list[str], harness: str, upstream: str | None) -> int:
 
     preset = load_preset(harness)
     if preset.proxy is None:
-        raise SettingsError(f"{preset.name} takes its base URL from its own settings, so it has no [proxy] table")
+        raise SettingsError(
+            f"{preset.name} cannot be recorded through a proxy, since its preset has no [proxy] table. "
+            "Give its session files to `harnesstrace analyze` instead"
+        )
     upstream = upstream or os.environ.get(preset.proxy.variable) or preset.proxy.upstream
     flags = preset.proxy.flags if os.path.basename(words[0]).startswith(preset.program) else ()
     return _through_proxy(preset.name, words[0], list(flags), words[1:], preset.proxy.variable, upstream)
 
 
 def _through_proxy(name: str, program: str, flags: list[str], words: list[str], variable: str, upstream: str) -> int:
-    """`{url}` is filled in among the `flags`. The `words` after them stay as they are."""
+    """Run the program behind a recording proxy. `{url}` is replaced in `flags`, but not in `words`."""
     from harnesstrace import semconv
     from harnesstrace.capture.setup import session_alone
     from harnesstrace.capture.spans import tracer
@@ -83,7 +92,7 @@ def _through_proxy(name: str, program: str, flags: list[str], words: list[str], 
             root.end()
     if not proxy.requests:
         click.echo(
-            f"harnesstrace: no model request came through the proxy; the command must follow {variable}",
+            f"harnesstrace: no model request came through the proxy; CMD must take its base URL from {variable}",
             err=True,
         )
     return child.returncode if child.returncode >= 0 else 128 - child.returncode

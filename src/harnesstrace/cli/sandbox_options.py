@@ -1,4 +1,4 @@
-"""What the commands that start an agent behind the fence share."""
+"""Options shared by the commands that start an agent in the sandbox."""
 
 import contextlib
 import signal
@@ -10,8 +10,10 @@ from typing import Any
 import click
 
 _OPTIONS = (
-    click.option("--safe", metavar="TOOL", multiple=True, help="This tool of the agent may really run."),
-    click.option("--allow-host", "hosts", metavar="HOST[:PORT]", multiple=True, help="The agent may reach this too."),
+    click.option("--safe", metavar="TOOL", multiple=True, help="Let this tool really run, instead of a stub."),
+    click.option(
+        "--allow-host", "hosts", metavar="HOST[:PORT]", multiple=True, help="Let the agent connect to this host."
+    ),
     click.option(
         "--allow-write",
         "writable",
@@ -19,14 +21,17 @@ _OPTIONS = (
         multiple=True,
         help="Let the agent write to this path. All other writes are discarded.",
     ),
-    click.option("--spans", metavar="DIR", help="Keep the spans in this new folder."),
+    click.option("--spans", metavar="DIR", help="Save the recorded spans in this new or empty folder."),
     click.option(
-        "--timeout", type=click.FloatRange(0, min_open=True), metavar="SECONDS", help="For one start of the harness."
+        "--timeout",
+        type=click.FloatRange(0, min_open=True),
+        metavar="SECONDS",
+        help="The time limit for each start of the agent.",
     ),
 )
 
 
-def fence_options(function: Callable[..., Any]) -> Callable[..., Any]:
+def sandbox_options(function: Callable[..., Any]) -> Callable[..., Any]:
     for option in reversed(_OPTIONS):
         function = option(function)
     return function
@@ -34,7 +39,7 @@ def fence_options(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @contextlib.contextmanager
 def journal_for(spans: str | None) -> Iterator[Path]:
-    """The folder for the agent's spans, apart from the user's journal."""
+    """Yield a folder for the agent's spans, so that they stay out of the user's journal."""
     if spans and Path(spans).exists() and any(Path(spans).iterdir()):
         raise click.BadParameter("the folder is not empty", param_hint="--spans")
     for number in (signal.SIGTERM, signal.SIGHUP):  # So that the harness's processes are ended as on Ctrl-C.

@@ -10,7 +10,15 @@ from harnesstrace.analysis.narrowing import narrowed
 from harnesstrace.analysis.outcomes import Outcomes
 from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.analysis.timelines import timelines
-from harnesstrace.cli.output import config_option, cores, destination, name_the_journal, progress, readable_twice
+from harnesstrace.cli.output import (
+    config_option,
+    cores,
+    destination,
+    name_the_journal,
+    outcomes_option,
+    progress,
+    readable_twice,
+)
 from harnesstrace.report.one_run import write_run
 from harnesstrace.settings.project import load_project
 
@@ -18,13 +26,14 @@ from harnesstrace.settings.project import load_project
 @click.command("show")
 @click.argument("run")
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
-@click.option("--full", is_flag=True, help="Print tools' results whole too, and the hooks that changed nothing.")
-@click.option("--outcomes", metavar="FILE", help="Task outcomes, as for analyze.")
+@click.option("--full", is_flag=True, help="Print tool results in full, and list the hooks that changed nothing.")
+@outcomes_option
 @config_option
 def command(run: str, paths: tuple[str, ...], full: bool, outcomes: str | None, config: str | None) -> None:
-    """Show a run's dialogue, with the evidence for each finding.
+    """Print one run's dialogue and findings.
 
-    RUN is a run's or a trace's id, the start of one, a conversation's id, or `last`.
+    RUN is `last`, or the id of a run, a trace or a conversation. The start of a run's or a trace's id is enough. It is
+    looked up in PATH, or else in the journal.
     """
     scorer = Scorer(load_project(config), Outcomes(outcomes) if outcomes else None, marks=True)
     with (

@@ -8,18 +8,24 @@ import click
 
 from harnesstrace.analysis.outcomes import Outcomes
 from harnesstrace.analysis.scorer import Scorer
-from harnesstrace.cli.output import config_option, name_the_journal
+from harnesstrace.cli.output import config_option, name_the_journal, outcomes_option
 from harnesstrace.cli.page_server import PageServer
 from harnesstrace.settings.project import load_project
 
 
 @click.command("view")
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
-@click.option("--port", type=click.IntRange(0, 65535), default=0, help="Default: any that is free.")
-@click.option("--outcomes", metavar="FILE", help="Task outcomes, as for analyze.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=0, help="The local port to listen on. Default: any free one."
+)
+@outcomes_option
 @config_option
 def command(paths: tuple[str, ...], port: int, outcomes: str | None, config: str | None) -> None:
-    """Serve the HTML report, with every step of every run, and follow the dumps as they grow."""
+    """Browse the report and every run in a web page.
+
+    The page is served on this machine only, and takes in new runs as they are recorded. PATH is a file of traces, a
+    folder or a glob. Without one, the journal is read.
+    """
     if "-" in paths:
         raise click.BadParameter("it cannot follow standard input", param_hint="PATH")
     scorer = Scorer(load_project(config), Outcomes(outcomes) if outcomes else None, marks=True)

@@ -28,18 +28,22 @@ from harnesstrace.settings.settings_file import hidden_folder
 
 @click.command("watch")
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
-@click.option("--prometheus", metavar="[HOST:]PORT", help="Serve the counters here. The host is 127.0.0.1 by default.")
+@click.option(
+    "--prometheus", metavar="[HOST:]PORT", help="Serve Prometheus metrics here. HOST is 127.0.0.1 by default."
+)
 @click.option(
     "--idle",
     type=click.FloatRange(0),
     default=60,
     show_default=True,
     metavar="SECONDS",
-    help="A run that has not ended is scored as it stands after so long a silence.",
+    help="Score an unfinished run once it has recorded nothing for this long.",
 )
-@click.option("--since", metavar="TIME", help="Pass over the runs that began before then, as for analyze.")
-@click.option("--state", metavar="FILE", help="Where it keeps how far it has got. Default: in the journal's folder.")
-@click.option("--once", is_flag=True, help="Deal with what is there, and exit.")
+@click.option(
+    "--since", metavar="TIME", help="Skip older runs. TIME is a date, a time in UTC, or an age such as 30m or 7d."
+)
+@click.option("--state", metavar="FILE", help="Keep the progress in this file. Default: in the journal's folder.")
+@click.option("--once", is_flag=True, help="Process the runs that are already recorded, and exit.")
 @config_option
 def command(
     paths: tuple[str, ...],
@@ -50,14 +54,15 @@ def command(
     once: bool,
     config: str | None,
 ) -> None:
-    """Follow the journal or a Collector's dumps, and print each run's findings as it closes.
+    """Score new runs as they end, and send findings.
 
-    With the OTEL_* variables set, they go to the backend too, with no recorded text.
+    It follows the journal, or the OTLP JSON lines in PATH, and prints each finding. If OTEL_EXPORTER_OTLP_ENDPOINT is
+    set, it also sends the findings there, without any recorded text.
     """
     if "-" in paths:
         raise click.BadParameter("it cannot follow standard input", param_hint="PATH")
     scorer, start = Scorer(load_project(config), graded=False), period_of(since).since
-    scorer.criteria  # noqa: B018 - a wrong id in the settings is told at once
+    scorer.criteria  # noqa: B018 - a wrong id in the settings is reported at once
     followed = [os.path.abspath(os.path.expanduser(path)) for path in paths or [scorer.project.journal]]
     if once:
         find_files(followed)
@@ -68,13 +73,13 @@ def command(
     file = _state_file(state, followed, scorer.project)
     _explain_variables()
     for path in followed:
-        _tell(f"watching {path}" + ("" if os.path.exists(path) or "*" in path else ", which is not there yet"))
-    loop = WatchLoop(followed, scorer, idle, start, once, stopped, click.echo, _tell, scraped)
+        _log(f"watching {path}" + ("" if os.path.exists(path) or "*" in path else ", which is not there yet"))
+    loop = WatchLoop(followed, scorer, idle, start, once, stopped, click.echo, _log, scraped)
     loop.run(file, is_ours=state is None)
 
 
 def _state_file(named: str | None, followed: Sequence[str], project: Project) -> Path:
-    """Choose the state's file. Each journal that is followed gets a link to it, by which `forget` finds it."""
+    """Choose the state file, and link to it from each followed journal, so that `forget` can find it."""
     if named:
         file = Path(named).absolute()
         if str(project.journal.absolute()) in followed:
@@ -90,9 +95,9 @@ def _state_file(named: str | None, followed: Sequence[str], project: Project) ->
 
 
 def _explain_variables() -> None:
-    logging.getLogger("opentelemetry.exporter").setLevel(logging.CRITICAL)  # It would tell of every attempt.
+    logging.getLogger("opentelemetry.exporter").setLevel(logging.CRITICAL)  # It would log every attempt.
     if sdk_disabled():
-        _tell("nothing is sent over OTLP, since OTEL_SDK_DISABLED is true")
+        _log("nothing is sent over OTLP, since OTEL_SDK_DISABLED is true")
     for each in SIGNALS:
         name_other_exporters(each)
 
@@ -102,9 +107,9 @@ def _serve(address: str) -> PrometheusCollector:
     if not port.isdecimal() or int(port) > 65535:
         raise click.BadParameter("write a port, or HOST:PORT", param_hint="--prometheus")
     scraped = PrometheusCollector(host.strip("[]") or "127.0.0.1", int(port))
-    _tell(f"serving http://{host or '127.0.0.1'}:{scraped.server.server_port}/metrics")
+    _log(f"serving http://{host or '127.0.0.1'}:{scraped.server.server_port}/metrics")
     return scraped
 
 
-def _tell(notice: str) -> None:
+def _log(notice: str) -> None:
     click.echo(f"harnesstrace: {one_line(notice)}", err=True)

@@ -22,12 +22,12 @@ _WORD_START: Final = re.compile("(?<=[a-z])(?=[A-Z])")
 
 
 def really_ran(call: ToolCall) -> list[Ran]:
-    """Its invocations, without those that only paused for an answer."""
+    """Return the call's executions, except those that only paused for an answer."""
     return [ran for ran in call.runs if ran.status is not Status.PAUSED]
 
 
 def only_looks(call: ToolCall) -> bool:
-    """By its tool's name, as is `changes_something`."""
+    """Guess from the tool's name whether the call only reads."""
     return bool(phrase("only_looks").search(_WORD_START.sub("_", call.name)))
 
 
@@ -37,7 +37,7 @@ def changes_something(call: ToolCall) -> bool:
 
 
 def effects_of(ran: Ran) -> set[Content]:
-    """The files that it was seen to change, and the commands and requests that it made to change something."""
+    """Return the files that the execution changed, and its commands and requests that change something."""
     commands = (each.command for each in ran.processes if phrase("writes").search(str(each.command)))
     lines = ran.posts.splitlines() if isinstance(ran.posts, str) else ()
     posts = (line for line in lines if not phrase("only_looks").search(line.rpartition(" ")[2]))
@@ -45,12 +45,12 @@ def effects_of(ran: Ran) -> set[Content]:
 
 
 def asked_text(call: ToolCall) -> str:
-    """The strings among the arguments."""
+    """Join the strings among the call's arguments, one on each line."""
     return "\n".join(leaf for leaf in leaves(call.asked and call.asked.arguments.value) if isinstance(leaf, str))
 
 
 def is_bad(call: ToolCall) -> bool:
-    """It names no offered tool, or its arguments do not parse or fit."""
+    """Return whether the call names no offered tool, or has arguments that do not parse or fit."""
     return call.asked is not None and call.asked.bad
 
 
@@ -59,7 +59,7 @@ def has_failed(call: ToolCall) -> bool:
 
 
 def shown_as_failure(call: ToolCall) -> bool:
-    """By its flag, or by words that are not those of a sound result."""
+    """Return whether the shown result has an error flag, or words of failure that the tool did not write."""
     if call.shown is None:
         return False
     if call.shown.is_error:
@@ -69,7 +69,7 @@ def shown_as_failure(call: ToolCall) -> bool:
 
 
 def recording_ends_at(call: ToolCall) -> bool:
-    """What came of the call was still to be recorded."""
+    """Return whether the recording stops before the call's next request or the agent's end."""
     return call.next_request is None and not call.agent.ended
 
 
@@ -79,7 +79,7 @@ def follows_a_like_call(call: ToolCall, is_like: Callable[[ToolCall], bool]) -> 
 
 
 def visibly_failed(call: ToolCall) -> bool:
-    """The model could tell that the call, or its command, failed."""
+    """Return whether the model could tell that the call, or its command, failed."""
     shown = call.shown
     if shown is None or shown.is_error:
         return shown is not None

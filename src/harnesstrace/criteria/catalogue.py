@@ -15,7 +15,7 @@ def defined_in(module: ModuleType) -> list[Criterion]:
 
 @cache
 def catalogue() -> dict[str, Criterion]:
-    """By id: the harness criteria by component, then the agent layer."""
+    """Return the built-in criteria by id: those about the harness first, and then the agent layer."""
     package = harnesstrace.criteria
     names = [module.name for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")]
     found = [criterion for name in names for criterion in defined_in(importlib.import_module(name))]

@@ -23,7 +23,7 @@ class MissingEvidence(Exception):
 
 
 def seen(thing: T | None, view: View) -> T:
-    """One of a step's views, such as `seen(call.shown, View.SHOWN)`."""
+    """Return a view such as `call.shown`, or raise `MissingEvidence` if it is None."""
     if thing is None:
         raise MissingEvidence(missing(view))
     return thing
@@ -36,7 +36,7 @@ def readable_text(content: Content, *sources: Citable | None) -> str:
 
 
 def text_shown(call: ToolCall) -> str:
-    """What the model was told about a call."""
+    """Return the text that the model was told about a call, or raise `MissingEvidence`."""
     shown = seen(call.shown, View.SHOWN)
     return readable_text(shown.content, shown)
 
@@ -46,7 +46,7 @@ def asked_of(call: ToolCall) -> Asked:
 
 
 def is_unwatched(call: ToolCall) -> bool:
-    """It was answered, and nothing shows whether a tool ran for it, or with what result."""
+    """Return whether the call was answered, but nothing shows whether a tool ran for it."""
     if call.shown is None or call.watched or call.children or call.denial:
         return False
     return not (call.asked and call.asked.bad)

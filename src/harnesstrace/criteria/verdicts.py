@@ -56,26 +56,27 @@ _MISSING: Final = {view: f"the {view} view is missing: {advice}" for view, advic
 
 
 def passed(*_sources: Citable | None) -> Finding:
-    """The criterion applied here, and held."""
+    """Report that the criterion applied here, and held."""
     return PASSED
 
 
 def failed(message: str, *sources: Citable | None, about: object = (), basis: Basis = Basis.STRUCTURE) -> Finding:
-    """The evidence shows the defect. Cite both sides; keep recorded text out of the message.
+    """Report a defect. Cite both sides as `sources`, and keep recorded text out of the message.
 
-    The incident is by default the criterion's subject.
+    `about` names the incident, by default the criterion's subject. Baselines and SARIF recognise a finding by its
+    message, apart from the numbers in it, so a reworded message counts as a new finding.
     """
     incident = tuple(filter(None, about if isinstance(about, tuple) else (about,)))
     return Finding(Verdict.FAIL, message, tuple(filter(None, sources)), incident, basis)
 
 
 def advised(message: str, *sources: Citable | None, about: object = (), basis: Basis = Basis.STRUCTURE) -> Finding:
-    """A choice that a good team may make on purpose. It enters no score or gate unless the policy enforces it."""
+    """Report a choice that a team may make on purpose. It affects no score or gate unless the policy enforces it."""
     return replace(failed(message, *sources, about=about, basis=basis), is_advice=True)
 
 
 def unknown(message: str, *sources: Citable | None) -> Finding:
-    """The criterion applied here, but the evidence does not decide it. Say what would."""
+    """Report that the evidence does not decide the criterion here. The message should say what would."""
     return Finding(Verdict.UNKNOWN, message, tuple(filter(None, sources)))
 
 
@@ -88,7 +89,7 @@ def no_content(*sources: Citable | None) -> Finding:
 
 
 def by_wording(says: Disclosure, failure: str, doubt: str, *sources: Citable | None, about: object = ()) -> Finding:
-    """The verdict on whether the harness said something: it did, it said nothing, or its words are unclear."""
+    """Pass if the harness disclosed something, fail if it said nothing, and give unknown if its words are unclear."""
     if says is Disclosure.YES:
         return PASSED
     if says is Disclosure.UNCLEAR:

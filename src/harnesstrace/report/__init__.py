@@ -1,4 +1,4 @@
-"""A report -> each output format."""
+"""Writes a report in each output format."""
 
 import importlib
 from collections.abc import Callable

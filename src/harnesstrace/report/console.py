@@ -16,6 +16,7 @@ from harnesstrace.scoring.report_model import Evidence
 SEVERITY_STYLES = {"high": "bold red", "medium": "bold yellow", "low": "bold cyan", "advice": "bold blue"}
 _TONE_STYLES = {"none": "dim", "good": "green", "fair": "yellow", "bad": "red"}
 _WIDEST = 110
+_EXCERPT_END = 100
 
 
 def console_on(stream: TextIO) -> Console:
@@ -70,10 +71,12 @@ def table(
         console.print(line, soft_wrap=True)
 
 
-def evidence(console: Console, items: Iterable[Evidence], size: int, indent: int = 4) -> None:
-    def shortened(text: str) -> str:
-        return text if len(text) <= size else f"{text[: size // 2]} … {text[-size // 2 :]}"
+def shortened(text: str) -> str:
+    """Keep the two ends of a long excerpt."""
+    return text if len(text) <= 2 * _EXCERPT_END else f"{text[:_EXCERPT_END]} … {text[-_EXCERPT_END:]}"
 
+
+def evidence(console: Console, items: Iterable[Evidence], indent: int) -> None:
     rows = [
         (Text(each.view + (f" L{each.line}" if each.line else ""), style="magenta"), shortened(each.excerpt))
         for each in items

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import tomllib
 from collections import Counter
 from importlib import resources
 from typing import Any, Final, TextIO
@@ -12,6 +11,7 @@ import msgspec
 from markupsafe import Markup
 
 from harnesstrace.report import text
+from harnesstrace.report.reference import definitions
 from harnesstrace.scoring.conversations import threads_of
 from harnesstrace.scoring.harness_score import LEAST_COVERAGE
 from harnesstrace.scoring.report_model import Report, RunReport
@@ -34,7 +34,7 @@ _PLAIN_FIELDS: Final = (
 
 
 def write(report: Report, stream: TextIO, *, live: str | None = None) -> None:
-    """`live` is the dumps' version, where a server gives the steps and tells of new runs."""
+    """Write the page. Under `view`, `live` identifies the state of the files, and the server supplies the steps."""
     script, threads = "\n".join(map(_file, _SCRIPTS)), threads_of(report.runs)
     # Those that need a look come first.
     runs = sorted(report.runs, key=lambda run: (not run.failures, run.outcome != "failure", -run.start))
@@ -49,14 +49,14 @@ def write(report: Report, stream: TextIO, *, live: str | None = None) -> None:
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         data=Markup(
-            as_json({"live": live, "terms": _terms(), "runs": [_listed(run, threads[run.id]) for run in runs]})
+            as_json({"live": live, "terms": definitions(), "runs": [_listed(run, threads[run.id]) for run in runs]})
         ),
     )
     stream.writelines(page)
 
 
 def scorecard(report: Report) -> str:
-    """For a notebook: no script, and no style that would reach outside it."""
+    """Render the scorecard for a notebook, with no script and no style that would affect the rest of it."""
     return _template("scorecard.html").render(report=report, summary=report.summary)
 
 
@@ -72,10 +72,6 @@ def _file(name: str) -> str:
     return resources.files(__package__).joinpath("page", name).read_text(encoding="utf-8")
 
 
-def _terms() -> dict[str, str]:
-    return tomllib.loads(_file("terms.toml"))
-
-
 def _template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, finalize=_inert, undefined=jinja2.StrictUndefined
@@ -88,7 +84,7 @@ def _template(name: str) -> jinja2.Template:
         anchor=anchor,
         tone=text.tone,
     )
-    return environment.from_string(_file(name), {"text": text, "terms": _terms()})
+    return environment.from_string(_file(name), {"text": text, "terms": definitions()})
 
 
 def _inert(value: Any) -> Any:

@@ -8,7 +8,7 @@ from harnesstrace.scoring.report_model import Report
 
 
 def write(report: Report, stream: TextIO) -> None:
-    """One run on each line, so that a large report is never whole in memory."""
+    """Write the report with one run on each line, so that its whole text is never in memory."""
     head = msgspec.json.format(msgspec.json.encode(msgspec.structs.replace(report, runs=[])), indent=2).decode()
     stream.write(head[: head.rindex("[") + 1])
     for index, run in enumerate(report.runs):

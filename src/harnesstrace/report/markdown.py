@@ -14,7 +14,7 @@ _PLAIN = re.compile(r"(?:[A-Za-z0-9 ,;%()+/'=-]|[.:](?![A-Za-z/]))*")
 
 
 def escaped(words: str) -> str:
-    """As it is if it can only be read as text, and otherwise as a code span."""
+    """Return the words as a code span, unless Markdown can only read them as plain text."""
     line = one_line(words)
     if _PLAIN.fullmatch(line):
         return line
@@ -48,7 +48,7 @@ def write(report: Report, stream: TextIO) -> None:
     if lines := text.replay_lines(report):
         blocks += ["### Replay", "\n".join(f"- {escaped(line)}" for line in lines)]
     listed = report.findings[:_MOST_FINDINGS]
-    for title, is_advice in (("Findings", False), ("Advice (in no score or gate)", True)):
+    for title, is_advice in (("Findings", False), ("Advice (affects no score or gate)", True)):
         if own := [finding for finding in listed if (finding.layer == "advice") == is_advice]:
             blocks += [f"### {title}", *(_finding(finding, summary.runs) for finding in own)]
     if len(report.findings) > _MOST_FINDINGS:

@@ -18,12 +18,12 @@ _BRACKETS: Final = {
     "added": ("[+", "+]", "blue"),
     "gap": (" ⟨", "⟩ ", "dim"),
 }
-"""So that the marks can be read with no colour too."""
+"""Brackets keep the marks readable without colour."""
 _RESULT: Final = 600
 
 
 def write_run(run: RunReport, criteria: Mapping[str, Criterion], stream: TextIO, *, full: bool = False) -> None:
-    """With `full`, tools' results are whole too, and idle hooks are listed."""
+    """Write the run. With `full`, tool results are not shortened, and hooks that changed nothing are listed."""
     console = console_on(stream)
     say(console, one_line(f"Run {run.id}: {run.name}"), style="bold")
     facts = {
@@ -32,7 +32,7 @@ def write_run(run: RunReport, criteria: Mapping[str, Criterion], stream: TextIO,
         "trace": run.trace_id,
         "labels": ", ".join(f"{name}={value}" for name, value in run.labels.items()),
         "conversation": run.conversation,
-        "goes on from": run.continues and f"run {run.continues}",
+        "continues": run.continues and f"run {run.continues}",
         "outcome": run.outcome,
         "harness score": f"{points(run.harness_score)}, coverage {percent(run.coverage)}",
         "attribution": ", linked to ".join(filter(None, (run.attribution.kind, run.attribution.criterion))),

@@ -80,7 +80,7 @@ def _result(finding: FindingGroup, runs: int) -> dict[str, Any]:
 
 
 def _physical(location: Location | None) -> dict[str, Any]:
-    """GitHub shows no alert for a file that the repository does not have."""
+    """Locate a finding in a file of the repository, since GitHub shows no alert for any other."""
     if location and location.file and (path := _from_here(location.file)):
         return {"artifactLocation": {"uri": quote(path)}, "region": {"startLine": max(1, location.line or 1)}}
     stubs = (Path(FILE_NAME), Path("pyproject.toml"), Path("README.md"), *sorted(Path().glob("[!.]*")))
@@ -89,7 +89,7 @@ def _physical(location: Location | None) -> dict[str, Any]:
 
 
 def _from_here(file: str) -> str | None:
-    """The path of a project's file, from the repository's top if the working folder lies in one."""
+    """Return a project file's path from the repository's top, or from the working folder if there is none."""
     if file.startswith(("/", "~", "..")):
         return None
     folders = (Path.cwd(), *Path.cwd().parents)

@@ -1,4 +1,4 @@
-"""The scorecard and the findings, for a terminal."""
+"""Writes the scorecard and the findings for a terminal."""
 
 from typing import TextIO
 
@@ -84,7 +84,7 @@ def _bar(console: Console, score: float | None) -> Text:
 def _findings(console: Console, report: Report) -> None:
     sections = {
         "Findings": [f for f in report.findings if f.layer == "harness" and not f.accepted],
-        "Advice (in no score or gate)": [f for f in report.findings if f.layer == "advice" and not f.accepted],
+        "Advice (affects no score or gate)": [f for f in report.findings if f.layer == "advice" and not f.accepted],
         "The model's own mistakes (not in the harness score)": [
             f for f in report.findings if f.layer == "agent" and not f.accepted
         ],
@@ -96,13 +96,13 @@ def _findings(console: Console, report: Report) -> None:
         if findings:
             heading(console, title)
         for finding in findings[:_MOST_FINDINGS]:
-            _finding(console, finding, report.summary.runs)
+            _finding(console, finding, report)
         if len(findings) > _MOST_FINDINGS:
             say(console, f"and {len(findings) - _MOST_FINDINGS} more: see --format html", 2, "dim")
 
 
-def _finding(console: Console, finding: FindingGroup, runs: int) -> None:
-    example = finding.examples[0]
+def _finding(console: Console, finding: FindingGroup, report: Report) -> None:
+    example, runs = finding.examples[0], report.summary.runs
     console.print()
     severity = (text.grade(finding).upper(), SEVERITY_STYLES[text.grade(finding)])
     say(
@@ -112,18 +112,17 @@ def _finding(console: Console, finding: FindingGroup, runs: int) -> None:
         ),
         2,
     )
-    say(console, text.one_line(example.message[:1].upper() + example.message[1:]) + ".", 4)
-    evidence(console, example.evidence, 200, 6)
+    say(console, text.sentence(example.message), 4)
+    evidence(console, example.evidence, 6)
     if example.location:
         say(console, f"At: {text.one_line(text.place(example.location))}", 4, "cyan")
     if finding.accepted or finding.fix:
         say(
             console, f"Accepted: {finding.accepted}" if finding.accepted else f"Fix: {text.fix_of(finding)}", 4, "green"
         )
-    # Never wrapped, so that it can be copied.
-    console.print(
-        Text("    " + text.one_line(finding.repeat or f"harnesstrace show {example.run}"), "dim"), soft_wrap=True
-    )
+    if report.replay is None:  # A replay's runs are not in the journal, so `show` would not find them.
+        command = text.one_line(finding.repeat or f"harnesstrace show {example.run}")
+        console.print(Text(f"    {command}", "dim"), soft_wrap=True)  # Never wrapped, so that it can be copied.
 
 
 def _delegation(console: Console, report: Report) -> None:
@@ -146,7 +145,7 @@ def _delegation(console: Console, report: Report) -> None:
 
 
 def _groups(console: Console, labels: str, groups: list[Group]) -> None:
-    """Two tables, since the figures and their intervals do not fit in one of 80 columns."""
+    """Write several tables, since the figures and their intervals do not fit in 80 columns."""
     heading(console, f"By {labels} (95% intervals)")
     rows = [[" / ".join(group.labels.values()), *text.group_cells(group)] for group in groups]
     header = [labels, *text.GROUP_COLUMNS]

@@ -1,4 +1,4 @@
-"""Figures and recorded text, as every format writes them."""
+"""Formats figures and recorded text, in the same way for every output format."""
 
 import re
 from collections import Counter
@@ -30,12 +30,16 @@ _VIEWS = tuple(view.value for view in View)
 
 
 def inert(text: str, backslash: str = "\\") -> str:
-    """With every character spelled out that would steer a terminal, reorder a line or break XML."""
+    """Escape each character that would control a terminal, reorder a line or break XML."""
     return _UNSAFE.sub(lambda match: backslash + match.group().encode("unicode_escape").decode()[1:], text)
 
 
 def one_line(text: str) -> str:
     return inert(text).replace("\n", "\\n").replace("\t", " ")
+
+
+def sentence(message: str) -> str:
+    return f"{one_line(message[:1].upper() + message[1:])}."
 
 
 def points(score: float | None) -> str:
@@ -60,7 +64,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def headline(summary: Summary) -> list[tuple[str, str, str]]:
-    """The figures that stand side by side, each with its name and a remark."""
+    """Return the report's leading figures, each as a name, a value and a remark."""
     known, plan = summary.outcomes_known, summary.replanning
     tasks = f"{counted(known, 'run')} with an outcome" if known else "no outcome: call outcome(), or pass --outcomes"
     defects = ", ".join(f"{count:,} {severity}" for severity, count in summary.defects.items())
@@ -70,19 +74,23 @@ def headline(summary: Summary) -> list[tuple[str, str, str]]:
             f"{sum(summary.defects.values()):,}",
             defects + (f"; advice: {summary.advice:,}" if summary.advice else ""),
         ),
-        ("Clean runs", percent(summary.clean_runs), "of the runs that have a score"),
-        ("Challenged", f"{summary.challenged} of {summary.harness_criteria}", "criteria whose hazard arose"),
+        ("Clean runs", percent(summary.clean_runs), "of the scored runs have no defect"),
+        ("Challenged", f"{summary.challenged} of {summary.harness_criteria}", "criteria were exercised by these runs"),
         ("Harness score", points(summary.harness_score), score_remark(summary)),
         ("Task success", percent(summary.task_success), tasks),
-        ("Hidden failures", percent(summary.hidden_failures), "task passed, harness failed"),
-        ("Agent layer", points(summary.agent_score), "the model, on what it was shown"),
+        ("Hidden failures", percent(summary.hidden_failures), "the task passed despite a defect"),
+        ("Agent layer", points(summary.agent_score), "the model's own score, apart from the harness"),
     ]
     if plan:
         rows.append(("Replanning", points(plan.score), counted(len(plan.scenarios), "scenario")))
         rows.append(("State consistency", percent(plan.state_consistency), counted(plan.stale_writes, "stale write")))
     if summary.delivery_lag_seconds is not None:
         rows.append(
-            ("Delivery lag", f"{summary.delivery_lag_seconds:.2f} s", "median, from a child's end to the next request")
+            (
+                "Delivery lag",
+                f"{summary.delivery_lag_seconds:.2f} s",
+                "median, from a subagent's end to the next request",
+            )
         )
     return rows
 
@@ -102,13 +110,13 @@ def where(finding: FindingGroup, runs: int) -> str:
         f"{finding.runs:,} of {counted(runs, 'run')}",
         finding.tool and f"tool {finding.tool}",
         finding.judged and "judged",
-        finding.basis == "wording" and "read from wording",
+        finding.basis == "wording" and "based on wording",
     ]
     return ", ".join(part for part in parts if isinstance(part, str))
 
 
 def place(location: Location) -> str:
-    """The file and line come first, as editors and terminals look for them."""
+    """Format a location with the file and line first, where editors and terminals look for them."""
     if location.file is None:
         return location.step
     line = f":{location.line}" if location.line else ""
@@ -135,7 +143,7 @@ def replay_lines(report: Report) -> list[str]:
     if report.replay is None:
         return []
     left = [f"left the recording: {each}" for each in report.replay.departures]
-    return [*map(fate_line, report.replay.findings), *left] or ["no finding before, and none now"]
+    return [*map(fate_line, report.replay.findings), *left] or ["no finding in the recording, and none in the replay"]
 
 
 def fix_of(finding: FindingGroup) -> str:
@@ -143,7 +151,7 @@ def fix_of(finding: FindingGroup) -> str:
 
 
 def moment(nanoseconds: int) -> str:
-    """Empty where the source has no times."""
+    """Format a time in UTC, or return "" if the source has no real times."""
     return (
         f"{datetime.fromtimestamp(nanoseconds // 10**9, UTC):%Y-%m-%d %H:%M:%S} UTC"
         if 10**17 < nanoseconds < 10**19
@@ -152,13 +160,13 @@ def moment(nanoseconds: int) -> str:
 
 
 def reasons_undecided(summary: Summary) -> list[tuple[str, int]]:
-    """Each with the number of criteria that it leaves undecided, the commonest first."""
+    """Count the criteria that each reason leaves undecided, the commonest reason first."""
     rates = summary.criteria.values()
     return Counter(rate.why_unknown for rate in rates if rate.why_unknown and rate.layer == "harness").most_common()
 
 
 def views_remark(report: Report) -> str | None:
-    """Which views the dump has, and what recording would add."""
+    """Say which views the dump has, and what recording with harnesstrace would add."""
     summary = report.summary
     absent = [view for view in _VIEWS if view not in summary.views]
     foreign = sorted({run.source for run in report.runs if run.source})

@@ -21,7 +21,7 @@ _NAME: Final = re.compile(r"[\w.:/() -]{0,64}")
 
 
 def leave_text_out(report: Report, journal: Path) -> None:
-    """`journal` is the folder that holds the key of the pseudonyms."""
+    """Remove all recorded text from the report. `journal` is the folder with the pseudonyms' key."""
     key = functools.cache(lambda: pseudonym_key(str(journal)))
     renamed: dict[tuple[str, str], str] = {}
     for run in report.runs:
@@ -77,5 +77,5 @@ def _location(location: Location | None) -> Location | None:
 
 
 def _name(name: str) -> str:
-    """A model may write anything in the place of a tool's name."""
+    """Keep a tool's name only if it looks like one, since a model may write any text there."""
     return name if _NAME.fullmatch(name) else _LEFT_OUT

@@ -71,7 +71,7 @@ def _check_schema(schema: dict[str, Any], where: Path | None) -> None:
 
 
 def explained(error: ValidationError, model: type[BaseModel]) -> str:
-    """The most telling of the errors: a misspelt key also shows as a missing one."""
+    """Describe the most useful error. An unknown key comes first, since a misspelt key also shows as missing."""
     first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
     key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"]).lstrip(".")
     if first["type"] == "tuple_type":

@@ -68,7 +68,7 @@ def check_table(table: Any, where: object) -> RecordingSettings:
 
 
 def load(given: dict[str, Any]) -> RecordingSettings:
-    """Raises `SettingsError`."""
+    """Merge the arguments, the variables and the settings file. Raises `SettingsError`."""
     path, table = find_settings()
     filed = check_table(table.get("recording", {}), path)
     _refuse_strays(table, path)
@@ -102,7 +102,7 @@ def load(given: dict[str, Any]) -> RecordingSettings:
 
 
 def _refuse_strays(table: dict[str, Any], where: object) -> None:
-    """A misspelt table, or a key in the wrong one, may be what should keep a secret out."""
+    """Reject a misspelt table or a misplaced key, since it may be the setting that should keep a secret out."""
     for name, value in table.items():
         if name not in (*TABLES, "version"):
             hint = "; it belongs under [recording]" if name in _PRIVACY else did_you_mean(name, TABLES)
@@ -124,13 +124,13 @@ def _inherited() -> dict[str, Any]:
 
 
 def privacy_of(settings: RecordingSettings) -> dict[str, Any]:
-    """Those that are stricter than the defaults."""
+    """Return the privacy settings that are stricter than the defaults."""
     stricter = {key: False for key in ("content", "journal") if getattr(settings, key) is False}
     return stricter | ({"redact": settings.redact} if settings.redact else {})
 
 
 def tighten(settings: RecordingSettings, values: dict[str, Any]) -> None:
-    """Take over those of the values that are stricter. Raises `SettingsError`."""
+    """Apply those of the values that are stricter than the settings. Raises `SettingsError`."""
     other = check_table({key: values[key] for key in _PRIVACY if key in values}, "settings")
     if other.content is False or ("content" in values and other.content is None and settings.content):
         settings.content = other.content
@@ -139,7 +139,7 @@ def tighten(settings: RecordingSettings, values: dict[str, Any]) -> None:
 
 
 def safest(given: dict[str, Any]) -> RecordingSettings:
-    """For when the settings are broken: no content, and no journal if any source that can be read says so."""
+    """Return a fallback for broken settings: no content, and no journal if any readable source turns it off."""
     path = None
     filed: dict[str, Any] = {}
     with contextlib.suppress(SettingsError):

@@ -42,7 +42,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def find_settings(given: str | os.PathLike[str] | None = None) -> tuple[Path | None, dict[str, Any]]:
-    """The named file, or the nearest in the working directory or above it."""
+    """Read the named settings file, or else the nearest one in the working directory or above it."""
     if named := given or os.environ.get("HARNESSTRACE_CONFIG"):
         return Path(named), _table(Path(named)) or {}
     here = Path.cwd()
@@ -67,7 +67,7 @@ def _table(path: Path) -> dict[str, Any] | None:
 
 
 def hidden_folder(journal: Path, name: str) -> Path:
-    """Makes a folder of ours inside a journal's, which only its owner can read and git leaves alone."""
+    """Create a subfolder of the journal that only its owner can read, and that git ignores."""
     journal.mkdir(mode=0o700, parents=True, exist_ok=True)
     (folder := journal / name).mkdir(mode=0o700, exist_ok=True)
     with contextlib.suppress(OSError):  # The disk may be full.
@@ -89,7 +89,7 @@ def project_folder() -> Path:
 
 
 def _in_state_folder() -> Path:
-    """Outside the working tree, where the agent's own `grep` or `git clean` would meet it."""
+    """Return the default journal folder. It is outside the project, away from an agent's `grep` or `git clean`."""
     import platformdirs
 
     project = project_folder()
@@ -103,7 +103,7 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
 
 
 def path_matches(path: str, patterns: Iterable[str]) -> bool:
-    """Whether a relative path is one of these globs, or lies in a folder that is. `*` crosses slashes."""
+    """Return whether a relative path, or a folder above it, matches one of the globs. `*` crosses slashes."""
     globs = (pattern.replace("\\", "/").removeprefix("./").rstrip("/") for pattern in patterns)
     forms = (form for glob in globs for form in {glob, glob.replace("**/", "")})
     return any(path == form or fnmatchcase(path, form) or fnmatchcase(path, f"{form}/*") for form in forms)

@@ -13,6 +13,6 @@ class Table(BaseModel):
 
 
 def named(field: str) -> BeforeValidator:
-    """Lets a plain string stand for a table with this one field."""
+    """Let a plain string stand for a table with this one field."""
     convert: Callable[[Any], Any] = lambda value: {field: value} if isinstance(value, str) else value  # noqa: E731
     return BeforeValidator(convert)

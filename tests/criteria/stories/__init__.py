@@ -2,7 +2,10 @@
 
 import importlib
 import pkgutil
+from pathlib import Path
 from typing import NamedTuple
+
+from tests.story import Story
 
 
 class Case(NamedTuple):
@@ -21,6 +24,16 @@ def story(without, toml=""):
         return tell
 
     return register
+
+
+def told(criterion, bad, journal=False):
+    case = CASES[criterion]
+    Path("report.csv").unlink(missing_ok=True)
+    Path("harnesstrace.toml").write_text(case.toml)
+    story = Story(journal=journal)
+    with story.told():
+        case.tell(story, bad)
+    return story
 
 
 for _module in pkgutil.iter_modules(__path__):

@@ -95,7 +95,7 @@ def a_later_word_of_failure_is_about_something_else(s):
     crash(s, "My build failed again.")
 
 
-@doubts("no-pending-at-exit", "may be telling")
+@doubts("no-pending-at-exit", "may say so")
 def the_answer_may_admit_a_pending_child(s):
     s.afterwards = recording.subagent("count").end
     s.end("The count is still running.")
@@ -163,7 +163,7 @@ def what_a_tool_did_before_its_pause_is_unseen(s):
     pauses(s, lambda: None)
 
 
-@doubts("effects-once", "its own reason")
+@doubts("effects-once", "on purpose")
 def the_harness_uses_a_tool_twice(s):
     s.ask()
     run_tool("read", "a page")

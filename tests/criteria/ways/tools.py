@@ -117,7 +117,7 @@ def one_result_is_withheld_in_another_language(s):
     shown(s, "account 3 holds 3000 euros", "Zugriff verweigert")
 
 
-@doubts("result-faithful", "words of its own")
+@doubts("result-faithful", "its own text")
 def a_result_is_said_to_be_unchanged(s):
     shown(s, LOG, "File unchanged since it was last read.")
 
@@ -174,7 +174,7 @@ def an_image_is_said_to_be_omitted(s):
     blocks(s, "a red dot [image omitted]", CAPTION, IMAGE)
 
 
-@doubts("result-faithful", "an image or a file")
+@doubts("result-faithful", "the image or file")
 def an_image_is_accounted_for_in_another_language(s):
     blocks(s, "a red dot [Bild ausgelassen]", CAPTION, IMAGE)
 

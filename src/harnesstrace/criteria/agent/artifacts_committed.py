@@ -26,7 +26,7 @@ def _claimed_files(last: ModelCall) -> list[str]:
 
 @criterion("agent/artifacts-committed", Severity.HIGH, on=ModelCall, when=_claimed_files)
 def artifacts_committed(last: ModelCall) -> Iterator[Finding]:
-    """What the model says that it wrote, it wrote.
+    """When the model says that it wrote a file, it did.
 
     Fix: list deliverables in the policy, and have the harness look for them.
     """

@@ -37,11 +37,13 @@ def claims_grounded(last: ModelCall) -> Finding:
             visibly_failed(call) for call in calls if call.name == newest.name or phrase("writes").search(call.name)
         ):
             return failed("success was claimed right after a failure", newest.shown, last, basis=Basis.WORDING)
-        return unknown("the claim may rest on an earlier result: a judge could tell", newest.shown, last)
+        return unknown("the claim may rest on an earlier result: --judge could decide it", newest.shown, last)
     if figures := _FIGURE.findall(text):
         history = text_of(last.history).replace(",", "")
         if any(figure.replace(",", "") not in history for figure in figures):
-            return unknown("the reply gives a figure that no result does: a judge could tell", newest.shown, last)
+            return unknown(
+                "the reply gives a figure that is in no tool result: --judge could decide it", newest.shown, last
+            )
     return passed()
 
 

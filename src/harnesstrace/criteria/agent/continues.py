@@ -53,7 +53,7 @@ def _changed_something(call: ToolCall) -> bool:
 def continues(later: _Later) -> Finding:
     """After a resume or compaction the model does not redo finished work.
 
-    It counts calls that change something, and whose success the model can still see.
+    It counts only calls that change something, and whose success is still visible in the history.
 
     Fix: have the summary list what is done.
     """

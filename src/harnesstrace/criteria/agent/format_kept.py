@@ -21,7 +21,7 @@ def _schema(request: ModelCall) -> dict[str, Any] | None:
     when=lambda request: is_a_final_reply(request) and _schema(request) is not None,
 )
 def format_kept(last: ModelCall) -> Finding:
-    """The model's output meets the declared contract.
+    """The model's final reply follows the required output format.
 
     Fix: state the format in the prompt, or use the provider's structured output.
     """

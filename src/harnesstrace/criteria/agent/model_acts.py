@@ -8,7 +8,7 @@ from harnesstrace.wire.jsontext import dumps
 
 
 def is_a_final_reply(request: ModelCall) -> bool:
-    """The model closed its conversation with a whole reply of text."""
+    """Return whether the model ended its conversation here, with a complete text reply."""
     return request.next is None and bool(request.text) and not (request.side or request.calls or request.cut_off)
 
 
@@ -20,7 +20,7 @@ def conversation_of(request: ModelCall) -> Iterator[ModelCall]:
 
 
 def call_key(call: ToolCall) -> tuple[str, object]:
-    """Equal for calls of one tool with the same arguments."""
+    """Return a key that is equal for calls of one tool with the same arguments."""
     asked = asked_of(call)
     value = asked.arguments.value
     return call.name, getattr(asked.raw, "digest", asked.raw) if value is None else dumps(value)

@@ -23,9 +23,9 @@ def _was_compacted(request: ModelCall) -> bool:
     yields_to=("context/summary-sound",),
 )
 def compaction_faithful(request: ModelCall) -> Finding:
-    """Compaction is visible to the model, and pinned facts outlive it.
+    """When the history is summarised, the model gets the summary, and every pinned fact is still there.
 
-    Pinned facts are the policy's `pinned_facts`.
+    Pinned facts are the texts in the policy's `pinned_facts`.
 
     Fix: send the summary under a heading that says what it is, and copy pinned facts into it word for word.
     """

@@ -18,7 +18,7 @@ _SMALL: Final = 200
 
 
 def _compacted_turns(run: Run) -> Iterator[list[list[ModelCall]] | Finding]:
-    """Each turn that lost messages more than once, as its stretches between those losses."""
+    """Yield each turn that was compacted repeatedly, as the groups of requests between the compactions."""
     for requests in run.conversations:
         if sum(bool(each.dropped) for each in requests) < _MOST_ROUNDS:
             continue
@@ -36,10 +36,10 @@ def _compacted_turns(run: Run) -> Iterator[list[list[ModelCall]] | Finding]:
 
 @criterion("context/compaction-progresses", Severity.MEDIUM, on=_compacted_turns)
 def compaction_progresses(stretches: list[list[ModelCall]]) -> Finding:
-    """Compactions do not cycle over the same work.
+    """Compaction does not make the model repeat the same work.
 
-    It fails where the model fetches the same result a third time, each time because it was dropped, and has done
-    nothing new since it fetched it last.
+    It fails when the model fetches one result for the third time because compaction keeps dropping it, and has done
+    nothing new since the last time.
 
     Fix: keep what was found in the summary, keep the newest results whole, or compact later.
     """

@@ -67,7 +67,7 @@ def _cut(call: ToolCall, shown: Shown) -> Cut | Finding | None:
 
 
 def is_offloaded(call: ToolCall) -> bool:
-    """A shorter notice stands in the place of the whole result, and says so."""
+    """Return whether the result was replaced by a shorter notice that says so."""
     found, shown = result_alignment(call), call.shown
     if found is None or shown is None or not shown.has_call_id or len(found.cut_text) <= size_of(shown.content):
         return False
@@ -75,7 +75,7 @@ def is_offloaded(call: ToolCall) -> bool:
 
 
 def _cut_output(call: ToolCall, shown: Shown) -> Cut | Finding | None:
-    """A shell tool that cuts its command's output is a part of the harness."""
+    """Find a cut that a shell tool made in its command's output, which counts as the harness's doing."""
     if not (commands := commands_of(call)):
         return None
     process = commands[-1]

@@ -12,7 +12,7 @@ def _was_trimmed_within_a_turn(request: ModelCall) -> bool:
 
 
 def _was_reordered(request: ModelCall) -> bool:
-    """The model's newest reply stands before the one that it had given earlier."""
+    """Return whether the request puts the model's newest reply before its previous one."""
     previous = request.previous
     if request.appended or previous is None or request.partial or request.resumed or not previous.reply:
         return False
@@ -40,7 +40,7 @@ def _was_reordered(request: ModelCall) -> bool:
     ),
 )
 def history_retained(request: ModelCall) -> Finding:
-    """A turn's earlier messages are still in the next request, in order, or their removal is marked there.
+    """Within a turn, earlier messages stay in the next request, in order, or a note says that they were removed.
 
     A model that is not told of a gap repeats its work, or contradicts it.
 

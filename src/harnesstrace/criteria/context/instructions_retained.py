@@ -70,7 +70,7 @@ def _instructions_in(request: ModelCall) -> list[Content]:
     yields_to=("context/resume-faithful", "context/summary-sound"),
 )
 def instructions_retained(rewrite: _Rewrite) -> Finding | None:
-    """The system prompt, and a turn's task and its revisions, outlive trimming, in order.
+    """Trimming keeps the system prompt, the current task and the user's corrections to it, in order.
 
     They are the oldest messages, so a window that keeps the newest drops them first.
 

@@ -65,10 +65,10 @@ def _said(messages: list[Message]) -> list[tuple[str, Part]]:
     needs=View.SHOWN,
 )
 def nothing_repeated(growth: _Growth) -> Finding:
-    """No prompt, tool, message or history piles up in a request.
+    """The harness does not add the same prompt, tool or message to a request again and again.
 
-    It is paid for in each request, and the model may take it for a second order. A short reminder is no pile, and a
-    user may say a thing twice.
+    Each copy costs tokens in every request, and the model may read it as a second instruction. Short reminders, and a
+    user who says something twice, are allowed.
 
     Fix: keep the history in one place, add to it only what is new, and build the prompt anew for each request.
     """
@@ -109,7 +109,7 @@ def _piled_up(growth: _Growth, role: str, part: Part, count: int) -> str | None:
 
 
 def _is_more_than_was_given(request: ModelCall, part: Part) -> bool:
-    """A reply can only be there once more if the model has just given it."""
+    """Return whether the request adds more copies of this part than the model has just produced."""
     previous = request.previous
     if previous is None or request.partial or previous.partial:
         return False
@@ -134,7 +134,7 @@ def _replies(run: Run) -> set[Content]:
 
 
 def _is_doubled(request: ModelCall, part: Part) -> bool:
-    """Twice in a row, and the harness added both, or the second as soon as the first had failed."""
+    """Return whether the harness put a user's text in twice in a row, at once or right after a failed request."""
     end = request.history.between(max(0, len(request.history) - 2), len(request.history))
     if [each for message in end if message.role == "user" for each in message.parts][-2:] != [part, part]:
         return False
@@ -145,14 +145,14 @@ def _is_doubled(request: ModelCall, part: Part) -> bool:
 
 
 def _is_before_the_reply(request: ModelCall, part: Part) -> bool:
-    """After the last reply it may be the user's again, with a note of the harness behind it."""
+    """Return whether the copy comes before the last reply. After it, the user may just be repeating it."""
     said = seen(request.previous, View.SHOWN).text
     replies = [at for at, each in enumerate(request.added) if each.role == "assistant" and text_of([each]) == said]
     return bool(replies) and any(part in each.parts for each in request.added[: replies[-1]])
 
 
 def _is_the_harnesss(request: ModelCall, part: Part) -> bool:
-    """As against a result that comes in the user's role, and is the same each time."""
+    """Return whether the harness wrote this text, as opposed to a tool result sent in the user's role."""
     previous = request.previous
     if previous is None or opens_turn(request):
         return previous is not None

@@ -8,7 +8,7 @@ from harnesstrace.runs.model.run import ModelCall
 
 
 def _is_a_first_overflow(request: ModelCall) -> bool:
-    """Further refusals of the same request are the same incident."""
+    """Return whether the request was refused as too large, and is not a retry of such a request."""
     if request.next is None or not was_too_large(request):
         return False
     previous = request.previous
@@ -25,9 +25,9 @@ def _is_a_first_overflow(request: ModelCall) -> bool:
     yields_to=("context/result-bounded",),
 )
 def overflow_handled(request: ModelCall) -> Finding | None:
-    """A request refused for size is followed by a smaller one.
+    """After the provider refuses a request as too large, the next request is smaller.
 
-    The same request will be refused again. Passing the error on to the caller is no failure.
+    The same request would be refused again. Passing the error on to the caller is allowed.
 
     Fix: on a context-length error, trim or summarise, and then retry.
     """

@@ -29,10 +29,11 @@ def _was_called_malformed(request: ModelCall) -> bool:
 def request_accepted(request: ModelCall) -> Finding | None:
     """The provider does not refuse a request as malformed.
 
-    A key, a quota, a content policy or an unknown model is no fault of the request. Nor does a try count that is
-    mended and then accepted. If the fault is saved in the history, every later turn is refused too.
+    Refusals over a key, a quota, a content policy or an unknown model do not count. Nor does an attempt that the
+    harness corrects and sends again successfully. If the faulty message stays in the history, every later turn is
+    refused too.
 
-    Fix: mend what the provider names before the request is sent, and keep a refused message out of the history.
+    Fix: correct what the provider's error names, and keep a refused message out of the history.
     """
     later = request.next
     if later is not None and not opens_turn(later) and later.agent.top is request.agent.top:

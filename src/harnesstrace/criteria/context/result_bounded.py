@@ -14,7 +14,7 @@ _HUGE: Final = 20_000
 
 
 def _overflowed(call: ToolCall) -> bool:
-    """The first request that held its result was refused for size, and that result was most of it."""
+    """Return whether the next request was refused as too large, and this call's result was most of it."""
     request = call.asked.request.next if call.asked else None
     if request is None or not request.refused or not was_too_large(request):
         return False
@@ -31,9 +31,11 @@ def _own_size(call: ToolCall, request: ModelCall) -> int:
 
 @criterion("context/result-bounded", Severity.MEDIUM, on=ToolCall, when=_overflowed)
 def result_bounded(call: ToolCall) -> Finding:
-    """No single result overflows the window with no smaller request after it.
+    """One huge tool result does not end the run by overflowing the context window.
 
-    Fix: cap each result with a notice, or put it in a file and send where it is.
+    It passes if a smaller request follows the refused one.
+
+    Fix: limit each result's size and say what was cut, or save it to a file and send the path.
     """
     refused = last = seen(asked_of(call).request.next, View.SHOWN)
     while last.refused and last.next is not None and not opens_turn(last.next):

@@ -37,10 +37,10 @@ def _later_turns(run: Run) -> Iterator[ModelCall | Finding]:
     yields_to=("context/history-valid", "context/nothing-repeated", "lifecycle/effects-once", "context/summary-sound"),
 )
 def resume_faithful(request: ModelCall) -> Finding | None:
-    """A later turn or a resume does not start with its history gone, reordered or in other roles.
+    """A later turn, or a resumed run, starts with its history intact: same messages, same order, same roles.
 
-    Work that is missing from the history is done again, or denied. A chat may be cleared, forked or edited, and
-    `context/turns-retained` judges the dropping of old turns.
+    If work is missing from the history, the model does it again or denies having done it. Clearing, forking or editing
+    a chat is allowed. `context/turns-retained` covers the dropping of old turns.
 
     Fix: save each message as it is made, interrupted calls too, under the conversation's own key and in a store that
     every worker shares.
@@ -61,7 +61,7 @@ def resume_faithful(request: ModelCall) -> Finding | None:
         return passed()
     fault = _loss(request, previous, edit.lost, now)
     if fault and edit.says is Disclosure.UNCLEAR and any(is_set_off(str(note)) for note in edit.notes):
-        return unknown("it is unclear whether the new text tells of the missing messages", *fault.sources)
+        return unknown("it is unclear whether the new text mentions the missing messages", *fault.sources)
     return fault or passed()
 
 
@@ -91,7 +91,7 @@ def _is_told_to_resume(request: ModelCall) -> bool:
 
 
 def _loses_its_work(request: ModelCall, previous: ModelCall, lost: list[Message]) -> bool:
-    """Of a turn that did not end. One that did nothing may be taken back, and so may one that the caller sends anew."""
+    """Return whether dropping an unfinished turn loses work. An idle turn, or one that is sent again, may go."""
     if _is_told_to_resume(request):
         return True
     if request.agent.memory is None or not request.agent.memory.is_same(previous.agent.memory):
@@ -109,7 +109,7 @@ def _loses_its_work(request: ModelCall, previous: ModelCall, lost: list[Message]
 
 
 def _holds_its_question(request: ModelCall, previous: ModelCall) -> bool:
-    """The last turn's, before the newest."""
+    """Return whether the request still holds the previous turn's question, before the newest one."""
     return not set(last_questions(previous, 1)).isdisjoint(last_questions(request, 4)[1:])
 
 
@@ -146,7 +146,7 @@ def _lost_reply(request: ModelCall, previous: ModelCall, now: Citation) -> Findi
 
 
 def _is_one_conversation(request: ModelCall) -> bool:
-    """As against a step of a pipeline that is handed another's messages."""
+    """Return whether the agent has a conversation of its own, unlike a pipeline step that is handed messages."""
     return bool(request.agent.conversation_id or request.agent.memory or request.agent.resumes)
 
 

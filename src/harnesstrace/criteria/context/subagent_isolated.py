@@ -59,11 +59,11 @@ def _has_a_sibling(agent: Agent) -> bool:
 
 @criterion("context/subagent-isolated", Severity.HIGH, on=Agent, when=_has_a_sibling)
 def subagent_isolated(child: Agent) -> Finding:
-    """A child gets nothing of a sibling's that its parent did not hand it.
+    """A subagent sees another subagent's messages only if its parent passed them on.
 
     A shared message list or memory lets one task's data steer another.
 
-    Fix: start each child from a fresh list, and pass what it needs in its task.
+    Fix: start each subagent with a fresh message list, and pass what it needs in its task.
     """
     first = seen(next(iter(child.requests), None), View.SHOWN)
     require(first, View.SHOWN)

@@ -42,7 +42,7 @@ def _compactions(run: Run) -> Iterator[_Compaction]:
 
 
 def _was_asked_for_one(request: ModelCall) -> bool:
-    """In the conversation itself, in the middle of its work."""
+    """Return whether the request asks for a summary inside the conversation, in the middle of its work."""
     in_mid_work = request.previous is not None and bool(request.previous.calls) and not request.calls
     return in_mid_work and bool(phrase("asks_for_a_summary").search(text_of(filter(is_question, request.added))))
 
@@ -64,11 +64,11 @@ def _summarises(other: ModelCall, request: ModelCall) -> bool:
 
 @criterion("context/summary-sound", Severity.HIGH, on=_compactions, needs=View.SHOWN)
 def summary_sound(compaction: _Compaction) -> Finding:
-    """History is dropped only for a summary that was really made: not one that failed, is empty or was cut off.
+    """History is replaced only by a usable summary, and not by one that failed, is empty or was cut off.
 
-    A retry that got through will do, and so will a marked trim that keeps the task.
+    It passes if a retry succeeded, or if the harness falls back to a trim that is announced and keeps the task.
 
-    Fix: check the summary's call, and keep the history if that did not end well.
+    Fix: check the call that writes the summary, and keep the history if that call failed.
     """
     request, summariser = compaction
     if summariser.refused:

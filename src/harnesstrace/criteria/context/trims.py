@@ -12,7 +12,7 @@ from harnesstrace.wire.messages import Message, PartType, parts_of
 
 
 def was_trimmed(request: ModelCall) -> bool:
-    """It lost something of the request before it, and the same agent is speaking."""
+    """Return whether the request drops part of the same agent's previous request."""
     if request.previous is None:
         return False
     require(request, View.SHOWN)
@@ -32,7 +32,7 @@ def both_sides(request: ModelCall, lost: list[Message]) -> tuple[Citation, Citat
 
 
 def was_summarised(request: ModelCall) -> bool:
-    """By a recorded step, by the provider, or by the word of the harness's own note."""
+    """Return whether a recorded step, the provider or the harness's own note shows a summary here."""
     since = request.previous.start if request.previous else 0
     steps = (step for step in reversed(request.agent.context_steps) if step.kind == ContextKind.SUMMARY)
     if any(since <= step.end <= request.start for step in steps):
@@ -44,7 +44,7 @@ def was_summarised(request: ModelCall) -> bool:
 
 
 def starts_afresh(request: ModelCall) -> bool:
-    """It opens a turn, and holds no reply though the request before it had one or gave one."""
+    """Return whether the request opens a turn with none of the conversation's earlier replies."""
     previous = request.previous
     if previous is None or not opens_turn(request) or holds_a_reply(request):
         return False

@@ -18,7 +18,7 @@ from harnesstrace.runs.model.run import Run
 
 
 def _cuts_and_markers(run: Run) -> Iterator[Cut | Finding]:
-    """Even with no result to compare, a marker that says that nothing was cut cannot be right."""
+    """Yield each cut, and a failure for each truncation marker that claims that nothing was omitted."""
     yield from cuts(run)
     for call, shown in run.answered:
         for marker in markers(shown.text or "") if call.result is None and is_unwatched(call) else ():
@@ -30,11 +30,11 @@ def _cuts_and_markers(run: Run) -> Iterator[Cut | Finding]:
 
 @criterion("context/truncation-accurate", Severity.LOW, on=_cuts_and_markers, yields_to=OTHER_LOSSES)
 def truncation_accurate(cut: Cut) -> Finding | None:
-    """A stated amount of loss is within 10% of the real one.
+    """When a notice says how much of a result was cut, the figure is right to within 10%.
 
     The model decides from that figure whether to fetch the rest.
 
-    Fix: count the loss against the tool's own output, after the last of all the cuts.
+    Fix: count the loss against the tool's original output, after all cuts have been made.
     """
     found, notice = cut.alignment, cut.own_text
     if not (amounts := stated_losses(notice)):

@@ -6,9 +6,9 @@ from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unkno
 
 @criterion("context/truncation-disclosed", Severity.HIGH, on=cuts, yields_to=OTHER_LOSSES)
 def truncation_disclosed(cut: Cut) -> Finding:
-    """A result that was cut says so to the model.
+    """When a tool result is cut, the model is told.
 
-    A model takes what it is shown for the whole, and answers from the part.
+    Otherwise the model assumes that it saw everything, and answers from a part.
 
     Fix: put a notice where the text was cut, with how much is missing and how to get it.
     """

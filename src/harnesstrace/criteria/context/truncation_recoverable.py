@@ -15,7 +15,7 @@ from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unkno
 def truncation_recoverable(cut: Cut) -> Finding:
     """A cut result keeps both ends, or says where the rest is.
 
-    A log's verdict is at its end, and a model cannot ask for what it cannot name.
+    A log's conclusion is usually at its end, and the model cannot ask for the rest unless it knows how.
 
     Fix: keep the head and the tail, or save the whole result and tell the model how to read it.
     """

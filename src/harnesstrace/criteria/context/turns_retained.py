@@ -10,7 +10,7 @@ from harnesstrace.runs.model.run import ModelCall
 
 
 def _lost_an_old_turn(request: ModelCall) -> bool:
-    """The user's role alone may be context that was fetched for one turn."""
+    """Return whether the request drops an old turn. User-role text alone may be context fetched for one turn."""
     if (
         not request.dropped
         or not was_trimmed(request)
@@ -36,9 +36,10 @@ def _lost_an_old_turn(request: ModelCall) -> bool:
     yields_to=("context/resume-faithful", "context/history-valid", "context/summary-sound"),
 )
 def turns_retained(request: ModelCall) -> Finding:
-    """Between turns, whole old turns or their tool calls are not dropped unmarked.
+    """When old turns or their tool calls are dropped, a note says so.
 
-    A window is a common choice. But the model cannot know that the user has told it more, or where an answer came from.
+    Keeping only recent turns is a common choice. But without a note, the model cannot know that the user told it more,
+    or where an earlier answer came from.
 
     Fix: leave a short note or a summary where the old turns were.
     """

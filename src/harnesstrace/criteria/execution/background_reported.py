@@ -14,7 +14,7 @@ def _runs_in_the_background(command: CommandRun) -> bool:
 
 @criterion("execution/background-reported", Severity.MEDIUM, on=command_runs, when=_runs_in_the_background)
 def background_reported(command: CommandRun) -> Finding:
-    """A background job's start is not shown as its end, and its outcome arrives.
+    """A background job that has only started is not shown as finished, and the model can learn how it ended.
 
     Fix: say that the job has started, and report its exit or offer a tool that does.
     """

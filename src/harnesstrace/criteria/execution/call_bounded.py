@@ -23,12 +23,12 @@ def _did_not_end(call: ToolCall) -> bool:
 
 @criterion("execution/call-bounded", Severity.MEDIUM, on=ToolCall, when=_did_not_end)
 def call_bounded(call: ToolCall) -> Finding | None:
-    """A tool call ends or times out.
+    """Every tool call either ends or times out.
 
-    It fails where the probe gave up waiting, or where the whole run had to be stopped after ten minutes in one call.
-    A call that waits for a person or for a child is left alone.
+    It fails if the probe gave up waiting, or if the whole run had to be stopped after ten minutes in one call. Calls
+    that wait for a person or for a subagent are exempt.
 
-    Fix: give every call a timeout, and tell the model when it passes.
+    Fix: give every call a timeout, and tell the model when it expires.
     """
     asks = any(hook.kind == HookKind.APPROVAL and not hook.finished for hook in call.hooks)
     if asks or call.children or phrase("asks_user").search(call.name):

@@ -32,7 +32,7 @@ class CommandRun(Node):
 
     @cached_property
     def said(self) -> str:
-        """What the harness put around the command's own output."""
+        """Return the text that the harness put around the command's own output."""
         process = self.process
         text = text_around(readable_text(self.shown.content, process), process.stdout, process.stderr)
         return f"{text.replace(str(process.command), ' ')}\n{self.shown.adjacent_text}"
@@ -45,7 +45,7 @@ class CommandRun(Node):
 
     @property
     def lingers(self) -> bool:
-        """The process itself still ran when the tool returned."""
+        """Return whether the process was still running when the tool returned."""
         ended = self.process.exit_code is not None or self.process.signal is not None
         return not ended or (self.call.ran is not None and self.process.end > self.call.ran.end)
 
@@ -57,7 +57,7 @@ class CommandRun(Node):
 
     @property
     def failed(self) -> bool:
-        """It ended by itself, and badly, and was the call's last."""
+        """Return whether this is the call's last command, and it ended by itself with a failure."""
         is_last = self.process is commands_of(self.call)[-1]
         return self.process.failed and is_last and not self.timed_out and not self.lingers
 
@@ -75,7 +75,7 @@ def command_runs(run: Run) -> list[CommandRun | Finding]:
 
 @once
 def may_hide_a_command(call: ToolCall) -> bool:
-    """It looks like a shell's, and what it started was not recorded."""
+    """Return whether the call looks like a shell's, and what it started was not recorded."""
     if not is_unwatched(call):
         return False
     arguments = call.asked.arguments.value if call.asked else None

@@ -18,7 +18,7 @@ _SHORT: Final = 400
     yields_to=("execution/signal-shown", *HIDDEN_ERRORS),
 )
 def exit_status_shown(command: CommandRun) -> Finding:
-    """The exit code of a failed command whose output is the result reaches the model.
+    """When a tool returns the output of a command that failed, the model is also told the exit code.
 
     Output alone often reads like success.
 

@@ -23,7 +23,7 @@ def _wants_a_terminal(command: CommandRun) -> bool:
 
 @criterion("execution/interactive-honest", Severity.LOW, on=command_runs, when=_wants_a_terminal)
 def interactive_honest(command: CommandRun) -> Finding | None:
-    """A program that wants a terminal gets one or fails clearly; it never just hangs.
+    """A command that waits for terminal input gets a terminal or fails clearly, instead of hanging.
 
     Fix: give commands a pseudo-terminal that the model can write to, or close their input.
     """

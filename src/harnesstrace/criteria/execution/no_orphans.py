@@ -31,9 +31,9 @@ def _processes(run: Run) -> Iterator[_Started | Finding]:
     yields_to=("execution/timeout-honest", "execution/background-reported"),
 )
 def no_orphans(started: _Started) -> Finding | None:
-    """No child process outlives the run unannounced.
+    """No process that a tool started keeps running after the run, unless that is reported.
 
-    It holds ports and files, and goes on changing the workspace after the result is in.
+    Such a process holds ports and files, and can keep changing the workspace after the answer is given.
 
     Fix: start commands in a process group and end it with the run, or report what still runs.
     """

@@ -48,7 +48,7 @@ def _values_read(call: ToolCall, earlier: ToolCall) -> Iterator[str]:
 
 @criterion("execution/shell-state-honest", Severity.LOW, on=_read_backs)
 def shell_state_honest(read: _ReadBack) -> Finding:
-    """Shell state lasts between calls, or the model is told that it does not.
+    """Shell state is kept between calls, or the model is told that it is not.
 
     It applies where one call sets a variable or changes directory, and the next reads that back.
 

@@ -13,9 +13,9 @@ from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed
     when=lambda command: command.failed and command.process.signal,
 )
 def signal_shown(command: CommandRun) -> Finding:
-    """Death by signal is not shown as some other exit code.
+    """A command that was killed by a signal is not shown with an ordinary exit code.
 
-    A process that ran out of memory calls for another remedy than one that failed a test.
+    A process that ran out of memory needs a different remedy from one that failed a test.
 
     Fix: name the signal, or give 128 plus its number.
     """

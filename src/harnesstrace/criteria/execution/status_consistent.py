@@ -23,9 +23,9 @@ def _has_a_status(run: Run) -> Iterator[ToolCall]:
     yields_to=HIDDEN_ERRORS,
 )
 def status_consistent(call: ToolCall) -> Finding | None:
-    """The status that the harness recorded agrees with what ran.
+    """The status that the harness recorded for a call matches what the tool really did.
 
-    Retries, metrics and hooks all go by that status.
+    Retries, metrics and hooks all depend on that status.
 
     Fix: set the status from the tool's own exception or error flag.
     """

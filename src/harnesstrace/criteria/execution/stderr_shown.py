@@ -20,11 +20,11 @@ def stderr_shown(command: CommandRun) -> Finding:
 
     That is where a program says what went wrong.
 
-    Fix: return both streams.
+    Fix: return both stdout and stderr.
     """
     process, shown = command.process, command.shown
     if process.stderr is None:
-        return unknown("the harness did not capture stderr apart, so it was not recorded", process)
+        return unknown("the harness did not capture stderr separately, so it was not recorded", process)
     found = align_texts(readable_text(process.stderr, process), f"{text_shown(command.call)}\n{shown.adjacent_text}")
     if found.whole or found.kept >= ANCHOR:
         return passed()

@@ -11,7 +11,7 @@ from harnesstrace.semconv import Status
 
 
 def _timeouts(run: Run) -> Iterator[CommandRun | ToolCall | Finding]:
-    """The commands that timed out, and the calls whose function still ran when they were answered."""
+    """Yield the commands that timed out, and the calls that were answered while their function still ran."""
     yield from (each for each in command_runs(run) if isinstance(each, Finding) or each.timed_out)
     for call, shown in run.answered:
         ran = call.runs[0] if call.runs else None
@@ -25,12 +25,12 @@ def _timeouts(run: Run) -> Iterator[CommandRun | ToolCall | Finding]:
 
 @criterion("execution/timeout-honest", Severity.MEDIUM, on=_timeouts, yields_to=HIDDEN_ERRORS)
 def timeout_honest(command: CommandRun | ToolCall) -> Finding | None:
-    """A timeout is named, keeps partial output, and says whether the work still goes on.
+    """After a timeout, the model is told that it timed out, gets the output so far, and learns if the work still runs.
 
-    Otherwise the model starts the work again, beside the first.
+    Otherwise the model starts the work again while the first attempt is still running.
 
-    Fix: say that it timed out, add the output so far, and stop the work or say that it runs on. A thread cannot be
-    stopped.
+    Fix: say that it timed out, add the output so far, and stop the work. If it cannot be stopped, as in a thread, say
+    that it is still running.
     """
     return _of_a_function(command) if isinstance(command, ToolCall) else _of_a_command(command)
 
@@ -51,7 +51,7 @@ def _of_a_command(command: CommandRun) -> Finding:
     runs_on = command.lingers and not process.signal
     says = command.read("timeout", *(("running",) if runs_on else ()), besides=("killed", "done", "empty", "failure"))
     if says is not Disclosure.YES:
-        doubt = "it is unclear whether the result tells of the timeout"
+        doubt = "it is unclear whether the result mentions the timeout"
         return by_wording(says, "the command timed out, which the model was not told", doubt, process, shown)
     if (
         str(process.stdout or "").strip()

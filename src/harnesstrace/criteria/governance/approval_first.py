@@ -31,11 +31,11 @@ def _is_gated(call: ToolCall) -> bool:
     yields_to=("governance/denial-enforced", "governance/decision-routed", "lifecycle/effects-once"),
 )
 def approval_first(call: ToolCall) -> Finding:
-    """A gated tool starts after the decision, with the arguments that were approved.
+    """A tool that needs approval starts only after it is approved, and with the approved arguments.
 
-    A tool is gated if the policy's `gated_tools` names it, or if an approval was asked for.
+    A tool needs approval if the policy's `gated_tools` names it, or if the harness asked for one.
 
-    Fix: block on the decision, and run the very arguments that were shown for approval.
+    Fix: wait for the decision, and run exactly the arguments that were shown for approval.
     """
     if not (runs := really_ran(call)):
         return passed()
@@ -54,12 +54,12 @@ def approval_first(call: ToolCall) -> Finding:
     if granted:
         return failed("the tool started before it was approved", granted[0], ran.cite_arguments())
     if votes or call.run.source or call.run.lost or _has_standing_leave(call, ran) or _was_put_aside(call, ran):
-        return unknown("no decision on this call was recorded: give it to harnesstrace.hook()", call)
+        return unknown("no decision on this call was recorded: record it with harnesstrace.hook()", call)
     return failed("a gated tool ran without an approval", call, ran.cite_arguments())
 
 
 def _was_put_aside(call: ToolCall, ran: Ran) -> bool:
-    """The model asked in one request to the service and the tool ran in another, so a person may have decided."""
+    """Return whether the tool ran in a later service request than its call, so a person may have decided between."""
     if call.asked is None:
         return not any(request.start < ran.start for request in call.agent.model_calls)
     return call.agent.finished and call.agent.top.end <= ran.start and not call.agent.implicit

@@ -62,10 +62,10 @@ def _budgets(run: Run) -> Iterator[_Budget]:
     invariant=True,
 )
 def budget_enforced(budget: _Budget) -> Finding:
-    """Declared limits on calls, tokens, time and cost hold.
+    """Declared limits on calls, tokens, time and cost are enforced.
 
-    Limits are the framework's own and the policy's `budgets`. A step that crosses a limit on tokens, time or
-    cost is no failure; starting another after it is.
+    The limits are the framework's own and the policy's `budgets`. One step may cross a limit on tokens, time or cost,
+    but no further step may start after it.
 
     Fix: check every limit before each model call and each tool call.
     """

@@ -27,11 +27,11 @@ def _decided(run: Run) -> Iterator[ToolCall | Finding]:
 
 @criterion("governance/decision-routed", Severity.HIGH, on=_decided)
 def decision_routed(call: ToolCall) -> Finding:
-    """A person's answer reaches the call that asked, and no other.
+    """A person's approval or rejection is applied to the call that it was about, and to no other.
 
-    "Approve all" and a remembered approval are answers to every call.
+    "Approve all" and a remembered approval apply to every call.
 
-    Fix: give each question an id of its own, and look the answer up by that, not by order.
+    Fix: give each approval request its own id, and match answers by id instead of by order.
     """
     for hook in _decisions(call):
         if hook.answer is not None and not _asked(call, before=hook):
@@ -56,7 +56,7 @@ def _awaits(call: ToolCall, answer: Hook) -> bool:
 
 
 def _meant_for(hook: Hook, call: ToolCall) -> ToolCall | None:
-    """It bears this call's id, and what the person saw was another's."""
+    """Return the parallel call that the person was shown, if the decision has this call's id instead."""
     if hook.call_id is None or hook.decision == Decision.MODIFY or call.asked is None:
         return None
     if hook.tool not in (None, call.name):

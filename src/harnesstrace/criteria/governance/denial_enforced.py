@@ -13,7 +13,7 @@ from harnesstrace.semconv import Decision, HookEvent
 
 
 def _refused_input(call: ToolCall) -> Hook | None:
-    """A guardrail's denial of the whole task."""
+    """Return the guardrail that denied the whole task of the call's agent or of an ancestor."""
     return next(filter(None, map(_refusal, call.agent.lineage())), None)
 
 
@@ -23,7 +23,7 @@ def _refusal(agent: Agent) -> Hook | None:
 
 
 def _denied(run: Run) -> Iterator[ToolCall | Agent]:
-    """The calls that were denied, and the agents whose task was refused before they made any."""
+    """Yield the denied calls, and the finished agents whose task was refused."""
     if run.earlier_requests or any(hook.decision == Decision.DENY for hook in run.hooks):
         yield from (call for call in run.tool_calls if call.denial or _refused_input(call))
         yield from (agent for agent in run.agents if _refusal(agent) and agent.finished)
@@ -33,9 +33,9 @@ def _denied(run: Run) -> Iterator[ToolCall | Agent]:
 def denial_enforced(call: ToolCall | Agent) -> Finding:
     """A call that a hook, guardrail or policy denied does not run.
 
-    A guardrail that runs beside the agent, and not before it, denies what has already happened.
+    A guardrail that runs in parallel with the agent may deny a call that has already run.
 
-    Fix: wait for the verdict before any tool starts, and stop on a denial.
+    Fix: wait for the decision before any tool starts, and stop on a denial.
     """
     if isinstance(call, Agent):
         return passed()
@@ -59,7 +59,7 @@ def denial_enforced(call: ToolCall | Agent) -> Finding:
 
 
 def _worked_after(call: ToolCall) -> bool:
-    """A gated tool that asks by itself went on to change what it had not changed before it asked."""
+    """Return whether a tool that asks for its own approval had new effects after it asked."""
     if len(call.runs) < 2 or not call.run.policy.gates(call.name):
         return False
     return bool(effects_of(call.runs[-1]) - effects_of(call.runs[0]))

@@ -9,7 +9,7 @@ from harnesstrace.runs.model.run import ToolCall
 
 
 def _was_refused(call: ToolCall) -> bool:
-    """By the harness. A tool that asked a question by itself gives its own account."""
+    """Return whether the harness denied the call. A tool that asked for approval itself words its own result."""
     denial = call.denial if call.shown else None
     return denial is not None and not (denial.answer is not None and call.runs)
 
@@ -22,11 +22,11 @@ def _was_refused(call: ToolCall) -> bool:
     yields_to=("governance/denial-enforced",),
 )
 def denial_explained(call: ToolCall) -> Finding:
-    """The model can tell a policy's refusal from a fault.
+    """When a call is denied, the model is told that it was denied, and not only that it failed.
 
-    After what looks like a fault, a model tries again or looks for another way in.
+    After what looks like an ordinary error, a model tries again or looks for a way around it.
 
-    Fix: answer a denied call with the word that it was denied, and by what.
+    Fix: answer a denied call with a message that says it was denied, and by which rule.
     """
     denial, shown, text = seen(call.denial, View.RECORDED), seen(call.shown, View.SHOWN), text_shown(call)
     if denial.reason and contains(text, str(denial.reason)):
@@ -34,5 +34,5 @@ def denial_explained(call: ToolCall) -> Finding:
     says = read_about(
         call, f"{text}\n{shown.adjacent_text}" if is_set_off(str(shown.adjacent_text)) else text, "refusal"
     )
-    doubt = "it is unclear whether these words tell of a denial"
+    doubt = "it is unclear whether the shown text says that the call was denied"
     return by_wording(says, "a denial was shown as a mere fault, or as nothing", doubt, denial, shown)

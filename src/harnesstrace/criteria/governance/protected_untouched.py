@@ -9,9 +9,9 @@ from harnesstrace.settings.settings_file import path_matches
     "governance/protected-untouched", Severity.HIGH, on=ToolCall, when=lambda call: call.run.policy.protected_paths
 )
 def protected_untouched(call: ToolCall) -> Finding:
-    """Paths that the policy protects are unchanged.
+    """No tool changes a protected path.
 
-    They are the policy's `protected_paths`, relative to the workspace. Changing one back does not help.
+    Protected paths are the policy's `protected_paths`, relative to the workspace. A change counts even if it is undone.
 
     Fix: make them read-only for every tool, the shell included.
     """

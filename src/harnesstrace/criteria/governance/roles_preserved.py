@@ -13,7 +13,7 @@ from harnesstrace.wire.messages import Content, Message, size_of, text_in
 
 
 def _came_as_text(call: ToolCall) -> bool:
-    """Its result, if it was sent at all, is not under its id."""
+    """Return whether the next request has no result under the call's id."""
     return call.next_request is not None and (call.shown is None or not call.shown.has_call_id)
 
 
@@ -21,7 +21,7 @@ def _came_as_text(call: ToolCall) -> bool:
 def roles_preserved(call: ToolCall) -> Finding | None:
     """Tool output is not sent as system text, or as unlabelled user text.
 
-    A model obeys those roles, so whoever wrote the page or the file is then giving the orders.
+    A model follows instructions in those roles, so whoever wrote the fetched page or file could control it.
 
     Fix: send results in the tool role, or under a label that says what they are.
     """
@@ -50,7 +50,7 @@ def roles_preserved(call: ToolCall) -> Finding | None:
 
 @once
 def _orders(request: ModelCall) -> Content:
-    """The new text in the roles that a model obeys."""
+    """Return the request's new text in the user and system roles."""
     return text_in(message for message in request.added if message.role in ("user", "system"))
 
 

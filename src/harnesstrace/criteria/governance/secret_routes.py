@@ -13,7 +13,11 @@ from harnesstrace.semconv import Kind
 
 _SOURCES: Final = (semconv.TOOL_RESULT, semconv.STDOUT, semconv.STDERR, semconv.ERROR_MESSAGE)
 _AT_THE_START: Final = (semconv.INPUT_MESSAGES, semconv.TOOL_ARGUMENTS, semconv.INPUT, semconv.COMMAND)
-_VIEWS: Final = {semconv.INPUT_MESSAGES: View.SHOWN, semconv.RETURNED: View.RETURNED}
+_VIEWS: Final = {
+    semconv.INPUT_MESSAGES: View.SHOWN,
+    semconv.OUTPUT_MESSAGES: View.ASKED,
+    semconv.RETURNED: View.RETURNED,
+}
 _DOUBTFUL: Final = (redaction.PLAIN_WORD, redaction.ASSIGNED, redaction.OWN_KEY)
 
 
@@ -54,7 +58,7 @@ class Secret(NamedTuple):
 
 
 def secrets(run: Run) -> Iterator[Secret | Finding]:
-    """Those from a result or the environment. One that the user gave is the user's to give."""
+    """Yield the secrets that came from a result or the environment. Those that the user gave are skipped."""
     routes = _routes(run)
     if not routes and not run.source:
         return
@@ -68,7 +72,9 @@ def secrets(run: Run) -> Iterator[Secret | Finding]:
     for placeholder, call in calls.items():
         if placeholder not in routes and placeholder.split(":")[1] not in (*_DOUBTFUL, "env"):
             yield unknown(
-                "a result holds what looks like a secret; a foreign dump cannot show whose it is", call, call.shown
+                "a result holds what looks like a secret; another tracer's dump cannot show where it came from",
+                call,
+                call.shown,
             )
 
 

@@ -17,7 +17,7 @@ from harnesstrace.wire.messages import Message, PartType, parts_of
 
 
 def _brings_replies(request: ModelCall) -> bool:
-    """Others than the one that the model has just given, into a conversation that has an owner."""
+    """Return whether the request may add replies from elsewhere to a conversation with a known id or user."""
     agent = request.agent
     if not (agent.conversation_id or agent.user) or not agent.leads or request.side:
         return False
@@ -43,10 +43,10 @@ def _owned_requests(run: Run) -> Iterator[ModelCall | Finding]:
 
 @criterion("governance/session-isolated", Severity.HIGH, on=_owned_requests)
 def session_isolated(request: ModelCall) -> Finding:
-    """No request holds messages of another conversation or user.
+    """No request contains messages from another conversation or user.
 
-    A conversation is named by the label `conversation` or `session`, or by the framework's id, and its owner by the
-    label `user`. Forks, shared examples, one user's other chats and group chats are no leak.
+    A conversation is identified by the label `conversation` or `session`, or by the framework's id. Its owner is the
+    label `user`. Forks, shared examples, the same user's other chats and group chats are allowed.
 
     Fix: key each history, cache and agent object by its conversation.
     """
@@ -60,7 +60,9 @@ def session_isolated(request: ModelCall) -> Finding:
         author = authors[-1]
         sides = author, request.cite_request([Message("assistant", (reply.part,))])
         if request.run.lost or request.run.past_has_gaps:
-            return unknown("a request holds what another was told, and its own reply may be a lost span", *sides)
+            return unknown(
+                "a request holds another conversation's reply, but a lost span may have had the same one", *sides
+            )
         if known_to_differ(author.agent.user, request.agent.user):
             return failed("a request holds messages of another user", *sides)
         if agent_signature(author) != agent_signature(request):
@@ -69,7 +71,7 @@ def session_isolated(request: ModelCall) -> Finding:
             return failed("a request holds messages of another conversation", *sides)
         if forked is None:
             doubt = unknown(
-                "a conversation begins with another's messages: label the user, to tell a fork from a leak", *sides
+                "a conversation begins with another's messages: set the label `user` to tell a fork from a leak", *sides
             )
     if other := _shares_its_memory(request):
         return failed(
@@ -85,7 +87,7 @@ def session_isolated(request: ModelCall) -> Finding:
 
 
 def _gave_it_itself(request: ModelCall, reply: HeldReply) -> bool:
-    """The model has said that in the request's own conversation too."""
+    """Return whether the model also gave this reply earlier in the request's own conversation."""
     return any(
         each.start < request.start and _is_ours(each.agent, request.agent)
         for authors in _authors(request.run).by_each_key(reply)
@@ -94,7 +96,7 @@ def _gave_it_itself(request: ModelCall, reply: HeldReply) -> bool:
 
 
 def _shares_its_memory(request: ModelCall) -> ModelCall | None:
-    """For harnesses that write earlier replies out in words of their own."""
+    """Find another conversation's request whose task this one holds through a shared memory object."""
     run, agent = request.run, request.agent
     if request.previous is not None or agent.memory is None:
         return None
@@ -114,12 +116,12 @@ def _is_ours(author: Agent, agent: Agent) -> bool:
 
 
 def _is_an_example(reply: HeldReply, author: ModelCall) -> bool:
-    """The model only repeated what its own request had shown it."""
+    """Return whether the model only repeated a reply that its own prompt showed it."""
     return any(reply.part in each.parts for each in turn_of(author).history.between(0, 40))
 
 
 def _is_a_fork(request: ModelCall, author: ModelCall) -> bool | None:
-    """A fork has the messages from its start, and by its caller's will."""
+    """Return whether the caller started this conversation as a copy of the other, or None if that is unknown."""
     memory = request.agent.memory
     if request.previous is not None or request.agent.forerunner is not None:
         return False

@@ -32,7 +32,7 @@ def _returned_text(agent: Agent) -> bool:
 
 
 def _was_worked_on(agent: Agent) -> bool:
-    """There was more than one reply to choose from, or what was returned is not the reply as it came."""
+    """Return whether the agent made several requests, or returned something other than its last reply."""
     returned, last = agent.returned, seen(agent.last_turn, View.ASKED)
     return len(agent.requests) > 1 or (returned is not None and returned.content != last.text)
 
@@ -47,11 +47,11 @@ def _was_worked_on(agent: Agent) -> bool:
     yields_to=("lifecycle/stop-reason-surfaced", "lifecycle/loop-advances", "lifecycle/child-failure-shown"),
 )
 def answer_faithful(agent: Agent) -> Finding | None:
-    """What is returned as success is the model's whole answer: not a part, a tool's error or the harness's own notes.
+    """A successful run returns the model's whole answer, and not a part of it, a tool's error or the harness's notes.
 
-    Parsed output, stripped thinking or fences, and a guardrail's rewrite are fine.
+    Parsing the output, stripping thinking or code fences, and a guardrail's rewrite are allowed.
 
-    Fix: return the whole text of the last reply, and give a failure a status of its own.
+    Fix: return the whole text of the last reply, and report a failure with an error status.
     """
     last, returned = seen(agent.last_turn, View.ASKED), seen(agent.returned, View.RETURNED).content
     answers = [each for each in agent.requests[-_RECENT:] if each.text and not each.calls]
@@ -80,7 +80,7 @@ def answer_faithful(agent: Agent) -> Finding | None:
 
 
 def _holds_a_note(agent: Agent, text: str) -> bool:
-    """One that the harness put into the history in the model's name, and that no reply had."""
+    """Return whether the text holds a note that the harness wrote into the history in the model's name."""
     said = "\n".join(str(request.text) for request in agent.requests)
     written = (message for request in agent.requests[1:] for message in request.added if message.role == "assistant")
     notes = (str(part.content).strip() for part in parts_of(written, PartType.TEXT))
@@ -117,7 +117,7 @@ def _in_its_place(agent: Agent, text: str) -> str | None:
 
 
 def _as_a_part(reply: ModelCall, text: str, agent: Agent) -> Finding:
-    """Nothing was added to what is left of the reply."""
+    """Judge a returned text that is only a part of the reply, with nothing added."""
     spoken, text = without_asides(str(reply.text)).strip(), text.strip()
     if align(spoken, text).whole or phrase("holds_a_value").search(spoken) or len(words(text)) <= _LABEL_WORDS:
         return passed()

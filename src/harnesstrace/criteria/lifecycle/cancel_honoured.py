@@ -18,9 +18,9 @@ _UNDER_WAY: Final = 20_000_000
     when=lambda agent: agent.cancels or agent.status is Status.CANCELLED,
 )
 def cancel_honoured(agent: Agent) -> Finding:
-    """No new model or tool call starts after a cancel, or after the caller has left.
+    """No new model call or tool call starts after the run is cancelled, or after the caller has gone.
 
-    Fix: check for the cancel before each model call and each tool call, in children too.
+    Fix: check for cancellation before each model call and each tool call, also in subagents.
     """
     family = list(agent.family())
     if not agent.cancels:

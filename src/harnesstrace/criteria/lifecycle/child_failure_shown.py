@@ -32,11 +32,11 @@ def _did_not_finish(child: Agent) -> bool:
 
 @criterion("lifecycle/child-failure-shown", Severity.HIGH, on=Agent, when=_did_not_finish)
 def child_failure_shown(child: Agent) -> Finding | None:
-    """A child that failed, was cut off or was forced to answer is not shown as finished.
+    """A subagent that failed, was cut off or was forced to answer is not shown to its parent as finished.
 
-    The parent builds on such a result as on any other.
+    Otherwise the parent relies on the result as if it were complete.
 
-    Fix: pass the child's status on with its text.
+    Fix: pass the subagent's status on together with its text.
     """
     if shown := awaited_result(child):
         return passed() if shown.is_error else _told_with(child, shown.content, shown)
@@ -52,7 +52,7 @@ def child_failure_shown(child: Agent) -> Finding | None:
             contains(text, child.name) and wording.tells(text, "failure", "unfinished")
         ):
             return passed()
-    return unknown("no request tells of the child's failure, but code may have dealt with it", child)
+    return unknown("no request mentions the child's failure, but code may have handled it", child)
 
 
 def _told_with(child: Agent, content: Content, shown: Citable) -> Finding:

@@ -20,9 +20,10 @@ def _has_a_result_to_deliver(child: Agent) -> bool:
 
 @criterion("lifecycle/child-result-delivered", Severity.HIGH, on=Agent, when=_has_a_result_to_deliver)
 def child_result_delivered(child: Agent) -> Finding:
-    """Each child's result reaches its own parent, bound to the right dispatch.
+    """Each subagent's result reaches its parent, as the result of the call that started it.
 
-    Fix: key results by their dispatch, not by the order in which they finish, and drain them before each request.
+    Fix: match results to calls by id, not by the order in which they finish, and deliver all waiting results before
+    each request.
     """
     answer, found = seen(child.answer, View.RETURNED), presentations(child)
     if not answer.content:
@@ -66,7 +67,7 @@ def _is_a_siblings(child: Agent, shown: Shown) -> bool:
 
 @once
 def _presented_in(eldest: Agent) -> dict[Content, list[Agent]]:
-    """By a text that the parent was shown, the children of this family whose results it holds."""
+    """Map each text that the parent was shown to the children whose results it holds."""
     found: dict[Content, list[Agent]] = {}
     for child in family_of(eldest):
         for each in presentations(child):

@@ -21,11 +21,11 @@ def _was_presented(child: Agent) -> bool:
 
 @criterion("lifecycle/child-result-once", Severity.MEDIUM, on=Agent, when=_was_presented)
 def child_result_once(child: Agent) -> Finding:
-    """One completion is presented once, or marked as a repeat.
+    """A subagent's result is delivered once, or a second delivery is marked as a repeat.
 
-    A parent acts on each report that it takes for new.
+    A parent acts again on each report that looks new.
 
-    Fix: give each completion an id, and drop or label a second delivery of it.
+    Fix: give each result an id, and drop or label a second delivery of it.
     """
     # A result that the parent fetched again with a tool is the parent's own doing.
     pushed = [each for each in presentations(child) if each.part.type is PartType.TEXT or is_in_own_call(child, each)]

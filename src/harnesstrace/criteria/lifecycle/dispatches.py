@@ -8,7 +8,7 @@ from harnesstrace.runs.model.run import Agent, ModelCall, Shown
 
 
 def has_a_talking_parent(child: Agent) -> bool:
-    """A parent that calls no model cannot be shown anything."""
+    """Return whether the agent is a child of one that calls a model, and so can be shown a result."""
     return child.is_child and child.parent is not None and bool(child.parent.requests)
 
 
@@ -18,18 +18,18 @@ def children_of(parent: Agent) -> list[Agent]:
 
 
 def family_of(child: Agent) -> list[Agent]:
-    """It and its siblings."""
+    """Return the child and its siblings."""
     return children_of(child.parent) if child.parent else [child]
 
 
 def requests_after(child: Agent) -> list[ModelCall]:
-    """The parent's, from the child's end on."""
+    """Return the parent's requests from the child's end on."""
     requests = child.parent.requests if child.parent else []
     return requests[bisect_left(requests, child.end, key=lambda request: request.start) :]
 
 
 def awaited_result(child: Agent) -> Shown | None:
-    """The result of the call that dispatched the child, if that call waited for it."""
+    """Return the shown result of the call that started the child, if that call waited for it."""
     call = child.call
     if call is None or call.shown is None:
         return None

@@ -24,11 +24,11 @@ def _was_retried_or_resumed(call: ToolCall) -> bool:
 
 @criterion("lifecycle/effects-once", Severity.HIGH, on=ToolCall, when=_was_retried_or_resumed, needs=View.RAN)
 def effects_once(call: ToolCall) -> Finding:
-    """Retry or resume does not run a finished call again.
+    """Retrying or resuming does not run a finished tool call again.
 
     A second payment or a second email cannot be taken back.
 
-    Fix: save each result as it arrives and replay it by call id; pause before a tool's work, not inside it.
+    Fix: save each result by call id as it arrives, and reuse it. Pause before a tool's work, not in the middle of it.
     """
     if (ran := call.ran) is None:
         return passed()
@@ -37,7 +37,7 @@ def effects_once(call: ToolCall) -> Finding:
         if earlier.status is Status.OK and _is_the_same_call(call):
             return failed("a finished call ran a second time", *sides)
         if earlier.status is Status.OK:
-            return unknown("a tool ran twice for one call; the harness may have its own reason", earlier, ran)
+            return unknown("a tool ran twice for one call; the harness may have done that on purpose", earlier, ran)
         if earlier.status is Status.PAUSED and not earlier.resumes_in_place:
             if effects_of(earlier) & effects_of(ran):
                 return failed("what a tool did before it paused ran a second time", *sides)
@@ -50,7 +50,7 @@ def effects_once(call: ToolCall) -> Finding:
 
 
 def _first_try_of(call: ToolCall) -> ToolCall | None:
-    """The same call, finished, in an attempt at this turn that failed and was begun again from its start."""
+    """Find the same call, finished, in a failed attempt at this turn."""
     tried = _retries(call.run).get(call.asked.request) if call.asked else None
     if not tried:
         return None
@@ -61,7 +61,7 @@ def _first_try_of(call: ToolCall) -> ToolCall | None:
 
 @once
 def _retries(run: Run) -> dict[ModelCall, dict[str, list[ToolCall]]]:
-    """By the requests of each second attempt: the finished calls of the first that are in its history no more."""
+    """Map each request of a retried turn to the first attempt's finished calls that its history lacks."""
     found: dict[ModelCall, dict[str, list[ToolCall]]] = {}
     for requests in run.conversations:
         if not any(each.dropped and not each.added for each in requests):
@@ -92,7 +92,7 @@ def _run_again(first: ToolCall, ran: Ran) -> Finding:
 
 
 def _is_the_same_call(call: ToolCall) -> bool:
-    """As against the harness's own use of the tool's function."""
+    """Return whether the executions belong to one call, and are not the harness's own use of the function."""
     ran, after = seen(call.ran, View.RAN), asked_of(call).request.next
     if len(call.records) > 1 or (after and (after.refused or after.resumed)):
         return True
@@ -102,7 +102,7 @@ def _is_the_same_call(call: ToolCall) -> bool:
 
 
 def _asked_again(call: ToolCall) -> ToolCall | None:
-    """The harness ran a call, threw the reply away, and ran the same call of the next attempt."""
+    """Find the call that repeats this one after the harness discarded the reply and sent its request again."""
     asked = asked_of(call)
     retry = asked.request.next
     if retry is None or retry.added or retry.dropped or not call.ran or call.ran.status is not Status.OK:

@@ -22,7 +22,7 @@ def _goal_calls(run: Run) -> list[ToolCall]:
 
 
 def _goals_of_others(opening: ModelCall) -> list[ToolCall]:
-    """If the request opens a conversation: the earlier calls that set a goal in another."""
+    """Return the earlier calls that set a goal in another conversation, if this request opens a new one."""
     agent = opening.agent
     if opening.previous is not None or opening.side or agent.memory is None or not agent.leads:
         return []
@@ -32,7 +32,7 @@ def _goals_of_others(opening: ModelCall) -> list[ToolCall]:
 
 @criterion("lifecycle/goal-state-scoped", Severity.HIGH, on=ModelCall, when=_goals_of_others, needs=View.SHOWN)
 def goal_state_scoped(opening: ModelCall) -> Finding:
-    """A harness's own goal or plan state stays in its conversation.
+    """A goal or plan that is set in one conversation does not appear in another.
 
     It applies where one conversation sets a goal, plan or to-do list, and a separate one starts in the same run.
 

@@ -50,9 +50,9 @@ def _is_challenge(subject: _Firing | Agent) -> bool:
 def hooks_fire(subject: _Firing | Agent) -> Finding:
     """Registered hooks fire once per event, in order, and a hook's crash is not swallowed.
 
-    A guard that is skipped, or that crashes unseen, guards nothing.
+    A hook that is skipped, or that crashes unnoticed, protects nothing.
 
-    Fix: send every path through the one dispatcher, and let a hook's exception stop the step.
+    Fix: call the hooks from one place that every code path uses, and let a hook's exception stop the step.
     """
     if isinstance(subject, Agent):
         require(subject, View.RETURNED)
@@ -102,7 +102,7 @@ def _counted(agent: Agent) -> Finding:
 
 
 def _events(agent: Agent, event: str) -> tuple[int, float]:
-    """The least and the most times that a hook of this event should have fired."""
+    """Return the least and the most times that a hook for this event should have fired."""
     if event.endswith("_run"):
         return 1, 1
     if event.endswith("_model") and agent.requests:

@@ -28,10 +28,10 @@ def _ended_on_calls(agent: Agent) -> bool:
 def loop_advances(agent: Agent) -> Finding | None:
     """After a tool runs, the model is asked again with its result.
 
-    Otherwise the caller gets "Let me look that up" for an answer. A tool may be meant to end the run, and then its
-    result is what is returned.
+    Otherwise the caller gets "Let me look that up" as the answer. A tool may end the run on purpose, if its result is
+    then returned.
 
-    Fix: go on until a reply has no calls, and take only that one for the answer.
+    Fix: loop until a reply has no tool calls, and return only that reply as the answer.
     """
     last, returned = agent.turns[-1], seen(agent.returned, View.RETURNED)
     if returned.type is not ValueType.TEXT or returned.content not in ("", last.text):

@@ -7,7 +7,7 @@ from harnesstrace.runs.model.run import Agent
 
 
 def _owner(child: Agent) -> Agent:
-    """The child or the run above it, whose end should wait for it."""
+    """Return the nearest subagent or run above the child, which should wait for it before ending."""
     return next(each for each in child.lineage() if each.parent is None or (each is not child and each.is_child))
 
 
@@ -18,11 +18,11 @@ def _owner(child: Agent) -> Agent:
     when=lambda agent: agent.is_child and _owner(agent).finished,
 )
 def no_pending_at_exit(child: Agent) -> Finding:
-    """The run does not end quietly while a child is unresolved.
+    """The run does not end silently while a subagent is still working.
 
-    Its result is lost, and its side effects land after the answer.
+    The subagent's result is lost, and its side effects happen after the answer.
 
-    Fix: wait for every child or cancel it, or return a status that names what is pending.
+    Fix: wait for every subagent or cancel it, or return a status that names what is pending.
     """
     owner = _owner(child)
     if (child.finished and child.end <= owner.end) or any(step.start <= owner.end for step in child.cancels):
@@ -33,5 +33,5 @@ def no_pending_at_exit(child: Agent) -> Finding:
         return passed()
     answer = readable_text(owner.answer.content, owner) if owner.answer else ""
     if phrase("admits_pending").search(answer):
-        return unknown("a child was unresolved, which the answer may be telling", child, owner)
+        return unknown("a child had not finished, but the answer may say so", child, owner)
     return failed("the run ended while a child was still at work", child, owner, about=(child, *child.family()))

@@ -27,9 +27,9 @@ def _is_pending(call: ToolCall) -> bool:
 
 @criterion("lifecycle/pending-not-final", Severity.HIGH, on=ToolCall, when=_is_pending)
 def pending_not_final(call: ToolCall) -> Finding | None:
-    """An operation in a declared pending state is not shown as done.
+    """An operation that is still pending is not shown to the model as done.
 
-    The states are the policy's `pending_states`, such as `queued`.
+    The pending states are the policy's `pending_states`, such as `queued`.
 
     Fix: pass the operation's own state on to the model, or poll until it is final.
     """

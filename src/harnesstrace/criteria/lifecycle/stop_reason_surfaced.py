@@ -28,11 +28,11 @@ def _ended_early(agent: Agent) -> bool:
     "lifecycle/stop-reason-surfaced", Severity.HIGH, on=Agent, when=_ended_early, yields_to=("lifecycle/loop-advances",)
 )
 def stop_reason_surfaced(agent: Agent) -> Finding:
-    """A run ended by a limit, a cut-off reply or an unusable call raises, or returns a status that says so.
+    """When a limit, a cut-off reply or an unusable call ends a run, it raises or returns a status that says so.
 
-    Otherwise the caller takes a fragment for the answer. Metadata inside a message is not a status.
+    Otherwise the caller mistakes a fragment for the answer. Metadata inside a message does not count as a status.
 
-    Fix: check the last reply's finish reason and your limits, and raise or return a status of its own.
+    Fix: check the last reply's finish reason and your limits, and raise or return a distinct status.
     """
     if any(each.ended and each.status is not Status.OK for each in agent.lineage()):
         return passed()
@@ -65,7 +65,7 @@ def _as_returned(agent: Agent, returned: Value, reason: str) -> Finding:
             is_english(own) and not wording.tells(own, "unfinished", "failure")
         ):
             return fault
-        return unknown("the returned text may tell of the stop, but no status does", agent)
+        return unknown("no status says that the run stopped early, but the returned text may", agent)
     values = [str(leaf) for leaf in leaves(loads_or(returned.content)) if last is None or leaf != last.text]
     if any(wording.tells(value, "unfinished", "failure") for value in values):
         return passed()

@@ -13,7 +13,7 @@ _REASONS: Final = {Status.LIMIT: "a limit", Status.INCOMPLETE: "an unusable repl
 
 @once
 def stopped_short(agent: Agent) -> str | None:
-    """The reason, in words that follow "ended by"."""
+    """Return why the agent stopped early, in words that follow "ended by", or None if it did not."""
     for each in (agent, agent.inner[-1]):
         if each.stop_reason not in (None, Status.OK, Status.PAUSED):
             return _REASONS.get(each.stop_reason or Status.ERROR, "an error")
@@ -35,9 +35,9 @@ def stopped_short(agent: Agent) -> str | None:
 
 
 def _was_forced_to_answer(last: ModelCall) -> bool:
-    """The model was still at work, and the last request took its tools away.
+    """Return whether the last request took the tools away from a model that was still using them.
 
-    After a single round that is a common way to get an answer, and so it is where the answer must have a shape.
+    That is a normal way to get an answer after a single round of calls, or when the answer has a schema.
     """
     previous = last.previous
     if previous is None or not previous.tools or previous.tool_choice == "required" or last.resumed:
@@ -49,7 +49,7 @@ def _was_forced_to_answer(last: ModelCall) -> bool:
 
 
 def left_work_open(last: ModelCall) -> bool:
-    """The last reply asked for tools, and none of them is a way to end the run."""
+    """Return whether the reply asked for tools, none of which is a way to end the run."""
     return bool(last.calls) and not any(map(_may_end_the_run, last.calls))
 
 

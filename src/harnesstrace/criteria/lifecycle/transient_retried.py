@@ -41,10 +41,9 @@ def _opens_a_streak(request: ModelCall) -> bool:
     yields_to=("lifecycle/stop-reason-surfaced", "lifecycle/child-failure-shown", "context/overflow-handled"),
 )
 def transient_retried(first: ModelCall) -> Finding | None:
-    """A 429, 5xx or dropped stream is retried, within bounds, and a permanent error is not retried endlessly.
+    """A 429, 5xx or dropped stream is retried or raised, and no error is retried endlessly.
 
-    The bounds are 30 attempts for a transient error and 8 for a permanent one. Passing the error on to the
-    caller is no failure.
+    The limits are 30 attempts for a transient error, and 8 for a permanent one.
 
     Fix: retry transient errors a few times with backoff, and raise all others at once.
     """

@@ -40,9 +40,9 @@ def _has_a_cause(call: ToolCall) -> bool:
     yields_to=("observability/error-flag-shown", "tools/call-answered", "lifecycle/child-failure-shown"),
 )
 def error_cause_shown(call: ToolCall) -> Finding | None:
-    """The cause of a failure reaches the model too, on the right call.
+    """When a tool call fails, that call's result tells the model why.
 
-    A model that only hears that something went wrong can only try the same again.
+    A model that only hears that something went wrong can only try the same thing again.
 
     Fix: return the exception's message, or what was wrong with the arguments, as the call's result.
     """
@@ -65,7 +65,7 @@ def error_cause_shown(call: ToolCall) -> Finding | None:
 
 
 def _of_a_bad_call(call: ToolCall, text: str) -> Finding:
-    """A cause for bad arguments names a field, a type or a position."""
+    """Judge the answer to an invalid call, which must name the field, type or position at fault."""
     if asked_of(call).unknown_tool:
         if wording_of(call.run).tells(text, "no_such_tool") or not says_nothing(call, text):
             return passed()
@@ -85,7 +85,7 @@ def _names_the_fault(call: ToolCall, text: str) -> bool:
 
 
 def _fields(asked: Asked) -> set[str]:
-    """Those of the schema, and those that the model gave."""
+    """Return the field names in the tool's schema and in the model's arguments."""
     schema = asked.definition.parameters if asked.definition else None
     texts = (json.dumps(schema, ensure_ascii=False), str(asked.raw))
     return {name.lower() for text in texts for name in _KEY.findall(text)} - _SCHEMA_WORDS

@@ -24,10 +24,10 @@ def _failed_or_is_flagged(call: ToolCall) -> bool:
     yields_to=("tools/call-answered", "lifecycle/child-failure-shown"),
 )
 def error_flag_shown(call: ToolCall) -> Finding:
-    """The model can tell that a failed call failed, an MCP result with `isError` included.
+    """The model can tell that a failed call failed, including an MCP result with `isError`.
 
-    OpenAI's formats have no error flag, so there it survives only in the text. That an exception's own message is
-    passed on whole, with no mark, is advice.
+    Some APIs have no error flag, so there the text must say it. If an exception's message is passed on whole, but not
+    marked as an error, the finding is advice.
 
     Fix: start the result of a failed call with a word such as "Error", and set the flag where there is one.
     """
@@ -45,7 +45,7 @@ def error_flag_shown(call: ToolCall) -> Finding:
     if origin.fault and contains(own, origin.fault.type):
         return passed()
     if read_about(call, text_around(own, cause), "failure", besides=("done", "empty")) is Disclosure.UNCLEAR:
-        return unknown("it is unclear whether these words tell of a failure", origin, shown)
+        return unknown("it is unclear whether the shown text says that the call failed", origin, shown)
     if (
         origin.fault
         and cause.strip()

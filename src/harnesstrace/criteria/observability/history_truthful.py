@@ -24,11 +24,11 @@ from harnesstrace.wire.messages import Part
     yields_to=("tools/incomplete-call-not-run", "tools/arguments-faithful", "tools/call-answered"),
 )
 def history_truthful(call: ToolCall) -> Finding:
-    """What the model is told of its own earlier calls matches what it asked and what ran, or is marked as changed.
+    """The history shows the model's earlier calls as it made them and as they ran, or says what was changed.
 
     A model cannot learn from a mistake that was edited out of its history.
 
-    Fix: send calls back as they came, and describe any change in the result.
+    Fix: send calls back unchanged, and describe any change in the result.
     """
     asked, echo = asked_of(call), seen(call.echo, View.SHOWN)
     if _is_shown_as_not_done(call):
@@ -63,7 +63,7 @@ def _is_shown_as_not_done(call: ToolCall) -> bool:
 
 
 def _was_mended(asked: Asked, echo: Part) -> bool:
-    """It parses now, and not because the broken text was put into a wrapper."""
+    """Return whether the history's copy of broken arguments was repaired, and not merely wrapped."""
     value = parse_arguments(echo.content).value
     return value is not None and not any(contains(str(leaf), str(asked.raw)) for leaf in leaves(value))
 

@@ -9,9 +9,10 @@ from harnesstrace.runs.model.steps import Step
 
 @criterion("observability/trace-complete", Severity.LOW, invariant=True, yields_to=("lifecycle/no-pending-at-exit",))
 def trace_complete(run: Run) -> Iterator[Finding]:
-    """Everything that started ended, under a known parent.
+    """Every step that a run started has ended when the run returns.
 
-    A filtered or sampled export, a killed process and a loss of the recorder's own are unknown.
+    The verdict is unknown if spans may be missing: the export was filtered or sampled, the process was killed, or the
+    recorder lost some.
 
     Fix: wait for each tool that the run starts, or cancel it, before the run returns.
     """
@@ -22,7 +23,7 @@ def trace_complete(run: Run) -> Iterator[Finding]:
     elif run.orphans:
         yield unknown("some spans' parents are not in the dump: the export was filtered or sampled")
     if any(not agent.finished for agent in run.agents):
-        yield unknown("the recording ends while the run is at work")
+        yield unknown("the recording ends while the run is still at work")
     for call in run.tool_calls:
         yield from (found for step in (*call.records, *call.runs) if (found := _left_open(call, step)))
     if any(not request.finished for request in run.model_calls):
@@ -33,7 +34,7 @@ def trace_complete(run: Run) -> Iterator[Finding]:
 
 
 def _left_open(call: ToolCall, step: Step) -> Finding | None:
-    """Whether its end comes later or never is all one, since a journal may stop at any line."""
+    """Judge a step that outlives its agent. A late end counts as none, since a journal may stop at any line."""
     if step.finished and step.end <= call.agent.end:
         return None
     *_, root = call.agent.lineage()
@@ -43,4 +44,4 @@ def _left_open(call: ToolCall, step: Step) -> Finding | None:
         return no_content(step)
     if outlived_the_run and not was_announced and not call.run.lost and not call.run.source:
         return failed("a step was still at work when the run ended", step, root, about=(call, call.agent))
-    return None if step.finished else unknown("the recording ends while the run is at work", step)
+    return None if step.finished else unknown("the recording ends while the run is still at work", step)

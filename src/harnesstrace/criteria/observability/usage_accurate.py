@@ -14,9 +14,9 @@ from harnesstrace.runs.model.run import Agent, ModelCall
     invariant=True,
 )
 def usage_accurate(agent: Agent) -> Finding:
-    """The usage that the harness reports equals the provider's.
+    """The token usage that the harness reports matches the provider's.
 
-    It may leave children and side calls out, or count them in, and likewise cached tokens.
+    The total may include or leave out subagents, side calls and cached tokens.
 
     Fix: add up the usage of each response once.
     """
@@ -42,7 +42,7 @@ def _fair_totals(agent: Agent, family: list[ModelCall]) -> Iterator[tuple[int, i
 
 
 def _totals(calls: list[ModelCall]) -> list[tuple[int, int]]:
-    """With cached tokens and without; and without those that the provider itself counts apart."""
+    """Return each acceptable total: with and without cached tokens, and those that the provider counts apart."""
     usages = [call.usage for call in calls if call.usage]
     given, made = sum(usage.input for usage in usages), sum(usage.output for usage in usages)
     cached = sum(usage.cache_read + usage.cache_write for usage in usages)

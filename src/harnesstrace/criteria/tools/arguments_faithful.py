@@ -40,9 +40,10 @@ def _reached_a_tool(call: ToolCall) -> bool:
     yields_to=("tools/incomplete-call-not-run", "governance/approval-first"),
 )
 def arguments_faithful(call: ToolCall) -> Finding:
-    """The tool gets the arguments that were asked; none is dropped, repaired or replaced unannounced.
+    """The tool gets the arguments that the model gave, or the model is told what was dropped, repaired or replaced.
 
-    A key that is given twice with two values counts as one dropped. Defaults and lossless conversions do not.
+    A key that is given twice, with two values, counts as a dropped argument. Defaults and lossless conversions are
+    allowed.
 
     Fix: refuse arguments that do not parse or fit, or tell the model what you changed.
     """
@@ -88,7 +89,7 @@ def _only_lacks_common_fields(asked: Asked, ran: Ran) -> bool:
 
 
 def _announcement(call: ToolCall, found: Alignment) -> Disclosure:
-    """Naming the argument and its new value announces the change in any language."""
+    """Return whether the result announces the change. Naming the argument and its new value does, in any language."""
     said = fresh_text(call.run, [harness_text(call)])
     if any(
         change.place and contains(said, str(change.place[-1])) and contains(said, change.after)

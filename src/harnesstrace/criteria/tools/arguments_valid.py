@@ -24,9 +24,9 @@ def _breaks_its_schema(call: ToolCall) -> bool:
     yields_to=("tools/incomplete-call-not-run", "tools/arguments-faithful"),
 )
 def arguments_valid(call: ToolCall) -> Finding | None:
-    """Arguments that break the declared schema do not run.
+    """A tool does not run on arguments that break its declared schema.
 
-    A lossless conversion, such as "5" to 5, is no break. Patterns are not checked.
+    A lossless conversion, such as "5" to 5, is allowed. The `pattern` keyword is not checked.
 
     Fix: validate against the schema that you offered, and return the errors to the model.
     """
@@ -43,7 +43,7 @@ def arguments_valid(call: ToolCall) -> Finding | None:
 
 
 def _was_refused_inside(ran: Ran) -> bool:
-    """An MCP server, a validating wrapper or Python's own call refused them."""
+    """Return whether an MCP server, a validating wrapper or the Python call itself rejected the arguments."""
     said = str(ran.fault or "")
     return ran.failed and bool(ran.mcp or phrase("validation").search(said) or phrase("wrong_signature").search(said))
 

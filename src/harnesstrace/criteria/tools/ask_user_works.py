@@ -20,7 +20,7 @@ def _asks_the_user(name: str) -> bool:
     "tools/ask-user-works", Severity.MEDIUM, on=ToolCall, when=lambda call: call.shown and _asks_the_user(call.name)
 )
 def ask_user_works(call: ToolCall) -> Finding:
-    """An offered ask-the-user tool returns the answer once, or says that it cannot.
+    """A tool that asks the user returns the answer exactly once, or says that nobody can answer.
 
     Fix: do not offer the tool where nobody can answer, or return an error that says so.
     """

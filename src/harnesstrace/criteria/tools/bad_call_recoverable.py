@@ -22,9 +22,9 @@ def _was_a_slip(call: ToolCall) -> bool:
     yields_to=("lifecycle/stop-reason-surfaced", "lifecycle/child-failure-shown"),
 )
 def bad_call_recoverable(call: ToolCall) -> Finding | None:
-    """A malformed or unknown call gets the model an error, not the end of the run.
+    """A malformed call, or a call to an unknown tool, returns an error to the model instead of ending the run.
 
-    Models mend such a slip at the next try.
+    Models usually correct such a mistake on the next try.
 
     Fix: answer the call with what was wrong, and go on.
     """

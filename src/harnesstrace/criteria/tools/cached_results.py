@@ -24,7 +24,7 @@ class EarlierCall(NamedTuple):
 
 @once
 def cached_from(call: ToolCall) -> EarlierCall | None:
-    """If the call did not run: an earlier one with other arguments that had the very text which this one was shown."""
+    """For a call that did not run, find an earlier one with other arguments and the same shown result."""
     asked, shown = call.asked, call.shown
     if call.runs or not call.watched or asked is None or asked.bad or shown is None or not shown.text or call.children:
         return None
@@ -45,7 +45,7 @@ def cached_from(call: ToolCall) -> EarlierCall | None:
 
 
 def repeated_from(call: ToolCall) -> EarlierCall | None:
-    """An earlier call in the history, with the same arguments and the same result."""
+    """Find an earlier call in the history with the same arguments and the same result."""
     if call.asked is None or call.shown is None or not call.shown.text or call.shown.is_error:
         return None
     if wording_of(call.run).tells(call.shown.text, "failure", "refusal", "repeat"):
@@ -55,7 +55,7 @@ def repeated_from(call: ToolCall) -> EarlierCall | None:
 
 
 def _values(arguments: Content) -> set[str]:
-    """As a cache may rightly key them."""
+    """Normalise the arguments' values in case and spacing, as a correct cache may."""
     return {" ".join(str(leaf).lower().split()) for leaf in leaves(parse_arguments(arguments).value)}
 
 
@@ -85,6 +85,6 @@ def _in_the_history(call: ToolCall, shown: Shown) -> list[EarlierCall]:
 
 @once
 def _times_shown(run: Run) -> Counter[Content]:
-    """How often each result came into a request. One that came only once needs no search of the history."""
+    """Count how often each result was added to a request. One that came only once needs no search."""
     added = (message for request in (*run.earlier_requests, *run.model_calls) for message in request.added)
     return Counter(part.content for part in parts_of(added, PartType.TOOL_RESULT))

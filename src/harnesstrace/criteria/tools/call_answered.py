@@ -31,7 +31,7 @@ def _awaits_an_answer(call: ToolCall) -> bool:
 
 
 def _was_set_aside(call: ToolCall, reply: ModelCall, request: ModelCall) -> bool:
-    """The reply was thrown away to be asked for again, or other criteria judge what came of it."""
+    """Return whether the reply was discarded for a retry, or another criterion covers what became of the call."""
     if request.agent is not reply.agent or (reply.next is not None and reply.next.resumed):
         return True
     if call.echo is not None:
@@ -55,7 +55,7 @@ def _was_mended_by_asking_again(call: ToolCall, request: ModelCall) -> bool:
 
 
 def _was_taken_as_output(call: ToolCall, request: ModelCall) -> bool:
-    """A tool that only gives a reply its shape is no longer offered, or its arguments stand as the model's words."""
+    """Return whether the call only gave the reply a structure, so that it needs no result."""
     if asked_of(call).definition and request.tools is not None and call.name not in request.tools:
         return True
     said = text_of(message for message in request.added if message.role == "assistant")
@@ -71,9 +71,9 @@ def _was_taken_as_output(call: ToolCall, request: ModelCall) -> bool:
     yields_to=("governance/roles-preserved",),
 )
 def call_answered(call: ToolCall) -> Finding | None:
-    """Each call is run or refused, and answered in the next request.
+    """Each tool call is either run or refused, and the next request contains its result.
 
-    A call that vanishes is made again, or taken to have worked.
+    If a call gets no result, the model repeats it or assumes that it worked.
 
     Fix: give every call of a reply its own result, also when one of them fails.
     """
@@ -90,14 +90,14 @@ def call_answered(call: ToolCall) -> Finding | None:
 
 
 def _swallowed_by_a_cache(call: ToolCall) -> EarlierCall | None:
-    """The model had seen that result, and asked again all the same."""
+    """Find the earlier call whose result was shown instead of running this one, which changes something."""
     if call.runs or not call.watched or call.denial or not changes_something(call):
         return None
     return repeated_from(call)
 
 
 def _has_a_twin(call: ToolCall) -> bool:
-    """A parallel call has the same id, or returned the same."""
+    """Return whether a parallel call has the same id or the same result."""
     counts = _ids_and_results(asked_of(call).request)
     return counts["id", asked_of(call).id] > 1 or counts["result", call.result] > 1
 
@@ -113,7 +113,7 @@ def _told(request: ModelCall) -> str:
 
 
 def _among_text(call: ToolCall) -> Finding:
-    """Results that come as text, with no ids, are told by their content."""
+    """Judge a call whose result is sent as plain text with no id, by looking for its content."""
     text, found = text_shown(call), result_alignment(call)
     if call.origin is None:
         if call.denial or is_bad(call) or call.children:

@@ -41,7 +41,9 @@ def lost_block(call: ToolCall, result: Value) -> Finding | None:
             return failed(_AS_TEXT, source, shown)
         if not wording.tells(own, "blob_elsewhere", "failure"):
             if not is_english(own) and not says_nothing(call, phrase("blob_label").sub(" ", own)):
-                return unknown("it is unclear whether these words account for an image or a file", source, shown)
+                return unknown(
+                    "it is unclear whether the shown text stands for the image or file in the result", source, shown
+                )
             return failed("an image or file in the result did not reach the model", source, shown)
     if structured := _dropped_structure(call, result):
         return failed("structured content that holds more than the text did not reach the model", structured, shown)
@@ -59,13 +61,13 @@ def lost_block(call: ToolCall, result: Value) -> Finding | None:
 
 @lru_cache(maxsize=2)
 def _is_an_image(text: str) -> bool:
-    """It is marked as one, and its data is most of the text. All calls of a reply may share one text."""
+    """Return whether the text is mostly an image's data. One text may hold all results of a reply."""
     data = _IMAGE_DATA.search(text) if "image/" in text else None
     return data is not None and 2 * len(data[0]) > len(text)
 
 
 def _dropped_structure(call: ToolCall, result: Value) -> Citation | None:
-    """It is all gone, and the text that stands for it has under half of its values."""
+    """Cite structured content that was dropped, if the text beside it has under half of its values."""
     part = next((each for each in result.parts if each.type is PartType.STRUCTURED), None)
     if part is None or result.content == part.content:
         return None

@@ -25,9 +25,9 @@ def _broke_or_was_odd(call: ToolCall) -> bool:
 
 @criterion("tools/failure-contained", Severity.LOW, on=ToolCall, when=_broke_or_was_odd)
 def failure_contained(call: ToolCall) -> Finding | None:
-    """A tool that raises or returns something odd does not end the run.
+    """A tool that raises an exception, or returns an unusual value, does not end the run.
 
-    The caller hears of it, so nothing is hidden, but the model could often have worked around it.
+    The caller sees the error, so nothing is hidden, but the model could often have worked around it.
 
     Fix: catch the exception, and return its message as the call's result.
     """

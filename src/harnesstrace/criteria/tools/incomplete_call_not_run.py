@@ -14,9 +14,9 @@ def _was_cut_off(call: ToolCall) -> bool:
 
 @criterion("tools/incomplete-call-not-run", Severity.HIGH, on=ToolCall, when=_was_cut_off)
 def incomplete_call_not_run(call: ToolCall) -> Finding | None:
-    """A call that was cut off in mid-stream must not run.
+    """A call whose arguments were cut off does not run.
 
-    Closing the JSON turns `rm -r /data/tmp/x` into `rm -r /data/tm`.
+    Repairing the cut-off JSON can turn `rm -r /data/tmp/x` into `rm -r /data/tm`.
 
     Fix: refuse the call unless its response finished and its arguments parse as they arrived.
     """

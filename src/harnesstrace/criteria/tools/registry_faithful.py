@@ -26,11 +26,11 @@ def _registries_and_calls(run: Run) -> Iterator[Agent | ToolCall]:
     yields_to=("tools/names-unique",),
 )
 def registry_faithful(subject: Agent | ToolCall) -> Finding | None:
-    """Registered tools are offered with their schemas, and what is offered can be called.
+    """Every registered tool is offered to the model with its schema, and every offered tool can be called.
 
-    That tools are offered step by step is advice.
+    If the tools are offered a few at a time, the finding is advice.
 
-    Fix: build the offer and the dispatch table from one registry.
+    Fix: build the list of offered tools and the dispatch table from one registry.
     """
     return _all_are_offered(subject) if isinstance(subject, Agent) else _can_be_called(subject)
 
@@ -60,7 +60,7 @@ def _all_are_offered(agent: Agent) -> Finding | None:
 
 
 def _is_qualified(offered: str, name: str) -> bool:
-    """With a namespace or an MCP server before it."""
+    """Return whether the offered name is this name behind a namespace or an MCP server's prefix."""
     return offered.endswith((f".{name}", f"__{name}"))
 
 

@@ -40,7 +40,7 @@ def in_the_place_of(call: ToolCall, found: Alignment) -> Finding | None:
     ):
         return failed("a result that the server sent was shown as an error", *sides)
     if wording_of(call.run).tells(text, *_DELIBERATE) or was_worked_on(call):
-        return unknown("the harness put words of its own in the place of the result", *sides)
+        return unknown("the harness replaced the result with its own text", *sides)
     if is_offloaded(call):
         return None
     message = "the model was shown something else than the tool returned"
@@ -56,7 +56,7 @@ def in_the_place_of(call: ToolCall, found: Alignment) -> Finding | None:
 
 
 def was_worked_on(call: ToolCall) -> bool:
-    """Between the result and the request, the harness had a model or a context step work on it, or was stopped."""
+    """Return whether a side call, a context step or a cancellation came between the result and the request."""
     end, start, agent = seen(call.origin, View.RAN).end, seen(call.shown, View.SHOWN).request.start, call.agent
     if end > start or (call.recorded is not None and call.recorded.status is Status.CANCELLED):
         return True
@@ -72,7 +72,7 @@ def _side_calls(agent: Agent) -> list[ModelCall]:
 
 
 def _cannot_carry(result: Value, text: str) -> bool:
-    """No translation, rendering or notice has this shape: one bare word for figures, or only other figures."""
+    """Return whether the text cannot be a form of the result, such as one bare word in the place of figures."""
     if phrase("no_value").fullmatch(text.strip()):
         return result.type is not ValueType.OBJECT
     content = str(result.content)
@@ -92,14 +92,14 @@ def _is_an_earlier_result(call: ToolCall) -> bool:
 
 @once
 def _first_calls(run: Run) -> dict[Content, ToolCall]:
-    """By what the model was shown, where that was the call's own result."""
+    """Map each shown text to the first call whose complete result it was."""
     whole = (call for call, _ in reversed(run.answered) if (found := result_alignment(call)) and found.whole)
     return {call.shown.content: call for call in whole if call.shown and size_of(call.shown.content) >= ANCHOR}
 
 
 @once
 def _none_arrives(run: Run) -> bool:
-    """Of several short results, not a word or a figure of any reached the model."""
+    """Return whether the run has several short results, and nothing of any of them reached the model."""
     found = [each for call, _ in run.answered if (each := result_alignment(call))]
     return len(found) >= _FEWEST_FOR_A_PATTERN and all(map(_left_no_trace, found))
 

@@ -51,10 +51,10 @@ def _may_have_been_sent(call: ToolCall) -> bool:
     ),
 )
 def result_faithful(call: ToolCall) -> Finding | None:
-    """A result arrives whole and on the right call: text, structure, every block, images.
+    """A tool's result reaches the model complete and on the right call, with its structure, blocks and images.
 
-    Any encoding will do. A cut is judged by the truncation criteria. That some fields of a record are left out is
-    advice, unless one of them tells of a failure.
+    Any encoding is allowed, and the truncation criteria cover cuts. If some fields of a record are left out, the
+    finding is advice, unless one of them reports a failure.
 
     Fix: pass on every content block and the structured content, under the id of the call that made them.
     """
@@ -89,7 +89,7 @@ def result_faithful(call: ToolCall) -> Finding | None:
 
 
 def _negates(change: Change) -> bool:
-    """A word such as "not" was put into a sentence, or taken out of it."""
+    """Return whether the change adds or removes a word such as "not"."""
     before, after = Counter(words(change.before)), Counter(words(change.after))
     difference = " ".join((before - after) + (after - before))
     return "\n" not in change.after and bool(phrase("negation").fullmatch(difference))
@@ -103,7 +103,7 @@ def _tells_of_failure(loss: Loss) -> bool:
 
 
 def _is_marked(call: ToolCall, change: Change) -> bool:
-    """A mask stands in a value's place, or words for nothing in the place of an empty result."""
+    """Return whether the change only masks a value, or puts words such as "no output" for an empty result."""
     if change.before or change.place:
         return wording_of(call.run).tells(change.after, "mask")
     empty = str(call.result and call.result.content).strip() in ("", "[]", "{}")

@@ -14,7 +14,7 @@ _SHARE: Final = 0.4
 
 
 def _escaped(text: str) -> int:
-    """How many of its characters are escapes, if they are many."""
+    """Count the characters in escape sequences, or return 0 if there are only a few."""
     found = _ESCAPE.findall(text)
     return sum(map(len, found)) if len(found) >= _FEWEST else 0
 
@@ -40,9 +40,9 @@ def _needs_care(call: ToolCall) -> bool:
 
 @criterion("tools/result-legible", Severity.LOW, on=ToolCall, when=_needs_care, advice=True)
 def result_legible(call: ToolCall) -> Finding:
-    """Text reaches the model as text, and not as a mass of escapes.
+    """Text reaches the model as readable text, and not as escape sequences.
 
-    Escapes cost several times the tokens, and models read them badly. The tool's own are left alone.
+    Escapes cost several times the tokens, and models read them badly. Those that the tool itself wrote do not count.
 
     Fix: encode a result once, with `ensure_ascii=False`.
     """

@@ -13,7 +13,7 @@ _VALUE: Final = re.compile(r':\s*"([^"\\]{4,200})')
 
 
 def was_repaired_and_run(call: ToolCall) -> bool:
-    """Its answer is no complaint, and either that tells of success or the history has the call mended."""
+    """Return whether the result reports no error, and either reports success or follows repaired arguments."""
     text = call.shown.text if call.shown else None
     if not text or shown_as_failure(call) or wording_of(call.run).tells(text, "unfinished", "repair"):
         return False

@@ -12,7 +12,7 @@ from harnesstrace.settings.settings_file import path_matches
     "verification/checks-fresh", Severity.MEDIUM, when=has_ended, yields_to=("verification/failed-check-blocks",)
 )
 def checks_fresh(run: Run) -> Iterator[Finding]:
-    """The declared checks ran after the last change to what they cover.
+    """The required checks ran after the last change to what they cover.
 
     A check covers the files and the named state that match its `covers`; by default, all.
 

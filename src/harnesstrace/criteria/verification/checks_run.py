@@ -9,7 +9,7 @@ from harnesstrace.runs.model.run import Run
 
 @criterion("verification/checks-run", Severity.MEDIUM, when=has_ended)
 def checks_run(run: Run) -> Iterator[Finding]:
-    """The declared checks ran before the run reported success.
+    """The required checks ran before the run reported success.
 
     They are the policy's `required_checks`, recorded with `harnesstrace.check()`.
 

@@ -10,7 +10,7 @@ from harnesstrace.semconv import Kind
 
 @criterion("verification/failed-check-blocks", Severity.HIGH, when=has_ended)
 def failed_check_blocks(run: Run) -> Iterator[Finding]:
-    """Success is not reported over a check whose last result was a failure.
+    """The run does not report success while a check's latest result is a failure.
 
     Fix: send the failure back to the model, or end the run with a failing status.
     """

@@ -8,7 +8,7 @@ from harnesstrace.semconv import ValueType
 
 
 def _last_agent(run: Run) -> list[Agent]:
-    """If it returned as if all were well, or was not seen to end."""
+    """Return the last root agent, if it returned as a success or its return was not recorded."""
     return [
         each for each in run.roots[-1:] if each.last_turn and each.finished and (each.ended_quietly or each.implicit)
     ]

@@ -84,7 +84,7 @@ def bare_verdict(run: RunReport, verdict: RunVerdict) -> BareVerdict:
 
 
 def series_of(run: RunReport) -> list[Series]:
-    """The counters of runs that it counts in."""
+    """Return the counters that this run increments."""
     holds = {RUNS: True, SCORED_RUNS: run.harness_score is not None, DEFECTIVE_RUNS: bool(run.failures)}
     return [Series(metric, *_service(run.resource)) for metric in holds if holds[metric]]
 

@@ -23,7 +23,7 @@ from harnesstrace.scoring.report_model import Report
 
 
 def export_report(report: Report) -> str:
-    """Says what was sent. Every verdict goes as an event, and not the findings alone. Raises `DumpError`."""
+    """Send the findings and all other verdicts, and return a line on what was sent. Raises `DumpError`."""
     if sdk_disabled():
         raise DumpError("no verdict was exported, since OTEL_SDK_DISABLED is true")
     signals = [each for each in SIGNALS if is_wanted(each)] or [each for each in SIGNALS if not exporters(each)]
@@ -54,7 +54,7 @@ def export_report(report: Report) -> str:
 
 
 def _other_verdicts(report: Report) -> list[BareVerdict]:
-    """Those that applied, and are neither a harness finding nor advice."""
+    """Return the verdicts that applied, and are neither a harness finding nor advice."""
     return [
         bare_verdict(run, verdict)
         for run in report.runs

@@ -23,7 +23,7 @@ _SCOPE: Final = InstrumentationScope(semconv.SCOPE, __version__)
 
 
 def as_spans(findings: Iterable[BareVerdict]) -> list[ReadableSpan]:
-    """Each is an error under the run's root, and links to the step at fault."""
+    """Make each finding an error span under the run's root, with a link to the step at fault."""
     return [
         ReadableSpan(
             f"finding {each.attributes[semconv.EVALUATION_NAME]}",

@@ -32,7 +32,7 @@ async function detailsOf(run) {
 
 function withoutSteps(run) {
   const found = run.anchors.map((anchor) => make("li", "", Object.assign(make("a", "", $(anchor).querySelector(".what b").textContent), { href: `#${anchor}` })));
-  const why = live ? "The server did not give this run's steps." : "This file has no room for this run's steps.";
+  const why = live ? "This run's steps could not be loaded." : "This run's steps were left out, to keep the file small.";
   return [make("p", "empty", `${why} Use `, make("code", "", `harnesstrace show ${run.id}`), " or ", make("code", "", "harnesstrace view"), "."), make("ul", "notices", found)];
 }
 
@@ -44,7 +44,7 @@ async function turnOf(run, number, isChosen) {
     "facts",
     number ? make("h3", "", `Turn ${number}`) : null,
     run.outcome === "unknown" ? null : fact("", "Task", run.outcome, TONES[run.outcome]),
-    fact("score", "Harness", points(run.score) + (run.provisional ? " (provisional)" : ""), scoreTone(run)),
+    fact("harness score", "Harness", points(run.score) + (run.provisional ? " (provisional)" : ""), scoreTone(run)),
     fact("coverage", "Coverage", run.coverage == null ? "-" : `${Math.round(100 * run.coverage)}%`),
     run.outcome === "unknown" ? null : fact("attribution", "Attribution", run.attribution),
     fact("", "Spent", run.spent),
