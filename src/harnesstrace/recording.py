@@ -1,4 +1,4 @@
-"""The API for instrumentations, ours and a third party's. docs/extending.md shows its use."""
+"""The API for instrumentations, ours and a third party's."""
 
 from harnesstrace import semconv
 from harnesstrace.capture.environment.http_writes import note_post

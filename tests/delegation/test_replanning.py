@@ -134,4 +134,4 @@ def test_a_contract_in_toml_binds_files_too():
         harnesstrace.check("right", True)
     report = harnesstrace.analyze()
     assert (report.summary.replanning.scenarios, report.summary.replanning.state_consistency) == ({"scope": 100}, 1)
-    assert report.notices == ["the contract for 'nobody' binds no run: that event never occurs"]
+    assert report.notices == ["the contract for 'nobody' applies to no run: that event never occurs"]

@@ -249,7 +249,7 @@ def test_a_look_alike_of_a_message_list_is_not_read_in_silence():
     ("text", "said"),
     [
         ('{"resourceSpans": [],\n}', "a comma stands before a closing bracket"),
-        ('{"steps": [], "agent": "x", "my password": 1}', "with the keys steps, agent; docs/dumps.md"),
+        ('{"steps": [], "agent": "x", "my password": 1}', "with the keys steps, agent; `harnesstrace analyze --help`"),
         ('{"resolved_ids": []}', "give it to --outcomes"),
         ("SQLite format 3\0", "a SQLite database"),
         ("```json\n{}\n```", "Markdown"),
@@ -289,7 +289,7 @@ def test_stream_json_counts_its_tokens_at_the_end_of_each_turn(early):
 
 def test_a_cell_that_was_mangled_or_cut_by_a_spreadsheet_is_told():
     mangled = analyzed(logs.FORMATS["phoenix-csv"](LOG).replace("': '", "':\xa0'", 1))
-    assert "column 8 was passed over: it is no valid list or dict" in mangled.notices[0]
+    assert "column 8 was skipped: it is not a valid list or dict" in mangled.notices[0]
     cut = analyzed(logs.FORMATS["phoenix-csv"](LOG).replace(LOG, "x" * 32_767, 1))
     assert "a spreadsheet cut it" in cut.notices[0] and cut.findings == []
 

@@ -166,7 +166,7 @@ def test_a_saved_file_is_a_regression_test(record, monkeypatch):
             assert recorded.turns == ["Why is it red?", "And the locked one?"]
             return [agent.turn(each) for each in recorded.turns]
 
-    with pytest.raises(AssertionError, match="read_log is not sure to get a stub"):
+    with pytest.raises(AssertionError, match="read_log cannot safely be replaced by a stub"):
         play()  # There is no sandbox here, so a guess at the function will not do.
     harnesstrace.instrument(tools={"read_log": "agent:read_log"})
     with pytest.raises(AssertionError, match=f"still there: {CUT}"):

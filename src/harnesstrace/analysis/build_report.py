@@ -15,7 +15,7 @@ from harnesstrace.settings.settings_file import did_you_mean
 
 UNSEEN_CLIENT = (
     "no run holds a model call. If one was made, its client or its API is not one that is recorded: "
-    "put a proxy before it with `harnesstrace run --upstream BASE_URL -- CMD`"
+    "record it through a proxy, with `harnesstrace run --upstream BASE_URL -- CMD`"
 )
 _MOST_NOTICES = 200
 
@@ -87,4 +87,4 @@ def _on_contracts(scored: Scored, scorer: Scorer) -> Iterator[str]:
             yield f"the contract for {event!r} names {item!r} ({part}), which never occurs"
     for contract in scorer.project.settings.contracts:
         if not any(response.event == contract.event for response in responses):
-            yield f"the contract for {contract.event!r} binds no run: that event never occurs"
+            yield f"the contract for {contract.event!r} applies to no run: that event never occurs"

@@ -65,7 +65,7 @@ def compare(before: Report, after: Report) -> Comparison:
     ]
     if vanished and (new.harness_score or 0) > (old.harness_score or 0):
         warnings.append(
-            f"the score rose, but failures of {', '.join(vanished)} left it because their evidence vanished"
+            f"the score rose, but the evidence for {', '.join(vanished)} vanished, so its failures are no longer seen"
         )
     if before.migrated_from or after.migrated_from:
         warnings.append("a saved report was made by an earlier release, whose criteria found less")

@@ -101,7 +101,7 @@ def _of_the_same_tasks(earlier: list[RunReport], now: list[RunReport]) -> list[R
 def replay_gates(rerun: Rerun, summary: Summary, *, findings_too: bool) -> Iterator[GateResult]:
     if crashed_criteria(summary.criteria):
         yield GateResult("criteria ran", False, summary.no_score or "")
-    yield GateResult("recording followed", not rerun.departures, next(iter(rerun.departures), "to its end"))
+    yield GateResult("recording followed", not rerun.departures, next(iter(rerun.departures), "from start to end"))
     failing = ("not reached", "still there", "new") if findings_too else ("not reached",)
     standing = [
         f"{each.criterion} is {each.status}"

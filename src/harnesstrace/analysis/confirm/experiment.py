@@ -83,7 +83,7 @@ def within(planned: Iterable[Experiment], samples: int, most_calls: int, most_to
         calls, tokens = len(each.sides) * samples, each.tokens() * samples
         if calls > most_calls or tokens > most_tokens:
             each.finding.reason = (
-                f"its {calls} calls and about {tokens:,} tokens would pass --max-calls or --max-tokens"
+                f"its {calls} calls and about {tokens:,} tokens would exceed --max-calls or --max-tokens"
             )
             yield Experiment(each.finding)
         else:

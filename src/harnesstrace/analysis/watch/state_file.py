@@ -38,7 +38,7 @@ def open_state(path: Path, wait: float = 2) -> Iterator[sqlite3.Connection]:
             for pragma in ("locking_mode=EXCLUSIVE", "journal_mode=WAL", "synchronous=NORMAL", "secure_delete=ON"):
                 database.execute(f"PRAGMA {pragma}")
             if database.execute("PRAGMA user_version").fetchone()[0] > VERSION:
-                raise DumpError(f"{path}: a later harnesstrace wrote it; --state names another file")
+                raise DumpError(f"{path}: a later harnesstrace wrote it; name another file with --state")
             if database.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
                 raise DamagedState(f"{path} is damaged")
             database.execute(f"PRAGMA user_version = {VERSION}")
@@ -50,11 +50,11 @@ def open_state(path: Path, wait: float = 2) -> Iterator[sqlite3.Connection]:
 def _explained(path: Path, error: Exception) -> DumpError:
     code = getattr(error, "sqlite_errorname", "")
     if code.startswith("SQLITE_BUSY"):
-        return DumpError(f"{path}: another `watch` is using it; --state names another file")
+        return DumpError(f"{path}: another `watch` is using it; name another file with --state")
     if code.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
         return UnwritableState(f"cannot write {path} ({error}); make room, or name a file on another disk with --state")
     if code.startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_PERM")):
-        return DumpError(f"{path}: {error}; --state names another file")
+        return DumpError(f"{path}: {error}; name another file with --state")
     return DamagedState(f"{path} is damaged ({error})")
 
 

@@ -30,7 +30,7 @@ def is_wanted(signal: Signal) -> bool:
 def name_other_exporters(signal: Signal) -> None:
     if others := [name for name in exporters(signal) if name != "none" and not name.startswith("otlp")]:
         variable = f"OTEL_{signal.upper()}_EXPORTER"
-        warn_once(variable, f"{variable} names {', '.join(others)}, but our own export is over OTLP alone")
+        warn_once(variable, f"{variable} names {', '.join(others)}, but harnesstrace exports only over OTLP")
 
 
 def speaks_grpc(signal: Signal) -> bool:

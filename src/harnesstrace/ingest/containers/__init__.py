@@ -48,6 +48,6 @@ def _each(records: list[Any], depth: int) -> Spans:
             if (spans := spans_in(record, depth)) is not None:
                 yield from spans
             elif record != []:
-                yield ValueError("an element of the list is no span")
+                yield ValueError("an element of the list is not a span")
         except DECODE_ERRORS as error:
             yield as_value_error(error)

@@ -82,7 +82,7 @@ def _row(header: list[str], cells: list[str], line: int, report: Report) -> dict
         try:
             row[column] = _value(column, cell)
         except ValueError as error:
-            report(line, f"column {number} was passed over: {error}", ProblemKind.BROKEN)
+            report(line, f"column {number} was skipped: {error}", ProblemKind.BROKEN)
     return row
 
 
@@ -100,7 +100,7 @@ def _value(column: str, cell: str) -> Any:
     except (ValueError, SyntaxError):
         value = None
     if value is None:
-        raise ValueError("it is no valid list or dict; export Parquet or JSON")
+        raise ValueError("it is not a valid list or dict; export Parquet or JSON")
     return value
 
 

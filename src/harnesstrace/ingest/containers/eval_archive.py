@@ -24,7 +24,9 @@ def logs(data: bytes) -> Iterator[Any]:
         members = {member.filename: member for member in archive.infolist()}
         header = next((members[name] for name in _HEADERS if name in members), None)
         if header is None:
-            raise Refusal("a zip archive that is no Inspect log; unpack it, and name its files", ProblemKind.FOREIGN)
+            raise Refusal(
+                "a zip archive that is not an Inspect log; unpack it, and name its files", ProblemKind.FOREIGN
+            )
         streams.check_expansion(len(data), sum(member.file_size for member in members.values()))
         about = as_dict(_member(archive, data, header)).get("eval")
         samples = [member for name, member in members.items() if name.startswith("samples/") and name.endswith(".json")]

@@ -70,7 +70,7 @@ class ErrorCollector:
     def unknown_record(self, line: int | None, record: Any) -> None:
         self._first_unknown = record if not self._unknown_records else self._first_unknown
         self._unknown_records += 1
-        self.report(line, "a record that is no span", ProblemKind.FOREIGN)
+        self.report(line, "a record that is not a span", ProblemKind.FOREIGN)
 
     def malformed(self, line: int | None, error: Exception) -> None:
         if isinstance(error, TooDeep):

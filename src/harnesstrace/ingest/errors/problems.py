@@ -91,7 +91,7 @@ def is_hopeless(failures: int, successes: int) -> bool:
 
 
 def hopeless(line: int | None) -> Refusal:
-    message = f"over {_MOST_FAILURES:,} records could not be read, and hardly any could, so the rest was passed over"
+    message = f"over {_MOST_FAILURES:,} records could not be read, and hardly any could, so the rest was skipped"
     return Refusal(message, ProblemKind.LIMIT, line)
 
 

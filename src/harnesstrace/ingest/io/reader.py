@@ -242,8 +242,6 @@ def _checked(
     except DECODE_ERRORS as error:
         errors.malformed(line, error)
     except (AttributeError, TypeError, LookupError, OverflowError):
-        errors.malformed(
-            line, ValueError("a field has another type than its format gives it; what follows was not read")
-        )
+        errors.malformed(line, ValueError("a field has the wrong type for its format; what follows was not read"))
     except RecursionError:
         errors.malformed(line, TooDeep())

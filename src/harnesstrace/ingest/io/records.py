@@ -144,7 +144,7 @@ class Scanner:
             return
         before = self._text[max(self._at, error.pos - 200) : error.pos].rstrip()
         if (rest[:1] in ("}", "]") and before.endswith(",")) or "trailing comma" in cause:
-            cause = "a comma stands before a closing bracket; take it away"
+            cause = "a comma stands before a closing bracket; remove it"
         line = self._line + self._text.count("\n", self._at, error.pos)
         self._report(line, f"not valid JSON ({cause})", ProblemKind.BROKEN)
 

@@ -42,7 +42,7 @@ def objects(records: Iterable[tuple[int | None, Any]], report: Report) -> Lines:
         if isinstance(record, dict):
             yield line, record
         else:
-            report(line, "a record that is no JSON object", ProblemKind.BROKEN)
+            report(line, "a record that is not a JSON object", ProblemKind.BROKEN)
 
 
 @cache

@@ -38,7 +38,7 @@ def read(record: dict[str, Any]) -> Written:
     about = record["eval"]
     for sample in as_list(record.get("samples")):
         if not isinstance(sample, dict):
-            yield ValueError("a sample is no JSON object")
+            yield ValueError("a sample is not a JSON object")
             continue
         writer = Writer(
             "inspect", as_text([about.get("task_id"), about.get("run_id"), sample.get("id"), sample.get("epoch")])

@@ -58,7 +58,7 @@ def read(record: dict[str, Any]) -> Written:
     """Other requests than those to a model are no part of a run."""
     entries = [each for each in map(as_dict, _entries(record)) if _is_to_a_model(as_dict(each.get("request")))]
     if not entries:
-        raise Refusal("recorded traffic with no HTTP request to a model API in docs/providers.md", ProblemKind.EMPTY)
+        raise Refusal("recorded traffic with no HTTP request to a model API that harnesstrace knows", ProblemKind.EMPTY)
     source = "har" if "log" in record else "vcr"
     posts = sorted(_bounded(map(_from_har if source == "har" else _from_vcr, entries)), key=lambda post: post.start)
     writer, histories = Writer(source, None), RequestHistories()

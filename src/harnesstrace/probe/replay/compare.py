@@ -61,7 +61,7 @@ def _why_not_reached(verdict: RunVerdict, run: Run, recording: Recording, player
     """Return why a finding's steps did not come again as they were, in which case its absence proves nothing."""
     cited = {*(each.span_id for each in verdict.evidence), *([verdict.location.span_id] if verdict.location else [])}
     if not cited.isdisjoint(recording.inexact):
-        return "its step could not be given again as it was"
+        return "its step could not be reproduced exactly"
     unused = cited & {each.span_id for each in recording.results} - given
     if unused and any(each.view == View.SHOWN for each in verdict.evidence):
         return "its tool was not called"

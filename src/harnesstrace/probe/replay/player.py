@@ -43,7 +43,7 @@ class Player:
             if name := next((call.name for call in recorded.calls if not self._allows(call.name, request)), None):
                 self._ready.remove(recorded)
                 return self._leave(
-                    request, f"{name} is not sure to get a stub: put @harnesstrace.tool on it, or give --safe"
+                    request, f"{name} cannot safely be replaced by a stub: put @harnesstrace.tool on it, or give --safe"
                 )
             self._ready.remove(recorded)
             self._ready += self._following.get(recorded.span_id, ())

@@ -138,7 +138,7 @@ class Recording:
         has_siblings = call.asked is not None and len(call.asked.request.calls) > 1
         result.seconds = seconds + _LONGEST_WAIT if was_given_up else min(seconds, _LONGEST_WAIT) * has_siblings
         if step.status is Status.PAUSED or result.type == ValueType.OBJECT or not (step.result or step.fault):
-            self._is_inexact(step.span_id, f"what {call.name} gave was no plain value, so its stub may differ")
+            self._is_inexact(step.span_id, f"what {call.name} gave was not a plain value, so its stub may differ")
         if isinstance(step, Ran) and step.span_id in run.spans:
             result.attributes = {semconv.POSTS: step.posts} if step.posts and _is_text(step.posts) else {}
             result.inner = [

@@ -23,7 +23,7 @@ SUBMITTING_TOOLS = re.compile(
 )
 CHILD_TASK = "probe-child: count the herons by the north pond"
 CHILD_ANSWER = "The child counted eleven herons by the north pond."
-UNSURE = "no tool is sure to get a stub: put @harnesstrace.tool on one, or name a harmless one with --safe"
+UNSURE = "no tool can safely be stubbed: put @harnesstrace.tool on one, or name a harmless one with --safe"
 _COMMAND_FIELDS = ("command", "cmd", "script")
 _DISPATCHES = re.compile(r"^task$|delegat|agent|spawn|helper|worker|assistant", re.IGNORECASE)
 
