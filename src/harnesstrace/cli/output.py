@@ -182,7 +182,7 @@ def readable_twice(paths: Sequence[str], project: Project) -> Iterator[list[str]
 
 @contextlib.contextmanager
 def path_in_errors(path: str) -> Iterator[None]:
-    """Add the path to an error that has none, such such as that of a full disk."""
+    """Add the path to an error that has none, such as that of a full disk."""
     try:
         yield
     except OSError as error:
