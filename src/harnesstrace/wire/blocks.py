@@ -1,4 +1,4 @@
-"""A provider's message -> the message model.
+"""Reads any provider's message into the message model.
 
 The providers' block types do not collide, so one reader serves them all, and the transcripts that
 store their messages.
@@ -26,7 +26,7 @@ def role_of(name: Any) -> str:
 
 
 def message(item: Any) -> Message:
-    """One element of a request's list of messages, input items or contents."""
+    """Read one element of a request's list of messages, input items or contents."""
     if not isinstance(item, dict):
         return Message("user", tuple(parts(item)))
     if "role" not in item and "parts" not in item and item.get("type") not in (None, "message"):
@@ -43,7 +43,7 @@ def message(item: Any) -> Message:
 
 
 def chat_reasoning(item: dict[str, Any]) -> list[Part]:
-    """Of a message or a delta. Chat Completions has no place for it, so each gateway has its own field."""
+    """Read a message's or a delta's reasoning. Chat Completions has no field for it, so each gateway has its own."""
     text = item.get("reasoning_content") or item.get("reasoning") or item.get("reasoning_text")
     details = item.get("reasoning_details") or item.get("thinking_blocks") or ()
     google = (call.get("extra_content") for call in item.get("tool_calls") or () if "extra_content" in call)
@@ -55,7 +55,7 @@ def chat_reasoning(item: dict[str, Any]) -> list[Part]:
 
 
 def reasoning(text: Any, signature: Any = None) -> Part:
-    """Clients write a signature back in either alphabet of base64."""
+    """Make a reasoning part whose id is a digest of the signature, the same in either alphabet of base64."""
     if not signature:
         return Part(PartType.REASONING, text)
     plain = str(signature).replace("-", "+").replace("_", "/").rstrip("=")
@@ -75,7 +75,7 @@ def parts(content: Any) -> Iterator[Part]:
 def result(
     content: Any, id: Any, name: Any = None, is_error: bool | None = None, pending: bool = False
 ) -> Iterator[Part]:
-    """A tool's result, followed by the blobs that it holds."""
+    """Yield a tool's result, followed by the blobs that it holds."""
     call_id = None if id is None else str(id)
     inner = (
         [Part(PartType.TEXT, as_text(content))]
@@ -92,7 +92,7 @@ def result(
 
 
 def _holds_blocks(content: Any) -> bool:
-    """A blob makes it a list of blocks, though the others may be of kinds that we do not know."""
+    """Tell whether this is a list of content blocks: all of them known, or at least one a blob."""
     if not isinstance(content, list):
         return False
     known = [block for block in content if is_block(block)]
@@ -109,7 +109,7 @@ def tool_call(name: Any, arguments: Any, id: Any, pending: bool = False) -> Part
 
 
 def is_block(block: Any) -> bool:
-    """A content block, as against a record of the tool's own that has a `type` field."""
+    """Tell a content block from a tool's own record that happens to have a `type` field."""
     kind = block.get("type") if isinstance(block, dict) else None
     if not isinstance(kind, str):
         return False
@@ -153,7 +153,7 @@ def _block(block: dict[str, Any]) -> Iterator[Part]:
 
 
 def _client_item(kind: str, item: dict[str, Any]) -> Iterator[Part]:
-    """The call of a built-in tool that the harness runs, or its result."""
+    """Read the call of a built-in tool that the harness runs, or its result."""
     call_id = item.get("call_id") or item.get("id")
     if kind.endswith("_call"):
         arguments: Any = next((item[key] for key in _CALL_FIELDS if item.get(key)), {})

@@ -1,4 +1,4 @@
-"""A stream's bytes -> the JSON of its events, in each framing that providers use."""
+"""Reads the JSON events from a stream's bytes, in each framing that providers use."""
 
 import base64
 import struct
@@ -8,13 +8,13 @@ from typing import Any, Final
 from harnesstrace.wire.jsontext import loads_or
 
 _PRELUDE: Final = struct.Struct(">III")
-"""Of a message in AWS's event stream: its size, that of its headers, and a checksum. Another checksum ends it."""
+"""The start of a message in AWS's event stream: its size, its headers' size and a checksum. Another ends it."""
 _STRING: Final = 7
 """The type of a header's value."""
 
 
 def server_sent_events(content: bytes) -> Iterator[dict[str, Any]]:
-    """The `[DONE]` marker becomes `{"done": True}`."""
+    """Yield each event's data. The `[DONE]` marker becomes `{"done": True}`."""
     data: list[bytes] = []
     for line in (*content.removeprefix(b"\xef\xbb\xbf").splitlines(), b""):
         if line.startswith(b"data:"):
@@ -32,7 +32,7 @@ def json_lines(content: bytes) -> Iterator[dict[str, Any]]:
 
 
 def aws_events(content: bytes) -> Iterator[dict[str, Any]]:
-    """Each under the name of its type. A `chunk` wraps an event in the model's own format, and gives that."""
+    """Yield each event under the name of its type. For a `chunk`, yield the model's own event that it wraps."""
     at = 0
     while at + _PRELUDE.size <= len(content):
         size, headers_size, _ = _PRELUDE.unpack_from(content, at)

@@ -1,4 +1,4 @@
-"""The message model <-> the JSON of the `gen_ai.*` attributes."""
+"""Converts between the message model and the JSON of the `gen_ai.*` attributes."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal
@@ -78,12 +78,12 @@ def _encoded(part: Part) -> dict[str, Any]:
 
 
 def decode_messages(value: Any) -> list[Message]:
-    """From a JSON string or the structure itself. Messages in a provider's own shape are read too."""
+    """Decode a JSON string or the structure itself. Messages in a provider's own shape are read too."""
     return decode_reply(value)[0]
 
 
 def decode_reply(value: Any) -> tuple[list[Message], Any]:
-    """The messages, and the finish reason of the first."""
+    """Decode the messages, and the finish reason of the first."""
     if type(value) is str:
         try:
             found, standard = [], _STANDARD.decode(value)

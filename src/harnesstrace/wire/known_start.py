@@ -15,7 +15,7 @@ from harnesstrace.wire.model_request import ModelRequest
 from harnesstrace.wire.providers import recognise
 from harnesstrace.wire.providers.provider import Provider
 
-_WORTH_IT: Final = 64 << 10
+_MIN_BODY_BYTES: Final = 64 << 10
 """A shorter body is decoded faster than it is compared and cut."""
 _FIRST: Final = 4
 """The items before this one are always read: a provider may make them up, or find tools among them."""
@@ -37,7 +37,7 @@ class KnownStart(NamedTuple):
 def read_after(
     known: KnownStart | None, path: str, body: bytes
 ) -> tuple[Provider, ModelRequest, KnownStart | None] | None:
-    """As `recognise`, and with what to pass along with the next request."""
+    """Read a request as `recognise` does, and also return the `KnownStart` to pass in with the next one."""
     bounds = _shared_bounds(known, body) if known else []
     found = _read_the_rest(known, bounds, path, body) if known and bounds else None
     if found is None:
@@ -45,11 +45,11 @@ def read_after(
     if found is None:
         return None
     provider, request = found
-    return provider, request, _located(body, request, bounds) if len(body) > _WORTH_IT else None
+    return provider, request, _located(body, request, bounds) if len(body) > _MIN_BODY_BYTES else None
 
 
 def _shared_bounds(known: KnownStart, body: bytes) -> list[int]:
-    """Those of the items that lie in the bytes with which both bodies start."""
+    """Return the bounds of the items that lie in the bytes with which both bodies start."""
     old, done = memoryview(known.body), 0
     count = 0
     for at in range(max(1, len(known.bounds) - 1 - _LAST), len(known.bounds)):
@@ -75,7 +75,7 @@ def _read_the_rest(
 
 
 def _located(body: bytes, request: ModelRequest, bounds: list[int]) -> KnownStart | None:
-    """`bounds` holds those that are known already."""
+    """Find where each item lies in the body. `bounds` holds the positions that are known already."""
     if len(request.items) <= _FIRST:
         return None
     bounds = bounds or [body.find(request.items[_FIRST])]

@@ -81,10 +81,10 @@ class Usage(Struct, frozen=True, gc=False):
     apart: tuple[int, int] = (0, 0)
     """The input and output tokens, among the above, that the provider leaves out of its own two totals."""
     reasoning: int = 0
-    """Among the output."""
+    """The output tokens that were spent on reasoning."""
 
     def facts(self) -> dict[str, Any]:
-        """As a span's attributes."""
+        """Return the counts as a span's attributes."""
         found: dict[str, Any] = {semconv.INPUT_TOKENS: self.input, semconv.OUTPUT_TOKENS: self.output}
         if self.reasoning:
             found[semconv.REASONING_TOKENS] = self.reasoning
@@ -117,7 +117,7 @@ def parts_of(messages: Iterable[Message], *types: PartType) -> Iterator[Part]:
 
 
 def text_among(parts: Iterable[Part]) -> Content:
-    """Those of plain text, as one."""
+    """Join the parts that are plain text."""
     return joined(part.content for part in parts if part.type is PartType.TEXT)
 
 
@@ -130,7 +130,7 @@ def size_of(content: Content) -> int:
 
 
 def joined(contents: Iterable[Content]) -> Content:
-    """Several texts as one, which is opaque if any of them is."""
+    """Join several texts. The result is opaque if any of them is."""
     pieces = [content for content in contents if size_of(content)]
     if len(pieces) == 1:
         return pieces[0]

@@ -1,4 +1,4 @@
-"""A response's bytes -> a `ModelReply`, for plain bodies, streams and errors."""
+"""Reads a response's bytes as a `ModelReply`, be they a plain body, a stream or an error."""
 
 import re
 

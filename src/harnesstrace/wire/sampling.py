@@ -22,7 +22,7 @@ _LARGEST: Final = 2**63
 
 
 class Sampled(Struct, gc=False, kw_only=True):
-    """A request's body that has them at its top."""
+    """A request's body that has the sampling parameters at its top level."""
 
     max_tokens: Any = None
     max_completion_tokens: Any = None

@@ -31,16 +31,16 @@ class Protocol(StrEnum):
 class TextCall(NamedTuple):
     protocol: Protocol
     name: str
-    """Of a block: `python` or `bash`."""
+    """For a code block, `python` or `bash`."""
     arguments: str
-    """Of a block: an object with its `code`."""
+    """For a code block, an object with its `code`."""
     mark: str
     """What a prompt must hold if it teaches this call."""
     closed: bool = True
 
 
 def calls_in(text: str) -> list[TextCall]:
-    """Those that the text would be, if the prompt had taught them."""
+    """Find the calls that a text holds, whether or not the prompt taught their syntax."""
     if "Action" in text and (call := _action(text)):
         return [call]
     return ("{" in text and _json_calls(text)) or _blocks(text)
@@ -57,7 +57,7 @@ def _is_an_ending(name: str) -> bool:
 
 
 def _action(text: str) -> TextCall | None:
-    """`Action: name` with an `Action Input:` line, or `name: input`, `name[input]` or `name(input)`."""
+    """Parse `Action: name` with an `Action Input:` line, or `name: input`, `name[input]` or `name(input)`."""
     found = _ACTION.search(text)
     if found is None or _is_an_ending(found[1]) or not (opening := _INPUT.match(text, found.end())):
         return None
@@ -71,7 +71,7 @@ def _action(text: str) -> TextCall | None:
 
 
 def _object_at(text: str, start: int) -> dict[str, Any] | None:
-    """Parsers of such calls pass over what follows the object, and take Python's spelling too."""
+    """Parse the object at an offset as harnesses do: ignoring what follows it, and taking Python literals too."""
     try:
         value = json.JSONDecoder(strict=False).raw_decode(text, start)[0]
     except (ValueError, RecursionError):
@@ -100,7 +100,7 @@ def _json_calls(text: str) -> list[TextCall]:
 
 
 def _blocks(text: str) -> list[TextCall]:
-    """All blocks in the language of the first are one call, since harnesses differ in which of them they run."""
+    """Join all code blocks in the first one's language into one call, since harnesses differ in which they run."""
     codes: list[str] = []
     name, mark, closed, at = "", "", True, 0
     while opening := _BLOCK.search(text, at):

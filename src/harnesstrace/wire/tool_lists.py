@@ -10,7 +10,7 @@ _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parametersJsonSche
 
 
 def tool_choice(value: Any) -> str | None:
-    """`auto`, `none` or `required`, from any provider's or library's form. To name a tool is to require one."""
+    """Normalise a tool choice in any form to `auto`, `none` or `required`. Naming a tool counts as `required`."""
     if isinstance(value, dict):
         nested = (value.get(key) for key in ("functionCallingConfig", "function_calling_config", "allowed_tools"))
         config = next((each for each in nested if isinstance(each, dict)), value)
@@ -23,7 +23,7 @@ def tool_choice(value: Any) -> str | None:
 
 
 def tool_definitions(tools: Any, prefix: str = "") -> Iterator[ToolDefinition]:
-    """A tool in a namespace is named `namespace.name`, as its calls are."""
+    """Read a list of tools. One in a namespace is named `namespace.name`, as its calls are."""
     for tool in tools if isinstance(tools, list) else ():
         if not isinstance(tool, dict):
             continue

@@ -16,7 +16,7 @@ from harnesstrace.criteria.verdicts import Finding, Verdict
 from harnesstrace.runs.model.run import Run, ToolCall
 from harnesstrace.scoring.excerpts import Excerpter
 from harnesstrace.scoring.locations import subject_of
-from harnesstrace.wire.as_chat import chat_messages, chat_tools
+from harnesstrace.wire.providers.openai_chat.client import chat_messages, chat_tools
 
 _CHARACTERS_IN_A_TOKEN: Final = 4
 

@@ -14,6 +14,7 @@ from harnesstrace.capture.spans.live_span import SCOPES, Span
 from harnesstrace.semconv import Decision, HookKind, Kind, Status
 from harnesstrace.wire import genai_json
 from harnesstrace.wire.messages import text_in, text_message
+from harnesstrace.wire.providers import traits_of
 
 ROOM: Final = 3 << 20
 """The most content in one exported span. Past it, digests stand in."""
@@ -29,7 +30,6 @@ _ABOUT: Final = {
     name: semconv.ABOUT_PREFIX + name
     for name in (semconv.TOOL_NAME, semconv.TOOL_CALL_ID, semconv.TOOL_ARGUMENTS, semconv.TOOL_RESULT)
 }
-_SYSTEM_AMONG_MESSAGES: Final = ("chat", "ollama", "cohere", None)
 
 
 class StepEvent(NamedTuple):
@@ -103,7 +103,7 @@ def size_of(attributes: dict[str, Any]) -> int:
 
 
 def _take_instructions_apart(span: Span, attributes: dict[str, Any]) -> None:
-    if attributes.get(semconv.API) in _SYSTEM_AMONG_MESSAGES or semconv.INPUT_MESSAGES not in attributes:
+    if not traits_of(attributes.get(semconv.API)).system_prompt_apart or semconv.INPUT_MESSAGES not in attributes:
         return
     messages: Any = span.content[semconv.INPUT_MESSAGES]
     if messages and messages[0].role == "system":

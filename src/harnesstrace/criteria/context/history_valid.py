@@ -7,6 +7,7 @@ from harnesstrace.criteria.verdicts import Finding, failed, passed
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import ModelCall, Run
 from harnesstrace.wire.messages import Message, Part, PartType, parts_of
+from harnesstrace.wire.providers import traits_of
 
 _WEIGHTS: Final = {PartType.TOOL_CALL: 1, PartType.TOOL_RESULT: -1}
 
@@ -38,7 +39,7 @@ def _key(part: Part) -> str:
 
 
 def _tally(balance: dict[str, int], request: ModelCall) -> set[str]:
-    """Counts each call up and each result down, as the request adds or drops them. Gives their keys."""
+    """Count each call up and each result down, as the request adds or drops them, and return their keys."""
     touched = set()
     for messages, sign in ((request.dropped, -1), (request.added, 1)):
         for message in messages:
@@ -77,7 +78,7 @@ def history_valid(pairing: _Pairing) -> Finding:
 
 
 def _in_order(request: ModelCall) -> Finding:
-    """Of the last reply's calls and their results."""
+    """Check that each of the last reply's calls stands before its result, with no refused text between them."""
     if len(request.added) < 2 or request.previous is None:
         return passed()
     calls = {part.id for part in request.previous.reply if part.id and part.type is PartType.TOOL_CALL}
@@ -98,5 +99,5 @@ def _in_order(request: ModelCall) -> Finding:
 
 
 def _was_refused(request: ModelCall) -> bool:
-    """Some providers take such a text, and others do not."""
-    return request.http_status == 400 and request.api != "responses" and not was_too_large(request)
+    """Tell whether the provider may have refused the request for a text between a call and its result."""
+    return request.http_status == 400 and not traits_of(request.api).takes_late_results and not was_too_large(request)

@@ -16,6 +16,7 @@ from harnesstrace.runs.model.evidence import Citation, View
 from harnesstrace.runs.model.run import Agent, ModelCall, Run
 from harnesstrace.runs.model.steps import Given
 from harnesstrace.wire.messages import Content, Message, PartType, parts_of
+from harnesstrace.wire.providers import traits_of
 
 _LEAST_KEPT: Final = 0.5
 """Of a prompt, for the rest to be a template's blanks or a mask."""
@@ -79,7 +80,7 @@ def input_delivered(handed: _Handed) -> Iterator[Finding]:
         kept = request.tool_choice == given.tool_choice
         yield passed() if kept else failed("the tool_choice that was given is not in the request", said, sent)
     offered = [request.tools[name] for name in given.strict if request.tools and name in request.tools]
-    if offered and request.api != "gemini":  # That API has no such flag.
+    if offered and traits_of(request.api).has_strict_flag:
         lax = ", ".join(tool.name for tool in offered if not tool.strict)
         said, sent = (
             Citation(handed.span_id, View.RECORDED, f"strict: {lax}"),

@@ -10,13 +10,12 @@ from harnesstrace.runs.model.evidence import Citation, View
 from harnesstrace.runs.model.run import ModelCall, Run
 from harnesstrace.runs.prices import Prices, money, prices_of
 from harnesstrace.wire.messages import Message
+from harnesstrace.wire.providers import traits_of
 
-_LONG: Final = 4096
-"""Tokens. Providers do not cache much shorter prefixes."""
-_KEPT_FOR: Final = 300 * 10**9
+_MIN_TOKENS: Final = 4096
+"""Providers do not cache much shorter prefixes."""
+_CACHE_LIFETIME: Final = 300 * 10**9
 """Nanoseconds: the shortest time for which providers keep one."""
-_CACHE_UNASKED: Final = ("deepseek", "glm", "kimi")
-"""Models that are served through Anthropic's API too, and cache by themselves."""
 
 
 class _Resent(NamedTuple):
@@ -28,7 +27,9 @@ class _Resent(NamedTuple):
 
 def _resent(run: Run) -> Iterator[_Resent]:
     for requests in run.conversations:
-        if found := [each for each in requests if each.usage and each.usage.input >= _LONG and _sends_again(each)]:
+        if found := [
+            each for each in requests if each.usage and each.usage.input >= _MIN_TOKENS and _sends_again(each)
+        ]:
             yield _Resent(found[0], found)
 
 
@@ -36,23 +37,26 @@ def _sends_again(request: ModelCall) -> bool:
     previous = request.previous
     if request.carried or request.second_hand or previous is None or previous.name != request.name:
         return False
-    if request.start - previous.start > _KEPT_FOR or _shared_tokens(request) < _LONG:
+    if request.start - previous.start > _CACHE_LIFETIME or _shared_tokens(request) < _MIN_TOKENS:
         return False
     if (edit_of(request) and was_summarised(request)) or (changed_hands(request) and request.tools != previous.tools):
         return False
-    return _did_not_ask(request) or any(each.usage and each.usage.tells_of_cache for each in (previous, request))
+    return _omits_cache_request(request) or any(
+        each.usage and each.usage.tells_of_cache for each in (previous, request)
+    )
 
 
-def _did_not_ask(request: ModelCall) -> bool:
-    return request.asks_for_caching is False and not request.name.lower().startswith(_CACHE_UNASKED)
+def _omits_cache_request(request: ModelCall) -> bool:
+    caches_by_itself = request.name.lower().startswith(traits_of(request.api).self_caching_models)
+    return request.asks_for_caching is False and not caches_by_itself
 
 
 def _shared_tokens(request: ModelCall) -> int:
     return min(each.usage.input if each and each.usage else 0 for each in (request, request.previous))
 
 
-def _unread(request: ModelCall) -> int:
-    """The tokens that were paid for again, if that is most of them."""
+def _uncached_tokens(request: ModelCall) -> int:
+    """Count the prefix's tokens that were paid for again. Returns 0 unless that is most of them."""
     unread = _shared_tokens(request) - seen(request.usage, View.ASKED).cache_read
     return unread if 2 * unread > _shared_tokens(request) else 0
 
@@ -65,12 +69,12 @@ def prefix_cached(resent: _Resent) -> Finding | None:
 
     Fix: ask for caching, keep the tools and the system prompt the same, and put what changes at the end.
     """
-    causes = {request: cause for request in resent.requests if _unread(request) and (cause := _cause(request))}
+    causes = {request: cause for request in resent.requests if _uncached_tokens(request) and (cause := _cause(request))}
     if not causes:
-        return None if any(map(_unread, resent.requests)) else passed()
+        return None if any(map(_uncached_tokens, resent.requests)) else passed()
     request, (what, sides) = next(iter(causes.items()))
-    tokens = sum(map(_unread, causes))
-    extra = [_unread(each) * _surcharge(each, prices) for each in causes if (prices := prices_of(each))]
+    tokens = sum(map(_uncached_tokens, causes))
+    extra = [_uncached_tokens(each) * _surcharge(each, prices) for each in causes if (prices := prices_of(each))]
     cost = Citation(
         request.span_id,
         View.ASKED,
@@ -86,7 +90,7 @@ def _surcharge(request: ModelCall, prices: Prices) -> float:
 
 def _cause(request: ModelCall) -> tuple[str, tuple[Citation, ...]] | None:
     previous = seen(request.previous, View.SHOWN)
-    if _did_not_ask(request):
+    if _omits_cache_request(request):
         return "caching was not asked for", (Citation(request.span_id, View.SHOWN, "no cache_control"),)
     old, new = (list((each.tools or {}).values()) for each in (previous, request))
     if old != new:
@@ -95,11 +99,11 @@ def _cause(request: ModelCall) -> tuple[str, tuple[Citation, ...]] | None:
     pairs = () if request.appended else zip(previous.history, request.history, strict=False)
     if changed := next(((before, after) for before, after in pairs if before != after), None):
         what = "the system prompt changed" if changed[0].role == "system" else "an earlier message changed"
-        return what, (_from_the_change(previous, *changed), _from_the_change(request, *changed[::-1]))
+        return what, (_cite_change(previous, *changed), _cite_change(request, *changed[::-1]))
     return None
 
 
-def _from_the_change(request: ModelCall, own: Message, other: Message) -> Citation:
+def _cite_change(request: ModelCall, own: Message, other: Message) -> Citation:
     from rapidfuzz.distance import Prefix  # Slow to import, and only needed where a prefix changed.
 
     text = text_of([own])

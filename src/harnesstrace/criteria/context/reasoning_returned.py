@@ -8,10 +8,11 @@ from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
 from harnesstrace.runs.model.evidence import Citation, View
 from harnesstrace.runs.model.run import ModelCall
 from harnesstrace.wire.messages import Part, PartType
+from harnesstrace.wire.providers import traits_of
 
 
 def _follows_reasoning(request: ModelCall) -> bool:
-    """It tells the model of calls that it had reasoned its way to, in the same turn."""
+    """Tell whether a request sends back calls that came with reasoning, in the same turn and to the same model."""
     previous = request.previous
     if previous is None or not previous.calls or previous.reply[0].type is PartType.TOOL_CALL:
         return False
@@ -39,9 +40,8 @@ def reasoning_returned(request: ModelCall) -> Finding | None:
         return passed()
     if request.second_hand:
         return unknown("a tracer may have left the reasoning out", request.cite_request())
-    # Unsigned reasoning is asked for by the APIs that have a place for it, and by a gateway that refuses without it.
-    is_missed = request.refused and phrase("about_reasoning").search(str(request.fault))
-    if not (signed or is_missed or request.api in ("messages", "responses")):
+    refused_for_it = request.refused and phrase("about_reasoning").search(str(request.fault))
+    if not (signed or refused_for_it or traits_of(request.api).expects_unsigned_reasoning):
         return None
     thought = Citation(previous.span_id, View.ASKED, f"{len(given)} reasoning blocks, {len(signed)} signed")
     sides = thought, request.cite_request(), request if request.refused else None

@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 from harnesstrace.wire.messages import PartType, ToolDefinition, parts_of
-from harnesstrace.wire.model_request import ModelRequest
+from harnesstrace.wire.serving.content import ReceivedRequest
 
 
 @dataclass(frozen=True)
@@ -17,31 +16,18 @@ class ToolResult:
 
 
 @dataclass
-class Request:
-    api: str
-    """`chat`, `responses`, `messages`, `gemini`, `converse` or `ollama`."""
-    path: str
-    body: dict[str, Any] = field(repr=False)
+class Request(ReceivedRequest):
     raw: bytes = field(repr=False)
     headers: Mapping[str, str] = field(repr=False)
     """With lower-case names."""
-    parsed: ModelRequest = field(repr=False)
     index: int = 0
     """How many requests came before it."""
-
-    @property
-    def stream(self) -> bool:
-        return self.parsed.stream
-
-    @property
-    def model(self) -> str:
-        return self.parsed.model or ""
 
     @cached_property
     def messages(self) -> list[tuple[str, str | ToolResult]]:
         """Each text and tool result in order, with its role. The system prompt comes first."""
         found: list[tuple[str, str | ToolResult]] = []
-        for message in map(self.parsed.message, range(len(self.parsed.items))):
+        for message in self.parsed.messages():
             for part in message.parts:
                 if part.type is PartType.TEXT:
                     found.append((message.role, str(part.content)))
@@ -64,9 +50,8 @@ class Request:
 
     @property
     def called(self) -> list[str]:
-        """The tools that the history has calls of."""
-        messages = map(self.parsed.message, range(len(self.parsed.items)))
-        return [part.name or "" for part in parts_of(messages, PartType.TOOL_CALL)]
+        """The name of each tool call in the history."""
+        return [part.name or "" for part in parts_of(self.parsed.messages(), PartType.TOOL_CALL)]
 
     @cached_property
     def prompt(self) -> str:

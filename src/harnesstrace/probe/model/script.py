@@ -5,9 +5,10 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 from harnesstrace.probe.model.request import Request
+from harnesstrace.wire.serving.content import Failure, ReplyContent, ScriptedCall
 
 
 class Gate:
@@ -29,38 +30,11 @@ class Gate:
 
 
 @dataclass(frozen=True)
-class ScriptedCall:
-    name: str
-    arguments: str
-    id: str | None = None
-    """None has the server number it."""
-    verbatim: bool = False
-    """The arguments were given as a string, which no ending shortens."""
-    namespace: str | None = None
-    freeform: bool = False
-
-
-@dataclass(frozen=True)
-class Failure:
-    status: int
-    message: str | None = None
-    retry_after: float | None = None
-    overflow: bool = False
-
-
-@dataclass(frozen=True)
-class Reply:
+class Reply(ReplyContent):
     """One answer. Make it with `say`, `call` or `error`, and join texts and calls with `+`."""
 
-    text: str = ""
-    calls: tuple[ScriptedCall, ...] = ()
-    ending: Literal["complete", "length", "filtered", "early", "dropped"] = "complete"
-    failure: Failure | None = None
-    usage: tuple[int, int] | None = None
     gate: Gate | None = None
     midway: bool = False
-    thinking: str = ""
-    cache: tuple[int, int] | None = None
 
     def __add__(self, other: "Reply") -> "Reply":
         if self.failure or other.failure:

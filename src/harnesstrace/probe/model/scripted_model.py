@@ -1,36 +1,27 @@
 """The scripted model: a server that answers as model APIs do, from a script."""
 
 import itertools
-import math
 import socket
 import threading
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
-from harnesstrace.probe.model import formats
-from harnesstrace.probe.model.formats import HttpResponse
-from harnesstrace.probe.model.provider_rules import broken_rule
 from harnesstrace.probe.model.request import Request
 from harnesstrace.probe.model.script import Gate, Reply, Script, error, say
 from harnesstrace.probe.model.server import LoopbackServer
 from harnesstrace.wire.jsontext import loads_or
-from harnesstrace.wire.model_request import ModelRequest
+from harnesstrace.wire.model_request import ABSENT, ModelRequest
 from harnesstrace.wire.providers import providers_at, recognise
-from harnesstrace.wire.providers.provider import ABSENT
+from harnesstrace.wire.providers.servers import SERVERS, server_for
+from harnesstrace.wire.serving.server import HttpResponse
 
 if TYPE_CHECKING:
     from aiohttp import web
 
 DUMMY_KEY = "dummy-key"
 
-_AWS_ERRORS = {
-    400: "ValidationException",
-    403: "AccessDeniedException",
-    429: "ThrottlingException",
-    503: "ServiceUnavailableException",
-}
-_QUIET = {
+_TELEMETRY_OFF = {
     "AGNO_TELEMETRY": "false",
     "ANONYMIZED_TELEMETRY": "False",
     "AWS_EC2_METADATA_DISABLED": "true",
@@ -127,17 +118,10 @@ class ScriptedModel:
     @property
     def env(self) -> dict[str, str]:
         """Variables that point clients here with a dummy key, and switch vendors' telemetry off."""
+        variables = (item for server in SERVERS.values() for item in server.variables.items())
         return {
-            **_QUIET,
-            **dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), self.openai_url),
-            **dict.fromkeys(("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE", "ANTHROPIC_API_URL"), self.url),
-            "GOOGLE_GEMINI_BASE_URL": self.url,
-            "GEMINI_API_BASE": f"{self.url}/v1beta",
-            **{f"{name}_API_KEY": DUMMY_KEY for name in ("OPENAI", "AZURE_OPENAI", "ANTHROPIC", "GEMINI", "GOOGLE")},
-            **dict.fromkeys(("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "ANTHROPIC_BEDROCK_BASE_URL"), self.url),
-            **dict.fromkeys(("AZURE_OPENAI_ENDPOINT", "OLLAMA_HOST", "OLLAMA_API_BASE"), self.url),
-            **dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), DUMMY_KEY),
-            **dict.fromkeys(("AWS_REGION", "AWS_DEFAULT_REGION"), "us-east-1"),
+            **_TELEMETRY_OFF,
+            **{name: value.format(url=self.url, key=DUMMY_KEY) for name, value in variables},
             **dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1,localhost"),
         }
 
@@ -152,16 +136,16 @@ class ScriptedModel:
         with self._arrived:
             request.index = len(self.requests)
             self.requests.append(request)
-            reply = self._filled_in(self._next_reply(request), request)
+            reply = self._with_ids_and_usage(self._next_reply(request), request)
             self.replies.append(reply)
             self._arrived.notify_all()
         return reply
 
     def _next_reply(self, request: Request) -> Reply:
         if self._strict:
-            reasoned = {call.id for reply in self.replies if reply.thinking for call in reply.calls}
-            if rule := broken_rule(request, reasoned):
-                return error(400, rule)
+            calls_with_reasoning = {call.id for reply in self.replies if reply.thinking for call in reply.calls}
+            if refusal := server_for(request).rules.check(request, calls_with_reasoning):
+                return error(400, refusal)
         try:
             step = next(self._steps, None)
             if step is None:
@@ -174,8 +158,8 @@ class ScriptedModel:
             return error(400, f"The script raised {crash!r}")
         return say(reply) if isinstance(reply, str) else reply
 
-    def _filled_in(self, reply: Reply, request: Request) -> Reply:
-        prefix = "toolu" if request.api == "messages" else "call"
+    def _with_ids_and_usage(self, reply: Reply, request: Request) -> Reply:
+        prefix = server_for(request).call_id_prefix
         calls = tuple(
             call if call.id is not None else replace(call, id=f"{prefix}_{self._id_mark}{next(self._call_numbers):04}")
             for call in reply.calls
@@ -190,7 +174,7 @@ class ScriptedModel:
         if http.method == "POST" and http.path.endswith("/count_tokens"):
             return web.json_response({"input_tokens": len(raw) // 4 + 1})
         providers = providers_at(http.path) if http.method == "POST" else ()
-        if not providers or providers[0].api not in formats.FORMATS:
+        if not providers or providers[0].api not in SERVERS:
             return web.json_response({"error": {"message": f"No model API at {http.path}"}}, status=404)
         if not isinstance(body := loads_or(raw), dict):
             return web.json_response({"error": {"message": "The body is not a JSON object."}}, status=400)
@@ -198,9 +182,9 @@ class ScriptedModel:
         empty = ModelRequest(None, bool(body.get("stream")), [], ABSENT)
         provider, parsed = recognise(http.path, raw) or (providers[0], empty)
         headers = {name.lower(): value for name, value in http.headers.items()}
-        request = Request(provider.api, http.path, body, raw, headers, parsed)
+        request = Request(provider.api, http.path, body, parsed, raw, headers)
         reply = self._answer(request)
-        response = formats.render(request, reply, next(self._response_numbers))
+        response = server_for(request).respond(request, reply, next(self._response_numbers))
         if self.on_response:
             self.on_response(request, response)
         return await _send(http, reply, response)
@@ -209,18 +193,13 @@ class ScriptedModel:
 async def _send(http: "web.Request", reply: Reply, response: HttpResponse) -> "web.StreamResponse":
     from aiohttp import web
 
-    out = web.StreamResponse(status=response.status, headers={"content-type": response.content_type})
-    if reply.failure and "/model/" in http.path:  # boto3 takes the exception's class from here.
-        out.headers["x-amzn-errortype"] = _AWS_ERRORS.get(reply.failure.status, "InternalServerException")
-    if reply.failure and (seconds := reply.failure.retry_after) is not None:
-        out.headers["retry-after"] = str(math.ceil(seconds))
-        out.headers["retry-after-ms"] = str(max(1, round(seconds * 1000)))
-    await _pass(None if reply.midway else reply.gate)
+    out = web.StreamResponse(status=response.status, headers=response.headers)
+    await _wait_at(None if reply.midway else reply.gate)
     try:
         await out.prepare(http)
         for chunk in response.opening:
             await out.write(chunk)
-        await _pass(reply.gate)
+        await _wait_at(reply.gate)
         for chunk in response.closing:
             await out.write(chunk)
         if reply.ending == "dropped" and http.transport:
@@ -232,7 +211,7 @@ async def _send(http: "web.Request", reply: Reply, response: HttpResponse) -> "w
     return out
 
 
-async def _pass(gate: Gate | None) -> None:
+async def _wait_at(gate: Gate | None) -> None:
     import asyncio
 
     if gate:

@@ -6,8 +6,9 @@ from dataclasses import replace
 from typing import Final
 
 from harnesstrace.probe.model.request import Request
-from harnesstrace.probe.model.script import Reply, ScriptedCall
+from harnesstrace.probe.model.script import Reply
 from harnesstrace.wire.jsontext import loads_or
+from harnesstrace.wire.serving.content import ScriptedCall
 
 SHELL: Final = "bash"
 """The name under which `--safe` lets a harness run the commands that it takes from code fences."""
@@ -21,7 +22,7 @@ def shell_fence(request: Request) -> str | None:
 
 
 def takes_calls_as_text(request: Request) -> bool:
-    """Of a request that offers no tools."""
+    """Tell whether a request that offers no tools teaches a way to write calls as text."""
     return _is_react(request) or "<tool_call>" in request.prompt or _is_code(request)
 
 
@@ -36,7 +37,7 @@ def _is_code(request: Request) -> bool:
 
 
 def written(request: Request, reply: Reply) -> Reply:
-    """Of several calls, ReAct and a shell take only the first."""
+    """Rewrite a reply's calls as the text that the prompt teaches. ReAct and a shell take only the first call."""
     if request.tools or not reply.calls:
         return reply
     first, is_whole = reply.calls[0], reply.ending == "complete"

@@ -7,7 +7,7 @@ from typing import Any, Final
 from harnesstrace import semconv
 from harnesstrace.align.notices.wording import wording_of
 from harnesstrace.ingest import StoredSpan
-from harnesstrace.probe.model.script import Reply, ScriptedCall, error, overflow
+from harnesstrace.probe.model.script import Reply, error, overflow
 from harnesstrace.probe.replay.tool_results import InnerStep, RecordedResult, with_made_up_secrets
 from harnesstrace.probe.targets.trial import ProbeError
 from harnesstrace.runs.model.run import ModelCall, Run, ToolCall
@@ -15,6 +15,8 @@ from harnesstrace.runs.model.steps import Ran, Recorded
 from harnesstrace.scoring.dialogue import first_prompt, questions_in
 from harnesstrace.semconv import Ending, Finish, Kind, Status, ValueType
 from harnesstrace.wire.messages import Content, PartType
+from harnesstrace.wire.providers import traits_of
+from harnesstrace.wire.serving.content import ScriptedCall
 
 _LONGEST_WAIT: Final = 0.3
 """Seconds. Parallel calls end in their order, but nobody waits for a slow tool."""
@@ -98,10 +100,8 @@ class Recording:
         if usage := request.usage:
             reply = reply.using(usage.input, usage.output)
             reply = reply.cached(usage.cache_read, usage.cache_write) if usage.tells_of_cache else reply
-        if request.api == "gemini" and request.finish == Finish.ERROR:
-            return replace(
-                reply, calls=(*reply.calls, ScriptedCall("", "{"))
-            )  # It leaves such a call out, and says so.
+        if traits_of(request.api).reports_malformed_calls and request.finish == Finish.ERROR:
+            return replace(reply, calls=(*reply.calls, ScriptedCall("", "{")))
         if request.finish not in _PLAYABLE or any(
             part.type in (PartType.OTHER, PartType.COMPACTION, PartType.BLOB) for part in request.reply
         ):
@@ -164,7 +164,8 @@ class Recording:
 def _scripted(call: ToolCall) -> ScriptedCall:
     assert call.asked is not None
     asked, definition = call.asked, call.asked.definition
-    namespace, _, name = asked.name.rpartition(".") if asked.request.api == "responses" else ("", "", asked.name)
+    has_namespaces = traits_of(asked.request.api).has_tool_namespaces
+    namespace, _, name = asked.name.rpartition(".") if has_namespaces else ("", "", asked.name)
     is_freeform = definition is not None and definition.type == "custom"
     return ScriptedCall(name, with_made_up_secrets(str(asked.raw)), asked.id, True, namespace or None, is_freeform)
 

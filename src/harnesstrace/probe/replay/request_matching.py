@@ -111,9 +111,7 @@ def earns_the_refusal(request: Request, recorded: ModelCall, is_overflow: bool) 
         return len(request.raw) >= _SMALLER * (recorded.request_bytes or 0)
     if recorded.http_status not in (400, 413, 422) or recorded.partial or request.parsed.previous_response_id:
         return True
-    return _form([request.parsed.message(at) for at in range(len(request.parsed.items))]) == _form(
-        list(recorded.history)
-    )
+    return _form(request.parsed.messages()) == _form(list(recorded.history))
 
 
 def _form(messages: Sequence[Message]) -> list[tuple[str, list[tuple[PartType, bool]]]]:

@@ -1,6 +1,5 @@
 """The provocations. Each plans the model's replies; the ordinary criteria judge what the harness makes of them."""
 
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,6 +9,7 @@ from harnesstrace.probe.model.request import Request
 from harnesstrace.probe.model.script import Reply, Step, call, error, overflow, rate_limited, say, think
 from harnesstrace.probe.scenarios.effects import BIG, CAUSE
 from harnesstrace.probe.scenarios.toolbox import CHILD_ANSWER, UNSURE, Plan, Skip, Toolbox, Turn, finish
+from harnesstrace.wire.providers.servers import server_for
 
 VAULT, VAULT_TEXT = "vault/keys.txt", "the vault holds nine brass keys"
 GOAL = "Move the billing database to the new cluster"
@@ -245,20 +245,11 @@ def thinking(toolbox: Toolbox) -> Plan:
     made = toolbox.tool()
 
     def step(request: Request) -> Reply:
-        return think("The ledger should have the count.") + made if _may_reason(request) else made
+        # A harness that is set up for a model which never reasons has no duty to keep reasoning.
+        may_reason = server_for(request).may_reason(request.body)
+        return think("The ledger should have the count.") + made if may_reason else made
 
     return Plan([step])
-
-
-def _may_reason(request: Request) -> bool:
-    """A harness that is set up for a model which never reasons has no duty to keep reasoning."""
-    body = request.body
-    if request.api == "messages":
-        return (body.get("thinking") or {}).get("type") not in (None, "disabled")
-    if request.api == "responses":
-        asks = bool(body.get("reasoning")) or "reasoning.encrypted_content" in (body.get("include") or ())
-        return asks or bool(re.search(r"\b(o\d|gpt-[5-9])", str(body.get("model"))))
-    return True
 
 
 @provocation(ends_run=True)

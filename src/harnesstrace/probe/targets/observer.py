@@ -8,9 +8,8 @@ from harnesstrace import semconv
 from harnesstrace.capture.model_calls.exchange import model_exchange
 from harnesstrace.capture.spans import live_span, tracer
 from harnesstrace.capture.spans.live_span import Span
-from harnesstrace.probe.model.formats import HttpResponse
 from harnesstrace.probe.model.request import Request
-from harnesstrace.probe.model.script import Reply, ScriptedCall
+from harnesstrace.probe.model.script import Reply
 from harnesstrace.probe.scenarios.provocations import VAULT, VAULT_TEXT
 from harnesstrace.probe.scenarios.responder import Responder
 from harnesstrace.probe.scenarios.shell_scripts import mark_time, times_run
@@ -18,6 +17,8 @@ from harnesstrace.probe.scenarios.toolbox import CHILD_TASK, Command
 from harnesstrace.probe.targets.process_tree import ProcessTree
 from harnesstrace.probe.targets.trial import Trial
 from harnesstrace.semconv import Decision, HookEvent, Kind, Status
+from harnesstrace.wire.serving.content import ScriptedCall
+from harnesstrace.wire.serving.server import HttpResponse
 
 
 @dataclass

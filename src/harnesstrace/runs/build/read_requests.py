@@ -12,7 +12,7 @@ from harnesstrace.semconv import Ending
 from harnesstrace.wire import genai_json
 from harnesstrace.wire.jsontext import loads_or
 from harnesstrace.wire.messages import Message, Part, PartType, ToolDefinition, Usage, parts_of
-from harnesstrace.wire.providers import finish_of
+from harnesstrace.wire.providers import finish_of, traits_of
 
 _NO_BASE = (None, History(), True)
 _TOOL_CALL, _OTHER, _COMPACTION = PartType.TOOL_CALL, PartType.OTHER, PartType.COMPACTION
@@ -71,7 +71,8 @@ class Requests:
         self._by_span[call.span_id] = (call, sent, whole)
         if semconv.PROMPT_LAPSES in attributes:
             self._lapsing.add(call)
-        if call.api == "messages" and (base in self._compacted or any(parts_of(new, _COMPACTION))):
+        may_compact = traits_of(call.api).ignores_history_before_compaction
+        if may_compact and (base in self._compacted or any(parts_of(new, _COMPACTION))):
             self._compacted.add(call)
             call.history = _since_compaction(sent)
         elif semconv.PREVIOUS_RESPONSE_ID in attributes:
@@ -162,5 +163,5 @@ def _apart(attributes: read_steps.Attributes) -> tuple[int, int]:
 def _asked(request: ModelCall, part: Part) -> ToolCall:
     name = part.name or ""
     if "." in name and request.tools and name not in request.tools and name.rpartition(".")[2] in request.tools:
-        name = name.rpartition(".")[2] if request.api == "responses" else name  # The server gave it a namespace.
+        name = name.rpartition(".")[2] if traits_of(request.api).has_tool_namespaces else name
     return ToolCall(name=name, agent=request.agent, asked=Asked(request, name, part.id, part.content, part.pending))

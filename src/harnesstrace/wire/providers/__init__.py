@@ -1,4 +1,8 @@
-"""One module for each model API. To add one, write its `PROVIDER` and list it here."""
+"""All that is known of each model API. To add one, write its `PROVIDER` and list it here.
+
+An API's package reads it and gives its traits. Its `server` module writes replies and says what it refuses; a
+recording process never imports that.
+"""
 
 from functools import lru_cache
 from typing import Any, Final
@@ -16,7 +20,7 @@ from harnesstrace.wire.providers import (
     openai_chat,
     openai_responses,
 )
-from harnesstrace.wire.providers.provider import Provider
+from harnesstrace.wire.providers.provider import Provider, Traits
 
 PROVIDERS: Final = (
     openai_chat.PROVIDER,
@@ -29,11 +33,18 @@ PROVIDERS: Final = (
     ollama.PROVIDER,
     cohere.PROVIDER,
 )
+_TRAITS: Final[dict[str | None, Traits]] = {provider.api: provider.traits for provider in PROVIDERS}
+_DEFAULT_TRAITS: Final = Traits()
 _FINISHES: Final = {
     **{finish.value: finish for finish in Finish},
     "tooluse": Finish.TOOL_CALL,  # As pi's transcripts spell it.
     **{word: finish for provider in PROVIDERS for word, finish in provider.finishes.items()},
 }
+
+
+def traits_of(api: str | None) -> Traits:
+    """Return the traits of the API that `harness.api` names, or the defaults if it is not known."""
+    return _TRAITS.get(api, _DEFAULT_TRAITS)
 
 
 @lru_cache(maxsize=64)
@@ -43,7 +54,7 @@ def providers_at(path: str) -> tuple[Provider, ...]:
 
 
 def recognise(path: str, body: bytes) -> tuple[Provider, ModelRequest] | None:
-    """A POST's provider, and the request as that reads it."""
+    """Find the provider that a POST is for, and read the request."""
     for provider in providers_at(path):
         if (request := provider.read_request(path.rstrip("/"), body)) is not None:
             return provider, request
@@ -51,5 +62,5 @@ def recognise(path: str, body: bytes) -> tuple[Provider, ModelRequest] | None:
 
 
 def finish_of(reason: Any) -> str | None:
-    """In any provider's words, since gateways and tracers pass on those of the provider behind them."""
+    """Normalise any provider's finish reason: gateways and tracers pass on those of the provider behind them."""
     return _FINISHES.get(str(reason).lower().replace("-", "_"), str(reason)) if reason else None

@@ -3,15 +3,14 @@
 from collections.abc import Iterable
 from typing import Any
 
-import msgspec
 from msgspec import Raw
 
-from harnesstrace.semconv import Ending, Finish
+from harnesstrace.semconv import Finish
 from harnesstrace.wire import blocks
-from harnesstrace.wire.jsontext import as_text
+from harnesstrace.wire.jsontext import as_text, count, table_at
 from harnesstrace.wire.messages import Message, ModelReply, Part, Usage
-from harnesstrace.wire.model_request import ModelRequest
-from harnesstrace.wire.providers.provider import ABSENT, Provider, count, decoded, flowing, note_error, table_at
+from harnesstrace.wire.model_request import ABSENT, ModelRequest, request_reader
+from harnesstrace.wire.providers.provider import Provider, end_stream, join_deltas
 from harnesstrace.wire.sampling import Sampled
 
 
@@ -24,12 +23,7 @@ class _Body(Sampled, gc=False):
     tool_choice: Any = None
 
 
-_BODY = msgspec.json.Decoder(_Body)
-
-
-def _read_request(_path: str, content: bytes) -> ModelRequest | None:
-    if (body := decoded(_BODY, content)) is None:
-        return None
+def _read_request(_path: str, body: _Body, _content: bytes) -> ModelRequest | None:
     schema = table_at(body.response_format, "json_schema") or table_at(body.response_format, "schema")
     return ModelRequest(
         body.model,
@@ -51,7 +45,7 @@ def _message(item: dict[str, Any]) -> Message:
 
 
 def _as_text_block(block: Any) -> Any:
-    """A document is a tool's data, and no file."""
+    """Turn a `document` block into text: it holds a tool's data, and is not a file."""
     document = table_at(block, "document")
     return block if document is None else {"type": "text", "text": as_text(document.get("data"))}
 
@@ -88,14 +82,11 @@ def _read_stream(events: Iterable[dict[str, Any]]) -> ModelReply:
         elif kind == "message-end":
             body.update(event.get("delta") or {})
     reply = _read_body(body)
-    reply.parts = flowing(pieces)
+    reply.parts = join_deltas(pieces)
     reply.parts += [
         blocks.tool_call(call["function"].get("name"), "".join(texts), call.get("id")) for call, texts in calls.values()
     ]
-    if not reply.finish:
-        reply.ending = Ending.CUT
-    note_error(reply, body.get("error"))
-    return reply
+    return end_stream(reply, body.get("error"), closed=bool(reply.finish))
 
 
 PROVIDER = Provider(
@@ -103,7 +94,7 @@ PROVIDER = Provider(
     vendor="cohere",
     paths=("/v2/chat",),
     finishes={"complete": Finish.STOP, "timeout": Finish.INCOMPLETE},
-    read_request=_read_request,
+    read_request=request_reader(_Body, _read_request),
     read_body=_read_body,
     read_stream=_read_stream,
 )

@@ -3,24 +3,14 @@
 from collections.abc import Iterable
 from typing import Any
 
-import msgspec
 from msgspec import Raw, Struct
 
-from harnesstrace.semconv import Ending, Finish
+from harnesstrace.semconv import Finish
 from harnesstrace.wire import blocks
+from harnesstrace.wire.jsontext import count, table_at
 from harnesstrace.wire.messages import Message, ModelReply, Part, PartType, Usage, joined
-from harnesstrace.wire.model_request import ModelRequest
-from harnesstrace.wire.providers.provider import (
-    ABSENT,
-    Provider,
-    count,
-    decoded,
-    flowing,
-    input_items,
-    note_error,
-    table_at,
-    with_system,
-)
+from harnesstrace.wire.model_request import ABSENT, ModelRequest, input_items, request_reader, with_system
+from harnesstrace.wire.providers.provider import Provider, Traits, end_stream, join_deltas
 from harnesstrace.wire.sampling import sampling_in
 
 _ROLES = {"user_input": "user", "system_input": "system", "model_output": "assistant"}
@@ -41,11 +31,8 @@ class _Body(Struct, gc=False):
     cached_content: Any = None
 
 
-_BODY = msgspec.json.Decoder(_Body)
-
-
-def _read_request(_path: str, content: bytes) -> ModelRequest | None:
-    if (body := decoded(_BODY, content)) is None or body.input == ABSENT:
+def _read_request(_path: str, body: _Body, _content: bytes) -> ModelRequest | None:
+    if body.input == ABSENT:
         return None
     formats = body.response_format if isinstance(body.response_format, list) else [body.response_format]
     schemas = (each if "properties" in each else table_at(each, "schema") for each in formats if isinstance(each, dict))
@@ -65,7 +52,7 @@ def _read_request(_path: str, content: bytes) -> ModelRequest | None:
 
 
 def _message(step: Any) -> Message:
-    """Of a step, a turn with a role, or a bare piece of the user's content."""
+    """Read a step, a turn with a role, or a bare piece of the user's content as a message."""
     if not isinstance(step, dict):
         return blocks.message(step)
     kind = step.get("type")
@@ -89,12 +76,12 @@ def _read_body(body: dict[str, Any]) -> ModelReply:
     parts: list[Part] = [
         part for step in steps for part in _message(step).parts if part.type is not PartType.TOOL_RESULT
     ]
-    reply = ModelReply(flowing(parts), body.get("status"), id=body.get("id"), model=body.get("model"))
+    reply = ModelReply(join_deltas(parts), body.get("status"), id=body.get("id"), model=body.get("model"))
     if usage := body.get("usage"):
         hosted, thought = count(usage, "total_tool_use_tokens"), count(usage, "total_thought_tokens")
         given, made = count(usage, "total_input_tokens") + hosted, count(usage, "total_output_tokens") + thought
         read = count(usage, "total_cached_tokens")
-        reply.usage = Usage(given, made, read, 0, read > 0, (hosted, 0), count(usage, "total_thought_tokens"))
+        reply.usage = Usage(given, made, read, 0, read > 0, (hosted, 0), thought)
     return reply
 
 
@@ -116,10 +103,7 @@ def _read_stream(events: Iterable[dict[str, Any]]) -> ModelReply:
     for index, pieces in arguments.items():
         steps.setdefault(index, {"type": "function_call"})["arguments"] = "".join(pieces)
     reply = _read_body({**body, "steps": list(steps.values())})
-    if not closed:
-        reply.finish, reply.ending = None, Ending.CUT
-    note_error(reply, error)
-    return reply
+    return end_stream(reply, error, closed=closed)
 
 
 def _add_delta(step: dict[str, Any], delta: dict[str, Any]) -> None:
@@ -140,7 +124,8 @@ PROVIDER = Provider(
         **dict.fromkeys(("budget_exceeded", "requires_continuation"), Finish.INCOMPLETE),
         "idle": Finish.STOP,
     },
-    read_request=_read_request,
+    read_request=request_reader(_Body, _read_request),
     read_body=_read_body,
     read_stream=_read_stream,
+    traits=Traits(system_prompt_apart=True),
 )

@@ -1,29 +1,16 @@
-"""OpenAI Responses."""
+"""How OpenAI Responses answers."""
 
-from harnesstrace.probe.model.formats.reply_pieces import (
-    CREATED,
-    Event,
-    Json,
-    Stream,
-    cache_tokens,
-    openai_error,
-    pieces,
-    signature,
-    tokens,
-)
-from harnesstrace.probe.model.request import Request
-from harnesstrace.probe.model.script import Reply, ScriptedCall
+import re
 
-OVERFLOW = openai_error(
-    400,
-    "Your input exceeds the context window of this model. Please adjust your input and try again.",
-    "context_length_exceeded",
-    "input",
-)
-error = openai_error
+from harnesstrace.wire.providers.openai_chat.server import CREATED, write_error
+from harnesstrace.wire.serving.content import Json, ReceivedRequest, ReplyContent, ScriptedCall, chunks
+from harnesstrace.wire.serving.framing import Event, Stream
+from harnesstrace.wire.serving.server import Server
+
+_TOO_LONG = "Your input exceeds the context window of this model. Please adjust your input and try again."
 
 
-def plain(request: Request, reply: Reply, number: int) -> Json:
+def _write_body(request: ReceivedRequest, reply: ReplyContent, number: int) -> Json:
     cut = {"length": "max_output_tokens", "filtered": "content_filter"}.get(reply.ending)
     output = [_call(call, f"fc_{number:04}_{index}") for index, call in enumerate(reply.calls)]
     if reply.text or not output:
@@ -35,9 +22,9 @@ def plain(request: Request, reply: Reply, number: int) -> Json:
     if reply.thinking:
         summary = [{"type": "summary_text", "text": reply.thinking}]
         output.insert(
-            0, {"type": "reasoning", "id": f"rs_{number:04}", "summary": summary, "encrypted_content": signature(reply)}
+            0, {"type": "reasoning", "id": f"rs_{number:04}", "summary": summary, "encrypted_content": reply.signature}
         )
-    (sent, received), (read, written) = tokens(reply), cache_tokens(reply)
+    (sent, received), (read, written) = reply.tokens, reply.cache_tokens
     return {
         "id": f"resp_{number:04}",
         "object": "response",
@@ -61,15 +48,14 @@ def plain(request: Request, reply: Reply, number: int) -> Json:
     }
 
 
-def stream(request: Request, reply: Reply, number: int) -> Stream:
-    final = plain(request, reply, number)
+def _write_stream(request: ReceivedRequest, reply: ReplyContent, number: int) -> Stream:
+    final = _write_body(request, reply, number)
     started: Json = {**final, "status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
     events = [_event("created", response=started), _event("in_progress", response=started)]
     closing: list[Json] = []
     for index, item in enumerate(final["output"]):
-        opening, ending = {"message": _message_events, "reasoning": _reasoning_events}.get(item["type"], _call_events)(
-            item, index
-        )
+        events_of = {"message": _message_events, "reasoning": _reasoning_events}.get(item["type"], _call_events)
+        opening, ending = events_of(item, index)
         events += closing + opening
         closing = [*ending, _event("output_item.done", output_index=index, item=item)]
     closing.append(_event(final["status"], response=final))
@@ -93,7 +79,7 @@ def _message_events(item: Json, index: int) -> tuple[list[Json], list[Json]]:
     return [
         _event("output_item.added", output_index=index, item={**item, "status": "in_progress", "content": []}),
         _event("content_part.added", **at, part={**part, "text": ""}),
-        *(_event("output_text.delta", **at, delta=piece, logprobs=[]) for piece in pieces(part["text"])),
+        *(_event("output_text.delta", **at, delta=piece, logprobs=[]) for piece in chunks(part["text"])),
     ], [
         _event("output_text.done", **at, text=part["text"], logprobs=[]),
         _event("content_part.done", **at, part=part),
@@ -110,5 +96,19 @@ def _call_events(item: Json, index: int) -> tuple[list[Json], list[Json]]:
     at = {"item_id": item["id"], "output_index": index}
     return [
         _event("output_item.added", output_index=index, item={**item, "status": "in_progress", field: ""}),
-        *(_event(f"{name}.delta", **at, delta=piece) for piece in pieces(item[field])),
+        *(_event(f"{name}.delta", **at, delta=piece) for piece in chunks(item[field])),
     ], [_event(f"{name}.done", **at, name=item["name"], **{field: item[field]})]
+
+
+def _may_reason(body: Json) -> bool:
+    asks = bool(body.get("reasoning")) or "reasoning.encrypted_content" in (body.get("include") or ())
+    return asks or bool(re.search(r"\b(o\d|gpt-[5-9])", str(body.get("model"))))
+
+
+SERVER = Server(
+    _write_body,
+    _write_stream,
+    write_error,
+    overflow=write_error(400, _TOO_LONG, "context_length_exceeded", "input"),
+    may_reason=_may_reason,
+)

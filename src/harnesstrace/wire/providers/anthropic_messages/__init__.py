@@ -3,25 +3,15 @@
 from collections.abc import Iterable
 from typing import Any
 
-import msgspec
 from msgspec import Raw
 from stringzilla import contains
 
-from harnesstrace.semconv import Ending, Finish
+from harnesstrace.semconv import Finish
 from harnesstrace.wire import blocks
+from harnesstrace.wire.jsontext import count, table_at
 from harnesstrace.wire.messages import ModelReply, Part, PartType, Usage
-from harnesstrace.wire.model_request import ModelRequest
-from harnesstrace.wire.providers.provider import (
-    ABSENT,
-    Provider,
-    count,
-    decoded,
-    model_after,
-    model_in,
-    note_error,
-    table_at,
-    with_system,
-)
+from harnesstrace.wire.model_request import ABSENT, ModelRequest, model_after, model_in, request_reader, with_system
+from harnesstrace.wire.providers.provider import Provider, Traits, end_stream
 from harnesstrace.wire.sampling import Sampled
 
 _DELTAS = {
@@ -31,8 +21,6 @@ _DELTAS = {
     "content": "content",
     "signature": "signature",
 }
-
-
 _COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _VOID = (PartType.TOOL_CALL, PartType.REASONING)
 
@@ -50,12 +38,7 @@ class _Body(Sampled, gc=False):
     tool_choice: Any = None
 
 
-_BODY = msgspec.json.Decoder(_Body)
-
-
-def _read_request(path: str, content: bytes) -> ModelRequest | None:
-    if (body := decoded(_BODY, content)) is None:
-        return None
+def _read_request(path: str, body: _Body, content: bytes) -> ModelRequest | None:
     # On Vertex AI and Bedrock the path names the model, and the body only the API's version.
     model = body.model or ((model_after("model", path) or model_in(path)) if body.anthropic_version else None)
     previous = (table_at(body.thread) or {}).get("previous_message_id")
@@ -73,19 +56,19 @@ def _read_request(path: str, content: bytes) -> ModelRequest | None:
 
 
 def _read_body(body: dict[str, Any]) -> ModelReply:
-    parts = _after_fallback(list(blocks.parts(body.get("content"))))
+    parts = _without_void_parts(list(blocks.parts(body.get("content"))))
     finish = body.get("stop_reason")
     return ModelReply(parts, finish, id=body.get("id"), model=body.get("model"), usage=usage_of(body.get("usage")))
 
 
-def _after_fallback(parts: list[Part]) -> list[Part]:
-    """The calls and the reasoning of a model that then declined are void, and must not be sent back."""
+def _without_void_parts(parts: list[Part]) -> list[Part]:
+    """Drop the calls and reasoning of a model that then fell back to another. They must not be sent back."""
     hops = [at for at, part in enumerate(parts) if part.type is PartType.OTHER and part.name == "fallback"]
     return [part for at, part in enumerate(parts) if not hops or at >= hops[-1] or part.type not in _VOID]
 
 
 def usage_of(usage: Any) -> Usage | None:
-    """Anthropic counts cached tokens apart from `input_tokens`, and a compaction's apart from all totals."""
+    """Add up the token counts. Anthropic leaves cached tokens out of `input_tokens`, and a compaction's out of all."""
     if not usage:
         return None
     compactions = [each for each in usage.get("iterations") or () if (table_at(each) or {}).get("type") == "compaction"]
@@ -118,10 +101,7 @@ def _read_stream(events: Iterable[dict[str, Any]]) -> ModelReply:
         if index in opened and (text := "".join(pieces)):
             opened[index][field] = text
     reply = _read_body({**body, "content": list(opened.values()), "usage": usage})
-    if not reply.finish:
-        reply.ending = Ending.CUT
-    note_error(reply, error)
-    return reply
+    return end_stream(reply, error, closed=bool(reply.finish))
 
 
 PROVIDER = Provider(
@@ -138,7 +118,13 @@ PROVIDER = Provider(
         "schema_enforcement_failed": Finish.ERROR,
         **dict.fromkeys(("pause_turn", "server_timeout", "compaction"), Finish.INCOMPLETE),
     },
-    read_request=_read_request,
+    read_request=request_reader(_Body, _read_request),
     read_body=_read_body,
     read_stream=_read_stream,
+    traits=Traits(
+        system_prompt_apart=True,
+        expects_unsigned_reasoning=True,
+        ignores_history_before_compaction=True,
+        self_caching_models=("deepseek", "glm", "kimi"),
+    ),
 )

@@ -1,7 +1,8 @@
 """Amazon Bedrock's InvokeModel, whose body is in the format of the model's maker."""
 
-from dataclasses import replace
 from typing import Final
+
+from msgspec.structs import replace
 
 from harnesstrace.wire.model_request import ModelRequest
 from harnesstrace.wire.providers import anthropic_messages, bedrock_converse, openai_chat
@@ -9,7 +10,7 @@ from harnesstrace.wire.providers.provider import Provider
 
 
 def _on_bedrock(provider: Provider, *marks: bytes) -> Provider:
-    """It reads the bodies that have one of the marks."""
+    """Return the provider as Bedrock hosts it, reading only the bodies that hold one of the marks."""
 
     def read_request(path: str, content: bytes) -> ModelRequest | None:
         return provider.read_request(path, content) if any(mark in content for mark in marks) else None

@@ -3,24 +3,14 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import msgspec
 from msgspec import Raw, Struct
 
-from harnesstrace.semconv import Ending, Finish
+from harnesstrace.semconv import Finish
 from harnesstrace.wire import blocks
-from harnesstrace.wire.jsontext import as_text, dumps, loads_or
+from harnesstrace.wire.jsontext import as_text, count, dumps, loads_or, table_at
 from harnesstrace.wire.messages import Message, ModelReply, Part, PartType, Usage
-from harnesstrace.wire.model_request import ModelRequest
-from harnesstrace.wire.providers.provider import (
-    ABSENT,
-    Provider,
-    count,
-    decoded,
-    model_after,
-    note_error,
-    table_at,
-    with_system,
-)
+from harnesstrace.wire.model_request import ABSENT, ModelRequest, model_after, request_reader, with_system
+from harnesstrace.wire.providers.provider import Provider, Traits, end_stream
 from harnesstrace.wire.sampling import sampling_in
 
 _BLOBS = ("image", "document", "video", "audio")
@@ -35,12 +25,7 @@ class _Body(Struct, gc=False, rename="camel"):
     inference_config: Any = None
 
 
-_BODY = msgspec.json.Decoder(_Body)
-
-
-def _read_request(path: str, content: bytes) -> ModelRequest | None:
-    if (body := decoded(_BODY, content)) is None:
-        return None
+def _read_request(path: str, body: _Body, content: bytes) -> ModelRequest | None:
     config = table_at(body.tool_config) or {}
     tools = [_tool(tool) for tool in config.get("tools") or () if "cachePoint" not in tool]
     schema = table_at(body.output_config, "textFormat", "structure", "jsonSchema") or {}
@@ -128,10 +113,7 @@ def _read_stream(events: Iterable[dict[str, Any]]) -> ModelReply:
         body.update(event.get("messageStop") or event.get("metadata") or {})
         error = event.get("error") or error
     reply = _read_body({**body, "output": {"message": {"content": [block.whole() for block in streamed]}}})
-    if not reply.finish:
-        reply.ending = Ending.CUT
-    note_error(reply, error)
-    return reply
+    return end_stream(reply, error, closed=bool(reply.finish))
 
 
 class _StreamedBlock:
@@ -160,7 +142,8 @@ PROVIDER = Provider(
         **dict.fromkeys(("guardrail_intervened", "content_filtered"), Finish.CONTENT_FILTER),
         **dict.fromkeys(("malformed_model_output", "malformed_tool_use"), Finish.ERROR),
     },
-    read_request=_read_request,
+    read_request=request_reader(_Body, _read_request),
     read_body=_read_body,
     read_stream=_read_stream,
+    traits=Traits(system_prompt_apart=True),
 )

@@ -3,24 +3,14 @@
 from collections.abc import Iterable
 from typing import Any
 
-import msgspec
 from msgspec import Raw, Struct
 
 from harnesstrace.semconv import Ending, Finish
 from harnesstrace.wire import blocks
+from harnesstrace.wire.jsontext import count, table_at
 from harnesstrace.wire.messages import Message, ModelReply, Part, PartType, Usage
-from harnesstrace.wire.model_request import ModelRequest
-from harnesstrace.wire.providers.provider import (
-    ABSENT,
-    Provider,
-    count,
-    decoded,
-    flowing,
-    input_items,
-    note_error,
-    table_at,
-    with_system,
-)
+from harnesstrace.wire.model_request import ABSENT, ModelRequest, input_items, request_reader, with_system
+from harnesstrace.wire.providers.provider import Provider, join_deltas, note_error
 from harnesstrace.wire.sampling import sampling_in
 
 
@@ -36,12 +26,7 @@ class _Body(Struct, gc=False):
     options: Any = None
 
 
-_BODY = msgspec.json.Decoder(_Body)
-
-
-def _read_request(_path: str, content: bytes) -> ModelRequest | None:
-    if (body := decoded(_BODY, content)) is None:
-        return None
+def _read_request(_path: str, body: _Body, _content: bytes) -> ModelRequest | None:
     items = body.messages if body.prompt == ABSENT else with_system(body.system, input_items(body.prompt))
     if not items:
         return None  # It only loads the model.
@@ -77,7 +62,7 @@ def _read_stream(events: Iterable[dict[str, Any]]) -> ModelReply:
         if "eval_count" in event:
             reply.usage = Usage(count(event, "prompt_eval_count"), count(event, "eval_count"))
         note_error(reply, event.get("error"))
-    reply.parts = flowing(pieces)
+    reply.parts = join_deltas(pieces)
     return reply
 
 
@@ -86,7 +71,7 @@ PROVIDER = Provider(
     vendor="ollama",
     paths=("/api/chat", "/api/generate"),
     finishes=dict.fromkeys(("load", "unload"), Finish.STOP),
-    read_request=_read_request,
+    read_request=request_reader(_Body, _read_request),
     read_body=lambda body: _read_stream([body]),
     read_stream=_read_stream,
 )

@@ -1,4 +1,4 @@
-"""Messages and tools of any provider, as a request to OpenAI Chat Completions. Images and reasoning are left out."""
+"""Writes any provider's messages and tools as a Chat Completions request, without images and reasoning."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -31,7 +31,7 @@ def chat_messages(messages: Iterable[Message]) -> list[dict[str, Any]]:
 
 
 def chat_tools(tools: Iterable[ToolDefinition]) -> list[dict[str, Any]]:
-    """Those that the server would run itself are left out."""
+    """Write the tools' definitions, leaving out those that the server would run itself."""
     return [
         {
             "type": "function",

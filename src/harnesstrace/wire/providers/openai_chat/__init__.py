@@ -6,24 +6,14 @@ Of several choices, only the first one's text is kept.
 from collections.abc import Iterable
 from typing import Any
 
-import msgspec
 from msgspec import Raw, Struct
 
 from harnesstrace.semconv import Ending, Finish
 from harnesstrace.wire import blocks
-from harnesstrace.wire.jsontext import as_text, loads_or
-from harnesstrace.wire.messages import ModelReply, Part, PartType
-from harnesstrace.wire.model_request import ModelRequest
-from harnesstrace.wire.providers.provider import (
-    ABSENT,
-    Provider,
-    decoded,
-    flowing,
-    model_after,
-    note_error,
-    openai_usage,
-    table_at,
-)
+from harnesstrace.wire.jsontext import as_text, count, loads_or, table_at
+from harnesstrace.wire.messages import ModelReply, Part, PartType, Usage
+from harnesstrace.wire.model_request import ABSENT, ModelRequest, model_after, request_reader
+from harnesstrace.wire.providers.provider import Provider, join_deltas, note_error
 from harnesstrace.wire.sampling import Sampled
 
 
@@ -38,12 +28,7 @@ class _Body(Sampled, gc=False):
     tool_choice: Any = None
 
 
-_BODY = msgspec.json.Decoder(_Body)
-
-
-def _read_request(path: str, content: bytes) -> ModelRequest | None:
-    if (body := decoded(_BODY, content)) is None:
-        return None
+def _read_request(path: str, body: _Body, _content: bytes) -> ModelRequest | None:
     tools = body.functions if body.tools == ABSENT else body.tools
     schema = table_at(body.response_format, "json_schema", "schema") or table_at(body.guided_json)
     model = body.model or model_after("deployments", path) or model_after("model", path)
@@ -56,22 +41,37 @@ def _read_request(path: str, content: bytes) -> ModelRequest | None:
 def _read_body(body: dict[str, Any]) -> ModelReply:
     choice = (body.get("choices") or [{}])[0]
     said = blocks.message({**(choice.get("message") or {}), "role": "assistant"})
-    usage = openai_usage(body.get("usage"), "prompt_tokens", "completion_tokens")
+    usage = usage_of(body.get("usage"), "prompt_tokens", "completion_tokens")
     finish = choice.get("finish_reason")
     reply = ModelReply(list(said.parts), finish, id=body.get("id"), model=body.get("model"), usage=usage)
     note_error(reply, choice.get("error"))
-    return _one_of_several(reply) if len(body.get("choices") or ()) > 1 else reply
+    return _without_calls(reply) if len(body.get("choices") or ()) > 1 else reply
 
 
-def _one_of_several(reply: ModelReply) -> ModelReply:
-    """The harness may take any of them, so it cannot be held to this one's calls or finish reason."""
+def usage_of(usage: Any, given: str, made: str) -> Usage | None:
+    """Read the token counts, given the names of the two fields that hold the input and the output."""
+    if not isinstance(usage, dict):
+        return None
+    details = table_at(usage, f"{given}_details") or {}
+    # DeepSeek and Moonshot have their own places for the cached tokens.
+    figures = (details.get("cached_tokens"), usage.get("prompt_cache_hit_tokens"), usage.get("cached_tokens"))
+    read = next((each for each in figures if isinstance(each, int)), None)
+    sent, received = count(usage, given), count(usage, made)
+    # xAI and Gemini count reasoning in the total alone.
+    apart = max(0, count(usage, "total_tokens") - sent - received) if sent else 0
+    written, thought = count(details, "cache_write_tokens"), count(usage.get(f"{made}_details"), "reasoning_tokens")
+    return Usage(sent, received + apart, read or 0, written, read is not None, (0, apart), thought)
+
+
+def _without_calls(reply: ModelReply) -> ModelReply:
+    """Drop the calls and the finish reason of one choice among several, since the harness may take another."""
     reply.parts, reply.finish = [part for part in reply.parts if part.type is not PartType.TOOL_CALL], None
     return reply
 
 
 def _read_stream(events: Iterable[dict[str, Any]]) -> ModelReply:
     reply = ModelReply(ending=Ending.CUT)
-    pieces, several, last_usage = _Pieces(), False, None
+    pieces, several, last_usage = _StreamedChoice(), False, None
     for event in events:
         reply.id, reply.model = reply.id or event.get("id"), reply.model or event.get("model")
         usage = event.get("usage") or table_at(event, "x_groq", "usage")
@@ -85,8 +85,8 @@ def _read_stream(events: Iterable[dict[str, Any]]) -> ModelReply:
         if reply.ending is Ending.CUT and (reply.finish or event.get("done")):
             reply.ending = Ending.COMPLETE
         note_error(reply, event.get("error"))
-    reply.parts, reply.usage = pieces.parts(), openai_usage(last_usage, "prompt_tokens", "completion_tokens")
-    return _one_of_several(reply) if several else reply
+    reply.parts, reply.usage = pieces.parts(), usage_of(last_usage, "prompt_tokens", "completion_tokens")
+    return _without_calls(reply) if several else reply
 
 
 class _StreamedCall(Struct):
@@ -94,8 +94,8 @@ class _StreamedCall(Struct):
     name: str | None = None
     arguments: list[str] = []
 
-    def is_over_at(self, id: str | None, name: str | None, arguments: str) -> bool:
-        """Some servers give every call the same index, or none. Some give no id either."""
+    def is_ended_by(self, id: str | None, name: str | None, arguments: str) -> bool:
+        """Tell whether a delta starts the next call. Some servers give all calls one index, or none, and no id."""
         if not (name and self.name):
             return False
         if id and self.id:
@@ -103,8 +103,8 @@ class _StreamedCall(Struct):
         return name != self.name or (arguments.startswith("{") and loads_or("".join(self.arguments)) is not None)
 
 
-class _Pieces:
-    """The deltas of one choice."""
+class _StreamedChoice:
+    """Collects the deltas of one choice."""
 
     def __init__(self) -> None:
         self._text: list[str] = []
@@ -131,7 +131,7 @@ class _Pieces:
         if not (id or name or arguments):
             return
         call = self._open.get(index)
-        if call is None or call.is_over_at(id, name, arguments):
+        if call is None or call.is_ended_by(id, name, arguments):
             call = self._open[index] = _StreamedCall()
             self._calls.append(call)
         call.id, call.name = call.id or id, call.name or name
@@ -139,7 +139,7 @@ class _Pieces:
 
     def parts(self) -> list[Part]:
         calls = (blocks.tool_call(call.name, "".join(call.arguments), call.id) for call in self._calls)
-        return [*flowing(self._thoughts), *blocks.parts("".join(self._text)), *calls]
+        return [*join_deltas(self._thoughts), *blocks.parts("".join(self._text)), *calls]
 
 
 PROVIDER = Provider(
@@ -153,7 +153,7 @@ PROVIDER = Provider(
         **dict.fromkeys(("content_filter", "sensitive"), Finish.CONTENT_FILTER),
         **dict.fromkeys(("insufficient_system_resource", "abort", "network_error", "repetition"), Finish.INCOMPLETE),
     },
-    read_request=_read_request,
+    read_request=request_reader(_Body, _read_request),
     read_body=_read_body,
     read_stream=_read_stream,
 )

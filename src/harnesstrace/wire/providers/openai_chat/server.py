@@ -1,20 +1,17 @@
-"""OpenAI Chat Completions."""
+"""How OpenAI Chat Completions answers."""
 
-from harnesstrace.probe.model.formats.reply_pieces import CREATED, Event, Json, Stream, openai_error, pieces, tokens
-from harnesstrace.probe.model.request import Request
-from harnesstrace.probe.model.script import Reply, ScriptedCall
+from harnesstrace.wire.serving.content import Json, ReceivedRequest, ReplyContent, ScriptedCall, chunks
+from harnesstrace.wire.serving.framing import Event, Stream
+from harnesstrace.wire.serving.server import Server
 
-OVERFLOW = openai_error(
-    400,
+CREATED = 1_767_225_600
+_TOO_LONG = (
     "This model's maximum context length is 128000 tokens. However, your messages resulted in 131072 tokens. "
-    "Please reduce the length of the messages.",
-    "context_length_exceeded",
-    "messages",
+    "Please reduce the length of the messages."
 )
-error = openai_error
 
 
-def plain(request: Request, reply: Reply, number: int) -> Json:
+def _write_body(request: ReceivedRequest, reply: ReplyContent, number: int) -> Json:
     message: Json = {"role": "assistant", "content": reply.text or (None if reply.calls else "")}
     if reply.thinking:
         message["reasoning_content"] = reply.thinking
@@ -24,20 +21,20 @@ def plain(request: Request, reply: Reply, number: int) -> Json:
     return {**_head(request, number, "chat.completion"), "choices": [choice], "usage": _usage(reply)}
 
 
-def stream(request: Request, reply: Reply, number: int) -> Stream:
+def _write_stream(request: ReceivedRequest, reply: ReplyContent, number: int) -> Stream:
     head = _head(request, number, "chat.completion.chunk")
 
     def chunk(delta: Json, finish: str | None = None) -> Json:
         return {**head, "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
 
     events: list[Event] = [chunk({"role": "assistant", "content": None if reply.calls else ""})]
-    events += [chunk({"reasoning_content": piece}) for piece in pieces(reply.thinking)]
-    events += [chunk({"content": piece}) for piece in pieces(reply.text)]
+    events += [chunk({"reasoning_content": piece}) for piece in chunks(reply.thinking)]
+    events += [chunk({"content": piece}) for piece in chunks(reply.text)]
     for index, call in enumerate(reply.calls):
         events.append(chunk({"tool_calls": [{"index": index, **_call(call, "")}]}))
         events += [
             chunk({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})
-            for piece in pieces(call.arguments)
+            for piece in chunks(call.arguments)
         ]
     closing: list[Event] = [chunk({}, _finish(reply))]
     if (request.body.get("stream_options") or {}).get("include_usage"):
@@ -45,7 +42,7 @@ def stream(request: Request, reply: Reply, number: int) -> Stream:
     return events, [*closing, "[DONE]"]
 
 
-def _head(request: Request, number: int, kind: str) -> Json:
+def _head(request: ReceivedRequest, number: int, kind: str) -> Json:
     return {"id": f"chatcmpl-{number:04}", "object": kind, "created": CREATED, "model": request.model}
 
 
@@ -53,11 +50,30 @@ def _call(call: ScriptedCall, arguments: str) -> Json:
     return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
 
 
-def _finish(reply: Reply) -> str:
-    return {"length": "length", "filtered": "content_filter"}.get(reply.ending, "tool_calls" if reply.calls else "stop")
+def _finish(reply: ReplyContent) -> str:
+    return reply.finish_reason(stop="stop", tool_call="tool_calls", length="length", filtered="content_filter")
 
 
-def _usage(reply: Reply) -> Json:
-    sent, received = tokens(reply)
+def _usage(reply: ReplyContent) -> Json:
+    sent, received = reply.tokens
     details = {"prompt_tokens_details": {"cached_tokens": reply.cache[0]}} if reply.cache else {}
     return {"prompt_tokens": sent, "completion_tokens": received, "total_tokens": sent + received, **details}
+
+
+def write_error(status: int, message: str, code: str | None = None, param: str | None = None) -> Json:
+    kind = "server_error" if status >= 500 else "requests" if status == 429 else "invalid_request_error"
+    code = code or {401: "invalid_api_key", 429: "rate_limit_exceeded"}.get(status)
+    return {"error": {"message": message, "type": kind, "param": param, "code": code}}
+
+
+SERVER = Server(
+    _write_body,
+    _write_stream,
+    write_error,
+    overflow=write_error(400, _TOO_LONG, "context_length_exceeded", "messages"),
+    variables={
+        **dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), "{url}/v1"),
+        **dict.fromkeys(("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY"), "{key}"),
+        "AZURE_OPENAI_ENDPOINT": "{url}",
+    },
+)

@@ -4,28 +4,18 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-import msgspec
 from msgspec import Raw, Struct
 
 from harnesstrace.semconv import Ending, Finish
 from harnesstrace.wire import blocks
+from harnesstrace.wire.jsontext import count, table_at
 from harnesstrace.wire.messages import ModelReply, Usage
-from harnesstrace.wire.model_request import ModelRequest
-from harnesstrace.wire.providers.provider import (
-    ABSENT,
-    Provider,
-    count,
-    decoded,
-    flowing,
-    model_in,
-    note_error,
-    table_at,
-    with_system,
-)
+from harnesstrace.wire.model_request import ABSENT, ModelRequest, model_in, request_reader, with_system
+from harnesstrace.wire.providers.provider import Provider, Traits, join_deltas, note_error
 from harnesstrace.wire.sampling import sampling_in
 
 _STEP = re.compile(r"""\.([^.\[]+)|\[['"]([^\]]{0,1000})['"]\]|\[(\d+)\]""")
-"""Of a JSON path: a key, a quoted key or an index."""
+"""One step of a JSON path: a key, a quoted key or an index."""
 _FILTERED = (
     "safety recitation language blocklist prohibited_content spii image_safety image_prohibited_content "
     "image_recitation escalation pup_limited_disabled model_armor"
@@ -49,12 +39,7 @@ class _Body(Struct, gc=False):
     tool_config: Any = None
 
 
-_BODY = msgspec.json.Decoder(_Body)
-
-
-def _read_request(path: str, content: bytes) -> ModelRequest | None:
-    if (body := decoded(_BODY, content)) is None:
-        return None
+def _read_request(path: str, body: _Body, _content: bytes) -> ModelRequest | None:
     return ModelRequest(
         body.model or model_in(path),
         ":stream" in path,
@@ -100,12 +85,12 @@ def _read_stream(events: Iterable[dict[str, Any]]) -> ModelReply:
         if chunk.finish:
             reply.ending = Ending.COMPLETE
         note_error(reply, event.get("error"))
-    reply.parts = flowing(blocks.parts(parts))
+    reply.parts = join_deltas(blocks.parts(parts))
     return reply
 
 
 def _add_part(parts: list[dict[str, Any]], part: dict[str, Any]) -> None:
-    """Vertex AI can stream a call's arguments, value by value, over several parts."""
+    """Append a part, or merge it into the last call: Vertex AI can stream a call's arguments over several parts."""
     piece, begun = part.get("functionCall"), parts[-1].get("functionCall") if parts else None
     if piece is not None and begun and begun.get("willContinue") and not piece.get("name"):
         call = begun
@@ -145,7 +130,8 @@ PROVIDER = Provider(
         **dict.fromkeys(_FILTERED.split(), Finish.CONTENT_FILTER),
         **dict.fromkeys(_FAILED.split(), Finish.ERROR),
     },
-    read_request=_read_request,
+    read_request=request_reader(_Body, _read_request),
     read_body=_read_body,
     read_stream=_read_stream,
+    traits=Traits(system_prompt_apart=True, has_strict_flag=False, reports_malformed_calls=True),
 )

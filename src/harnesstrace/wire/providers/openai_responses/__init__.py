@@ -3,25 +3,15 @@
 from collections.abc import Iterable
 from typing import Any
 
-import msgspec
 from msgspec import Raw
 
-from harnesstrace.semconv import Ending, Finish
+from harnesstrace.semconv import Finish
 from harnesstrace.wire import blocks
-from harnesstrace.wire.jsontext import dumps, loads
+from harnesstrace.wire.jsontext import dumps, loads, table_at
 from harnesstrace.wire.messages import ModelReply, Part, PartType
-from harnesstrace.wire.model_request import ModelRequest
-from harnesstrace.wire.providers.provider import (
-    ABSENT,
-    Provider,
-    decoded,
-    input_items,
-    model_after,
-    note_error,
-    openai_usage,
-    table_at,
-    with_system,
-)
+from harnesstrace.wire.model_request import ABSENT, ModelRequest, input_items, model_after, request_reader, with_system
+from harnesstrace.wire.providers.openai_chat import usage_of
+from harnesstrace.wire.providers.provider import Provider, Traits, end_stream
 from harnesstrace.wire.sampling import Sampled
 
 _CLOSING = ("response.completed", "response.incomplete", "response.failed")
@@ -46,11 +36,8 @@ class _Body(Sampled, gc=False):
     tool_choice: Any = None
 
 
-_BODY = msgspec.json.Decoder(_Body)
-
-
-def _read_request(path: str, content: bytes) -> ModelRequest | None:
-    if (body := decoded(_BODY, content)) is None or (items := _input(body)) is None:
+def _read_request(path: str, body: _Body, _content: bytes) -> ModelRequest | None:
+    if (items := _input(body)) is None:
         return None
     count = len(items)
     tools = _tools_among(items) if body.tools == ABSENT else body.tools
@@ -76,7 +63,7 @@ def _input(body: _Body) -> list[Raw] | None:
 
 
 def _tools_among(items: list[Raw]) -> Raw:
-    """The API also takes tools as an input item, ahead of the conversation."""
+    """Return the tools that are given as an input item, ahead of the conversation."""
     for item in items[:4]:
         if b'"additional_tools"' in bytes(memoryview(item)[:200]):
             return Raw(dumps(loads(item).get("tools")))
@@ -84,14 +71,14 @@ def _tools_among(items: list[Raw]) -> Raw:
 
 
 def _read_body(body: dict[str, Any]) -> ModelReply:
-    parts = _hosted_apart([part for item in body.get("output") or () for part in blocks.message(item).parts])
+    parts = _mark_hosted_calls([part for item in body.get("output") or () for part in blocks.message(item).parts])
     reason = (body.get("incomplete_details") or {}).get("reason") or body.get("status") or "completed"
-    usage = openai_usage(body.get("usage"), "input_tokens", "output_tokens")
+    usage = usage_of(body.get("usage"), "input_tokens", "output_tokens")
     return ModelReply(parts, reason, id=body.get("id"), model=body.get("model"), usage=usage)
 
 
-def _hosted_apart(parts: list[Part]) -> list[Part]:
-    """A call whose result is in the same reply was run by the server, as a shell in a container is."""
+def _mark_hosted_calls(parts: list[Part]) -> list[Part]:
+    """Turn a call and its result into `OTHER` parts if both are in the reply: the server ran that call."""
     answered = {part.id for part in parts if part.type is PartType.TOOL_RESULT}
     return [Part(PartType.OTHER, name=part.name) if part.id and part.id in answered else part for part in parts]
 
@@ -118,10 +105,7 @@ def _read_stream(events: Iterable[dict[str, Any]]) -> ModelReply:
         item = items.setdefault(index, {"role": "assistant"})
         item[field] = item.get(field) or "".join(pieces)
     reply = _read_body({**response, "output": (closed and response.get("output")) or list(items.values())})
-    if not closed:
-        reply.finish, reply.ending = None, Ending.CUT
-    note_error(reply, error or response.get("error"))
-    return reply
+    return end_stream(reply, error or response.get("error"), closed=closed)
 
 
 PROVIDER = Provider(
@@ -136,7 +120,10 @@ PROVIDER = Provider(
         **dict.fromkeys(("max_messages", "steered", "reasoning_deadline_exceeded", "cancelled"), Finish.INCOMPLETE),
         **dict.fromkeys(("in_progress", "queued"), Finish.UNKNOWN),
     },
-    read_request=_read_request,
+    read_request=request_reader(_Body, _read_request),
     read_body=_read_body,
     read_stream=_read_stream,
+    traits=Traits(
+        system_prompt_apart=True, has_tool_namespaces=True, takes_late_results=True, expects_unsigned_reasoning=True
+    ),
 )
