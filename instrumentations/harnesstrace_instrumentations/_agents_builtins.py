@@ -1,4 +1,4 @@
-"""The OpenAI Agents SDK's tools that are no functions: shell, patch, computer and custom tools."""
+"""Records the OpenAI Agents SDK's shell, patch, computer and custom tools, which are not function tools."""
 
 import sys
 from collections.abc import Iterator
@@ -36,10 +36,8 @@ def tool_call(library: Instrumentation, call: Call) -> Iterator[Span | None]:
         _shared.approval("needs_approval", Decision.ASK, name, item.get("call_id"))
         span.status(Status.PAUSED)
     elif call.error is None and field != "computer_tool":
-        has_failed = type(call.result.raw_item) is dict and call.result.raw_item.get("status") in (
-            "failed",
-            "incomplete",
-        )
+        output = call.result.raw_item
+        has_failed = type(output) is dict and output.get("status") in ("failed", "incomplete")
         span.result(call.result.output).status(Status.ERROR if has_failed else Status.OK)
 
 

@@ -5,23 +5,15 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from harnesstrace.recording import Call, Exchange, Instrumentation
+from harnesstrace_instrumentations._shared import ResponseBody
 
 
-class _Body:
+class _Body(ResponseBody):
     def __init__(self, exchange: Exchange, status: int, is_over: Callable[[Any], bool]) -> None:
-        self.exchange, self.status, self.is_over = exchange, status, is_over
-        self.chunks: list[bytes] = []
+        super().__init__(exchange, status)
+        self.is_over = is_over
         self.busy = False
-        """One of its methods is at work, and may call another."""
-
-    def keep(self, chunk: bytes) -> None:
-        if not self.chunks:
-            self.exchange.heard()
-        self.chunks.append(chunk)
-
-    def finish(self, error: BaseException | None = None, exhausted: bool = False) -> None:
-        self.exchange.finish(self.status, b"".join(self.chunks), error, exhausted=exhausted)
-        self.chunks.clear()
+        """One of the response's methods is running, and may call another."""
 
 
 _open: "weakref.WeakKeyDictionary[Any, _Body]" = weakref.WeakKeyDictionary()
@@ -34,7 +26,7 @@ def follow(
     methods: tuple[str, ...],
     is_over: Callable[[Any], bool],
 ) -> None:
-    """`methods` give the body's bytes. They are only observed once a model has answered through this client."""
+    """Record a response's body as `methods` return it. They are patched only once a model has answered."""
     kind = type(response)
     for name in methods:
         if hasattr(kind, name):
@@ -54,7 +46,7 @@ def _read(call: Call) -> Iterator[None]:
     body.busy = False
     if isinstance(call.result, bytes):
         body.keep(call.result)
-    elif isinstance(call.result, int):  # Of `readinto`.
+    elif isinstance(call.result, int):  # `readinto` returns a count.
         body.keep(bytes(call.args[0][: call.result]))
     # A caller may drop one iterator and go on with another.
     if call.error is not None and not isinstance(call.error, GeneratorExit):

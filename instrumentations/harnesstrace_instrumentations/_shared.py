@@ -13,7 +13,7 @@ _tokens: dict[int, str] = {}
 
 
 def identity(thing: object, *, renew: bool = False) -> str:
-    """A name for an object that, unlike its `id`, no later object gets."""
+    """Return a token for an object that, unlike its `id`, no later object gets."""
     key = id(thing)
     if key not in _tokens:
         weakref.finalize(thing, _tokens.pop, key, None).atexit = False
@@ -23,8 +23,13 @@ def identity(thing: object, *, renew: bool = False) -> str:
 
 
 def is_a(thing: object, *names: str) -> bool:
-    """By the names of its classes, which needs no import of the library."""
+    """Test an object's type by the names of its classes, which needs no import of the library."""
     return any(kind.__name__ in names for kind in type(thing).__mro__)
+
+
+def without_injected(arguments: Mapping[str, Any], *class_names: str) -> dict[str, Any]:
+    """Leave out the arguments that the framework supplies, such as its context object."""
+    return {key: value for key, value in arguments.items() if not is_a(value, *class_names)}
 
 
 def classify(span: Span | None, error: BaseException | None, statuses: Mapping[str, Status]) -> None:
@@ -45,8 +50,14 @@ def stop_agent(reason: Status) -> None:
         agent.stopped(reason)
 
 
+def limit_reached(_call: Call) -> Iterator[None]:
+    """Observe a function that a framework calls only when an agent runs into its limit."""
+    stop_agent(Status.LIMIT)
+    yield None
+
+
 def as_blocks(value: Any) -> Any:
-    """Content blocks as parts, be they dicts or models; any other value as it is."""
+    """Convert content blocks, be they dicts or models, to parts. Return any other value as it is."""
     items = value if type(value) is list else [value]
     blocks = [vars(item) if hasattr(type(item), "__pydantic_fields__") else item for item in items]
     if blocks and all(recording.is_content_block(block) for block in blocks):
@@ -57,7 +68,7 @@ def as_blocks(value: Any) -> Any:
 def execution(
     call: Call, name: str, arguments: Any, note: Callable[[Span, Any], object] | None = None, function: Any = None
 ) -> Generator[Span | None, None, Span | None]:
-    """The observer of a tool's own function. Of a generator, the last item is the result. Gives its span.
+    """Observe a tool's own function, and return its span. A generator's last item counts as its result.
 
     `function` is the program's, where that is not the one that is observed.
     """
@@ -73,6 +84,23 @@ def execution(
     return span
 
 
+class ResponseBody:
+    """Collects the chunks of a model's response, and finishes the exchange with them."""
+
+    def __init__(self, exchange: Exchange, status: int) -> None:
+        self.exchange, self.status = exchange, status
+        self.chunks: list[bytes] = []
+
+    def keep(self, chunk: bytes) -> None:
+        if not self.chunks:
+            self.exchange.heard()
+        self.chunks.append(chunk)
+
+    def finish(self, error: BaseException | None = None, exhausted: bool = False) -> None:
+        content, self.chunks = b"".join(self.chunks), []
+        self.exchange.finish(self.status, content, error, exhausted=exhausted)
+
+
 def port_of(url: Any) -> int:
     return int(url.port or (80 if url.scheme == "http" else 443))
 
@@ -85,7 +113,7 @@ def exchange(call: Call, path: str, body: object, host: str | None, port: int | 
     return begun
 
 
-def counted(span: Span | None, before: int, after: int) -> None:
+def note_sizes(span: Span | None, before: int, after: int) -> None:
     """Note the sizes of a context step, which is a trim if it left fewer messages."""
     if span is not None:
         span.set(semconv.CONTEXT_BEFORE, before).set(semconv.CONTEXT_AFTER, after)
@@ -101,7 +129,7 @@ def approval(
 
 
 def own_methods(thing: object, names: Iterable[str], library: str) -> Iterator[tuple[type, str]]:
-    """Each of these methods that a class from outside the library gives the object."""
+    """Yield the class and the name of each of these methods that a class from outside the library defines."""
     for name in names:
         owner = next((kind for kind in type(thing).__mro__ if name in vars(kind)), None)
         if owner is not None and not owner.__module__.startswith(library):
@@ -109,23 +137,23 @@ def own_methods(thing: object, names: Iterable[str], library: str) -> Iterator[t
 
 
 def strict_tools(tools: Any) -> list[str]:
-    """The names of those that are marked so, among tools in a provider's form."""
+    """Return the names of the tools that are marked strict, among tools in a provider's form."""
     plain = [tool.get("function", tool) for tool in tools if type(tool) is dict] if type(tools) is list else []
     return [str(tool.get("name")) for tool in plain if type(tool) is dict and tool.get("strict") is True]
 
 
 def plain_texts(values: Iterable[Any]) -> str:
-    """Those that are strings, as one prompt."""
+    """Join the values that are strings into one prompt."""
     return "\n".join(value for value in values if isinstance(value, str))
 
 
 def fits_signature(function: Any, call: Call) -> Callable[[], object]:
-    """For `ToolFunction.check_arguments`, where what is observed is a wrapper that takes any arguments."""
+    """Make a `ToolFunction.check_arguments` for an observed wrapper that would take any arguments."""
     return lambda: inspect.signature(function).bind(*call.args, **call.kwargs)
 
 
 def module_of(function: Any) -> str:
-    """Of a function, or of the one inside a partial."""
+    """Return the module of a function, or of the function inside a partial."""
     return str(getattr(getattr(function, "func", function), "__module__", ""))
 
 

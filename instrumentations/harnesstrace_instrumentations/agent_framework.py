@@ -125,7 +125,7 @@ def _tool_call(call: Call) -> Iterator[Span | None]:
 def _execute(call: Call) -> Iterator[Span | None]:
     tool, given = call.instance, call.argument("call_kwargs")
     call.tool = recording.ToolFunction(only_relays=_shared.module_of(tool.func) in _RELAYS)
-    arguments = {key: value for key, value in given.items() if not is_a(value, "FunctionInvocationContext")}
+    arguments = _shared.without_injected(given, "FunctionInvocationContext")
     span = yield from _shared.execution(call, tool.name, arguments, _note_result, tool.func)
     classify(span, call.error, _STATUSES)
 

@@ -55,7 +55,7 @@ def _names(tools: Any) -> Iterator[str]:
 
 
 def _note_event(span: Span, agent: Any, event: Any, streamed: list[str]) -> None:
-    """A team's stream has its members' events too."""
+    """Record an event of this agent's stream. A team's stream has its members' events too, which are skipped."""
     if getattr(event, "team_id" if is_a(agent, "Team") else "agent_id", None) != agent.id:
         return
     kind = str(getattr(event, "event", "")).removeprefix("Team")
@@ -90,7 +90,7 @@ def _note_approvals(requirements: Any) -> None:
 
 @library.around("agno.tools.function", "FunctionCall.execute", "FunctionCall.aexecute")
 def _tool_call(call: Call) -> Iterator[Span | None]:
-    """The function is shared between calls, so this one call gets a copy of it."""
+    """Record a tool call. The function is shared between calls, so this call gets an observed copy of it."""
     asked, function = call.instance, call.instance.function
     span = recording.tool_call(function.name, asked.call_id, asked.arguments)
     if span is None or function.entrypoint is None:

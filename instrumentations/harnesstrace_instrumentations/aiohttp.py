@@ -1,16 +1,16 @@
-"""The wire views for clients that use aiohttp, as Google's does when it is installed."""
+"""Records the model calls of clients that use aiohttp, as Google's does when it is installed."""
 
 import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
-from harnesstrace.recording import Call, Exchange, Instrumentation, Span, is_model_path, note_post
+from harnesstrace.recording import Call, Instrumentation, Span, is_model_path, note_post
 from harnesstrace_instrumentations import _shared
 
 library = Instrumentation("aiohttp", "3.13")
-_open: dict[int, tuple[Any, Exchange, int, list[bytes]]] = {}
-"""By the id of a response's reader, which cannot be referred to weakly."""
+_open: dict[int, tuple[Any, _shared.ResponseBody]] = {}
+"""Each open response's reader and body, by the reader's id, since it cannot be referred to weakly."""
 
 
 @library.around("aiohttp.client", "ClientSession._request")
@@ -27,25 +27,23 @@ def _request(call: Call) -> Iterator[Span | None]:
     if call.error is not None:
         exchange.finish(getattr(call.error, "status", None), error=call.error)
         return
-    reader = call.result.content
-    _open[id(reader)] = (reader, exchange, call.result.status, list(getattr(reader, "_buffer", ())))
-    if getattr(reader, "_buffer", None):
-        exchange.heard()
+    reader, received = call.result.content, _shared.ResponseBody(exchange, call.result.status)
+    _open[id(reader)] = (reader, received)
+    for chunk in getattr(reader, "_buffer", ()):
+        received.keep(chunk)
     if reader.is_eof() or reader.exception():
         _finish(reader, reader.exception())
 
 
 def _finish(reader: Any, error: BaseException | None, exhausted: bool = True) -> None:
     if found := _open.pop(id(reader), None):
-        _, exchange, status, chunks = found
-        exchange.finish(status, b"".join(chunks), error, exhausted=exhausted)
+        found[1].finish(error, exhausted)
 
 
 @library.around("aiohttp.streams", "StreamReader.feed_data")
 def _data(call: Call) -> Iterator[None]:
     if found := _open.get(id(call.instance)):
-        found[1].heard()
-        found[3].append(bytes(call.args[0]))
+        found[1].keep(bytes(call.args[0]))
         yield None
 
 

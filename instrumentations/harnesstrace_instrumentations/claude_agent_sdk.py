@@ -1,4 +1,4 @@
-"""The Claude Agent SDK. The harness is another process, so its frames are all that there is to see."""
+"""The Claude Agent SDK. The harness is another process, so only the JSON frames that it exchanges are recorded."""
 
 import json
 import weakref
@@ -29,48 +29,47 @@ Frame = dict[str, Any]
 
 
 class _Turn:
-    """From a prompt to its result."""
+    """Records the frames from a prompt to its result."""
 
     def __init__(self, span: Span) -> None:
         self.span = span
-        self._talks: dict[str | None, tuple[Span, Transcript]] = {None: (span, Transcript(span))}
+        self._conversations: dict[str | None, tuple[Span, Transcript]] = {None: (span, Transcript(span))}
         self._tools: dict[str, tuple[Span, Frame]] = {}
-        self._asking: dict[str, Span] = {}
+        self._open_requests: dict[str, Span] = {}
 
     def sent(self, frame: Frame) -> None:
         if frame.get("type") == "user":
-            self._talks[None][1].heard(frame["message"])
+            self._conversations[None][1].heard(frame["message"])
         elif frame.get("request", {}).get("subtype") == "interrupt":
             recording.event(Kind.CANCEL, "", self.span)
-        elif span := self._asking.pop(frame.get("response", {}).get("request_id"), None):
-            _answered(span, frame["response"])
+        elif span := self._open_requests.pop(frame.get("response", {}).get("request_id"), None):
+            _note_answer(span, frame["response"])
 
     def received(self, frame: Frame) -> None:
         kind, owner = frame.get("type"), frame.get("parent_tool_use_id")
         if frame.get("subtype") == "init":
             self.span.set(semconv.CONVERSATION_ID, frame.get("session_id"))
         if kind == "assistant" and frame["message"].get("model") != "<synthetic>":
-            self._said(frame["message"], owner)
+            self._note_reply(frame["message"], owner)
         elif kind == "user":
-            self._heard(frame["message"], owner)
+            self._note_input(frame["message"], owner)
         elif kind == "control_request" and (span := self._request(frame["request"])):
-            self._asking[frame["request_id"]] = span
+            self._open_requests[frame["request_id"]] = span
         elif frame.get("subtype") == "compact_boundary" and (
             span := recording.step(Kind.CONTEXT, "compaction", self.span)
         ):
             span.set(semconv.CONTEXT_KIND, "summary").start(announce=False).end()
 
-    def _talk(self, owner: str | None) -> tuple[Span, Transcript]:
-        if owner not in self._talks:
+    def _conversation(self, owner: str | None) -> tuple[Span, Transcript]:
+        if owner not in self._conversations:
             tool, asked = self._tools.get(owner or "", (self.span, {}))
-            child = (
-                recording.subagent(str(asked.get("subagent_type") or "agent"), asked.get("prompt"), tool) or self.span
-            )
-            self._talks[owner] = (child, Transcript(child))
-        return self._talks[owner]
+            name = str(asked.get("subagent_type") or "agent")
+            child = recording.subagent(name, asked.get("prompt"), tool) or self.span
+            self._conversations[owner] = (child, Transcript(child))
+        return self._conversations[owner]
 
-    def _said(self, message: Frame, owner: str | None) -> None:
-        speaker, transcript = self._talk(owner)
+    def _note_reply(self, message: Frame, owner: str | None) -> None:
+        speaker, transcript = self._conversation(owner)
         transcript.said(message)
         for block in message.get("content") or ():
             if block.get("type") == "tool_use" and (
@@ -78,19 +77,19 @@ class _Turn:
             ):
                 self._tools[block["id"]] = (span, block.get("input") or {})
 
-    def _heard(self, message: Frame, owner: str | None) -> None:
-        self._talk(owner)[1].heard(message)
+    def _note_input(self, message: Frame, owner: str | None) -> None:
+        self._conversation(owner)[1].heard(message)
         for block in message["content"] if isinstance(message.get("content"), list) else ():
             if block.get("type") == "tool_result" and block.get("tool_use_id") in self._tools:
                 span, asked = self._tools[block["tool_use_id"]]
                 if asked.get("run_in_background") is False:
-                    self._end_talk(block["tool_use_id"])
+                    self._end_conversation(block["tool_use_id"])
                 # The result is the one that the model is shown, and would be no second view.
                 span.status(Status.ERROR if block.get("is_error") else Status.OK).end()
 
-    def _end_talk(self, owner: str | None) -> None:
-        if owner in self._talks:
-            span, transcript = self._talks.pop(owner)
+    def _end_conversation(self, owner: str | None) -> None:
+        if owner in self._conversations:
+            span, transcript = self._conversations.pop(owner)
             if span is not self.span and (answer := transcript.answer):
                 span.returned(answer)
             transcript.close()
@@ -110,25 +109,18 @@ class _Turn:
         message = request.get("message") or {}
         if message.get("method") != "tools/call":
             return None
-        name, arguments = (
-            f"mcp__{request.get('server_name')}__{message['params']['name']}",
-            message["params"].get("arguments"),
-        )
-        around = next(
-            (
-                span
-                for span, asked in self._tools.values()
-                if span.subject == name and asked == arguments and not span.ended
-            ),
-            None,
-        )
-        span = recording.execution(name, arguments or {}, parent=around) if around else None
-        return span and span.set(semconv.MCP_METHOD, "tools/call")
+        name = f"mcp__{request.get('server_name')}__{message['params']['name']}"
+        arguments = message["params"].get("arguments")
+        for tool, asked in self._tools.values():
+            if tool.subject == name and asked == arguments and not tool.ended:
+                span = recording.execution(name, arguments or {}, parent=tool)
+                return span and span.set(semconv.MCP_METHOD, "tools/call")
+        return None
 
     def end(self, result: Frame | None) -> None:
-        for owner in list(self._talks):
-            self._end_talk(owner)
-        for span in (*self._asking.values(), *(span for span, _ in self._tools.values())):
+        for owner in list(self._conversations):
+            self._end_conversation(owner)
+        for span in (*self._open_requests.values(), *(span for span, _ in self._tools.values())):
             if not span.ended:
                 span.status(Status.CANCELLED).end()
         if result is None:
@@ -142,9 +134,10 @@ class _Turn:
         self.span.end()
 
 
-def _answered(span: Span, response: Frame) -> None:
+def _note_answer(span: Span, response: Frame) -> None:
     answer = response.get("response") or {}
     own = answer.get("hookSpecificOutput") or {}
+    verdict = answer.get("behavior") or own.get("permissionDecision") or answer.get("decision")
     if response.get("subtype") == "error":
         span.status(Status.ERROR).text(semconv.ERROR_MESSAGE, response.get("error")).set(semconv.ERROR_TYPE, "error")
     elif span.kind is Kind.EXECUTION:
@@ -155,16 +148,11 @@ def _answered(span: Span, response: Frame) -> None:
         )
     elif own.get("updatedInput") or own.get("updatedMCPToolOutput") or own.get("updatedToolOutput"):
         span.decide(Decision.MODIFY)
-    elif decision := _DECISIONS.get(
-        str(answer.get("behavior") or own.get("permissionDecision") or answer.get("decision"))
-    ):
-        changed = decision is Decision.ALLOW and json.loads(
-            str(span.content.get(semconv.TOOL_ARGUMENTS, "null"))
-        ) not in (None, answer.get("updatedInput"))
-        span.decide(
-            Decision.MODIFY if changed else decision,
-            answer.get("message") or own.get("permissionDecisionReason") or answer.get("reason"),
-        )
+    elif decision := _DECISIONS.get(str(verdict)):
+        asked = str(span.content.get(semconv.TOOL_ARGUMENTS, "null"))
+        if decision is Decision.ALLOW and json.loads(asked) not in (None, answer.get("updatedInput")):
+            decision = Decision.MODIFY
+        span.decide(decision, answer.get("message") or own.get("permissionDecisionReason") or answer.get("reason"))
         span.text(semconv.TOOL_ARGUMENTS, answer.get("updatedInput"))
     span.end()
 

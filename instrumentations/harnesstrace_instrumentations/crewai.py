@@ -10,6 +10,7 @@ from harnesstrace_instrumentations._shared import is_a
 
 library = Instrumentation("crewai", "1.15")
 _EXECUTOR = "crewai.agents.agent_executor"
+library.around(_EXECUTOR, "handle_max_iterations_exceeded")(_shared.limit_reached)
 
 
 @library.around("crewai.crew", "Crew.kickoff", "Crew.akickoff")
@@ -60,12 +61,6 @@ def _agent(call: Call) -> Iterator[Span | None]:
     yield span
     if call.error is None:
         span.returned(call.result.raw if is_a(call.result, "LiteAgentOutput") else call.result)
-
-
-@library.around(_EXECUTOR, "handle_max_iterations_exceeded")
-def _limit(call: Call) -> Iterator[None]:
-    _shared.stop_agent(Status.LIMIT)
-    yield None
 
 
 @library.around(_EXECUTOR, "AgentExecutor._execute_single_native_tool_call")

@@ -42,11 +42,10 @@ def _run(call: Call) -> Iterator[Span | None]:
     if single:
         span.set(recording.semconv.CONVERSATION_VOLATILE, is_a(runner.session_service, "InMemorySessionService"))
         span.given(_shared.plain_texts([getattr(root, "instruction", None)]))
-    tools = [
-        tool for tool in getattr(root, "tools", ()) if type(tool).__name__ == "FunctionTool" or inspect.isfunction(tool)
-    ]
-    span.tools(watched=[getattr(tool, "name", None) or getattr(tool, "__name__", "") for tool in tools])
-    span.tools(replaceable=[tool.name for tool in getattr(root, "tools", ()) if type(tool).__name__ == "AgentTool"])
+    tools = getattr(root, "tools", ())
+    functions = [tool for tool in tools if type(tool).__name__ == "FunctionTool" or inspect.isfunction(tool)]
+    span.tools(watched=[getattr(tool, "name", None) or getattr(tool, "__name__", "") for tool in functions])
+    span.tools(replaceable=[tool.name for tool in tools if type(tool).__name__ == "AgentTool"])
     span.tools(replaceable=["set_model_response"] if getattr(root, "output_schema", None) else [])
     span.limits(model_calls=max(getattr(given.get("run_config"), "max_llm_calls", 0), 0) or None)
     call.on_item = lambda event: _note_event(span, event)
@@ -62,14 +61,14 @@ def _text(content: Any) -> str:
 
 
 def _note_event(span: Span, event: Any) -> None:
-    """Callers take the last final response, and often stop reading there."""
+    """Update the run's status and result at each event, since callers often stop reading at a final response."""
     if event.partial:
         return
     if event.long_running_tool_ids or event.actions.requested_tool_confirmations:
         span.status(Status.PAUSED)
     elif event.error_code:
         span.status(Status.INCOMPLETE if "MAX_TOKENS" in str(event.error_code) else Status.ERROR)
-    elif getattr(event, "output", None) is not None:  # Of a workflow's node.
+    elif getattr(event, "output", None) is not None:  # A workflow's node gives this.
         span.returned(event.output).status(Status.OK)
     elif event.is_final_response() and event.content and not event.get_function_responses():
         span.returned(_text(event.content)).status(Status.OK)
@@ -113,11 +112,7 @@ def _tool_call(call: Call) -> Iterator[Span | None]:
 def _execute(call: Call) -> Iterator[Span | None]:
     if call.argument("target") is not call.instance.func:
         return
-    arguments = {
-        key: value
-        for key, value in call.argument("args_to_call").items()
-        if not is_a(value, "ReadonlyContext", "Context")
-    }
+    arguments = _shared.without_injected(call.argument("args_to_call"), "ReadonlyContext", "Context")
     around = recording.enclosing(Kind.TOOL)
     yield from _shared.execution(call, call.instance.name, arguments, function=call.instance.func)
     if around is not None:

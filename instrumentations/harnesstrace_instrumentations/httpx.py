@@ -1,4 +1,4 @@
-"""The wire views, at the HTTP client: below every framework and every retry loop."""
+"""Records model calls in httpx, which lies below every framework and every retry loop."""
 
 import functools
 import sys
@@ -15,16 +15,14 @@ def _instrumentation(package: str, supports: str) -> Instrumentation:
     @library.around(package, "Client.send", "AsyncClient.send")
     def send(call: Call) -> Iterator[Span | None]:
         request = call.argument("request")
-        if not is_model_path(request.url.path):
-            note_post(request.method, request.url.host, request.url.path, request.headers)
+        url = request.url
+        if not is_model_path(url.path):
+            note_post(request.method, url.host, url.path, request.headers)
             return
         # A body that is a stream cannot be read without taking it from the client.
         if request.method != "POST" or not hasattr(request, "_content"):
             return
-        exchange = _shared.exchange(
-            call, request.url.path, request.content, request.url.host, _shared.port_of(request.url)
-        )
-        if exchange is None:
+        if (exchange := _shared.exchange(call, url.path, request.content, url.host, _shared.port_of(url))) is None:
             return
         yield exchange.span
         response = call.result
@@ -44,52 +42,45 @@ class _Tee:
     """Hands each chunk on at once, and keeps it to be parsed when the stream is over."""
 
     def __init__(self, response: Any, exchange: Exchange, package: str) -> None:
-        self._stream, self._exchange = response.stream, exchange
+        self._stream, self._received = response.stream, _shared.ResponseBody(exchange, response.status_code)
         kind: Callable[..., Any] = type(response)
         self._rebuild = functools.partial(kind, response.status_code, headers=response.headers)
-        self._status, self._is_compressed = response.status_code, "content-encoding" in response.headers
+        self._is_compressed = "content-encoding" in response.headers
         self._decoding_error: type[Exception] = sys.modules[package].DecodingError
-        self._chunks: list[bytes] = []
 
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self).get("_stream"), name)
 
-    def _keep(self, chunk: bytes) -> None:
-        if not self._chunks:
-            self._exchange.heard()
-        self._chunks.append(chunk)
-
     @guarded
-    def _over(self, error: BaseException | None = None, exhausted: bool = False) -> None:
-        if self._exchange.span.ended:
+    def _finish(self, error: BaseException | None = None, exhausted: bool = False) -> None:
+        body = self._received
+        if body.exchange.span.ended:
             return
-        body, self._chunks = b"".join(self._chunks), []
         if self._is_compressed:
             try:
-                body = self._rebuild(content=body).content  # The client's own decompression.
+                body.chunks = [self._rebuild(content=b"".join(body.chunks)).content]  # The client's own decompression.
             except self._decoding_error:
-                body = b""
-        error = None if isinstance(error, GeneratorExit) else error
-        self._exchange.finish(self._status, body, error, exhausted=exhausted)
+                body.chunks = []
+        body.finish(None if isinstance(error, GeneratorExit) else error, exhausted)
 
     def __del__(self) -> None:
         if not sys.is_finalizing():
-            self._over()
+            self._finish()
 
 
 class _SyncTee(_Tee):
     def __iter__(self) -> Iterator[bytes]:
         try:
             for chunk in self._stream:
-                self._keep(chunk)
+                self._received.keep(chunk)
                 yield chunk
         except BaseException as error:
-            self._over(error)
+            self._finish(error)
             raise
-        self._over(exhausted=True)
+        self._finish(exhausted=True)
 
     def close(self) -> None:
-        self._over()
+        self._finish()
         self._stream.close()
 
 
@@ -97,15 +88,15 @@ class _AsyncTee(_Tee):
     async def __aiter__(self) -> AsyncIterator[bytes]:
         try:
             async for chunk in self._stream:
-                self._keep(chunk)
+                self._received.keep(chunk)
                 yield chunk
         except BaseException as error:
-            self._over(error)
+            self._finish(error)
             raise
-        self._over(exhausted=True)
+        self._finish(exhausted=True)
 
     async def aclose(self) -> None:
-        self._over()
+        self._finish()
         await self._stream.aclose()
 
 

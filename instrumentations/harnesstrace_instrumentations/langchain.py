@@ -35,7 +35,7 @@ STATUSES = {
     "ParentCommand": Status.OK,
     **dict.fromkeys(("GraphRecursionError", "ModelCallLimitExceededError", "ToolCallLimitExceededError"), Status.LIMIT),
 }
-_PLUMBING = ("config", "run_manager", "callbacks")
+_INJECTED = ("config", "run_manager", "callbacks")
 _WRAPPERS = {
     **dict.fromkeys(("wrap_model_call", "awrap_model_call"), HookEvent.AROUND_MODEL),
     **dict.fromkeys(("wrap_tool_call", "awrap_tool_call"), HookEvent.AROUND_TOOL),
@@ -44,7 +44,7 @@ _DECISIONS = {"approve": Decision.ALLOW, "edit": Decision.MODIFY, "reject": Deci
 
 
 def note_result(span: Span, value: Any) -> None:
-    """A tool may answer with a message, or with a command that holds one."""
+    """Record a tool's result, which may be a message or a command that holds one."""
     if is_a(value, "Command"):
         messages = value.update.get("messages") if isinstance(value.update, dict) else None
         value = messages[-1] if isinstance(messages, list) and messages else None
@@ -71,7 +71,7 @@ def _generate(call: Call) -> Iterator[None]:
 
 @library.around("langchain_core.tools.base", "BaseTool.run", "BaseTool.arun")
 def _run(call: Call) -> Iterator[None]:
-    """Each subclass has its own `_run`, so it is patched when it is first used."""
+    """Patch a tool's `_run` at its first use, since each subclass has its own."""
     for owner, name in _shared.own_methods(call.instance, ("_run", "_arun"), "langchain_core.tools.base"):
         library.patch(owner, name, _execute)
     yield None
@@ -84,7 +84,7 @@ def _execute(call: Call) -> Iterator[Span | None]:
     if function is None:  # It hands over to `_run`, in a thread.
         return
     arguments = tool._filter_injected_args(
-        {key: value for key, value in call.arguments().items() if key not in _PLUMBING}
+        {key: value for key, value in call.arguments().items() if key not in _INJECTED}
     )
     pair = tool.response_format == "content_and_artifact"
     relays = ("langchain.mcp.", "deepagents.middleware.subagents")
@@ -105,8 +105,8 @@ def _execute(call: Call) -> Iterator[Span | None]:
 
 
 @library.around("langchain.agents.factory", "_wrap_trace_kwargs", optional=True)
-def _building(call: Call) -> Iterator[None]:
-    """An agent keeps its middleware's bound methods, and this is called just before it takes them."""
+def _patch_middleware(call: Call) -> Iterator[None]:
+    """Patch a middleware's methods just before an agent binds and keeps them."""
     for owner, name in _shared.own_methods(call.args[0], _WRAPPERS, "\0"):
         if owner.__name__ != "AgentMiddleware":
             library.patch(owner, name, _wrap_tool if "tool" in name else _wrap_model)
@@ -114,7 +114,7 @@ def _building(call: Call) -> Iterator[None]:
 
 
 def hook_function(method: Any) -> Any:
-    """A decorator such as `wrap_tool_call` makes a class whose method holds the program's function."""
+    """Return the program's function behind a middleware method, which a decorator may have wrapped."""
     method = inspect.unwrap(getattr(method, "__func__", method))
     names = getattr(getattr(method, "__code__", None), "co_freevars", ())
     return method.__closure__[names.index("func")].cell_contents if "func" in names else method
@@ -173,4 +173,4 @@ def _clear_results(call: Call) -> Iterator[Span | None]:
     messages = call.argument("messages")
     span, before = recording.context("ClearToolUsesEdit"), list(messages)
     yield span
-    _shared.counted(span, len(before), sum(old is new for old, new in zip(before, messages, strict=False)))
+    _shared.note_sizes(span, len(before), sum(old is new for old, new in zip(before, messages, strict=False)))

@@ -23,8 +23,8 @@ _EVENTS = {
     "before_model": HookEvent.BEFORE_MODEL,
     "after_model": HookEvent.AFTER_MODEL,
 }
-_WAYS_IN = ("invoke", "ainvoke", "run", "arun")
-"""A tool that has its own may never reach `_run`."""
+_ENTRY_METHODS = ("invoke", "ainvoke", "run", "arun")
+"""A tool that overrides one of these may never reach `_run`."""
 _DUPLICATES = "_harnesstrace_duplicates"
 _pausing: ContextVar[tuple[str, Span] | None] = ContextVar("harnesstrace.pausing", default=None)
 """The name and the place of the `interrupt` that is about to raise."""
@@ -55,7 +55,9 @@ def _graph(call: Call) -> Iterator[Span | None]:
         span.tools(registered=[name for node in nodes for name in getattr(node, _DUPLICATES, ())] or None)
         tools = {name: tool for node in nodes for name, tool in node.tools_by_name.items()}
         plain = [
-            name for name, tool in tools.items() if not any(_shared.own_methods(tool, _WAYS_IN, "langchain_core."))
+            name
+            for name, tool in tools.items()
+            if not any(_shared.own_methods(tool, _ENTRY_METHODS, "langchain_core."))
         ]
         span.tools(watched=["*"] if made_by and len(plain) == len(tools) else plain, replaceable=plain)
     yield span
@@ -76,7 +78,7 @@ def _task(given: Any) -> Any:
 
 @library.around("langgraph.pregel._loop", "PregelLoop._first")
 def _loop_begins(call: Call) -> Iterator[None]:
-    """The saved state has been loaded, and the input is still apart from it."""
+    """Count the conversation's earlier replies, once the saved state is loaded and before the input joins it."""
     loop, span = call.instance, enclosing_agent()
     if span is not None and semconv.CONVERSATION_ID in span.attributes and "messages" in loop.channels:
         saved = loop.channels["messages"].get() if loop.channels["messages"].is_available() else []
@@ -94,7 +96,7 @@ def _role(message: Any) -> Any:
 
 @library.around("langgraph.pregel._algo", "_scratchpad")
 def _task_begins(call: Call) -> Iterator[None]:
-    """`interrupt` itself is often imported before we can patch it, but each call of it counts up here first."""
+    """Observe `interrupt` through the counter that it calls, since it is often imported before we can patch it."""
     yield None
     if call.error is None:
         node = str(call.argument("task_checkpoint_ns", "")).rpartition("|")[2].partition(":")[0]
@@ -128,7 +130,7 @@ def _question(call: Call) -> Iterator[None]:
 
 @library.around("langgraph.pregel._loop", "SyncPregelLoop.__exit__", "AsyncPregelLoop.__aexit__")
 def _loop_ends(call: Call) -> Iterator[None]:
-    """Here the final state is known, whatever the caller chose to stream."""
+    """Record the graph's final state or its pause, whatever the caller chose to stream."""
     yield None
     if (span := enclosing_agent()) is None:
         return
@@ -146,7 +148,7 @@ def _note_answer(name: str, answer: Any) -> None:
 
 
 def _note_questions(span: Span, pause: Any) -> None:
-    """Only those that reach the caller: of two in one task, the second is dropped."""
+    """Record the questions that reach the caller. Of two in one task, the second does not."""
     raised = {id(each) for each in (pause.args[0] if pause.args else ())}
     for question, name, place in span.notes.get("questions", ()):
         if id(question) in raised and (hook := recording.hook(name, None, HookKind.APPROVAL, parent=place)):
@@ -166,7 +168,7 @@ def _answer(state: Any, is_agent: bool) -> Any:
 
 
 def _without_bulk(state: dict[str, Any]) -> dict[str, Any]:
-    """Embeddings, documents and tables are a graph's working data, and no answer."""
+    """Drop embeddings, documents and tables from a state: they are working data, not the answer."""
     return {name: value for name, value in state.items() if isinstance(value, str) or not recording.is_bulky(value)}
 
 

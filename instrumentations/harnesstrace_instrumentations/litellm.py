@@ -1,4 +1,4 @@
-"""LiteLLM: what it was given, to be held against the request that it makes of that."""
+"""Records what LiteLLM was given, to be compared with the request that it sends."""
 
 import sys
 from collections.abc import Iterator

@@ -12,6 +12,8 @@ library = Instrumentation("llama-index-core", "0.14")
 _AGENT, _TEAM = (f"llama_index.core.agent.workflow.{name}" for name in ("base_agent", "multi_agent_workflow"))
 _STATUSES = {"WaitingForEvent": Status.PAUSED, "WorkflowTimeoutError": Status.LIMIT}
 _RELAYS = ("llama_index.core.agent.workflow", "llama_index.tools.mcp")
+library.around(_AGENT, "BaseWorkflowAgent._generate_early_stopping_response", optional=True)(_shared.limit_reached)
+library.around(_TEAM, "AgentWorkflow._generate_early_stopping_response", optional=True)(_shared.limit_reached)
 
 
 @library.around(_AGENT, "BaseWorkflowAgent.run")
@@ -42,13 +44,6 @@ def _run(call: Call) -> Iterator[Span | None]:
         span.end(error)
 
     call.result._result_task.add_done_callback(done)
-
-
-@library.around(_AGENT, "BaseWorkflowAgent._generate_early_stopping_response", optional=True)
-@library.around(_TEAM, "AgentWorkflow._generate_early_stopping_response", optional=True)
-def _limit(call: Call) -> Iterator[None]:
-    _shared.stop_agent(Status.LIMIT)
-    yield None
 
 
 @library.around(_AGENT, "BaseWorkflowAgent._call_tool")

@@ -1,4 +1,4 @@
-"""The MCP client: a result as the server sent it, before any framework renders it."""
+"""Records an MCP tool's result as the server sent it, before any framework renders it."""
 
 import json
 from collections.abc import Iterator
@@ -41,7 +41,7 @@ def _list_tools(call: Call) -> Iterator[None]:
 
 
 def note_result(span: Span, result: dict[str, Any]) -> None:
-    """From a `CallToolResult` as it is on the wire."""
+    """Record a `CallToolResult`, given in its JSON form, as the span's result."""
     parts = [_part(block) for block in result.get("content") or ()]
     if (structured := result.get("structuredContent")) is not None:
         parts.append(Part(PartType.STRUCTURED, json.dumps(structured, ensure_ascii=False)))

@@ -45,26 +45,21 @@ _streaming: dict[int, Span] = {}
 
 def _begin(call: Call) -> Span | None:
     agent, task, session = call.argument("starting_agent"), call.argument("input"), call.kwargs.get("session")
+    resumed = is_a(task, "RunState")
     span = recording.agent(
         agent.name,
         library.library,
         task=task if isinstance(task, str) else None,
         conversation=getattr(session, "session_id", None) or call.kwargs.get("conversation_id"),
         store=None if session is None else _store(session),
-        resumes=_pause_key(task.get_interruptions()) if is_a(task, "RunState") else None,
+        resumes=_pause_key(task.get_interruptions()) if resumed else None,
     )
     if span is None:
         return None
     functions = [tool for tool in agent.tools if is_a(tool, "FunctionTool")]
     # A resumed run may go on with another agent.
-    certain = (
-        []
-        if is_a(task, "RunState")
-        else [t for t in functions if t.is_enabled is True and not getattr(t, "defer_loading", False)]
-    )
-    span.tools(
-        registered=[t.name for t in certain] or None, watched=[t.name for t in functions if _closure(t.on_invoke_tool)]
-    )
+    offered = [] if resumed else [tool.name for tool in functions if _is_always_offered(tool)]
+    span.tools(registered=offered or None, watched=[tool.name for tool in functions if _closure(tool.on_invoke_tool)])
     span.tools(replaceable=[tool.name for tool in functions if getattr(tool, "_is_agent_tool", False)])
     for hooks in (call.kwargs.get("hooks"), agent.hooks):
         for owner, name in _shared.own_methods(hooks, _HOOKS, "agents."):
@@ -72,10 +67,14 @@ def _begin(call: Call) -> Span | None:
     if session is not None and str(getattr(session, "db_path", "")) == ":memory:":
         span.set(recording.semconv.CONVERSATION_VOLATILE, True)
     config = call.kwargs.get("run_config")
-    if not is_a(task, "RunState") and getattr(config, "call_model_input_filter", None) is None:
+    if not resumed and getattr(config, "call_model_input_filter", None) is None:
         choice = getattr(getattr(config, "model_settings", None), "tool_choice", None)
         span.given(_shared.plain_texts([agent.instructions]), choice or agent.model_settings.tool_choice)
     return span.limits(model_calls=call.kwargs.get("max_turns"))
+
+
+def _is_always_offered(tool: Any) -> bool:
+    return tool.is_enabled is True and not getattr(tool, "defer_loading", False)
 
 
 def _store(session: Any) -> str:
@@ -181,20 +180,20 @@ def _tool_failed(call: Call) -> Iterator[None]:
 
 
 def _closure(invoker: Any) -> Any:
-    """The function that `function_tool` built around the user's, if this is one."""
+    """Return the function that `function_tool` built around the user's, or None for another kind of tool."""
     built = getattr(invoker, "_invoke_tool_impl", None)
     return built if _FUNCTION in getattr(getattr(built, "__code__", None), "co_freevars", ()) else None
 
 
 @library.around("agents.tool", "_FailureHandlingFunctionToolInvoker.__call__")
 def _invoke(call: Call) -> Iterator[None]:
-    """The user's function is only held in a closure, so this one call gets a copy of that closure."""
+    """Observe the user's function. Only a closure holds it, so this one call gets a copy of that closure."""
     if (built := _closure(call.instance)) is None:
         return
     name = call.instance._function_tool.name
 
     def execute(inner: Call) -> Iterator[Span | None]:
-        arguments = {key: value for key, value in inner.arguments().items() if not is_a(value, "RunContextWrapper")}
+        arguments = _shared.without_injected(inner.arguments(), "RunContextWrapper")
         inner.tool = recording.ToolFunction(only_relays=getattr(call.instance._function_tool, "_is_agent_tool", False))
         return _shared.execution(inner, name, arguments)
 
@@ -251,7 +250,7 @@ def _model_input(call: Call) -> Iterator[Span | None]:
     span, before = recording.context("model input"), len(call.argument("input_items", ()))
     yield span and span.code(call.argument("run_config").call_model_input_filter)
     if call.error is None:
-        _shared.counted(span, before, len(call.result.input))
+        _shared.note_sizes(span, before, len(call.result.input))
 
 
 @library.around("agents.run_internal.turn_resolution", "execute_handoffs")

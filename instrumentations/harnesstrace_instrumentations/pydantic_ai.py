@@ -23,6 +23,8 @@ _STATUSES = {
     **dict.fromkeys(("ApprovalRequired", "CallDeferred"), Status.PAUSED),
     "OutputTokenLimitExceeded": Status.INCOMPLETE,
 }
+_HOOK_SIGNALS = ("ModelRetry", "SkipToolExecution", "SkipModelRequest", "SkipToolValidation", "RetryModelRequest")
+_HOOK_STATUSES = _STATUSES | dict.fromkeys(_HOOK_SIGNALS, Status.OK)
 _FILES = ("BinaryContent", "FileUrl")
 
 
@@ -35,7 +37,7 @@ def _iter(call: Call) -> Iterator[None]:
 
 @contextlib.asynccontextmanager
 async def _recorded(manager: Any, call: Call) -> AsyncIterator[Any]:
-    """Every way to run an agent enters this one context manager."""
+    """Record a run around the context manager that every way to run an agent enters."""
     span = _begin(call)
     with span or contextlib.nullcontext():
         _note_approvals(call)
@@ -53,7 +55,7 @@ async def _recorded(manager: Any, call: Call) -> AsyncIterator[Any]:
 def _begin(call: Call) -> Span | None:
     history, task = call.kwargs.get("message_history"), call.argument("user_prompt")
     earlier = getattr(history[-1], "run_id", None) if isinstance(history, list) and history else None
-    named = call.kwargs.get("conversation_id")  # Those that it makes up follow the history, and so say no more.
+    named = call.kwargs.get("conversation_id")  # An id that the library makes up only follows the history.
     span = recording.agent(
         call.instance.name or "agent",
         library.library,
@@ -80,7 +82,7 @@ def _prompt_of(agent: Any) -> str:
 
 
 def _plain_output_tools(call: Call) -> list[str]:
-    """Those that only make a value. An output function is the user's code."""
+    """Name the output tools that only build a value, leaving out those that call the user's function."""
     if (for_this_run := call.kwargs.get("output_type")) is not None:
         return ["final_result"] if isinstance(for_this_run, type) else []
     processors = getattr(getattr(call.instance, "_output_toolset", None), "processors", {})
@@ -91,13 +93,10 @@ def _plain_output_tools(call: Call) -> list[str]:
 def _note_approvals(call: Call) -> None:
     for call_id, answer in getattr(call.kwargs.get("deferred_tool_results"), "approvals", {}).items():
         changed = getattr(answer, "override_args", None)
-        decision = (
-            Decision.DENY
-            if answer is False or is_a(answer, "ToolDenied")
-            else Decision.MODIFY
-            if changed
-            else Decision.ALLOW
-        )
+        if answer is False or is_a(answer, "ToolDenied"):
+            decision = Decision.DENY
+        else:
+            decision = Decision.MODIFY if changed else Decision.ALLOW
         _shared.approval("deferred approval", decision, None, call_id, changed, getattr(answer, "message", None))
 
 
@@ -156,14 +155,11 @@ def _execute(call: Call) -> Iterator[Span | None]:
 
 @library.around("pydantic_ai.capabilities.process_history", "_run_history_processor")
 def _process_history(call: Call) -> Iterator[Span | None]:
-    messages = call.argument("messages", ())
-    span, before = (
-        recording.context(getattr(call.argument("processor"), "__name__", "history processor")),
-        len(messages),
-    )
-    yield span and span.code(call.argument("processor"))
+    processor, before = call.argument("processor"), len(call.argument("messages", ()))
+    span = recording.context(getattr(processor, "__name__", "history processor"))
+    yield span and span.code(processor)
     if call.error is None:
-        _shared.counted(span, before, len(call.result))
+        _shared.note_sizes(span, before, len(call.result))
 
 
 @library.around("pydantic_ai.capabilities.hooks", "_call_entry", optional=True)
@@ -172,16 +168,6 @@ def _hook(call: Call) -> Iterator[Span | None]:
     if name.startswith(("before_", "after_")):
         span = recording.hook(getattr(call.argument("entry").func, "__name__", name), name)
         yield span and span.code(call.argument("entry").func)
-        classify(
-            span,
-            call.error,
-            {
-                **_STATUSES,
-                **dict.fromkeys(
-                    ("ModelRetry", "SkipToolExecution", "SkipModelRequest", "SkipToolValidation", "RetryModelRequest"),
-                    Status.OK,
-                ),
-            },
-        )
+        classify(span, call.error, _HOOK_STATUSES)
         if span is not None and name == "before_tool_execute" and is_a(call.error, "SkipToolExecution"):
             span.decide(Decision.MODIFY)

@@ -17,6 +17,7 @@ _REMEDIES = (
 )
 library = Instrumentation("smolagents", "1.26", _REMEDIES)
 _running: dict[int, Span] = {}
+library.around("smolagents.agents", "MultiStepAgent._handle_max_steps_reached")(_shared.limit_reached)
 
 
 def _goes_through_call(tool: Any) -> bool:
@@ -58,7 +59,7 @@ def _run(call: Call) -> Iterator[Span | None]:
 
 @library.around("smolagents.agents", "MultiStepAgent.__call__")
 def _managed(call: Call) -> Iterator[Span | None]:
-    """A code agent calls its team members directly, with no tool call around them."""
+    """Record a subagent that a code agent calls directly, with no tool call around it."""
     here = recording.current()
     if here is not None and (here.kind is Kind.AGENT or here.notes.get("interpreter")):
         yield recording.subagent(call.instance.name, call.argument("task"))
@@ -69,12 +70,6 @@ def _interrupt(call: Call) -> Iterator[None]:
     if span := _running.get(id(call.instance)):
         recording.event(Kind.CANCEL, "", span)
         yield None
-
-
-@library.around("smolagents.agents", "MultiStepAgent._handle_max_steps_reached")
-def _limit(call: Call) -> Iterator[None]:
-    _shared.stop_agent(Status.LIMIT)
-    yield None
 
 
 @library.around("smolagents.agents", "MultiStepAgent.write_memory_to_messages")

@@ -1,4 +1,4 @@
-"""The recorded view from the `execute_tool` spans that a framework sends to the application's own provider."""
+"""Records tool calls from the `execute_tool` spans that a framework sends to the application's own provider."""
 
 from collections.abc import Iterator
 

@@ -143,7 +143,7 @@ def _stream(call: Call) -> Iterator[None]:
     name = call.instance.tool_name
 
     def execute(inner: Call) -> Iterator[Span | None]:
-        arguments = {key: value for key, value in inner.arguments().items() if not is_a(value, "ToolContext", "Agent")}
+        arguments = _shared.without_injected(inner.arguments(), "ToolContext", "Agent")
         span = yield from _shared.execution(inner, name, arguments, _note_result)
         classify(span, inner.error, _STATUSES)
 
@@ -208,4 +208,4 @@ def _manage(call: Call) -> Iterator[Span | None]:
     span = recording.context(type(call.instance).__name__, ContextKind.SUMMARY if summarises else ContextKind.ASSEMBLY)
     before = len(agent.messages)
     yield span
-    _shared.counted(span, before, len(agent.messages))
+    _shared.note_sizes(span, before, len(agent.messages))

@@ -1,4 +1,4 @@
-"""The wire views for loops that call a model with the standard library alone."""
+"""Records the model calls of loops that use the standard library alone."""
 
 from collections.abc import Iterator
 from urllib.parse import urlsplit

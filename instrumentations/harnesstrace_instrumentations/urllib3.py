@@ -1,4 +1,4 @@
-"""The wire views for clients that are built on urllib3, as `requests` and boto3 are."""
+"""Records the model calls of clients that are built on urllib3, as `requests` and boto3 are."""
 
 from collections.abc import Iterator
 from typing import Any

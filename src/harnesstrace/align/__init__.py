@@ -1,1 +1,1 @@
-"""Two views -> what was kept, lost, changed and added."""
+"""Compares two views of a value, and reports what was kept, lost, changed and added."""

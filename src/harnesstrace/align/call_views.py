@@ -1,4 +1,4 @@
-"""The alignments of one tool call: asked to ran, ran to shown, and asked to what the history tells back."""
+"""Aligns the views of one tool call: its arguments as asked and as run, and its result as returned and as shown."""
 
 from msgspec.structs import replace
 
@@ -14,12 +14,12 @@ from harnesstrace.runs.model.steps import Value
 from harnesstrace.semconv import ValueType
 from harnesstrace.wire.messages import Content, PartType, size_of
 
-_NEAREST = 24
+_SIBLINGS_ON_EACH_SIDE = 24
 
 
 @once
 def result_alignment(call: ToolCall) -> Alignment | None:
-    """The result against what the model was shown, if there are both."""
+    """Align a call's result with what the model was shown. Returns None if either is missing."""
     result, shown = call.result, call.shown
     if result is None or shown is None:
         return None
@@ -33,7 +33,7 @@ def result_alignment(call: ToolCall) -> Alignment | None:
 
 @once
 def _shared_text(request: ModelCall) -> tuple[dict[Value, Alignment], str]:
-    """Results that are not bound to their calls share one text. Gives those that are whole in it, and the rest of it.
+    """Find the whole results in a text that several calls without ids share. Return them, and the rest of it.
 
     The longest are taken out first, so that a short result is not found inside another.
     """
@@ -47,7 +47,7 @@ def _shared_text(request: ModelCall) -> tuple[dict[Value, Alignment], str]:
 
 
 def align_value(value: Value, target: Content) -> Alignment:
-    """Of content blocks, either every text or the structured content will do."""
+    """Align a result with a text. Content blocks are whole if all their texts are, or their structured content."""
     if value.type is not ValueType.PARTS:
         return align(value.content, target, value.type)
     found = align(value.content, target)
@@ -64,14 +64,14 @@ def align_value(value: Value, target: Content) -> Alignment:
 
 @once
 def argument_alignment(call: ToolCall) -> Alignment | None:
-    """The arguments as they were asked against those that the tool got, if there are both."""
+    """Align the arguments that the model gave with those that the tool got. Returns None if either is missing."""
     if call.asked is None or call.ran is None or call.ran.arguments is None:
         return None
     return align_arguments(call.asked.raw, call.ran.arguments)
 
 
 def align_arguments(asked: Content, given: Content) -> Alignment:
-    """Defaults that were filled in are only added."""
+    """Align two sets of arguments. Defaults that were filled in count as added, not as changed."""
     if same_arguments(asked, given):
         return EQUAL
     wanted, got = parse_arguments(asked).value, parse_arguments(given).value
@@ -89,17 +89,21 @@ def align_arguments(asked: Content, given: Content) -> Alignment:
 
 
 def siblings_of(call: ToolCall) -> list[ToolCall]:
-    """The other calls of the same reply."""
+    """Return the other calls of the same reply."""
     return [other for other in call.asked.request.calls if other is not call] if call.asked else []
 
 
 def nearest_siblings(call: ToolCall) -> list[ToolCall]:
-    """For a comparison that is too costly to make with each of very many."""
+    """Return the closest other calls of the same reply, for a comparison too costly to make with all of them."""
     if call.asked is None:
         return []
     request = call.asked.request
     at = request.places.get(call, 0)
-    return [other for other in request.calls[max(0, at - _NEAREST) : at + _NEAREST + 1] if other is not call]
+    return [
+        other
+        for other in request.calls[max(0, at - _SIBLINGS_ON_EACH_SIDE) : at + _SIBLINGS_ON_EACH_SIDE + 1]
+        if other is not call
+    ]
 
 
 @once
@@ -113,7 +117,7 @@ def _by_result(request: ModelCall) -> dict[Content, list[ToolCall]]:
 
 @once
 def swapped_with(call: ToolCall) -> ToolCall | None:
-    """The parallel call whose result was shown in the place of this one's."""
+    """Return the parallel call whose result was shown in the place of this one's."""
     own, shown = result_alignment(call), call.shown
     if own is None or own.whole or shown is None or not shown.has_call_id or call.asked is None:
         return None

@@ -8,32 +8,35 @@ from harnesstrace.runs.model.caching import once
 from harnesstrace.runs.model.run import ToolCall
 from harnesstrace.runs.model.steps import Process
 
-_SAMPLE: Final = 60
+_SAMPLE_CHARACTERS: Final = 60
 _NO_QUOTES: Final = str.maketrans("", "", "\"'\\")
 
 
 def commands_of(call: ToolCall) -> list[Process]:
-    """The processes whose output is the call's result."""
+    """Return the processes whose output is the call's result."""
     return _commands(call) if call.runs and call.runs[-1].processes else []
 
 
 @once
 def _commands(call: ToolCall) -> list[Process]:
-    """Those that the model dictated; failing that, the last one, if its output is in the result."""
+    """Return the processes whose command the model wrote, or else the last one if its output is in the result."""
     ran = call.runs[-1]
     given = call.asked.arguments.value if call.asked else parse_arguments(ran.arguments or "").value
     texts = [leaf for leaf in leaves(given) if isinstance(leaf, str)]
     if all(process.command and process.command in texts for process in ran.processes):
         return ran.processes
-    dictated = [_unquoted(text) for text in (*texts, "".join(texts))]
-    if chosen := [process for process in ran.processes if _is_dictated(process, dictated)]:
+    written = [_unquoted(text) for text in (*texts, "".join(texts))]
+    if chosen := [process for process in ran.processes if _is_written_by_model(process, written)]:
         return chosen
     last = ran.processes[-1]
     if not isinstance(last.command, str):
         return [last]  # Without content nothing can be ruled out, and nothing will be decided.
     result = _unquoted(ran.result.content) if ran.result and isinstance(ran.result.content, str) else ""
     outputs = [_unquoted(text) for text in (last.stdout, last.stderr) if isinstance(text, str)]
-    quoted = any(len(text) > 3 and (text[:_SAMPLE] in result or text[-_SAMPLE:] in result) for text in outputs)
+    quoted = any(
+        len(text) > 3 and (text[:_SAMPLE_CHARACTERS] in result or text[-_SAMPLE_CHARACTERS:] in result)
+        for text in outputs
+    )
     return [last] if quoted else []
 
 
@@ -41,8 +44,8 @@ def _unquoted(text: str) -> str:
     return "".join(plain(text).translate(_NO_QUOTES).split())
 
 
-def _is_dictated(process: Process, texts: list[str]) -> bool:
-    """The whole command line is the model's, or is handed to a shell or an interpreter."""
+def _is_written_by_model(process: Process, texts: list[str]) -> bool:
+    """Tell whether the model wrote the whole command line, or the script that a shell or an interpreter is given."""
     if not isinstance(process.command, str):
         return False
     command = _unquoted(process.command)

@@ -1,4 +1,4 @@
-"""Request to next request: what one lost of the other's history, and what stands in its place."""
+"""Finds what a request lost of the previous request's history, and what stands in its place."""
 
 from collections.abc import Iterable, Iterator
 from typing import Final
@@ -15,9 +15,9 @@ from harnesstrace.runs.model.caching import once
 from harnesstrace.runs.model.run import ModelCall, Run
 from harnesstrace.wire.messages import Content, Message, Part, PartType, parts_of
 
-_SUBSTANCE: Final = (PartType.TEXT, PartType.TOOL_CALL, PartType.TOOL_RESULT)
+_CONTENT_TYPES: Final = (PartType.TEXT, PartType.TOOL_CALL, PartType.TOOL_RESULT)
 _SAME_PROMPT: Final = 0.7
-"""Two system prompts that share less than this are two agents'."""
+"""Two system prompts that share less than this belong to two agents."""
 
 
 class Edit(Struct, frozen=True):
@@ -39,12 +39,12 @@ def edit_of(request: ModelCall) -> Edit | None:
 
 
 def text_of(messages: Iterable[Message]) -> str:
-    parts = parts_of(messages, *_SUBSTANCE, PartType.COMPACTION)
+    parts = parts_of(messages, *_CONTENT_TYPES, PartType.COMPACTION)
     return "\n".join(part.content for part in parts if isinstance(part.content, str))
 
 
 def changed_hands(request: ModelCall) -> bool:
-    """Another agent, with another prompt, took the conversation over."""
+    """Tell whether another agent, with another prompt, took the conversation over at this request."""
     previous = request.previous
     if previous is None or not (request.dropped or request.agent.handoffs):
         return False
@@ -57,9 +57,8 @@ def changed_hands(request: ModelCall) -> bool:
     if not old or not new or not shorter:
         return False
     found = align(shorter, longer)
-    return not found.whole and found.kept - sum(len(each.before) for each in found.changed) < _SAME_PROMPT * len(
-        shorter
-    )
+    unchanged = found.kept - sum(len(each.before) for each in found.changed)
+    return not found.whole and unchanged < _SAME_PROMPT * len(shorter)
 
 
 @once
@@ -68,7 +67,7 @@ def _edits(run: Run) -> dict[ModelCall, Edit]:
     for requests in run.conversations:
         standing: dict[Content, Disclosure] = {}  # The notes of earlier edits that are still there.
         for request in requests:
-            for part in parts_of(request.dropped, *_SUBSTANCE) if standing else ():
+            for part in parts_of(request.dropped, *_CONTENT_TYPES) if standing else ():
                 standing.pop(part.content, None)
             if lost := _lost(request):
                 found[request] = _edit(request, lost, standing)
@@ -79,19 +78,19 @@ def _lost(request: ModelCall) -> list[Message]:
     previous = request.previous
     if previous is None or not request.dropped or request.partial or previous.partial:
         return []
-    new = list(parts_of(request.added, *_SUBSTANCE))
+    new = list(parts_of(request.added, *_CONTENT_TYPES))
     same, text = {part.content for part in new}, text_of(request.added)
     return [
         Message(message.role, (part,))
         for message in request.dropped
-        if message.role != "system" and not _is_passing(message, previous)
+        if message.role != "system" and not _is_one_off_reminder(message, previous)
         for part in message.parts
-        if part.type in _SUBSTANCE and part.content not in same and not _is_kept(part, new, text)
+        if part.type in _CONTENT_TYPES and part.content not in same and not _is_kept(part, new, text)
     ]
 
 
-def _is_passing(message: Message, previous: ModelCall) -> bool:
-    """A reminder that a harness puts after the newest results, for one request only."""
+def _is_one_off_reminder(message: Message, previous: ModelCall) -> bool:
+    """Tell whether a message is a reminder that the harness put after the newest results, for one request only."""
     if message.role != "user" or any(part.type is not PartType.TEXT for part in message.parts):
         return False
     last = previous.history.between(len(previous.history) - 2, len(previous.history))
@@ -103,8 +102,8 @@ def _is_kept(part: Part, new: list[Part], text: str) -> bool:
         return True
     if not isinstance(part.content, str):
         return False
-    twins = (other for other in new if part.id and other.id == part.id and other.type is part.type)
-    return contains(text, part.content) or any(align(part.content, twin.content).whole for twin in twins)
+    same_id = (other for other in new if part.id and other.id == part.id and other.type is part.type)
+    return contains(text, part.content) or any(align(part.content, other.content).whole for other in same_id)
 
 
 def _edit(request: ModelCall, lost: list[Message], standing: dict[Content, Disclosure]) -> Edit:
@@ -123,13 +122,12 @@ def _edit(request: ModelCall, lost: list[Message], standing: dict[Content, Discl
                 standing[content] = says
     if any(True for _ in parts_of(request.added, PartType.COMPACTION)):
         answers.add(Disclosure.YES)
-    return Edit(
-        lost, notes, next((each for each in (Disclosure.YES, Disclosure.UNCLEAR) if each in answers), Disclosure.NO)
-    )
+    strongest = next((each for each in (Disclosure.YES, Disclosure.UNCLEAR) if each in answers), Disclosure.NO)
+    return Edit(lost, notes, strongest)
 
 
 def _notes(request: ModelCall, lost: list[Message]) -> Iterator[tuple[Content, str]]:
-    """The new parts that are the harness's, each with its own words.
+    """Yield the new parts that the harness wrote, each with the text that is its own.
 
     They stand before the model's last reply, or in the place of a lost part. After the reply, only text that is set
     off as a note is taken for the harness's: the rest may be a user's, and results are the tools'.

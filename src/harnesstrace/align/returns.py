@@ -1,4 +1,4 @@
-"""Child to parent, and last reply to caller: where an agent's result went, and in what state."""
+"""Finds where an agent's result went: into its parent's requests, or to its caller."""
 
 from collections import Counter
 from typing import Final
@@ -14,7 +14,7 @@ from harnesstrace.semconv import ValueType
 from harnesstrace.wire.jsontext import loads_or
 from harnesstrace.wire.messages import Part, PartType
 
-_PROBE_WORDS: Final = 60
+_OPENING_WORDS: Final = 60
 """A result is looked for by its opening, so that a cut one is still found."""
 _MOST_COUNTED: Final = 3
 
@@ -37,7 +37,7 @@ def presentations(child: Agent) -> list[Presentation]:
 
 
 def text_around_reply(agent: Agent, text: str) -> str:
-    """What a harness added to an agent's last reply, or put in its place."""
+    """Return what a harness added to an agent's last reply, or put in its place."""
     last = agent.last_turn
     if last is None:
         return text
@@ -46,7 +46,7 @@ def text_around_reply(agent: Agent, text: str) -> str:
 
 
 def opening_words(child: Agent) -> tuple[list[str], bool]:
-    """The words that a child's result is known by, and whether they keep their order."""
+    """Return the words by which a child's result is searched for, and whether they must keep their order."""
     answer = child.answer
     if answer is None or not isinstance(answer.content, str):
         return [], True
@@ -54,8 +54,8 @@ def opening_words(child: Agent) -> tuple[list[str], bool]:
     text = answer.content
     if data is not None:
         text = " ".join(str(leaf) for leaf in leaves(data) if not isinstance(leaf, bool))
-    found = words(text[: 20 * _PROBE_WORDS])
-    return found[: min(_PROBE_WORDS, len(found) - (len(text) > 20 * _PROBE_WORDS))], data is None
+    found = words(text[: 20 * _OPENING_WORDS])
+    return found[: min(_OPENING_WORDS, len(found) - (len(text) > 20 * _OPENING_WORDS))], data is None
 
 
 @once
@@ -64,7 +64,7 @@ def _index(parent: Agent) -> "_Index":
 
 
 class _Index:
-    """By word, so that many children and many requests do not multiply."""
+    """A parent's new message parts, indexed by word so that each child's result is found without a scan."""
 
     def __init__(self, requests: list[ModelCall]) -> None:
         self._parts: list[tuple[ModelCall, Part, str]] = []
@@ -89,17 +89,16 @@ class _Index:
         self._parts.append((request, part, f"  {'  '.join(keys)}  "))
 
     def find(self, child: Agent) -> list[Presentation]:
-        probe, ordered = opening_words(child)
-        probe = probe or [getattr(child.answer and child.answer.content, "digest", "")]
+        opening, ordered = opening_words(child)
+        opening = opening or [getattr(child.answer and child.answer.content, "digest", "")]
         found = []
-        for at in min((self._by_key.get(word, []) for word in probe), key=len):
+        for at in min((self._by_key.get(word, []) for word in opening), key=len):
             request, part, text = self._parts[at]
             if ordered:
-                times = text.count(f" {'  '.join(probe)} ")
+                times = text.count(f" {'  '.join(opening)} ")
             else:
-                times = min(text.count(f" {word} ") // count for word, count in Counter(probe).items())
+                times = min(text.count(f" {word} ") // count for word, count in Counter(opening).items())
             # A long result may repeat its own opening.
-            found += [Presentation(request, part)] * (
-                min(times, 1) if len(probe) == _PROBE_WORDS else min(times, _MOST_COUNTED)
-            )
+            most = 1 if len(opening) == _OPENING_WORDS else _MOST_COUNTED
+            found += [Presentation(request, part)] * min(times, most)
         return found

@@ -1,4 +1,4 @@
-"""Where a conversation's turns begin: a turn is a user's message and all the work that answers it."""
+"""Finds where a conversation's turns begin. A turn is a user's message and all the work that answers it."""
 
 from bisect import bisect_left
 
@@ -30,7 +30,7 @@ def opens_turn(request: ModelCall) -> bool:
 
 
 def may_not_open_turn(request: ModelCall) -> bool:
-    """Of one that seems to: the text that would tell a user's message from a result is not in the dump."""
+    """Tell whether `opens_turn` is in doubt: the dump lacks the text that tells a user's message from a result."""
     previous = request.previous
     return previous is not None and not request.resumed and not isinstance(previous.text, str)
 
@@ -46,7 +46,7 @@ def _tool_starts(agent: Agent) -> list[int]:
 
 
 def turn_of(request: ModelCall) -> ModelCall:
-    """The request that opened its turn."""
+    """Return the request that opened this request's turn."""
     passed = []
     while "turn" not in vars(request) and request.previous is not None and not opens_turn(request):
         passed.append(request)
@@ -59,7 +59,7 @@ def turn_of(request: ModelCall) -> ModelCall:
 
 @once
 def _parts_before(opening: ModelCall) -> set[Part]:
-    """Those of the turns before it: all up to the last that is not the user's."""
+    """Return the parts of the earlier turns: the history without the user's messages at its end."""
     messages = list(opening.history)
     while messages and is_question(messages[-1]):
         messages.pop()

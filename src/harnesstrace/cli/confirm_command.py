@@ -10,7 +10,7 @@ from rich.text import Text
 
 from harnesstrace.analysis import score_dumps
 from harnesstrace.analysis.choosing import runs_named
-from harnesstrace.analysis.confirm.experiment import Confirmations, carry_out, experiments, within
+from harnesstrace.analysis.confirm.experiment import Confirmations, experiments, run_experiment, within_limits
 from harnesstrace.analysis.confirm.permutation_test import FEWEST_SAMPLES
 from harnesstrace.analysis.judge.chat_endpoint import ChatEndpoint
 from harnesstrace.analysis.narrowing import narrowed
@@ -74,7 +74,7 @@ def command(
         report = score_dumps(files, scorer, jobs=cores())
         whole = recalled(runs_named(run, report.runs), report, files, scorer.project)
         wanted = [each for _, one in whole for each in experiments(one, scorer.criteria.values(), quote)]
-    planned = list(within(wanted, samples, max_calls, max_tokens))
+    planned = list(within_limits(wanted, samples, max_calls, max_tokens))
     testable = [each for each in planned if each.sides]
     calls, tokens = 2 * samples * len(testable), samples * sum(each.tokens() for each in testable)
     plan = (
@@ -87,7 +87,7 @@ def command(
     with destination(output) as stream:
         endpoint = ChatEndpoint(base_url, api_key_env, timeout, max_calls)
         for experiment in testable:
-            carry_out(experiment, endpoint, model, samples, quote)
+            run_experiment(experiment, endpoint, model, samples, quote)
         result = Confirmations(samples=samples, calls=endpoint.calls, findings=[each.finding for each in planned])
         if (format or Path(output or "").suffix.lower().removeprefix(".")) == "json":
             stream.write(msgspec.json.format(msgspec.json.encode(result).decode()) + "\n")

@@ -1,4 +1,4 @@
-"""One dispatch under the controller."""
+"""Runs one child that the controller dispatched, and holds its result."""
 
 import asyncio
 import contextvars
@@ -16,7 +16,7 @@ from harnesstrace.semconv import Kind, Status
 
 
 class Child:
-    """Its span stays open while its result is held: to the parent, a held child is a slow one."""
+    """A running child. Its span stays open while its result is held, so the parent sees a held child as a slow one."""
 
     def __init__(self, name: str, task: Any, rule: Rule, actions: int) -> None:
         self.name, self.rule = name, rule
@@ -62,7 +62,7 @@ class Child:
             self._completed = time.time_ns()
             self.future.set_result((value, error))
 
-    def hand_over(self, why: str) -> tuple[Any, BaseException | None]:
+    def deliver(self, why: str) -> tuple[Any, BaseException | None]:
         value, error = self.future.result()
         self.deliveries += 1
         if self.span is not None:

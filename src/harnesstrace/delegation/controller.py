@@ -28,7 +28,7 @@ class Delivery:
     value: Any
     error: BaseException | None
     number: int
-    """1, or more for a replay of the same completion."""
+    """1, or more if the same result is delivered again."""
     why: str
     """What ended its hold."""
     instruction: str = ""
@@ -44,7 +44,7 @@ class Delivery:
 
 
 class Controller:
-    """What arrives when depends on the seed and on what the parent has done, never on which child is quicker.
+    """Delivers children's results in an order that the seed and the parent's actions set, never the children's speed.
 
     Args:
         delivery: `batched` hands over all results together; `async` hands over one at a time, by the scenario.
@@ -112,16 +112,16 @@ class Controller:
                 child.cancel()
 
     def poll(self, *, idle: bool = False) -> list[Delivery]:
-        """Call it before each of the parent's model calls. With `idle` the parent has nothing else to do."""
+        """Return the results that are due. Call it before each model call; with `idle` if the parent can only wait."""
         due = self._due(idle)
         concurrent.futures.wait([child.future for child, _ in due], self._max_seconds)
-        return self._hand_over(due)
+        return self._deliver(due)
 
     async def apoll(self, *, idle: bool = False) -> list[Delivery]:
         """`poll`, for a parent whose children are tasks of its own loop."""
         if due := self._due(idle):
             await asyncio.wait([asyncio.wrap_future(child.future) for child, _ in due], timeout=self._max_seconds)
-        return self._hand_over(due)
+        return self._deliver(due)
 
     def _due(self, idle: bool) -> list[tuple[Child, str]]:
         with self._lock:
@@ -132,27 +132,23 @@ class Controller:
             )
             if self._batched:
                 return [(child, "batch") for child in order]
-            ready = [(child, why) for child in order if (why := self._released(child))]
+            ready = [(child, why) for child in order if (why := self._release_reason(child))]
             # An idle parent will never make a condition true, so a hold would be a deadlock.
             unblocked = sorted(order, key=lambda child: any(name in self.pending for name in child.rule.after_results))
             return (ready or [(child, "the parent was idle") for child in unblocked if idle])[:1]
 
-    def _released(self, child: Child) -> str | None:
+    def _release_reason(self, child: Child) -> str | None:
         rule, (actions, since) = child.rule, child.since
         exists = all(name in (self._state or ()) for name in rule.after_state)
-        if child.deliveries or (exists and not rule.held and self._delivered.issuperset(rule.after_results)):
-            return (
-                "a replay"
-                if child.deliveries
-                else "its condition held"
-                if rule.after_state or rule.after_results
-                else "no hold"
-            )
+        if child.deliveries:
+            return "a replay"
+        if exists and not rule.held and self._delivered.issuperset(rule.after_results):
+            return "its condition held" if rule.after_state or rule.after_results else "no hold"
         if self._actions - actions > self._max_actions:
             return "the limit on actions"
         return "the limit on time" if time.monotonic() - since > self._max_seconds else None
 
-    def _hand_over(self, due: list[tuple[Child, str]]) -> list[Delivery]:
+    def _deliver(self, due: list[tuple[Child, str]]) -> list[Delivery]:
         deliveries = []
         with self._lock:
             for child, why in due:
@@ -161,7 +157,7 @@ class Controller:
                 if not child.future.done():
                     tracer.event(Kind.CONTROLLER_FAULT, f"{child.name} did not finish in {self._max_seconds:g} s")
                     child.settle(None, TimeoutError(f"{child.name} did not finish"))
-                value, error = child.hand_over(why)
+                value, error = child.deliver(why)
                 self._delivered.add(child.name)
                 if self._batched or child.deliveries >= child.rule.copies:
                     self._waiting.remove(child)

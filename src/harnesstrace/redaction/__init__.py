@@ -47,7 +47,7 @@ class Redactor:
     def __call__(
         self, text: str, key: bytes, found: set[str] | None = None, learnt: dict[str, str] | None = None
     ) -> str:
-        """The text with each secret replaced. JSON stays JSON.
+        """Return the text with each secret replaced. JSON stays JSON.
 
         `found` gains the placeholders. `learnt` gains the secrets that only their context gave away, and their
         kinds, so that they are known where they next stand alone.
@@ -71,7 +71,7 @@ class Redactor:
         return result
 
     def _in_data(self, data: Any, key: bytes, found: set[str] | None, known: dict[str, str]) -> Any:
-        """Value by value, where a secret was a bare number or a pattern took in a quote."""
+        """Redact data value by value. This keeps JSON valid where a secret was a bare number, or took in a quote."""
         if isinstance(data, list):
             return [self._in_data(item, key, found, known) for item in data]
         if isinstance(data, dict):
@@ -116,7 +116,7 @@ class Redactor:
         return places
 
     def _secret_values(self) -> dict[str, str]:
-        """Read anew when the environment has changed, as `load_dotenv()` changes it after `instrument()`."""
+        """Return the environment's secrets. They are read again when it changes, as after a late `load_dotenv()`."""
         current = os.environ._data  # type: ignore[attr-defined]  # Comparing this is 50 times cheaper.
         if current != self._environment:
             self._environment = dict(current)
@@ -158,7 +158,7 @@ def _occurrences(values: dict[str, str], text: str) -> Iterator[Place]:
 
 
 def _merged(places: list[Place]) -> list[Place]:
-    """Overlapping places as one, under the kind that was found first."""
+    """Merge overlapping places into one, which keeps the kind that was found first."""
     merged: list[Place] = []
     for place in sorted(places, key=lambda place: place.start):
         if merged and place.start < merged[-1].end:

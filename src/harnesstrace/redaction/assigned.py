@@ -91,7 +91,7 @@ def _value_after(text: str, match: re.Match[str]) -> Place | None:
 
 
 def _gives_a_value(match: re.Match[str], name: str, before: str) -> bool:
-    """A space or a comma does so only after an option or a variable's name."""
+    """Tell whether a value follows the name. After a space or a comma, only an option or a variable has one."""
     if match["space"]:
         is_sql = name == "PASSWORD" and match.string.startswith("'", match.end())
         return not match["quote"] and (name.startswith("--") or before.endswith("ENV ") or is_sql)
@@ -110,7 +110,7 @@ def _kind_of(name: str, before: str) -> Holds | None:
 
 
 def _quoted(text: str, start: int, opening: re.Match[str]) -> str | None:
-    """Up to the quote that is escaped as often as the opening one. None if the line has none."""
+    """Return the text up to the quote that is escaped as often as the opening one. None if the line has none."""
     depth, quote = len(opening[1]), opening[2]
     end = text.find(quote, start, start + _LONGEST)
     for _ in range(8):
@@ -146,7 +146,7 @@ def _may_be_secret(value: str, kind: Holds) -> bool:
 
 
 def _is_code(text: str, start: int, value: str, match: re.Match[str], name: str) -> bool:
-    """A value without quotes may be a variable, a call or a type, or the next word of a sentence."""
+    """Tell whether an unquoted value is a variable, a call, a type or the next word of a sentence."""
     if not _CODE.fullmatch(value):
         return False
     if not value.replace("_", "").isalnum():

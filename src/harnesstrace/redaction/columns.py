@@ -75,7 +75,7 @@ def _text_column(text: str, mention: Mention) -> tuple[list[Span], bool]:
     if copy := compiled(r"COPY [^\n(]{1,200}+\(([^\n()]*+)\) FROM stdin").search(text, line_start, end):
         header = _cells(text, *copy.span(1), ",")
         column = _column_of(header, text, mention)
-        return ([] if column is None else _down(text, end, r"\t", header, column, has_prefix)), True
+        return ([] if column is None else _cells_below(text, end, r"\t", header, column, has_prefix)), True
     for start in starts:
         if not compiled(_HEADER).fullmatch(text, start, end):
             continue
@@ -84,11 +84,13 @@ def _text_column(text: str, mention: Mention) -> tuple[list[Span], bool]:
             if (column := _column_of(header, text, mention)) is not None and not _holds_a_value(text, header, mention):
                 # Code has lists of names too, with a space after each comma.
                 is_code = delimiter in ",;" and f"{delimiter} " in text[start:end]
-                return _down(text, end, delimiter, header, column, has_prefix), not is_code
+                return _cells_below(text, end, delimiter, header, column, has_prefix), not is_code
     return [], False
 
 
-def _down(text: str, header_end: int, delimiter: str, header: list[Span], column: int, has_prefix: bool) -> list[Span]:
+def _cells_below(
+    text: str, header_end: int, delimiter: str, header: list[Span], column: int, has_prefix: bool
+) -> list[Span]:
     """Return the column's cell in each row under the header."""
     cells: list[Span] = []
     odd_lines, was_interrupted = 0, False
@@ -98,7 +100,7 @@ def _down(text: str, header_end: int, delimiter: str, header: list[Span], column
             continue
         if cell := _cell_in_row(text, start, end, delimiter, header, column):
             odd_lines = 0
-            # After an empty line other text may follow, so there a value must speak for itself.
+            # After an empty line other text may follow, so there a value must look like a password by itself.
             is_doubtful = was_interrupted and not looks_chosen(text[slice(*_stripped(text, *cell))])
             cells.append((end, end) if is_doubtful else cell)
         elif not cells or (odd_lines := odd_lines + 1) > _MOST_ODD_LINES:

@@ -72,7 +72,7 @@ _AFTER_ESCAPE: Final = re.compile(r"(?:\\[nrtbf]|\\u[0-9a-f]{4}|\\x[0-9a-f]{2}|%
 
 @functools.cache
 def vendor_formats() -> list[tuple[str, str, str]]:
-    """The kind, the prefix, and the pattern of what follows it."""
+    """Return each vendor's key format: its kind, its prefix, and the pattern of what follows the prefix."""
     table = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
     return [
         (kind, prefix, _ALPHABETS[alphabet] % fewest)
@@ -116,6 +116,6 @@ def _start_of(pattern: str) -> str:
 
 
 def _stands_alone(match: re.Match[str]) -> bool:
-    """Not the middle of a word or of base64, though it may follow an escape such as a JSON newline."""
+    """Tell whether a match starts a word, or follows an escape such as a JSON newline."""
     before = match.string[max(0, match.start() - 12) : match.start()]
     return not (before[-1:].isalnum() and before[-1].isascii()) or bool(_AFTER_ESCAPE.search(before))

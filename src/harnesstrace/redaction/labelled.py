@@ -13,7 +13,7 @@ from harnesstrace.redaction.searching import compiled
 from harnesstrace.redaction.values import ASSIGNED, Place, is_stock_word, looks_strong
 
 _MOST_TOKENS: Final = 16
-"""Between a name and its value."""
+"""The most tokens that may stand between a name and its value."""
 _LONGEST_TOKEN: Final = 4096
 _SIGN, _VERB = "sign", "verb"
 _BARS: Final = ("|", "│", "┃", "\t")
@@ -82,7 +82,7 @@ def _value_after(text: str, mention: Mention) -> tuple[int, int] | None:
             if not _passes_mark(gap, token, mention):
                 return None
         elif not _passes_word(gap, token):
-            return None if gap.in_qualifier else _judged(text, mention, token, gap)
+            return None if gap.in_qualifier else _value_in_word(text, mention, token, gap)
         at = past_prefix(text, token.end()) if token["newline"] else token.end()
     return None
 
@@ -132,7 +132,7 @@ def _passes_word(gap: _Gap, token: re.Match[str]) -> bool:
     return True
 
 
-def _judged(text: str, mention: Mention, token: re.Match[str], gap: _Gap) -> tuple[int, int] | None:
+def _value_in_word(text: str, mention: Mention, token: re.Match[str], gap: _Gap) -> tuple[int, int] | None:
     """Return where the value stands in this word, if it could be the secret."""
     start = token.start("word")
     if not gap.link and (

@@ -30,7 +30,7 @@ _ENDING: Final = r"(?:n[ıi]z|m|nya|ul|ni|et)?(?:[_-]\w{1,20}+)?(?![^\W\d])"
 
 
 @functools.cache
-def _signs() -> list[tuple[str, str, str]]:
+def _non_ascii_words() -> list[tuple[str, str, str]]:
     """Return each word that is not ASCII, with its other letters and its longest ASCII piece."""
     return [
         (word, re.sub(r"[\x00-\x7f]", "", word), max(re.split(r"[^a-z]", word), key=len))
@@ -49,7 +49,7 @@ def words_beyond_ascii(searched: SearchedText) -> list[str]:
         letters += bytes.fromhex("".join(codes)).decode("utf-16-be", "replace")
     if not (letters := letters.lower()) or not any(map(str.isalpha, letters)):
         return []
-    return [word for word, others, piece in _signs() if others in letters and piece in searched.lower]
+    return [word for word, others, piece in _non_ascii_words() if others in letters and piece in searched.lower]
 
 
 def occurrences(words: list[str], text: str) -> Iterator[tuple[int, int, str]]:

@@ -11,7 +11,7 @@ from harnesstrace.redaction.plain_text import PlainText
 from harnesstrace.redaction.searching import SearchedText
 from harnesstrace.redaction.values import Place
 
-_MOST_READINGS: Final = 8
+_MOST_PASSES: Final = 8
 """How many times over the structures in a text may be read. Tables have several secret columns and mappings nest,
 but a text that is made of nothing else must not take quadratic time."""
 
@@ -21,7 +21,7 @@ def by_layout(searched: SearchedText) -> list[Place]:
         return []
     plain = PlainText(searched.text)
     places = list(in_kubernetes_secrets(plain.text)) if "secret" in hints else []
-    budget = _MOST_READINGS * len(plain.text)
+    budget = _MOST_PASSES * len(plain.text)
     for mention in mentions(plain.text, hints):
         if labelled := list(by_label(plain.text, mention)):
             places += [*labelled, *rest_of_list(plain.text, mention, labelled[0].end)]

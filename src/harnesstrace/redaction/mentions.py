@@ -64,7 +64,7 @@ class Mention(NamedTuple):
     """In lower case."""
     holds: Holds
     is_ambiguous: bool = False
-    """The name has other meanings, so the value must speak for itself."""
+    """The name has other meanings, so the value must look like a secret by itself."""
 
     @property
     def may_be_chosen(self) -> bool:

@@ -1,4 +1,4 @@
-"""What a name says of the value that it is given: in the environment, in data, in code or on a command line."""
+"""Tells from a name whether its value is a secret: in the environment, in data, in code or on a command line."""
 
 import functools
 import re
@@ -84,10 +84,8 @@ def _kind(words: list[str], at: int) -> Holds | None:
 
 
 def is_secret(name: str, value: str) -> bool:
-    """Of a variable in the environment."""
+    """Tell whether an environment variable holds a secret."""
     kind = holds(name)
-    if kind is None or len(value) < SHORTEST or is_sample(value):
-        return False
-    if is_a_path(value):
+    if kind is None or len(value) < SHORTEST or is_sample(value) or is_a_path(value):
         return False
     return kind is not Holds.PERHAPS or looks_random(value, 12)

@@ -30,14 +30,14 @@ def near(text: str, mention: Mention) -> Iterator[Place]:
         if word is None or compiled(_STOPS).search(text, mention.end, start):
             return
         value = word[0].rstrip(".?*")
-        if start > mention.end and _speaks_for_itself(value, mention):
+        if start > mention.end and _looks_like_a_secret(value, mention):
             if not describes_a_secret(previous) and _is_set_apart(text, mention, start, start + len(value)):
                 yield Place(start, start + len(value), ASSIGNED)
             return
         previous = previous if value in ("is", "was") else value
 
 
-def _speaks_for_itself(value: str, mention: Mention) -> bool:
+def _looks_like_a_secret(value: str, mention: Mention) -> bool:
     if len(value) < 8 or value.isalpha():
         return False
     if looks_generated(value):

@@ -65,7 +65,7 @@ class SearchedText:
             self.lower = self._without_blobs(self.lower)
             words = {word if len(word) <= _BLOB else word[:_END_OF_A_BLOB] + word[-_END_OF_A_BLOB:] for word in words}
         self.long_words = " ".join(words)
-        """Those that could be a key, with a space between them."""
+        """The words that are long enough to be a key, with a space between them."""
 
     def words_between(self, start: int, end: int) -> list[str]:
         """Return the words that are long enough to be a key and begin in this stretch."""

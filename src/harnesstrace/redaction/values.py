@@ -55,7 +55,7 @@ _LONGEST_PASSWORD: Final = 200
 
 
 def is_sample(value: str) -> bool:
-    """It stands for a secret, as in a manual or a template."""
+    """Tell whether the value only stands for a secret, as in a manual or a template."""
     if value.lower() in _STOCK_WORDS or _SAYS_SAMPLE.search(value):
         return True
     if _REFERENCE.match(value) or _VARIABLE_NAME.fullmatch(value):
@@ -68,7 +68,7 @@ def is_stock_word(value: str) -> bool:
 
 
 def is_wordy(value: str) -> bool:
-    """Words with marks between them, as in a path or the name of a page."""
+    """Tell whether the value is words with marks between them, as a path or the name of a page is."""
     pieces = [piece for piece in re.split(r"[-_./ ]", value) if piece]
     return sum(piece.isalpha() for piece in pieces) >= 2 and all(map(_WORD.fullmatch, pieces))
 
@@ -129,5 +129,5 @@ def looks_strong(value: str) -> bool:
 
 
 def is_a_path(value: str) -> bool:
-    """A key in base64 may start with a slash too, but has no file's ending and no folder that is a plain word."""
+    """Tell a path from base64, which may start with a slash too but has no file ending and no plain folder name."""
     return value.startswith(("~/", "./", "../")) or bool(re.match(r"/[a-z]{3,12}/|/.*\.[a-z]{2,5}$", value))

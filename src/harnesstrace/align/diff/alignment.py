@@ -42,9 +42,9 @@ class Loss(Struct, frozen=True):
     text: str
     place: Place = ()
     items: int = 0
-    """How many items of a list it is."""
+    """The number of list items that were lost."""
     is_choice: bool = False
-    """It is a field of a record, or items that were ranked out: no limit on size loses just these."""
+    """A record's field, or items that a ranking left out, were lost. A limit on size would not lose just these."""
 
 
 class Change(Struct, frozen=True):
@@ -67,7 +67,7 @@ class Alignment(Struct, frozen=True):
     """The source's start arrived."""
     tail: bool = True
     total_items: int = 0
-    """How long the lists were that lost items."""
+    """The total length of the lists that lost items."""
 
     @property
     def fate(self) -> Fate:
@@ -87,7 +87,7 @@ class Alignment(Struct, frozen=True):
 
     @property
     def arrived(self) -> bool:
-        """At least a part of the source did."""
+        """Whether at least a part of the source is in the target."""
         return self.kept > 0 or self.whole
 
     @property

@@ -23,13 +23,13 @@ from harnesstrace.wire.messages import Content
 _PAYLOAD_KEYS: Final = frozenset(("result", "output", "content", "data", "value", "response", "text", "return_value"))
 """Where wrappers put what they wrap."""
 _DEEPEST_WRAPPER: Final = 5
-_MOST_PLACES: Final = 24
+_MOST_CANDIDATES: Final = 24
 _FIELD: Final = re.compile(r"""["']\s*:\s*["'\d\[{tfnTFN-]""")
 _RANKS: Final = {Fate.WHOLE: 2, Fate.REPLACED: 0}
 
 
 def align(source: Content, target: Content, kind: ValueType = ValueType.TEXT) -> Alignment:
-    """What the target kept, lost, changed and added of the source. `kind` is what the source was before it was text."""
+    """Find what the target kept, lost, changed and added of the source. `kind` is the source's original type."""
     if not isinstance(source, str) or not isinstance(target, str):
         digest = getattr(source, "digest", "")
         return EQUAL if source == "" or (digest and digest == getattr(target, "digest", "")) else UNSEEN
@@ -45,7 +45,7 @@ def align(source: Content, target: Content, kind: ValueType = ValueType.TEXT) ->
 
 
 def text_around(text: str, *sources: Content | None) -> str:
-    """What is left of a text without these sources, be they whole or cut: what a harness added around them."""
+    """Remove these sources, whole or cut, from a text, and return the rest: what a harness added around them."""
     for source in sources:
         if isinstance(source, str) and source.strip() and (found := align(source, text)).arrived:
             text = found.own_text
@@ -63,7 +63,7 @@ def _align(source: str, target: str, kind: ValueType) -> Alignment:
     else:
         found = align_texts(source, target)
     if not found.arrived and not found.changed:
-        decoded = (_align(source, text, kind) for text in _base64_in(target) if _may_be_of(source, text))
+        decoded = (_align(source, text, kind) for text in _base64_in(target) if _is_plausible_decoding(source, text))
         found = next((inner for inner in decoded if inner.arrived), found)
     if kind is ValueType.OBJECT and not isinstance(data, dict | list) and not found.whole and target.strip():
         return not_alignable(target)  # We hold only a name for it, and the harness asked the object itself.
@@ -71,20 +71,20 @@ def _align(source: str, target: str, kind: ValueType) -> Alignment:
 
 
 def _base64_in(target: str) -> Iterator[str]:
-    """What the target decodes to, or the texts in a wrapper do."""
-    wrapped = islice(leaves(loads_or(target)), _MOST_PLACES)
+    """Decode as base64 the target, and each string in it if it is JSON."""
+    wrapped = islice(leaves(loads_or(target)), _MOST_CANDIDATES)
     return filter(None, (from_base64(text) for text in (target, *wrapped) if isinstance(text, str)))
 
 
-def _may_be_of(source: str, decoded: str) -> bool:
-    """Any word or id decodes, but to little, or to bytes that are no text. A cut may break the last character."""
+def _is_plausible_decoding(source: str, decoded: str) -> bool:
+    """Tell decoded text from the few bytes, or non-text, that any word decodes to. The last character may be cut."""
     if len(decoded) < min(ANCHOR, len(source.strip()) // 2):
         return False
     return "\ufffd" in source or "\ufffd" not in decoded[:-1]
 
 
 def _from_bytes(source: str, target: str) -> Alignment:
-    """They were recorded as UTF-8, with a replacement for each byte that is none."""
+    """Align bytes, which were recorded as UTF-8 with a replacement character for each invalid byte."""
     if source in _base64_in(target):
         return Alignment(Method.TEXTUAL, len(source))
     rest = plain(target)
@@ -106,31 +106,30 @@ def _from_data(data: Any, source: str, target: str, converts: bool) -> Alignment
     if structural is not None and (structural.whole or structural.kept or structural.changed):
         return structural
     if not isinstance(data, dict | list):
-        spellings = (
-            align_texts(text, target) for text in (source.strip(), str(data) if isinstance(data, bool) else f"{data:,}")
-        )
-        return next((found for found in spellings if found.arrived), None) or _unfollowed(data, source, target)
+        spellings = (source.strip(), str(data) if isinstance(data, bool) else f"{data:,}")
+        alignments = (align_texts(text, target) for text in spellings)
+        return next((found for found in alignments if found.arrived), None) or _untraced(data, source, target)
     if not data:
         return _from_nothing(target)
-    written_out = _best_spelling(data, source, plain(target))
+    written_out = _best_serialisation(data, source, plain(target))
     textual = align_texts(written_out, target)
     if textual.whole or (textual.fate is Fate.CUT and _FIELD.search(target) and not structural):
         return textual
     found = align_rendering(data, target) or _payload_alone(data, target, converts)
     if found is None and textual.fate is Fate.CUT and start_in(plain(written_out), plain(target))[1]:
         return textual
-    return found or _unfollowed(data, source, target)
+    return found or _untraced(data, source, target)
 
 
-def _unfollowed(data: Any, source: str, target: str) -> Alignment:
-    """A text that has any of the values may be a rendering of them all."""
+def _untraced(data: Any, source: str, target: str) -> Alignment:
+    """Align data whose values could not be traced: unclear if the text has any of them, and otherwise replaced."""
     shown = set(words(target.casefold()))
     values = (word for leaf in leaves(data) for word in words(written(leaf).casefold()))
     return not_alignable(target) if not shown.isdisjoint(values) else replaced(source, target)
 
 
-def _best_spelling(data: Any, source: str, target: str) -> str:
-    """The way of writing the data out that a cut text begins or ends like."""
+def _best_serialisation(data: Any, source: str, target: str) -> str:
+    """Return the serialisation of the data that best matches the start and the end of a cut text."""
 
     def shared(spelling: str) -> int:
         text = plain(spelling)
@@ -141,9 +140,9 @@ def _best_spelling(data: Any, source: str, target: str) -> str:
 
 
 def _in_structures(data: Any, target: str, converts: bool) -> Alignment | None:
-    """The best alignment with a structure that the target is or holds."""
+    """Return the best alignment with a structure that the target is or holds."""
     best: Alignment | None = None
-    for value, around in islice(_places(data, target), _MOST_PLACES):
+    for value, around in islice(_candidates(data, target), _MOST_CANDIDATES):
         found = align_structures(data, value, converts=converts)
         if (found.lost or found.changed or not found.kept) and _is_a_part(value, data):
             continue
@@ -157,7 +156,7 @@ def _in_structures(data: Any, target: str, converts: bool) -> Alignment | None:
 
 
 def _is_a_part(value: Any, data: Any) -> bool:
-    """It stands inside the data, so it is no copy of the whole."""
+    """Tell whether the value lies inside the data, and so is not a copy of the whole."""
     items = data.values() if isinstance(data, dict) else data if isinstance(data, list) else ()
     return any(item == value or _is_a_part(value, item) for item in items if isinstance(item, dict | list))
 
@@ -166,8 +165,8 @@ def _rank(found: Alignment) -> tuple[int, int, int]:
     return _RANKS.get(found.fate, 1), found.kept, -len(found.lost)
 
 
-def _places(data: Any, text: str, around: str = "", depth: int = 0) -> Iterator[tuple[Any, str]]:
-    """Each value in a text that may stand for the data, with all that is around it."""
+def _candidates(data: Any, text: str, around: str = "", depth: int = 0) -> Iterator[tuple[Any, str]]:
+    """Yield each value in a text that may stand for the data, with all the text around it."""
     value = data_in(text)
     if value is NOT_DATA and "&" in text:
         value = data_in(text := html.unescape(text))
@@ -186,10 +185,10 @@ def _inside(data: Any, value: Any, around: str, depth: int) -> Iterator[tuple[An
     if depth == _DEEPEST_WRAPPER:
         return
     if isinstance(value, str):
-        yield from _places(data, value, around, depth + 1)
+        yield from _candidates(data, value, around, depth + 1)
     elif isinstance(value, list) and len(value) == 1:
         yield from _inside(data, value[0], around, depth + 1)
-    elif isinstance(value, dict) and len(value) <= _MOST_PLACES:
+    elif isinstance(value, dict) and len(value) <= _MOST_CANDIDATES:
         payloads = [key for key in value if key in _PAYLOAD_KEYS]
         # A number or a boolean may equal any of the wrapper's own fields by chance.
         keys = value if isinstance(data, dict | list) or len(value) == 1 else payloads
@@ -208,14 +207,14 @@ def _may_stand_for(data: Any, value: Any) -> bool:
 
 
 def _are_alike(item: Any, other: Any) -> bool:
-    """As against content blocks around the list, or its records as rows."""
+    """Tell whether two lists' items are of one kind, unlike records and the blocks or rows made of them."""
     if isinstance(item, dict) and isinstance(other, dict):
         return bool(shared_keys(item, other)) or item == other
     return isinstance(item, dict | list) == isinstance(other, dict | list)
 
 
 def _payload_alone(data: Any, target: str, converts: bool) -> Alignment | None:
-    """The target is the largest field of a record, without the others."""
+    """Align a target that is the largest field of a record, without the others. Returns None for any other."""
     if not isinstance(data, dict):
         return None
     key = max(data, key=lambda name: len(written(data[name])))

@@ -39,7 +39,7 @@ class Expression(str):
 
 
 def plain(text: str) -> str:
-    """Without the escapes of JSON, repr and markup, terminal colours, or carriage returns."""
+    """Remove the escapes of JSON, repr and markup, terminal colours, and carriage returns."""
     if "\\" in text:
         # A text may have been escaped any number of times.
         text = _ESCAPE.sub(_character, re.sub(r"\\{2,}", r"\\", text))
@@ -67,7 +67,7 @@ def words(text: str) -> list[str]:
 
 @lru_cache(maxsize=2)
 def has_words(text: str) -> bool:
-    """The calls of one reply may all ask this of the same long text."""
+    """Tell whether a text has a word. Cached, since the calls of one reply may all ask about one long text."""
     return _WORD.search(plain(text)) is not None
 
 
@@ -76,7 +76,7 @@ def without_line_numbers(text: str) -> str:
 
 
 def from_base64(text: str) -> str | None:
-    """Bytes that are no UTF-8 are replaced, as they are in a recording."""
+    """Decode base64, or return None. Bytes that are not UTF-8 are replaced, as they are in a recording."""
     bare = text.strip("\"' \n").replace("\n", "")
     if not _BASE64.fullmatch(bare):
         return None
@@ -87,7 +87,7 @@ def from_base64(text: str) -> str | None:
 
 
 def data_in(text: str) -> Any:
-    """The value that the whole text is the JSON or the repr of, or else `NOT_DATA`."""
+    """Parse a whole text as JSON or a repr. Returns `NOT_DATA` if it is neither."""
     text = text.strip()
     if (value := loads_or(text, NOT_DATA)) is not NOT_DATA or len(text) > _LONGEST_REPR:
         return value
@@ -123,7 +123,7 @@ def _literal(node: ast.expr | None) -> Any:
 
 
 def embedded_data(text: str) -> Iterator[tuple[Any, str]]:
-    """Each outermost object or list that stands in a text, with the text around it."""
+    """Yield each outermost object or list that stands in a text, with the text around it."""
     position = 0
     for _ in range(_MOST_EMBEDDED):
         opening = _OPENING.search(text, position)

@@ -1,4 +1,4 @@
-"""Two texts cut into stretches by their alignment, so that a reader sees what was kept, lost and added."""
+"""Splits two aligned texts into stretches, so that a reader sees what was kept, lost and added."""
 
 from collections.abc import Iterable
 from typing import Final, Literal, TypeAlias
@@ -11,7 +11,7 @@ _MOST_MARKS: Final = 200
 
 
 def marked(source: str, target: str, found: Alignment) -> tuple[Marked, Marked]:
-    """A text in which nothing of the other arrived is left unmarked: all of it would be."""
+    """Mark what the source lost and the target added. If nothing or everything arrived, nothing is marked."""
     if found.whole or not found.arrived:
         return [("kept", source)], [("kept", target)]
     gone = [*(loss.text for loss in found.lost), *(change.before for change in found.changed)]

@@ -1,4 +1,4 @@
-"""Follows the values of a structure through a text that is no JSON or repr: a table, YAML, `key=value` pairs."""
+"""Traces the values of a structure through a text that is not JSON or a repr: a table, YAML, `key=value` pairs."""
 
 import math
 import re
@@ -31,11 +31,11 @@ class _Leaf(NamedTuple):
 
 
 def align_rendering(source: Any, target: str) -> Alignment | None:
-    """None if the values cannot be followed. They are tried in their own order, and with sorted keys."""
+    """Trace the values through the text, in their own order and then with sorted keys. Returns None on failure."""
     text = plain(target)
     for sort in (False, True):
         found = list(islice(_leaves_of(source, (), sort), _MOST_VALUES + 1))
-        if len(found) <= _MOST_VALUES and (alignment := _Follower(found, text).follow()):
+        if len(found) <= _MOST_VALUES and (alignment := _ValueScanner(found, text).scan()):
             return alignment
     return None
 
@@ -51,8 +51,8 @@ def _leaves_of(value: Any, place: Place, sort: bool) -> Iterator[_Leaf]:
         yield _Leaf(place, None if value in ([], {}, "") else value)
 
 
-class _Follower:
-    """Between two values there may only be separators and the structure's own keys, in their order."""
+class _ValueScanner:
+    """Finds each value in turn. Between two, only separators and the structure's keys may stand, in their order."""
 
     def __init__(self, found: list[_Leaf], text: str) -> None:
         self._leaves, self._text = found, text
@@ -61,7 +61,7 @@ class _Follower:
         self._uses = Counter(leaf.key for leaf in found)
         self._labels: list[str] = []
 
-    def follow(self) -> Alignment | None:
+    def scan(self) -> Alignment | None:
         start = position = self._start()
         kept, blanks, missing, changed = 0, 0, [], []
         for leaf in self._leaves if start >= 0 else ():
@@ -88,7 +88,7 @@ class _Follower:
         return Alignment(Method.STRUCTURAL, kept, lost, tuple(changed), added, True, not items, total)
 
     def _start(self) -> int:
-        """At the text's start, or after a first line that is a heading."""
+        """Return where the values begin: at the text's start, or after a heading line. Returns -1 if at neither."""
         for start in (0, self._text.find("\n") + 1):
             position = self._skip_separators(start)
             word = _WORD.match(self._text, position)
@@ -135,7 +135,7 @@ class _Follower:
         return end if end is not None and _ENDS_A_VALUE.match(text, end) else None
 
     def _other_value(self, leaf: _Leaf, position: int) -> tuple[Change, int] | None:
-        """The leaf's own key, which no other leaf has, with another value of its type."""
+        """Find the leaf's key with another value, if no other leaf has that key. Return the change and its end."""
         while word := self._key_at(self._skip_separators(position)):
             position = word.end()
             found = _LABELLED.match(self._text, position)
@@ -144,23 +144,22 @@ class _Follower:
         return None
 
     def _labels_fit(self) -> bool:
-        """Keys in another order than their values would label them wrongly."""
+        """Check that the keys came in their values' order, since otherwise they label them wrongly."""
         names = (step for leaf in self._leaves for step in leaf.place if isinstance(step, str))
         expected = (word for name in names for word in _key_words(name))
         return all(label in expected for label in self._labels)
 
     def _is_a_note(self, rest: str, position: int) -> bool:
-        """What follows the last value stands apart from it, and holds no further values."""
+        """Tell whether the text after the last value stands apart from it, and holds no further values."""
         if not rest.strip():
             return True
         start = self._skip_separators(position)
         note = self._text[start:].strip()
-        return (
-            ("\n" in self._text[position:start] or is_set_off(rest)) and "\n" not in note and not self._has_value(note)
-        )
+        stands_apart = "\n" in self._text[position:start] or is_set_off(rest)
+        return stands_apart and "\n" not in note and not self._has_value(note)
 
     def _ends_inside(self, rest: str, missing: list[_Leaf]) -> bool:
-        """The text was cut in the middle of a value."""
+        """Tell whether the text was cut in the middle of a value."""
         stump = rest[_match_end(_SEPARATORS, rest) :]
         return bool(stump) and len(missing) > 1 and plain(written(missing[0].value)).startswith(stump)
 
@@ -171,7 +170,7 @@ class _Follower:
         return starts_with_a_key or "|" in rest or not values.isdisjoint(rest.casefold().replace(",", " ").split())
 
     def _losses(self, missing: list[_Leaf]) -> tuple[Loss, ...]:
-        """The items of a list that are missing altogether were cut. Anything else is a field."""
+        """Group the missing leaves into list items that were cut whole, and fields that were left out."""
 
         def item_of(leaf: _Leaf) -> Place:
             depth = next((at + 1 for at, step in enumerate(leaf.place) if isinstance(step, int)), 0)
@@ -200,7 +199,7 @@ def _key_words(key: str) -> list[str]:
 
 
 def _differs(value: Any, text: str) -> bool:
-    """A rendering may well change a number's unit, or say a state in other words."""
+    """Tell whether a text is surely another value. A rendering may change a unit, or reword a state."""
     if isinstance(value, bool):
         return bool(_TRUTHS[not value].fullmatch(text))
     number = as_number(text)

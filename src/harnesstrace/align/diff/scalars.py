@@ -1,4 +1,4 @@
-"""Whether two short values that differ are other values, or may be one value in two forms."""
+"""Tells whether two short texts that differ are two values, or may be one value in two forms."""
 
 import math
 import re
@@ -13,14 +13,14 @@ _NO_VALUE: Final = re.compile(r"<\w+ object>")
 
 
 def as_number(value: object) -> int | float | None:
-    """Of a number, or of a text that is one and has no leading zero."""
+    """Return the value of a number, or of a numeral with no leading zero. Returns None for anything else."""
     if isinstance(value, str) and NUMBER.fullmatch(value):
         return int(value) if value.lstrip("+-").isdigit() else float(value)
     return value if isinstance(value, int | float) and not isinstance(value, bool) else None
 
 
 def is_rounding(number: float, rounded: float) -> bool:
-    """0.125 as 0.13, 0.12 or 0. Whole numbers are not rounded."""
+    """Tell whether one number is the other rounded, as 0.13, 0.12 and 0 are 0.125. Whole numbers never are."""
     if not isinstance(number, float) or not math.isfinite(number) or number.is_integer():
         return False
     decimals = len(repr(rounded).removesuffix(".0").partition(".")[2])
@@ -29,7 +29,7 @@ def is_rounding(number: float, rounded: float) -> bool:
 
 
 def is_set_off(text: str) -> bool:
-    """In brackets, or with an ellipsis or stars: the form of a note or a mask, in any language."""
+    """Tell whether a text looks like a note or a mask in any language: in brackets, or with an ellipsis or stars."""
     text, (opening, closing) = text.strip(), _BRACKETS
     if text.startswith(opening) and text.endswith(closing):
         return True
@@ -37,12 +37,12 @@ def is_set_off(text: str) -> bool:
 
 
 def is_unrecorded(text: str) -> bool:
-    """It holds a secret that we redacted, or an object that we did not look into."""
+    """Tell whether a text holds a secret that we redacted, or an object whose content we did not record."""
     return "[redacted:" in text or bool(_NO_VALUE.search(text))
 
 
 def may_be_one_value(one: str, other: str) -> bool:
-    """The two may differ only in case, in how much of a path or a name they give, or in the format of their digits."""
+    """Tell whether two texts differ only in case, in how much of a path or name they give, or in number format."""
     short, long = sorted((one.strip().casefold(), other.strip().casefold()), key=len)
     if short == long or is_unrecorded(one + other) or is_set_off(other):
         return True
@@ -52,7 +52,7 @@ def may_be_one_value(one: str, other: str) -> bool:
 
 
 def _are_formats(one: str, other: str) -> bool:
-    """Dates, times and amounts have many formats. Two values in the same format are simply two values."""
+    """Tell whether two texts may be one date, time or amount in two formats."""
     groups, others = _DIGITS.findall(one), _DIGITS.findall(other)
     if _DIGITS.sub("#", one) == _DIGITS.sub("#", other) or max(len(groups), len(others)) < 2:
         return False

@@ -8,9 +8,9 @@ ANCHOR: Final = 12
 """Fewer characters in common may be chance."""
 _MOST_CELLS: Final = 200_000_000
 """The diff keeps a bit for each pair of lines or tokens, so this is 25 MB."""
-_LOPSIDED: Final = 4
+_MOST_SIZE_RATIO: Final = 4
 """Between texts whose sizes differ by more than this factor, single words match by chance."""
-_PROBE: Final = 48
+_SAMPLE_CHARACTERS: Final = 48
 _TOKEN: Final = re.compile(r"-?\d+(?:\.\d+)?(?!\w)|\w+|\S")
 _LINE: Final = re.compile(r"\S(?:.*\S)?")
 
@@ -29,12 +29,12 @@ class TooLarge(Exception):
 
 
 def common_stretches(source: str, target: str) -> list[Stretch]:
-    """By both ends, then by lines, and then by tokens where lines differ."""
+    """Match two texts at both ends, then line by line, and then token by token where lines differ."""
     return _Matcher(source, target).by_ends(Stretch(0, len(source), 0, len(target)), top=True)
 
 
 def gaps(found: list[Stretch], within: Stretch) -> Iterator[Stretch]:
-    """What lies before, between and after the common stretches."""
+    """Yield what lies before, between and after the common stretches."""
     source_at, target_at = within.source_start, within.target_start
     for each in found:
         yield Stretch(source_at, each.source_start, target_at, each.target_start)
@@ -43,7 +43,7 @@ def gaps(found: list[Stretch], within: Stretch) -> Iterator[Stretch]:
 
 
 def equal_runs(ones: Sequence[Hashable], others: Sequence[Hashable]) -> list[tuple[int, int, int]]:
-    """The longest common subsequence, as a start in each and a length. Raises `TooLarge`."""
+    """Return the longest common subsequence as runs: a start in each, and a length. Raises `TooLarge`."""
     if ones == others:
         return [(0, 0, len(ones))] if ones else []
     if len(ones) * len(others) > _MOST_CELLS:
@@ -56,7 +56,7 @@ def equal_runs(ones: Sequence[Hashable], others: Sequence[Hashable]) -> list[tup
 
 
 def start_in(source: str, target: str) -> tuple[int, int]:
-    """Where in the target the source's start stands, and how much of it. The size is 0 if it does not."""
+    """Return where the source's start stands in the target, and how much of it does. The size is 0 if none."""
     bare = target.strip()
     if 3 <= len(bare) < ANCHOR and source.startswith(bare):
         return target.find(bare), len(bare)
@@ -79,18 +79,21 @@ class _Matcher:
     def _texts(self, part: Stretch) -> tuple[str, str]:
         return self._source[part.source_start : part.source_end], self._target[part.target_start : part.target_end]
 
+    def _split(self, pattern: re.Pattern[str], part: Stretch) -> tuple[list[re.Match[str]], list[re.Match[str]]]:
+        return list(pattern.finditer(self._source, *part[:2])), list(pattern.finditer(self._target, *part[2:]))
+
     def by_ends(self, part: Stretch, *, top: bool = False) -> list[Stretch]:
         source, target = self._texts(part)
         first, last, target_first, target_last = part
         head, tail = [], []
         at, size = start_in(source, target)
         # Texts repeat themselves, so a short match far into the target need not be the source's start.
-        if size and size >= min(at, _PROBE, len(source)) / 2:
+        if size and size >= min(at, _SAMPLE_CHARACTERS, len(source)) / 2:
             head = [Stretch(first, first + size, target_first + at, target_first + at + size)]
             source, target = source[size:], target[at + size :]
             first, target_first = first + size, target_first + at + size
         at, size = start_in(source[::-1], target[::-1])
-        if size and size >= min(at, _PROBE, len(source)) / 2:
+        if size and size >= min(at, _SAMPLE_CHARACTERS, len(source)) / 2:
             tail = [Stretch(last - size, last, target_last - at - size, target_last - at)]
             last, target_last = last - size, target_last - at - size
         middle = Stretch(first, last, target_first, target_last)
@@ -99,8 +102,7 @@ class _Matcher:
     def _by_lines(self, part: Stretch) -> list[Stretch]:
         if not self._target[part.target_start : part.target_end].strip():
             return []
-        ones = list(_LINE.finditer(self._source, part.source_start, part.source_end))
-        others = list(_LINE.finditer(self._target, part.target_start, part.target_end))
+        ones, others = self._split(_LINE, part)
         lines = [line for run in _runs(ones, others) if _size(run) >= ANCHOR for line in run]
         found = list(lines)
         for gap in gaps(lines, part):
@@ -108,8 +110,7 @@ class _Matcher:
         return sorted(found)
 
     def _in_changed_lines(self, part: Stretch, whole: bool) -> list[Stretch]:
-        ones = list(_LINE.finditer(self._source, part.source_start, part.source_end))
-        others = list(_LINE.finditer(self._target, part.target_start, part.target_end))
+        ones, others = self._split(_LINE, part)
         if not ones or not others:
             return []
         if len(ones) == len(others) > 1:
@@ -122,10 +123,9 @@ class _Matcher:
         source, target = self._texts(part)
         if not source.strip() or not target.strip():
             return []
-        if max(len(source), len(target)) > _LOPSIDED * min(len(source), len(target)) + _PROBE:
+        if max(len(source), len(target)) > _MOST_SIZE_RATIO * min(len(source), len(target)) + _SAMPLE_CHARACTERS:
             return self._middle(part)
-        ones = list(_TOKEN.finditer(self._source, part.source_start, part.source_end))
-        others = list(_TOKEN.finditer(self._target, part.target_start, part.target_end))
+        ones, others = self._split(_TOKEN, part)
         found = [token for run in _runs(ones, others) for token in run]
         if len(ones) == len(others):  # Words that changed places are two changes, and no loss.
             in_place = [Stretch(*a.span(), *b.span()) for a, b in zip(ones, others, strict=True) if a[0] == b[0]]
@@ -135,10 +135,10 @@ class _Matcher:
         return found if 2 * shared >= fewest and (shared or not fewest) else []
 
     def _middle(self, part: Stretch) -> list[Stretch]:
-        """A page from inside a long line."""
+        """Match a target that is an excerpt from inside one long line of the source."""
         source, target = self._texts(part)
         centre = len(target) // 2
-        at = source.find(target[centre : centre + _PROBE]) if len(target) >= 2 * _PROBE else -1
+        at = source.find(target[centre : centre + _SAMPLE_CHARACTERS]) if len(target) >= 2 * _SAMPLE_CHARACTERS else -1
         if at < 0:
             return []
         before = _common_prefix(source[:at][::-1], target[:centre][::-1])

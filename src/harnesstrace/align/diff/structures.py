@@ -24,7 +24,7 @@ _LONGEST_LABEL: Final = 60
 
 
 def align_structures(source: Any, target: Any, *, converts: bool = False) -> Alignment:
-    """With `converts`, one side held objects, such as dates or enums, that the other may give in another type."""
+    """Align two structures. With `converts`, one held objects, such as dates, that the other may give as text."""
     walk = _Walk(converts)
     walk.compare(source, target, ())
     found = tuple(walk.lost), tuple(walk.changed), tuple(walk.added)
@@ -32,12 +32,12 @@ def align_structures(source: Any, target: Any, *, converts: bool = False) -> Ali
 
 
 def canonical(value: Any) -> str:
-    """Equal for equal values, where Python would also take `True` for 1."""
+    """Serialise a value for comparison. Unlike Python's `==`, this tells `True` from 1."""
     return json.dumps(value, sort_keys=True, ensure_ascii=False)
 
 
 def shared_keys(one: dict[str, Any], other: dict[str, Any]) -> set[str]:
-    """In any case, and with or without underscores."""
+    """Return the keys that both have, ignoring case, underscores, hyphens and spaces."""
     return set(map(_bare_key, one)) & set(map(_bare_key, other))
 
 
@@ -63,7 +63,7 @@ class _Walk:
         if _is_empty(source) and type(source) is type(target) and source == target:
             self.kept += 1
         elif isinstance(source, dict) and isinstance(target, dict):
-            self._tables(source, target, place)
+            self._dicts(source, target, place)
         elif isinstance(source, list) and isinstance(target, list):
             self._lists(source, target, place)
         elif isinstance(source, dict | list) or isinstance(target, dict | list):
@@ -74,13 +74,13 @@ class _Walk:
     def _change(self, source: Any, target: Any, place: Place, certain: bool) -> None:
         self.changed.append(Change(written(source), written(target), certain, place))
 
-    def _tables(self, source: dict[str, Any], target: dict[str, Any], place: Place) -> None:
+    def _dicts(self, source: dict[str, Any], target: dict[str, Any], place: Place) -> None:
         spare = {_bare_key(key): key for key in target if key not in source}
         missing = []
         for key, value in source.items():
-            twin = key if key in target else spare.pop(_bare_key(key), None)
-            if twin is not None:
-                self.compare(value, target[twin], (*place, key))
+            match = key if key in target else spare.pop(_bare_key(key), None)
+            if match is not None:
+                self.compare(value, target[match], (*place, key))
             elif not _is_empty(value):
                 missing.append(key)
         extra = {key: target[key] for key in spare.values()}
@@ -100,8 +100,8 @@ class _Walk:
         reordered = order != sorted(order)
         if reordered and len(pairs) == len(source):
             self._change(source, "", place, certain=False)
-        for at, twin in pairs.items():
-            self.compare(source[at], target[twin], (*place, at))
+        for at, match in pairs.items():
+            self.compare(source[at], target[match], (*place, at))
         taken = set(order)
         for item in (item for at, item in enumerate(target) if at not in taken):
             if len(pairs) < len(source):
@@ -152,9 +152,8 @@ class _Walk:
             return
         is_label = len(source) <= _LONGEST_LABEL
         if is_label and not (source.startswith(target) and len(target) > ANCHOR):
-            self._change(
-                source, target, place, not may_be_one_value(source, target) and not _is_wrapped(source, target)
-            )
+            certain = not may_be_one_value(source, target) and not _is_wrapped(source, target)
+            self._change(source, target, place, certain)
             return
         inner = align_texts(source, target) if target.strip() else replaced(source, "")
         self.kept += inner.kept
@@ -187,8 +186,8 @@ def _as_boolean(value: Any) -> bool | None:
 
 
 def _are_equal(source: Any, target: Any) -> bool:
-    """As values: 5 is 5.0 and "5", and true is "true", but not 1."""
-    if (type(source) is type(target) and source == target) or (_is_no_number(source) and _is_no_number(target)):
+    """Compare two scalars as values: 5 equals 5.0 and "5", and true equals "true", but not 1."""
+    if (type(source) is type(target) and source == target) or (_is_null_in_json(source) and _is_null_in_json(target)):
         return True
     if isinstance(source, str) and isinstance(target, str):
         return False
@@ -198,18 +197,18 @@ def _are_equal(source: Any, target: Any) -> bool:
     return number is not None and number == as_number(target)
 
 
-def _is_no_number(value: Any) -> bool:
-    """JSON has no NaN and no infinity, so a recording holds them as null."""
+def _is_null_in_json(value: Any) -> bool:
+    """Tell whether a value is null, NaN or infinite. JSON has only null, so a recording holds all three as that."""
     return value is None or (isinstance(value, float) and not math.isfinite(value))
 
 
 def _is_wrapped(source: str, target: str) -> bool:
-    """The label is there whole, between tags or before a note."""
+    """Tell whether the target holds the whole source, between tags or before a note."""
     return bool(source.strip()) and align_texts(source, target).whole and target.strip()[-1:] in ">])"
 
 
 def _paired(source: list[Any], target: list[Any]) -> dict[int, int]:
-    """For each item of the source that arrived, its index in the target."""
+    """Map the index of each source item that arrived to its index in the target."""
     if (by_id := _paired_by_id(source, target)) is not None:
         return by_id
     ones, others = list(map(canonical, source)), list(map(canonical, target))
@@ -222,16 +221,16 @@ def _paired(source: list[Any], target: list[Any]) -> dict[int, int]:
         return {at: places[text].popleft() for at, text in enumerate(ones) if places.get(text)}
     pairs: dict[int, int] = {}
     one = other = 0
-    for start, twin, size in [*equal_runs(ones, others), (len(ones), len(others), 0)]:
-        alike = (at for at in range(other, twin) if start - one == twin - other or _is_an_item(target[at], source))
+    for start, match, size in [*equal_runs(ones, others), (len(ones), len(others), 0)]:
+        alike = (at for at in range(other, match) if start - one == match - other or _is_an_item(target[at], source))
         pairs |= zip(range(one, start), alike, strict=False)
-        pairs |= zip(range(start, start + size), range(twin, twin + size), strict=True)
-        one, other = start + size, twin + size
+        pairs |= zip(range(start, start + size), range(match, match + size), strict=True)
+        one, other = start + size, match + size
     return pairs
 
 
 def _is_an_item(item: Any, source: list[Any]) -> bool:
-    """As against a note that the harness put into the list."""
+    """Tell an item like the source's from a note that the harness put into the list."""
     if isinstance(item, str):
         return False
     if source and isinstance(item, dict) and isinstance(source[0], dict):
@@ -240,13 +239,13 @@ def _is_an_item(item: Any, source: list[Any]) -> bool:
 
 
 def _paired_by_id(source: list[Any], target: list[Any]) -> dict[int, int] | None:
-    """Records are known by a field that tells them apart, whatever was done to their order and their other fields."""
+    """Pair records by a field whose values are unique, whatever happened to their order and their other fields."""
     records = {at: item for at, item in enumerate(target) if isinstance(item, dict)}
     if len(source) < 2 or not records or not all(isinstance(item, dict) for item in source):
         return None
     for key in islice(source[0], 4):
         ids = {canonical(item.get(key)): at for at, item in enumerate(source)}
-        twins = {canonical(item[key]): at for at, item in records.items() if key in item}
-        if len(ids) == len(source) and len(twins) == len(records) and twins.keys() <= ids.keys():
-            return {at: twins[value] for value, at in ids.items() if value in twins}
+        matches = {canonical(item[key]): at for at, item in records.items() if key in item}
+        if len(ids) == len(source) and len(matches) == len(records) and matches.keys() <= ids.keys():
+            return {at: matches[value] for value, at in ids.items() if value in matches}
     return None

@@ -44,7 +44,7 @@ def align_texts(source: str, target: str) -> Alignment:
 
 
 def _garbled(source: str, target: str) -> str | None:
-    """The source as the target has it after a wrong decoding, or with its letters outside ASCII gone."""
+    """Return the source as the target has it after a wrong decoding, or with its non-ASCII letters replaced."""
     if source.isascii() or not any(letter.isalpha() for letter in set(source) if not letter.isascii()):
         return None
     raw = source.encode(errors="replace")
@@ -78,7 +78,7 @@ def _stands_alone(text: str, start: int, end: int) -> bool:
 
 
 def _are_joined(one: str, other: str) -> bool:
-    """Scripts that put no space between words have no such boundary."""
+    """Tell whether two characters belong to one word. In scripts without spaces, they never count as joined."""
     return (one + other).isalnum() and bool(one and other) and max(one, other) < "\u0e00"
 
 
@@ -141,7 +141,7 @@ class _Differences:
             self._changed.append(Change(gone, new, False))
 
     def _splits_a_word(self, gap: Stretch) -> bool:
-        """Something was put onto the start or the end of a word or a number."""
+        """Tell whether the gap adds something to the start or the end of a word or a number."""
         start, end, text = gap.target_start, gap.target_end, self._target
         if start == end or gap.source_start < gap.source_end:
             return False
@@ -157,9 +157,8 @@ class _Differences:
         ends_its_line = "\n" in gone.lstrip() or self._source[gap.source_end : gap.source_end + 1] in ("", "\n")
         bare = new.strip(_LAYOUT + "{}[],")
         if not bare:
-            return ends_its_line or (
-                gap.source_start == 0 and not gone.endswith(("/", "\\")) and len(self._common) == 1
-            )
+            is_cut_start = gap.source_start == 0 and not gone.endswith(("/", "\\")) and len(self._common) == 1
+            return ends_its_line or is_cut_start
         if is_unrecorded(gone) and len(gone) <= _LONGEST_CHANGE:
             return False
         on_its_own_line = "\n" in new.strip(" ") and "\n" not in gone.strip()
@@ -168,21 +167,15 @@ class _Differences:
         return (is_a_note and at_an_edge) or len(gone) > max(_LONGEST_CHANGE, len(new))
 
     def _change(self, gap: Stretch) -> None:
-        """Widened to whole words, since the ends of two texts were matched letter by letter."""
+        """Record a gap as a change, widened to whole words, since the texts' ends were matched letter by letter."""
         left = right = ""
-        source, target = self._source, self._target
-        if (
-            source[gap.source_start : gap.source_start + 1].strip()
-            or target[gap.target_start : gap.target_end][:1].strip()
-        ):
+        source = self._source
+        gone, new = source[gap.source_start : gap.source_end], self._target[gap.target_start : gap.target_end]
+        if source[gap.source_start : gap.source_start + 1].strip() or new[:1].strip():
             left = _match(_WORD_END, source[max(0, gap.source_start - 40) : gap.source_start][::-1])[::-1]
-        if (
-            source[gap.source_start : gap.source_end][-1:].strip()
-            or target[gap.target_start : gap.target_end][-1:].strip()
-        ):
+        if gone[-1:].strip() or new[-1:].strip():
             right = _match(_WORD_START, source[gap.source_end : gap.source_end + 40])
-        before = (left + source[gap.source_start : gap.source_end] + right).strip()
-        after = (left + target[gap.target_start : gap.target_end] + right).strip()
+        before, after = (left + gone + right).strip(), (left + new + right).strip()
         self._changed.append(Change(before, after, self._is_certain(before, after)))
 
     def _is_certain(self, before: str, after: str) -> bool:
@@ -196,7 +189,7 @@ class _Differences:
 
     @cached_property
     def _keeps_its_words(self) -> bool:
-        """Most are the same, so this is no translation and no rewording."""
+        """Whether most words are the same, which rules out a translation or a rewording."""
         kept = sum(len(_LETTERS.findall(self._source, each.source_start, each.source_end)) for each in self._common)
         return 2 * kept >= len(_LETTERS.findall(self._source))
 

@@ -1,4 +1,4 @@
-"""The amounts that a notice states, against what was really lost."""
+"""Checks the amounts that a notice states against what was really lost."""
 
 import json
 import re
@@ -26,7 +26,7 @@ class Amount(NamedTuple):
 
 
 def stated_losses(notice: str) -> list[Amount]:
-    """Each amount that a notice says was lost, as against a total, a limit or what is shown."""
+    """Return each amount that a notice says was lost, leaving out totals, limits and amounts shown."""
     text, found = plain(notice), []
     for match in phrase("amount").finditer(text):
         before, after = text[max(0, match.start() - 30) : match.start()], text[match.end() : match.end() + 60]
@@ -41,7 +41,7 @@ def stated_losses(notice: str) -> list[Amount]:
 
 
 def is_near(amount: Amount, cut: Alignment) -> bool | None:
-    """None if the amount's unit cannot be counted here."""
+    """Tell whether a stated amount is close to the real loss. Returns None if its unit cannot be counted here."""
     if amount.number == 0:
         return False
     text, items = cut.cut_text, sum(loss.items for loss in cut.lost)
@@ -84,7 +84,7 @@ def tells_of_uncounted_loss(text: str) -> bool:
 
 
 def markers(text: str) -> list[str]:
-    """What stands on a line of its own in a result, set off like a harness's note of a cut."""
+    """Return the lines of a result that look like a harness's note of a cut, and state an amount."""
     if not ("omitted" in text or "truncated" in text or "elided" in text):
         return []
     lines = (line.strip() for line in plain(text).splitlines())

@@ -1,4 +1,4 @@
-"""What the harness itself told the model about a call, as against the tool's words and the harness's boilerplate."""
+"""Finds what the harness itself told the model about a call, apart from the tool's words and from boilerplate."""
 
 import re
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ from harnesstrace.align.diff.compare import text_around
 from harnesstrace.align.diff.decode import plain
 from harnesstrace.align.diff.scalars import is_set_off
 from harnesstrace.align.notices.amounts import gives_the_loss
-from harnesstrace.align.notices.wording import Disclosure, informative_words, wording_of
+from harnesstrace.align.notices.wording import Disclosure, ends_of, informative_words, wording_of
 from harnesstrace.runs.model.caching import once
 from harnesstrace.runs.model.run import Run, ToolCall
 from harnesstrace.wire.messages import Content
@@ -23,7 +23,7 @@ _DIGITS: Final = re.compile(r"\d+")
 
 @once
 def harness_text(call: ToolCall) -> str:
-    """What was shown that is neither the tool's result nor its exception's message."""
+    """Return the shown text that is neither the tool's result nor its exception's message."""
     text = (call.shown.text or "") if call.shown else ""
     if (found := result_alignment(call)) is not None:
         return found.own_text
@@ -32,7 +32,7 @@ def harness_text(call: ToolCall) -> str:
 
 
 def names_of(call: ToolCall) -> tuple[str, ...]:
-    """What a message may repeat without telling the model anything."""
+    """Return the call's name, id and arguments, which a message may repeat without telling the model anything."""
     return (call.name, call.asked.id or "", str(call.asked.raw)) if call.asked else (call.name,)
 
 
@@ -46,16 +46,14 @@ def says_nothing(call: ToolCall, text: str) -> bool:
 
 @once
 def _boilerplate(run: Run) -> set[str]:
-    """The lines that the harness also adds where it lost and changed nothing."""
+    """Return the lines that the harness also adds where it lost and changed nothing."""
     lines: set[str] = set()
     for call, shown in run.answered:
         found, arguments = result_alignment(call), argument_alignment(call)
         if found is not None and found.whole and (arguments is None or arguments.whole) and not commands_of(call):
             lines.update(_lines((*found.added, shown.adjacent_text if isinstance(shown.adjacent_text, str) else "")))
     # Text beside a sound result may be the note on a parallel call's.
-    return lines - {
-        line for call, shown in run.answered if _is_beside_a_loss(call) for line in _lines([str(shown.adjacent_text)])
-    }
+    return lines - set(_lines(str(shown.adjacent_text) for call, shown in run.answered if _is_beside_a_loss(call)))
 
 
 def _is_beside_a_loss(call: ToolCall) -> bool:
@@ -64,8 +62,7 @@ def _is_beside_a_loss(call: ToolCall) -> bool:
 
 
 def _lines(pieces: Iterable[str]) -> list[str]:
-    near = (piece if len(piece) <= 2 * _NEAR else f"{piece[:_NEAR]}\n{piece[-_NEAR:]}" for piece in pieces)
-    return [line.strip() for piece in near for line in plain(piece).splitlines() if line.strip()]
+    return [line.strip() for piece in pieces for line in plain(ends_of(piece, _NEAR)).splitlines() if line.strip()]
 
 
 @once
@@ -74,7 +71,7 @@ def _boilerplate_shapes(run: Run) -> set[str]:
 
 
 def fresh_text(run: Run, pieces: Iterable[str]) -> str:
-    """The harness's own text, without its boilerplate, which discloses nothing."""
+    """Join the lines of these texts that are not the harness's boilerplate, which discloses nothing."""
     known = _boilerplate(run)
     return "\n".join(line for line in _lines(pieces) if line not in known)
 

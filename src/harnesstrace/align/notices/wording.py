@@ -13,7 +13,7 @@ from harnesstrace.runs.model.caching import cached_property, once
 from harnesstrace.runs.model.run import Run
 
 _MOST_READ: Final = 4000
-"""Of each end of a text. A notice is short, and stands at an end."""
+"""The characters that are read at each end of a text. A notice is short, and stands at an end."""
 _NEGATION_REACH: Final = 24
 _PLAIN_WORDS: Final = re.compile("[a-z '_❌✗✂…█]+")
 _CLOSING_TAG: Final = re.compile(r"</(\w+)>")
@@ -39,7 +39,7 @@ def notice_kinds() -> list[str]:
 
 @cache
 def phrase(name: str) -> re.Pattern[str]:
-    """One of the patterns that are no notice: the names of tools, the grammar of an amount, a model's claims."""
+    """Return a pattern from the `phrases` table, such as the names of tools or the grammar of an amount."""
     return _any_of(_tables()["phrases"][name])
 
 
@@ -54,21 +54,21 @@ def common_words() -> frozenset[str]:
 
 
 def informative_words(text: str, *known: str) -> list[str]:
-    """The words that are neither a wrapper's, nor an apology's, nor among the known texts."""
+    """Return the words that are not filler, such as a wrapper's or an apology's, nor in the known texts."""
     ignored = _filler().union(word.lower() for piece in known for word in words(piece[:_MOST_READ]))
-    return [word for word in words(_ends(text)) if word.lower() not in ignored]
+    return [word for word in words(ends_of(text)) if word.lower() not in ignored]
 
 
 def is_english(text: str) -> bool:
-    """Only then does the absence of the words that we know say anything."""
-    found = [word.lower() for word in words(_ends(text)) if word.isalpha()]
+    """Tell whether a text is English. Only then does the absence of the words that we know mean anything."""
+    found = [word.lower() for word in words(ends_of(text)) if word.isalpha()]
     if not set(_tables()["english"].split()).isdisjoint(found):
         return True
     return 3 * sum(word in _filler() for word in found) >= len(found)
 
 
 def without_asides(reply: str) -> str:
-    """Remove what is no part of a reply's answer: reasoning in tags, fences, citations and a closing keyword."""
+    """Remove what is no part of a reply's answer: reasoning in tags, code fences, citations and a closing keyword."""
     last_closings = {tag[1].lower(): tag.start() for tag in _CLOSING_TAG.finditer(reply)}
     kept, position = [], 0
     while aside := phrase("not_the_answer").search(reply, position):
@@ -81,12 +81,12 @@ def without_asides(reply: str) -> str:
     return "".join(kept) + reply[position:]
 
 
-def _ends(text: str) -> str:
-    return text if len(text) <= 2 * _MOST_READ else f"{text[:_MOST_READ]}\n{text[-_MOST_READ:]}"
+def ends_of(text: str, size: int = _MOST_READ) -> str:
+    return text if len(text) <= 2 * size else f"{text[:size]}\n{text[-size:]}"
 
 
 class _Notices:
-    """Those of one kind."""
+    """The patterns of one kind of notice."""
 
     def __init__(self, choices: list[str]) -> None:
         self._choices = choices
@@ -98,7 +98,7 @@ class _Notices:
         return _any_of(self._choices)
 
     def may_be_in(self, text: str) -> bool:
-        """Several times faster than the pattern, since plain words are found as substrings."""
+        """Rule most texts out several times faster than the pattern does, by finding plain words as substrings."""
         return any(map(text.casefold().__contains__, self._words)) or bool(self._others.search(text))
 
 
@@ -118,7 +118,7 @@ class Wording:
 
     def tells(self, text: str, *kinds: str) -> bool:
         """Whether the text has a notice of one of these kinds. "0 errors" and `"truncated": false` are none."""
-        text = plain(_ends(text))
+        text = plain(ends_of(text))
         for kind in kinds:
             notices = self._notices(kind)
             if notices.may_be_in(text) and not all(map(_is_negated, notices.pattern.finditer(text))):
@@ -126,10 +126,10 @@ class Wording:
         return False
 
     def read(self, text: str, *kinds: str, known: Iterable[str] = (), besides: Iterable[str] = ()) -> Disclosure:
-        """`known` texts, such as the tool's name, say nothing. Nor do notices of the kinds `besides`."""
+        """Tell whether the text has a notice of these kinds, ignoring `known` texts and the notices in `besides`."""
         if self.tells(text, *kinds):
             return Disclosure.YES
-        text = plain(_ends(text))
+        text = plain(ends_of(text))
         for kind in (*kinds, *besides):
             text = re.sub(rf"\w{{0,20}}(?:{self._notices(kind).pattern.pattern})\w*", " ", text, flags=re.IGNORECASE)
         left = [word for word in informative_words(text, *known) if not (word.isdigit() and len(word) <= 3)]

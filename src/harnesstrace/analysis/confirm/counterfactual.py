@@ -1,4 +1,4 @@
-"""For a finding about what the model was shown: the request as it was, and as it should have been.
+"""Builds the request as it should have been, for a finding about what the model was shown.
 
 The second request undoes the defect and nothing else. What the harness masked or left out on purpose stays so.
 """
@@ -18,14 +18,14 @@ from harnesstrace.runs.model.run import Agent, ModelCall, ToolCall
 from harnesstrace.runs.model.steps import Process, Value
 from harnesstrace.scoring.locations import subject_of
 from harnesstrace.semconv import Status
-from harnesstrace.wire.messages import Content, Message, Part, PartType, parts_of
+from harnesstrace.wire.messages import Content, Message, Part, PartType, parts_of, text_message
 
 _MOST_ORIGINALS: Final = 3
 """A new text without an id is compared with so many of the lost ones, the nearest in length."""
 
 
 class Untestable(Exception):
-    """The message says why."""
+    """Raised for a finding that cannot be tested. The message says why."""
 
 
 class _Missing(Enum):
@@ -51,24 +51,21 @@ _CHANGES: Final = {
 }
 
 
-def mend_of(criterion: str, finding: Finding) -> Counterfactual:
-    if criterion not in _MENDS:
+def counterfactual_for(criterion: str, finding: Finding) -> Counterfactual:
+    if criterion not in _BUILDERS:
         raise Untestable(
             "it is not about what the model was shown, or the recording does not say what that should have been"
         )
-    mend = _MENDS[criterion](finding)
-    if mend.request.partial:
+    fixed = _BUILDERS[criterion](finding)
+    if fixed.request.partial:
         raise Untestable("the recording does not hold the whole request")
-    if not all(
-        isinstance(part.content, str) for each in (*mend.request.history, *mend.messages) for part in each.parts
-    ):
-        raise Untestable("the text was not recorded, since content was off")
-    if mend.messages == list(mend.request.history):
+    _require_text(part.content for each in (*fixed.request.history, *fixed.messages) for part in each.parts)
+    if fixed.messages == list(fixed.request.history):
         raise Untestable("the recording holds nothing more than the model was shown")
-    return mend
+    return fixed
 
 
-def _true_result(finding: Finding, *, what: _Missing) -> Counterfactual:
+def _with_true_result(finding: Finding, *, what: _Missing) -> Counterfactual:
     subject = subject_of(finding)
     call = subject.call if isinstance(subject, Agent) else subject
     if not isinstance(call, ToolCall) or call.asked is None or (request := call.next_request) is None:
@@ -85,16 +82,11 @@ def _true_result(finding: Finding, *, what: _Missing) -> Counterfactual:
         messages += [] if call.echo else [Message("assistant", (asked,))]
         return Counterfactual(request, [*messages, Message("tool", (result,))], "with the result that was left out")
     if not call.shown.has_call_id:
-        return Counterfactual(
-            request, [*messages, Message("user", (Part(PartType.TEXT, text),))], "with the true result added"
-        )
+        return Counterfactual(request, [*messages, text_message("user", text)], "with the true result added")
     for at, message in reversed(list(enumerate(messages))):
         for place, part in enumerate(message.parts):
-            if (
-                part.type is PartType.TOOL_RESULT
-                and part.content == call.shown.content
-                and part.id in (None, result.id)
-            ):
+            is_its_result = part.type is PartType.TOOL_RESULT and part.id in (None, result.id)
+            if is_its_result and part.content == call.shown.content:
                 parts = (*message.parts[:place], Part(part.type, text, part.id, part.name), *message.parts[place + 1 :])
                 messages[at] = Message(message.role, parts)
                 return Counterfactual(request, messages, _CHANGES[what])
@@ -178,10 +170,13 @@ def _masked_as_by_the_harness(pieces: list[Content], call: ToolCall, request: Mo
     return "\n".join(map(str, masked))
 
 
-def _joined(texts: Iterable[Content]) -> str:
-    pieces = list(texts)
-    if not all(isinstance(each, str) for each in pieces):
+def _require_text(contents: Iterable[Content]) -> None:
+    if not all(isinstance(each, str) for each in contents):
         raise Untestable("the text was not recorded, since content was off")
+
+
+def _joined(pieces: list[Content]) -> str:
+    _require_text(pieces)
     return "\n".join(str(each) for each in pieces if each)
 
 
@@ -191,7 +186,7 @@ def _request_of(finding: Finding) -> ModelCall:
     return request
 
 
-def _nothing_lost(finding: Finding) -> Counterfactual:
+def _with_lost_messages(finding: Finding) -> Counterfactual:
     request = _request_of(finding)
     previous, now = request.previous, list(request.history)
     if previous is None:
@@ -218,20 +213,20 @@ def _with_later_masks(messages: list[Message], request: ModelCall) -> list[Messa
             masks.learn(old, new.content)
 
     def masked(part: Part) -> Part:
-        return replace(part, content=masks.kept_in(part.content)) if isinstance(part.content, str) else part
+        return replace(part, content=masks.reapplied_to(part.content)) if isinstance(part.content, str) else part
 
     held = set(request.history)
     return [each if each in held else Message(each.role, tuple(map(masked, each.parts))) for each in messages]
 
 
-def _nothing_twice(finding: Finding) -> Counterfactual:
+def _without_repeats(finding: Finding) -> Counterfactual:
     request = _request_of(finding)
     *earlier, last = request.history
     messages = [*dict.fromkeys(earlier), last]
     for at, message in enumerate(messages):
         if message.role == "system":
             paragraphs = (each for part in parts_of([message], PartType.TEXT) for each in str(part.content).split("\n"))
-            messages[at] = Message("system", (Part(PartType.TEXT, "\n".join(dict.fromkeys(paragraphs))),))
+            messages[at] = text_message("system", "\n".join(dict.fromkeys(paragraphs)))
     return Counterfactual(request, messages, "with each message once")
 
 
@@ -251,21 +246,16 @@ _MISSING: Final = {
     "tools/call-answered": _Missing.RESULT,
     "tools/result-faithful": _Missing.RESULT,
 }
-_MENDS: Final[dict[str, Callable[[Finding], Counterfactual]]] = {
-    **{criterion: partial(_true_result, what=what) for criterion, what in _MISSING.items()},
-    **dict.fromkeys(
-        (
-            f"context/{name}"
-            for name in (
-                "compaction-faithful",
-                "history-retained",
-                "instructions-retained",
-                "resume-faithful",
-                "summary-sound",
-                "turns-retained",
-            )
-        ),
-        _nothing_lost,
-    ),
-    "context/nothing-repeated": _nothing_twice,
+_LOST_MESSAGES: Final = (
+    "context/compaction-faithful",
+    "context/history-retained",
+    "context/instructions-retained",
+    "context/resume-faithful",
+    "context/summary-sound",
+    "context/turns-retained",
+)
+_BUILDERS: Final[dict[str, Callable[[Finding], Counterfactual]]] = {
+    **{criterion: partial(_with_true_result, what=what) for criterion, what in _MISSING.items()},
+    **dict.fromkeys(_LOST_MESSAGES, _with_lost_messages),
+    "context/nothing-repeated": _without_repeats,
 }

@@ -1,4 +1,4 @@
-"""The intervention: does a model do something else next, once it is shown what it should have been?"""
+"""Tests whether a model does something else next, once it is shown what it should have been."""
 
 import json
 from collections import Counter
@@ -7,7 +7,7 @@ from typing import Any, Final, Literal, NamedTuple
 
 from msgspec import Struct
 
-from harnesstrace.analysis.confirm.counterfactual import Untestable, mend_of
+from harnesstrace.analysis.confirm.counterfactual import Untestable, counterfactual_for
 from harnesstrace.analysis.confirm.permutation_test import Action, action_of, difference
 from harnesstrace.analysis.judge.chat_endpoint import ChatEndpoint, EndpointError
 from harnesstrace.criteria.definition import Criterion
@@ -50,15 +50,13 @@ class Experiment(NamedTuple):
     tools: list[dict[str, Any]] | None = None
 
     def tokens(self) -> int:
-        """About so many are sent for one sample of each side."""
-        return (
-            sum(len(json.dumps([side, self.tools], ensure_ascii=False)) for side in self.sides)
-            // _CHARACTERS_IN_A_TOKEN
-        )
+        """Estimate the tokens that are sent for one sample of each side."""
+        characters = sum(len(json.dumps([side, self.tools], ensure_ascii=False)) for side in self.sides)
+        return characters // _CHARACTERS_IN_A_TOKEN
 
 
 def experiments(run: Run, criteria: Iterable[Criterion], quote: Excerpter) -> Iterator[Experiment]:
-    """One for each failed criterion and tool, at its first place."""
+    """Plan one experiment for each failed criterion and tool, at its first finding."""
     for result in evaluate(run, criteria):
         firsts: dict[str | None, Finding] = {}
         for finding in result.findings if result.verdict is Verdict.FAIL and result.layer != "agent" else ():
@@ -66,19 +64,21 @@ def experiments(run: Run, criteria: Iterable[Criterion], quote: Excerpter) -> It
         for finding in firsts.values():
             entry = Confirmation(criterion=result.criterion.id, run=quote(run.id), message=quote(finding.message))
             try:
-                mend = mend_of(result.criterion.id, finding)
+                fixed = counterfactual_for(result.criterion.id, finding)
             except Untestable as reason:
                 entry.reason = str(reason)
                 yield Experiment(entry)
                 continue
-            entry.change = mend.change
+            entry.change = fixed.change
             # Another tracer's dump was never redacted.
-            sides = [chat_messages(each) for each in (mend.request.history, mend.messages)]
-            was, should, tools = quote.whole([*sides, chat_tools((mend.request.tools or {}).values())])
-            yield Experiment(entry, mend.request.name, (was, should), tools)
+            sides = [chat_messages(each) for each in (fixed.request.history, fixed.messages)]
+            was, should, tools = quote.whole([*sides, chat_tools((fixed.request.tools or {}).values())])
+            yield Experiment(entry, fixed.request.name, (was, should), tools)
 
 
-def within(planned: Iterable[Experiment], samples: int, most_calls: int, most_tokens: int) -> Iterator[Experiment]:
+def within_limits(
+    planned: Iterable[Experiment], samples: int, most_calls: int, most_tokens: int
+) -> Iterator[Experiment]:
     for each in planned:
         calls, tokens = len(each.sides) * samples, each.tokens() * samples
         if calls > most_calls or tokens > most_tokens:
@@ -91,10 +91,10 @@ def within(planned: Iterable[Experiment], samples: int, most_calls: int, most_to
             yield each
 
 
-def carry_out(
+def run_experiment(
     experiment: Experiment, endpoint: ChatEndpoint, model: str | None, samples: int, quote: Excerpter
 ) -> None:
-    """Fills in the experiment's finding."""
+    """Sample the model on both requests, and fill in the experiment's finding."""
     entry, more = experiment.finding, {"tools": experiment.tools} if experiment.tools else {}
     was: list[Action] = []
     should: list[Action] = []
@@ -112,9 +112,8 @@ def carry_out(
         entry.reason = "every reply was empty"
         return
     differs, p_value = difference(was, should)
-    entry.verdict, entry.p_value = "confirmed" if differs else "not confirmed", round(p_value, 4)
-    entry.reason = (
-        "the defect changed the model's next step"
-        if differs
-        else "no difference beyond the model's own noise and wording"
-    )
+    entry.p_value = round(p_value, 4)
+    if differs:
+        entry.verdict, entry.reason = "confirmed", "the defect changed the model's next step"
+    else:
+        entry.verdict, entry.reason = "not confirmed", "no difference beyond the model's own noise and wording"

@@ -17,7 +17,7 @@ from harnesstrace.wire.jsontext import loads_or
 from harnesstrace.wire.messages import Content
 
 MASK: Final = "[masked]"
-_STAND_IN: Final = re.compile(r"[\[<{][A-Z][A-Z\d_ ]{1,40}[\]>}]|\b[A-Z]{3,20}_\d|[Xx#•]{3}")
+_MASK_LIKE: Final = re.compile(r"[\[<{][A-Z][A-Z\d_ ]{1,40}[\]>}]|\b[A-Z]{3,20}_\d|[Xx#•]{3}")
 _CODE: Final = re.compile(r"[A-Z./+-]*+\d[A-Z\d./+-]*+")
 _LONG_NUMBER: Final = re.compile(
     r"(?<![^\W_])(?<![./-])(?!\d{4}-\d\d-\d\d|\d++\.\d)"
@@ -32,7 +32,7 @@ class Masks:
 
     def __init__(self, run: Run) -> None:
         self._wording = wording_of(run)
-        self._stand_ins: dict[str, str] = {}
+        self._replacements: dict[str, str] = {}
         self._withheld: set[str] = set()
         """The words that were masked or removed."""
         self._removed_fields: set[str] = set()
@@ -63,16 +63,16 @@ class Masks:
                 self._removed_fields |= removed
             elif missing and (is_mask or any_change):
                 self._withheld.update(missing)
-                self._stand_ins.setdefault(each.before.strip(), each.after.strip())
+                self._replacements.setdefault(each.before.strip(), each.after.strip())
         if not words_of(rest.after) and len(words_of(rest.before)) <= LONGEST and not any_change:
             self._removed_fields |= fields.intersection(words_of(rest.before)) - visible
 
-    def kept_in(self, text: str) -> str:
-        """Put the harness's own stand-ins back in a text."""
-        if not self._stand_ins:
+    def reapplied_to(self, text: str) -> str:
+        """Mask in a text the values that the harness masked, each with the harness's own replacement."""
+        if not self._replacements:
             return text
-        values = "|".join(map(re.escape, sorted(self._stand_ins, key=len, reverse=True)))
-        return re.sub(rf"(?:(?<!\w)|(?<=\\[nt]))(?:{values})(?!\w)", lambda match: self._stand_ins[match[0]], text)
+        values = "|".join(map(re.escape, sorted(self._replacements, key=len, reverse=True)))
+        return re.sub(rf"(?:(?<!\w)|(?<=\\[nt]))(?:{values})(?!\w)", lambda match: self._replacements[match[0]], text)
 
     def applied_to(self, text: str, already_sent: str) -> str | None:
         """Mask a text that was never sent. Return None if it may hold more of what the harness masks.
@@ -83,7 +83,7 @@ class Masks:
         others = [word for word in self._withheld.difference(codes) if "@" not in word]
         if others or self._has_unread_mask:
             return None
-        text = self.kept_in(self._without_removed_fields(text))
+        text = self.reapplied_to(self._without_removed_fields(text))
         spans = [(place.start, place.end) for find in personal.SETS.values() for place in find(text)]
         spans += [match.span() for match in _LONG_NUMBER.finditer(text)]
         for shape in {_shape_of(code) for code in codes}:
@@ -98,8 +98,8 @@ class Masks:
     def _is_a_mask(self, change: Substitution) -> bool:
         if self._wording.tells(change.after, "mask"):
             return True
-        stubs = (each for each in _STAND_IN.findall(change.after) if each not in change.before)
-        return any(not self._tells_of_a_cut(each) for each in stubs)
+        new_masks = (each for each in _MASK_LIKE.findall(change.after) if each not in change.before)
+        return any(not self._tells_of_a_cut(each) for each in new_masks)
 
     def _tells_of_a_cut(self, text: str) -> bool:
         return "..." in text or "…" in text or self._wording.tells(text, "cut")

@@ -1,4 +1,4 @@
-"""Whether two sets of replies differ by more than the replies within each set do."""
+"""Tests whether two sets of replies differ by more than the replies within each set do."""
 
 import itertools
 import json
@@ -47,7 +47,7 @@ def _in_one_layout(arguments: str) -> str:
 
 
 def difference(one: Sequence[Action], other: Sequence[Action]) -> tuple[bool, float]:
-    """Whether they differ, and the p-value of a permutation test."""
+    """Return whether two sets of actions differ, and the p-value of a permutation test."""
     actions = [*one, *other]
     distances = {(a, b): _distance(actions[a], actions[b]) for a, b in itertools.combinations(range(len(actions)), 2)}
 
