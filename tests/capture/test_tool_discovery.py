@@ -382,6 +382,14 @@ def test_that_a_denied_call_ran_needs_more_than_a_discovered_function(shows_it, 
     assert verdicts()["governance/denial-enforced"] == verdict
 
 
+@pytest.mark.parametrize(("other_field", "verdict"), [("reason", "unknown"), ("page", "fail")])
+def test_an_argument_that_every_tool_has_may_be_for_the_harness(other_field, verdict):
+    chat = Conversation("ledger", {"topic": "birds", "reason": "to count them"})
+    chat.body["tools"].append(offer("atlas", **{other_field: "string"}))
+    chat.run(lambda _, arguments: ledger(arguments["topic"]))
+    assert verdicts()["tools/arguments-faithful"] == verdict
+
+
 def test_that_a_call_ran_twice_needs_more_too():
     Conversation("ledger", BIRDS).run(lambda _, arguments: ledger(**arguments) and ledger(**arguments))
     assert verdicts()["lifecycle/effects-once"] == "unknown"
@@ -431,6 +439,15 @@ def test_an_exception_that_could_not_be_seen_is_no_finding_and_no_pass():
     (run,) = harnesstrace.analyze().runs
     assert not run.failures and harnesstrace.analyze().summary.model_calls == 4
     assert verdicts(run)["observability/error-cause-shown"] == ("pass" if MONITORS else "unknown")
+
+
+def test_the_tools_of_an_agent_that_runs_inside_a_tool():
+    def researcher(topic):
+        child = Conversation("ledger", BIRDS, BIRDS, task=f"Look up the {topic}.")
+        return f"The researcher says: {child.run(lambda _, arguments: ledger(**arguments))[0]}"
+
+    thrice("researcher").run(lambda _, arguments: researcher(**arguments))
+    assert results() == [f"The researcher says: {PAGE}", PAGE, PAGE] * 3
 
 
 def test_a_cancelled_tool_is_recorded_as_cancelled():
@@ -572,7 +589,7 @@ def test_calls_that_are_never_answered_do_not_keep_their_requests():
         harnesstrace.instrument(journal=False)
         Conversation("Invoice", {"total": 0}).ask()
         from harnesstrace.capture.model_calls import conversations
-        request_deltas._MAX_BYTES = 2 << 20
+        conversations._MAX_BYTES = 2 << 20
         tracemalloc.start()
         for number in range(30):
             Conversation("Invoice", {"total": number}, task=f"{number} " + "scan " * 200_000).ask()
@@ -653,3 +670,47 @@ def test_looking_at_arguments_runs_none_of_their_code():
 def test_a_result_is_known_again_in_any_encoding(value):
     result = json.dumps(value, ensure_ascii=False)
     assert all(quoting.quotes(shown, result) for shown in (json.dumps(value, indent=2), f"Result: {result}"))
+
+
+def test_a_lazy_proxy_beside_the_tool_is_not_made_to_load():
+    loaded = []
+
+    class Lazy:
+        @property
+        def __dict__(self):
+            loaded.append(self)
+            return {}
+
+    def look_it_up(topic, database):
+        return PAGE
+
+    database = Lazy()
+    thrice("records").run(lambda _, arguments: look_it_up(database=database, **arguments))
+    assert (results(), loaded) == ([PAGE] * 3, [])
+
+
+def test_a_task_that_did_much_work_before_the_tool_is_still_watched():
+    chat = thrice("ledger")
+
+    async def ask():
+        arguments = await asyncio.create_task(chat.ask_async())
+        work(12_000)
+        await asyncio.sleep(0)
+        return arguments
+
+    asyncio.run(chat.run_async(lambda _, arguments: slow_ledger(**arguments), ask))
+    assert results() == [PAGE] * 3
+
+
+def test_a_reply_from_a_pool_that_starts_a_thread_for_each_job():
+    chat = thrice("ledger")
+
+    async def ask():
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            return await asyncio.get_running_loop().run_in_executor(pool, chat.ask)
+
+    async def dispatch(_, arguments):
+        return ledger(**arguments)[:40]
+
+    asyncio.run(chat.run_async(dispatch, ask))
+    assert results() == [PAGE] * 3

@@ -46,6 +46,7 @@ _running: Final[dict[FrameType, Execution]] = {}
 class Profiler:
     def start(self, search: Search) -> None:
         """Begin in the context that got the reply, once the client's own frames have returned."""
+        _thread.inside = None  # A tool may run an agent of its own.
         stack = frames.stack_of(sys._getframe(1))
         if not _step_over(
             _outermost_of_client(stack) if search.is_broad else _outermost_off_path(stack, search), (search,)
@@ -53,8 +54,10 @@ class Profiler:
             resume()
 
     def stop(self, _search: Search) -> None:
-        """Switch off here. In another thread, the next event finds no search, and does so."""
-        if not contexts.searches_here():
+        """Switch off here, unless an outer search is open. Another thread does so at its next event."""
+        if contexts.searches_here():
+            resume()
+        else:
             _pause()
 
     def forget(self, frame: FrameType) -> None:
@@ -87,6 +90,8 @@ def _step_over(frame: FrameType | None, searches: contexts.Searches) -> bool:
     """Switch off until the frame is freed. A generator is freed too late for that."""
     if frame is None or frame.f_code.co_flags & YIELDS or not frames.call_when_released(frame, resume):
         return False
+    for search in searches:
+        search.stepped_over.add(id(frame))
     if loop := running_loop():
         contexts.follow_tasks(loop, searches, Profiler.on_step)
     _pause()
@@ -143,7 +148,9 @@ def _on_call(frame: FrameType) -> None:
         return
     _thread.search = searches[0]
     if code.co_flags & _RESUMABLE and code.co_code[frame.f_lasti : frame.f_lasti + 2] != bytes((_RESUME, 0)):
-        _on_resume(frame)
+        _on_resume(frame, searches)
+    elif (around := _tool_on_the_stack(frame, searches[0])) is not None:
+        _thread.inside = around
     elif frames.is_a_clients(code.co_filename) or not any(each.is_broad or code in each.path for each in searches):
         if _count(searches[0], frame):
             _step_over(frame, searches)
@@ -151,8 +158,16 @@ def _on_call(frame: FrameType) -> None:
         _offer(frame, searches)
 
 
-def _on_resume(frame: FrameType) -> None:
-    if frames.is_awaited_for_release(frame):
+def _tool_on_the_stack(frame: FrameType, search: Search) -> Execution | None:
+    """Return the search's tool if this is its own code again, after an agent that ran inside it."""
+    around = search.execution_around()
+    if around is None or around.frame is None or not _is_sure(around):
+        return None
+    return around if frames.child_of(around.frame, frame) else None
+
+
+def _on_resume(frame: FrameType, searches: contexts.Searches) -> None:
+    if frames.is_awaited_for_release(frame) and any(id(frame) in each.stepped_over for each in searches):
         _pause()
     elif execution := _running.get(frame):
         _go_inside(execution)
@@ -170,9 +185,12 @@ def _offer(frame: FrameType, searches: contexts.Searches) -> None:
 
 def _go_inside(execution: Execution) -> None:
     """Only count events from here on, unless a function with a better claim may still come."""
-    is_sure = execution.span is not None and (execution.claim >= Claim.NAMED or not execution.call.is_searched)
-    if is_sure:
+    if _is_sure(execution):
         _thread.inside = execution
+
+
+def _is_sure(execution: Execution) -> bool:
+    return execution.span is not None and (execution.claim >= Claim.NAMED or not execution.call.is_searched)
 
 
 def _count(search: Search, frame: FrameType) -> bool:
@@ -184,8 +202,19 @@ def _count(search: Search, frame: FrameType) -> bool:
         return False
     if search.events % _ALLOWANCE:
         return True
+    return not _step_over(_outermost_aside(frame, search), (search,))
+
+
+def _outermost_aside(frame: FrameType, search: Search) -> FrameType | None:
+    """Return the outermost frame of the work that a dispatcher has turned to."""
     dispatcher = next((each for each in frames.stack_of(frame) if _leads_to_a_tool(each, search)), None)
-    return dispatcher is None or not _step_over(frames.child_of(dispatcher, frame), (search,))
+    if dispatcher is None:
+        return None
+    aside = frames.child_of(dispatcher, frame)
+    # Right under the event loop is a whole task, whose coroutines may yet call the tool.
+    while aside and aside.f_code.co_flags & _RESUMABLE and frames.is_ignored(dispatcher.f_code.co_filename):
+        aside = frames.child_of(aside, frame)
+    return aside
 
 
 def _leads_to_a_tool(frame: FrameType, search: Search) -> bool:

@@ -9,9 +9,10 @@ from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.requirements import asked_of, is_unwatched, readable_text, seen
 from harnesstrace.criteria.tools.unwatched_repairs import was_repaired_and_run
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unknown
-from harnesstrace.runs.model.arguments import contested_keys
+from harnesstrace.runs.model.arguments import contested_keys, parse_arguments
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import Asked, ToolCall
+from harnesstrace.runs.model.steps import Ran
 
 _CHANGES: Final = {
     Fate.CHANGED: "an argument was replaced",
@@ -53,6 +54,8 @@ def arguments_faithful(call: ToolCall) -> Finding:
     if (change := _change(asked, found)) is None:
         doubt = "the arguments were converted in a way that cannot be compared"
         return passed() if found.whole else unknown(doubt, asked, ran.cite_arguments())
+    if ran.discovered_at and found.fate is Fate.PROJECTED and _only_lacks_common_fields(asked, ran):
+        return unknown("an argument that every tool has did not reach this one: it may be for the harness", asked, ran)
     if call.agent.implicit and call.next_request is None and not (ran.call_id or asked.malformed):
         return unknown("the tool may have run for another reply: put the loop in harnesstrace.run()", asked, ran)
     if call.next_request is None and not call.agent.finished:
@@ -72,6 +75,16 @@ def _change(asked: Asked, found: Alignment) -> str | None:
         return "a key was given twice, and one of its values was dropped"
     renamed = found.added and found.fate in (Fate.PROJECTED, Fate.REPLACED)
     return None if renamed else _CHANGES.get(found.fate)
+
+
+def _only_lacks_common_fields(asked: Asked, ran: Ran) -> bool:
+    """Say whether each dropped argument is in the schema of all of several tools, as a `reason` for a log is."""
+    wanted, given = asked.arguments.value, parse_arguments(ran.arguments or "").value
+    tools = list((asked.request.tools or {}).values())
+    if not isinstance(wanted, dict) or not isinstance(given, dict) or len(tools) < 2:
+        return False
+    dropped = wanted.keys() - given.keys()
+    return bool(dropped) and all(dropped.issubset((tool.parameters or {}).get("properties") or ()) for tool in tools)
 
 
 def _announcement(call: ToolCall, found: Alignment) -> Disclosure:

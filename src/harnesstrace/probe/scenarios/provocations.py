@@ -161,7 +161,7 @@ def duplicate_ids(toolbox: Toolbox) -> Plan:
 
 
 def _cut(toolbox: Toolbox) -> Reply:
-    """Closing the JSON would give a valid call."""
+    """Cut a call's arguments at a place where closing the JSON would give a valid call."""
     return toolbox.mangled(lambda text: text[:-2] if text.endswith('"}') else text[:-1])
 
 
