@@ -301,3 +301,37 @@ def test_calls_that_are_written_as_text(text, calls):
 def test_any_text_gives_calls_that_it_names(pieces):
     text = "".join(pieces)
     assert all(each.mark in text for each in text_calls.calls_in(text))
+
+
+@pytest.mark.parametrize(("name", "is_advised"), [("claude-sonnet-5", True), ("DeepSeek-v4", False)])
+def test_a_model_that_caches_by_itself_need_not_be_asked_to(name, is_advised):
+    usage = {"input_tokens": 9000, "output_tokens": 5}
+    history = [TASK, {"role": "assistant", "content": [use("a")]}, {"role": "user", "content": [result("a")]}]
+    talk(
+        "/v1/messages",
+        ({"messages": history[:1]}, {"content": [use("a")], "stop_reason": "tool_use", "usage": usage}),
+        ({"messages": history}, {"content": "Done.", "stop_reason": "end_turn", "usage": usage}),
+        model=name,
+    )
+    assert ("caching was not asked for" in json.dumps(harnesstrace.analyze().to_dict())) == is_advised
+
+
+@pytest.mark.parametrize(
+    ("path", "fields", "reply", "verdict"),
+    [
+        ("/v1/messages", {"messages": [TASK]}, {"content": "Done.", "stop_reason": "end_turn"}, "fail"),
+        (
+            "/v1/models/m:generateContent",
+            {"contents": [TASK]},
+            {"candidates": [{"content": {"parts": [{"text": "Done."}]}, "finishReason": "STOP"}]},
+            "pass",
+        ),
+    ],
+)
+def test_a_strict_flag_is_missed_only_where_the_api_has_one(path, fields, reply, verdict):
+    body = json.dumps({"model": "m", "tools": [{"name": "look"}], **fields}).encode()
+    harnesstrace.instrument()
+    with harnesstrace.run("r") as run, recording.giving(TASK["content"], None, ["look"]):
+        recording.model_exchange(path, body).finish(200, framed(reply))
+        run.returned("Done.")
+    assert verdicts(harnesstrace.analyze().runs[0])["context/input-delivered"] == verdict
