@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import harnesstrace
+from harnesstrace.capture.spans import tracer
 from harnesstrace.probe import ScriptedModel
 
 ROOT = Path(__file__).parents[1]
@@ -45,6 +46,13 @@ def model(monkeypatch):
 @pytest.fixture
 def recording():
     harnesstrace.instrument()
+
+
+@pytest.fixture
+def nothing_declared(monkeypatch):
+    """Forget the names that other tests have declared as tools, since those are not searched for."""
+    monkeypatch.setattr(tracer, "watched_tools", set())
+    monkeypatch.setattr(tracer, "mcp_tools", set())
 
 
 @pytest.fixture(autouse=True)

@@ -20,7 +20,7 @@ from harnesstrace.probe import call, say
 from harnesstrace.testing import offer
 from tests.support import failures, spans, verdicts
 
-pytestmark = pytest.mark.usefixtures("recording")
+pytestmark = pytest.mark.usefixtures("recording", "nothing_declared")
 PAGE = "The ledger says that eleven herons stand by the north pond, and four of them are young."
 CUT = {"context/truncation-disclosed"}
 

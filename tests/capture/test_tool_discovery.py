@@ -35,7 +35,7 @@ from harnesstrace.testing import offer
 from harnesstrace.wire import quoting
 from tests.support import failures, journal_text, python, spans, verdicts
 
-pytestmark = pytest.mark.usefixtures("recording")
+pytestmark = pytest.mark.usefixtures("recording", "nothing_declared")
 MONITORS = sys.version_info >= (3, 12)
 URL = "http://127.0.0.1/v1/chat/completions"
 PAGE = "The ledger says that eleven herons stand by the north pond, and four of them are young."

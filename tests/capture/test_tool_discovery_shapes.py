@@ -16,7 +16,7 @@ from harnesstrace.wire import quoting
 from tests.capture.test_tool_discovery import BIRDS, CUT, PAGE, results, thrice
 from tests.support import failures, journal_text, spans
 
-pytestmark = pytest.mark.usefixtures("recording")
+pytestmark = pytest.mark.usefixtures("recording", "nothing_declared")
 WITH_A_REASON = {"topic": "birds", "reason": "to count them"}
 
 

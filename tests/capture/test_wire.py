@@ -43,11 +43,8 @@ def test_a_bare_loop_is_one_run_and_each_message_is_written_once(api, stream, mo
     (run,) = harnesstrace.analyze().runs
     assert (run.model_calls, run.tool_calls, run.outcome, run.failures) == (4, 3, "success", [])
     assert {verdicts(run)[name] for name in ("tools/call-answered", "context/history-valid")} == {"pass"}
-    assert [journal_text().count(text) for text in ("Read it.", "the text of page 1", "the text of page 3")] == [
-        1,
-        1,
-        1,
-    ]
+    requests = str([each.attributes for each in spans("model")])
+    assert [requests.count(text) for text in ("Read it.", "the text of page 1", "the text of page 3")] == [1, 1, 1]
     assert run.tokens == sum(sum(reply.usage) for reply in model.replies) or (api == "chat" and stream)
 
 
