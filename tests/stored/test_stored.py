@@ -1,29 +1,39 @@
-"""What users stored with a release opens, whole. Each folder holds one format version's files: never change them."""
+"""What users stored with a release opens, whole. Each folder holds one release's files: never change them.
+
+66264c0 wrote those in `1`. f4775c5 wrote those in `2`, of a chat of three turns whose last result was cut without a
+notice. Only the journal's path in the state of `watch` was replaced afterwards.
+"""
 
 import json
+import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
+import openai
 import pytest
 
 import harnesstrace
 from harnesstrace.analysis.saved_report import load_report
+from harnesstrace.analysis.watch.outbox import Outbox
 from harnesstrace.ingest import DumpError
-from tests.support import cli
+from harnesstrace.settings.project import load_project
+from harnesstrace.testing import offer, replay
+from tests.support import cli, journal_text
+
+FIRST, SECOND = (Path(__file__).parent / name for name in "12")
+CUT = "context/truncation-disclosed"
 
 
-@pytest.mark.parametrize("folder", sorted(Path(__file__).parent.glob("[0-9]*")), ids=lambda folder: folder.name)
-def test_a_journal_its_settings_and_its_report_open(folder):
-    saved = load_report(folder / "report.json")
-    fresh = harnesstrace.analyze(folder / "journal.jsonl", config=folder / "harnesstrace.toml")
+def test_a_journal_its_settings_and_its_report_open():
+    saved = load_report(FIRST / "report.json")
+    fresh = harnesstrace.analyze(FIRST / "journal.jsonl", config=FIRST / "harnesstrace.toml")
     for report in (saved, fresh):
         (run,) = report.runs
         assert (run.outcome, run.model_calls, run.tool_calls, report.notices) == ("success", 5, 4, [])
         assert [verdict.criterion for verdict in run.failures] == ["observability/error-cause-shown"]
         assert [(gate.name, gate.passed) for gate in report.gates] == [("harness score", True)]
     assert saved.summary.spans == fresh.summary.spans
-
-
-FIRST = Path(__file__).parent / "1"
 
 
 def test_a_report_of_schema_1_is_scored_anew_and_keeps_what_it_found():
@@ -64,3 +74,88 @@ def test_a_broken_or_later_report_is_refused(text):
     Path("saved.json").write_text(text)
     with pytest.raises(DumpError, match=r"saved\.json"):
         load_report("saved.json")
+
+
+@pytest.mark.parametrize("name", ["report.json", "journal.jsonl", "replay.jsonl"])
+def test_a_chat_of_the_second_release_opens_from_each_of_its_files(name):
+    if name == "report.json":
+        report = load_report(SECOND / name)
+    else:
+        report = harnesstrace.analyze(SECOND / name, config=SECOND / "harnesstrace.toml")
+    assert [(run.model_calls, run.tool_calls) for run in report.runs] == [(2, 1)] * 3
+    assert [[verdict.criterion for verdict in run.failures] for run in report.runs] == [[], [], [CUT]]
+    assert [run.continues for run in report.runs] == [None, *(run.id for run in report.runs[:2])]
+    assert (report.summary.spans, report.notices) == (12, [])
+    assert [(gate.name, gate.passed) for gate in report.gates] == [("harness score", True)]
+
+
+def test_a_report_of_schema_2_loses_no_field_and_serves_as_a_baseline():
+    def holds(new, old):
+        if isinstance(old, dict):
+            return all(name in new and holds(new[name], value) for name, value in old.items())
+        if isinstance(old, list):
+            return len(new) == len(old) and all(map(holds, new, old))
+        return new == old
+
+    stored = json.loads((SECOND / "report.json").read_text())
+    assert stored["schema"] == 2 and holds(load_report(SECOND / "report.json").to_dict(), stored)
+    assert cli("analyze", SECOND / "journal.jsonl", "--baseline", SECOND / "report.json").returncode == 0
+
+
+def test_the_settings_of_the_second_release_keep_their_values():
+    settings = load_project(SECOND / "harnesstrace.toml").settings
+    assert (settings.policy.budgets.model_calls, settings.policy.weights) == (40, {"tools": 2})
+    assert settings.gates.harness == 50
+    shutil.copy(SECOND / "harnesstrace.toml", ".")
+    harnesstrace.instrument()
+    with harnesstrace.run("turn") as run:
+        run.returned("See ticket-4411.")
+    assert "See [redacted:custom:" in journal_text()
+
+
+@harnesstrace.tool
+def read(parcel):
+    raise AssertionError("a replay runs no tool")
+
+
+def test_a_saved_replay_proves_the_fix():
+    messages = [{"role": "system", "content": "You are careful."}]
+
+    def ask():
+        request = {"model": "test", "messages": messages, "tools": [offer("read", parcel="integer")]}
+        reply = openai.OpenAI().chat.completions.create(**request).choices[0].message
+        messages.append(reply.model_dump(exclude_none=True))
+        return reply
+
+    def turn(question):
+        messages.append({"role": "user", "content": question})
+        with harnesstrace.run("turn", conversation="chat-7") as run:
+            (call,) = ask().tool_calls
+            result = read(**json.loads(call.function.arguments))
+            messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
+            run.returned(answer := ask().content)
+        return answer
+
+    with replay(SECOND / "replay.jsonl") as recorded:
+        assert [turn(each) for each in recorded.turns] == [f"Parcel {number} is on its way." for number in range(3)]
+    assert len(recorded.report.replay.findings) == 1
+
+
+def test_watch_goes_on_from_the_state_of_the_second_release():
+    for name in ("journal.jsonl", "watch.sqlite"):
+        shutil.copy(SECOND / name, name)
+
+    def watch():
+        done = cli("watch", "journal.jsonl", "--once", "--idle", "0", "--state", "watch.sqlite")
+        assert done.returncode == 0 and "damaged" not in done.stderr, done.stderr
+        with closing(sqlite3.connect("watch.sqlite")) as state:
+            return done.stdout, Outbox(state, ()).counts()
+
+    with closing(sqlite3.connect("watch.sqlite")) as state:
+        stored = Outbox(state, ()).counts()
+    assert stored and watch() == ("", stored)  # Nothing is told or counted twice.
+    with open("journal.jsonl", "ab") as journal:
+        journal.write((FIRST / "journal.jsonl").read_bytes())
+    printed, counts = watch()
+    assert "error-cause-shown" in printed and CUT not in printed
+    assert all(counts[series] >= count for series, count in stored.items()) and counts != stored
