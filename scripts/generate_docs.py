@@ -45,7 +45,7 @@ def documented(body: list[ast.stmt]) -> Iterator[tuple[str, object, str]]:
 
 def spans() -> Iterator[str]:
     module = ast.parse(inspect.getsource(semconv))
-    attributes = [each for each in documented(module.body) if each[0] not in ("SCOPE", "FORMAT")]
+    attributes = [each for each in documented(module.body) if each[0] not in ("SCOPE", "FORMAT", "SHARED_FORMAT")]
     yield f"# Spans\n\nSpan format {semconv.FORMAT}, under the instrumentation scope `{semconv.SCOPE}`."
     yield "Spans hold facts, never verdicts."
     yield f"Where content is off, each attribute marked Content is replaced by `{semconv.DIGEST_PREFIX}` and its name."

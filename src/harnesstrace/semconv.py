@@ -12,6 +12,8 @@ SCOPE: Final = "harnesstrace"
 """The instrumentation scope of our spans."""
 FORMAT: Final = 1
 """The version of the span format, which is also the journal's."""
+SHARED_FORMAT: Final = 2
+"""The version of a journal's line that has `INPUT_SHARED`. A release that cannot restore its messages refuses it."""
 
 
 TALLY_SUFFIX: Final = ".lost-"
@@ -371,6 +373,8 @@ INPUT_KEPT: Final = "harness.input.kept"
 """Triples of integers: a start in the earlier call's messages, a length, and the start in this call's."""
 INPUT_COUNT: Final = "harness.input.count"
 """How many messages the request held."""
+INPUT_SHARED: Final = "harness.input.shared"
+"""In the journal alone, under format 2: which messages and tools stand on earlier lines of the file, and not here."""
 PREVIOUS_RESPONSE_ID: Final = "harness.input.previous_response_id"
 """The response whose history the server was asked to put before these messages."""
 PROMPT_LAPSES: Final = "harness.input.prompt_lapses"

@@ -11,7 +11,7 @@ from harnesstrace.analysis.choosing import runs_named, with_earlier_turns
 from harnesstrace.analysis.parallel.workers import Progress
 from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.analysis.store.indexed import IndexedJournal, through_index
-from harnesstrace.ingest.io.trace_lines import places_in
+from harnesstrace.ingest.io.trace_lines import places_in, standalone_line
 
 
 @contextlib.contextmanager
@@ -48,5 +48,5 @@ def _copy_lines(places: dict[str, list[tuple[int, int]]], folder: str) -> dict[s
         with open(path, "rb") as source, open(copy, "wb") as target:
             for offset, size in places[path]:
                 source.seek(offset)
-                target.write(source.read(size))
+                target.write(standalone_line(source.read(size), source, path))
     return originals

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from harnesstrace import semconv
 from harnesstrace.ingest.from_backends import as_recorded
-from harnesstrace.ingest.stored_span import Event, StoredSpan
+from harnesstrace.ingest.stored_span import Event, StoredSpan, text_size
 
 _FINDING = semconv.Kind.FINDING.value
 
@@ -34,8 +34,7 @@ def _fullness(span: StoredSpan) -> tuple[bool, bool, int, int, int]:
     if span.attributes.get(semconv.UNFINISHED) and span.end <= span.start:
         return False, False, 0, len(span.attributes), 0
     digests = sum(name.startswith(semconv.DIGEST_PREFIX) for name in span.attributes)
-    text = sum(len(value) for value in span.attributes.values() if type(value) is str)
-    return not span.attributes.get(semconv.UNFINISHED), span.end > 0, -digests, len(span.attributes), text
+    return not span.attributes.get(semconv.UNFINISHED), span.end > 0, -digests, len(span.attributes), text_size(span)
 
 
 def _recorded(spans: Iterable[StoredSpan]) -> Iterator[StoredSpan]:

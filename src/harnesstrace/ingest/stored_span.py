@@ -36,3 +36,8 @@ class StoredSpan(Struct, gc=False):
     log: bool = False
     """True for a log record, which may lie in another file than its span. It has an id of its own, its
     span as the parent, and one event. `distinct` moves that event to the span."""
+
+
+def text_size(span: StoredSpan) -> int:
+    """Count the characters of the span's text attributes."""
+    return sum([len(value) for value in span.attributes.values() if type(value) is str])

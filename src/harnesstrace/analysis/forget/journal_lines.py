@@ -11,7 +11,10 @@ from typing import IO, Final
 
 from harnesstrace import semconv
 from harnesstrace.capture.sinks.journal_folder import JOURNAL_FILE
+from harnesstrace.capture.sinks.otlp_lines import with_attributes
+from harnesstrace.capture.sinks.shared_messages import MessageWriter
 from harnesstrace.ingest import DumpError, find_files
+from harnesstrace.ingest.io.shared_messages import MARK, MessageReader, reference_of, spans_on_line
 from harnesstrace.ingest.io.trace_lines import is_a_journal
 
 BUFFER: Final = 1 << 20
@@ -97,27 +100,50 @@ def _copy_without(run_ids: Set[str], source: IO[bytes], target: IO[bytes]) -> No
     """Copy the bulk before sealing, so that a full disk stops us while the file is still untouched."""
     status = os.fstat(source.fileno())
     source.seek(0)
-    _copy_lines(run_ids, source, target, status.st_size, whole_only=True)
+    lines = _LineFilter(run_ids)
+    _copy_lines(lines, source, target, status.st_size, whole_only=True)
     os.fsync(target.fileno())
     status = os.fstat(source.fileno())
     with open(source.name, "ab", 0, opener=lambda name, flags: os.open(name, flags & ~os.O_CREAT)) as seal:
         seal.write(b"\n")
         end = seal.tell() - 1
-    _copy_lines(run_ids, source, target, end, whole_only=False)
+    _copy_lines(lines, source, target, end, whole_only=False)
     shutil.copymode(source.name, target.name)
     give_to_owner(Path(target.name), status)
     os.utime(target.name, ns=(status.st_atime_ns, status.st_mtime_ns))  # Retention and rotation go by this.
 
 
-def _copy_lines(run_ids: Set[str], source: IO[bytes], target: IO[bytes], end: int, *, whole_only: bool) -> None:
+class _LineFilter:
+    """Takes a file's lines in order, and drops those of some runs. What stays is left with the history that it had."""
+
+    def __init__(self, run_ids: Set[str]) -> None:
+        self._run_ids = run_ids
+        self._reader, self._writer = MessageReader(), MessageWriter()
+        self._broken: set[str] = set()
+        """The conversations that have lost a line. Their later lines may refer to its messages."""
+
+    def keep(self, line: bytes) -> bytes:
+        """Return what to write in the line's place."""
+        is_erased = line.isspace() or run_id_on(line) in self._run_ids
+        spans = spans_on_line(line) if MARK in line else []
+        if len(spans) == 1 and (reference := reference_of(spans[0])):
+            if is_erased:
+                self._broken.add(reference.conversation)
+            if is_erased or reference.conversation not in self._broken:
+                self._reader.note_texts(spans[0], reference)
+            elif self._reader.restore(spans[0]):
+                return with_attributes(line, self._writer.shorten(spans[0].attributes, reference.conversation))
+        return b"" if is_erased else line
+
+
+def _copy_lines(lines: _LineFilter, source: IO[bytes], target: IO[bytes], end: int, *, whole_only: bool) -> None:
     position = source.tell()
     while line := source.readline(max(0, end - position)):
         if whole_only and not line.endswith(b"\n"):
             source.seek(position)
             break
         position += len(line)
-        if not line.isspace() and run_id_on(line) not in run_ids:
-            target.write(line)
+        target.write(lines.keep(line))
     target.flush()
 
 

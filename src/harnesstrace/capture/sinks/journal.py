@@ -19,6 +19,7 @@ from harnesstrace.capture.sinks.journal_folder import INDEX_FOLDER, JOURNAL_FILE
 from harnesstrace.capture.sinks.otlp_lines import CLOSING, opening, span_record
 from harnesstrace.capture.sinks.resource import resource_of, service_name
 from harnesstrace.capture.sinks.retention import Retention
+from harnesstrace.capture.sinks.shared_messages import REACH, MessageWriter, has_a_history
 from harnesstrace.capture.spans.attributes import written
 from harnesstrace.capture.spans.live_span import Span, new_id
 from harnesstrace.semconv import Kind
@@ -28,6 +29,8 @@ ROOM: Final = 32 << 20
 """The most content in one span. Past it, digests stand in."""
 _FILES_PER_CAP: Final = 16
 _FEW_FILES: Final = 200
+_OWNER_LABELS: Final = ("user", "conversation", "session")
+"""Runs that differ in one of these never share a message."""
 _encode = msgspec.json.Encoder().encode
 
 
@@ -42,6 +45,7 @@ class Journal:
         self._settings = settings
         self._lost = lost
         self._opening = opening({semconv.SERVICE_NAME: service_name(), semconv.VERSION: semconv.FORMAT})
+        self._shared_opening = opening({semconv.SERVICE_NAME: service_name(), semconv.VERSION: semconv.SHARED_FORMAT})
         self._file: int | None = None
         self._room_is_due: int | None = None
         """At this size of the file."""
@@ -58,15 +62,26 @@ class Journal:
         self._torn = self._telling = False
         self._stem = new_stem()
         self._tally: Path | None = None
+        self._messages: MessageWriter | None = None
+        self._messages_since = 0
+        """The size that the file had when `_messages` began."""
         self._shut()
 
     @own_io
     def write(self, span: Span, *, finished: bool) -> None:
-        start = self._opening if span.parent else opening({semconv.VERSION: semconv.FORMAT, **resource_of(span)})
-        line = b"".join((start, _encode(_record(span, finished, room_under(self._settings))), CLOSING))
+        name, attributes = written(span, room_under(self._settings), with_content=finished)
+        if not finished:
+            attributes = {**attributes, semconv.UNFINISHED: True}
+        line = None  # That of a span which shares messages depends on the file that it goes to.
+        if self._settings.full_history or not has_a_history(attributes):
+            start = self._opening if span.parent else opening({semconv.VERSION: semconv.FORMAT, **resource_of(span)})
+            line = _line(start, span, name, attributes)
         with self._lock:
             try:
-                while span.run.id not in self._forgotten and not self._append(line):
+                while span.run.id not in self._forgotten:
+                    self._prepare_file()
+                    if self._append(line) if line else self._append_shared(span, name, attributes):
+                        break
                     self._shut()
             except OSError as error:
                 raise_if_injected(error)
@@ -115,16 +130,29 @@ class Journal:
             self._keep_tally()
             self._telling = False
 
-    def _append(self, line: bytes) -> bool:
-        """Write the line. Return False if `forget` sealed the file just before, so that the line will not be kept."""
+    def _prepare_file(self) -> None:
+        """Have a file open that may take the next line."""
         if self._file is not None and (self._is_complete() or not self._still_ours()):
             self._shut()
         if self._file is None:
             self._open()
-        assert self._file is not None
         if self._room_is_due is not None and self._size >= self._room_is_due:
             self._room_is_due = None
             self._make_room()
+
+    def _append_shared(self, span: Span, name: str, attributes: dict[str, Any]) -> bool:
+        """Like `_append`, but leave out the messages that the file holds already."""
+        if self._messages is None or self._size - self._messages_since > REACH:
+            self._messages, self._messages_since = MessageWriter(), self._size
+        messages, self._messages = self._messages, None  # If anything is raised, no later line may refer to this one.
+        shortened = messages.shorten(attributes, tuple(map(span.run.labels.get, _OWNER_LABELS)))
+        is_kept = self._append(_line(self._shared_opening, span, name, shortened))
+        self._messages = messages
+        return is_kept
+
+    def _append(self, line: bytes) -> bool:
+        """Write the line. Return False if `forget` sealed the file just before, so that the line will not be kept."""
+        assert self._file is not None
         rest = b"\n" + line if self._torn else line
         while rest:
             size = os.write(self._file, rest)
@@ -164,7 +192,7 @@ class Journal:
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND | getattr(os, "O_BINARY", 0)
         self._file = os.open(self._directory / name, flags, 0o600)
         self._status, self._size, self._torn = os.fstat(self._file), 0, False
-        self._opened_at = time.time()
+        self._opened_at, self._messages = time.time(), None
         if self._retention:
             self._retention.start()
 
@@ -196,11 +224,8 @@ def new_stem() -> str:
     return f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{os.getpid()}-{new_id(32)}"
 
 
-def _record(span: Span, finished: bool, room: int) -> dict[str, Any]:
-    name, attributes = written(span, room, with_content=finished)
-    if not finished:
-        attributes = {**attributes, semconv.UNFINISHED: True}
+def _line(start: bytes, span: Span, name: str, attributes: dict[str, Any]) -> bytes:
     record = span_record(span.run.trace_id, span.id, span.parent_id, name, span.start_time, span.end_time, attributes)
     if span.links:
         record["links"] = [{"traceId": trace_id, "spanId": span_id} for trace_id, span_id in span.links]
-    return record
+    return b"".join((start, _encode(record), CLOSING))

@@ -41,6 +41,13 @@ def span_record(
     return record
 
 
+def with_attributes(line: bytes, attributes: dict[str, Any]) -> bytes:
+    """Return a journal's line with these attributes in the place of its span's own."""
+    request = msgspec.json.decode(line)
+    request["resourceSpans"][0]["scopeSpans"][0]["spans"][0]["attributes"] = _pairs(attributes)
+    return _encode(request) + b"\n"
+
+
 def _pairs(attributes: dict[str, Any]) -> list[Any]:
     return [
         _small(key, value)
@@ -52,12 +59,12 @@ def _pairs(attributes: dict[str, Any]) -> list[Any]:
 
 @functools.lru_cache(maxsize=512)
 def _small(key: str, value: str | int) -> msgspec.Raw:
-    """Most attributes of a span are those of the one before."""
+    """Encode a short attribute. The result is cached, since most spans repeat those of the one before."""
     return msgspec.Raw(_encode({"key": key, "value": _value(value)}))
 
 
 def _in_slices(text: str) -> msgspec.Raw:
-    """No one step holds up the other threads."""
+    """Encode a long text slice by slice, so that other threads can run in between."""
     slices = [_encode(text[at : at + _SLICE])[1:-1] for at in range(0, len(text), _SLICE)]
     return msgspec.Raw(b"".join((b'"', *slices, b'"')))
 

@@ -178,9 +178,9 @@ def _resource(text: bytes) -> dict[str, Any]:
 
 
 def check_version(attributes: dict[str, Any]) -> None:
-    if (version := as_int(attributes.get(semconv.VERSION)) or 0) > semconv.FORMAT:
+    if (version := as_int(attributes.get(semconv.VERSION)) or 0) > semconv.SHARED_FORMAT:
         raise Refusal(
-            f"written in span format {version}, and this harnesstrace reads up to {semconv.FORMAT}; "
+            f"written in span format {version}, and this harnesstrace reads up to {semconv.SHARED_FORMAT}; "
             "upgrade harnesstrace",
             ProblemKind.VERSION,
         )

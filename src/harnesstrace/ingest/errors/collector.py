@@ -3,9 +3,9 @@
 from typing import Any, Final
 
 from harnesstrace.ingest.errors.problems import (
+    EXPANDS_TOO_FAR,
     MAX_EXPANSION,
     MAX_RECORD,
-    MIB,
     NO_RECORD,
     OnProblem,
     Problem,
@@ -53,8 +53,7 @@ class ErrorCollector:
         """Note text that was put on spans, and refuse the file if that is out of all proportion to it."""
         self._text += size
         if self._text > MAX_RECORD and self._text > MAX_EXPANSION * self._stored:
-            limit = f"the limit of {MAX_RECORD // MIB} MiB and {MAX_EXPANSION} times its size"
-            raise Refusal(f"what its records refer to expands past {limit}", ProblemKind.LIMIT)
+            raise Refusal(EXPANDS_TOO_FAR, ProblemKind.LIMIT)
 
     def report(self, line: int | None, message: str, kind: ProblemKind) -> None:
         self._count += 1

@@ -15,6 +15,9 @@ MAX_NESTING: Final = 200
 """The deepest nesting of a record. Everything downstream may recurse that far."""
 MAX_EXPANSION: Final = 500
 """Past `MAX_RECORD`, a compressed file may give at most this many bytes for each one read."""
+EXPANDS_TOO_FAR: Final = (
+    f"what its records refer to expands past the limit of {MAX_RECORD // MIB} MiB and {MAX_EXPANSION} times its size"
+)
 NO_RECORD: Final = "not valid JSON (no record starts here)"
 """Said of printed text between records."""
 _MOST_FAILURES: Final = 20_000

@@ -3,7 +3,8 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain
 from typing import IO, Any, Final, TypeAlias
 
@@ -32,7 +33,8 @@ from harnesstrace.ingest.errors.problems import (
 )
 from harnesstrace.ingest.io import records, streams
 from harnesstrace.ingest.io.paths import tally_in
-from harnesstrace.ingest.stored_span import StoredSpan
+from harnesstrace.ingest.io.shared_messages import MessageReader, read_earlier_texts
+from harnesstrace.ingest.stored_span import StoredSpan, text_size
 from harnesstrace.ingest.transcripts.writer import FILE_NAME, Written
 from harnesstrace.wire.jsontext import DECODE_ERRORS
 
@@ -51,7 +53,7 @@ def read_stream(stream: IO[bytes], name: str, on_problem: OnProblem) -> Iterator
     if lost := tally_in(name):
         return iter([lost])
     errors = ErrorCollector(name, on_problem)
-    return _spans(_records(stream, errors), errors)
+    return _with_shared_messages(_spans(_records(stream, errors), errors), errors)
 
 
 def splittable(stream: IO[bytes]) -> bool:
@@ -79,7 +81,10 @@ def read_range(stream: IO[bytes], name: str, start: int, end: int, on_problem: O
     while start and (skipped := stream.readline(streams.CHUNK)) and not skipped.endswith(b"\n"):
         pass
     first = stream.tell()
-    yield from read_lines(_chunks_up_to(stream, end), name, problems.append)
+    errors = _errors_in_lines(name, problems.append)
+    errors.count_stored(min(end, stream.seek(0, os.SEEK_END)) - stream.seek(first))
+    spans = _spans(_lines(_chunks_up_to(stream, end), errors), errors)
+    yield from _with_shared_messages(spans, errors, partial(read_earlier_texts, stream, first))
     # Only a problem makes it worth counting the lines before the range.
     stream.seek(0)
     before = sum(chunk.count(b"\n") for chunk in _chunks_up_to(stream, first)) if problems else 0
@@ -88,10 +93,44 @@ def read_range(stream: IO[bytes], name: str, start: int, end: int, on_problem: O
 
 
 def read_lines(chunks: Iterable[bytes], name: str, on_problem: OnProblem) -> Iterator[StoredSpan]:
-    """Some whole lines of a `splittable` file. A problem's line is counted from the first of them."""
+    """Read some whole lines of a `splittable` file, without restoring the messages that they share with others.
+
+    A problem's line is counted from the first of them.
+    """
+    errors = _errors_in_lines(name, on_problem)
+    return _spans(_lines(chunks, errors), errors)
+
+
+def _errors_in_lines(name: str, on_problem: OnProblem) -> ErrorCollector:
     errors = ErrorCollector(name, on_problem)
     errors.recognised, errors.spans = True, 1
-    return _spans(_lines(chunks, errors), errors)
+    return errors
+
+
+def _with_shared_messages(
+    spans: Iterable[StoredSpan],
+    errors: ErrorCollector,
+    read_more: Callable[[list[StoredSpan], MessageReader], None] | None = None,
+) -> Iterator[StoredSpan]:
+    """Restore shared messages. A span that refers to a line not yet seen comes last, after `read_more` was called."""
+    reader, waiting = MessageReader(), []
+    try:
+        for span in spans:
+            if semconv.INPUT_SHARED not in span.attributes:
+                yield span
+            elif reader.restore(span):
+                errors.count_text(text_size(span))
+                yield span
+            else:
+                waiting.append(span)
+        if waiting and read_more:
+            read_more(waiting, reader)
+        while waiting:
+            reader.restore_or_omit(span := waiting.pop())
+            errors.count_text(text_size(span))
+            yield span
+    except Refusal as refusal:
+        errors.refuse(refusal)
 
 
 def _chunks_up_to(stream: IO[bytes], end: int) -> Iterator[bytes]:
@@ -194,7 +233,7 @@ def _measured(spans: Written, errors: ErrorCollector) -> Written:
     """Count the text of a transcript's spans, which references can make far longer than its file."""
     for span in spans:
         if isinstance(span, StoredSpan):
-            errors.count_text(sum([len(value) for value in span.attributes.values() if type(value) is str]))
+            errors.count_text(text_size(span))
         yield span
 
 

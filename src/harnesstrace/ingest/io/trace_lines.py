@@ -1,5 +1,6 @@
 """Tells which lines of a file belong to which trace, and reads a trace from its lines alone."""
 
+import os
 import re
 from array import array
 from collections.abc import Iterable, Iterator
@@ -8,10 +9,20 @@ from typing import IO, Final, NamedTuple
 from msgspec.structs import replace
 
 from harnesstrace import semconv
+from harnesstrace.capture.sinks.otlp_lines import with_attributes
 from harnesstrace.ingest.containers.otlp_json import journal_span
-from harnesstrace.ingest.errors.problems import OnProblem, Problem, Refusal
+from harnesstrace.ingest.errors.problems import (
+    EXPANDS_TOO_FAR,
+    MAX_EXPANSION,
+    MAX_RECORD,
+    OnProblem,
+    Problem,
+    ProblemKind,
+    Refusal,
+)
 from harnesstrace.ingest.io.reader import read_lines, read_range
-from harnesstrace.ingest.stored_span import StoredSpan
+from harnesstrace.ingest.io.shared_messages import MARK, restore_from_file, spans_on_line
+from harnesstrace.ingest.stored_span import StoredSpan, text_size
 from harnesstrace.wire.jsontext import DECODE_ERRORS
 
 _OURS: Final = re.compile(
@@ -20,7 +31,10 @@ _OURS: Final = re.compile(
 _OPENING: Final = b'{"resourceSpans":[{"resource":'
 _CLOSINGS: Final = (b'"}]}]}]}\n', b"]}]}]}]}\n", b":2}}]}]}]}\n")
 """After a parent's id, a list or an error. A Collector's line, which may hold many traces, ends otherwise."""
-_FORMAT: Final = b'{"key":"%b","value":{"intValue":"%d"}}' % (semconv.VERSION.encode(), semconv.FORMAT)
+_FORMATS: Final = [
+    b'{"key":"%b","value":{"intValue":"%d"}}' % (semconv.VERSION.encode(), version)
+    for version in (semconv.FORMAT, semconv.SHARED_FORMAT)
+]
 _UNFINISHED: Final = b'{"key":"%b","value":{"boolValue":true}}]' % semconv.UNFINISHED.encode()
 _ROOTS_END: Final = b'{"key":"%b"' % semconv.RUN_SPANS.encode()
 _START: Final = re.compile(rb'"startTimeUnixNano": ?"(\d{1,18}|[0-8]\d{18})"')
@@ -52,14 +66,14 @@ class FileLines(NamedTuple):
 
 
 def is_a_journal(path: str) -> bool:
-    """As this release writes it: a span on each line, under a resource that has the format's version."""
+    """Return whether the file has a span on each line, under a resource with a format version that we know."""
     try:
         with open(path, "rb") as file:
             head = file.readline(1 << 14)
     except OSError:
         return False
     ours = _OURS.search(head)
-    return ours is not None and head.startswith(_OPENING) and _FORMAT in head[: ours.start()]
+    return ours is not None and head.startswith(_OPENING) and any(each in head[: ours.start()] for each in _FORMATS)
 
 
 def start_on(line: bytes) -> int:
@@ -111,19 +125,41 @@ def places_in(stretches: Iterable[FileLines]) -> dict[str, list[tuple[int, int]]
 
 
 def spans_on(stretches: Iterable[FileLines], on_problem: OnProblem) -> Iterator[StoredSpan]:
-    """A Collector's line brings the spans of other traces too. Raises `OSError` if a file is gone."""
+    """Read the spans on these lines. A Collector's line brings other traces too. Raises `OSError` if a file is gone."""
     for path, places in places_in(stretches).items():
-        with open(path, "rb") as file:
-            for offset, size in places:
-                file.seek(offset)
-                line = file.read(size)
-                try:
-                    span = journal_span(line)
-                except (*DECODE_ERRORS, RecursionError, Refusal):
-                    yield from _read_with_care(file, path, offset, line, on_problem)
-                else:
-                    span.file = path
-                    yield span
+        yield from spans_at(path, places, on_problem)
+
+
+def spans_at(path: str, places: Iterable[tuple[int, int]], on_problem: OnProblem) -> Iterator[StoredSpan]:
+    """Read the spans on the lines that have these offsets and sizes, with the messages that they share with others."""
+    restored = 0
+    with open(path, "rb") as file:
+        for offset, size in places:
+            file.seek(offset)
+            line = file.read(size)
+            try:
+                spans = [journal_span(line)]
+            except (*DECODE_ERRORS, RecursionError, Refusal):
+                spans = _read_with_care(file, path, offset, line, on_problem)
+            for span in spans:
+                span.file = path
+                if semconv.INPUT_SHARED in span.attributes:
+                    restore_from_file(span, file)
+                    restored += text_size(span)
+                yield span
+            if restored > MAX_RECORD and restored > MAX_EXPANSION * os.fstat(file.fileno()).st_size:
+                on_problem(Problem(path, None, EXPANDS_TOO_FAR, ProblemKind.LIMIT))
+                return
+
+
+def standalone_line(line: bytes, file: IO[bytes], path: str) -> bytes:
+    """Return a line of this journal file in a form that can be read without the file's other lines."""
+    spans = spans_on_line(line) if MARK in line else []
+    if len(spans) != 1:
+        return line
+    spans[0].file = path
+    restore_from_file(spans[0], file)
+    return with_attributes(line, spans[0].attributes)
 
 
 def _read_with_care(file: IO[bytes], path: str, offset: int, line: bytes, on_problem: OnProblem) -> list[StoredSpan]:
