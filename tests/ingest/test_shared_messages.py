@@ -27,7 +27,7 @@ from harnesstrace.ingest.io import trace_lines
 from harnesstrace.ingest.io.read_traces import spans_of_traces
 from harnesstrace.ingest.io.trace_lines import FileLines, sorted_by_trace, spans_on
 from harnesstrace.testing import Chat, as_read, offer
-from tests.support import KEY, failures, journal_text, python, without_files
+from tests.support import KEY, failures, journal_text, python, verdicts, without_files
 
 indexed = sys.modules["harnesstrace.analysis.store.indexed"]
 JOURNAL = Path(".harnesstrace")
@@ -172,7 +172,7 @@ def test_lost_lines_give_the_true_messages_or_none_and_no_finding(seed):
     assert attributes(by_trace()) == read == attributes(in_ranges())
     for span_id, found in read.items():
         assert found == expected[span_id] or semconv.INPUT_MESSAGES not in found
-    assert failures() <= {"observability/trace-complete"}
+    assert not failures()
 
 
 def test_an_edited_message_makes_the_turns_that_share_it_unknown():
@@ -180,7 +180,7 @@ def test_an_edited_message_makes_the_turns_that_share_it_unknown():
     plain_chat(5, session="s")
     edit(lambda lines: [line.replace("a-2 is on", "a-2 is not on") if MARK in line else line for line in lines])
     last = harnesstrace.analyze().runs[-1]
-    assert not failures() and "unknown" in {verdict.verdict for verdict in last.verdicts}
+    assert not failures() and verdicts(last)["observability/trace-complete"] == "unknown"
 
 
 def test_a_file_that_grows_is_followed():

@@ -78,10 +78,13 @@ class MessageReader:
         return True
 
     def restore_or_omit(self, span: StoredSpan) -> None:
-        """Restore the span's messages, or else mark them as omitted."""
+        """Restore the span's messages, or else mark them as omitted.
+
+        The span then loses its sequence number too, so that its run counts as one that has lost a span.
+        """
         if self.restore(span):
             return
-        for name in (semconv.INPUT_SHARED, semconv.INPUT_MESSAGES):
+        for name in (semconv.INPUT_SHARED, semconv.INPUT_MESSAGES, semconv.SEQUENCE):
             span.attributes.pop(name, None)
         span.attributes[semconv.OMITTED] = [semconv.INPUT_MESSAGES]
 
