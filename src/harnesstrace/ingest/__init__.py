@@ -28,7 +28,7 @@ __all__ = [
 
 
 def read_spans(paths: Iterable[str | os.PathLike[str]], on_problem: OnProblem | None = None) -> Iterator[StoredSpan]:
-    """Every span in these files, folders and globs, as it is read. Pass each trace's through `distinct`.
+    """Yield every span in these files, folders and globs. Pass each trace's through `distinct`.
 
     What is skipped goes to `on_problem`. If there is no span at all, `DumpError` names the cause instead.
     """
@@ -54,7 +54,7 @@ def read_spans(paths: Iterable[str | os.PathLike[str]], on_problem: OnProblem | 
 
 
 def read_file(path: str, on_problem: OnProblem) -> Iterator[StoredSpan]:
-    """The spans of one file that `find_files` gave."""
+    """Read the spans of one file that `find_files` gave."""
     if path == STDIN:
         yield from read_stream(sys.stdin.buffer, "<stdin>", on_problem)
         return
@@ -68,7 +68,7 @@ def read_file(path: str, on_problem: OnProblem) -> Iterator[StoredSpan]:
 
 
 def nothing_readable(files: list[str], problems: list[Problem]) -> DumpError:
-    """The error for files that gave no span, with the most telling of their problems."""
+    """Make the error for files that gave no span, with the most telling of their problems."""
     vague = (ProblemKind.FOREIGN, ProblemKind.EMPTY)
     cause = min(problems, key=lambda problem: problem.kind in vague, default=None)
     reason = str(cause) if cause else f"{files[0]}: holds log records, but not the spans that they belong to"

@@ -12,7 +12,7 @@ _FINDING = semconv.Kind.FINDING.value
 
 
 def distinct(spans: Iterable[StoredSpan]) -> list[StoredSpan]:
-    """One trace's spans, each once and with its log records, whatever order they were read in."""
+    """Return one trace's spans, each once and with its log records, whatever order they were read in."""
     found: dict[str, StoredSpan] = {}
     logs: dict[str, StoredSpan] = {}
     for span in _recorded(spans):
@@ -30,7 +30,7 @@ def distinct(spans: Iterable[StoredSpan]) -> list[StoredSpan]:
 
 
 def _fullness(span: StoredSpan) -> tuple[bool, bool, int, int, int]:
-    """An end beats a start record, and the journal's copy with content beats an exported one without."""
+    """Rank the copies of a span: an end record above a start record, and one with content above one without."""
     if span.attributes.get(semconv.UNFINISHED) and span.end <= span.start:
         return False, False, 0, len(span.attributes), 0
     digests = sum(name.startswith(semconv.DIGEST_PREFIX) for name in span.attributes)

@@ -1,4 +1,4 @@
-"""Which earlier request a new one continues, and what it reuses of it. Messages are compared as bytes."""
+"""Finds the earlier request that a new one continues, and what it reuses of it. Messages are compared as bytes."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class Conversation:
         self.size, self.attempt = size, attempt
         self.span_id, self.run, self.parent = span.id, span.run, span.parent
         self.sent = Sent(request, span.id, span.run)
-        """All at once, for another thread."""
+        """One value, so that another thread never reads half an update."""
 
     def claim(self, request: ModelRequest) -> None:
         """Make this its latest request, so that no other request can follow the reply before it."""
@@ -52,7 +52,7 @@ class Conversation:
         self.failed = False
         self.response_id: str | None = None
         self._call_ids: list[bytes] = []
-        """Each in its quotes."""
+        """The ids of the calls in the latest reply, each in JSON quotes."""
         self._words = b""
         self._reply = ModelReply()
 
@@ -65,7 +65,7 @@ class Conversation:
         self._words = words.group().encode() if (words := _PLAIN_TEXT.search(str(text), 0, 2000)) else b""
 
     def likeness(self, request: ModelRequest, own: bool) -> int:
-        """How surely the request continues this conversation. `own`: it is the last one in this task."""
+        """Score how surely the request continues this conversation. `own` says that it is this task's latest."""
         old, new = self.request.items, request.items
         if request.previous_response_id:
             retried = own and self.failed and request.previous_response_id == self.request.previous_response_id
@@ -82,7 +82,7 @@ class Conversation:
         return int(own and self._resembles(request))
 
     def _was_unusable(self) -> bool:
-        """A harness may throw such a reply away, and ask again."""
+        """Return whether the reply was cut off or malformed, so that a harness may discard it and ask again."""
         calls = (part.content for part in self._reply.parts if part.type is PartType.TOOL_CALL)
         return self._reply.finish == Finish.LENGTH or any(each and loads_or(each) is None for each in calls)
 
@@ -96,7 +96,7 @@ class Conversation:
         return False
 
     def _resembles(self, request: ModelRequest) -> bool:
-        """The history was rewritten: after a refusal it shares a message, or it answers a pending call."""
+        """Recognize a rewritten history: it shares a message with a failed request, or answers a pending call."""
         if not request.items:
             return False
         if self.failed:
@@ -112,7 +112,7 @@ def _is_reply(item: bytes) -> bool:
 
 
 class Conversations:
-    """The most recent ones, bounded in number and in bytes."""
+    """The most recent conversations, bounded in number and in bytes."""
 
     def __init__(self, most: int) -> None:
         self._most = most
@@ -132,7 +132,7 @@ class Conversations:
         return next(reversed(list(self._recent)), None)
 
     def touch(self, conversation: Conversation) -> None:
-        """Call under the session's lock."""
+        """Mark the conversation as the latest, and drop the oldest past the bounds. Hold the session's lock."""
         self._bytes += conversation.size - self._recent.pop(conversation, 0)
         self._recent[conversation] = conversation.size
         while len(self._recent) > self._most or (self._bytes > _MAX_BYTES and len(self._recent) > 1):
@@ -140,7 +140,7 @@ class Conversations:
 
 
 def delta(old: ModelRequest, new: ModelRequest) -> tuple[list[int], list[int]]:
-    """The `INPUT_KEPT` triples, and the indices of the messages that they do not cover."""
+    """Return the `INPUT_KEPT` triples, and the indices of the messages that they do not cover."""
     size = len(old.items)
     if new.items[:size] == old.items:
         return [0, size, 0] if size else [], list(range(size, len(new.items)))

@@ -27,7 +27,7 @@ _given: ContextVar[tuple[str | None, Any, Iterable[str]] | None] = ContextVar("h
 
 @contextlib.contextmanager
 def giving(system: str | None, tool_choice: Any, strict: Iterable[str]) -> Iterator[None]:
-    """Around a client library's call: what it was given, as for `Span.given`."""
+    """Note what a client library's call was given, for `Span.given` of the requests made inside the block."""
     outer = _given.get()
     _given.set((system, tool_choice, strict))
     try:
@@ -91,7 +91,7 @@ def model_exchange(path: str, body: bytes, host: str | None = None, port: int | 
 
 
 def _own_conversation(parent: Span | None) -> Conversation | None:
-    """The last one of this task, unless that was in another run."""
+    """Return this task's latest conversation, unless that was in another run."""
     own = span_context.last_conversation.own()
     if own is None:
         return None
@@ -153,7 +153,7 @@ class Exchange:
         self._provider, self._conversation = provider, conversation
 
     def heard(self) -> None:
-        """The first bytes of the response's body are there."""
+        """Record the time at which the first bytes of a streamed response arrived."""
         if semconv.REQUEST_STREAM in self.span.attributes:
             self.span.attributes.setdefault(semconv.FIRST_CHUNK, (time.time_ns() - self.span.start_time) / 1e9)
 

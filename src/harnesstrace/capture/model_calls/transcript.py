@@ -23,11 +23,11 @@ class Transcript:
         self._parts: list[Part] = []
 
     def heard(self, message: dict[str, Any]) -> None:
-        """A message for the model, in a provider's format."""
+        """Add a message for the model, in a provider's format, to the next request."""
         self._new.append(blocks.message(message))
 
     def said(self, message: dict[str, Any]) -> None:
-        """A reply, or one more piece of the reply with the same `id`."""
+        """Record a reply, or one more piece of the reply with the same `id`."""
         if self._open is None or message.get("id") != self._response_id:
             self.close()
             self._open, self._response_id = self._request(str(message.get("model") or "")), message.get("id")

@@ -26,7 +26,7 @@ from harnesstrace.semconv import Kind
 from harnesstrace.settings.recorder import RecordingSettings
 
 ROOM: Final = 32 << 20
-"""The most content in one span. Past it, digests stand in."""
+"""The most content in one span. Past it, digests are written instead."""
 _FILES_PER_CAP: Final = 16
 _FEW_FILES: Final = 200
 _OWNER_LABELS: Final = ("user", "conversation", "session")
@@ -48,7 +48,7 @@ class Journal:
         self._shared_opening = opening({semconv.SERVICE_NAME: service_name(), semconv.VERSION: semconv.SHARED_FORMAT})
         self._file: int | None = None
         self._room_is_due: int | None = None
-        """At this size of the file."""
+        """The size of the file at which old files are next checked against the cap."""
         self._forgotten = ForgottenRuns(self._directory)
         self._retention = Retention(self._directory, settings.journal_max_days) if settings.journal_max_days else None
         self.forked()
@@ -104,7 +104,7 @@ class Journal:
                 self._retention.stop()
 
     def _keep_tally(self) -> None:
-        """The count of unwritten spans stands in the name of an empty file, for which a full disk still has room."""
+        """Put the count of unwritten spans in the name of an empty file, for which a full disk still has room."""
         tally = self._directory / f"{self._stem}{semconv.TALLY_SUFFIX}{self._unwritten}" if self._unwritten else None
         with contextlib.suppress(OSError):
             if tally is not None and tally != self._tally:
@@ -162,13 +162,13 @@ class Journal:
         return os.lseek(self._file, 0, os.SEEK_CUR) <= self._size
 
     def _is_complete(self) -> bool:
-        """Whether the file has reached the size or the age at which the next one is begun."""
+        """Return whether the file has reached the size or the age at which the next one is begun."""
         if self._retention and time.time() - self._opened_at > self._retention.file_seconds:
             return True
         return self._size > self._cap // _FILES_PER_CAP
 
     def _still_ours(self) -> bool:
-        """The file may be deleted, sealed or edited, or a daemon may have closed our descriptor and reused it."""
+        """Check that the file was not deleted, sealed or edited, and that no daemon has reused our descriptor."""
         assert self._file is not None
         try:
             if os.path.samestat(status := os.fstat(self._file), self._status):

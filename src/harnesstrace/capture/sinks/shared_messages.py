@@ -6,9 +6,9 @@ as they would be written, after redaction, so a reader gets back exactly the att
 """
 
 import zlib
-from collections import deque
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from typing import Any, Final
 
 import msgspec
@@ -20,8 +20,6 @@ REACH: Final = 64 << 20
 """The most bytes of a file between a text and a reference to it. It bounds what a reader must search and remember."""
 LONGEST_HISTORY: Final = 8 << 20
 """A longer one is written whole, since texts are compared under the journal's lock."""
-_FEWEST_REPLIES: Final = 2
-"""A request with fewer is written whole, so that the spans of a run that is no chat never depend on another run."""
 _REPLIES_COMPARED: Final = 3
 """A conversation is recognized by any of its latest replies, since one may differ by a placeholder or an edit."""
 _MOST_REPLIES: Final = 4096 * _REPLIES_COMPARED
@@ -59,16 +57,16 @@ def join_messages(texts: list[str]) -> str:
 
 
 def checksum(messages: str, tools: str) -> int:
-    return zlib.crc32(f"{messages}{tools}".encode(errors="replace"))
+    return zlib.crc32(tools.encode(errors="replace"), zlib.crc32(messages.encode(errors="replace")))
 
 
 def has_a_history(attributes: dict[str, Any]) -> bool:
-    """Return whether the span holds enough earlier messages to be worth sharing."""
+    """Return whether the span's messages hold two or more of the model's replies. Other spans are written whole."""
     text = attributes.get(semconv.INPUT_MESSAGES)
     if type(text) is not str or len(text) > LONGEST_HISTORY:
         return False
     reply = _ROLE + _REPLY
-    return text.count(reply) >= _FEWEST_REPLIES and text.startswith(f"[{_ROLE}") and text.endswith("]")
+    return text.find(reply) < text.rfind(reply) and text.startswith(f"[{_ROLE}") and text.endswith("]")
 
 
 @dataclass(eq=False, slots=True)
@@ -85,14 +83,17 @@ class _Conversation:
 
     def number_texts(self, hashes: list[int]) -> list[int]:
         """Give each text the number that it had in the latest request, or else the next free one."""
-        known: dict[int, deque[int]] = {}
-        for text_hash, number in zip(self.hashes, self.numbers, strict=True):
-            known.setdefault(text_hash, deque()).append(number)
-        numbers = []
-        for text_hash in hashes:
+        same = len(self.hashes) - 1  # As a rule all but the last, which is the list of tools, are in their old places.
+        if same < 0 or hashes[:same] != self.hashes[:same]:
+            same = 0
+        known: dict[int, list[int]] = {}
+        for text_hash, number in zip(reversed(self.hashes[same:]), reversed(self.numbers), strict=False):
+            known.setdefault(text_hash, []).append(number)
+        numbers = self.numbers[:same]
+        for text_hash in hashes[same:]:
             # Each number is used once, so that a message which is said again does not break up a range.
             if unused := known.get(text_hash):
-                numbers.append(unused.popleft())
+                numbers.append(unused.pop())
             else:
                 numbers.append(self.count)
                 self.count += 1
@@ -114,7 +115,7 @@ class MessageWriter:
         tools = "" if semconv.INPUT_EXTENDS in attributes else attributes.get(semconv.TOOL_DEFINITIONS, "")
         conversation = self._find_conversation(messages, owner)
         first_new = conversation.count
-        numbers = conversation.number_texts([hash(text) for text in ([*messages, tools] if tools else messages)])
+        numbers = conversation.number_texts(list(map(hash, [*messages, tools] if tools else messages)))
         reference = Reference(conversation.id, first_new, _as_ranges(numbers), bool(tools), checksum(whole, tools))
         new = [text for text, number in zip(messages, numbers, strict=False) if number >= first_new]
         shortened = {**attributes, semconv.INPUT_MESSAGES: join_messages(new)}
@@ -127,14 +128,15 @@ class MessageWriter:
 
     def _find_conversation(self, messages: list[str], owner: Hashable) -> _Conversation:
         """Return the conversation that lately had one of these replies, or a new one. A wrong one only costs room."""
-        replies = [at for at, text in enumerate(messages) if text.startswith(_REPLY)]
-        keys = [hash((owner, messages[at - 1], messages[at])) for at in reversed(replies)]
-        conversation = next(filter(None, map(self._by_reply.get, keys)), None) or _Conversation()
+        replies = (at for at in reversed(range(len(messages))) if messages[at].startswith(_REPLY))
+        keys = (hash((owner, messages[at - 1], messages[at])) for at in replies)
+        latest = list(islice(keys, _REPLIES_COMPARED))
+        conversation = next(filter(None, map(self._by_reply.get, chain(latest, keys))), None) or _Conversation()
         for key in conversation.reply_keys:
             self._by_reply.pop(key, None)
         if conversation.restored_size > _MOST_EXPANSION * conversation.written_size:
             conversation = _Conversation()
-        conversation.reply_keys = keys[:_REPLIES_COMPARED]
+        conversation.reply_keys = latest
         self._by_reply |= dict.fromkeys(conversation.reply_keys, conversation)
         while len(self._by_reply) > _MOST_REPLIES:
             del self._by_reply[next(iter(self._by_reply))]
@@ -142,5 +144,5 @@ class MessageWriter:
 
 
 def _as_ranges(numbers: list[int]) -> list[tuple[int, int]]:
-    starts = [at for at, number in enumerate(numbers) if not at or number != numbers[at - 1] + 1]
+    starts = [0, *(at for at in range(1, len(numbers)) if numbers[at] != numbers[at - 1] + 1)]
     return [(numbers[start], end - start) for start, end in zip(starts, [*starts[1:], len(numbers)], strict=True)]

@@ -12,7 +12,7 @@ from harnesstrace.wire.messages import Part, PartType
 
 
 def written(span: Span, room: int, *, with_content: bool = True) -> tuple[str, dict[str, Any]]:
-    """`room` is for content, in bytes. With none, names, ids and paths are masked too."""
+    """Return the span's name and attributes, with up to `room` bytes of content. With 0, mask names, ids and paths."""
     content = span.content if with_content else {}
     if room:
         return span.name, rendered(span.attributes, content, span.run.key, room)
@@ -50,7 +50,7 @@ def _part(part: Part, span: Span) -> tuple[str | None, str | None]:
 
 
 def _path(span: Span) -> str:
-    """What the settings name is the user's own text. A file under such a pattern is placed under it."""
+    """Mask a file's path, except for the part that the settings name, which is the user's own text."""
     path, settings = span.subject, span.run.session.settings
     if path in (*settings.watch, *settings.preserved):
         return span.clean(path)

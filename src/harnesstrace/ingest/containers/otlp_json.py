@@ -134,7 +134,7 @@ def read(record: dict[str, Any]) -> Iterator[StoredSpan | ValueError]:
 
 
 def _camel(value: Any) -> Any:
-    """Protobuf's JSON mapping also allows the fields' own names."""
+    """Rename snake_case fields, which protobuf's JSON mapping also allows, to camelCase."""
     if isinstance(value, list):
         return [_camel(item) for item in value]
     if isinstance(value, dict):
@@ -160,7 +160,7 @@ def spans_of(request: ExportRequest) -> Iterator[StoredSpan | ValueError]:
 
 
 def journal_span(line: bytes) -> StoredSpan:
-    """Of a line as the journal writes it, which needs no search for its one span. Raises one of `DECODE_ERRORS`."""
+    """Decode the one span on a line as the journal writes it. Raises one of `DECODE_ERRORS` on any other line."""
     middle = line.index(_JOURNAL_SCOPE)
     resource = _resource(line[_JOURNAL_OPENING:middle])
     return _span(_SPAN.decode(memoryview(line)[middle + len(_JOURNAL_SCOPE) : -_JOURNAL_CLOSING]), resource)

@@ -52,7 +52,7 @@ class LineIndex:
             database.execute(f"CREATE INDEX IF NOT EXISTS {index}")
 
     def catch_up(self, paths: Iterable[str], *, to_the_end: bool = False) -> bool:
-        """Says whether a file has gone. Without `to_the_end`, a line that has no newline yet must wait."""
+        """Index new lines, and return whether a file has gone. Only `to_the_end` takes a line that has no newline."""
         stamps = dict(_stamps(paths))
         known = [_File(*row) for row in self._database.execute("SELECT * FROM files")]
         as_they_were = {file.path for file in known if stamps.get(file.path) == file.stamp}
@@ -72,7 +72,7 @@ class LineIndex:
         return any(loose.values())
 
     def check(self, paths: Iterable[str]) -> None:
-        """Raises `FileNotFoundError` if one is no longer the file that it was at the last catching up."""
+        """Raise `FileNotFoundError` if any of the files was replaced or edited since the last `catch_up`."""
         for path in paths:
             rows = self._database.execute("SELECT * FROM files WHERE path = ?", (path,))
             if not any(_is_intact(_File(*row)) for row in rows.fetchall()):
@@ -91,11 +91,11 @@ class LineIndex:
         return [FileLines(*row) for row in self._database.execute(query, (trace_id,))]
 
     def paths(self) -> dict[int, str]:
-        """By the number that a file keeps when it is renamed."""
+        """Return each file's path by its id, which stays the same when the file is renamed."""
         return dict(self._database.execute("SELECT id, path FROM files"))
 
     def mark_changed(self, file: int | None) -> None:
-        """Each of its traces."""
+        """Mark each trace of the file as changed."""
         query = "INSERT OR IGNORE INTO changed SELECT trace, 0, NULL, 0, 0, 0 FROM stretches WHERE file = ?"
         self._database.execute(query, (file,))
 

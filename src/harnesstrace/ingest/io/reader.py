@@ -1,4 +1,4 @@
-"""One binary stream -> spans, with no word on its format."""
+"""Detects the format of a binary stream, and reads its spans."""
 
 import json
 import os
@@ -49,7 +49,7 @@ _Records: TypeAlias = Iterator[tuple[int | None, Any]]
 
 
 def read_stream(stream: IO[bytes], name: str, on_problem: OnProblem) -> Iterator[StoredSpan]:
-    """The spans of one file, which need not be seekable. Whatever is wrong goes to `on_problem`."""
+    """Read the spans of one file, which need not be seekable. Whatever is wrong goes to `on_problem`."""
     if lost := tally_in(name):
         return iter([lost])
     errors = ErrorCollector(name, on_problem)
@@ -72,7 +72,7 @@ def splittable(stream: IO[bytes]) -> bool:
 
 
 def read_range(stream: IO[bytes], name: str, start: int, end: int, on_problem: OnProblem) -> Iterator[StoredSpan]:
-    """The spans on those lines of a `splittable` file that begin at a byte from `start` up to `end`.
+    """Read the spans on those lines of a `splittable` file that begin at a byte from `start` up to `end`.
 
     Ranges that cover the file give the spans of `read_stream`, and its problems with the same lines.
     """
@@ -134,7 +134,7 @@ def _with_shared_messages(
 
 
 def _chunks_up_to(stream: IO[bytes], end: int) -> Iterator[bytes]:
-    """From here to `end`, and on to the end of that line."""
+    """Read from the current position to the end of the line that `end` lies in."""
     chunk = b"\n"
     while (left := end - stream.tell()) > 0 and (chunk := stream.read(min(left, streams.CHUNK))):
         yield chunk
@@ -238,7 +238,7 @@ def _measured(spans: Written, errors: ErrorCollector) -> Written:
 
 
 def _with_broken_lines(session: Written, errors: ErrorCollector) -> Written:
-    """A line that is no JSON is a gap in the session too."""
+    """Add a span that counts the session's broken lines as unread records."""
     root = None
     for span in session:
         yield span
@@ -253,7 +253,7 @@ def _with_broken_lines(session: Written, errors: ErrorCollector) -> Written:
 
 
 def _until_refused(found: _Records, errors: ErrorCollector) -> _Records:
-    """Ends quietly, so that a transcript that was read up to here is still made into spans."""
+    """Yield records until the file is refused, so that a transcript read up to there is still made into spans."""
     try:
         yield from found
     except Refusal as refusal:

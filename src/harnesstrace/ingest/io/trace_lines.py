@@ -84,7 +84,7 @@ def start_on(line: bytes) -> int:
 def sorted_by_trace(
     lines: list[bytes], path: str, offset: int, number: int, on_problem: OnProblem
 ) -> dict[str, TraceLines]:
-    """The lines stand at `offset`, after `number` others. Those of a journal are not decoded."""
+    """Group lines by trace, without decoding those of a journal. They begin at `offset`, after `number` others."""
     found: dict[bytes, TraceLines] = {}
     search = _OURS.search
     for index, line in enumerate(lines):
@@ -116,7 +116,7 @@ def _decoded(line: bytes, path: str, before: int, on_problem: OnProblem) -> Iter
 
 
 def places_in(stretches: Iterable[FileLines]) -> dict[str, list[tuple[int, int]]]:
-    """By file, each line once and in order."""
+    """Return the offset and the size of each line by file, once and in order."""
     found: dict[str, set[tuple[int, int]]] = {}
     for path, packed in stretches:
         numbers = array("q", packed)

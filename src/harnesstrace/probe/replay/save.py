@@ -12,7 +12,7 @@ from harnesstrace.scoring.excerpts import Excerpter
 
 
 def save(runs: Iterable[Run], path: str, redactor: Redactor) -> None:
-    """Redacted once more: the settings may have grown stricter, and another tracer's dump never was."""
+    """Write the runs to a file. Redact them again: settings may be stricter now, and other tracers do not redact."""
     quote, head = Excerpter(redactor), opening({semconv.VERSION: semconv.FORMAT})
     lines = []
     for run in runs:

@@ -1,4 +1,4 @@
-"""Model spans -> model calls, each with the whole history that its delta stands for."""
+"""Builds model calls from model spans, each with the whole history that its delta stands for."""
 
 from collections import Counter
 from functools import lru_cache
@@ -26,13 +26,13 @@ class Requests:
 
     def __init__(self) -> None:
         self._by_span: dict[str, tuple[ModelCall, History, bool]] = {}
-        """With the messages that were really in the request, and whether those are all known."""
+        """Each call, the messages that were really in its request, and whether those are all known."""
         self._by_response: dict[str, ModelCall] = {}
         self._lapsing: set[ModelCall] = set()
-        """Those whose system prompt the server does not keep."""
+        """The calls whose system prompt the server does not keep."""
         self._compacted: set[ModelCall] = set()
         self._gapped: dict[ModelCall, int] = {}
-        """Those that lack messages, as after a lost span, each with the number that it had."""
+        """The calls that lack messages, as after a lost span, each with the number that its request had."""
 
     def read(self, span: StoredSpan, agent: Agent, side: bool) -> ModelCall:
         attributes = span.attributes
@@ -51,7 +51,7 @@ class Requests:
         return call
 
     def _read_request(self, call: ModelCall, attributes: read_steps.Attributes) -> None:
-        """The messages and tools that were sent, from what is new and what was kept of an earlier request."""
+        """Rebuild the messages and tools that were sent, from what is new and what was kept of an earlier request."""
         base, earlier, whole = self._by_span.get(str(attributes.get(semconv.INPUT_EXTENDS)), _NO_BASE)
         written = read_steps.structure(attributes, semconv.INPUT_MESSAGES)
         kept = _triples(attributes, len(earlier)) if base else []
@@ -97,7 +97,7 @@ class Requests:
 
 
 def _since_compaction(sent: History) -> History:
-    """Anthropic shows the model nothing from before the last compaction block, though the client may send it."""
+    """Drop what precedes the last compaction block: the client may send it, but the model is not shown it."""
     messages = list(sent)
     last = max((at for at, message in enumerate(messages) if any(parts_of([message], _COMPACTION))), default=0)
     return History([*(message for message in messages[: min(last, 1)] if message.role == "system"), *messages[last:]])
@@ -125,7 +125,7 @@ def _read_tools(call: ModelCall, attributes: read_steps.Attributes, base: ModelC
 
 
 def _tools_in(written: object) -> tuple[dict[str, ToolDefinition], tuple[str, ...]]:
-    """By name, and the names that are offered twice."""
+    """Return the tools by name, and the names that are offered twice."""
     offered = genai_json.decode_tools(written)
     names = Counter(tool.name for tool in offered if tool.type != "hosted")  # Those have no name of their own.
     return {tool.name: tool for tool in offered}, tuple(name for name, count in names.items() if count > 1)
