@@ -26,7 +26,7 @@ _EPOCH: Final = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def derived_id(width: int, *parts: object) -> str:
-    """An id for something that has none, equal wherever and however often the thing is read."""
+    """Make an id for something that has none. It is the same wherever and however often the thing is read."""
     key = "\0".join(map(str, parts)).encode(errors="replace")
     return hashlib.blake2b(key, digest_size=width // 2).hexdigest()
 
@@ -41,7 +41,7 @@ def derived_id_of_list(width: int, name: str, items: Iterable[object]) -> str:
 
 
 def hex_id(value: object, width: int) -> str:
-    """Hex, `0x` hex, a UUID, base64 or an integer, as lower-case hex. Empty for no id or the zero id."""
+    """Convert hex, `0x` hex, a UUID, base64 or an integer to lower-case hex. No id, or a zero id, gives ""."""
     if isinstance(value, int):
         text = f"{value % 16**width:x}"
     elif not isinstance(value, str) or value in ("", "None", "null"):
@@ -56,13 +56,13 @@ def hex_id(value: object, width: int) -> str:
 
 
 def fitted_id(value: object, width: int) -> str:
-    """As `hex_id`, for a store whose ids may be longer than OpenTelemetry's."""
+    """Convert an id as `hex_id` does, for a store whose ids may be longer than OpenTelemetry's."""
     found = hex_id(value, width)
     return found if len(found) in (0, width) else derived_id(width, found)
 
 
 def nanoseconds(value: object) -> int:
-    """A point in time, or 0. A number's unit is told from its size; a time with no zone is UTC."""
+    """Convert a time to nanoseconds, or 0. A number's unit is told from its size; a time with no zone is UTC."""
     if isinstance(value, str):
         if not _NUMBER.fullmatch(value):
             return _iso_nanoseconds(value)
@@ -117,7 +117,7 @@ def check_nesting(value: object) -> None:
 
 
 def without_lone_surrogates(value: Any, source: str) -> Any:
-    """JavaScript writes half of a character where it cuts text, and Python cannot encode that again."""
+    """Replace the half characters that JavaScript writes where it cuts text, which Python cannot encode."""
     if not _SURROGATE.search(source):
         return value
     text = json.dumps(value, ensure_ascii=False)
@@ -125,7 +125,7 @@ def without_lone_surrogates(value: Any, source: str) -> Any:
 
 
 def parsed(value: Any) -> Any:
-    """The value that a JSON text stands for, None if it is no JSON or past a limit, and anything but text as it is."""
+    """Parse a JSON text, or return None if it is invalid or past a limit. Return any other value as it is."""
     if not isinstance(value, str):
         return value
     if has_too_many_values(value):
@@ -143,7 +143,7 @@ def parsed(value: Any) -> Any:
 
 
 def as_text(value: object) -> str:
-    """Text as it is, and anything else as JSON."""
+    """Return text as it is, and encode anything else as JSON."""
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
@@ -164,7 +164,7 @@ def as_str(value: object) -> str:
 
 
 def as_int(value: object) -> int | None:
-    """A whole number, also where a table made text or a float of it."""
+    """Return a whole number, also where a table stored it as text or as a float."""
     if isinstance(value, str) and re.fullmatch(r"-?\d{1,20}(\.0*)?", value):
         return int(value.partition(".")[0])
     if isinstance(value, float) and value.is_integer():
@@ -173,7 +173,7 @@ def as_int(value: object) -> int | None:
 
 
 def first(record: dict[str, Any], *keys: str) -> Any:
-    """The value under the first of these keys that has one."""
+    """Return the value under the first of these keys that has one."""
     for key in keys:
         if (value := record.get(key)) is not None:
             return value

@@ -46,7 +46,7 @@ def message_in(item: Any) -> Message | None:
 
 
 def own_fields(item: dict[str, Any]) -> dict[str, Any]:
-    """LangChain serialises a message as its class and its fields, and escapes that if it serialises it again."""
+    """Unwrap a message that LangChain serialised as its class and its fields, perhaps more than once."""
     item = as_dict(item.get("__lc_escaped__")) or item
     if "lc" in item and isinstance(item.get("kwargs"), dict):
         kind = str(as_list(item.get("id"))[-1:]).strip("[]'").removesuffix("Chunk").removesuffix("Message")
@@ -91,7 +91,7 @@ def _tool_message(item: dict[str, Any], content: Any) -> Message:
 
 
 def _calls_in(item: dict[str, Any]) -> list[Any] | None:
-    """None if they are no list."""
+    """Read a message's tool calls. Return None if they are no list."""
     own = item.get("tool_calls")
     calls = parsed(own or as_dict(item.get("additional_kwargs")).get("tool_calls") or [])
     if not isinstance(calls, list):

@@ -22,7 +22,7 @@ class StoredRequest(NamedTuple):
 
 
 def decoded(value: Any) -> Any:
-    """Stores wrap JSON in JSON."""
+    """Decode JSON, also where a store has wrapped it in further JSON."""
     for _ in range(2):
         if isinstance(value, str) and value[:1] in ('"', "{", "[") and (inner := parsed(value)) is not None:
             value = inner
@@ -53,7 +53,7 @@ def request_in(stored: Any) -> StoredRequest:
 
 
 def _messages(items: Iterable[Any]) -> Iterator[Message | None]:
-    """Langfuse's handler for LangChain.js gives a result its tool's name as its role."""
+    """Read messages. Langfuse's handler for LangChain.js gives a result its tool's name as its role."""
     called: set[str | None] = set()
     for item in items:
         role = as_str(as_dict(item).get("role"))

@@ -19,7 +19,7 @@ _NO_SPANS: Final = ("resourceMetrics", "resource_metrics", "resourceProfiles")
 
 
 def spans_in(record: Any, depth: int = 0) -> Spans | None:
-    """The record's spans, or None if it is of no known container."""
+    """Return the record's spans, or None if it is of no known container."""
     if isinstance(record, list):
         holds_spans = any(spans_in(item, depth) is not None for item in record[:_SAMPLE])
         return _each(record, depth) if holds_spans else None

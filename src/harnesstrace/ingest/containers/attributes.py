@@ -85,7 +85,7 @@ def retyped(attributes: dict[str, Any]) -> dict[str, Any]:
 
 
 def pairs(value: object) -> dict[str, Any]:
-    """A map, a map as JSON text, OTLP's typed pairs, or the pairs of Jaeger and of Go's SDK."""
+    """Read attributes from a map, a map as JSON text, OTLP's typed pairs, or those of Jaeger and Go's SDK."""
     value = parsed(value)
     items = dicts(value)
     if not items:
@@ -98,7 +98,7 @@ def pairs(value: object) -> dict[str, Any]:
 
 
 def flattened(attributes: dict[str, Any]) -> dict[str, Any]:
-    """Dotted names again, where a store has made a tree of them. A table's empty cells are left out."""
+    """Turn a tree of attributes back into dotted names. A table's empty cells are left out."""
     flat: dict[str, Any] = {}
     for name, value in attributes.items():
         _flatten(name, value, flat)
@@ -130,6 +130,6 @@ def _bare(key: str) -> str:
 
 
 def loose(value: object) -> dict[str, Any]:
-    """A table under its keys without case, underscores, spaces or dots."""
+    """Return the table with case, underscores, spaces and dots removed from its keys."""
     # The first spelling wins: ClickHouse views add `duration` in milliseconds after `Duration`.
     return {_bare(key): item for key, item in reversed(as_dict(value).items())}

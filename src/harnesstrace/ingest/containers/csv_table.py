@@ -40,7 +40,7 @@ _SPREADSHEET_CELL: Final = 32_767
 
 
 def header_in(head: bytes) -> int | None:
-    """How many lines stand before the header, if this is such a table."""
+    """Return how many lines stand before the header, or None if this is no table of spans."""
     if head.lstrip()[:1] in b"{[":
         return None
     lines = head[:_HEADER_BYTES].split(b"\n", _MOST_TITLES)[:_MOST_TITLES]
@@ -50,7 +50,7 @@ def header_in(head: bytes) -> int | None:
 
 
 def rows(chunks: Iterable[bytes], titles: int, report: Report) -> Iterator[tuple[int, Any]]:
-    """A row whose cells do not match the header is given as None."""
+    """Yield the table's rows. A row whose cells do not match the header is given as None."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
     text = io.TextIOWrapper(io.BufferedReader(ChunkReader(chunks)), "utf-8", "replace", newline="")
     lines = _bounded_lines(text)
@@ -87,7 +87,7 @@ def _row(header: list[str], cells: list[str], line: int, report: Report) -> dict
 
 
 def _value(column: str, cell: str) -> Any:
-    """pandas writes a list or a dict as Python prints it."""
+    """Read a cell, in which pandas may have written a list or a dict as Python prints it."""
     if len(cell) == _SPREADSHEET_CELL:
         raise ValueError(f"a spreadsheet cut it at {_SPREADSHEET_CELL:,} characters; use the file as it was exported")
     if not cell.startswith(("[{'", "{'", "['")) or column.endswith(_TEXT_COLUMNS):

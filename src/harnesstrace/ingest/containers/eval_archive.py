@@ -18,7 +18,7 @@ _LOCAL_HEADER: Final = struct.Struct("<26xHH")
 
 
 def logs(data: bytes) -> Iterator[Any]:
-    """For each sample, a log that holds it alone."""
+    """Yield a log for each sample, which holds that sample alone."""
     try:
         archive = zipfile.ZipFile(io.BytesIO(data))
         members = {member.filename: member for member in archive.infolist()}

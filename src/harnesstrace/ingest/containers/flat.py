@@ -109,7 +109,7 @@ def _links(fields: dict[str, Any]) -> list[Any]:
 
 
 def rows(table: dict[str, Any]) -> list[dict[str, Any]] | None:
-    """The rows of a Phoenix dataframe that pandas saved by column, which is its default, or split."""
+    """Return the rows of a Phoenix dataframe that pandas saved by column, which is its default, or split."""
     if isinstance(index := table.get("context.trace_id"), dict):
         by_key = {key: {"context.span_id": key} for key in index}
         for name, column in table.items():

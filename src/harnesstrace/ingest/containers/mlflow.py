@@ -32,7 +32,7 @@ def read(record: dict[str, Any]) -> Iterator[StoredSpan]:
 
 
 def _value(written: Any) -> Any:
-    """Every value is JSON. A structure stays the text that it may have been."""
+    """Decode an attribute, which MLflow stores as JSON. A structure is left as JSON text."""
     if as_str(written)[:1] in ("", "{", "["):
         return written
     return None if written == "null" else written if (value := parsed(written)) is None else value

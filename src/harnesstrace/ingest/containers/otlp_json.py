@@ -115,7 +115,7 @@ _resources: dict[bytes, dict[str, Any]] = {}
 
 
 def decode(text: bytes) -> ExportRequest | None:
-    """The export request that this JSON is, if it is one in the standard spelling."""
+    """Decode an export request in the standard spelling. Return None for any other JSON."""
     try:
         request = _REQUEST.decode(text)
     except (*DECODE_ERRORS, RecursionError):
@@ -146,7 +146,7 @@ def _camel(value: Any) -> Any:
 
 
 def spans_of(request: ExportRequest) -> Iterator[StoredSpan | ValueError]:
-    """The spans, and an error in the place of each that is malformed, so that it costs no other."""
+    """Yield the spans, with an error in the place of each malformed one, so that the others are still read."""
     for batch in (*(request.resource_spans or request.batches or ()), *(request.resource_logs or ())):
         resource = _resource(bytes(batch.resource))
         for scope in batch.scope_spans or batch.instrumentation_library_spans or batch.scope_logs or ():
@@ -213,7 +213,7 @@ def _log(log: _Log) -> Iterator[StoredSpan]:
 
 
 def log_span(trace_id: str, span_id: str, event: Event) -> Iterator[StoredSpan]:
-    """A log record as a span, if it is an event that names its span. Other logs say nothing of a run."""
+    """Turn a log record into a span, if it is an event that names its span. Other logs are skipped."""
     event.name = event.name or str(event.attributes.get("event.name", ""))
     if trace_id and span_id and (event.name or isinstance(event.body, dict)):
         own_id = derived_id(SPAN_ID, span_id, as_text(event))
@@ -278,5 +278,5 @@ def _plain(value: _Value | None, depth: int) -> Any:
 
 
 def attributes_of(pairs: object) -> dict[str, Any]:
-    """OTLP's list of keys and typed values, where another container borrows it."""
+    """Decode OTLP's list of keys and typed values, for other containers that use it."""
     return _attributes(msgspec.convert(_camel(pairs), list[_Pair]))

@@ -20,7 +20,7 @@ _LIST_TAGS: Final = b"\x0a\x12\x4a\x5a\x6a"
 
 
 def read(message: bytes) -> Iterator[StoredSpan]:
-    """Nothing says whether a message holds spans or logs, but only one reading gives proper ids."""
+    """Read a message as spans or as logs. It does not say which it holds, but only one gives proper ids."""
     if len(message) > MAX_VALUES and sum(map(message.count, _LIST_TAGS)) > MAX_VALUES:
         raise too_many_values()
     traces = _parse(TracesData, message)

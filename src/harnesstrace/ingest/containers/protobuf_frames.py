@@ -25,7 +25,7 @@ def is_framed(head: bytes) -> bool:
 
 
 def frames(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Each message of a length-prefixed file. The Collector compresses them one by one."""
+    """Yield each message of a length-prefixed file. The Collector compresses them one by one."""
     stream = io.BufferedReader(streams.ChunkReader(chunks))
     stored = expanded = 0
     while prefix := stream.read(_PREFIX):

@@ -32,7 +32,7 @@ def read(record: dict[str, Any]) -> Iterator[StoredSpan]:
 
 
 def _event(annotation: dict[str, Any]) -> Event:
-    """An annotation is one string, into which each exporter packs an event in its own way."""
+    """Unpack an event from an annotation, which is one string that each exporter fills in its own way."""
     text = as_str(annotation.get("value"))
     time = (as_int(annotation.get("timestamp")) or 0) * 1000
     name, _, rest = text.partition("|")

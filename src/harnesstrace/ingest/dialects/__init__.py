@@ -40,7 +40,7 @@ _ATTRIBUTE_LIMIT: Final = 128
 
 
 def translate(spans: list[StoredSpan]) -> list[StoredSpan]:
-    """One foreign trace, de-duplicated, in our vocabulary. Unrelated spans keep their place and get no kind."""
+    """Translate a de-duplicated foreign trace to our attributes. Unrelated spans stay, and get no kind."""
     known = {span.span_id: span for span in spans}
     readings = {span.span_id: reading for span in spans if (reading := _read(span))}
     _merge_layers(sorted(spans, key=lambda span: span.start), known, readings)
@@ -97,7 +97,7 @@ def _nearest(span: StoredSpan, known: dict[str, StoredSpan], readings: _Readings
 
 
 def _merge_layers(spans: list[StoredSpan], known: dict[str, StoredSpan], readings: _Readings) -> None:
-    """Layers of spans around one model call become one, which has what the layer nearest to the wire saw."""
+    """Merge the layers of spans around one model call, preferring what the innermost layer saw."""
     models = {
         span.span_id: found
         for span in spans
@@ -203,7 +203,7 @@ def _model(span: StoredSpan, model: ModelReading) -> dict[str, Any]:
 
 
 def _has_lost_its_calls(messages: list[Message]) -> bool:
-    """Some tracers keep no ids, and write a call as text or not at all."""
+    """Return whether the tracer dropped tool calls: some keep no ids, and write a call as text or not at all."""
     if any(parts_of(messages, PartType.TOOL_CALL)):
         return False
     results = list(parts_of(messages, PartType.TOOL_RESULT))

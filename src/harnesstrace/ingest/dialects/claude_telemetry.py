@@ -30,7 +30,7 @@ def read(span: StoredSpan) -> Reading:
 
 
 def span_of_event(event: Event) -> StoredSpan | None:
-    """For a log record that names no span. Each prompt is a trace."""
+    """Make a span of a log record that names no span. Each prompt becomes a trace."""
     attributes = event.attributes
     step = _STEPS.get(as_str(event.body).removeprefix(_PREFIX)) if as_str(event.body).startswith(_PREFIX) else None
     if step is None or not (owner := first(attributes, "prompt.id", "session.id")):

@@ -35,7 +35,7 @@ class Histories:
         self._last: dict[str, tuple[dict[str, Any], list[Any]]] = {}
 
     def read(self, attributes: dict[str, Any], read_item: Callable[[dict[str, Any]], T]) -> tuple[list[T], bool]:
-        """The items, and whether an index is missing among them."""
+        """Return the items, and whether an index is missing among them."""
         prefix, size = self._prefix, len(self._prefix)
         rows: dict[str, dict[str, Any]] = {}
         for name, value in attributes.items():
@@ -53,7 +53,7 @@ class Histories:
 
 
 def _in_order(keys: Iterable[str]) -> list[str]:
-    """Those that are indices."""
+    """Return the keys that are indices, in numeric order."""
     return sorted([key for key in keys if key.isdecimal() and len(key) < 10], key=int)
 
 

@@ -102,7 +102,7 @@ def _model(span: StoredSpan, attributes: dict[str, Any]) -> ModelReading:
 
 @lru_cache(maxsize=32)
 def _tools_in(text: str) -> str | None:
-    """None unless it is a list, which a limit on the length of attributes may have cut."""
+    """Read a list of tools. Return None if it is no list, as when a limit on attributes has cut it."""
     return as_text(tools) if (tools := as_list(parsed(text))) else None
 
 
@@ -119,7 +119,7 @@ def _event_message(event: Event) -> Message:
 
 
 def _message(item: dict[str, Any]) -> Message:
-    """Strands writes Bedrock's content blocks, as JSON."""
+    """Read a message. Strands writes Bedrock's content blocks in it, as JSON."""
     content = item.get("content")
     listed = dicts(parsed(content) if isinstance(content, str) and content.startswith('[{"') else content)
     if listed and all(len(block) == 1 and block.keys() & {"text", "toolUse", "toolResult"} for block in listed):

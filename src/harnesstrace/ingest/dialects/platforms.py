@@ -54,7 +54,7 @@ def platform_of(attributes: dict[str, Any]) -> Platform | None:
 
 
 def read(span: StoredSpan, platform: Platform, native: Reading) -> Reading:
-    """`native` is what the tracer's own attributes say, where the platform has kept those. It decides the kind."""
+    """Read a platform's span. `native` is what the tracer's own attributes say, and decides the kind."""
     attributes = span.attributes
     kind = as_str(decoded(attributes[platform.kind])).lower()
     if isinstance(native, ModelReading) or (native is None and kind in _MODEL_KINDS):
@@ -93,7 +93,7 @@ def _model(attributes: dict[str, Any], platform: Platform, model: ModelReading) 
 
 
 def _take_request(model: ModelReading, messages: list[Message], partial: bool, output: dict[str, Any]) -> None:
-    """The Responses API echoes parts of a request that a platform may have left out."""
+    """Set the request, and fill in what the platform left out from the Responses API's echo of it."""
     echoed = output if output.get("object") == "response" else {}
     model.input, model.partial = messages, partial or bool(echoed.get("previous_response_id"))
     if echoed.get("instructions") and messages[0].role != "system":

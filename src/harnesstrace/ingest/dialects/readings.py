@@ -80,7 +80,7 @@ def event_attribute(span: StoredSpan, event: str, *names: str) -> Any:
 
 
 def blocks_or_text(content: Any) -> Any:
-    """Some tracers write a list of content blocks as its JSON."""
+    """Decode a list of content blocks that a tracer wrote as JSON. Other text is returned as it is."""
     blocks = parsed(content) if isinstance(content, str) and content.startswith('[{"') else None
     typed = isinstance(blocks, list) and all(
         isinstance(block, dict) and block.get("type") in _BLOCK_TYPES for block in blocks
@@ -92,7 +92,7 @@ _BLOCK_TYPES = ("text", "input_text", "output_text", "image", "image_url", "tool
 
 
 def unwrapped(result: Any) -> tuple[Any, Any, bool]:
-    """A result, its call's id and its error flag, out of the LangChain message that a tracer stored it in."""
+    """Take a result, its call's id and its error flag out of the LangChain message that holds them."""
     data = parsed(result) if isinstance(result, str) and "tool_call_id" in result else result
     for key in ("output", "__lc_escaped__", "kwargs", "data"):
         if isinstance(data, dict) and "tool_call_id" not in data and isinstance(data.get(key), dict):
@@ -103,6 +103,6 @@ def unwrapped(result: Any) -> tuple[Any, Any, bool]:
 
 
 def holds_something(stored: Any) -> bool:
-    """A call that failed has no output, and a client may be told to hide both."""
+    """Return whether any content was recorded. A failed call has no output, and a client may hide both."""
     values = stored.values() if isinstance(stored, dict) else (stored,)
     return any(value and value not in HIDDEN and value not in ("null", "{}", "[]", [[]]) for value in values)

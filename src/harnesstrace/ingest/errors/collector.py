@@ -80,7 +80,7 @@ class ErrorCollector:
             self.report(line, f"a malformed record: {error}", ProblemKind.BROKEN)
 
     def forgive_unknown_records(self) -> None:
-        """A transcript may open with bookkeeping that no reader could tell it by."""
+        """Drop the problems of unknown records, since a transcript may open with bookkeeping."""
         self._count -= self._unknown_records
         self._held = [problem for problem in self._held if problem.kind is not ProblemKind.FOREIGN]
 

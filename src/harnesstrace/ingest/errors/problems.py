@@ -89,7 +89,7 @@ def as_value_error(error: Exception) -> ValueError:
 
 
 def is_hopeless(failures: int, successes: int) -> bool:
-    """So little of a file can be read that going on would only cost time."""
+    """Return whether so little of a file can be read that going on would only cost time."""
     return failures > _MOST_FAILURES + _FAILURES_PER_SUCCESS * successes
 
 

@@ -20,7 +20,7 @@ _MOST_KEYS: Final = 6
 
 
 def looks_like(head: bytes, record: Any) -> str:
-    """`record` is the first that was JSON, if any was."""
+    """Say what kind of file this seems to be. `record` is its first JSON record, if it has one."""
     keys = list(record) if isinstance(record, dict) else []
     if "resolved_ids" in keys or (keys and not {"success", "outcome", "resolved"}.isdisjoint(keys)):
         return "task outcomes, and no trace; give it to --outcomes"

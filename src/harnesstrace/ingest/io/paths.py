@@ -15,7 +15,7 @@ STDIN: Final = "-"
 
 
 def find_files(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
-    """Each file once, in a stable order. `-` stands for standard input.
+    """List the files that the paths name, each once and in a stable order. `-` is standard input.
 
     Raises `DumpError` for a path that names nothing, or if there is no file at all.
     """
@@ -30,7 +30,7 @@ def find_files(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
 
 
 def tally_in(path: str) -> StoredSpan | None:
-    """The loss that a journal on a full disk could only put into a file's name."""
+    """Read the count of lost spans that a journal on a full disk put into a file's name."""
     found = re.search(rf"-([0-9a-f]{{8}}){re.escape(semconv.TALLY_SUFFIX)}(\d{{1,18}})$", path)
     if found is None:
         return None

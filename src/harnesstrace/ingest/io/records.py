@@ -44,7 +44,7 @@ def is_lines(head: bytes) -> bool:
 
 
 def lines(chunks: Iterable[bytes]) -> Iterator[tuple[int, bytes, bool]]:
-    """Each line that is not blank, with its number, and whether its newline is missing."""
+    """Yield each line that is not blank, with its number, and whether its newline is missing."""
     number = 0
     pending = bytearray()
     try:

@@ -40,7 +40,7 @@ class ChunkReader(io.RawIOBase):
 
 
 def peek(chunks: Iterator[bytes], size: int = CHUNK) -> tuple[bytes, Iterator[bytes]]:
-    """At least the first `size` bytes, if there are so many, and all the chunks again."""
+    """Return at least the first `size` bytes, if there are so many, and all the chunks again."""
     head = bytearray()
     try:
         while len(head) < size and (chunk := next(chunks, None)) is not None:
@@ -59,7 +59,7 @@ def _raising(refusal: Refusal) -> Iterator[bytes]:
 
 
 def chunks_of(stream: IO[bytes], on_read: Callable[[int], None] = lambda size: None) -> Iterator[bytes]:
-    """The stream's bytes, decompressed if they are gzip or zstd. `on_read` gets the size of each stored chunk."""
+    """Yield the stream's bytes, decompressing gzip and zstd. `on_read` gets the size of each stored chunk."""
 
     def stored() -> Iterator[bytes]:
         while chunk := stream.read(CHUNK):
@@ -99,7 +99,7 @@ def check_expansion(stored: int, expanded: int) -> None:
 
 
 def whole(chunks: Iterable[bytes]) -> bytes:
-    """All the bytes of what is one record."""
+    """Join the chunks of a file that is one record. Refuse it if that is too large."""
     data = io.BytesIO()
     for chunk in chunks:
         if data.tell() + len(chunk) > MAX_RECORD:
@@ -109,7 +109,7 @@ def whole(chunks: Iterable[bytes]) -> bytes:
 
 
 def as_utf8(head: bytes, chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """JSON text in any of its encodings, as UTF-8 with no byte-order mark."""
+    """Convert JSON text in any of its encodings to UTF-8 with no byte-order mark."""
     encoding = json.detect_encoding(head)
     if encoding == "utf-8":
         return chunks

@@ -22,7 +22,7 @@ _OURS: Final = (
 
 
 def session_reader(record: Any) -> Callable[[Lines], Written] | None:
-    """The reader of the whole file, if this record shows it to be one session."""
+    """Return the reader of the whole file, if this record shows the file to be one session."""
     for reader in _readers(tuple(sys.path)) if isinstance(record, dict) else ():
         if hasattr(reader, "opens") and reader.opens(record):
             return reader.read_session  # type: ignore[no-any-return]
@@ -32,7 +32,7 @@ def session_reader(record: Any) -> Callable[[Lines], Written] | None:
 
 
 def run_in(record: Any) -> Written | None:
-    """The spans of a record that holds whole runs."""
+    """Return the spans of a record that holds whole runs, or None for any other record."""
     readers = (each for each in _readers(tuple(sys.path)) if hasattr(each, "recognises"))
     return next((each.read(record) for each in readers if each.recognises(record)), None)
 

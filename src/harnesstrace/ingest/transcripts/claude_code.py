@@ -138,7 +138,7 @@ class _Session:
         return usage
 
     def _settle_usage(self, total: Usage | None) -> None:
-        """`stream-json` writes a reply before its tokens are all counted. The turn's last reply gets the rest."""
+        """Add to a turn's last reply the tokens that `stream-json` had not counted when it wrote the replies."""
         replies, self._turn = list(self._turn.values()), {}
         if not total or not replies:
             return
@@ -151,7 +151,7 @@ class _Session:
 
 
 def _with_children(lines: Lines) -> Lines:
-    """Some versions write a subagent's records into the parent's file, as its progress."""
+    """Unpack the subagent's records that some versions write into the parent's file as progress."""
     for line, record in lines:
         yield line, record
         data = as_dict(record.get("data"))
@@ -161,7 +161,7 @@ def _with_children(lines: Lines) -> Lines:
 
 
 def _results_after_calls(lines: Lines) -> Lines:
-    """A quick tool's result may be written before the reply that called it."""
+    """Move each result after the reply that called for it, since a quick tool's may be written first."""
     asked: set[Any] = set()
     early: dict[Any, list[tuple[int | None, dict[str, Any]]]] = {}
     for line, record in lines:

@@ -72,7 +72,7 @@ def _reply(writer: Writer, message: dict[str, Any], id: str) -> None:
 
 
 def _unanswered(writer: Writer, content: Any) -> tuple[Part, ...]:
-    """A result stands with its call, and in newer files once more as the user's next message."""
+    """Leave out results that stand with their calls already, which newer files repeat as a user's message."""
     parts = blocks.parts(content)
     return tuple(
         each for each in parts if each.type is not PartType.TOOL_RESULT or writer.open_call(each.id or each.name)

@@ -149,7 +149,7 @@ class _Sample:
         return self._tools[1]
 
     def _tool(self, event: dict[str, Any], inside: StoredSpan | None) -> StoredSpan:
-        """Its `result` is already as the model gets it, so it is no second view."""
+        """Record a tool call. Its `result` is already as the model gets it, so it is no second view."""
         facts = {
             semconv.TOOL_NAME: event.get("function"),
             semconv.TOOL_CALL_ID: event.get("id"),
@@ -178,7 +178,7 @@ class _Sample:
         return Message(role, (*parts, *calls))
 
     def _whole(self, value: Any) -> Any:
-        """A long text is stored once, and named where it stands."""
+        """Put back the long texts that the log stores once and refers to by name."""
         if isinstance(value, str) and value.startswith(_ATTACHMENT):
             text = as_text(self._attachments.get(value.removeprefix(_ATTACHMENT), value))
             self._writer.count_repeated(len(text))

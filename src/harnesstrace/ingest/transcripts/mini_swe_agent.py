@@ -41,7 +41,7 @@ def read(record: dict[str, Any]) -> Written:
 
 
 def _reply(writer: Writer, item: dict[str, Any], number: int) -> dict[str, str]:
-    """Gives its commands, by their calls' ids."""
+    """Record a reply, and return its commands by their calls' ids."""
     extra = as_dict(item.get("extra"))
     response = reply_in(extra.get("response") or item) or ModelReply()
     parts = list(own.parts) if (own := message_in(item)) else response.parts

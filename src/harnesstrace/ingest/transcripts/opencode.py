@@ -36,7 +36,7 @@ def read_session(lines: Lines) -> Written:
 
 
 def _parts(record: dict[str, Any]) -> list[tuple[dict[str, Any], dict[str, Any]]]:
-    """Each with what is known of its message."""
+    """Yield each part with what is known of its message."""
     if "messages" not in record:
         time = {"created": first(record, "_ts", "timestamp")}
         about = {"role": record.get("_role", "assistant"), "modelID": record.get("_model"), "time": time}

@@ -41,7 +41,7 @@ def read(record: dict[str, Any]) -> Written:
 
 
 def _reply(writer: Writer, item: dict[str, Any], action: str, number: int) -> str | None:
-    """Gives the id of its call."""
+    """Record a reply, and return the id of its call."""
     parts = list(parsed_message(item, writer).parts)
     if action and not item.get("tool_calls"):
         parts.append(blocks.tool_call("bash", {"command": action}, f"action-{number}"))

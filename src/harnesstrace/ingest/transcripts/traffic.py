@@ -55,7 +55,7 @@ def _entries(record: dict[str, Any]) -> Any:
 
 
 def read(record: dict[str, Any]) -> Written:
-    """Other requests than those to a model are no part of a run."""
+    """Read the requests to models in recorded traffic, and skip all others."""
     entries = [each for each in map(as_dict, _entries(record)) if _is_to_a_model(as_dict(each.get("request")))]
     if not entries:
         raise Refusal("recorded traffic with no HTTP request to a model API in docs/providers.md", ProblemKind.EMPTY)

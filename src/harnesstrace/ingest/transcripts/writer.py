@@ -73,7 +73,7 @@ class Writer:
             raise too_much_repeated()
 
     def at(self, line: int | None, time: int = 0, record: object = None) -> None:
-        """`record` tells this one from all others of its session, so that files which each hold a part add up."""
+        """Move on to a record. `record` identifies it in its session, so that partial files add up."""
         self.line, self._now, self._record = line, max(self._now, time), record
 
     @property
@@ -93,12 +93,12 @@ class Writer:
                 self.root.attributes.setdefault(semconv.LABEL_PREFIX + name, str(value))
 
     def outcome(self, reward: object) -> None:
-        """A flag, or a reward of which 1 is a success."""
+        """Record the outcome, from a flag or from a reward of which 1 is a success."""
         if isinstance(reward := parsed(reward), int | float):
             self.event(Kind.OUTCOME, "", {semconv.OUTCOME_SUCCESS: reward >= 1})
 
     def unread(self, kind: object = None) -> None:
-        """A record or a block that is neither used nor known to be bookkeeping."""
+        """Count a record or a block that is neither used nor known to be bookkeeping."""
         self._unread[kind if isinstance(kind, str) and _A_KIND.fullmatch(kind) else ""] += 1
         if len(self._unread) > _MOST_KINDS:
             self._unread[""] += self._unread.popitem()[1]
@@ -106,7 +106,7 @@ class Writer:
             raise hopeless(self.line)
 
     def step(self, kind: Kind, name: str, attributes: dict[str, Any], inside: StoredSpan | None = None) -> StoredSpan:
-        """A span that is given out with the next `drain`. Change it until then."""
+        """Add a span, which may be changed until the next `drain` gives it out."""
         self._ready.append(span := self._span(kind, name, attributes, inside))
         return span
 
@@ -120,7 +120,7 @@ class Writer:
     def said(
         self, parts: Iterable[Part], key: object = None, finish: object = None, usage: Usage | None = None
     ) -> StoredSpan:
-        """A reply, or more of the open one if it has the same `key`."""
+        """Record a reply, or more of the open one if it has the same `key`."""
         if self._reply is None or key is None or key != self._reply.key:
             self.end_reply()
             self._reply = self._replies[key] = _Reply(self._request(), key)
@@ -142,7 +142,7 @@ class Writer:
         return self._reply.request
 
     def said_in_vain(self, reply: ModelReply) -> None:
-        """A reply that the harness threw away: no later request holds it, and none of its calls ran."""
+        """Record a reply that the harness threw away: no later request holds it, and none of its calls ran."""
         self.end_reply()
         request = self._request()
         request.attributes |= token_attributes(reply.usage)
@@ -156,11 +156,11 @@ class Writer:
             self._reply.request.attributes |= token_attributes(usage)
 
     def open_call(self, call_id: str | None) -> StoredSpan | None:
-        """One that has no result yet."""
+        """Find a call that has no result yet."""
         return waiting[0][0] if (waiting := self._open.get(call_id)) else None
 
     def ran(self, call_id: str | None, output: str, exit_code: int | None = None, command: str = "") -> None:
-        """What a tool itself gave, before the harness rendered it. Tell it before the result."""
+        """Record what a tool itself gave, before the harness rendered it. Call this before recording the result."""
         if (call := self.open_call(call_id)) is None:
             return
         facts = {semconv.TOOL_NAME: call.attributes[semconv.TOOL_NAME], semconv.TOOL_RESULT: output}
@@ -173,12 +173,12 @@ class Writer:
         self.heard(Message("tool", tuple(blocks.result(content, call_id, name, is_error))))
 
     def answered_unseen(self, call_id: str | None, recorded: str, failed: bool = False) -> None:
-        """The log has the result as the harness held it, and not as it was rendered for the model."""
+        """Record a result that the log has as the harness held it, and not as the model was shown it."""
         shown = Part(PartType.TOOL_RESULT, Opaque(len(recorded)), call_id, None, failed or None)
         self.heard(Message("tool", (shown,)), recorded)
 
     def heard(self, message: Message, recorded: str | None = None) -> StoredSpan | None:
-        """A message for the model. Gives the span of the last call that it answers."""
+        """Record a message for the model. Return the span of the last call that it answers."""
         call = None
         self._new.append(self._accounted(message))
         for part in (each for each in message.parts if each.type is PartType.TOOL_RESULT):
@@ -199,11 +199,11 @@ class Writer:
         return call
 
     def take_back(self, message: Message) -> None:
-        """It was replaced before any request held it."""
+        """Remove a message that was replaced before any request held it."""
         self._new = [each for each in self._new if each is not message]
 
     def go_back(self, key: object, since: list[Message]) -> None:
-        """The next request goes on from the reply with this key, or from none, and then holds these messages."""
+        """Continue the next request from the reply with this key, or from none, and add these messages."""
         self.end_reply()
         reply = None if key is None else self._replies.get(key)
         self._last_id = reply.request.span_id if reply else ""
@@ -280,7 +280,7 @@ class Writer:
 
 
 def parsed_message(item: Any, writer: Writer) -> Message:
-    """A provider's message. One of another shape is counted as unread, and has no parts."""
+    """Parse a provider's message. One of another shape is counted as unread, and has no parts."""
     try:
         return blocks.message(item)
     except (AttributeError, TypeError, LookupError):
