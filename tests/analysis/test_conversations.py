@@ -75,7 +75,7 @@ def test_healthy_turns_in_any_order_each_go_on_from_their_own(order, shuffler):
 
 @pytest.mark.parametrize("how", ["partitions", "cluster"])
 def test_a_large_dump_gives_the_verdicts_of_a_small_one(how, monkeypatch):
-    harnesstrace.instrument()
+    harnesstrace.instrument(full_history=True)  # Its lines are dealt over several files below.
     leaked = serve(["ann", "bob", "cy"], 6, leak_at=10)
     harnesstrace.uninstrument()
     whole = harnesstrace.analyze()

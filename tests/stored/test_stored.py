@@ -113,16 +113,15 @@ def test_the_settings_of_the_second_release_keep_their_values():
     assert "See [redacted:custom:" in journal_text()
 
 
-@harnesstrace.tool
-def read(parcel):
-    raise AssertionError("a replay runs no tool")
-
-
 def test_a_saved_replay_proves_the_fix():
     messages = [{"role": "system", "content": "You are careful."}]
 
+    @harnesstrace.tool
+    def locate_parcel(parcel):
+        raise AssertionError("a replay runs no tool")
+
     def ask():
-        request = {"model": "test", "messages": messages, "tools": [offer("read", parcel="integer")]}
+        request = {"model": "test", "messages": messages, "tools": [offer("locate_parcel", parcel="integer")]}
         reply = openai.OpenAI().chat.completions.create(**request).choices[0].message
         messages.append(reply.model_dump(exclude_none=True))
         return reply
@@ -131,7 +130,7 @@ def test_a_saved_replay_proves_the_fix():
         messages.append({"role": "user", "content": question})
         with harnesstrace.run("turn", conversation="chat-7") as run:
             (call,) = ask().tool_calls
-            result = read(**json.loads(call.function.arguments))
+            result = locate_parcel(**json.loads(call.function.arguments))
             messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
             run.returned(answer := ask().content)
         return answer
