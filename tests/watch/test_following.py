@@ -55,8 +55,8 @@ def cut_run():
         run.returned(chat.say())
 
 
-def recorded(tell):
-    harnesstrace.instrument()
+def recorded(tell, **settings):
+    harnesstrace.instrument(**settings)
     tell()
     harnesstrace.uninstrument()
     Path("dump").mkdir(exist_ok=True)
@@ -76,7 +76,7 @@ def a_service():
 @pytest.mark.parametrize("seed", range(6))
 def test_lines_that_come_in_pieces_from_several_writers_and_are_rotated(seed):
     chance, watcher, found = random.Random(seed), Watcher(), []
-    for number, line in enumerate(recorded(a_service)):
+    for number, line in enumerate(recorded(a_service, full_history=True)):
         name, middle = f"writer{chance.randrange(3)}.jsonl", chance.randrange(len(line))
         append(name, line[:middle])
         found += watcher.look() if chance.random() < 0.2 else []
@@ -91,8 +91,17 @@ def test_lines_that_come_in_pieces_from_several_writers_and_are_rotated(seed):
     assert (watcher.count(RUNS), watcher.count(FINDINGS)) == (13, 2)
 
 
+def test_a_growing_journal_whose_turns_share_their_messages():
+    watcher, found = Watcher(), []
+    for number, line in enumerate(recorded(a_service)):
+        append("journal.jsonl", line)
+        found += watcher.look() if number % 5 == 0 else []
+    assert found + watcher.look() == ["governance/session-isolated", "context/truncation-disclosed"]
+    assert watcher.agrees_with_analyze() and watcher.notices == []
+
+
 def test_a_backlog_in_files_of_any_order():
-    lines = recorded(a_service)
+    lines = recorded(a_service, full_history=True)
     for number in range(4):
         append(f"{3 - number}.jsonl", "".join(lines[number * len(lines) // 4 : (number + 1) * len(lines) // 4]))
     watcher = Watcher()
