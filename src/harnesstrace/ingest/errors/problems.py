@@ -15,6 +15,9 @@ MAX_NESTING: Final = 200
 """The deepest nesting of a record. Everything downstream may recurse that far."""
 MAX_EXPANSION: Final = 500
 """Past `MAX_RECORD`, a compressed file may give at most this many bytes for each one read."""
+EXPANDS_TOO_FAR: Final = (
+    f"what its records refer to expands past the limit of {MAX_RECORD // MIB} MiB and {MAX_EXPANSION} times its size"
+)
 NO_RECORD: Final = "not valid JSON (no record starts here)"
 """Said of printed text between records."""
 _MOST_FAILURES: Final = 20_000
@@ -86,7 +89,7 @@ def as_value_error(error: Exception) -> ValueError:
 
 
 def is_hopeless(failures: int, successes: int) -> bool:
-    """So little of a file can be read that going on would only cost time."""
+    """Return whether so little of a file can be read that going on would only cost time."""
     return failures > _MOST_FAILURES + _FAILURES_PER_SUCCESS * successes
 
 
