@@ -36,6 +36,18 @@ def threads_that_end_tools():
     return found
 
 
+def threads_that_redact_results():
+    found, real = [], session.active.redactor
+
+    def redact(text, *arguments):
+        if len(text) > 100_000 or text == "small":
+            found.append(threading.current_thread())
+        return real(text, *arguments)
+
+    session.active.redactor = redact
+    return found
+
+
 def results():
     harnesstrace.flush()
     return [each.attributes[semconv.TOOL_RESULT] for each in spans() if semconv.TOOL_RESULT in each.attributes]
@@ -43,7 +55,7 @@ def results():
 
 @pytest.mark.parametrize("value", [TEXT, ROWS, "small"], ids=["text", "rows", "small"])
 def test_a_large_result_is_recorded_off_the_loop_and_waited_for_only_if_it_could_change(value, recording):
-    threads = threads_that_end_tools()
+    threads = threads_that_redact_results()
 
     async def main():
         async with harnesstrace.run("r"):

@@ -183,6 +183,13 @@ def test_an_edited_message_makes_the_turns_that_share_it_unknown():
     assert not failures() and verdicts(last)["observability/trace-complete"] == "unknown"
 
 
+def test_a_history_that_was_lost_is_not_called_isolated():
+    start()
+    _, second, *_ = plain_chat(5, user="ann")
+    edit(lambda lines: [line for line in lines if second not in line])
+    assert {verdicts(run)["governance/session-isolated"] for run in harnesstrace.analyze().runs[1:]} == {"unknown"}
+
+
 def test_a_file_that_grows_is_followed():
     recorded, chat = start(), Chat()
     for _ in range(6):

@@ -33,11 +33,9 @@ def _authors(run: Run) -> Authors:
 
 def _owned_requests(run: Run) -> Iterator[ModelCall | Finding]:
     yield from filter(_brings_replies, run.model_calls)
-    if (
-        not run.model_calls
-        and not run.earlier_requests
-        and any(each.conversation_id or each.user for each in run.agents)
-    ):
+    has_no_request = not run.model_calls and not run.earlier_requests
+    has_lost_history = run.lost and any(request.partial for request in run.model_calls)
+    if (has_no_request or has_lost_history) and any(each.conversation_id or each.user for each in run.agents):
         yield missing(View.SHOWN)
 
 
