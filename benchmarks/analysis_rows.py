@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -9,12 +10,19 @@ from statistics import median
 
 import harnesstrace
 from benchmarks import dumps
-from benchmarks.measuring import HARNESSTRACE, measured, row, table
-from benchmarks.peers import python_of
+from benchmarks.measuring import HARNESSTRACE, environment, measured, row, table
+from benchmarks.peers import ROOT, python_of
 from harnesstrace.testing import TASK
 
 _PAIRS = 5
 """The two sides of a ratio take turns, since a shared machine's speed drifts."""
+_RELEASE = "f4775c5"
+_SCORE = """import sys, time, harnesstrace.analysis
+harnesstrace.analyze(sys.argv[1])
+start = time.process_time()
+harnesstrace.analyze(sys.argv[2])
+print(time.process_time() - start)"""
+"""Prints the CPU seconds of scoring a dump, after a tiny one has loaded the criteria and the prices."""
 _READ = "import json, sys\nfor line in open(sys.argv[1]): json.loads(line)"
 
 
@@ -105,7 +113,36 @@ def _chat(folder):
     row(title, f"{_analyze(dump).cpu:.1f} CPU s, {size / 1e6:.0f} MB ({size / new:.0f} times its text)", "")
 
 
+def _python(source, folder, *arguments):
+    """Run Python with the harnesstrace of this source tree, and return what it prints."""
+    variables = environment(folder) | {"PYTHONPATH": f"{source}/src:{source}/instrumentations:{ROOT}"}
+    return subprocess.check_output([sys.executable, "-c", *arguments], cwd=folder, env=variables, text=True)
+
+
+def _against_the_release(folder):
+    """Compare the CPU of scoring. Each version scores the journals that it recorded itself."""
+    (release := folder / "release").mkdir()
+    archive = subprocess.check_output(["git", "archive", _RELEASE, "src", "instrumentations"], cwd=ROOT)
+    subprocess.run(["tar", "-x"], input=archive, cwd=release, check=True)
+    (tiny := folder / "tiny.jsonl").write_text(dumps.standard_run(0))
+    loads = {
+        "150 chats of 20 turns (target 2)": "write_chats(dump, 150, 20)",
+        "A standard dump of small runs (target 1.5)": "write_copies(dump, [standard_run(n) for n in range(5)], 12)",
+        "Runs of 300 turns (target 1)": "write_copies(dump, [recorded(lambda: turns(300))], 30)",
+    }
+    for number, (title, write) in enumerate(loads.items()):
+        sides = {release: folder / f"old-{number}", ROOT: folder / f"new-{number}"}
+        for source, dump in sides.items():
+            _python(source, folder, f"from benchmarks.dumps import *\ndump = Path({str(dump)!r})\n{write}")
+        seconds = {source: [] for source in sides}
+        for _ in range(3):
+            for source, dump in sides.items():
+                shutil.rmtree(dump / ".index", ignore_errors=True)
+                seconds[source].append(float(_python(source, folder, _SCORE, tiny, dump)))
+        row(f"{title}, times as fast as {_RELEASE}", f"{min(seconds[release]) / min(seconds[ROOT]):.2f}", "")
+
+
 def main(folder):
     table("Analysis", "harnesstrace", "agentevals-cli")
-    for rows in (_journals, _standard, _growth, _chat):
+    for rows in (_journals, _standard, _growth, _chat, _against_the_release):
         rows(folder)

@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import harnesstrace
-from harnesstrace.analysis.parallel import local, second_pass
+from harnesstrace.analysis import pipeline
+from harnesstrace.analysis.parallel import local
 from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.analysis.test_run import as_read
 from harnesstrace.capture.setup import session_apart
@@ -86,7 +87,7 @@ def test_a_large_dump_gives_the_verdicts_of_a_small_one(how, monkeypatch):
     random.Random(1).shuffle(lines)
     for number in range(3):
         Path(f"part{number}.jsonl").write_text("".join(lines[number::3]))
-    monkeypatch.setattr(second_pass, "BATCH_SPANS", 12)
+    monkeypatch.setattr(pipeline, "BATCH_SPANS", 12)
     if how == "partitions":
         monkeypatch.setattr(local, "IN_MEMORY_BYTES", 0)
         monkeypatch.setattr(local, "PARTITION_BYTES", 20_000)

@@ -220,14 +220,14 @@ def test_the_next_command_finishes_an_erasure_that_was_killed(monkeypatch):
 
 def test_an_analysis_that_an_erasure_overtakes_starts_again(recording, monkeypatch):
     _, kept = alone("annika", cut=True), alone("bodil")
-    each_alone = Scorer.each_alone
+    score_batch = Scorer.score_batch
 
     def overtaken(*arguments):
-        monkeypatch.setattr(Scorer, "each_alone", each_alone)
+        monkeypatch.setattr(Scorer, "score_batch", score_batch)
         forget("--user", "annika")
-        return each_alone(*arguments)
+        return score_batch(*arguments)
 
-    monkeypatch.setattr(Scorer, "each_alone", overtaken)
+    monkeypatch.setattr(Scorer, "score_batch", overtaken)
     report = harnesstrace.analyze()
     assert [run.id for run in report.runs] == [kept] and not report.notices and not holders("annika")
 

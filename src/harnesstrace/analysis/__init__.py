@@ -12,8 +12,9 @@ from harnesstrace.analysis.parallel.local import run_locally
 from harnesstrace.analysis.parallel.workers import Progress
 from harnesstrace.analysis.period import ALL_TIME, Moment, Period, period_of
 from harnesstrace.analysis.saved_report import load_report
-from harnesstrace.analysis.scorer import Scored, Scorer
+from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.analysis.store.indexed import IndexedJournal, through_index
+from harnesstrace.analysis.store.records import Scored
 from harnesstrace.analysis.store.verdict_cache import delete_outdated
 from harnesstrace.capture.spans import backlog
 from harnesstrace.criteria.definition import Criterion

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from harnesstrace._version import __version__
-from harnesstrace.analysis.scorer import Scored, Scorer
+from harnesstrace.analysis.scorer import Scorer
+from harnesstrace.analysis.store.records import Scored
 from harnesstrace.criteria.definition import Layer
 from harnesstrace.ingest import Problem
 from harnesstrace.scoring import scores

@@ -1,11 +1,10 @@
-"""Traces -> run reports. This is the part of an analysis that runs in each worker."""
+"""Builds and scores the runs of some traces. This is the part of an analysis that runs in each worker."""
 
 import contextlib
 import gc
 import os
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import zip_longest
 from typing import Any, Final
@@ -14,14 +13,15 @@ from harnesstrace import semconv
 from harnesstrace.analysis.criteria_selection import chosen_criteria
 from harnesstrace.analysis.outcomes import Outcomes, evaluated
 from harnesstrace.analysis.parallel.batching import grouped
-from harnesstrace.analysis.parallel.second_pass import Batch, batches_of, later_runs
+from harnesstrace.analysis.pipeline import Batch, Source, run_pipeline
 from harnesstrace.analysis.store.links import (
     GAP_CONVERSATION,
-    RunFingerprint,
     RunName,
+    conversation_key,
     fingerprint_of,
     fingerprint_of_gap,
 )
+from harnesstrace.analysis.store.records import MemoryStore, Record, RunRecord, Scored, TraceRecord
 from harnesstrace.capture.errors import STRICT
 from harnesstrace.capture.sinks.journal_folder import JUDGE_FOLDER
 from harnesstrace.criteria.definition import Criterion
@@ -32,8 +32,8 @@ from harnesstrace.runs import BuiltRun, build_run, evaluations_beside, spans_by_
 from harnesstrace.runs.build import read_steps
 from harnesstrace.scoring.excerpts import Excerpter
 from harnesstrace.scoring.gates import NOT_SCORED
-from harnesstrace.scoring.report_model import RunReport
-from harnesstrace.scoring.run_report import labels_of, plain_verdict, report_run
+from harnesstrace.scoring.run_report import labels_of, report_run
+from harnesstrace.scoring.verdict_table import VerdictTable
 from harnesstrace.semconv import Kind
 from harnesstrace.settings.project import Project
 
@@ -41,45 +41,9 @@ Traces = dict[str, list[StoredSpan]]
 """By id, all the spans that each has."""
 Stages = Iterator[None]
 """Work that pauses after each of its stages."""
+_Turns = dict[Hashable, tuple[RunName, list[StoredSpan]]]
+"""The latest run of each named conversation, with its spans."""
 _SPANS_IN_STEP: Final = 400
-
-
-@dataclass
-class Scored:
-    runs: list[RunReport] = field(default_factory=list)
-    spans: int = 0
-    losses: Counter[str] = field(default_factory=Counter)
-    rows_matched: set[int] = field(default_factory=set)
-    notices: list[str] = field(default_factory=list)
-    other_traces: int = 0
-    """Traces with no model call, tool call or agent in them."""
-    ties: list[RunFingerprint] = field(default_factory=list)
-
-    def second_pass(self) -> list[Batch]:
-        """What is still to be scored once every trace has had its first pass. Reports that it replaces are dropped."""
-        batches, self.ties = batches_of(later_runs(self.ties, self.notices)), []
-        again = {name for batch in batches for name in batch.runs}
-        self.runs = [run for run in self.runs if (run.trace_id, run.id) not in again]
-        return batches
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Pickling makes copies of the verdicts that all runs share."""
-        vars(self).update(state)
-        for run in self.runs:
-            run.verdicts = [
-                v if v.message or v.judged else plain_verdict(v.criterion, v.layer, v.verdict, v.challenged)
-                for v in run.verdicts
-            ]
-
-    def merge(self, other: "Scored") -> None:
-        self.runs += other.runs
-        self.spans += other.spans
-        if other.losses:
-            self.losses += other.losses
-        self.rows_matched |= other.rows_matched
-        self.notices += other.notices
-        self.other_traces += other.other_traces
-        self.ties += other.ties
 
 
 @dataclass
@@ -112,73 +76,88 @@ class Scorer:
     def criteria(self) -> dict[str, Criterion]:
         return chosen_criteria(self.project, (*self.extra, *(self._judge.rubrics() if self._judge else ())))
 
+    @cached_property
+    def table(self) -> VerdictTable:
+        return VerdictTable(self.criteria.values(), self.project.settings.policy.enforce)
+
     def score(self, spans: Iterable[StoredSpan]) -> Scored:
-        """A whole dump, in memory."""
+        """Score a whole dump in memory."""
         traces = by_trace(spans)
-        scored = self.first_pass(traces)
-        for batch in scored.second_pass():
-            scored.merge(self.second_pass(traces, batch))
-        return scored
 
-    def first_pass(self, traces: Traces) -> Scored:
-        """Scores the runs that stand alone, and notes the ties of all."""
-        scored = Scored()
-        for _, one in self.each_alone(traces.items()):
-            scored.merge(one)
-        return scored
+        def source(batches: list[Batch] | None) -> Iterable[list[Record]]:
+            if batches is None:
+                return [self.score_batch(traces)]
+            return (self.score_batch(traces, batch) for batch in batches)
 
-    def each_alone(self, traces: Iterable[tuple[str, list[StoredSpan]]]) -> Iterator[tuple[str, Scored]]:
-        for group in grouped(traces, lambda trace: len(trace[1]), _SPANS_IN_STEP):
-            results = {trace_id: Scored() for trace_id, _ in group}
-            _in_step([self._score_trace(trace_id, trace, results[trace_id]) for trace_id, trace in group])
-            yield from results.items()
+        return self.score_source(source)
 
-    def _score_trace(self, trace_id: str, trace: list[StoredSpan], scored: Scored) -> Stages:
-        with _alone(trace_id, scored):
-            if len(trace) == 1 and (loss := trace[0].attributes).get(semconv.KIND) == Kind.LOSS:
-                if GAP_CONVERSATION in loss:
-                    scored.ties.append(fingerprint_of_gap(trace[0]))
-                    return
-                reason = Excerpter(self._redactor)(str(loss.get(semconv.LOSS_REASON)), 200)
-                scored.losses[reason] += read_steps.number(loss, semconv.LOSS_COUNT) or 0
-                return
-            scored.spans += len(trace)
-            settings, runs = self.project.settings, spans_by_run(trace)
-            for run_id, spans in runs.items():
-                yield
-                if built := build_run(run_id, spans, settings.policy, settings.contracts):
-                    yield
-                    scored.ties.append(ties := fingerprint_of(built.run))
-                    if not ties.may_continue:
-                        yield from self._score_run(built, trace, scored)
-            scored.other_traces += bool(trace) and not scored.ties
+    def score_source(self, source: Source) -> Scored:
+        """Run the pipeline with a store in memory."""
+        run_pipeline(source, store := MemoryStore(self.table))
+        return store.totals()
 
-    def second_pass(self, traces: Traces, batch: Batch) -> Scored:
-        """Scores runs beside their earlier ones."""
-        scored = Scored()
-        for _, one in self.each_beside_its_earlier(traces, batch):
-            scored.merge(one)
-        return scored
-
-    def each_beside_its_earlier(self, traces: Traces, batch: Batch) -> Iterator[tuple[RunName, Scored]]:
-        settings = self.project.settings
+    def score_batch(self, traces: Traces, batch: Batch | None = None) -> list[Record]:
+        """Score the batch's runs. With no batch, make the first pass over all of the traces."""
+        records: list[Record] = []
+        if batch is None:
+            turns: _Turns = {}
+            in_order = sorted(traces.items(), key=lambda item: min((span.start for span in item[1]), default=0))
+            for group in grouped(in_order, lambda item: len(item[1]), _SPANS_IN_STEP):
+                _in_step([self._score_trace(trace_id, trace, turns, records) for trace_id, trace in group])
+            return records
         runs_in = cache(lambda trace_id: spans_by_run(traces[trace_id]))
 
-        def stages(trace_id: str, run_id: str, scored: Scored) -> Stages:
-            with _alone(trace_id, scored):
-                earlier = [runs_in(trace)[run] for trace, run in batch.runs[trace_id, run_id]]
-                if built := build_run(run_id, runs_in(trace_id)[run_id], settings.policy, settings.contracts, earlier):
-                    yield from self._score_run(built, traces[trace_id], scored)
+        def score_run(record: RunRecord) -> Stages:
+            records.append(record)
+            with _noting_errors(record.name[0], record):
+                *earlier, spans = (runs_in(trace_id)[run_id] for trace_id, run_id in (*record.earlier, record.name))
+                if built := self._build(record.name[1], spans, earlier):
+                    yield from self._score_run(built, traces[record.name[0]], record)
 
         def size_of(name: RunName) -> int:
             return sum(len(traces.get(trace_id, ())) for trace_id, _ in (name, *batch.runs[name]))
 
         for names in grouped(batch.runs, size_of, _SPANS_IN_STEP):
-            results = {name: Scored() for name in names}
-            _in_step([stages(*name, scored) for name, scored in results.items()])
-            yield from results.items()
+            _in_step([score_run(RunRecord(name, batch.runs[name])) for name in names])
+        return records
 
-    def _score_run(self, built: BuiltRun, trace: list[StoredSpan], scored: Scored) -> Stages:
+    def _score_trace(self, trace_id: str, trace: list[StoredSpan], turns: _Turns, records: list[Record]) -> Stages:
+        """Fingerprint each run of a trace, and score it unless it holds replies of a run that is not at hand."""
+        records.append(whole := TraceRecord(trace_id))
+        with _noting_errors(trace_id, whole):
+            if len(trace) == 1 and trace[0].attributes.get(semconv.KIND) == Kind.LOSS:
+                self._note_loss(trace[0], whole)
+                return
+            whole.spans = len(trace)
+            runs = []
+            for run_id, spans in spans_by_run(trace).items():
+                key = conversation_key(spans)
+                runs.append((run_id, spans, dict([turns[key]] if key in turns else [])))
+                if key is not None:
+                    turns[key] = (trace_id, run_id), spans
+            for run_id, spans, earlier in runs:
+                yield
+                if built := self._build(run_id, spans, list(earlier.values())):
+                    yield
+                    whole.fingerprints.append(fingerprint := fingerprint_of(built.run))
+                    if earlier or not fingerprint.replies:
+                        records.append(record := RunRecord(fingerprint.name, list(earlier)))
+                        with _noting_errors(trace_id, record):
+                            yield from self._score_run(built, trace, record)
+            whole.has_no_run = bool(trace) and not whole.fingerprints
+
+    def _note_loss(self, loss: StoredSpan, record: TraceRecord) -> None:
+        if GAP_CONVERSATION in loss.attributes:
+            record.fingerprints.append(fingerprint_of_gap(loss))
+        else:
+            reason = Excerpter(self._redactor)(str(loss.attributes.get(semconv.LOSS_REASON)), 200)
+            record.losses[reason] = read_steps.number(loss.attributes, semconv.LOSS_COUNT) or 0
+
+    def _build(self, run_id: str, spans: list[StoredSpan], earlier: list[list[StoredSpan]]) -> BuiltRun | None:
+        settings = self.project.settings
+        return build_run(run_id, spans, settings.policy, settings.contracts, earlier)
+
+    def _score_run(self, built: BuiltRun, trace: list[StoredSpan], record: RunRecord) -> Stages:
         yield
         run = built.run
         built.evaluations.extend(evaluations_beside(trace) if len(trace) > len(run.spans) else ())
@@ -186,22 +165,21 @@ class Scorer:
         results = [self._judge.reconsider(result, run) for result in results] if self._judge else results
         yield
         if run.lost and any(semconv.UNREAD in run.spans[call.span_id].attributes for call in run.model_calls):
-            scored.notices.append(
+            record.notices.append(
                 f"{run.file}: the input or output of some model calls is cut off, or in an unknown form"
             )
-        outcome = self._outcome(built, scored)
-        scored.runs.append(report_run(run, results, outcome, Excerpter(self._redactor), self.marks))
+        record.report = report_run(run, results, self._outcome(built, record), Excerpter(self._redactor), self.marks)
 
-    def _outcome(self, built: BuiltRun, scored: Scored) -> bool | None:
+    def _outcome(self, built: BuiltRun, record: RunRecord) -> bool | None:
         run = built.run
         if not self.graded and not self.outcomes:
             return None
         rows = self.outcomes.matching(run.id, run.trace_id, labels_of(run)) if self.outcomes else []
-        scored.rows_matched.update(row.line for row in rows)
+        record.rows_matched = [row.line for row in rows]
         if len({row.success for row in rows}) > 1:
             assert self.outcomes is not None
             lines = ", ".join(str(row.line) for row in rows[:5])
-            scored.notices.append(
+            record.notices.append(
                 f"{self.outcomes.path}: lines {lines} disagree on run {run.id}, so its outcome is unknown"
             )
             return None
@@ -218,18 +196,18 @@ def by_trace(spans: Iterable[StoredSpan]) -> Traces:
 
 
 def _in_step(jobs: list[Stages]) -> None:
-    """All go through one stage before the next, while its code is in the processor's cache."""
+    """Take all jobs through one stage before the next, while its code is in the processor's cache."""
     for _ in zip_longest(*jobs):
         pass
     gc.collect(1)  # A run is a web of cycles.
 
 
 @contextlib.contextmanager
-def _alone(trace_id: str, scored: Scored) -> Iterator[None]:
-    """One odd trace must not cost the report on all the others."""
+def _noting_errors(trace_id: str, record: Record) -> Iterator[None]:
+    """Turn an error into a notice, so that the other traces are still reported."""
     try:
         yield
     except Exception as error:
-        scored.notices.append(f"trace {trace_id} {NOT_SCORED} ({type(error).__name__})")
+        record.notices.append(f"trace {trace_id} {NOT_SCORED} ({type(error).__name__})")
         if os.environ.get(STRICT) == "1":
             raise

@@ -5,7 +5,7 @@ from typing import Final
 
 import msgspec
 
-from harnesstrace.analysis.recalling import recalled
+from harnesstrace.analysis.load_run import load_reported
 from harnesstrace.redaction import Redactor
 from harnesstrace.scoring.conversations import threads_of
 from harnesstrace.scoring.excerpts import Excerpter
@@ -25,13 +25,15 @@ def timelines(
     runs: Sequence[RunReport], report: Report, files: Sequence[str], project: Project, size: int
 ) -> Iterable[tuple[RunReport, Timeline]]:
     redactor = Redactor(project.redact)
-    return ((entry, timeline(run, Excerpter(redactor), size)) for entry, run in recalled(runs, report, files, project))
+    return (
+        (entry, timeline(run, Excerpter(redactor), size)) for entry, run in load_reported(runs, report, files, project)
+    )
 
 
 def add_for_a_page(report: Report, files: Sequence[str], project: Project) -> None:
     chosen: list[RunReport] = []
     spans = 0
-    for run in _worth_a_look(report):
+    for run in _ranked(report):
         if not chosen or spans + run.spans <= _PAGE_SPANS:
             chosen.append(run)
             spans += run.spans
@@ -46,8 +48,8 @@ def add_for_a_page(report: Report, files: Sequence[str], project: Project) -> No
             break
 
 
-def _worth_a_look(report: Report) -> Iterable[RunReport]:
-    """Each finding's examples, then runs with a finding, failed tasks and the newest. Each brings its conversation."""
+def _ranked(report: Report) -> Iterable[RunReport]:
+    """Rank runs for a page: examples, runs with a finding, failed tasks, the newest. Each brings its conversation."""
     examples = {each.run: rank for finding in reversed(report.findings) for rank, each in enumerate(finding.examples)}
 
     def rank(run: RunReport) -> tuple[float, ...]:

@@ -8,15 +8,12 @@ import click
 import msgspec
 from rich.text import Text
 
-from harnesstrace.analysis import score_dumps
-from harnesstrace.analysis.choosing import runs_named
 from harnesstrace.analysis.confirm.experiment import Confirmations, carry_out, experiments, within
 from harnesstrace.analysis.confirm.permutation_test import FEWEST_SAMPLES
 from harnesstrace.analysis.judge.chat_endpoint import ChatEndpoint
-from harnesstrace.analysis.narrowing import narrowed
-from harnesstrace.analysis.recalling import recalled
+from harnesstrace.analysis.load_run import load_run
 from harnesstrace.analysis.scorer import Scorer
-from harnesstrace.cli.output import config_option, cores, destination, readable_twice
+from harnesstrace.cli.output import config_option, cores, destination
 from harnesstrace.redaction import Redactor
 from harnesstrace.report.console import console_on, say, table
 from harnesstrace.report.text import counted, one_line
@@ -70,10 +67,8 @@ def command(
         raise click.BadParameter("no variable of that name is set", param_hint="--api-key-env")
     scorer = Scorer(load_project(config))
     quote = Excerpter(Redactor(scorer.project.redact))
-    with narrowed(run, paths, scorer, cores()) as (needed, _), readable_twice(needed, scorer.project) as files:
-        report = score_dumps(files, scorer, jobs=cores())
-        whole = recalled(runs_named(run, report.runs), report, files, scorer.project)
-        wanted = [each for _, one in whole for each in experiments(one, scorer.criteria.values(), quote)]
+    found = load_run(run, paths, scorer, cores())
+    wanted = [each for _, one in found for each in experiments(one, scorer.criteria.values(), quote)]
     planned = list(within(wanted, samples, max_calls, max_tokens))
     testable = [each for each in planned if each.sides]
     calls, tokens = 2 * samples * len(testable), samples * sum(each.tokens() for each in testable)

@@ -3,9 +3,7 @@
 import contextlib
 import io
 import os
-import shutil
 import sys
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +13,7 @@ import click
 
 from harnesstrace import report as formats
 from harnesstrace.analysis import files_of, gated, score_dumps
+from harnesstrace.analysis.load_run import readable_twice
 from harnesstrace.analysis.outcomes import Outcomes
 from harnesstrace.analysis.parallel.workers import Progress
 from harnesstrace.analysis.period import ALL_TIME, Period
@@ -150,19 +149,6 @@ class ReportOptions:
             click.echo(f"harnesstrace: {one_line(line)}", err=True)
         if failed:
             sys.exit(GATE_FAILED)
-
-
-@contextlib.contextmanager
-def readable_twice(paths: Sequence[str], project: Project) -> Iterator[list[str]]:
-    """The files, with a copy in the place of standard input or a pipe."""
-    with tempfile.TemporaryDirectory(prefix="harnesstrace-") as folder:
-        files = files_of(paths, project)
-        for number, path in enumerate(files):
-            if path == "-" or not os.path.isfile(path):
-                files[number] = os.path.join(folder, f"stdin-{number}")
-                with click.open_file(path, "rb") as source, open(files[number], "wb") as copy:
-                    shutil.copyfileobj(source, copy)
-        yield files
 
 
 @contextlib.contextmanager

@@ -8,12 +8,10 @@ from typing import Any
 
 import click
 
-from harnesstrace.analysis import files_of, score_dumps
-from harnesstrace.analysis.choosing import runs_named, with_earlier_turns
-from harnesstrace.analysis.narrowing import narrowed
-from harnesstrace.analysis.recalling import recalled
+from harnesstrace.analysis import files_of
+from harnesstrace.analysis.load_run import load_run
 from harnesstrace.analysis.scorer import Scorer
-from harnesstrace.cli.output import ReportOptions, cores, readable_twice, report_options
+from harnesstrace.cli.output import ReportOptions, cores, report_options
 from harnesstrace.cli.sandbox_options import fence_options, journal_for
 from harnesstrace.probe.replay.compare import add_fates
 from harnesstrace.probe.replay.player import Player
@@ -74,13 +72,7 @@ def command(
     dumps = set(map(os.path.realpath, files_of(paths, project)))
     if any(os.path.realpath(each) in dumps for each in (saved, output_options.output) if each):
         raise click.UsageError("--save or --output would overwrite a dump")
-    with (
-        narrowed(run, paths, Scorer(project), cores(), whole_chat=True) as (needed, _),
-        readable_twice(needed, project) as files,
-    ):
-        before = score_dumps(files, Scorer(project), jobs=cores())
-        chosen = with_earlier_turns(runs_named(run, before.runs), before.runs)
-        entries, runs = zip(*recalled(chosen, before, files, project), strict=True)
+    entries, runs = zip(*load_run(run, paths, Scorer(project), cores(), whole_chat=True), strict=True)
     try:
         tape = Recording(runs)
         if saved:

@@ -4,14 +4,14 @@ import sys
 
 import click
 
-from harnesstrace.analysis import score_dumps
-from harnesstrace.analysis.choosing import runs_named
-from harnesstrace.analysis.narrowing import narrowed
+from harnesstrace.analysis.load_run import load_run
 from harnesstrace.analysis.outcomes import Outcomes
 from harnesstrace.analysis.scorer import Scorer
-from harnesstrace.analysis.timelines import timelines
-from harnesstrace.cli.output import config_option, cores, destination, name_the_journal, progress, readable_twice
+from harnesstrace.cli.output import config_option, cores, destination, name_the_journal, progress
+from harnesstrace.redaction import Redactor
 from harnesstrace.report.one_run import write_run
+from harnesstrace.scoring.excerpts import Excerpter
+from harnesstrace.scoring.timeline import timeline
 from harnesstrace.settings.project import load_project
 
 
@@ -27,17 +27,11 @@ def command(run: str, paths: tuple[str, ...], full: bool, outcomes: str | None, 
     RUN is a run's or a trace's id, the start of one, a conversation's id, or `last`.
     """
     scorer = Scorer(load_project(config), Outcomes(outcomes) if outcomes else None, marks=True)
-    with (
-        progress("Reading") as advance,
-        narrowed(run, paths, scorer, cores(), advance) as (needed, originals),
-        readable_twice(needed, scorer.project) as files,
-    ):
-        report = score_dumps(files, scorer, jobs=cores(), progress=advance)
-        found = runs_named(run, report.runs)
-        for each, steps in timelines(found, report, files, scorer.project, sys.maxsize // 2):
-            each.timeline, each.file = steps, originals.get(each.file or "", each.file)
+    with progress("Reading") as advance:
+        found = load_run(run, paths, scorer, cores(), advance)
     if not paths:
         name_the_journal(scorer.project)
     with destination(None) as stream:
-        for each in found:
+        for each, whole in found:
+            each.timeline = timeline(whole, Excerpter(Redactor(scorer.project.redact)), sys.maxsize // 2)
             write_run(each, scorer.criteria, stream, full=full)

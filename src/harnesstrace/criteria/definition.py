@@ -1,7 +1,7 @@
 """What a criterion declares: its subject, its challenge, and the views that it needs."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -12,7 +12,7 @@ from harnesstrace.criteria.verdicts import Finding
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import Agent, ModelCall, Run, ToolCall
 
-Said: TypeAlias = Finding | Iterable[Finding] | None
+RuleResult: TypeAlias = Finding | Iterable[Finding] | None
 
 
 class Severity(StrEnum):
@@ -42,7 +42,7 @@ _SUBJECTS: Final[dict[object, Callable[[Run], Iterable[Any]]]] = {
 class Criterion:
     id: str
     severity: Severity
-    rule: Callable[[Any], Said]
+    rule: Callable[[Any], RuleResult]
     on: Any = Run
     when: Callable[[Any], object] | None = None
     needs: tuple[View, ...] = ()
@@ -51,7 +51,7 @@ class Criterion:
     yields_to: tuple[str, ...] = ()
     judged: bool = False
 
-    def __call__(self, subject: Any) -> Said:
+    def __call__(self, subject: Any) -> RuleResult:
         return self.rule(subject)
 
     @cached_property
@@ -67,6 +67,10 @@ class Criterion:
         if self.component == Layer.AGENT:
             return Layer.AGENT
         return Layer.ADVICE if self.advice else Layer.HARNESS
+
+    def layer_under(self, enforced: Collection[str]) -> Layer:
+        """Return its layer under a policy: advice that is enforced counts against the harness."""
+        return Layer.HARNESS if self.id in enforced and self.layer is Layer.ADVICE else self.layer
 
     @property
     def summary(self) -> str:
@@ -97,7 +101,7 @@ def criterion(
     invariant: bool = False,
     advice: bool = False,
     yields_to: Iterable[str] = (),
-) -> Callable[[Callable[[Any], Said]], Criterion]:
+) -> Callable[[Callable[[Any], RuleResult]], Criterion]:
     """Make a criterion of a function that gives a finding, several, or None, for one subject.
 
     Args:

@@ -1,7 +1,7 @@
-"""Walks a run for each criterion, and gives each incident to the most specific one."""
+"""Checks each criterion where its trigger is, and gives each incident to the most specific criterion."""
 
 from collections.abc import Iterable
-from typing import Final
+from typing import Any, Final
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from harnesstrace.criteria.definition import Criterion, Layer
 from harnesstrace.criteria.requirements import MissingEvidence, require
 from harnesstrace.criteria.verdicts import NO_CONTENT, PASSED, Finding, Verdict, missing, unknown
-from harnesstrace.runs.model.caching import once
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import Run
 from harnesstrace.runs.model.steps import Step
@@ -58,14 +57,11 @@ class _Tally(Struct, gc=False):
 
 
 def evaluate(run: Run, criteria: Iterable[Criterion]) -> list[Result]:
-    """A result for each criterion, and another for one that gave advice or crashed beside its verdict."""
-    tallies = {criterion.id: (criterion, _walk(criterion, run)) for criterion in criteria}
-    results, enforced = [], run.policy.enforce
+    """Return the results of the criteria that applied. One that gave advice or crashed may have several."""
+    tallies = _check_all(run, criteria)
+    results = []
     for criterion, tally in tallies.values():
         failures, unknowns = tally.failures, tally.unknowns
-        if not (failures or unknowns or tally.crash or criterion.id in enforced):
-            results.append(_quiet_results(criterion)[tally.held + tally.challenged])
-            continue
         if failures and run.earlier_requests:
             failures = [each for each in failures if not _is_all_past(each, run)]
         if failures and criterion.yields_to:
@@ -76,46 +72,47 @@ def evaluate(run: Run, criteria: Iterable[Criterion]) -> list[Result]:
     return results
 
 
-@once
-def _quiet_results(criterion: Criterion) -> list[Result]:
-    """Nearly every result is one of these: it did not apply, it held, or it held under a challenge."""
-    forms = ((Verdict.NOT_APPLICABLE, False), (Verdict.PASS, False), (Verdict.PASS, True))
-    return [
-        Result(criterion, criterion.layer, verdict, [], challenged, criterion.judged and verdict is Verdict.PASS)
-        for verdict, challenged in forms
-    ]
-
-
 def _is_all_past(failure: Finding, run: Run) -> bool:
-    """All its evidence lies in earlier runs, which have the finding."""
+    """Tell whether all of a failure's evidence lies in earlier runs, which report it themselves."""
     return bool(failure.sources) and all(source.cite().span_id not in run.spans for source in failure.sources)
 
 
-def _walk(criterion: Criterion, run: Run) -> _Tally:
+def _check_all(run: Run, criteria: Iterable[Criterion]) -> dict[str, tuple[Criterion, _Tally]]:
+    """Return a tally for each criterion that was triggered in the run, by its id."""
+    tallies = {}
     tally = _Tally()
-    if criterion.invariant and not run.model_calls and _WIRE.intersection(criterion.needs):
-        tally.add(missing(View.ASKED), run, False)
-        return tally
-    try:
-        when, invariant = criterion.when, criterion.invariant
-        for subject in criterion.subjects(run):
-            if type(subject) is Finding:
-                tally.add(subject, None, False)
-                continue
-            try:
-                challenged = when(subject) if when else not invariant
-                if challenged or invariant:
-                    _judge(criterion, subject, tally, bool(challenged))
-            except MissingEvidence as lack:
-                tally.add(lack.finding, subject, False)
-    except MissingEvidence as lack:
-        tally.add(lack.finding, run, False)
-    except Exception as error:
-        tally.crash = unknown(f"{CRASHED}: {type(error).__name__}: {error}")
-    return tally
+    for criterion in criteria:
+        is_triggered = False
+        try:
+            if criterion.invariant and not run.model_calls and _WIRE.intersection(criterion.needs):
+                raise MissingEvidence(missing(View.ASKED))
+            when = criterion.when
+            for subject in criterion.subjects(run):
+                try:
+                    if type(subject) is Finding:
+                        tally.add(subject, None, False)
+                    elif when(subject) if when else not criterion.invariant:
+                        _apply_rule(criterion, subject, tally, challenged=True)
+                    elif criterion.invariant:
+                        _apply_rule(criterion, subject, tally, challenged=False)
+                    else:
+                        continue
+                except MissingEvidence as lack:
+                    tally.add(lack.finding, subject, False)
+                is_triggered = True
+        except MissingEvidence as lack:
+            tally.add(lack.finding, run, False)
+            is_triggered = True
+        except Exception as error:
+            tally.crash = unknown(f"{CRASHED}: {type(error).__name__}: {error}")
+            is_triggered = True
+        if is_triggered:
+            tallies[criterion.id] = criterion, tally
+            tally = _Tally()
+    return tallies
 
 
-def _judge(criterion: Criterion, subject: object, tally: _Tally, challenged: bool) -> None:
+def _apply_rule(criterion: Criterion, subject: Any, tally: _Tally, challenged: bool) -> None:
     for view in criterion.needs:
         require(subject, view)
     said = criterion.rule(subject)
@@ -133,7 +130,7 @@ def _incident(subject: object) -> tuple[object, ...]:
 
 
 def _not_taken(failures: list[Finding], specific: list[_Tally]) -> tuple[list[Finding], list[Finding]]:
-    """The failures that no more specific criterion has, and an unknown for each that one might have with the text."""
+    """Drop the failures that a more specific criterion reports. Where it lacked the text, return its unknown."""
     taken = {id(thing) for tally in specific for each in tally.failures if not each.is_advice for thing in each.about}
     standing, doubts = [], []
     for failure in failures:
@@ -150,10 +147,8 @@ def _not_taken(failures: list[Finding], specific: list[_Tally]) -> tuple[list[Fi
 def _results(
     criterion: Criterion, run: Run, tally: _Tally, failures: list[Finding], unknowns: list[Finding]
 ) -> list[Result]:
-    layer, advice = criterion.layer, []
-    if criterion.id in run.policy.enforce:
-        layer = Layer.HARNESS if layer is Layer.ADVICE else layer
-    elif failures and layer is not Layer.ADVICE:
+    layer, advice = criterion.layer_under(run.policy.enforce), []
+    if failures and layer is not Layer.ADVICE and criterion.id not in run.policy.enforce:
         advice = [each for each in failures if each.is_advice]
         failures = [each for each in failures if not each.is_advice]
     results = []
@@ -167,4 +162,4 @@ def _results(
         results.append(Result(criterion, layer, Verdict.PASS, [], tally.challenged, criterion.judged))
     if advice:
         results.append(Result(criterion, Layer.ADVICE, Verdict.FAIL, advice, True))
-    return results or [Result(criterion, layer, Verdict.NOT_APPLICABLE, [])]
+    return results

@@ -1,10 +1,9 @@
-"""One replayed run -> its entry in the report."""
+"""Makes a run's entry in the report from the results of its criteria."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from functools import cache
 from typing import Any
 
 from msgspec.structs import replace
@@ -25,6 +24,7 @@ from harnesstrace.scoring.harness_score import of_the_harness, rates, score_of, 
 from harnesstrace.scoring.locations import locate, setting_for, subject_of
 from harnesstrace.scoring.report_model import Evidence, Location, RunReport, RunVerdict
 from harnesstrace.scoring.timeline import row_id
+from harnesstrace.scoring.verdict_table import plain_verdict
 from harnesstrace.semconv import TRAFFIC
 from harnesstrace.wire.messages import size_of
 
@@ -42,16 +42,10 @@ _COMPARED = {
 _FIGURES = re.compile(r"\d[\d,.]*")
 
 
-@cache
-def plain_verdict(criterion: str, layer: str, verdict: str, challenged: bool) -> RunVerdict:
-    """One object for every run that has this verdict and nothing to add."""
-    return RunVerdict(criterion, str(layer), str(verdict), "", (), challenged=challenged)  # type: ignore[arg-type]
-
-
 def report_run(
     run: Run, results: Sequence[Result], outcome: bool | None, quote: Excerpter, marks: bool = False
 ) -> RunReport:
-    """With `marks`, it has what a page needs: the step of each failure, aligned evidence, and words to search."""
+    """Make the run's report. `marks` adds what a page needs: failed steps, aligned evidence and search words."""
     verdicts: list[RunVerdict] = []
     others: list[RunVerdict] = []
     counted: list[Result] = []

@@ -1,14 +1,15 @@
 """Runs an analysis on Dask: workers read the dumps from any fsspec URL, shuffle by trace, and score."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import IO, Any, Final, Generic, TypeVar, cast
 
 from harnesstrace.analysis.parallel import partitioning
 from harnesstrace.analysis.parallel.partitioning import FilePart
-from harnesstrace.analysis.parallel.second_pass import Batch, routes_of
-from harnesstrace.analysis.parallel.workers import Progress
-from harnesstrace.analysis.scorer import Scored, Scorer, by_trace
+from harnesstrace.analysis.parallel.workers import Progress, reporting
+from harnesstrace.analysis.pipeline import Batch
+from harnesstrace.analysis.scorer import Scorer, by_trace
+from harnesstrace.analysis.store.records import Record, Scored
 from harnesstrace.ingest import DumpError, Problem
 
 PARTITION_BYTES: Final = 32 << 20
@@ -35,26 +36,29 @@ def run_on_cluster(
     with client:
         count = min(MOST_PARTITIONS, max(total // PARTITION_BYTES + 1, 2 * len(client.nthreads())))
         # Every task is a pure function of the files, so the scheduler can run again what a lost worker held.
-        dealt = [client.submit(_deal, piece, count, pure=False) for piece in pieces]
-        found = [client.submit(_problems, each, pure=False) for each in dealt]
-        shares = [[client.submit(_share, each, partition, pure=False) for each in dealt] for partition in range(count)]
-        parts = [client.submit(_score, _Sealed(scorer), share, pure=False) for share in shares]
-        del dealt
-        scored = Scored()
-        for done, part in enumerate(parts, 1):
-            scored.merge(part.result())
-            progress(0.9 * done / count)
-        later = scored.second_pass()
-        routes = partitioning.routes_by_partition(routes_of(later), count)
-        again = {at: client.submit(_deal_again, shares[at], _Sealed(own), pure=False) for at, own in routes.items()}
-        parts = []
-        for number, batch in enumerate(later):
-            sources = {partitioning.partition_of(trace_id, count) for trace_id in batch.traces}
-            share = [client.submit(_share, again[at], number, pure=False) for at in sources]
-            parts.append(client.submit(_score, _Sealed(scorer), share, _Sealed(batch), pure=False))
-        for part in parts:
-            scored.merge(part.result())
-        return scored, [problem for each in found for problem in each.result()], list(sizes)
+        partitioned = [client.submit(_read, piece, count, pure=False) for piece in pieces]
+        found = [client.submit(_problems, each, pure=False) for each in partitioned]
+        shares = [
+            [client.submit(_share, each, partition, pure=False) for each in partitioned] for partition in range(count)
+        ]
+        del partitioned
+
+        def source(batches: list[Batch] | None) -> Iterator[list[Record]]:
+            if batches is None:
+                tasks = [client.submit(_score, _Sealed(scorer), share, _Sealed(None), pure=False) for share in shares]
+                return reporting((task.result() for task in tasks), count, progress, 0, 0.9)
+            routes = partitioning.routes_by_partition(batches, count)
+            again = {
+                at: client.submit(_repartition, shares[at], _Sealed(own), pure=False) for at, own in routes.items()
+            }
+            tasks = []
+            for number, batch in enumerate(batches):
+                holders = {partitioning.partition_of(trace_id, count) for trace_id in batch.traces}
+                share = [client.submit(_share, again[at], number, pure=False) for at in holders]
+                tasks.append(client.submit(_score, _Sealed(scorer), share, _Sealed(batch), pure=False))
+            return (task.result() for task in tasks)
+
+        return scorer.score_source(source), [problem for each in found for problem in each.result()], list(sizes)
 
 
 class _Sealed(Generic[T]):
@@ -93,35 +97,34 @@ def _open(url: str) -> IO[bytes]:
     return cast(IO[bytes], stream)
 
 
-_Dealt = tuple[dict[int, list[bytes]], list[Problem]]
+_Partitioned = tuple[dict[int, list[bytes]], list[Problem]]
 
 
-def _deal(piece: FilePart, partitions: int) -> _Dealt:
+def _read(piece: FilePart, partitions: int) -> _Partitioned:
     problems: list[Problem] = []
     return _by_partition(
-        partitioning.deal(partitioning.read_piece(FilePart(*piece), _open, problems), partitions)
+        partitioning.partition(partitioning.read_piece(FilePart(*piece), _open, problems), partitions)
     ), problems
 
 
-def _deal_again(shares: list[list[bytes]], routes: _Sealed[dict[str, list[int]]]) -> _Dealt:
-    return _by_partition(partitioning.deal(partitioning.gathered(chain(*shares)), routes.value)), []
+def _repartition(shares: list[list[bytes]], routes: _Sealed[dict[str, list[int]]]) -> _Partitioned:
+    return _by_partition(partitioning.partition(partitioning.decode_blocks(chain(*shares)), routes.value)), []
 
 
-def _by_partition(dealt: Iterable[tuple[int, bytes]]) -> dict[int, list[bytes]]:
+def _by_partition(partitioned: Iterable[tuple[int, bytes]]) -> dict[int, list[bytes]]:
     blocks: dict[int, list[bytes]] = {}
-    for partition, block in dealt:
+    for partition, block in partitioned:
         blocks.setdefault(partition, []).append(block)
     return blocks
 
 
-def _problems(dealt: _Dealt) -> list[Problem]:
-    return dealt[1]
+def _problems(partitioned: _Partitioned) -> list[Problem]:
+    return partitioned[1]
 
 
-def _share(dealt: _Dealt, partition: int) -> list[bytes]:
-    return dealt[0].get(partition, [])
+def _share(partitioned: _Partitioned, partition: int) -> list[bytes]:
+    return partitioned[0].get(partition, [])
 
 
-def _score(scorer: _Sealed[Scorer], shares: list[list[bytes]], batch: _Sealed[Batch] | None = None) -> Scored:
-    traces = by_trace(partitioning.gathered(chain(*shares)))
-    return scorer.value.second_pass(traces, batch.value) if batch else scorer.value.first_pass(traces)
+def _score(scorer: _Sealed[Scorer], shares: list[list[bytes]], batch: _Sealed[Batch | None]) -> list[Record]:
+    return scorer.value.score_batch(by_trace(partitioning.decode_blocks(chain(*shares))), batch.value)

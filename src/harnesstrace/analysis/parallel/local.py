@@ -9,9 +9,10 @@ from typing import IO, Final
 from harnesstrace.analysis.parallel import partitioning, workers
 from harnesstrace.analysis.parallel.batching import grouped
 from harnesstrace.analysis.parallel.partitioning import FilePart
-from harnesstrace.analysis.parallel.second_pass import Batch, routes_of
 from harnesstrace.analysis.parallel.workers import Progress
-from harnesstrace.analysis.scorer import Scored, Scorer, by_trace
+from harnesstrace.analysis.pipeline import Batch
+from harnesstrace.analysis.scorer import Scorer, by_trace
+from harnesstrace.analysis.store.records import Record, Scored
 from harnesstrace.ingest import Problem, StoredSpan, read_file
 from harnesstrace.ingest.io.paths import STDIN
 
@@ -28,30 +29,28 @@ def run_locally(files: list[str], scorer: Scorer, jobs: int, progress: Progress)
     problems: list[Problem] = []
     if total <= IN_MEMORY_BYTES:
         return scorer.score(span for path in files for span in read_file(path, problems.append)), problems
-    batches = _batches(sizes)
-    jobs = 1 if STDIN in sizes else jobs
-    scored, count = Scored(), total // PARTITION_BYTES + 1
+    jobs, count = 1 if STDIN in sizes else jobs, total // PARTITION_BYTES + 1
     with tempfile.TemporaryDirectory(prefix="harnesstrace-") as folder, workers.mapper(scorer, jobs, total) as each:
         blocks: dict[int, list[_Block]] = {}
-        for done, (placed, found) in enumerate(each(partial(_read, folder, count), batches), 1):
+        for placed, found in workers.reporting(
+            each(partial(_read, folder, count), reads := _reads(sizes)), len(reads), progress, 0, 0.3
+        ):
             problems += found
-            _note(blocks, placed)
-            progress(0.3 * done / len(batches))
-        for done, part in enumerate(each(_score, blocks.values()), 1):
-            scored.merge(part)
-            progress(0.3 + 0.6 * done / len(blocks))
-        later = scored.second_pass()
-        routes = partitioning.routes_by_partition(routes_of(later), count)
-        gathered: dict[int, list[_Block]] = {}
-        for placed in each(partial(_deal_again, folder), [blocks[number] for number in routes], routes.values()):
-            _note(gathered, placed)
-        for done, part in enumerate(each(_score, [gathered[number] for number in range(len(later))], later), 1):
-            scored.merge(part)
-            progress(0.9 + 0.1 * done / len(later))
-    return scored, problems
+            _add_blocks(blocks, placed)
+
+        def source(batches: list[Batch] | None) -> Iterator[list[Record]]:
+            if batches is None:
+                return workers.reporting(each(_score, blocks.values()), len(blocks), progress, 0.3, 0.9)
+            routes = partitioning.routes_by_partition(batches, count)
+            by_batch: dict[int, list[_Block]] = {number: [] for number in range(len(batches))}
+            for placed in each(partial(_repartition, folder), [blocks[number] for number in routes], routes.values()):
+                _add_blocks(by_batch, placed)
+            return workers.reporting(each(_score, by_batch.values(), batches), len(batches), progress, 0.9, 1)
+
+        return scorer.score_source(source), problems
 
 
-def _note(blocks: dict[int, list[_Block]], placed: list[tuple[int, _Block]]) -> None:
+def _add_blocks(blocks: dict[int, list[_Block]], placed: list[tuple[int, _Block]]) -> None:
     for partition, block in placed:
         blocks.setdefault(partition, []).append(block)
 
@@ -67,8 +66,8 @@ def _open(path: str) -> IO[bytes]:
     return open(path, "rb")
 
 
-def _batches(sizes: dict[str, int]) -> list[list[FilePart]]:
-    """Small files are read together."""
+def _reads(sizes: dict[str, int]) -> list[list[FilePart]]:
+    """Divide the files into tasks of about one size: small files together, large ones in parts."""
 
     def weight(piece: FilePart) -> int:
         return partitioning.weight(piece.path, (piece.end or sizes[piece.path]) - piece.start)
@@ -88,17 +87,17 @@ def _read(folder: str, partitions: int, pieces: list[FilePart]) -> tuple[list[tu
             else partitioning.read_piece(piece, _open, problems)
         )
     )
-    return _spill(folder, partitioning.deal(spans, partitions)), problems
+    return _spill(folder, partitioning.partition(spans, partitions)), problems
 
 
-def _deal_again(folder: str, blocks: list[_Block], routes: dict[str, list[int]]) -> list[tuple[int, _Block]]:
-    return _spill(folder, partitioning.deal(_stored(blocks), routes))
+def _repartition(folder: str, blocks: list[_Block], routes: dict[str, list[int]]) -> list[tuple[int, _Block]]:
+    return _spill(folder, partitioning.partition(_stored(blocks), routes))
 
 
-def _spill(folder: str, dealt: Iterable[tuple[int, bytes]]) -> list[tuple[int, _Block]]:
+def _spill(folder: str, blocks: Iterable[tuple[int, bytes]]) -> list[tuple[int, _Block]]:
     placed = []
     with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
-        for partition, block in dealt:
+        for partition, block in blocks:
             placed.append((partition, (file.name, file.tell(), len(block))))
             file.write(block)
     return placed
@@ -108,9 +107,8 @@ def _stored(blocks: Iterable[_Block]) -> Iterator[StoredSpan]:
     for path, offset, size in blocks:
         with open(path, "rb") as file:
             file.seek(offset)
-            yield from partitioning.gathered([file.read(size)])
+            yield from partitioning.decode_blocks([file.read(size)])
 
 
-def _score(blocks: Iterable[_Block], batch: Batch | None = None) -> Scored:
-    scorer, traces = workers.scorer(), by_trace(_stored(blocks))
-    return scorer.second_pass(traces, batch) if batch else scorer.first_pass(traces)
+def _score(blocks: Iterable[_Block], batch: Batch | None = None) -> list[Record]:
+    return workers.scorer().score_batch(by_trace(_stored(blocks)), batch)

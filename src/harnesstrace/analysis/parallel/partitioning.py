@@ -1,4 +1,4 @@
-"""Cuts a dump into pieces to read, and deals their spans into partitions that each hold whole traces."""
+"""Cuts a dump into pieces to read, and sorts their spans into partitions that each hold whole traces."""
 
 import pickle
 import zlib
@@ -8,6 +8,7 @@ from typing import IO, Final, NamedTuple
 
 from msgspec import Raw, msgpack
 
+from harnesstrace.analysis.pipeline import Batch
 from harnesstrace.ingest import Problem, ProblemKind, StoredSpan, read_range, read_stream, splittable
 
 PIECE_BYTES: Final = 16 << 20
@@ -26,7 +27,7 @@ class FilePart(NamedTuple):
 
 
 def weight(path: str, size: int) -> int:
-    """About how many bytes of spans the file holds."""
+    """Estimate how many bytes of spans the file holds."""
     return size * 12 if path.endswith(_COMPRESSED) else size
 
 
@@ -58,8 +59,8 @@ def partition_of(trace_id: str, partitions: int) -> int:
     return zlib.crc32(trace_id.encode()) % partitions
 
 
-def deal(spans: Iterable[StoredSpan], where: int | Mapping[str, list[int]]) -> Iterator[tuple[int, bytes]]:
-    """Blocks of spans, each with its partition. Only a few megabytes are held at a time.
+def partition(spans: Iterable[StoredSpan], where: int | Mapping[str, list[int]]) -> Iterator[tuple[int, bytes]]:
+    """Yield blocks of spans, each with its partition. Only a few megabytes are held at a time.
 
     `where` is the number of partitions, or those that each trace goes to.
     """
@@ -73,8 +74,8 @@ def deal(spans: Iterable[StoredSpan], where: int | Mapping[str, list[int]]) -> I
             packed = encode(span)
         except (ValueError, OverflowError, TypeError):  # MessagePack has no lone surrogates and no huge integers.
             packed = encode(pickle.dumps(span))
-        for partition in partitions:
-            held[partition].append(Raw(packed))
+        for number in partitions:
+            held[number].append(Raw(packed))
             size += len(packed)
         if size > _BUFFER_BYTES:
             yield from _blocks(held)
@@ -84,20 +85,21 @@ def deal(spans: Iterable[StoredSpan], where: int | Mapping[str, list[int]]) -> I
 
 def _blocks(held: dict[int, list[Raw]]) -> Iterator[tuple[int, bytes]]:
     while held:
-        partition, spans = held.popitem()
-        yield partition, msgpack.encode(spans)
+        number, spans = held.popitem()
+        yield number, msgpack.encode(spans)
 
 
-def routes_by_partition(routes: Mapping[str, list[int]], partitions: int) -> dict[int, dict[str, list[int]]]:
-    """The routes of the traces that each partition of the first pass holds."""
-    found: dict[int, dict[str, list[int]]] = {}
-    for trace_id, targets in routes.items():
-        found.setdefault(partition_of(trace_id, partitions), {})[trace_id] = targets
-    return found
+def routes_by_partition(batches: list[Batch], partitions: int) -> dict[int, dict[str, list[int]]]:
+    """List, for each partition of the first pass and each of its traces, the batches that need the trace."""
+    routes: dict[int, dict[str, list[int]]] = {}
+    for number, batch in enumerate(batches):
+        for trace_id in batch.traces:
+            routes.setdefault(partition_of(trace_id, partitions), {}).setdefault(trace_id, []).append(number)
+    return routes
 
 
-def gathered(blocks: Iterable[bytes]) -> Iterator[StoredSpan]:
-    """The blocks are only ever those that `deal` made in the same analysis."""
+def decode_blocks(blocks: Iterable[bytes]) -> Iterator[StoredSpan]:
+    """Decode the spans of blocks. Pass only blocks that `partition` made in this analysis: they may hold pickles."""
     for block in blocks:
         for span in _BLOCK.decode(block):
             yield pickle.loads(span) if isinstance(span, bytes) else span

@@ -1,40 +1,48 @@
-"""What ties a run to earlier ones, as a few numbers, and which runs are therefore replayed beside it.
+"""Reduces each run to a fingerprint of a few numbers, and finds from those the earlier runs that it needs.
 
-This only chooses what is loaded. Whether a run does go on from another, and how well, is decided on the spans.
+This only chooses what is loaded. Which request continues which is decided in `runs.conversations`, on the spans.
 """
 
 import struct
 from collections.abc import Hashable, Iterable, Iterator
 from hashlib import blake2b
-from typing import Final, Protocol, TypeAlias
+from operator import attrgetter
+from typing import Final, TypeAlias
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from harnesstrace import semconv
 from harnesstrace.ingest import StoredSpan
 from harnesstrace.runs.conversations.earlier_turns import MOST_REPLIES, came_to_nothing
 from harnesstrace.runs.conversations.reply_keys import HeldReply, keys_given, last_questions, recent, replies_in
 from harnesstrace.runs.model.run import ModelCall, Run
+from harnesstrace.runs.model.steps import Hook, ToolStep
 
 RunName: TypeAlias = tuple[str, str]
 """A trace id and a run id."""
 _APART: Final = ("variant", "provocation")
 """Runs that differ in these labels are separate experiments, whatever they share."""
 _RETRY_NANOSECONDS: Final = 60 * 10**9
-_MOST_EARLIER: Final = 12
+_BY_START: Final = attrgetter("start", "name")
+MOST_EARLIER: Final = 12
 GAP_CONVERSATION: Final = f"{semconv.LABEL_PREFIX}conversation"
 """On a loss record, this label names a conversation of which `forget` erased the next turns."""
+_CONVERSATION_NAMES: Final = (GAP_CONVERSATION, f"{semconv.LABEL_PREFIX}session", semconv.CONVERSATION_ID)
+_SCOPE_LABELS: Final = tuple(semconv.LABEL_PREFIX + name for name in (*_APART, "task"))
 
 
 class RunFingerprint(Struct, gc=False):
+    """The state of `watch` stores these, so their encoded field names and their hashes must not change."""
+
     name: RunName
     start: int
     end: int
     spans: int
     owner: int
     """0 for none."""
-    has_model_call: bool
-    produced: tuple[int, ...]
+    has_model_call: bool = field(name="spoke")
+    produced: tuple[int, ...] = field(name="gives")
+    """The keys by which later runs find it."""
     replies: tuple[tuple[int, ...], ...]
     """The keys of the replies in its requests that it did not give itself, the newest first."""
     names: tuple[int, ...]
@@ -43,13 +51,17 @@ class RunFingerprint(Struct, gc=False):
     is_gap: bool = False
     """It is no run, but stands where turns were erased."""
 
-    @property
-    def may_continue(self) -> bool:
-        """A retry cannot be told by the run alone, so one that is false here may still be scored again."""
-        return bool(self.replies or self.names)
+
+def conversation_key(spans: Iterable[StoredSpan]) -> Hashable:
+    """Return a key that the turns of one named conversation share, or None. It only predicts their links."""
+    for span in spans:
+        if not span.attributes.keys().isdisjoint(_CONVERSATION_NAMES):
+            return tuple(str(span.attributes.get(name)) for name in (*_CONVERSATION_NAMES, *_SCOPE_LABELS))
+    return None
 
 
 def fingerprint_of(run: Run) -> RunFingerprint:
+    """Compute a run's fingerprint from its own steps, whether or not it was built with earlier runs."""
     scope = tuple(run.labels.get(name) for name in _APART)
 
     def numbers(keys: Iterable[Hashable]) -> tuple[int, ...]:
@@ -65,7 +77,7 @@ def fingerprint_of(run: Run) -> RunFingerprint:
     conversations += [("memory", each.thread, each.store) for each in stores[:MOST_REPLIES]]
     held = _replies_held(requests, owned=bool(owners))
     unasked = [("call", each) for each in _unasked_ids(run)][:MOST_REPLIES]
-    openings = [each for each in requests if each.previous is None][:MOST_REPLIES]
+    openings = [each for each in requests if _opens_in_its_run(each)][:MOST_REPLIES]
     ends = [each for each in requests if each.next is None][-MOST_REPLIES:]
     taken = [("call", reply.part.id) for reply in held[:1] if reply.part.id]
     return RunFingerprint(
@@ -75,7 +87,7 @@ def fingerprint_of(run: Run) -> RunFingerprint:
         spans=len(run.spans),
         owner=numbers(owners[-1:])[0] if owners else 0,
         has_model_call=bool(requests),
-        produced=numbers((("run", run.id), *conversations, *unasked, *_given(run, requests, ends))),
+        produced=numbers((("run", run.id), *conversations, *unasked, *_produced_keys(run, requests, ends))),
         replies=tuple(numbers(reply.keys) for reply in held),
         names=numbers((*conversations, *unasked, *taken, *_links(run, openings))) + _gap_keys(named),
         questions=numbers(key for opening in openings for key in _retry_keys(opening, 2)),
@@ -97,12 +109,16 @@ def _numbers(scope: Hashable, keys: Iterable[Hashable]) -> tuple[int, ...]:
     return struct.unpack(f">{len(digests)}q", b"".join(digests))
 
 
+def _opens_in_its_run(request: ModelCall) -> bool:
+    return request.previous is None or request.previous.span_id not in request.run.spans
+
+
 def _replies_held(requests: list[ModelCall], owned: bool) -> list[HeldReply]:
     found: list[HeldReply] = []
     for request in requests:
-        if request.previous is None:
+        if _opens_in_its_run(request):
             found += list(replies_in(recent(request.history)))[::-1][:MOST_REPLIES]
-        elif owned and len(request.added) > 2:
+        elif request.previous and owned and len(request.added) > 2:
             own = {part.id or part.content for part in request.previous.reply}
             found += [each for each in replies_in(request.added) if (each.part.id or each.part.content) not in own]
         if len(found) >= 2 * MOST_REPLIES:
@@ -111,10 +127,15 @@ def _replies_held(requests: list[ModelCall], owned: bool) -> list[HeldReply]:
 
 
 def _unasked_ids(run: Run) -> Iterator[str]:
-    asked = {call.asked.id for call in run.tool_calls if call.asked}
-    steps = (step for call in run.tool_calls if not call.asked for step in (*call.records, *call.runs))
-    ids = (*(step.call_id for step in steps), *(hook.call_id for hook in run.hooks))
-    return (each for each in ids if each and each not in asked)
+    """Yield the call ids that the run's tools and hooks name, but that none of its own replies asked for."""
+    asked: set[str | None] = {None, ""}
+    steps: list[ToolStep | Hook] = []
+    for call in run.tool_calls:
+        if call.asked and call.asked.request.span_id in run.spans:
+            asked.add(call.asked.id)
+        else:
+            steps += [step for step in (*call.records, *call.runs) if step.span_id in run.spans]
+    return (str(step.call_id) for step in (*steps, *run.hooks) if step.call_id not in asked)
 
 
 def _links(run: Run, openings: list[ModelCall]) -> Iterator[Hashable]:
@@ -125,7 +146,7 @@ def _links(run: Run, openings: list[ModelCall]) -> Iterator[Hashable]:
         yield from ((kind, str(found)) for step in steps if (found := run.spans[step.span_id].attributes.get(name)))
 
 
-def _given(run: Run, requests: list[ModelCall], ends: list[ModelCall]) -> Iterator[Hashable]:
+def _produced_keys(run: Run, requests: list[ModelCall], ends: list[ModelCall]) -> Iterator[Hashable]:
     answers = [each for each in requests if each.reply and not each.calls][-MOST_REPLIES:]
     calling = [each for each in requests if each.calls][-2:]
     for request in (*answers, *calling):
@@ -139,73 +160,54 @@ def _given(run: Run, requests: list[ModelCall], ends: list[ModelCall]) -> Iterat
 
 
 def _retry_keys(request: ModelCall, count: int) -> list[Hashable]:
-    """A turn is tried again by the process in which it failed."""
+    """Key the request's last questions by its process, since a failed turn is retried in the same one."""
     since = request.agent.recording_since
     return [("question", since, each) for each in last_questions(request, count)] if since else []
 
 
-class LinkIndex(Protocol):
-    """What is known of the runs that began before the one in question."""
+class _LinkIndex:
+    """Finds the runs that produced a key. Add runs in order of start."""
 
-    def latest(self, key: int, owner: int | None = None) -> RunFingerprint | None:
-        """The last that gave the key; with `owner`, the last of that owner's."""
-
-    def is_shared(self, key: int) -> bool:
-        """Whether runs of several owners gave it."""
-
-    def before(self, silent: RunFingerprint) -> list[RunFingerprint]:
-        """The earlier runs of one that has no model call."""
-
-
-class _GiversInMemory:
     def __init__(self) -> None:
         self._by_key: dict[int, dict[int, RunFingerprint]] = {}
-        self._before_the_silent: dict[RunName, list[RunFingerprint]] = {}
+        """For each key the last run of each owner, the newest last."""
+        self._before_silent: dict[RunName, list[RunFingerprint]] = {}
 
-    def add(self, run: RunFingerprint, earlier: list[RunFingerprint]) -> None:
+    def add(self, run: RunFingerprint) -> list[RunFingerprint]:
+        """Add a run, and return its earlier runs, oldest first. No verdict waits for a later run."""
+        earlier = self._earlier_than(run)
         for key in run.produced:
             owners = self._by_key.setdefault(key, {})
             owners.pop(run.owner, None)
             owners[run.owner] = run
         if not run.has_model_call:
-            self._before_the_silent[run.name] = earlier
+            self._before_silent[run.name] = earlier
+        return earlier
 
-    def latest(self, key: int, owner: int | None = None) -> RunFingerprint | None:
-        if (owners := self._by_key.get(key)) is None:
+    def _earlier_than(self, run: RunFingerprint) -> list[RunFingerprint]:
+        found = self._latest(run.names)
+        authors = [author for keys in run.replies if (author := self._author(keys, run.owner))]
+        found += [each for each in authors if each.owner == run.owner][:1]
+        found += [each for each in authors if each.owner != run.owner][:2]
+        found += [each for each in self._latest(run.questions) if run.start - each.end < _RETRY_NANOSECONDS]
+        chosen = {each.name: each for each in found}
+        # A run with no model call, such as an approval, means nothing without the one that asked.
+        for silent in [each for each in chosen.values() if not each.has_model_call]:
+            chosen |= {each.name: each for each in self._before_silent[silent.name]}
+        return _since_the_gap(run, sorted(chosen.values(), key=_BY_START))[-MOST_EARLIER:]
+
+    def _latest(self, keys: Iterable[int]) -> list[RunFingerprint]:
+        return [next(reversed(self._by_key[key].values())) for key in keys if key in self._by_key]
+
+    def _author(self, keys: tuple[int, ...], owner: int) -> RunFingerprint | None:
+        """Return the run that produced a reply, preferring the same owner. Ignore replies that several produced."""
+        producers = [self._by_key[key] for key in keys if key in self._by_key]
+        for by_owner in producers:
+            if owner in by_owner:
+                return by_owner[owner]
+        if not producers or (owner and len(producers[0]) > 1):
             return None
-        return next(reversed(owners.values())) if owner is None else owners.get(owner)
-
-    def is_shared(self, key: int) -> bool:
-        return len(self._by_key[key]) > 1
-
-    def before(self, silent: RunFingerprint) -> list[RunFingerprint]:
-        return self._before_the_silent[silent.name]
-
-
-def _author(keys: tuple[int, ...], owner: int, givers: LinkIndex) -> RunFingerprint | None:
-    """Of a reply: its own conversation's. What several others have said too is a commonplace, and nobody's."""
-    for key in keys:
-        if own := givers.latest(key, owner):
-            return own
-    for key in keys:
-        if other := givers.latest(key):
-            return None if owner and givers.is_shared(key) else other
-    return None
-
-
-def earlier_than(run: RunFingerprint, givers: LinkIndex) -> list[RunFingerprint]:
-    """The runs to replay beside this one, oldest first. No verdict waits for a later run."""
-    found = [givers.latest(key) for key in run.names]
-    authors = list(filter(None, (_author(keys, run.owner, givers) for keys in run.replies)))
-    found += [each for each in authors if each.owner == run.owner][:1]
-    found += [each for each in authors if each.owner != run.owner][:2]
-    failed = filter(None, map(givers.latest, run.questions))
-    found += [each for each in failed if run.start - each.end < _RETRY_NANOSECONDS]
-    chosen = {each.name: each for each in found if each}
-    # A run with no model call, such as an approval, means nothing without the one that asked.
-    for silent in [each for each in chosen.values() if not each.has_model_call]:
-        chosen |= {each.name: each for each in givers.before(silent)}
-    return _since_the_gap(run, sorted(chosen.values(), key=lambda each: (each.start, each.name)))[-_MOST_EARLIER:]
+        return next(reversed(producers[0].values()))
 
 
 def _since_the_gap(run: RunFingerprint, earlier: list[RunFingerprint]) -> list[RunFingerprint]:
@@ -216,10 +218,8 @@ def _since_the_gap(run: RunFingerprint, earlier: list[RunFingerprint]) -> list[R
     return [each for each in earlier if each.start > gap or set(each.produced).isdisjoint(run.names)]
 
 
-def earlier_runs(runs: list[RunFingerprint]) -> Iterator[tuple[RunFingerprint, list[RunFingerprint]]]:
-    """Each run, in order of start, with its earlier ones."""
-    givers = _GiversInMemory()
-    for run in sorted(runs, key=lambda run: (run.start, run.name)):
-        earlier = earlier_than(run, givers)
-        givers.add(run, earlier)
-        yield run, earlier
+def link_runs(runs: Iterable[RunFingerprint]) -> Iterator[tuple[RunFingerprint, list[RunFingerprint]]]:
+    """Yield each run, in order of start, with its earlier runs."""
+    index = _LinkIndex()
+    for run in sorted(runs, key=_BY_START):
+        yield run, index.add(run)

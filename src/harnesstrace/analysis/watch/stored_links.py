@@ -1,12 +1,15 @@
-"""The ties of every run that is still in the files, on disk, so that memory does not grow with them."""
+"""Keeps the fingerprints of all watched runs on disk, so that memory does not grow with them."""
 
 import sqlite3
-from collections.abc import Set
-from typing import Any, Final
+from collections.abc import Iterator, Set
+from itertools import chain
+from typing import Final
 
 import msgspec
 
-from harnesstrace.analysis.store.links import RunFingerprint, RunName, earlier_than
+from harnesstrace.analysis.store.links import MOST_EARLIER, RunFingerprint, RunName
+from harnesstrace.analysis.store.records import MemoryStore
+from harnesstrace.scoring.verdict_table import VerdictTable
 
 _SCHEMA: Final = (
     "TABLE IF NOT EXISTS ties (trace, run, ties, earlier, PRIMARY KEY (trace, run))",
@@ -14,14 +17,24 @@ _SCHEMA: Final = (
     "INDEX IF NOT EXISTS by_owner ON gives (key, owner, start)",
     "INDEX IF NOT EXISTS by_run ON gives (trace)",
 )
-_EARLIER: Final = "key = ? AND (start, trace, run) < (?, ?, ?)"
+_PRODUCERS: Final = " UNION ".join(
+    f"""SELECT ties FROM json_each(:keys) CROSS JOIN ties WHERE (ties.trace, ties.run) = (
+        SELECT trace, run FROM gives WHERE gives.key = json_each.value AND (start, trace, run) < (:start, :trace, :run)
+        {choice} LIMIT 1)"""
+    for choice in (
+        "ORDER BY start DESC, trace DESC, run DESC",
+        "AND owner = :owner ORDER BY start DESC, trace DESC, run DESC",
+        "ORDER BY owner",
+        "ORDER BY owner DESC",
+    )
+)
+"""For each key: its last producer, the owner's last, and two that show whether several owners produced it."""
 _LATEST_TIME: Final = 2**63 - 1
 
 
 class StoredLinks:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
-        self._now: tuple[int, str, str] = (0, "", "")
         for statement in _SCHEMA:
             database.execute(f"CREATE {statement}")
 
@@ -34,34 +47,39 @@ class StoredLinks:
         for table in ("ties", "gives"):
             self._database.executemany(f"DELETE FROM {table} WHERE trace = ? AND run = ?", names)
 
-    def add(self, run: RunFingerprint) -> list[RunFingerprint]:
-        """Gives its earlier runs. Add runs in order of start."""
-        self._now = min(run.start, _LATEST_TIME), *run.name
-        earlier = earlier_than(run, self)
-        names = [] if run.has_model_call else [each.name for each in earlier]
-        row = (*run.name, msgspec.json.encode(run), msgspec.json.encode(names))
-        self._database.execute("REPLACE INTO ties VALUES (?, ?, ?, ?)", row)
-        rows = ((key, run.owner, *self._now) for key in run.produced)
+    def add(self, run: RunFingerprint) -> None:
+        self._database.execute("REPLACE INTO ties VALUES (?, ?, ?, '[]')", (*run.name, msgspec.json.encode(run)))
+        rows = ((key, run.owner, min(run.start, _LATEST_TIME), *run.name) for key in run.produced)
         self._database.executemany("REPLACE INTO gives VALUES (?, ?, ?, ?, ?)", rows)
-        return earlier
 
-    def latest(self, key: int, owner: int | None = None) -> RunFingerprint | None:
-        whose, values = ("", ()) if owner is None else ("AND owner = ?", (owner,))
-        query = f"SELECT trace, run FROM gives WHERE {_EARLIER} {whose} ORDER BY start DESC, trace DESC, run DESC"
-        name = self._one(query, key, *self._now, *values)
-        return self._named(name) if name else None
+    def with_candidates(self, runs: list[RunFingerprint]) -> list[RunFingerprint]:
+        """Return the runs, and each stored run that linking may choose for them."""
+        known = {run.name: run for run in runs}
+        for _ in range(MOST_EARLIER):
+            found = {each.name: each for run in runs for each in self._producers(run) if each.name not in known}
+            known |= found
+            runs = [each for each in found.values() if not each.has_model_call]  # These bring their own earlier runs.
+        return list(known.values())
 
-    def is_shared(self, key: int) -> bool:
-        (owner,) = self._one(f"SELECT owner FROM gives WHERE {_EARLIER}", key, *self._now)
-        return self._one(f"SELECT 1 FROM gives WHERE {_EARLIER} AND owner != ?", key, *self._now, owner) is not None
+    def _producers(self, run: RunFingerprint) -> Iterator[RunFingerprint]:
+        keys = msgspec.json.encode([*run.names, *run.questions, *chain(*run.replies)]).decode()
+        position = {"start": min(run.start, _LATEST_TIME), "trace": run.name[0], "run": run.name[1]}
+        for (data,) in self._database.execute(_PRODUCERS, {"keys": keys, "owner": run.owner, **position}):
+            yield msgspec.json.decode(data, type=RunFingerprint)
 
-    def before(self, silent: RunFingerprint) -> list[RunFingerprint]:
-        (names,) = self._one("SELECT earlier FROM ties WHERE trace = ? AND run = ?", *silent.name)
-        return list(filter(None, map(self._named, msgspec.json.decode(names))))
 
-    def _named(self, name: RunName) -> RunFingerprint | None:
-        row = self._one("SELECT ties FROM ties WHERE trace = ? AND run = ?", *name)
-        return msgspec.json.decode(row[0], type=RunFingerprint) if row else None
+class WatchStore(MemoryStore):
+    """The pipeline's store for one round of `watch`. Only the runs of closed traces need a verdict."""
 
-    def _one(self, query: str, *values: object) -> Any:
-        return self._database.execute(f"{query} LIMIT 1", values).fetchone()
+    def __init__(self, table: VerdictTable, links: StoredLinks, closed: Set[str]) -> None:
+        super().__init__(table)
+        self._links, self._closed = links, closed
+
+    def fingerprints(self) -> list[RunFingerprint]:
+        new = super().fingerprints()
+        for run in new:
+            self._links.add(run)
+        return self._links.with_candidates(new)
+
+    def needs_scoring(self, name: RunName, earlier: list[RunName]) -> bool:
+        return name[0] in self._closed and super().needs_scoring(name, earlier)

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Final
 
 from harnesstrace import semconv
-from harnesstrace.analysis.parallel.second_pass import batches_of
-from harnesstrace.analysis.scorer import Scored, Scorer, Traces, by_trace
+from harnesstrace.analysis.pipeline import Batch, run_pipeline
+from harnesstrace.analysis.scorer import Scorer, Traces, by_trace
+from harnesstrace.analysis.store.records import Record, Scored
 from harnesstrace.analysis.watch.outbox import Outbox
-from harnesstrace.analysis.watch.stored_links import StoredLinks
+from harnesstrace.analysis.watch.stored_links import StoredLinks, WatchStore
 from harnesstrace.ingest import DumpError, StoredSpan, find_files
 from harnesstrace.ingest.io.line_index import LineIndex
 from harnesstrace.ingest.io.trace_lines import spans_on
@@ -31,7 +32,7 @@ class Tailer:
     ) -> None:
         """`tell` gets each notice."""
         self._database, self._outbox, self._scorer, self._tell = database, outbox, scorer, tell
-        self._index, self._ties = LineIndex(database), StoredLinks(database)
+        self._index, self._links = LineIndex(database), StoredLinks(database)
         self._problems = set(self._index.problems())
 
     def read(self, paths: Sequence[str]) -> None:
@@ -49,7 +50,7 @@ class Tailer:
         self._database.commit()
 
     def score_some(self, idle: float, since: int | None = None, quiet: float = QUIET_SECONDS) -> list[RunReport] | None:
-        """The oldest of the traces that are due. None if none is."""
+        """Score the oldest of the traces that are due. Return None if none is."""
         due = self._due(idle, quiet)
         if not due:
             return None
@@ -65,7 +66,7 @@ class Tailer:
         return runs
 
     def _due(self, idle: float, quiet: float) -> dict[str, bool]:
-        """Each with whether it has been idle for long enough to be taken as it stands."""
+        """List the traces that are due, each with whether it has been idle long enough to count as closed."""
         now, due, size = time.time(), {}, 0
         limits = {"idle": now - idle, "quiet": now - quiet, "busy_too": False}
         if not self._database.execute(f"SELECT 1 FROM changed WHERE {_IS_DUE} LIMIT 1", limits).fetchone():
@@ -81,20 +82,20 @@ class Tailer:
     def _score(self, due: dict[str, bool]) -> list[RunReport]:
         traces = self._load(due)
         closed = {trace_id for trace_id, is_idle in due.items() if is_idle or _has_closed(traces.get(trace_id, []))}
-        scored = self._scorer.first_pass(traces)
         for trace_id in due:
-            self._ties.forget(trace_id)
+            self._links.forget(trace_id)
             done = "DELETE FROM changed" if trace_id in closed else "UPDATE changed SET was_looked_at = 1"
             self._database.execute(f"{done} WHERE trace = ?", (trace_id,))
-        tied = [(run, self._ties.add(run)) for run in sorted(scored.ties, key=lambda run: (run.start, run.name))]
-        later = [(run, earlier) for run, earlier in tied if run.name[0] in closed and (earlier or run.may_continue)]
-        runs = {(run.trace_id, run.id): run for run in scored.runs if run.trace_id in closed}
-        self._tell_of(scored)
-        for batch in batches_of(later):
-            again = self._scorer.second_pass(traces | self._load(batch.traces - traces.keys()), batch)
-            runs |= {(run.trace_id, run.id): run for run in again.runs}
-            self._tell_of(again)
-        return sorted(runs.values(), key=lambda run: (run.start, run.id))
+
+        def source(batches: list[Batch] | None) -> Iterator[list[Record]]:
+            if batches is None:
+                yield self._scorer.score_batch(traces)
+            for batch in batches or ():
+                yield self._scorer.score_batch(traces | self._load(batch.traces - traces.keys()), batch)
+
+        run_pipeline(source, store := WatchStore(self._scorer.table, self._links, closed))
+        self._tell_of(scored := store.totals())
+        return sorted((run for run in scored.runs if run.trace_id in closed), key=lambda run: (run.start, run.id))
 
     def _load(self, trace_ids: Iterable[str]) -> Traces:
         wanted = set(trace_ids)
@@ -105,10 +106,10 @@ class Tailer:
         return traces
 
     def _drop(self, trace_id: str) -> None:
-        """It has lost lines to rotation. Its verdict stands."""
+        """Stop tracking a trace that has lost lines to rotation. Its verdict stands."""
         self._database.execute("DELETE FROM changed WHERE trace = ?", (trace_id,))
         if not self._index.stretches(trace_id):
-            self._ties.forget(trace_id)
+            self._links.forget(trace_id)
             self._outbox.forget(trace_id)
 
     def _tell_of(self, scored: Scored) -> None:
@@ -123,7 +124,7 @@ def _files_in(paths: Sequence[str]) -> Iterator[str]:
 
 
 def _has_closed(trace: list[StoredSpan]) -> bool:
-    """A root that only gathers a bare loop's calls has no end, so there a plain answer closes the run."""
+    """Tell whether all roots have ended. An implicit root never ends, so there a plain answer closes the run."""
     ours = [span for span in trace if semconv.RUN_ID in span.attributes]
     roots = [span for span in ours if semconv.VERSION in span.attributes] or [s for s in trace if s.parent_id is None]
     if not roots or any(read_steps.flag(root.attributes, semconv.UNFINISHED) for root in roots):

@@ -76,24 +76,24 @@ class WatchLoop:
             erase_from_state(database, forgotten)  # In case `forget` could not reach this state.
         signals = [each for each in SIGNALS if is_wanted(each)]
         outbox = Outbox(database, set(signals) - {"metrics"})
-        follower = Tailer(database, outbox, self.scorer, self.tell)
-        couriers = [SignalExporter(each, outbox, self.tell) for each in signals]
+        tailer = Tailer(database, outbox, self.scorer, self.tell)
+        exporters = [SignalExporter(each, outbox, self.tell) for each in signals]
         database.commit()
         self._publish(outbox)
         while not self.stopped.is_set():
-            follower.read(self.paths)
+            tailer.read(self.paths)
             if erasure_editions(journals) != editions:
-                for courier in couriers:
-                    courier.settle()
+                for exporter in exporters:
+                    exporter.settle()
                 return False
-            scored = follower.score_some(self.idle, self.since, 0 if self.once else QUIET_SECONDS)
+            scored = tailer.score_some(self.idle, self.since, 0 if self.once else QUIET_SECONDS)
             if scored:
                 self._publish(outbox)
-            for courier in couriers:
-                courier.step()
+            for exporter in exporters:
+                exporter.step()
             if scored is None and (self.once or self.stopped.wait(_POLL_SECONDS)):
                 break
-        self._finish(couriers)
+        self._finish(exporters)
         return True
 
     def _publish(self, outbox: Outbox) -> None:
@@ -103,9 +103,9 @@ class WatchLoop:
         if self.scraped:
             self.scraped.counts = outbox.counts()
 
-    def _finish(self, couriers: list[SignalExporter]) -> None:
-        delivered = [courier.finish() for courier in couriers]
+    def _finish(self, exporters: list[SignalExporter]) -> None:
+        delivered = [exporter.finish() for exporter in exporters]
         if self.once and not all(delivered):
             raise DumpError("the backend did not take everything; the next `watch` sends the rest")
-        if self.once and any(courier.has_lost_data for courier in couriers):
+        if self.once and any(exporter.has_lost_data for exporter in exporters):
             raise DumpError("the backend rejected some findings; its log may say why")

@@ -10,7 +10,7 @@ from pathlib import Path
 from unittest import mock
 
 from harnesstrace.analysis import files_of, score_dumps
-from harnesstrace.analysis.recalling import recalled
+from harnesstrace.analysis.load_run import load_reported
 from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.capture.errors import STRICT
 from harnesstrace.capture.setup import session_instead
@@ -57,7 +57,9 @@ def replay(
     """
     scorer = Scorer(load_project())
     original = score_dumps(path, scorer)
-    entries, runs = zip(*recalled(original.runs, original, files_of(path, scorer.project), scorer.project), strict=True)
+    entries, runs = zip(
+        *load_reported(original.runs, original, files_of(path, scorer.project), scorer.project), strict=True
+    )
     tape = Recording(runs)
     result = Replay(tape.turns())
     with tempfile.TemporaryDirectory(prefix="replay-") as name:
