@@ -118,4 +118,4 @@ def test_verdicts_as_parquet():
 @example(2**70)
 def test_a_span_comes_out_of_its_partition_as_it_went_in(value):
     span = StoredSpan("ab", "cd", attributes={"a": value}, events=[Event("e", body=value)])
-    assert list(partitioning.gathered(block for _, block in partitioning.deal([span], 3))) == [span]
+    assert list(partitioning.decode_blocks(block for _, block in partitioning.partition([span], 3))) == [span]

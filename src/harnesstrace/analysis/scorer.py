@@ -6,7 +6,6 @@ import os
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
-from itertools import zip_longest
 from typing import Any, Final
 
 from harnesstrace import semconv
@@ -25,7 +24,7 @@ from harnesstrace.analysis.store.records import MemoryStore, Record, RunRecord, 
 from harnesstrace.capture.errors import STRICT
 from harnesstrace.capture.sinks.journal_folder import JUDGE_FOLDER
 from harnesstrace.criteria.definition import Criterion
-from harnesstrace.criteria.engine import evaluate
+from harnesstrace.criteria.engine import Tallies, check_runs, results_of
 from harnesstrace.ingest import StoredSpan, distinct
 from harnesstrace.redaction import Redactor
 from harnesstrace.runs import BuiltRun, build_run, evaluations_beside, spans_by_run
@@ -39,11 +38,11 @@ from harnesstrace.settings.project import Project
 
 Traces = dict[str, list[StoredSpan]]
 """By id, all the spans that each has."""
-Stages = Iterator[None]
-"""Work that pauses after each of its stages."""
+_Group = list[tuple[BuiltRun, RunRecord]]
 _Turns = dict[Hashable, tuple[RunName, list[StoredSpan]]]
 """The latest run of each named conversation, with its spans."""
-_SPANS_IN_STEP: Final = 400
+_GROUP_SPANS: Final = 400
+"""So many spans go through each stage together, while that stage's code is in the processor's cache."""
 
 
 @dataclass
@@ -99,52 +98,75 @@ class Scorer:
     def score_batch(self, traces: Traces, batch: Batch | None = None) -> list[Record]:
         """Score the batch's runs. With no batch, make the first pass over all of the traces."""
         records: list[Record] = []
-        if batch is None:
-            turns: _Turns = {}
-            in_order = sorted(traces.items(), key=lambda item: min((span.start for span in item[1]), default=0))
-            for group in grouped(in_order, lambda item: len(item[1]), _SPANS_IN_STEP):
-                _in_step([self._score_trace(trace_id, trace, turns, records) for trace_id, trace in group])
-            return records
-        runs_in = cache(lambda trace_id: spans_by_run(traces[trace_id]))
+        for group in self._build_all(traces, records) if batch is None else self._build_batch(traces, batch, records):
+            checked = check_runs([built.run for built, _ in group], self.criteria.values())
+            for (built, record), tallies in zip(group, checked, strict=True):
+                with _noting_errors(record.name[0], record):
+                    self._score_run(built, tallies, traces[record.name[0]], record)
+            group.clear()
+            del checked
+            gc.collect(1)  # A run is a web of cycles.
+        return records
 
-        def score_run(record: RunRecord) -> Stages:
-            records.append(record)
-            with _noting_errors(record.name[0], record):
-                *earlier, spans = (runs_in(trace_id)[run_id] for trace_id, run_id in (*record.earlier, record.name))
-                if built := self._build(record.name[1], spans, earlier):
-                    yield from self._score_run(built, traces[record.name[0]], record)
+    def _build_batch(self, traces: Traces, batch: Batch, records: list[Record]) -> Iterator[_Group]:
+        """Build the batch's runs with their earlier runs, a group at a time."""
+        runs_in = cache(lambda trace_id: spans_by_run(traces[trace_id]))
 
         def size_of(name: RunName) -> int:
             return sum(len(traces.get(trace_id, ())) for trace_id, _ in (name, *batch.runs[name]))
 
-        for names in grouped(batch.runs, size_of, _SPANS_IN_STEP):
-            _in_step([score_run(RunRecord(name, batch.runs[name])) for name in names])
-        return records
+        for names in grouped(batch.runs, size_of, _GROUP_SPANS):
+            group: _Group = []
+            for name in names:
+                records.append(record := RunRecord(name, batch.runs[name]))
+                with _noting_errors(name[0], record):
+                    *earlier, spans = (runs_in(trace_id)[run_id] for trace_id, run_id in (*record.earlier, name))
+                    if built := self._build(name[1], spans, earlier):
+                        group.append((built, record))
+            yield group
 
-    def _score_trace(self, trace_id: str, trace: list[StoredSpan], turns: _Turns, records: list[Record]) -> Stages:
-        """Fingerprint each run of a trace, and score it unless it holds replies of a run that is not at hand."""
-        records.append(whole := TraceRecord(trace_id))
-        with _noting_errors(trace_id, whole):
-            if len(trace) == 1 and trace[0].attributes.get(semconv.KIND) == Kind.LOSS:
-                self._note_loss(trace[0], whole)
-                return
-            whole.spans = len(trace)
-            runs = []
-            for run_id, spans in spans_by_run(trace).items():
-                key = conversation_key(spans)
-                runs.append((run_id, spans, dict([turns[key]] if key in turns else [])))
-                if key is not None:
-                    turns[key] = (trace_id, run_id), spans
-            for run_id, spans, earlier in runs:
-                yield
-                if built := self._build(run_id, spans, list(earlier.values())):
-                    yield
+    def _build_all(self, traces: Traces, records: list[Record]) -> Iterator[_Group]:
+        """Build and fingerprint every run. Yield, a group at a time, those whose earlier runs seem to be at hand."""
+        turns: _Turns = {}
+        in_order = sorted(traces, key=lambda trace_id: min((span.start for span in traces[trace_id]), default=0))
+        for trace_ids in grouped(in_order, lambda trace_id: len(traces[trace_id]), _GROUP_SPANS):
+            wholes = [TraceRecord(trace_id) for trace_id in trace_ids]
+            split = [(whole, self._split(traces[whole.trace_id], whole)) for whole in wholes]
+            runs = [(whole, *self._build_turn(whole, *run, turns)) for whole, own in split for run in own.items()]
+            group: _Group = []
+            for whole, built, earlier in runs:
+                if built is None:
+                    continue
+                whole.runs += 1
+                with _noting_errors(whole.trace_id, whole):
                     whole.fingerprints.append(fingerprint := fingerprint_of(built.run))
                     if earlier or not fingerprint.replies:
-                        records.append(record := RunRecord(fingerprint.name, list(earlier)))
-                        with _noting_errors(trace_id, record):
-                            yield from self._score_run(built, trace, record)
-            whole.has_no_run = bool(trace) and not whole.fingerprints
+                        group.append((built, RunRecord(fingerprint.name, earlier)))
+            records += [*wholes, *(record for _, record in group)]
+            del runs
+            yield group
+
+    def _split(self, trace: list[StoredSpan], record: TraceRecord) -> dict[str, list[StoredSpan]]:
+        """Return the spans of each run in a trace, and count them in its record."""
+        with _noting_errors(record.trace_id, record):
+            if len(trace) == 1 and trace[0].attributes.get(semconv.KIND) == Kind.LOSS:
+                self._note_loss(trace[0], record)
+            else:
+                record.spans = len(trace)
+                return spans_by_run(trace)
+        return {}
+
+    def _build_turn(
+        self, trace: TraceRecord, run_id: str, spans: list[StoredSpan], turns: _Turns
+    ) -> tuple[BuiltRun | None, list[RunName]]:
+        """Build a run with the previous turn of its conversation, if `turns` has one. Return that turn's name too."""
+        key = conversation_key(spans)
+        earlier = dict([turns[key]] if key in turns else [])
+        if key is not None:
+            turns[key] = (trace.trace_id, run_id), spans
+        with _noting_errors(trace.trace_id, trace):
+            return self._build(run_id, spans, list(earlier.values())), list(earlier)
+        return None, []
 
     def _note_loss(self, loss: StoredSpan, record: TraceRecord) -> None:
         if GAP_CONVERSATION in loss.attributes:
@@ -157,13 +179,11 @@ class Scorer:
         settings = self.project.settings
         return build_run(run_id, spans, settings.policy, settings.contracts, earlier)
 
-    def _score_run(self, built: BuiltRun, trace: list[StoredSpan], record: RunRecord) -> Stages:
-        yield
+    def _score_run(self, built: BuiltRun, tallies: Tallies, trace: list[StoredSpan], record: RunRecord) -> None:
         run = built.run
         built.evaluations.extend(evaluations_beside(trace) if len(trace) > len(run.spans) else ())
-        results = evaluate(run, self.criteria.values())
+        results = results_of(run, tallies)
         results = [self._judge.reconsider(result, run) for result in results] if self._judge else results
-        yield
         if run.lost and any(semconv.UNREAD in run.spans[call.span_id].attributes for call in run.model_calls):
             record.notices.append(
                 f"{run.file}: the input or output of some model calls is cut off, or in an unknown form"
@@ -193,13 +213,6 @@ def by_trace(spans: Iterable[StoredSpan]) -> Traces:
     for span in spans:
         traces.setdefault(span.trace_id, []).append(span)
     return {trace_id: distinct(trace) for trace_id, trace in traces.items()}
-
-
-def _in_step(jobs: list[Stages]) -> None:
-    """Take all jobs through one stage before the next, while its code is in the processor's cache."""
-    for _ in zip_longest(*jobs):
-        pass
-    gc.collect(1)  # A run is a web of cycles.
 
 
 @contextlib.contextmanager

@@ -1,7 +1,8 @@
 """Checks each criterion where its trigger is, and gives each incident to the most specific criterion."""
 
-from collections.abc import Iterable
-from typing import Any, Final
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any, Final, TypeAlias
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -56,9 +57,26 @@ class _Tally(Struct, gc=False):
                 self.textless.update((id(each), finding) for each in finding.about or _incident(subject))
 
 
+Tallies: TypeAlias = dict[str, tuple[Criterion, _Tally]]
+"""By id, the criteria that were triggered in one run."""
+
+
 def evaluate(run: Run, criteria: Iterable[Criterion]) -> list[Result]:
     """Return the results of the criteria that applied. One that gave advice or crashed may have several."""
-    tallies = _check_all(run, criteria)
+    return results_of(run, check_runs([run], criteria)[0])
+
+
+def check_runs(runs: Sequence[Run], criteria: Iterable[Criterion]) -> list[Tallies]:
+    """Apply each criterion in turn to those subjects of all the runs that trigger it."""
+    found: list[Tallies] = [{} for _ in runs]
+    for criterion in criteria:
+        for number, tally in _check(criterion, runs).items():
+            found[number][criterion.id] = criterion, tally
+    return found
+
+
+def results_of(run: Run, tallies: Tallies) -> list[Result]:
+    """Decide a run's results, leaving each incident to the most specific criterion."""
     results = []
     for criterion, tally in tallies.values():
         failures, unknowns = tally.failures, tally.unknowns
@@ -77,38 +95,29 @@ def _is_all_past(failure: Finding, run: Run) -> bool:
     return bool(failure.sources) and all(source.cite().span_id not in run.spans for source in failure.sources)
 
 
-def _check_all(run: Run, criteria: Iterable[Criterion]) -> dict[str, tuple[Criterion, _Tally]]:
-    """Return a tally for each criterion that was triggered in the run, by its id."""
-    tallies = {}
-    tally = _Tally()
-    for criterion in criteria:
-        is_triggered = False
+def _check(criterion: Criterion, runs: Sequence[Run]) -> dict[int, _Tally]:
+    """Return a tally for each run in which the criterion was triggered, by the run's position."""
+    tallies: defaultdict[int, _Tally] = defaultdict(_Tally)
+    subjects, when, invariant = criterion.subjects, criterion.when, criterion.invariant
+    needs_a_model_call = invariant and not _WIRE.isdisjoint(criterion.needs)
+    for number, run in enumerate(runs):
         try:
-            if criterion.invariant and not run.model_calls and _WIRE.intersection(criterion.needs):
+            if needs_a_model_call and not run.model_calls:
                 raise MissingEvidence(missing(View.ASKED))
-            when = criterion.when
-            for subject in criterion.subjects(run):
+            for subject in subjects(run):
                 try:
                     if type(subject) is Finding:
-                        tally.add(subject, None, False)
-                    elif when(subject) if when else not criterion.invariant:
-                        _apply_rule(criterion, subject, tally, challenged=True)
-                    elif criterion.invariant:
-                        _apply_rule(criterion, subject, tally, challenged=False)
-                    else:
-                        continue
+                        tallies[number].add(subject, None, False)
+                    elif when(subject) if when else not invariant:
+                        _apply_rule(criterion, subject, tallies[number], challenged=True)
+                    elif invariant:
+                        _apply_rule(criterion, subject, tallies[number], challenged=False)
                 except MissingEvidence as lack:
-                    tally.add(lack.finding, subject, False)
-                is_triggered = True
+                    tallies[number].add(lack.finding, subject, False)
         except MissingEvidence as lack:
-            tally.add(lack.finding, run, False)
-            is_triggered = True
+            tallies[number].add(lack.finding, run, False)
         except Exception as error:
-            tally.crash = unknown(f"{CRASHED}: {type(error).__name__}: {error}")
-            is_triggered = True
-        if is_triggered:
-            tallies[criterion.id] = criterion, tally
-            tally = _Tally()
+            tallies[number].crash = unknown(f"{CRASHED}: {type(error).__name__}: {error}")
     return tallies
 
 

@@ -20,7 +20,7 @@ class TraceRecord(Struct, omit_defaults=True):
     losses: dict[str, int] = {}
     notices: list[str] = []
     problems: list[Problem] = []
-    has_no_run: bool = False
+    runs: int = 0
 
 
 class RunRecord(Struct, omit_defaults=True):
@@ -53,7 +53,7 @@ class Scored:
             self.notices += record.notices
             if isinstance(record, TraceRecord):
                 self.spans += record.spans
-                self.other_traces += record.has_no_run
+                self.other_traces += bool(record.spans and not record.runs and not record.notices)
                 for reason, count in record.losses.items():
                     if count > 0:
                         self.losses[reason] += count

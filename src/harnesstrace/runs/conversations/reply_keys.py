@@ -5,6 +5,7 @@ from typing import Final, NamedTuple
 
 from harnesstrace.redaction import PLACEHOLDER
 from harnesstrace.runs.model.arguments import leaves, parse_arguments
+from harnesstrace.runs.model.caching import once
 from harnesstrace.runs.model.history import History
 from harnesstrace.runs.model.run import ModelCall
 from harnesstrace.wire.messages import Content, Message, Part, PartType, parts_of
@@ -68,8 +69,9 @@ def replies_in(messages: Iterable[Message]) -> Iterator[HeldReply]:
                     yield HeldReply(part, [(before, question, text), (question, text), *alone])
 
 
+@once
 def keys_given(request: ModelCall) -> list[Hashable]:
-    """Those of its own reply."""
+    """Return the keys of the request's own reply."""
     if request.calls:
         return [call_key(part) for part in request.reply if part.type is PartType.TOOL_CALL]
     if not tail_of(request.text):
