@@ -27,13 +27,13 @@ _READ = "import json, sys\nfor line in open(sys.argv[1]): json.loads(line)"
 
 
 def _analyze(dump):
-    """With nothing kept from an earlier analysis."""
+    """Measure `analyze` with nothing cached from an earlier analysis."""
     shutil.rmtree(dump / ".index", ignore_errors=True)
     return measured(*HARNESSTRACE, "analyze", dump)
 
 
 def _agentevals(dump):
-    """It loads the dump and computes one trajectory metric, which every run passes."""
+    """Measure agentevals-cli as it loads the dump and computes one trajectory metric, which every run passes."""
     turn = {
         "user_content": {"role": "user", "parts": [{"text": TASK}]},
         "intermediate_data": {"tool_uses": [{"name": "read", "args": {"page": page}} for page in range(30)]},

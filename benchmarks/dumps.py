@@ -14,7 +14,7 @@ _FILE_BYTES = 64 << 20
 
 
 def recorded(tell):
-    """The journal of one run."""
+    """Record one run, and return its journal."""
     with tempfile.TemporaryDirectory() as folder:
         harnesstrace.instrument(dir=folder)
         with harnesstrace.run("reader") as run:
@@ -67,7 +67,7 @@ def children(count):
 
 
 def standard_run(seed):
-    """A run of three calls as the GenAI conventions have it, a span on each line, with whole histories."""
+    """Return a run of three calls in the GenAI conventions: a span on each line, with whole histories."""
     words, spans = random.Random(seed), []
     history = [{"role": "user", "parts": [{"type": "text", "content": TASK}]}]
 
@@ -124,7 +124,7 @@ def standard_run(seed):
 
 
 def write_copies(folder, runs, megabytes, first=0):
-    """These runs in turn under new ids, in files of a journal's size. Gives the numbers of runs and spans."""
+    """Write copies of these runs under new ids. Return the numbers of runs and spans."""
     folder.mkdir(exist_ok=True)
     templates = [(_ID.split(run), _ID.findall(run)) for run in runs]
     count = int(megabytes * 1e6 * len(runs) / sum(map(len, runs)))
@@ -139,7 +139,7 @@ def write_copies(folder, runs, megabytes, first=0):
 
 
 def write_chats(folder, conversations, turns, window=20):
-    """A journal of a service: a run for each turn, with a call in it. Gives the size of the text that was new."""
+    """Record a chat service, with a run and a tool call for each turn. Return the size of the new text."""
     harnesstrace.instrument(dir=folder)
     chats, words, size = [Chat(f"Where is parcel {number}?") for number in range(conversations)], random.Random(0), 0
     for turn in range(turns):

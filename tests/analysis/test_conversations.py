@@ -1,9 +1,12 @@
 """Runs are joined into conversations across processes, files, workers and tracers."""
 
+import contextlib
 import json
 import random
+import sqlite3
 from pathlib import Path
 
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,8 +14,11 @@ from hypothesis import strategies as st
 import harnesstrace
 from harnesstrace.analysis import pipeline
 from harnesstrace.analysis.parallel import local
-from harnesstrace.analysis.scorer import Scorer
+from harnesstrace.analysis.scorer import Scorer, by_trace
+from harnesstrace.analysis.store import indexed
+from harnesstrace.analysis.store.links import RunFingerprint, link_runs
 from harnesstrace.analysis.test_run import as_read
+from harnesstrace.analysis.watch.stored_links import StoredLinks
 from harnesstrace.capture.setup import session_apart
 from harnesstrace.ingest import StoredSpan, read_spans
 from harnesstrace.settings.project import load_project
@@ -221,3 +227,46 @@ def test_a_request_whose_base_was_lost_gives_later_ones_no_wrong_messages(record
         assert {each.criterion for each in harnesstrace.analyze("gap.jsonl").findings} <= {
             "observability/trace-complete"
         }
+
+
+def test_the_turns_of_a_named_conversation_need_no_second_pass(monkeypatch):
+    harnesstrace.instrument()
+    serve(["ann", "bob", "cy"], 4)
+    harnesstrace.uninstrument()
+    whole, real, batches = harnesstrace.analyze(), Scorer.score_batch, []
+    monkeypatch.setattr(Scorer, "score_batch", lambda *given: batches.extend(given[2:]) or real(*given))
+    monkeypatch.setattr(indexed, "INDEXED_BYTES", 0)
+    monkeypatch.setattr(indexed, "_GROUP_BYTES", len(journal_text()) // 3)
+    assert harnesstrace.analyze() == whole and batches and not any(batches)
+
+
+def test_a_fingerprint_that_the_release_stored_for_watch_is_the_same_today():
+    stored = (
+        b'{"name":["00000000000000000000000000000001","00000000000000000000000000000001"],"start":0,"end":1000,'
+        b'"spans":2,"owner":-4279130589344302952,"spoke":true,"gives":[-2302171594081338318,6840884131968730135,'
+        b'304180722846324703,8494294968616461559],"replies":[],"names":[6840884131968730135],"questions":[]}'
+    )
+    trace = foreign(0, "s1", "ann", [("user", "What do I earn?")], "You earn 90,000 crowns.")
+    record, _ = Scorer(load_project()).score_batch(by_trace(trace))
+    assert record.fingerprints == [msgspec.json.decode(stored, type=RunFingerprint)]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_stored_fingerprints_link_a_new_run_as_all_of_them_in_memory_do(seed):
+    chance = random.Random(seed)
+
+    def keys(most):
+        return tuple(chance.sample(range(40), chance.randint(0, most)))
+
+    runs = [
+        RunFingerprint(
+            (f"t{at:02}", "r"), at, at, 1, chance.randrange(4), at % 5 > 0, keys(4), (keys(2), keys(2)), keys(1), ()
+        )
+        for at in range(40)
+    ]
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        links = StoredLinks(database)
+        for run in runs:
+            links.add(run)
+        for linked in link_runs(runs):
+            assert list(link_runs(links.with_candidates([linked[0]])))[-1] == linked

@@ -1,4 +1,4 @@
-"""Dumps -> a report."""
+"""Analyzes dumps and returns a report."""
 
 import os
 from collections.abc import Callable, Iterable, Sequence
@@ -90,12 +90,12 @@ def score_dumps(
     if not scored.spans and not scored.losses:
         raise nothing_readable(files, problems)
     if period != ALL_TIME:
-        _keep_to(period, scored)
+        _limit_to_period(period, scored)
     return assemble(scored, scorer, problems, by)
 
 
-def _keep_to(period: Period, scored: Scored) -> None:
-    """The runs outside it were still read, so that a later turn was judged against them."""
+def _limit_to_period(period: Period, scored: Scored) -> None:
+    """Drop the runs outside the period. They were read so that later turns could be scored with them."""
     starts = [run.start for run in scored.runs if moment(run.start)]
     if timeless := len(scored.runs) - len(starts):
         scored.notices.append(f"{counted(timeless, 'run')} with no time left out")

@@ -1,4 +1,4 @@
-"""Scored runs -> the report."""
+"""Assembles the report from the scored runs."""
 
 from collections.abc import Iterator, Sequence
 

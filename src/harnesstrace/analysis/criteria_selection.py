@@ -50,7 +50,7 @@ def chosen_criteria(project: Project, extra: Iterable[Criterion] = ()) -> dict[s
 
 @cache
 def _installed(_path: tuple[str, ...]) -> list[Criterion]:
-    """Found once for each `sys.path`, since the search reads every installed package's metadata."""
+    """Find the installed criteria, once for each `sys.path`: the search reads every package's metadata."""
     loaded = (point.load() for point in entry_points(group=GROUP))
     return [each for item in loaded for each in (defined_in(item) if isinstance(item, ModuleType) else [item])]
 

@@ -40,7 +40,7 @@ def as_outcome(value: Any) -> bool | None:
 
 
 def evaluated(evaluations: list[dict[str, Any]], name: str | None) -> bool | None:
-    """The last result of that evaluation, by its label or else by a score of 0 or 1."""
+    """Return the last result of that evaluation, by its label or else by a score of 0 or 1."""
     for found in reversed(evaluations):
         if name is not None and found.get(semconv.EVALUATION_NAME) == name:
             labelled = as_outcome(found.get(semconv.EVALUATION_LABEL))
@@ -146,7 +146,7 @@ class Outcomes:
 
 
 def _rows_of_swe_bench(whole: Any) -> Any:
-    """Its report on a run, or on one instance, as rows. An instance whose evaluation broke has no outcome."""
+    """Turn a SWE-bench report into rows. An instance whose evaluation broke has no outcome."""
     if not isinstance(whole, dict):
         return whole
     if "resolved_ids" in whole:

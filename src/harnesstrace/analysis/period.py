@@ -27,7 +27,7 @@ ALL_TIME: Final = Period()
 
 
 def period_of(since: Moment, until: Moment = None) -> Period:
-    """Each is a time, a date, or an age such as `2h`. With no zone it is UTC, and a date for `until` counts whole."""
+    """Parse two times, dates or ages such as `2h`. The default zone is UTC, and `until` includes its date."""
     return Period(nanoseconds_of(since, "since"), nanoseconds_of(until, "until"))
 
 

@@ -1,4 +1,4 @@
-"""A saved report of schema 1 -> today's. Its verdicts stay, and all that was derived from them is derived anew."""
+"""Migrates a saved report of schema 1. Its verdicts stay, and all that follows from them is computed anew."""
 
 from typing import Any, Final
 
@@ -16,7 +16,7 @@ _PASSED_UNCHALLENGED: Final = ("context/history-retained", "tools/arguments-vali
 
 
 def from_schema_1(saved: dict[str, Any]) -> Report:
-    """Raises `ValueError`, `LookupError`, `TypeError` or `AttributeError` if it is no such report."""
+    """Migrate a report. Raises `ValueError`, `LookupError`, `TypeError` or `AttributeError` on other data."""
     for run in saved["runs"]:
         _attribution(run["attribution"])
         for verdict in (*run["verdicts"], *run.get("others", ())):
@@ -57,6 +57,6 @@ def _verdict(verdict: dict[str, Any]) -> None:
 
 
 def _attribution(attribution: dict[str, Any]) -> None:
-    """Schema 1 blamed the agent wherever it found nothing else."""
+    """Correct an attribution of schema 1, which blamed the agent wherever it found nothing else."""
     if attribution["class"] == "unlinked" or (attribution["class"] == "agent" and not attribution.get("criterion")):
         attribution["class"] = "unexplained"

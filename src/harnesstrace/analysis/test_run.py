@@ -14,7 +14,7 @@ from harnesstrace.semconv import Kind
 
 
 def as_read(span: Live) -> StoredSpan:
-    """The span as the journal would give it back."""
+    """Return the span as the journal would give it back."""
     name, attributes = written(span, room_under(span.run.session.settings))
     return StoredSpan(
         span.run.trace_id, span.id, span.parent_id, name, span.start_time, span.end_time, dict(attributes)
@@ -56,7 +56,7 @@ class TestRun:
             setup.uninstrument()  # Only this test asked for it.
 
     def findings(self, severity: str) -> str:
-        """The harness findings of this severity or worse, with their evidence, as text."""
+        """Describe the harness findings of this severity or worse, with their evidence."""
         from harnesstrace.analysis.scorer import Scorer
         from harnesstrace.report.text import one_line, place
         from harnesstrace.scoring.findings import SEVERITY_ORDER

@@ -1,4 +1,4 @@
-"""Spans -> runs: dialects, and the joining of the five views."""
+"""Builds runs from spans: translates dialects, and joins the five views."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -28,7 +28,7 @@ class BuiltRun(NamedTuple):
 
 
 def spans_by_run(trace: list[StoredSpan]) -> dict[str, list[StoredSpan]]:
-    """One trace's distinct spans, in our vocabulary. Beside our own spans, another tracer's tell of the same calls."""
+    """Split a trace into runs, in our vocabulary. Another tracer's spans count only where we have none."""
     runs: dict[str, list[StoredSpan]] = {}
     others = []
     for span in trace:
@@ -47,7 +47,7 @@ def spans_by_run(trace: list[StoredSpan]) -> dict[str, list[StoredSpan]]:
 
 
 def evaluations_beside(trace: list[StoredSpan]) -> list[dict[str, Any]]:
-    """Those that another tracer put into the trace of one of our runs."""
+    """Return the evaluations that another tracer put into the trace of one of our runs."""
     runs = {
         read_steps.text(span.attributes, semconv.RUN_ID)
         for span in trace
@@ -65,7 +65,7 @@ def build_run(
     contracts: Sequence[Contract] = (),
     earlier: Sequence[list[StoredSpan]] = (),
 ) -> BuiltRun | None:
-    """`earlier` has the spans of each run that this one may go on from, oldest first."""
+    """Build a run. `earlier` has the spans of each run that it may continue, oldest first."""
     outcome, evaluations = None, []
     steps: list[StoredSpan] = []
     for span in sorted(spans, key=lambda span: span.start):

@@ -40,7 +40,7 @@ def money(dollars: float) -> str:
 
 
 def load_prices() -> None:
-    """Ahead of a fork, so that the workers share them."""
+    """Load the price list ahead of a fork, so that the workers share it."""
     _prices("", 0, 0)
 
 

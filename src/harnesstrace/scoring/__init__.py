@@ -1,1 +1,1 @@
-"""Verdicts -> scores, attribution, replanning, gates and comparisons."""
+"""Turns verdicts into scores, attribution, replanning, gates and comparisons."""

@@ -61,7 +61,7 @@ def attribute(run: Run, results: list[Result], outcome: bool | None, scored: boo
 
 
 def _failures(run: Run, results: list[Result], layer: Layer) -> list[_Failure]:
-    """Earliest first."""
+    """List the failures of one layer, earliest first."""
 
     def time(failure: _Failure) -> int:
         spans = (run.spans.get(source.cite().span_id) for source in failure.finding.sources)
@@ -72,7 +72,7 @@ def _failures(run: Run, results: list[Result], layer: Layer) -> list[_Failure]:
 
 
 def _chain(defect: _Failure) -> tuple[Link, ...]:
-    """From the defect to a later step that needed what it lost or changed."""
+    """Link a defect to a later step that needed what it lost or changed."""
     cited = [source.cite() for source in defect.finding.sources]
     if len(cited) < 2 or not defect.finding.about or defect.criterion == "governance/secrets-contained":
         return ()
@@ -96,7 +96,7 @@ def _chain(defect: _Failure) -> tuple[Link, ...]:
 
 
 def _carrier(subject: object) -> ModelCall | None:
-    """The request that took the defect to a model."""
+    """Return the request that took the defect to a model."""
     if isinstance(subject, ToolCall):
         return subject.next_request
     if isinstance(subject, Agent):
@@ -105,7 +105,7 @@ def _carrier(subject: object) -> ModelCall | None:
 
 
 def _at_stake(found: Alignment, shown: str) -> set[str]:
-    """The words that were withheld from the model, and the values that it was given in the place of others."""
+    """Return the words that were withheld from the model, and the values that it got in the place of others."""
     withheld = _telling_words(" ".join(loss.text for loss in found.lost)) - _telling_words(shown)
     changes = (
         f"{each.before} {each.after} {each.place[-1] if each.place else ''}" for each in found.changed if each.certain
@@ -120,7 +120,7 @@ def _telling_words(text: str) -> set[str]:
 
 
 def _step_that_needed(request: ModelCall, subject: object, at_stake: set[str]) -> Link | None:
-    """A call that tries again or reaches for those words, or an answer to a task that is about them."""
+    """Find a call that tries again or uses those words, or an answer to a task that is about them."""
     task = _telling_words(text_of(message for message in request.first.added if message.role == "user"))
     later: ModelCall | None = request
     for _ in range(_LOOKAHEAD):
@@ -136,7 +136,7 @@ def _step_that_needed(request: ModelCall, subject: object, at_stake: set[str]) -
 
 
 def _tries_again(call: ToolCall, first: object) -> bool:
-    """The same call, or after an error any call of that tool."""
+    """Tell whether a call repeats the first or, after an error, calls the same tool."""
     if not isinstance(first, ToolCall) or first.name != call.name:
         return False
     broke = has_failed(first) or (is_bad(first) and not first.runs)
@@ -144,7 +144,7 @@ def _tries_again(call: ToolCall, first: object) -> bool:
 
 
 def _is_recovered(finding: Finding, troubled: set[int]) -> bool:
-    """The call was tried again, and went through with no defect."""
+    """Tell whether the call was tried again, and went through with no defect."""
     call = next((thing for thing in finding.about if isinstance(thing, ToolCall)), None)
     if call is None:
         return False
@@ -165,7 +165,7 @@ def _met_an_outside_fault(call: ToolCall) -> bool:
 
 
 def _outside_faults(run: Run) -> Iterator[str]:
-    """A connection, a timeout or a server's error that never cleared."""
+    """Yield the spans of connection errors, timeouts and server errors that never cleared."""
     for call in {call.name: call for call in run.tool_calls}.values():
         if call.origin and _met_an_outside_fault(call):
             yield call.origin.span_id

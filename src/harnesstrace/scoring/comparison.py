@@ -77,7 +77,7 @@ def compare(before: Report, after: Report) -> Comparison:
 
 
 def _is_no_longer_cut(criterion: str, before: Report, after: Report) -> bool:
-    """A harness that stops cutting does away with the hazard. That is a fix if it now shows as long a result whole."""
+    """Tell whether the harness has stopped cutting, and now shows as long a result whole."""
     if not criterion.startswith("context/truncation-"):
         return False
     cut = [run.longest_result for run in before.runs if any(each.criterion == criterion for each in run.failures)]
@@ -122,7 +122,7 @@ def _shift(name: str, old: Rate | None, new: Rate | None, old_tasks: _Tasks, new
 
 
 def _pair_by_task(shift: Shift, old_tasks: _Tasks, new_tasks: _Tasks, name: str) -> None:
-    """Where at least half of the tasks are in both, a sign test over them can show a change too."""
+    """Add a sign test over the tasks, if at least half of them are in both reports."""
     earlier, later = old_tasks.get(name, {}), new_tasks.get(name, {})
     moves = [
         later[task]["pass"] / later[task].total() - earlier[task]["pass"] / earlier[task].total()
@@ -135,7 +135,7 @@ def _pair_by_task(shift: Shift, old_tasks: _Tasks, new_tasks: _Tasks, name: str)
 
 
 def _one_sided(name: str, old: Rate | None, new: Rate | None) -> Shift | None:
-    """At most one of the two decided the criterion."""
+    """Describe the change in a criterion that at most one of the two reports decided."""
     if new and (new.passed or new.failed):
         return Shift(name, "regressed" if new.failed else "newly decided", old, new)
     if not old or not (old.passed or old.failed):

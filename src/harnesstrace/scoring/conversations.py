@@ -20,7 +20,7 @@ class Threaded(Protocol):
 
 
 def threads_of(runs: Iterable[Threaded]) -> dict[str, str]:
-    """By each run's id, that of its conversation's first run. The runs are in order of start."""
+    """Map each run's id to that of its conversation's first run. The runs must be in order of start."""
     firsts: dict[str, str] = {}
     named: dict[str, str] = {}
     for run in runs:

@@ -15,7 +15,7 @@ _STATUS_LINES: Final = 300
 
 
 def questions_in(request: ModelCall) -> list[Content]:
-    """The user's texts that open its turn."""
+    """Return the user's texts that open the request's turn."""
     if request.side or not opens_turn(request):
         return []
     last_reply = max((at for at, each in enumerate(request.added) if each.role == "assistant"), default=-1)
@@ -55,7 +55,7 @@ def status_of(call: ToolCall) -> str:
 
 
 def search_words(run: Run) -> list[Content]:
-    """Tools, files, errors and later prompts."""
+    """List the run's tools, files, errors and later prompts, for a page's search."""
     found: dict[Content, None] = dict.fromkeys(call.name for call in run.tool_calls)
     found |= dict.fromkeys(change.name for change in run.files)
     for call in run.tool_calls:

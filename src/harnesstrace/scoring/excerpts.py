@@ -37,7 +37,7 @@ class Excerpter:
         return f"{text[: size // 2]} ⟨{len(text) - size // 2 * 2:,} more characters⟩ {text[-(size // 2) :]}"
 
     def whole(self, value: Any) -> Any:
-        """Plain data, with every string in it redacted and none shortened."""
+        """Redact every string in plain data, and shorten none."""
         if isinstance(value, dict):
             return {name: self.whole(item) for name, item in value.items()}
         if isinstance(value, list | tuple):
@@ -45,7 +45,7 @@ class Excerpter:
         return self(value, sys.maxsize) if isinstance(value, str) else value
 
     def opening(self, content: Content, size: int) -> str:
-        """The start of a text, on one line. So much more is redacted with it that no secret is cut in two."""
+        """Return the start of a text on one line. More than that is redacted, so that no secret is cut in two."""
         text = " ".join(self(readable(content)[: size + _LONGEST_SECRET], sys.maxsize)[: 2 * size].split())
         return text if len(text) <= size else f"{text[:size]}…"
 
@@ -55,7 +55,7 @@ class Excerpter:
     def compared(
         self, source: Content, target: Content, size: int, kind: ValueType = ValueType.TEXT
     ) -> tuple[tuple[Piece, ...], ...]:
-        """Both texts, marked by their alignment. Each stretch keeps its ends, and so the text at a cut."""
+        """Mark both texts by their alignment. Each stretch keeps its ends, so the text at a cut is shown."""
         one, other = self(source, sys.maxsize), self(target, sys.maxsize)
         sides = marked(one, other, align(one, other, kind))
         return tuple(

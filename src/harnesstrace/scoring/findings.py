@@ -10,7 +10,7 @@ SEVERITY_ORDER = {severity.value: rank for rank, severity in enumerate(Severity)
 
 
 def findings(runs: Sequence[RunReport], criteria: Mapping[str, Criterion]) -> list[FindingGroup]:
-    """Worst first: the harness, then advice, then the agent; each by severity and by the number of runs."""
+    """Group the runs' failures. Sort them by layer, then by severity, then by the number of runs."""
     found: dict[tuple[str, str | None], FindingGroup] = {}
     tools: dict[tuple[str, str | None], set[str | None]] = {}
     for run in runs:

@@ -46,7 +46,7 @@ def _harness_gates(report: Report, gates: Gates, baseline: Report | None) -> Ite
 
 
 def _too_little_seen(summary: Summary, gates: Gates) -> str | None:
-    """Why no gate on the harness can pass. A lower `coverage` gate says that the user knows."""
+    """Return why too little was seen for a harness gate to pass. A lower `coverage` gate accepts less."""
     if summary.no_score:
         return summary.no_score
     least = LEAST_COVERAGE if gates.coverage is None else min(gates.coverage, LEAST_COVERAGE)
@@ -89,7 +89,7 @@ def _runs_with_each_finding(runs: list[RunReport], by_signature: bool) -> Counte
 
 
 def _of_the_same_tasks(earlier: list[RunReport], now: list[RunReport]) -> list[RunReport]:
-    """Running only the tasks that have a defect does not make it commoner."""
+    """Return the earlier runs to compare with, so that running only failing tasks is no regression."""
 
     def task(run: RunReport) -> tuple[str | None, ...]:
         return run.labels.get("task"), run.labels.get("provocation")

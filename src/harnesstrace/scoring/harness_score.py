@@ -66,7 +66,7 @@ def by_component(table: Mapping[str, Rate]) -> dict[str, dict[str, Rate]]:
 
 
 def score_of(table: Mapping[str, Rate], weights: Weights, scorable: bool) -> Score:
-    """Of these harness criteria: all of them, or one component's."""
+    """Compute the score of these harness criteria: all of them, or one component's."""
     decided = sum(rate.passed + rate.failed for rate in table.values())
     coverage = share(decided, decided + sum(rate.unknown for rate in table.values()))
     challenged = sum(rate.challenged > 0 for rate in table.values())
@@ -76,7 +76,7 @@ def score_of(table: Mapping[str, Rate], weights: Weights, scorable: bool) -> Sco
 
 
 def score_interval(table: Mapping[str, Rate], weights: Weights) -> Interval | None:
-    """The score with each failed criterion's rate at an end of its own interval. None if nothing failed."""
+    """Compute the score with each failure rate at the ends of its interval. None if nothing failed."""
     if not any(rate.failed for rate in table.values()):
         return None
 
@@ -101,7 +101,7 @@ def mean_pass_rate(table: Mapping[str, Rate], weights: Weights) -> float | None:
 
 
 def macro_pass_rate(table: Mapping[str, Rate], weights: Weights) -> float | None:
-    """The mean over components of their mean pass rates."""
+    """Average the components' mean pass rates."""
     means = {component: mean_pass_rate(own, weights) for component, own in by_component(table).items()}
     return _mean({component: mean for component, mean in means.items() if mean is not None}, weights)
 

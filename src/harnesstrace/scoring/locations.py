@@ -77,7 +77,7 @@ def _was_recorded_whole(call: ToolCall) -> bool:
 
 
 def has_changed(step: Step, run: Run) -> bool:
-    """Of a hook or a context step."""
+    """Tell whether a hook or a context step was seen to change anything."""
     attributes = run.spans[step.span_id].attributes if step.span_id in run.spans else {}
     if attributes.get(semconv.HOOK_CHANGED):
         return True
@@ -88,7 +88,7 @@ def has_changed(step: Step, run: Run) -> bool:
 
 
 def _changer_before(request: ModelCall) -> Step | None:
-    """The first step since the last request that changed the context, or else one of the program's that may have."""
+    """Find the first step since the last request that changed the context, or else one that may have."""
     agent, since = request.agent, request.previous.start if request.previous else 0
     hooks = [hook for hook in agent.hooks if hook.event in _BEFORE_A_REQUEST and since < hook.start <= request.start]
     steps = [step for step in agent.context_steps if since < step.start <= request.start]
@@ -111,7 +111,7 @@ def _a_request(request: ModelCall) -> str:
 def _at(
     agent: Agent, step: Step, name: str, *, by_caller: bool = False, others: Iterable[Step | None] = ()
 ) -> Location:
-    """Where the step is a library's, the line is the program's that is nearest to it."""
+    """Locate a step. For a library's step, use the nearest line of the program."""
     run = agent.run
     for each in filter(None, (step, *others, *agent.lineage())):
         if code := (by_caller and _caller_of(each, run)) or code_of(each, run):
@@ -121,7 +121,7 @@ def _at(
 
 
 def code_of(step: Step, run: Run) -> tuple[str, int | None, str | None] | None:
-    """Its file, line and function, if they are the program's."""
+    """Return a step's file, line and function, if they are the program's."""
     attributes = run.spans[step.span_id].attributes if step.span_id in run.spans else {}
     file = read_steps.text(attributes, semconv.CODE_FILE)
     if not file or file.startswith(semconv.LIBRARY_PREFIX):

@@ -19,7 +19,7 @@ NEVER = "never occurs in the run"
 
 
 def presenting_requests(child: Agent) -> list[ModelCall]:
-    """A failed child may have no result to look for; the request after each delivery then stands in."""
+    """List the requests that showed a child's result or, if it has none, that followed each delivery."""
     if presentations(child) or child.answer or child.parent is None:
         return [found.request for found in presentations(child)]
     if child.call and child.call.shown and not child.deliveries:
@@ -52,7 +52,7 @@ class _Sighting(NamedTuple):
 
 
 def _sightings(run: Run) -> list[_Sighting]:
-    """Of named state and of files alike. A file that was not created in the run existed before it."""
+    """List each observed value of named state and of files. A file that the run did not create existed before."""
     found: list[_Sighting] = []
     last: dict[str, str | None] = {}
     for state in run.states:
@@ -90,7 +90,7 @@ class _Window:
         return any(sighting.name == name for sighting in self.sightings)
 
     def last_check(self, name: str) -> Check | None:
-        """The grader's, or else the harness's own."""
+        """Return the grader's last check of this name, or else the harness's own."""
         return next((check for check in reversed([*self.run.checks, *self.run.graded]) if check.name == name), None)
 
     def change(self, item: RequiredChange) -> Miss | None:
@@ -152,7 +152,7 @@ class _Window:
         return None if last.passed else ("it failed", (last.span_id,))
 
     def _same_call(self, check: Check, sighting: _Sighting) -> bool:
-        """A tool's files are only found when it ends."""
+        """Tell whether a check and a change belong to one tool call, whose files are only found when it ends."""
         spans = self.run.spans
         is_file = any(file.span_id == sighting.span_id for file in self.run.files)
         return is_file and spans[check.span_id].parent_id == spans[sighting.span_id].parent_id
@@ -194,7 +194,7 @@ def responses(run: Run) -> Iterator[EventResponse]:
 
 
 def _end_of_responses(child: Agent, request: ModelCall, count: int) -> float:
-    """The window takes in the tools of its last response, so it closes when the next request starts."""
+    """Return when the window closes: at the next request, so that it includes the last response's tools."""
     replies = [r for r in (child.parent.requests if child.parent else ()) if r.start >= request.start and not r.refused]
     return replies[count].start if len(replies) > count else float("inf")
 
@@ -229,7 +229,7 @@ def _scored(contract: Contract, child: Agent, window: _Window) -> EventResponse:
 
 
 def _stale_writes(contract: Contract, child: Agent, window: _Window) -> Iterator[str]:
-    """Writes whose arguments hold words that only this result gave."""
+    """Yield the writes whose arguments hold words that only this result gave."""
     if not any(
         s.changed and s.name in contract.inputs and child.start < s.time < window.start for s in window.sightings
     ):

@@ -114,7 +114,7 @@ def _resource(run: Run, quote: Excerpter) -> dict[str, str]:
 
 
 def _tool_calls(run: Run) -> int:
-    """Of another tracer's dump, only the calls that it saw executed."""
+    """Count the run's tool calls. In another tracer's dump, count only those that it saw executed."""
     if run.source and run.source not in TRAFFIC:
         return sum(len(call.records) for call in run.tool_calls)
     return sum(not (call.asked and call.asked.request.carried) for call in run.tool_calls)
@@ -126,7 +126,7 @@ def _cost(run: Run) -> float | None:
 
 
 def labels_of(run: Run) -> dict[str, str]:
-    """The run's own, over the `harness` and `model` that its spans tell of."""
+    """Return the run's labels, with `harness` and `model` taken from its spans unless it sets them."""
     models = Counter(call.name for call in run.model_calls if call.name and not call.side)
     harness = next((agent.framework for agent in run.agents if agent.framework), None) or run.source
     found = {"harness": harness, "model": models.most_common(1)[0][0] if models else None}
@@ -145,7 +145,7 @@ def _reason_accepted(run: Run, criterion: Criterion, finding: Finding) -> str | 
 
 
 def _failures(run: Run, result: Result, quote: Excerpter, marks: bool) -> list[RunVerdict]:
-    """One for each signature and tool, those that stand before those that are accepted."""
+    """Make one verdict for each signature and tool, with the accepted ones last."""
     criterion = result.criterion
     alike: dict[tuple[bool, str, str | None], list[Finding]] = {}
     for finding in result.findings:

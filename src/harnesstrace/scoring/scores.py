@@ -1,4 +1,4 @@
-"""Runs' verdicts -> rates, scores and the summary."""
+"""Computes rates, scores and the summary from the verdicts of runs."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -41,7 +41,7 @@ def label_names(grouping: str) -> list[str]:
 
 
 def value_of(run: RunReport, name: str) -> str | None:
-    """A label, or else an attribute of its resource, or its day in UTC."""
+    """Look up a run's label, or else an attribute of its resource, or its day in UTC."""
     if found := run.labels.get(name) or run.resource.get(name):
         return found
     if name == "day" and 10**17 < run.start < 10**19:
@@ -50,7 +50,7 @@ def value_of(run: RunReport, name: str) -> str | None:
 
 
 def successes(runs: Sequence[RunReport]) -> tuple[int, int]:
-    """The tasks that passed, and those whose outcome is known."""
+    """Count the tasks that passed, and those whose outcome is known."""
     return sum(run.outcome == "success" for run in runs), sum(run.outcome != "unknown" for run in runs)
 
 

@@ -24,7 +24,7 @@ def wilson(hits: int, trials: int) -> Interval | None:
 
 
 def difference(before: tuple[int, int], after: tuple[int, int]) -> tuple[float, Interval] | None:
-    """`after` less `before`, each as hits and trials, with Newcombe's interval."""
+    """Subtract one rate from another, each given as hits and trials, with Newcombe's interval."""
     first, second = wilson(*before), wilson(*after)
     if first is None or second is None:
         return None
@@ -35,7 +35,7 @@ def difference(before: tuple[int, int], after: tuple[int, int]) -> tuple[float, 
 
 
 def mean_interval(values: Sequence[float]) -> Interval | None:
-    """Student's, for a quantity that cannot be negative."""
+    """Compute Student's interval for the mean of a quantity that cannot be negative."""
     if len(values) < 2:
         return None
     freedom = len(values) - 1
@@ -45,7 +45,7 @@ def mean_interval(values: Sequence[float]) -> Interval | None:
 
 
 def sign_test(one_way: int, other_way: int) -> float:
-    """The two-sided chance of so uneven a split among the pairs that differ."""
+    """Compute the two-sided chance of so uneven a split among the pairs that differ."""
     total, fewer = one_way + other_way, min(one_way, other_way)
     if total > 1000:
         return math.erfc(abs(one_way - other_way) / math.sqrt(2 * total))

@@ -28,7 +28,7 @@ def row_id(subject: ToolCall | Step) -> str:
 
 
 def timeline(run: Run, quote: Excerpter, size: int) -> Timeline:
-    """No text has more than about `size` characters."""
+    """List a run's steps, with each text shortened to about `size` characters."""
     return _Rows(run, quote, size).all()
 
 
@@ -128,7 +128,7 @@ class _Rows:
         return row
 
     def _whole(self, request: ModelCall) -> tuple[str, list[tuple[int, int, bool]]]:
-        """In terms of an earlier request, so that a long run's rows stay small."""
+        """Describe a request in terms of an earlier one, so that a long run's rows stay small."""
         history, delta = request.history, request.delta
         if request.appended and request.previous is not None:
             delta = Delta(request.previous, [(0, len(request.previous.history), 0)])
@@ -148,7 +148,7 @@ class _Rows:
         return [(start, end, False) for start, end in self._ranges(messages)]
 
     def _changes(self, request: ModelCall) -> Iterator[Pane]:
-        """The messages that are still there in another form."""
+        """Yield a pane for each message that is still there in another form."""
         earlier = {_identity(each): each for each in request.dropped if _identity(each)}
         for message in [each for each in request.added if _identity(each) in earlier][:_MOST_CHANGES]:
             before, after = self._quote.compared(_text_of(earlier[_identity(message)]), _text_of(message), self._size)

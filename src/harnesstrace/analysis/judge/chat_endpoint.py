@@ -41,7 +41,7 @@ class ChatEndpoint:
         """Retries included."""
 
     def ask(self, model: str, messages: list[dict[str, Any]], **more: Any) -> ModelReply:
-        """No seed and no limit on tokens is sent: for each spelling of those, some endpoint refuses it."""
+        """Ask the model. Send no seed and no token limit, since some endpoint rejects each spelling of those."""
         if self._failures >= _MOST_FAILURES:  # An endpoint that is down would cost its timeout at every place.
             raise EndpointError(self._last_failure)
         body = json.dumps({"model": model, "messages": messages, **more}).encode()
@@ -61,7 +61,7 @@ class ChatEndpoint:
         return reply
 
     def _post(self, body: bytes) -> tuple[int, bytes, float | None]:
-        """The status, the body, and the seconds that the endpoint asks us to wait."""
+        """Post a request. Return the status, the body, and the seconds that the endpoint asks us to wait."""
         if self.calls >= self._most_calls:
             raise EndpointError(f"the cap of {self._most_calls} calls was reached")
         self.calls += 1

@@ -54,7 +54,7 @@ class Judge:
         ]
 
     def reconsider(self, result: Result, run: Run) -> Result:
-        """Only an unknown whose evidence is all there, on both sides, goes to the judge."""
+        """Let the judge decide an unknown, if the evidence on both sides is all there."""
         doubts = result.findings
         if (
             not self._settings.undecided
@@ -153,7 +153,7 @@ def _json_in(answer: str) -> Any:
 
 
 def _vote(answer: str, texts: list[str]) -> tuple[str, str] | None:
-    """The verdict and its reason, if the answer is well formed and its quote is really in the evidence."""
+    """Return the verdict and its reason, if the answer is well formed and its quote is in the evidence."""
     said = _json_in(answer)
     if (
         not isinstance(said, dict)

@@ -7,7 +7,7 @@ T = TypeVar("T")
 
 
 def grouped(items: Iterable[T], size_of: Callable[[T], int], size: int) -> Iterator[list[T]]:
-    """In order. A group ends with the item that fills it."""
+    """Yield the items in order, in groups. A group ends with the item that fills it."""
     group: list[T] = []
     room = size
     for item in items:

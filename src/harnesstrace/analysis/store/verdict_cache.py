@@ -119,7 +119,7 @@ def _delete(path: Path) -> None:
 
 
 def _basis(scorer: Scorer, spelling: str) -> str:
-    """A digest of all that a verdict depends on, beside the spans."""
+    """Hash all that a verdict depends on, apart from the spans."""
     sources = []
     for parent, folders, names in os.walk(os.path.dirname(harnesstrace.__file__)):
         folders[:] = sorted(set(folders) - {"__pycache__"})

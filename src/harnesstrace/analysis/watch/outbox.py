@@ -62,7 +62,7 @@ class Outbox:
                     self._put(signal, bare)
 
     def lines(self, most: int) -> tuple[list[str], int]:
-        """The oldest, and the number that settles them."""
+        """Return the oldest waiting lines, and the number to pass to `settle` once they are printed."""
         items, last = self._waiting(TERMINAL, most)
         return [msgspec.json.decode(each) for each in items], last
 

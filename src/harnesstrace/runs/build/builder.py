@@ -1,4 +1,4 @@
-"""One run's spans, in our vocabulary -> a `Run`."""
+"""Builds a `Run` from its spans, which are in our vocabulary."""
 
 import contextlib
 from collections.abc import Hashable, Iterable
@@ -12,10 +12,10 @@ from harnesstrace.runs.build import read_steps
 from harnesstrace.runs.build.discovered import runs_of_the_tool
 from harnesstrace.runs.build.implicit_children import find_children
 from harnesstrace.runs.build.join import Joiner
-from harnesstrace.runs.build.match_results import present
+from harnesstrace.runs.build.match_results import match_results
 from harnesstrace.runs.build.read_requests import Requests
 from harnesstrace.runs.build.text_calls import add_written_calls
-from harnesstrace.runs.conversations.continuations import thread
+from harnesstrace.runs.conversations.continuations import link_requests
 from harnesstrace.runs.conversations.owners import name_the_owner
 from harnesstrace.runs.model.arguments import same_arguments
 from harnesstrace.runs.model.run import Agent, ModelCall, Run, ToolCall
@@ -36,7 +36,7 @@ class _Place(Struct):
 
 
 def in_order(spans: list[StoredSpan]) -> list[StoredSpan]:
-    """By start, but never before a parent, whose clock may have been another's."""
+    """Sort spans by start, but never before their parent, whose clock may differ."""
     known = {span.span_id: span for span in spans}
     placed: set[str] = set()
     ordered: list[StoredSpan] = []
@@ -70,19 +70,19 @@ class Builder:
         self._agents: dict[str, Agent] = {}
 
     def build(self, earlier: Iterable[StoredSpan] = ()) -> Run:
-        """`earlier` are the spans of runs that this one may go on from, in order."""
+        """Fill in the run. `earlier` are the spans of the runs that it may continue, in order."""
         run = self._run
         for span in earlier:
             self._add(span)
-        _set_aside(run)
+        _mark_as_earlier(run)
         for span in run.spans.values():
             self._add(span)
-        thread(self._turns)
+        link_requests(self._turns)
         tool_starts = sorted(event.start for event, _ in self._events if isinstance(event, Recorded | Ran))
         for request in (*run.earlier_requests, *run.model_calls):
             add_written_calls(request, tool_starts)
-            present(request)
-        _hand_out(self._joined_calls(), run)
+            match_results(request)
+        _assign_calls(self._joined_calls(), run)
         find_children(run)
         return run
 
@@ -100,7 +100,7 @@ class Builder:
             self._places[span.span_id] = place
 
     def _stray_agent(self, span: StoredSpan) -> Agent:
-        """Owns the steps whose agent is not in the dump."""
+        """Return the agent that owns the steps whose own agent is not in the dump."""
         if (run_id := str(span.attributes.get(semconv.RUN_ID, span.trace_id))) not in self._strays:
             stray = Agent(run=self._run, span_id=span.span_id, start=span.start, end=span.start, implicit=True)
             self._admit(stray, span)
@@ -214,8 +214,8 @@ class Builder:
         return joiner.calls
 
 
-def _hand_out(calls: list[ToolCall], run: Run) -> None:
-    """Each to its agent, and to this run or to those before it."""
+def _assign_calls(calls: list[ToolCall], run: Run) -> None:
+    """Give each call to its agent, and to this run or to the earlier ones."""
     for call in calls:
         if len(call.runs) > 1 and any(ran.call_id for ran in call.runs):
             call.runs = [ran for ran in call.runs if ran.call_id]  # The harness used the function for itself.
@@ -223,14 +223,14 @@ def _hand_out(calls: list[ToolCall], run: Run) -> None:
             call.runs = runs_of_the_tool(call)
         call.agent.tool_calls.append(call)
         call.watched = bool(call.runs) or call.agent.watches(call.name)
-        if call.agent.span_id in run.spans or _goes_on(call):
+        if call.agent.span_id in run.spans or _is_continued(call):
             run.tool_calls.append(call)
         else:
             run.earlier_calls.append(call)
 
 
-def _set_aside(run: Run) -> None:
-    """All that the run holds so far is of earlier runs."""
+def _mark_as_earlier(run: Run) -> None:
+    """Mark all that the run holds so far as belonging to earlier runs."""
     run.earlier_requests = list(run.model_calls)
     for request in run.earlier_requests:
         request.carried = True
@@ -240,21 +240,21 @@ def _set_aside(run: Run) -> None:
     run.workspace_watched, run.labels = False, {}
 
 
-def _goes_on(call: ToolCall) -> bool:
-    """It began in an earlier run, and this one decides on it, runs it or answers it."""
+def _is_continued(call: ToolCall) -> bool:
+    """Tell whether this run decides on, executes or answers a call that began in an earlier run."""
     steps = (*call.hooks, *call.records, *call.runs, *filter(None, [call.next_request]))
     return any(step.span_id in call.run.spans for step in steps)
 
 
 def _is_own_call(step: Recorded | Ran, outer: Recorded | Ran) -> bool:
-    """The harness handled it as a call of another tool, though one tool made it."""
+    """Tell whether the harness handled a step inside one tool as a call of another tool."""
     return (
         isinstance(step, Recorded) and step.name != outer.name and not (step.call_id and step.call_id == outer.call_id)
     )
 
 
 def _nest(step: Recorded | Ran, outer: Recorded | Ran, call: ToolCall) -> None:
-    """A step inside another of the same call: its function, a further layer around that, or a helper."""
+    """Add a step that lies inside another of the same call: its function, a wrapper, or a helper."""
     if isinstance(step, Recorded):
         return
     if isinstance(outer, Recorded) and not any(

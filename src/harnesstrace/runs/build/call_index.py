@@ -27,7 +27,7 @@ class CallIndex:
     def near(
         self, name: str | None, arguments: Content | None, view: Hashable, is_taken: Callable[[ToolCall], object]
     ) -> list[ToolCall]:
-        """For each of the step's rarest values, the calls around the first that has it and is free in that view."""
+        """Return, for each of a step's rarest values, the calls around the first free one that has it."""
         known = [clue for clue in _clues_in(arguments) if clue in self._by_clue]
         rarest = sorted(known, key=lambda clue: (len(self._by_clue[clue]), clue))[:_MOST_CLUES]
         named = ("name", name or "")
@@ -42,7 +42,7 @@ class CallIndex:
 
 
 def _clues_in(arguments: Content | None) -> set[_Clue]:
-    """Its values, and all of them together."""
+    """Return the keys under which arguments are indexed: each value, and all values together."""
     if arguments is None:
         return set()
     if not isinstance(arguments, str):

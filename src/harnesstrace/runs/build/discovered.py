@@ -36,12 +36,12 @@ def is_only_discovered(ran: Ran, call: ToolCall) -> bool:
 
 
 def _tells_nothing(ran: Ran) -> bool:
-    """It could not be watched to its end, and was seen to do nothing before."""
+    """Tell whether an execution could not be watched to its end, and had done nothing until then."""
     return ran.finished and ran.status is None and not (ran.processes or ran.files or ran.posts)
 
 
 def _is_a_check(ran: Ran, call: ToolCall) -> bool:
-    """It only said yes or no, and the model was told something else, as of a permission with the tool's name."""
+    """Tell whether it only returned yes or no while the model was told something else, as a permission check does."""
     if ran.result is None or ran.result.content not in _VERDICTS or not is_only_discovered(ran, call):
         return False
     shown = call.shown.text if call.shown else None

@@ -64,7 +64,7 @@ def _encloses(call: ToolCall, requests: list[ModelCall]) -> bool:
 
 
 def _carries(call: ToolCall, requests: list[ModelCall]) -> bool:
-    """Its result is the conversation's reply, or the conversation is an agent's that the call set to work."""
+    """Tell whether the call returned the conversation's reply, or started the agent that held it."""
     last, result = requests[-1], _result_of(call)
     if call.origin and requests[0].tools:
         return True

@@ -41,7 +41,7 @@ class Joiner:
             self._indexes.pop(request.agent, None)
 
     def step(self, step: ToolStep, agent: Agent) -> ToolCall:
-        """The call that a tool span belongs to; a new one if the model was not seen to ask for it."""
+        """Return the call that a tool span belongs to, or a new one if the model was not seen to ask for it."""
         view = _RECORDS if isinstance(step, Recorded) else _RUNS
         candidates = self._with_id(agent, step.call_id)
         if len(candidates) == 1:
@@ -61,7 +61,7 @@ class Joiner:
             candidates = [call for call in free if call in fitting or _had_arrived(call, step)] + fitting
         if len(candidates) > 1:
             call = max(candidates, key=lambda c: (_fits(c, step.arguments), not view(c)))
-            _make_way(call, step, view, [each for each in candidates if not view(each)])
+            _reassign_guess(call, step, view, [each for each in candidates if not view(each)])
             return call
         if candidates:
             return candidates[0]
@@ -94,7 +94,7 @@ class Joiner:
         return [max(named, key=fit)] if named else []
 
     def dispatching(self, child: Agent, parent: Agent) -> ToolCall | None:
-        """The call that a hand-written loop answered with this dispatch."""
+        """Return the call that a hand-written loop answered by dispatching this child."""
         free = [
             call
             for call in self._near(parent, child.start, child.name, child.input, "child", _CHILDREN)
@@ -113,7 +113,7 @@ class Joiner:
         return (self._by_id.get((agent, call_id)) or self._by_id.get((None, call_id), [])) if call_id else []
 
     def _waiting(self, agent: Agent, now: int) -> list[ToolCall]:
-        """The calls to which the model has not yet seen an answer."""
+        """List the calls to which the model has not yet seen an answer."""
         return [call for call in self._open.get(self._owner(agent), ()) if not _is_closed(call, now)]
 
     def _near(
@@ -125,7 +125,7 @@ class Joiner:
         view: Hashable,
         is_taken: Callable[[ToolCall], object],
     ) -> list[ToolCall]:
-        """As `_waiting`, but of a crowd only those that come into question."""
+        """List the waiting calls. If there are very many, list only those that the step may belong to."""
         calls = self._open.get(owner := self._owner(agent), [])
         if len(calls) > MANY_CALLS:
             if owner not in self._indexes:
@@ -134,7 +134,7 @@ class Joiner:
         return [call for call in calls if not _is_closed(call, now)]
 
     def _owner(self, agent: Agent) -> Agent:
-        """A resumed agent takes over its forerunner's calls."""
+        """Return the agent whose open calls apply: a resumed agent takes over those of the one before it."""
         if agent in self._open:
             return agent
         earlier = agent.turns[0].previous if agent.model_calls and agent.turns else None
@@ -161,7 +161,7 @@ def _is_closed(call: ToolCall, now: int) -> bool:
 
 
 def _meant_by(question: Content, waiting: list[ToolCall]) -> list[ToolCall]:
-    """The calls that it names, or else the only one that waits and needs an approval."""
+    """Return the calls that a question names, or else the only waiting one that needs an approval."""
     text, free = str(question), [call for call in waiting if call.asked and not call.runs]
     gated = [call for call in free if call.run.policy.gates(call.name)]
     return (
@@ -176,7 +176,7 @@ def _had_arrived(call: ToolCall, step: ToolStep) -> bool:
 
 
 def _is_renamed(call: ToolCall, step: ToolStep) -> bool:
-    """A function need not have its tool's name, but then it must be given exactly what was asked."""
+    """Tell whether a function of another name is the call's tool, by a prefix or by equal arguments."""
     asked = call.asked
     if asked is None or step.name in (asked.request.tools or ()):
         return False
@@ -200,8 +200,10 @@ def _holds(given: object, asked: object) -> bool:
     return _texts(leaves(asked)) <= _texts(leaves(given))
 
 
-def _make_way(call: ToolCall, step: ToolStep, view: Callable[[ToolCall], list[ToolStep]], free: list[ToolCall]) -> None:
-    """An earlier step that fitted no call was only guessed to be this one's. Now its own has come."""
+def _reassign_guess(
+    call: ToolCall, step: ToolStep, view: Callable[[ToolCall], list[ToolStep]], free: list[ToolCall]
+) -> None:
+    """Move a step that was only guessed to be this call's to a free call, now that the right step has come."""
     if len(steps := view(call)) != 1 or steps[0].call_id or _fits(call, steps[0].arguments):
         return
     if (other := next((each for each in free if _had_arrived(each, steps[0])), None)) and _fits(call, step.arguments):

@@ -12,7 +12,7 @@ _LONGEST_WAIT = 200
 """In requests. It keeps a run with many open calls linear."""
 
 
-def present(reply: ModelCall) -> None:
+def match_results(reply: ModelCall) -> None:
     request = reply.next
     if request is None or not reply.calls:
         return
@@ -21,7 +21,7 @@ def present(reply: ModelCall) -> None:
     while request.refused and request.next is not None:
         request = request.next
         added = [message for message in added if message not in request.dropped] + request.added
-    echoes, results, blobs, beside = _sorted_out(added, request)
+    echoes, results, blobs, beside = _split_parts(added, request)
     _match_echoes(reply.calls, echoes)
     if request.second_hand and results and _are_strangers(results, reply.calls):
         # Some tracers give a call one id and its result another.
@@ -36,7 +36,7 @@ def present(reply: ModelCall) -> None:
         call.next_request = request
         result = untaken.take(call)
         if result.pending if result else call.asked and call.asked.answered_later:
-            _present_later(call, request)
+            _match_late_result(call, request)
             continue
         count = sum(blob.id in (None, result and result.id) for blob in blobs) if blobs else 0
         if result is not None:
@@ -45,8 +45,8 @@ def present(reply: ModelCall) -> None:
             call.shown = Shown(request, beside, False, None, count)
 
 
-def _present_later(call: ToolCall, request: ModelCall) -> None:
-    """The provider lets the call stay open, so its result is the first that is final."""
+def _match_late_result(call: ToolCall, request: ModelCall) -> None:
+    """Find the first final result of a call that the provider lets stay open."""
     assert call.asked is not None
     call.asked.answered_later, call.next_request = True, None
     later = request.next
@@ -65,8 +65,8 @@ def _are_strangers(results: list[Part], calls: list[ToolCall]) -> bool:
     return all(result.id and result.id not in known for result in results)
 
 
-def _sorted_out(added: list[Message], request: ModelCall) -> tuple[list[Part], list[Part], list[Part], Content]:
-    """The calls, the results, the blobs, and the text that is not the model's."""
+def _split_parts(added: list[Message], request: ModelCall) -> tuple[list[Part], list[Part], list[Part], Content]:
+    """Split new messages into calls, results, blobs, and the text that is not the model's."""
     found: dict[PartType, list[Part]] = {_CALL: [], _RESULT: [], _BLOB: []}
     notes = []
     for message in added:
@@ -80,7 +80,7 @@ def _sorted_out(added: list[Message], request: ModelCall) -> tuple[list[Part], l
 
 
 def _new_text(text: Content, request: ModelCall) -> Content:
-    """Some harnesses append to the last message instead of adding one."""
+    """Return the new part of a text, since some harnesses append to the last message."""
     for old in parts_of(request.dropped[-1:], PartType.TEXT):
         if isinstance(text, str) and isinstance(old.content, str):
             text = text.removeprefix(old.content)
@@ -88,7 +88,7 @@ def _new_text(text: Content, request: ModelCall) -> Content:
 
 
 def _match_echoes(calls: list[ToolCall], echoes: list[Part]) -> None:
-    """By id where that is kept, and otherwise by what was asked: some harnesses make new ids."""
+    """Match each call to its copy in the next request: by id, or by its arguments if the id changed."""
     for by_id, by_arguments in ((True, True), (True, False), (False, True), (False, False)):
         if not echoes:
             return
@@ -122,7 +122,7 @@ class _Results:
         return {call.echo.id for call in self._calls if call.echo}
 
     def take(self, call: ToolCall) -> Part | None:
-        """The first with its id; where either has none, the first with its name."""
+        """Remove and return the first result with the call's id or, where either has none, with its name."""
         asked = call.asked
         assert asked is not None
         if call.echo is None and asked.id in self._echoed:

@@ -1,4 +1,4 @@
-"""One span's attributes -> a step. Values come from files, so none is trusted to have its type."""
+"""Reads a step from one span's attributes. Values come from files, so none is trusted to have its type."""
 
 from enum import StrEnum
 from typing import Any, TypeVar
@@ -70,7 +70,7 @@ def items(attributes: Attributes, name: str) -> list[Any]:
 
 
 def structure(attributes: Attributes, name: str) -> Any:
-    """A content attribute that keeps its shape where content is off."""
+    """Read a content attribute that keeps its shape where content is off."""
     value = attributes.get(name)
     return attributes.get(semconv.DIGEST_PREFIX + name) if value is None else value
 

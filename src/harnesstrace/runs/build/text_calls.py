@@ -17,7 +17,7 @@ _OBSERVATION: Final = re.compile(
 
 
 def add_written_calls(request: ModelCall, tool_starts: list[int]) -> None:
-    """`tool_starts` has the start of each tool step in the run, in order."""
+    """Add the calls that a reply wrote as text. `tool_starts` has the start of each tool step, in order."""
     if request.calls or request.tools or not isinstance(request.text, str) or not (found := calls_in(request.text)):
         return
     later = request.next if request.next and not request.next.resumed else None
@@ -36,6 +36,6 @@ def _prompt(first: ModelCall) -> str:
 
 
 def _brings_output(later: ModelCall) -> bool:
-    """A block of code is as often an answer to a user, who then writes back."""
+    """Tell whether a request brings a code block's output, and not a user's answer to the code."""
     told = [message for message in later.added if message.role != "assistant"]
     return any(_OBSERVATION.match(str(part.content)) for part in parts_of(told, PartType.TEXT, PartType.TOOL_RESULT))

@@ -18,7 +18,7 @@ _SUMMARY: Final = 20
 Diff = tuple[list[Message], list[Message]]
 
 
-def thread(calls: list[tuple[ModelCall, Hashable]]) -> None:
+def link_requests(calls: list[tuple[ModelCall, Hashable]]) -> None:
     """Link each call, given in order of start, to the one that it continues: in its group, or in an earlier turn."""
     heads: dict[Hashable, dict[ModelCall, None]] = {}
     earlier = EarlierTurns()
@@ -54,7 +54,7 @@ def _likeliest(call: ModelCall, open_ends: dict[ModelCall, None], delta: Delta |
 
 
 def _before_a_summary(call: ModelCall, open_ends: dict[ModelCall, None]) -> ModelCall | None:
-    """A loop that compacts by itself asks for a summary, and then goes on with its tools and with little else."""
+    """Return the request that this one continues after the loop has asked for a summary, if any."""
     newest = [each for each in islice(reversed(open_ends), 2) if each.next is None]
     if not call.tools or not newest or newest[0].calls or newest[0].end > call.start:
         return None
@@ -81,7 +81,7 @@ def _link(head: ModelCall, call: ModelCall, diff: Diff) -> None:
 
 
 def _plainly_continues(head: ModelCall, call: ModelCall, delta: Delta) -> bool:
-    """The usual case: all of the last request, and then its reply. Notes what was added."""
+    """Tell whether a request holds all of the last one and then its reply. Set what it added."""
     size = len(head.history)
     if delta.kept != [(0, size, 0)]:
         return False
@@ -143,7 +143,7 @@ def _has_system(call: ModelCall) -> bool:
 
 
 def _was_rewritten(head: ModelCall, call: ModelCall, diff: Diff, kept: int) -> bool:
-    """With no word of the last reply, only a refusal or work left open can tie two requests together."""
+    """Tell whether a request that lacks the last reply still follows, after a refusal or open work."""
     added, dropped = diff
     if head.tools != call.tools and not (head.refused and head.tools):
         return False
@@ -166,7 +166,7 @@ def _was_rewritten(head: ModelCall, call: ModelCall, diff: Diff, kept: int) -> b
 
 
 def _quotes(head: ModelCall, added: list[Message]) -> bool:
-    """Whether the new messages hold the earlier call's reply, or an answer to it."""
+    """Tell whether the new messages hold the earlier call's reply, or an answer to it."""
     asked = [call.asked for call in head.calls if call.asked]
     ids = {each.id for each in asked if each.id}
     for message in added:

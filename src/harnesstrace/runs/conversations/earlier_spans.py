@@ -15,7 +15,7 @@ _HIDDEN_REQUEST: Final = semconv.DIGEST_PREFIX + semconv.INPUT_MESSAGES
 
 
 def comparable(earlier: list[list[StoredSpan]], own: list[StoredSpan]) -> list[list[StoredSpan]]:
-    """Each of the runs, oldest first, with our placeholders. One whose digests cannot be compared is left out."""
+    """Give earlier runs this run's placeholders. Leave out those whose digests cannot be compared."""
     same_key, found = _resumed_by(own), []
     for spans in reversed(earlier):
         if read_steps.text(spans[0].attributes, semconv.RUN_ID) in same_key:
@@ -35,7 +35,7 @@ def _is_hidden(spans: list[StoredSpan]) -> bool:
 
 
 def _with_placeholders_of(own: list[StoredSpan], spans: list[StoredSpan]) -> list[StoredSpan]:
-    """Two placeholders of one kind that follow the same text stand for the same secret."""
+    """Rename placeholders to ours. Two of one kind after the same text stand for the same secret."""
     theirs = list(_placeholders(spans))
     ours = dict(_placeholders(own)) if theirs else {}
     twins = {placeholder: ours[place] for place, placeholder in theirs if place in ours}

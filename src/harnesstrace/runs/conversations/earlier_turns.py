@@ -27,7 +27,7 @@ _UNIQUE_ID: Final = 16
 
 
 def agent_signature(request: ModelCall) -> Hashable:
-    """What tells an agent's requests from a router's or a title's: its tools, or else how its prompt begins."""
+    """Return what tells one agent's requests from another's: its tools, or else the start of its prompt."""
     if request.tools:
         return frozenset(request.tools)
     prompts = [each for each in request.history.between(0, 1) if each.role == "system"]
@@ -36,7 +36,7 @@ def agent_signature(request: ModelCall) -> Hashable:
 
 
 def came_to_nothing(request: ModelCall) -> bool:
-    """As the last request of its turn."""
+    """Tell whether a turn that ended with this request failed."""
     agent = request.agent
     return request.refused or request.cut_off or (agent.finished and agent.status in (Status.ERROR, Status.CANCELLED))
 
@@ -60,7 +60,7 @@ class EarlierTurns:
             self._failed = [*(each for each in self._failed[-_MOST_AUTHORS:] if each.next is None), request]
 
     def before(self, request: ModelCall) -> ModelCall | None:
-        """If that has a successor already, as at a fork, a carried copy of it."""
+        """Return the request that this one continues. If that has a successor already, return a carried copy."""
         if request.side or not (request.agent.leads or request.agent.memory):
             return None
         named = self._named(request)
@@ -82,8 +82,8 @@ class EarlierTurns:
         for reply in list(replies_in(messages))[::-1][:MOST_REPLIES]:
             for author in self._authors.of(reply)[::-1][:_MOST_AUTHORS]:
                 distinct = len(reply.part.id or "") >= _UNIQUE_ID or len(reply.keys) > 2
-                if _may_follow(author, request) and _is_its_past(author, messages, distinct):
-                    return _farthest(author, request, set(messages))
+                if _may_follow(author, request) and _is_same_conversation(author, messages, distinct):
+                    return _last_held_request(author, request, set(messages))
         return None
 
     def _retried(self, request: ModelCall) -> ModelCall | None:
@@ -105,7 +105,7 @@ def _thread_of(agent: Agent) -> Hashable:
 
 
 def _ends_with_its_reply(request: ModelCall, earlier: ModelCall) -> bool:
-    """The usual case, which needs no search."""
+    """Tell whether the earlier request's reply is among this request's last messages."""
     size = len(request.history)
     return bool(earlier.reply) and Message("assistant", earlier.reply) in request.history.between(
         max(0, size - 3), size
@@ -113,7 +113,7 @@ def _ends_with_its_reply(request: ModelCall, earlier: ModelCall) -> bool:
 
 
 def _has_lost_it(earlier: ModelCall, request: ModelCall) -> bool:
-    """With nothing of it in the request, the same id in another lasting store is only a namesake."""
+    """Tell whether a request with none of the earlier one's messages should have had them, by its store."""
     old, new = earlier.agent.memory, request.agent.memory
     if old is None or new is None or not new.thread or old.is_same(new):
         return True
@@ -131,8 +131,8 @@ def _may_follow(earlier: ModelCall, request: ModelCall) -> bool:
     return one not in other.lineage() and other not in one.lineage() and (earlier.carried or one.end <= other.start)
 
 
-def _is_its_past(author: ModelCall, messages: list[Message], distinct: bool) -> bool:
-    """Two conversations may share a reply. Then each has others that the other lacks."""
+def _is_same_conversation(author: ModelCall, messages: list[Message], distinct: bool) -> bool:
+    """Tell whether the messages come from the author's conversation, and do not just share one reply with it."""
     theirs = recent(author.history)
     shares_a_question = not _questions(theirs).isdisjoint(_questions(messages))
     if not (distinct or shares_a_question):
@@ -145,8 +145,8 @@ def _questions(messages: list[Message]) -> set[str]:
     return {tail_of(part.content) for part in parts_of(filter(is_question, messages), PartType.TEXT)}
 
 
-def _farthest(author: ModelCall, request: ModelCall, held: set[Message]) -> ModelCall:
-    """The last of the requests after it, such as failed ones, of which the new one holds something too."""
+def _last_held_request(author: ModelCall, request: ModelCall, held: set[Message]) -> ModelCall:
+    """Return the last request after the author, such as a failed one, of which the new request holds a part."""
     while (later := author.next) is not None and later.added and later.added[-1] in held:
         if later.agent is not author.agent and not _may_follow(later, request):
             break

@@ -33,7 +33,7 @@ _ANY_STANDARD: Final = frozenset(name for names in _STANDARD.values() for name i
 
 
 def standard_labels(spans: list[StoredSpan]) -> dict[str, str]:
-    """From other tracers' spans, as our labels. A trace that holds several conversations gets none."""
+    """Read conversation and user labels from other tracers' spans. A trace with several gets none."""
     telling = [span.attributes for span in spans if not _ANY_STANDARD.isdisjoint(span.attributes)]
     labels = {}
     for label, names in _STANDARD.items() if telling else ():
@@ -44,7 +44,7 @@ def standard_labels(spans: list[StoredSpan]) -> dict[str, str]:
 
 
 def labelled(spans: list[StoredSpan], labels: dict[str, str]) -> list[StoredSpan]:
-    """Each outermost step with these labels, where it has none of its own."""
+    """Add these labels to each outermost step that has none of its own."""
     if not labels:
         return spans
     steps = {span.span_id for span in spans if semconv.KIND in span.attributes}
@@ -76,7 +76,7 @@ def name_the_owner(agent: Agent, attributes: dict[str, Any]) -> None:
 
 
 def are_strangers(one: Agent, other: Agent) -> bool:
-    """They are known to speak in different conversations. Several users may share one that has an id."""
+    """Tell whether two agents are known to be in different conversations. Users may share a named one."""
     if one.conversation_id and other.conversation_id:
         return known_to_differ(one.conversation_id, other.conversation_id)
     return known_to_differ(one.user, other.user)

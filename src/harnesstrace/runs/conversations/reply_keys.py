@@ -33,12 +33,12 @@ def tail_of(content: Content) -> str:
 
 
 def is_question(message: Message) -> bool:
-    """It is the user's, or the harness's in that role, and no mere result."""
+    """Tell whether a message has text in the user's role, and is not just a result."""
     return message.role == "user" and any(part.type is PartType.TEXT for part in message.parts)
 
 
 def recent(history: History, questions: int = _RECENT_QUESTIONS) -> list[Message]:
-    """An end of the history that holds so many questions."""
+    """Return an end of the history that holds at least so many questions."""
     size, length = len(history), 16
     while True:
         messages = history.between(max(0, size - length), size)
@@ -48,7 +48,7 @@ def recent(history: History, questions: int = _RECENT_QUESTIONS) -> list[Message
 
 
 def call_key(part: Part) -> Hashable:
-    """Some providers give every call the same id, and some give none."""
+    """Key a call by its name, id and values, since some providers repeat ids and some give none."""
     value = parse_arguments(part.content).value
     return part.name, part.id, *sorted(tail_of(str(leaf)) for leaf in leaves(value))
 
@@ -86,7 +86,7 @@ def _calls(message: Message) -> bool:
 
 
 def last_questions(request: ModelCall, count: int) -> list[str]:
-    """The newest first."""
+    """Return the ends of the request's last questions, newest first."""
     asked = [each for each in recent(request.history, count) if is_question(each)]
     return [tail_of(part.content) for part in parts_of(asked, PartType.TEXT)][::-1][:count]
 
@@ -102,7 +102,7 @@ class Authors:
         self._waiting.append(request)
 
     def of(self, reply: HeldReply) -> list[ModelCall]:
-        """Those of its most telling key, in the order in which they were added."""
+        """Return the requests that gave a reply, by its most specific key, in the order in which they were added."""
         return next(self.by_each_key(reply), [])
 
     def by_each_key(self, reply: HeldReply) -> Iterator[list[ModelCall]]:

@@ -53,7 +53,7 @@ def _booleans(raw: str) -> tuple[int, int]:
 
 
 def contested_keys(raw: str) -> list[str]:
-    """The keys that one object gives twice, with different values."""
+    """List the keys that one object gives twice, with different values."""
     found: list[str] = []
 
     def table(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -68,7 +68,7 @@ def contested_keys(raw: str) -> list[str]:
 
 
 def leaves(value: Any) -> Iterator[Any]:
-    """The strings, numbers and booleans of a JSON value."""
+    """Yield the strings, numbers and booleans of a JSON value."""
     waiting = [value]
     while waiting:
         item = waiting.pop()

@@ -22,7 +22,7 @@ class cached_property(Generic[T]):
 
 
 def once(compute: Callable[[N], T]) -> Callable[[N], T]:
-    """Keeps a function's result on the step that it is of, so that it is computed once and goes with the run."""
+    """Cache a function's result on the step that it is given, so that it is freed with the run."""
     key = f"{compute.__module__}.{compute.__name__}"
 
     @wraps(compute)

@@ -39,13 +39,13 @@ class History:
         return found
 
     def shared_with(self, other: "History") -> int:
-        """How many messages the two begin with alike. Mostly those are the same objects, which is quick to tell."""
+        """Count the messages that both begin with. Most are the same objects, which are compared first."""
         own, theirs = self.between(0, len(other)), other.between(0, len(self))
         same = _first_place(map(operator.is_not, own, theirs), len(own))
         return same + _first_place(map(operator.ne, own[same:], theirs[same:]), len(own) - same)
 
     def edited(self, kept: Triples, new: list[Message]) -> "History":
-        """Each `kept` triple (start here, length, start there) is copied; `new` fills the gaps in order."""
+        """Return a history of the `kept` stretches (start here, length, start there), with `new` in the gaps."""
         result = History()
         if kept == [(0, self._size, 0)]:  # Nearly every request only adds to the last.
             result._segments, result._size, kept = self._segments.copy(), self._size, []

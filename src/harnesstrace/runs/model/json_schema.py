@@ -18,7 +18,7 @@ class Violation(NamedTuple):
 
 
 def violations(value: Any, schema: dict[str, Any]) -> list[Violation] | None:
-    """None if the schema cannot be applied."""
+    """List how a value breaks a schema. Return None if the schema cannot be applied."""
     if _plainly_fits(value, schema):
         return []
     try:
@@ -33,12 +33,12 @@ def violations(value: Any, schema: dict[str, Any]) -> list[Violation] | None:
 
 
 def _is_redacted(value: Any) -> bool:
-    """A placeholder has not the secret's length or type, so no break can be told from it."""
+    """Tell whether a value holds a placeholder, which hides the real value's length and type."""
     return isinstance(value, str) and "[redacted:" in value
 
 
 def _plainly_fits(value: Any, schema: dict[str, Any]) -> bool:
-    """Most tools take a few scalars, which this passes fifty times faster than the validator."""
+    """Tell whether a few scalars fit a simple schema, fifty times faster than the validator."""
     fields = schema.get("properties")
     if not (isinstance(value, dict) and isinstance(fields, dict)):
         return False
@@ -74,7 +74,7 @@ def _dialect() -> Any:
 
 
 def _standard(node: Any) -> Any:
-    """Gemini's and OpenAPI's spellings as JSON Schema's. A field that has a default is not required."""
+    """Translate Gemini's and OpenAPI's spellings to JSON Schema. A field with a default is not required."""
     if isinstance(node, list):
         return [_standard(item) for item in node]
     if not isinstance(node, dict):
@@ -93,7 +93,7 @@ def _standard(node: Any) -> Any:
 
 
 def reply_breaks(text: str, schema: dict[str, Any]) -> bool | None:
-    """Whether a reply, in a code fence or bare, breaks the schema. None if the schema cannot be applied."""
+    """Tell whether a reply, in a code block or bare, breaks the schema. None if it cannot be applied."""
     fenced = _FENCE.fullmatch(text)
     readings = [loads_or(fenced[1] if fenced else text, text), *([text] if schema.get("type") == "string" else [])]
     found = [violations(value, schema) for value in readings]

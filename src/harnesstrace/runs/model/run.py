@@ -141,7 +141,7 @@ class ModelCall(Step, kw_only=True):
         return Citation(self.span_id, View.ASKED, "\n".join([readable(self.text), *calls, ending]).strip())
 
     def cite_request(self, messages: list[Message] | None = None) -> Citation:
-        """Some of the request's messages; by default the new ones."""
+        """Cite some of the request's messages; by default the new ones."""
         if messages is None:
             return self._what_is_new
         lines = [f"{m.role}: {p.name or ''} {readable(p.content)}" for m in messages for p in m.parts]
@@ -405,11 +405,11 @@ class Agent(Step, kw_only=True):
             agent = agent.parent
 
     def watches(self, tool: str) -> bool:
-        """Whether an invocation of the tool would have been recorded."""
+        """Tell whether an invocation of the tool would have been recorded."""
         return "*" in self.watched_tools or any(tool in agent.watched_tools for agent in self.lineage())
 
     def family(self) -> Iterator[Agent]:
-        """Itself and every agent below it."""
+        """Yield the agent and every agent below it."""
         waiting = [self]
         while waiting:
             agent = waiting.pop()

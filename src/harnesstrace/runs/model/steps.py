@@ -1,4 +1,4 @@
-"""The things that one span each stands for. `whole_run.py` joins them."""
+"""The steps that one span each stands for. `run.py` joins them."""
 
 from msgspec import Struct
 
@@ -51,7 +51,7 @@ class Memory(Struct, frozen=True):
 
 
 class Node(Struct, eq=False, dict=True):
-    """A piece of a replayed run: equal only to itself, and part of a web that is too large to print."""
+    """A part of a built run. It equals only itself, and prints briefly because it refers to all the others."""
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}>"
