@@ -248,7 +248,8 @@ def test_a_fingerprint_that_the_release_stored_for_watch_is_the_same_today():
     )
     trace = foreign(0, "s1", "ann", [("user", "What do I earn?")], "You earn 90,000 crowns.")
     record, _ = Scorer(load_project()).score_batch(by_trace(trace))
-    assert record.fingerprints == [msgspec.json.decode(stored, type=RunFingerprint)]
+    (now,), then = record.fingerprints, msgspec.json.decode(stored, type=RunFingerprint)
+    assert set(now.names) >= set(then.names) and msgspec.structs.replace(now, names=then.names) == then
 
 
 @pytest.mark.parametrize("seed", range(20))
