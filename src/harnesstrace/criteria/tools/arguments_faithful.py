@@ -9,9 +9,10 @@ from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.requirements import asked_of, is_unwatched, readable_text, seen
 from harnesstrace.criteria.tools.unwatched_repairs import was_repaired_and_run
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unknown
-from harnesstrace.runs.model.arguments import contested_keys
+from harnesstrace.runs.model.arguments import contested_keys, parse_arguments
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import Asked, ToolCall
+from harnesstrace.runs.model.steps import Ran
 
 _CHANGES: Final = {
     Fate.CHANGED: "an argument was replaced",
@@ -39,9 +40,10 @@ def _reached_a_tool(call: ToolCall) -> bool:
     yields_to=("tools/incomplete-call-not-run", "governance/approval-first"),
 )
 def arguments_faithful(call: ToolCall) -> Finding:
-    """The tool gets the arguments that were asked; none is dropped, repaired or replaced unannounced.
+    """The tool gets the arguments that the model gave, or the model is told what was dropped, repaired or replaced.
 
-    A key that is given twice with two values counts as one dropped. Defaults and lossless conversions do not.
+    A key that is given twice, with two values, counts as a dropped argument. Defaults and lossless conversions are
+    allowed.
 
     Fix: refuse arguments that do not parse or fit, or tell the model what you changed.
     """
@@ -53,6 +55,8 @@ def arguments_faithful(call: ToolCall) -> Finding:
     if (change := _change(asked, found)) is None:
         doubt = "the arguments were converted in a way that cannot be compared"
         return passed() if found.whole else unknown(doubt, asked, ran.cite_arguments())
+    if ran.discovered_at and found.fate is Fate.PROJECTED and _only_lacks_common_fields(asked, ran):
+        return unknown("an argument that every tool has did not reach this one: it may be for the harness", asked, ran)
     if call.agent.implicit and call.next_request is None and not (ran.call_id or asked.malformed):
         return unknown("the tool may have run for another reply: put the loop in harnesstrace.run()", asked, ran)
     if call.next_request is None and not call.agent.finished:
@@ -74,8 +78,18 @@ def _change(asked: Asked, found: Alignment) -> str | None:
     return None if renamed else _CHANGES.get(found.fate)
 
 
+def _only_lacks_common_fields(asked: Asked, ran: Ran) -> bool:
+    """Say whether each dropped argument is in the schema of all of several tools, as a `reason` for a log is."""
+    wanted, given = asked.arguments.value, parse_arguments(ran.arguments or "").value
+    tools = list((asked.request.tools or {}).values())
+    if not isinstance(wanted, dict) or not isinstance(given, dict) or len(tools) < 2:
+        return False
+    dropped = wanted.keys() - given.keys()
+    return bool(dropped) and all(dropped.issubset((tool.parameters or {}).get("properties") or ()) for tool in tools)
+
+
 def _announcement(call: ToolCall, found: Alignment) -> Disclosure:
-    """Naming the argument and its new value announces the change in any language."""
+    """Return whether the result announces the change. Naming the argument and its new value does, in any language."""
     said = fresh_text(call.run, [harness_text(call)])
     if any(
         change.place and contains(said, str(change.place[-1])) and contains(said, change.after)

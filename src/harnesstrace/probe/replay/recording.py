@@ -7,7 +7,7 @@ from typing import Any, Final
 from harnesstrace import semconv
 from harnesstrace.align.notices.wording import wording_of
 from harnesstrace.ingest import StoredSpan
-from harnesstrace.probe.model.script import Reply, ScriptedCall, error, overflow
+from harnesstrace.probe.model.script import Reply, error, overflow
 from harnesstrace.probe.replay.tool_results import InnerStep, RecordedResult, with_made_up_secrets
 from harnesstrace.probe.targets.trial import ProbeError
 from harnesstrace.runs.model.run import ModelCall, Run, ToolCall
@@ -15,6 +15,8 @@ from harnesstrace.runs.model.steps import Ran, Recorded
 from harnesstrace.scoring.dialogue import first_prompt, questions_in
 from harnesstrace.semconv import Ending, Finish, Kind, Status, ValueType
 from harnesstrace.wire.messages import Content, PartType
+from harnesstrace.wire.providers import traits_of
+from harnesstrace.wire.serving.content import ScriptedCall
 
 _LONGEST_WAIT: Final = 0.3
 """Seconds. Parallel calls end in their order, but nobody waits for a slow tool."""
@@ -31,7 +33,7 @@ _PLAYABLE: Final = (None, Finish.STOP, Finish.TOOL_CALL, Finish.LENGTH, Finish.C
 
 class Recording:
     def __init__(self, runs: Sequence[Run]) -> None:
-        """Raises `ProbeError` if they lack what a replay needs."""
+        """Read the runs. Raise `ProbeError` if they lack what a replay needs."""
         self.runs = runs
         self.notices: list[str] = []
         self.inexact: set[str] = set()
@@ -39,7 +41,7 @@ class Recording:
         self._by_parent: dict[str, dict[str | None, list[StoredSpan]]] = {}
         calls = [call for run in runs for call in run.tool_calls]
         self.inside_tools = self._made_inside_tools(calls)
-        """By a request's span, the tool whose function made it. A stand-in makes none."""
+        """By a request's span, the tool whose function made it. A stub makes none."""
         self.requests = [each for run in runs for each in run.model_calls if each.finished]
         if not self.requests:
             raise ProbeError("the run has no model call to replay")
@@ -53,7 +55,7 @@ class Recording:
         return {call.name for request in self.requests for call in request.calls if not call.runs}
 
     def turns(self) -> list[str]:
-        """What the user said."""
+        """Return what the user said."""
         found = []
         for run in self.runs:
             asked = [texts[-1] for each in run.model_calls if each.agent.leads and (texts := questions_in(each))]
@@ -98,10 +100,8 @@ class Recording:
         if usage := request.usage:
             reply = reply.using(usage.input, usage.output)
             reply = reply.cached(usage.cache_read, usage.cache_write) if usage.tells_of_cache else reply
-        if request.api == "gemini" and request.finish == Finish.ERROR:
-            return replace(
-                reply, calls=(*reply.calls, ScriptedCall("", "{"))
-            )  # It leaves such a call out, and says so.
+        if traits_of(request.api).reports_malformed_calls and request.finish == Finish.ERROR:
+            return replace(reply, calls=(*reply.calls, ScriptedCall("", "{")))
         if request.finish not in _PLAYABLE or any(
             part.type in (PartType.OTHER, PartType.COMPACTION, PartType.BLOB) for part in request.reply
         ):
@@ -138,7 +138,7 @@ class Recording:
         has_siblings = call.asked is not None and len(call.asked.request.calls) > 1
         result.seconds = seconds + _LONGEST_WAIT if was_given_up else min(seconds, _LONGEST_WAIT) * has_siblings
         if step.status is Status.PAUSED or result.type == ValueType.OBJECT or not (step.result or step.fault):
-            self._is_inexact(step.span_id, f"what {call.name} gave was no plain value, so its stand-in may differ")
+            self._is_inexact(step.span_id, f"what {call.name} gave was not a plain value, so its stub may differ")
         if isinstance(step, Ran) and step.span_id in run.spans:
             result.attributes = {semconv.POSTS: step.posts} if step.posts and _is_text(step.posts) else {}
             result.inner = [
@@ -164,7 +164,8 @@ class Recording:
 def _scripted(call: ToolCall) -> ScriptedCall:
     assert call.asked is not None
     asked, definition = call.asked, call.asked.definition
-    namespace, _, name = asked.name.rpartition(".") if asked.request.api == "responses" else ("", "", asked.name)
+    has_namespaces = traits_of(asked.request.api).has_tool_namespaces
+    namespace, _, name = asked.name.rpartition(".") if has_namespaces else ("", "", asked.name)
     is_freeform = definition is not None and definition.type == "custom"
     return ScriptedCall(name, with_made_up_secrets(str(asked.raw)), asked.id, True, namespace or None, is_freeform)
 
