@@ -3,9 +3,10 @@
 import contextlib
 import gc
 import os
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import starmap
 from typing import Any, Final
 
 from harnesstrace import semconv
@@ -98,53 +99,56 @@ class Scorer:
     def score_batch(self, traces: Traces, batch: Batch | None = None) -> list[Record]:
         """Score the batch's runs. With no batch, make the first pass over all of the traces."""
         records: list[Record] = []
-        for group in self._build_all(traces, records) if batch is None else self._build_batch(traces, batch, records):
-            checked = check_runs([built.run for built, _ in group], self.criteria.values())
-            for (built, record), tallies in zip(group, checked, strict=True):
-                with _noting_errors(record.name[0], record):
-                    self._score_run(built, tallies, traces[record.name[0]], record)
-            group.clear()
-            del checked
-            gc.collect(1)  # A run is a web of cycles.
-        return records
-
-    def _build_batch(self, traces: Traces, batch: Batch, records: list[Record]) -> Iterator[_Group]:
-        """Build the batch's runs with their earlier runs, a group at a time."""
+        if batch is None:
+            turns: _Turns = {}
+            in_order = sorted(traces, key=lambda trace_id: min((span.start for span in traces[trace_id]), default=0))
+            for trace_ids in grouped(in_order, lambda trace_id: len(traces[trace_id]), _GROUP_SPANS):
+                records += self._first_pass({trace_id: traces[trace_id] for trace_id in trace_ids}, turns)
+                gc.collect(1)  # A run is a web of cycles.
+            return records
         runs_in = cache(lambda trace_id: spans_by_run(traces[trace_id]))
 
-        def size_of(name: RunName) -> int:
-            return sum(len(traces.get(trace_id, ())) for trace_id, _ in (name, *batch.runs[name]))
+        def size_of(record: RunRecord) -> int:
+            return sum(len(traces.get(trace_id, ())) for trace_id, _ in (record.name, *record.earlier))
 
-        for names in grouped(batch.runs, size_of, _GROUP_SPANS):
-            group: _Group = []
-            for name in names:
-                records.append(record := RunRecord(name, batch.runs[name]))
-                with _noting_errors(name[0], record):
-                    *earlier, spans = (runs_in(trace_id)[run_id] for trace_id, run_id in (*record.earlier, name))
-                    if built := self._build(name[1], spans, earlier):
-                        group.append((built, record))
-            yield group
+        for group in grouped(starmap(RunRecord, batch.runs.items()), size_of, _GROUP_SPANS):
+            self._second_pass(group, runs_in, traces)
+            records += group
+            gc.collect(1)
+        return records
 
-    def _build_all(self, traces: Traces, records: list[Record]) -> Iterator[_Group]:
-        """Build and fingerprint every run. Yield, a group at a time, those whose earlier runs seem to be at hand."""
-        turns: _Turns = {}
-        in_order = sorted(traces, key=lambda trace_id: min((span.start for span in traces[trace_id]), default=0))
-        for trace_ids in grouped(in_order, lambda trace_id: len(traces[trace_id]), _GROUP_SPANS):
-            wholes = [TraceRecord(trace_id) for trace_id in trace_ids]
-            split = [(whole, self._split(traces[whole.trace_id], whole)) for whole in wholes]
-            runs = [(whole, *self._build_turn(whole, *run, turns)) for whole, own in split for run in own.items()]
-            group: _Group = []
-            for whole, built, earlier in runs:
-                if built is None:
-                    continue
-                whole.runs += 1
-                with _noting_errors(whole.trace_id, whole):
-                    whole.fingerprints.append(fingerprint := fingerprint_of(built.run))
-                    if earlier or not fingerprint.replies:
-                        group.append((built, RunRecord(fingerprint.name, earlier)))
-            records += [*wholes, *(record for _, record in group)]
-            del runs
-            yield group
+    def _first_pass(self, traces: Traces, turns: _Turns) -> list[Record]:
+        """Build and fingerprint every run, and score those whose earlier runs seem to be at hand."""
+        records = [TraceRecord(trace_id) for trace_id in traces]
+        split = [(record, self._split(traces[record.trace_id], record)) for record in records]
+        runs = [(record, *self._build_turn(record, *run, turns)) for record, own in split for run in own.items()]
+        ready: _Group = []
+        for record, built, earlier in runs:
+            if built is None:
+                continue
+            record.runs += 1
+            with _noting_errors(record.trace_id, record):
+                record.fingerprints.append(fingerprint := fingerprint_of(built.run))
+                if earlier or not fingerprint.replies:
+                    ready.append((built, RunRecord(fingerprint.name, earlier)))
+        self._score_group(ready, traces)
+        return [*records, *(record for _, record in ready)]
+
+    def _second_pass(self, records: list[RunRecord], runs_in: Callable[[str], Traces], traces: Traces) -> None:
+        """Build each record's run with its earlier runs, and score it."""
+        ready: _Group = []
+        for record in records:
+            with _noting_errors(record.name[0], record):
+                *earlier, spans = (runs_in(trace_id)[run_id] for trace_id, run_id in (*record.earlier, record.name))
+                if built := self._build(record.name[1], spans, earlier):
+                    ready.append((built, record))
+        self._score_group(ready, traces)
+
+    def _score_group(self, group: _Group, traces: Traces) -> None:
+        checked = check_runs([built.run for built, _ in group], self.criteria.values())
+        for (built, record), tallies in zip(group, checked, strict=True):
+            with _noting_errors(record.name[0], record):
+                self._score_run(built, tallies, traces[record.name[0]], record)
 
     def _split(self, trace: list[StoredSpan], record: TraceRecord) -> dict[str, list[StoredSpan]]:
         """Return the spans of each run in a trace, and count them in its record."""
