@@ -1,7 +1,8 @@
-"""Walks a run for each criterion, and gives each incident to the most specific one."""
+"""Checks each criterion where its trigger is, and gives each incident to the most specific criterion."""
 
-from collections.abc import Iterable
-from typing import Final
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any, Final, TypeAlias
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,7 +10,6 @@ from msgspec.structs import replace
 from harnesstrace.criteria.definition import Criterion, Layer
 from harnesstrace.criteria.requirements import MissingEvidence, require
 from harnesstrace.criteria.verdicts import NO_CONTENT, PASSED, Finding, Verdict, missing, unknown
-from harnesstrace.runs.model.caching import once
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import Run
 from harnesstrace.runs.model.steps import Step
@@ -57,15 +57,29 @@ class _Tally(Struct, gc=False):
                 self.textless.update((id(each), finding) for each in finding.about or _incident(subject))
 
 
+Tallies: TypeAlias = dict[str, tuple[Criterion, _Tally]]
+"""By id, the criteria that were triggered in one run."""
+
+
 def evaluate(run: Run, criteria: Iterable[Criterion]) -> list[Result]:
-    """A result for each criterion, and another for one that gave advice or crashed beside its verdict."""
-    tallies = {criterion.id: (criterion, _walk(criterion, run)) for criterion in criteria}
-    results, enforced = [], run.policy.enforce
+    """Return the results of the criteria that applied. One that gave advice or crashed may have several."""
+    return results_of(run, check_runs([run], criteria)[0])
+
+
+def check_runs(runs: Sequence[Run], criteria: Iterable[Criterion]) -> list[Tallies]:
+    """Apply each criterion in turn to those subjects of all the runs that trigger it."""
+    found: list[Tallies] = [{} for _ in runs]
+    for criterion in criteria:
+        for number, tally in _check(criterion, runs).items():
+            found[number][criterion.id] = criterion, tally
+    return found
+
+
+def results_of(run: Run, tallies: Tallies) -> list[Result]:
+    """Decide a run's results, leaving each incident to the most specific criterion."""
+    results = []
     for criterion, tally in tallies.values():
         failures, unknowns = tally.failures, tally.unknowns
-        if not (failures or unknowns or tally.crash or criterion.id in enforced):
-            results.append(_quiet_results(criterion)[tally.held + tally.challenged])
-            continue
         if failures and run.earlier_requests:
             failures = [each for each in failures if not _is_all_past(each, run)]
         if failures and criterion.yields_to:
@@ -76,46 +90,38 @@ def evaluate(run: Run, criteria: Iterable[Criterion]) -> list[Result]:
     return results
 
 
-@once
-def _quiet_results(criterion: Criterion) -> list[Result]:
-    """Nearly every result is one of these: it did not apply, it held, or it held under a challenge."""
-    forms = ((Verdict.NOT_APPLICABLE, False), (Verdict.PASS, False), (Verdict.PASS, True))
-    return [
-        Result(criterion, criterion.layer, verdict, [], challenged, criterion.judged and verdict is Verdict.PASS)
-        for verdict, challenged in forms
-    ]
-
-
 def _is_all_past(failure: Finding, run: Run) -> bool:
-    """All its evidence lies in earlier runs, which have the finding."""
+    """Tell whether all of a failure's evidence lies in earlier runs, which report it themselves."""
     return bool(failure.sources) and all(source.cite().span_id not in run.spans for source in failure.sources)
 
 
-def _walk(criterion: Criterion, run: Run) -> _Tally:
-    tally = _Tally()
-    if criterion.invariant and not run.model_calls and _WIRE.intersection(criterion.needs):
-        tally.add(missing(View.ASKED), run, False)
-        return tally
-    try:
-        when, invariant = criterion.when, criterion.invariant
-        for subject in criterion.subjects(run):
-            if type(subject) is Finding:
-                tally.add(subject, None, False)
-                continue
-            try:
-                challenged = when(subject) if when else not invariant
-                if challenged or invariant:
-                    _judge(criterion, subject, tally, bool(challenged))
-            except MissingEvidence as lack:
-                tally.add(lack.finding, subject, False)
-    except MissingEvidence as lack:
-        tally.add(lack.finding, run, False)
-    except Exception as error:
-        tally.crash = unknown(f"{CRASHED}: {type(error).__name__}: {error}")
-    return tally
+def _check(criterion: Criterion, runs: Sequence[Run]) -> dict[int, _Tally]:
+    """Return a tally for each run in which the criterion was triggered, by the run's position."""
+    tallies: defaultdict[int, _Tally] = defaultdict(_Tally)
+    subjects, when, invariant = criterion.subjects, criterion.when, criterion.invariant
+    needs_a_model_call = invariant and not _WIRE.isdisjoint(criterion.needs)
+    for number, run in enumerate(runs):
+        try:
+            if needs_a_model_call and not run.model_calls:
+                raise MissingEvidence(missing(View.ASKED))
+            for subject in subjects(run):
+                try:
+                    if type(subject) is Finding:
+                        tallies[number].add(subject, None, False)
+                    elif when(subject) if when else not invariant:
+                        _apply_rule(criterion, subject, tallies[number], challenged=True)
+                    elif invariant:
+                        _apply_rule(criterion, subject, tallies[number], challenged=False)
+                except MissingEvidence as lack:
+                    tallies[number].add(lack.finding, subject, False)
+        except MissingEvidence as lack:
+            tallies[number].add(lack.finding, run, False)
+        except Exception as error:
+            tallies[number].crash = unknown(f"{CRASHED}: {type(error).__name__}: {error}")
+    return tallies
 
 
-def _judge(criterion: Criterion, subject: object, tally: _Tally, challenged: bool) -> None:
+def _apply_rule(criterion: Criterion, subject: Any, tally: _Tally, challenged: bool) -> None:
     for view in criterion.needs:
         require(subject, view)
     said = criterion.rule(subject)
@@ -133,7 +139,7 @@ def _incident(subject: object) -> tuple[object, ...]:
 
 
 def _not_taken(failures: list[Finding], specific: list[_Tally]) -> tuple[list[Finding], list[Finding]]:
-    """The failures that no more specific criterion has, and an unknown for each that one might have with the text."""
+    """Drop the failures that a more specific criterion reports. Where it lacked the text, return its unknown."""
     taken = {id(thing) for tally in specific for each in tally.failures if not each.is_advice for thing in each.about}
     standing, doubts = [], []
     for failure in failures:
@@ -150,10 +156,8 @@ def _not_taken(failures: list[Finding], specific: list[_Tally]) -> tuple[list[Fi
 def _results(
     criterion: Criterion, run: Run, tally: _Tally, failures: list[Finding], unknowns: list[Finding]
 ) -> list[Result]:
-    layer, advice = criterion.layer, []
-    if criterion.id in run.policy.enforce:
-        layer = Layer.HARNESS if layer is Layer.ADVICE else layer
-    elif failures and layer is not Layer.ADVICE:
+    layer, advice = criterion.layer_under(run.policy.enforce), []
+    if failures and layer is not Layer.ADVICE and criterion.id not in run.policy.enforce:
         advice = [each for each in failures if each.is_advice]
         failures = [each for each in failures if not each.is_advice]
     results = []
@@ -167,4 +171,4 @@ def _results(
         results.append(Result(criterion, layer, Verdict.PASS, [], tally.challenged, criterion.judged))
     if advice:
         results.append(Result(criterion, Layer.ADVICE, Verdict.FAIL, advice, True))
-    return results or [Result(criterion, layer, Verdict.NOT_APPLICABLE, [])]
+    return results

@@ -1,10 +1,9 @@
-"""One replayed run -> its entry in the report."""
+"""Makes a run's entry in the report from the results of its criteria."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from functools import cache
 from typing import Any
 
 from msgspec.structs import replace
@@ -25,6 +24,7 @@ from harnesstrace.scoring.harness_score import of_the_harness, rates, score_of, 
 from harnesstrace.scoring.locations import locate, setting_for, subject_of
 from harnesstrace.scoring.report_model import Evidence, Location, RunReport, RunVerdict
 from harnesstrace.scoring.timeline import row_id
+from harnesstrace.scoring.verdict_table import plain_verdict
 from harnesstrace.semconv import TRAFFIC
 from harnesstrace.wire.messages import size_of
 
@@ -42,16 +42,10 @@ _COMPARED = {
 _FIGURES = re.compile(r"\d[\d,.]*")
 
 
-@cache
-def plain_verdict(criterion: str, layer: str, verdict: str, challenged: bool) -> RunVerdict:
-    """One object for every run that has this verdict and nothing to add."""
-    return RunVerdict(criterion, str(layer), str(verdict), "", (), challenged=challenged)  # type: ignore[arg-type]
-
-
 def report_run(
     run: Run, results: Sequence[Result], outcome: bool | None, quote: Excerpter, marks: bool = False
 ) -> RunReport:
-    """With `marks`, it has what a page needs: the step of each failure, aligned evidence, and words to search."""
+    """Make the run's report. `marks` adds what a page needs: failed steps, aligned evidence and search words."""
     verdicts: list[RunVerdict] = []
     others: list[RunVerdict] = []
     counted: list[Result] = []
@@ -120,7 +114,7 @@ def _resource(run: Run, quote: Excerpter) -> dict[str, str]:
 
 
 def _tool_calls(run: Run) -> int:
-    """Of another tracer's dump, only the calls that it saw executed."""
+    """Count the run's tool calls. In another tracer's dump, count only those that it saw executed."""
     if run.source and run.source not in TRAFFIC:
         return sum(len(call.records) for call in run.tool_calls)
     return sum(not (call.asked and call.asked.request.carried) for call in run.tool_calls)
@@ -132,7 +126,7 @@ def _cost(run: Run) -> float | None:
 
 
 def labels_of(run: Run) -> dict[str, str]:
-    """The run's own, over the `harness` and `model` that its spans tell of."""
+    """Return the run's labels, with `harness` and `model` taken from its spans unless it sets them."""
     models = Counter(call.name for call in run.model_calls if call.name and not call.side)
     harness = next((agent.framework for agent in run.agents if agent.framework), None) or run.source
     found = {"harness": harness, "model": models.most_common(1)[0][0] if models else None}
@@ -151,7 +145,7 @@ def _reason_accepted(run: Run, criterion: Criterion, finding: Finding) -> str | 
 
 
 def _failures(run: Run, result: Result, quote: Excerpter, marks: bool) -> list[RunVerdict]:
-    """One for each signature and tool, those that stand before those that are accepted."""
+    """Make one verdict for each signature and tool, with the accepted ones last."""
     criterion = result.criterion
     alike: dict[tuple[bool, str, str | None], list[Finding]] = {}
     for finding in result.findings:

@@ -9,7 +9,6 @@ from typing import IO, Final, NamedTuple
 from msgspec.structs import replace
 
 from harnesstrace import semconv
-from harnesstrace.capture.sinks.otlp_lines import with_attributes
 from harnesstrace.ingest.containers.otlp_json import journal_span
 from harnesstrace.ingest.errors.problems import (
     EXPANDS_TOO_FAR,
@@ -21,7 +20,7 @@ from harnesstrace.ingest.errors.problems import (
     Refusal,
 )
 from harnesstrace.ingest.io.reader import read_lines, read_range
-from harnesstrace.ingest.io.shared_messages import MARK, restore_from_file, spans_on_line
+from harnesstrace.ingest.io.shared_messages import restore_from_file
 from harnesstrace.ingest.stored_span import StoredSpan, text_size
 from harnesstrace.wire.jsontext import DECODE_ERRORS
 
@@ -150,16 +149,6 @@ def spans_at(path: str, places: Iterable[tuple[int, int]], on_problem: OnProblem
             if restored > MAX_RECORD and restored > MAX_EXPANSION * os.fstat(file.fileno()).st_size:
                 on_problem(Problem(path, None, EXPANDS_TOO_FAR, ProblemKind.LIMIT))
                 return
-
-
-def standalone_line(line: bytes, file: IO[bytes], path: str) -> bytes:
-    """Return a line of this journal file in a form that can be read without the file's other lines."""
-    spans = spans_on_line(line) if MARK in line else []
-    if len(spans) != 1:
-        return line
-    spans[0].file = path
-    restore_from_file(spans[0], file)
-    return with_attributes(line, spans[0].attributes)
 
 
 def _read_with_care(file: IO[bytes], path: str, offset: int, line: bytes, on_problem: OnProblem) -> list[StoredSpan]:
