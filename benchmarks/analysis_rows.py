@@ -17,6 +17,7 @@ from harnesstrace.testing import TASK
 _PAIRS = 5
 """The two sides of a ratio take turns, since a shared machine's speed drifts."""
 _RELEASE = "f4775c5"
+"""The commit of 0.2.0."""
 _SCORE = """import sys, time, harnesstrace.analysis
 harnesstrace.analyze(sys.argv[1])
 start = time.process_time()
@@ -109,7 +110,7 @@ def _in_process(dump):
 def _chat(folder):
     new = dumps.write_chats(dump := folder / "chat", 1, 200, window=1000)
     size = sum(file.stat().st_size for file in dump.glob("*.jsonl"))
-    title = "A chat of 200 turns, a run for each and its whole history in each"
+    title = "A chat of 200 turns, a run for each"
     row(title, f"{_analyze(dump).cpu:.1f} CPU s, {size / 1e6:.0f} MB ({size / new:.0f} times its text)", "")
 
 
@@ -126,9 +127,9 @@ def _against_the_release(folder):
     subprocess.run(["tar", "-x"], input=archive, cwd=release, check=True)
     (tiny := folder / "tiny.jsonl").write_text(dumps.standard_run(0))
     loads = {
-        "150 chats of 20 turns (target 2)": "write_chats(dump, 150, 20)",
-        "A standard dump of small runs (target 1.5)": "write_copies(dump, [standard_run(n) for n in range(5)], 12)",
-        "Runs of 300 turns (target 1)": "write_copies(dump, [recorded(lambda: turns(300))], 30)",
+        "150 chats of 20 turns": "write_chats(dump, 150, 20)",
+        "A standard dump of small runs": "write_copies(dump, [standard_run(n) for n in range(5)], 12)",
+        "Runs of 300 turns": "write_copies(dump, [recorded(lambda: turns(300))], 30)",
     }
     for number, (title, write) in enumerate(loads.items()):
         sides = {release: folder / f"old-{number}", ROOT: folder / f"new-{number}"}
@@ -139,7 +140,7 @@ def _against_the_release(folder):
             for source, dump in sides.items():
                 shutil.rmtree(dump / ".index", ignore_errors=True)
                 seconds[source].append(float(_python(source, folder, _SCORE, tiny, dump)))
-        row(f"{title}, times as fast as {_RELEASE}", f"{min(seconds[release]) / min(seconds[ROOT]):.2f}", "")
+        row(f"{title}, times as fast as 0.2.0", f"{min(seconds[release]) / min(seconds[ROOT]):.2f}", "")
 
 
 def main(folder):

@@ -339,6 +339,13 @@ def test_a_pools_thread_forgets_the_call_of_its_last_job():
     assert "bob" not in journal_text()
 
 
+def test_a_call_that_waits_does_not_take_the_work_of_the_threads_next_run():
+    Conversation("orders", {"state": "open"}).ask()
+    with harnesstrace.run("endpoint", user="b"):
+        orders("open", "bob")
+    assert "bob" not in journal_text()
+
+
 class Vault:
     def fetch(self, entry):
         return "Kolibri-Fjord-81"

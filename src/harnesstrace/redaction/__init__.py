@@ -10,7 +10,7 @@ from typing import Any, Final
 from harnesstrace.redaction import personal
 from harnesstrace.redaction.assigned import by_name
 from harnesstrace.redaction.key_formats import by_format, by_place, vendor_formats
-from harnesstrace.redaction.layouts import by_layout
+from harnesstrace.redaction.layout.search import by_layout
 from harnesstrace.redaction.names import SHORTEST, is_secret
 from harnesstrace.redaction.pseudonyms import PSEUDONYM
 from harnesstrace.redaction.searching import SearchedText

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Final
 
-from harnesstrace.redaction.plain_text import PlainText
+from harnesstrace.redaction.layout.plain_text import PlainText
 from harnesstrace.redaction.searching import Literals, SearchedText, compiled
 from harnesstrace.redaction.values import Place, looks_generated
 

@@ -11,7 +11,7 @@ from typing import Any, Final
 from harnesstrace.align.notices.wording import wording_of
 from harnesstrace.analysis.confirm.substitutions import LONGEST, Substitution, substitutions, words_of
 from harnesstrace.redaction import PLACEHOLDER, personal
-from harnesstrace.redaction.plain_text import PlainText
+from harnesstrace.redaction.layout.plain_text import PlainText
 from harnesstrace.runs.model.run import Run
 from harnesstrace.wire.jsontext import loads_or
 from harnesstrace.wire.messages import Content

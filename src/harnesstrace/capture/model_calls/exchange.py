@@ -56,6 +56,22 @@ def model_exchange(path: str, body: bytes, host: str | None = None, port: int | 
         return None
     if state.interceptor is not None:
         state.interceptor.before_request(host, port, parent, request)
+    span, conversation = _begin(state, provider, request, len(body), own, (host, port))
+    conversation.known_start = known_start
+    span_context.last_conversation.set(conversation)
+    return Exchange(span, provider, conversation)
+
+
+def _begin(
+    state: session.Session,
+    provider: Provider,
+    request: ModelRequest,
+    size: int,
+    own: Conversation | None,
+    server: tuple[str | None, int | None],
+) -> tuple[Span, Conversation]:
+    """Start the request's span, in the conversation that it continues or in a new one."""
+    parent = span_context.current()
     if parent is None:
         known = state.conversations
         own = own if own and own.run.session is state else None
@@ -75,19 +91,17 @@ def model_exchange(path: str, body: bytes, host: str | None = None, port: int | 
         parent = parent and span_context.current()
     parent = parent or _place_outside_a_run(state, request, continued)
     earlier = sent if sent and sent.run is parent.run and not state.settings.full_history else None
-    span = _started(provider, request, parent, len(body), host, port)
+    span = _started(provider, request, parent, size, *server)
     span.attributes[semconv.ATTEMPT] = attempt
     _hold_request(span, request, earlier)
     if given := _given.get():
         system, tool_choice, strict = given
         span.given(None if continued else system, tool_choice, strict)  # Once in a conversation, for its size.
-    conversation = continued or Conversation(request, len(body), span)
-    conversation.advance(request, len(body), span, attempt)
-    conversation.known_start = known_start
+    conversation = continued or Conversation(request, size, span)
+    conversation.advance(request, size, span, attempt)
     with state.lock:
         known.touch(conversation)
-    span_context.last_conversation.set(conversation)
-    return Exchange(span, provider, conversation)
+    return span, conversation
 
 
 def _own_conversation(parent: Span | None) -> Conversation | None:

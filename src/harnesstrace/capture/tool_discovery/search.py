@@ -88,10 +88,12 @@ class Search:
         return None
 
     def _place(self) -> Span | None:
-        """Return the parent for a span, or None inside another tool, which would use the function as a helper."""
+        """Return the parent for a span. Return None in another run, and in another tool, whose helper it would be."""
         here, parent = tracer.current(), self.calls[0].parent
-        if here is None or here.run is not self.run:
+        if here is None:
             return parent
+        if here.run is not self.run:
+            return None
         for span in here.lineage():
             if span is parent:
                 break
@@ -122,21 +124,14 @@ class Search:
         call, match = _matching(calls, given, outer, AskedArguments.match)
         if not match and not elsewhere and self._belongs_to(tool, code, given):
             call, match = _matching(calls, given, outer, AskedArguments.match_declared)
-        is_dispatcher = any(type(each) is str and each == call.name for each in given.named.values())
-        if is_dispatcher or (match and not call.asked.is_empty):
+        if _is_given_the_name(call, given) or (match and not call.asked.is_empty):
             self.dispatchers.add(code)
         claim = tool.functions.get(code) or self._claim_of(call, frame, given, match)
-        if outer is not None and (outer.call is not call or claim <= outer.claim or not match):
+        if outer is not None and not _outranks(outer, call, claim, match):
             return None
         if not elsewhere and (claim is Claim.DECLARED or (match and claim >= Claim.NEAR)):
             return _recorded(call, frame, claim, given, match, place, outer)
-        if elsewhere:
-            is_candidate = bool(claim and match)
-        elif claim is Claim.NONE:
-            is_candidate = bool(match and match.is_declared) and not is_dispatcher and not tool.name.declared
-        else:
-            is_candidate = True
-        if not is_candidate or len(call.executions) >= _MOST_CANDIDATES:
+        if not _is_a_candidate(call, claim, given, match, elsewhere):
             return None
         candidate = _candidate(call, frame, claim, given, match, elsewhere)
         if not match:
@@ -282,6 +277,29 @@ def _recorded(
     execution = Execution(call, frame, claim, match.arguments if match else call.asked.select(given))
     execution.record(place, outer, call.id if match else None)
     return execution
+
+
+def _is_given_the_name(call: OpenCall, given: Parameters) -> bool:
+    """Say whether the function is given the tool's name, as a dispatcher is."""
+    return any(type(each) is str and each == call.name for each in given.named.values())
+
+
+def _outranks(outer: Execution, call: OpenCall, claim: Claim, match: Match | None) -> bool:
+    """Say whether a function inside `outer` has the same call's arguments, and a better claim to be its tool."""
+    return outer.call is call and match is not None and claim > outer.claim
+
+
+def _is_a_candidate(call: OpenCall, claim: Claim, given: Parameters, match: Match | None, elsewhere: bool) -> bool:
+    """Say whether the function's result is worth keeping until the next request shows whether it was the tool's."""
+    if len(call.executions) >= _MOST_CANDIDATES:
+        return False
+    if elsewhere:
+        return claim is not Claim.NONE and match is not None
+    if claim is not Claim.NONE:
+        return True
+    if match is None or call.tool.name.declared:
+        return False
+    return match.is_declared and not _is_given_the_name(call, given)
 
 
 def _candidate(

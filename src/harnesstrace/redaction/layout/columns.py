@@ -2,8 +2,8 @@
 
 from typing import Final, TypeAlias
 
-from harnesstrace.redaction.mentions import Mention
-from harnesstrace.redaction.plain_text import line_around, lines_after, past_prefix
+from harnesstrace.redaction.layout.mentions import Mention
+from harnesstrace.redaction.layout.plain_text import line_around, lines_after, past_prefix
 from harnesstrace.redaction.searching import compiled
 from harnesstrace.redaction.values import ASSIGNED, Place, looks_chosen
 

@@ -7,7 +7,7 @@ from typing import Final, NamedTuple
 
 from stringzilla import find, translate
 
-from harnesstrace.redaction import languages
+from harnesstrace.redaction.layout import languages
 from harnesstrace.redaction.names import Holds, holds, holds_several
 from harnesstrace.redaction.searching import Literals, SearchedText, compiled, matches
 from harnesstrace.redaction.values import (

@@ -2,12 +2,12 @@
 
 from typing import Final
 
-from harnesstrace.redaction.columns import under_heading
-from harnesstrace.redaction.labelled import by_label
-from harnesstrace.redaction.mentions import hints_in, mentions
-from harnesstrace.redaction.nearby import near, rest_of_list
-from harnesstrace.redaction.nested import in_kubernetes_secrets, in_record, opened_by
-from harnesstrace.redaction.plain_text import PlainText
+from harnesstrace.redaction.layout.columns import under_heading
+from harnesstrace.redaction.layout.labels import by_label
+from harnesstrace.redaction.layout.mentions import hints_in, mentions
+from harnesstrace.redaction.layout.nearby import near, rest_of_list
+from harnesstrace.redaction.layout.nested import in_kubernetes_secrets, in_record, opened_by
+from harnesstrace.redaction.layout.plain_text import PlainText
 from harnesstrace.redaction.searching import SearchedText
 from harnesstrace.redaction.values import Place
 

@@ -6,9 +6,9 @@ from typing import Final
 
 from msgspec import Struct
 
-from harnesstrace.redaction.mentions import Mention
+from harnesstrace.redaction.layout.mentions import Mention
+from harnesstrace.redaction.layout.plain_text import line_around, past_prefix
 from harnesstrace.redaction.names import Holds
-from harnesstrace.redaction.plain_text import line_around, past_prefix
 from harnesstrace.redaction.searching import compiled
 from harnesstrace.redaction.values import ASSIGNED, Place, is_stock_word, looks_strong
 

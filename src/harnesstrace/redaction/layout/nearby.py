@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Final
 
-from harnesstrace.redaction.mentions import Mention
+from harnesstrace.redaction.layout.mentions import Mention
 from harnesstrace.redaction.names import Holds, describes_a_secret
 from harnesstrace.redaction.searching import compiled
 from harnesstrace.redaction.values import ASSIGNED, Place, looks_generated, looks_strong

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Final, TypeAlias
 
-from harnesstrace.redaction.mentions import Mention
+from harnesstrace.redaction.layout.mentions import Mention
+from harnesstrace.redaction.layout.plain_text import line_around, lines_after, past_prefix
 from harnesstrace.redaction.names import describes_a_secret
-from harnesstrace.redaction.plain_text import line_around, lines_after, past_prefix
 from harnesstrace.redaction.searching import compiled
 from harnesstrace.redaction.values import ASSIGNED, Place, could_be_password
 
