@@ -15,6 +15,11 @@ def running_loop() -> Any:
     return get() if get else None
 
 
+def running_task() -> Any:
+    """Return the asyncio task that runs in this thread, if any."""
+    return sys.modules["asyncio"].current_task() if running_loop() else None
+
+
 def own_io(function: Callable[P, T]) -> Callable[P, T]:
     """Wrap a function so that it runs as if no event loop did. It must call none of the agent's code.
 

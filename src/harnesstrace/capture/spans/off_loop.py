@@ -12,7 +12,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any, Final
 
-from harnesstrace.capture.blocking_io import own_io
+from harnesstrace.capture.blocking_io import own_io, running_loop, running_task
 from harnesstrace.capture.errors import attempt
 
 Job = Callable[[], object]
@@ -44,7 +44,7 @@ class Window:
         if not _can_wait(sys._getframe()):
             self._work()
             return
-        loop = sys.modules["asyncio"].get_running_loop()
+        loop = running_loop()
         over = loop.create_future()
 
         def work() -> None:
@@ -60,15 +60,14 @@ class Window:
         except RuntimeError:  # There are no more threads to be had.
             self._work()
             return
-        asyncio = sys.modules["asyncio"]
-        task = asyncio.current_task()
+        task = running_task()
         earlier_cancels = task.cancelling()
         try:
             await over
         except BaseException as error:
             if thread is not threading.current_thread():
                 own_io(thread.join)()
-            if not has_finished or not isinstance(error, asyncio.CancelledError):
+            if not has_finished or not isinstance(error, sys.modules["asyncio"].CancelledError):
                 raise
             loop.call_soon(_cancel_again, task, earlier_cancels, error.args[:1])
 
@@ -95,11 +94,10 @@ def run(job: Job, is_heavy: Callable[[], bool] = bool) -> None:
 
 def _can_wait(frame: FrameType) -> bool:
     """Say whether we may suspend: in a task of an ordinary loop, and with no caller that drives a coroutine by hand."""
-    asyncio: Any = sys.modules.get("asyncio")
-    loop = asyncio and asyncio._get_running_loop()
-    if not loop or not (isinstance(loop, asyncio.BaseEventLoop) or type(loop).__module__ == "uvloop"):
+    loop = running_loop()
+    if not loop or not (isinstance(loop, sys.modules["asyncio"].BaseEventLoop) or type(loop).__module__ == "uvloop"):
         return False
-    task = asyncio.current_task()
+    task = running_task()
     outermost = getattr(task and task.get_coro(), "cr_frame", None)
     caller: FrameType | None = frame
     while caller is not outermost:

@@ -8,6 +8,7 @@ import weakref
 from contextvars import ContextVar
 from typing import Any, Final, Generic, TypeVar
 
+from harnesstrace.capture.blocking_io import running_loop
 from harnesstrace.capture.model_calls.conversations import Conversation
 from harnesstrace.capture.spans.live_span import UNSET, Span, innermost
 
@@ -29,9 +30,9 @@ class _Cell:
 
 
 def _in_a_task() -> bool:
-    asyncio, trio = sys.modules.get("asyncio"), sys.modules.get("trio.lowlevel")
-    if asyncio and asyncio._get_running_loop():
+    if running_loop():
         return True
+    trio = sys.modules.get("trio.lowlevel")
     try:
         return bool(trio and trio.current_task())
     except RuntimeError:

@@ -9,7 +9,7 @@ from typing import Any
 
 from harnesstrace import semconv
 from harnesstrace.capture import session
-from harnesstrace.capture.blocking_io import own_io
+from harnesstrace.capture.blocking_io import own_io, running_task
 from harnesstrace.capture.session import Session
 from harnesstrace.capture.spans import code_locations, off_loop, span_context
 from harnesstrace.capture.spans.labels import stored_label
@@ -246,8 +246,7 @@ def subagent(name: str, task: Any = None, parent: Span | None = None) -> Span | 
     """Start the span of a dispatch to a child, on the parent's side."""
     if (span := step(Kind.SUBAGENT, name, parent)) is None:
         return None
-    asyncio = sys.modules.get("asyncio")
-    running = asyncio.current_task() if asyncio and asyncio._get_running_loop() else None
+    running = running_task()
     owner = span.parent.nearest(*SCOPES) if span.parent else None
     if running and owner and not owner.ended:
 

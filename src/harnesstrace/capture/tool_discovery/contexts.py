@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from contextvars import Context, ContextVar
 from typing import Any, Final
 
-from harnesstrace.capture.blocking_io import running_loop
+from harnesstrace.capture.blocking_io import running_loop, running_task
 from harnesstrace.capture.errors import attempt
 from harnesstrace.capture.spans import live_span, tracer
 from harnesstrace.capture.tool_discovery.search import Search
@@ -26,7 +26,7 @@ class Job:
 
     def __init__(self, may_be_awaited: bool) -> None:
         self.searches, self._loop = searches_here(), running_loop()
-        task = _current_task() if may_be_awaited else None
+        task = running_task() if may_be_awaited else None
         self.task = weakref.ref(task) if task else None
         self.replies: Searches = ()
         """The searches that began in it, for the task that waits for it."""
@@ -54,7 +54,7 @@ def _take_replies_of_job() -> None:
     job = _last_job.get()
     if job is None or not job.replies or job.task is None:
         return
-    if job.replies[0].is_open and job.replies[0] not in _own.get() and _current_task() in (None, job.task()):
+    if job.replies[0].is_open and job.replies[0] not in _own.get() and running_task() in (None, job.task()):
         _receive(job.replies, job.task())
 
 
@@ -65,10 +65,6 @@ class _Thread(threading.local):
 
 
 _thread: Final = _Thread()
-
-
-def _current_task() -> Any:
-    return sys.modules["asyncio"].current_task() if running_loop() else None
 
 
 def _open(searches: Iterable[Search]) -> Searches:
@@ -104,7 +100,7 @@ def end(search: Search) -> None:
 
 def _adopt(searches: Searches) -> None:
     _own.set(tuple(dict.fromkeys(_open((*searches, *_own.get()))))[:_MOST_SEARCHES])
-    if task := _current_task():
+    if task := running_task():
         for search in searches:
             search.task = weakref.ref(task)
 
@@ -161,7 +157,7 @@ class _SchedulerHook:
     def _handed_over(self) -> Searches:
         """Return the searches whose task has just finished, or whose result this callback passes on."""
         _take_replies_of_job()
-        task = _current_task()
+        task = running_task()
         if task is None:
             return _open(_own.get()) if _handing_over.get() else ()
         return _open(each for each in _own.get() if each.task and each.task() is task) if task.done() else ()

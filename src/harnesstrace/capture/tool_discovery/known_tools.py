@@ -23,17 +23,13 @@ class KnownTool:
         """It was seen in a context that the reply was not handed to, such as a queue's worker."""
         self.is_handed_over = False
         """It was seen in a task that had waited for the one that got the reply."""
-        self._is_confirmed = False
+        self.is_confirmed = False
+        """The model has been shown a result of one of `functions`, and no call has run without them since."""
         self._misses = 0
 
     @property
-    def is_confirmed(self) -> bool:
-        """The model has been shown a result of one of `functions`, and no call has run without them since."""
-        return self._is_confirmed
-
-    @property
     def needs_search(self) -> bool:
-        if self._is_confirmed or not self.is_function:
+        if self.is_confirmed or not self.is_function:
             return False
         return self._misses <= _FREE_MISSES or self._misses.bit_count() == 1
 
@@ -44,7 +40,7 @@ class KnownTool:
         self.path = self.path | path
 
     def note_call(self, is_confirmed: bool) -> None:
-        self._is_confirmed = is_confirmed
+        self.is_confirmed = is_confirmed
         self._misses += not is_confirmed
 
 

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any, Final
 
-from harnesstrace.capture.blocking_io import running_loop
+from harnesstrace.capture.blocking_io import running_loop, running_task
 from harnesstrace.capture.errors import attempt, contain
 from harnesstrace.capture.tool_discovery import contexts, frames
 from harnesstrace.capture.tool_discovery.execution import YIELDS, Execution
@@ -251,7 +251,7 @@ def _on_exit(frame: FrameType, value: Any) -> None:
 def _find_exception(frame: FrameType, execution: Execution) -> None:
     """Get the exception that is leaving the frame, which a profile function is not given."""
     execution.frame = None
-    caller, task = frame.f_back, running_loop() and sys.modules["asyncio"].current_task()
+    caller, task = frame.f_back, running_task()
     if task and getattr(task.get_coro(), "cr_frame", None) is frame:
         # `exception()` would mark it as retrieved.
         task.add_done_callback(lambda done: attempt(execution.raised, done._exception or _cancellation()))

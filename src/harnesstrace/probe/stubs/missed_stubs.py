@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Final
+from typing import Any, Final
 
 from harnesstrace.probe.model.request import Request
 from harnesstrace.probe.model.script import Reply, error
@@ -16,6 +16,15 @@ COVERED, STUBBED, STOPPED = "covered.json", "stubbed.txt", "stopped.txt"
 """Files in the trial's folder: the tools that have a stub, those whose stub has run, and why the agent was stopped."""
 DENIED: Final = "*denied*"
 """A line of `STUBBED`: a recorded hook has refused a call or put it off, which explains a stub that does not run."""
+
+
+def read_covered(folder: Path) -> dict[str, Any]:
+    """Return what the agent's process last reported of its tools' stubs. Before its first report, no tool has one."""
+    file = folder / COVERED
+    if not file.exists():
+        return {"tools": [], "hand_written": [], "by_name": False}
+    found: dict[str, Any] = json.loads(file.read_text())
+    return found
 
 
 class StubCheck:
@@ -39,14 +48,9 @@ class StubCheck:
             return error(400, "The probe has stopped.")
         reply = self._script(request)
         for name in _sound_calls(reply, request):
-            if name not in self._exempt and name in self._hand_written():
+            if name not in self._exempt and name in read_covered(self._folder)["hand_written"]:
                 self._asked.setdefault(name, len(request.results))
         return reply
-
-    def _hand_written(self) -> list[str]:
-        file = self._folder / COVERED
-        names: list[str] = json.loads(file.read_text())["hand_written"] if file.exists() else []
-        return names
 
     def _missed(self, request: Request) -> str | None:
         ran = lines_of(self._folder / STUBBED) if self._asked else []

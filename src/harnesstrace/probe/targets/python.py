@@ -25,7 +25,7 @@ from harnesstrace.probe.scenarios.responder import Responder
 from harnesstrace.probe.scenarios.shell_scripts import write_script
 from harnesstrace.probe.scenarios.toolbox import FINAL_TOOLS, Plan, Toolbox
 from harnesstrace.probe.stubs import install
-from harnesstrace.probe.stubs.missed_stubs import COVERED, STOPPED, StubCheck
+from harnesstrace.probe.stubs.missed_stubs import COVERED, STOPPED, StubCheck, read_covered
 from harnesstrace.probe.targets.process_tree import Ended, ProcessTree
 from harnesstrace.probe.targets.trial import ProbeError, Trial, last_words
 from harnesstrace.redaction import is_secret
@@ -59,18 +59,12 @@ def _taught(request: Request, listed: dict[str, Any]) -> dict[str, ToolDefinitio
     )
 
 
-def _covered(folder: Path) -> dict[str, Any]:
-    file = folder / COVERED
-    found: dict[str, Any] = json.loads(file.read_text()) if file.exists() else {"tools": [], "by_name": False}
-    return found
-
-
 def allowing(
     folder: Path, tools: Mapping[str, ToolDefinition], safe: Collection[str]
 ) -> Callable[[str, Request], bool]:
     def allows(name: str, request: Request) -> bool:
         """Say whether the tool may be called now. A child or a later turn may have another tool of the same name."""
-        now = _covered(folder)
+        now = read_covered(folder)
         return Toolbox({**tools, **request.tools}, now["tools"], safe, by_name=now["by_name"]).allows(name)
 
     return allows
@@ -153,7 +147,7 @@ class PythonTarget:
     def _start(self, trial: Trial) -> tuple[Responder, Ended]:
         def script(request: Request) -> Reply:
             if responder.first is None and trial.journal is None:
-                self._first_covered = _covered(trial.folder)
+                self._first_covered = read_covered(trial.folder)
             return responder(request)
 
         responder = Responder(trial.plan, allowing(trial.folder, trial.toolbox.tools, self._safe))

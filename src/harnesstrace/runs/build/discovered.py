@@ -32,12 +32,16 @@ def was_shown(ran: Ran, call: ToolCall) -> bool:
 
 def is_only_discovered(ran: Ran, call: ToolCall) -> bool:
     """Say whether nothing else shows that it did a tool's work: no process, file or request, and no shown result."""
-    return ran.discovered_at is not None and not (ran.processes or ran.files or ran.posts or was_shown(ran, call))
+    return ran.discovered_at is not None and not (_was_seen_working(ran) or was_shown(ran, call))
+
+
+def _was_seen_working(ran: Ran) -> bool:
+    return bool(ran.processes or ran.files or ran.posts)
 
 
 def _tells_nothing(ran: Ran) -> bool:
     """Tell whether an execution could not be watched to its end, and had done nothing until then."""
-    return ran.finished and ran.status is None and not (ran.processes or ran.files or ran.posts)
+    return ran.finished and ran.status is None and not _was_seen_working(ran)
 
 
 def _is_a_check(ran: Ran, call: ToolCall) -> bool:
