@@ -25,7 +25,7 @@ from harnesstrace.capture.spans.tracer import (
     subagent,
     tool_call,
 )
-from harnesstrace.semconv import ContextKind, Decision, HookEvent, HookKind, Kind, Status
+from harnesstrace.semconv import ContextKind, Decision, HookEvent, HookKind, Intent, Kind, Status
 from harnesstrace.wire.blocks import is_block as is_content_block
 from harnesstrace.wire.blocks import parts as content_parts
 from harnesstrace.wire.messages import Part, PartType
@@ -38,6 +38,7 @@ __all__ = [
     "HookEvent",
     "HookKind",
     "Instrumentation",
+    "Intent",
     "Kind",
     "Observer",
     "Part",

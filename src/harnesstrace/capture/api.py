@@ -12,7 +12,7 @@ from harnesstrace.capture.spans.content import digest
 from harnesstrace.capture.spans.describe import describe
 from harnesstrace.capture.spans.live_span import Span
 from harnesstrace.capture.spans.tool_results import returning
-from harnesstrace.semconv import Decision, Kind
+from harnesstrace.semconv import Decision, Intent, Kind, Status
 from harnesstrace.wire.jsontext import encodable
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -100,6 +100,22 @@ class AgentBlock(Block):
     def resumed(self) -> None:
         """Record that a saved conversation is resumed here."""
         self._note(lambda span: tracer.event(Kind.RESUME, "", span))
+
+    def forked(self) -> None:
+        """Record that this conversation begins as a copy of another one, such as a branch or a shared chat."""
+        self._note(lambda span: tracer.event(Kind.INTENT, Intent.FORK, span))
+
+    def edited(self) -> None:
+        """Record that messages of the history were edited, deleted or cleared on purpose, before the next request."""
+        self._note(lambda span: tracer.event(Kind.INTENT, Intent.EDIT, span))
+
+    def discarded(self) -> None:
+        """Record that the latest reply is dropped on purpose."""
+        self._note(lambda span: tracer.event(Kind.INTENT, Intent.DISCARD, span))
+
+    def paused(self) -> None:
+        """Record that the run stops to wait for a person or a job, and that a later run goes on with it."""
+        self._note(lambda span: span.stopped(Status.PAUSED))
 
     def delivered(self) -> None:
         """Record that this child's result is handed to its parent. Call it each time."""

@@ -5,7 +5,17 @@ from harnesstrace.align.diff.alignment import Alignment, Fate
 from harnesstrace.align.diff.compare import align
 from harnesstrace.criteria.definition import Criterion, Layer, Severity, criterion
 from harnesstrace.criteria.requirements import seen, text_shown
-from harnesstrace.criteria.verdicts import Basis, Finding, Verdict, advised, failed, missing, passed, unknown
+from harnesstrace.criteria.verdicts import (
+    Basis,
+    Finding,
+    Verdict,
+    advised,
+    failed,
+    missing,
+    passed,
+    unexplained,
+    unknown,
+)
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import Agent, ModelCall, Run, ToolCall
 
@@ -33,5 +43,6 @@ __all__ = [
     "result_alignment",
     "seen",
     "text_shown",
+    "unexplained",
     "unknown",
 ]

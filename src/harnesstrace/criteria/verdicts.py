@@ -41,6 +41,8 @@ class Finding(Struct, frozen=True):
     is_advice: bool = False
     lacks_evidence: bool = False
     """Of an unknown: not even a judge could decide it."""
+    is_unexplained: bool = False
+    """Of an unknown: both sides were seen and they differ, but nothing shows whether that is meant."""
 
 
 PASSED: Final = Finding(Verdict.PASS)
@@ -78,6 +80,11 @@ def advised(message: str, *sources: Citable | None, about: object = (), basis: B
 def unknown(message: str, *sources: Citable | None) -> Finding:
     """Report that the evidence does not decide the criterion here. The message should say what would."""
     return Finding(Verdict.UNKNOWN, message, tuple(filter(None, sources)))
+
+
+def unexplained(message: str, *sources: Citable | None, about: object = ()) -> Finding:
+    """Report that two views differ, and that nothing shows whether this is meant. Cite both sides as `sources`."""
+    return replace(failed(message, *sources, about=about), verdict=Verdict.UNKNOWN, is_unexplained=True)
 
 
 def missing(view: View, *sources: Citable | None) -> Finding:

@@ -181,6 +181,7 @@ class Builder:
                 Kind.HANDOFF: agent.handoffs,
                 Kind.RESUME: agent.resumes,
                 Kind.CANCEL: agent.cancels,
+                Kind.INTENT: agent.intents,
                 Kind.DEADLINE: run.deadlines,
                 Kind.CONTROLLER_FAULT: run.controller_faults,
             }

@@ -201,7 +201,14 @@ def _memory(attributes: Attributes) -> Memory | None:
     if not (thread or store):
         return None
     volatile = flag(attributes, semconv.CONVERSATION_VOLATILE)
-    return Memory(thread or None, store, volatile, number(attributes, semconv.CONVERSATION_REPLIES))
+    replies, stored = number(attributes, semconv.CONVERSATION_REPLIES), number(attributes, semconv.CONVERSATION_STORED)
+    return Memory(thread or None, store, volatile, replies, flag(attributes, semconv.CONVERSATION_WATCHED), stored)
+
+
+def _exit_tools(attributes: Attributes) -> frozenset[str] | None:
+    if semconv.GIVEN_EXIT_TOOLS not in attributes:
+        return None
+    return frozenset(map(str, items(attributes, semconv.GIVEN_EXIT_TOOLS)))
 
 
 def agent(span: StoredSpan, kind: Kind, run: Run) -> Agent:
@@ -218,6 +225,7 @@ def agent(span: StoredSpan, kind: Kind, run: Run) -> Agent:
         memory=_memory(attributes),
         recording_since=number(attributes, semconv.RECORDING_SINCE) or 0,
         given=given_of(attributes),
+        exit_tools=_exit_tools(attributes),
         input=content(attributes, semconv.INPUT),
         returned=value(attributes, semconv.RETURNED, semconv.RETURNED_TYPE),
         stop_reason=member(Status, attributes.get(semconv.STOP_REASON)),

@@ -343,6 +343,10 @@ class Agent(Step, kw_only=True):
     handoffs: list[Step] = []
     resumes: list[Step] = []
     cancels: list[Step] = []
+    intents: list[Step] = []
+    """What it says that it does on purpose. Each one's name is an `Intent`."""
+    exit_tools: frozenset[str] | None = None
+    """The tools that the caller set to end the run. None if the recording does not say."""
     forerunner: Agent | None = None
     """The agent that last spoke in its conversation."""
 

@@ -45,6 +45,10 @@ class Memory(Struct, frozen=True):
     volatile: bool = False
     replies: int | None = None
     """How many earlier replies it held, or was given, at the start."""
+    watched: bool = False
+    """An edit or a deletion in it would be among the agent's intents."""
+    stored: int | None = None
+    """How many replies it was given during the call."""
 
     def is_same(self, other: "Memory | None") -> bool:
         return other is not None and (self.thread, self.store) == (other.thread, other.store)
