@@ -27,7 +27,7 @@ class Result(Struct, frozen=True):
     layer: Layer
     verdict: Verdict
     findings: list[Finding]
-    """Every failure, or else the first few unknowns."""
+    """Every failure, or else every unexplained difference, or else the first few unknowns."""
     challenged: bool = False
     """The criterion's hazard arose, and the verdict on it was decided."""
     judged: bool = False
@@ -37,6 +37,7 @@ class _Tally(Struct, gc=False):
     """What one criterion said of all its subjects."""
 
     failures: list[Finding] = []
+    """With the unexplained differences."""
     unknowns: list[Finding] = []
     textless: dict[int, Finding] = {}
     """By incident, where it could not be decided for want of the text."""
@@ -48,7 +49,7 @@ class _Tally(Struct, gc=False):
         if finding is PASSED or finding.verdict is Verdict.PASS:
             self.held = True
             self.challenged |= challenged
-        elif finding.verdict is Verdict.FAIL:
+        elif finding.verdict is Verdict.FAIL or finding.is_unexplained:
             self.failures.append(finding if finding.about else replace(finding, about=_incident(subject)))
         elif finding.verdict is Verdict.UNKNOWN:
             if len(self.unknowns) <= MOST_UNKNOWNS:
@@ -140,7 +141,8 @@ def _incident(subject: object) -> tuple[object, ...]:
 
 def _not_taken(failures: list[Finding], specific: list[_Tally]) -> tuple[list[Finding], list[Finding]]:
     """Drop the failures that a more specific criterion reports. Where it lacked the text, return its unknown."""
-    taken = {id(thing) for tally in specific for each in tally.failures if not each.is_advice for thing in each.about}
+    reported = [each for tally in specific for each in tally.failures if not (each.is_advice or each.is_unexplained)]
+    taken = {id(thing) for each in reported for thing in each.about}
     standing, doubts = [], []
     for failure in failures:
         incident = [id(thing) for thing in failure.about]
@@ -157,6 +159,8 @@ def _results(
     criterion: Criterion, run: Run, tally: _Tally, failures: list[Finding], unknowns: list[Finding]
 ) -> list[Result]:
     layer, advice = criterion.layer_under(run.policy.enforce), []
+    differences = [each for each in failures if each.is_unexplained]
+    failures = [each for each in failures if not each.is_unexplained]
     if failures and layer is not Layer.ADVICE and criterion.id not in run.policy.enforce:
         advice = [each for each in failures if each.is_advice]
         failures = [each for each in failures if not each.is_advice]
@@ -165,8 +169,8 @@ def _results(
         results.append(Result(criterion, layer, Verdict.FAIL, failures, True, criterion.judged))
     if tally.crash:  # Reported even beside a failure, since the remaining subjects were never checked.
         results.append(Result(criterion, layer, Verdict.UNKNOWN, [tally.crash], False, criterion.judged))
-    if not results and unknowns:
-        results.append(Result(criterion, layer, Verdict.UNKNOWN, unknowns, False, criterion.judged))
+    if not results and (differences or unknowns):
+        results.append(Result(criterion, layer, Verdict.UNKNOWN, differences or unknowns, False, criterion.judged))
     if not results and tally.held:
         results.append(Result(criterion, layer, Verdict.PASS, [], tally.challenged, criterion.judged))
     if advice:
