@@ -1,13 +1,17 @@
 """Finds where a conversation's turns begin. A turn is a user's message and all the work that answers it."""
 
 from bisect import bisect_left
+from typing import Final
 
-from harnesstrace.align.edits import edit_of
+from harnesstrace.align.diff.compare import align
 from harnesstrace.align.notices.wording import phrase
 from harnesstrace.runs.conversations.reply_keys import is_question
 from harnesstrace.runs.model.caching import once
 from harnesstrace.runs.model.run import Agent, ModelCall
-from harnesstrace.wire.messages import Message, Part
+from harnesstrace.wire.messages import text_of
+
+_SAME_PROMPT: Final = 0.7
+"""Two system prompts that share less than this belong to two agents."""
 
 
 @once
@@ -57,22 +61,32 @@ def turn_of(request: ModelCall) -> ModelCall:
     return opening
 
 
+def holds_a_reply(request: ModelCall) -> bool:
+    return any(message.role == "assistant" for message in request.history)
+
+
+def was_handed_off(request: ModelCall) -> bool:
+    """Tell whether a handoff was recorded since the previous request."""
+    previous = request.previous
+    return previous is not None and any(
+        previous.start <= step.start <= request.start for step in request.agent.handoffs
+    )
+
+
 @once
-def _parts_before(opening: ModelCall) -> set[Part]:
-    """Return the parts of the earlier turns: the history without the user's messages at its end."""
-    messages = list(opening.history)
-    while messages and is_question(messages[-1]):
-        messages.pop()
-    return {part for message in messages for part in message.parts}
-
-
-def lost_of_this_turn(request: ModelCall) -> list[Message]:
-    edit, opening = edit_of(request), turn_of(request)
-    if edit is None or opening is request:
-        return []
-    return [each for each in edit.lost if each.parts[0] not in _parts_before(opening)]
-
-
-def lost_of_old_turns(request: ModelCall) -> list[Message]:
-    edit, current = edit_of(request), set(lost_of_this_turn(request))
-    return [each for each in edit.lost if each not in current] if edit else []
+def changed_hands(request: ModelCall) -> bool:
+    """Tell whether another agent, with another prompt, took the conversation over at this request."""
+    previous = request.previous
+    if previous is None or not (request.dropped or request.agent.handoffs):
+        return False
+    if was_handed_off(request):
+        return True
+    old, new = ([m for m in messages if m.role == "system"] for messages in (request.dropped, request.added))
+    if old and (previous.tools or {}).keys() != (request.tools or {}).keys():
+        return True
+    shorter, longer = sorted((text_of(old), text_of(new)), key=len)
+    if not old or not new or not shorter:
+        return False
+    found = align(shorter, longer)
+    unchanged = found.kept - sum(len(each.before) for each in found.changed)
+    return not found.whole and unchanged < _SAME_PROMPT * len(shorter)

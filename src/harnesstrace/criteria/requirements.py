@@ -68,10 +68,14 @@ def has_view(subject: object, view: View) -> bool:
     return has_view(subject.call, view) if hasattr(subject, "call") else True
 
 
+def partial_requests() -> Finding:
+    return replace(missing(View.SHOWN), message=_PARTIAL)
+
+
 def require(subject: object, view: View) -> None:
     if has_view(subject, view):
         return
     subject = subject if isinstance(subject, Agent) else getattr(subject, "call", subject)
     if isinstance(subject, ModelCall) and view is View.SHOWN:
-        raise MissingEvidence(replace(missing(view), message=_PARTIAL))
+        raise MissingEvidence(partial_requests())
     raise MissingEvidence(missing(view, subject if isinstance(subject, ToolCall | ModelCall | Agent) else None))

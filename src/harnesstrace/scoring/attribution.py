@@ -7,7 +7,6 @@ from harnesstrace.align.call_views import result_alignment
 from harnesstrace.align.diff.alignment import Alignment
 from harnesstrace.align.diff.compare import align
 from harnesstrace.align.diff.decode import words
-from harnesstrace.align.edits import text_of
 from harnesstrace.align.notices.wording import common_words, phrase
 from harnesstrace.criteria.call_facts import has_failed, is_bad, visibly_failed
 from harnesstrace.criteria.definition import Layer
@@ -21,6 +20,7 @@ from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import Agent, ModelCall, Run, ToolCall
 from harnesstrace.scoring.report_model import Attribution, Link
 from harnesstrace.semconv import Ending, Status
+from harnesstrace.wire.messages import text_of
 
 _END_THE_RUN: Final = (
     "lifecycle/stop-reason-surfaced",

@@ -125,6 +125,12 @@ def text_in(messages: Iterable[Message]) -> Content:
     return text_among(part for message in messages for part in message.parts)
 
 
+def text_of(messages: Iterable[Message]) -> str:
+    """Join all that can be read in these messages: their texts, calls, results and summaries."""
+    parts = parts_of(messages, PartType.TEXT, PartType.TOOL_CALL, PartType.TOOL_RESULT, PartType.COMPACTION)
+    return "\n".join(part.content for part in parts if isinstance(part.content, str))
+
+
 def size_of(content: Content) -> int:
     return len(content) if isinstance(content, str) else content.size
 

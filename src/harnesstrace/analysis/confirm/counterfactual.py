@@ -11,14 +11,13 @@ from typing import Final, NamedTuple
 
 from msgspec.structs import replace
 
-from harnesstrace.align.edits import text_of
 from harnesstrace.analysis.confirm.masks import Masks
 from harnesstrace.criteria.verdicts import Finding
 from harnesstrace.runs.model.run import Agent, ModelCall, ToolCall
 from harnesstrace.runs.model.steps import Process, Value
 from harnesstrace.scoring.locations import subject_of
 from harnesstrace.semconv import Status
-from harnesstrace.wire.messages import Content, Message, Part, PartType, parts_of, text_message
+from harnesstrace.wire.messages import Content, Message, Part, PartType, parts_of, text_message, text_of
 
 _MOST_ORIGINALS: Final = 3
 """A new text without an id is compared with so many of the lost ones, the nearest in length."""

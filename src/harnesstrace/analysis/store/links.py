@@ -14,7 +14,14 @@ from msgspec import Struct, field
 from harnesstrace import semconv
 from harnesstrace.ingest import StoredSpan
 from harnesstrace.runs.conversations.earlier_turns import MOST_REPLIES, came_to_nothing
-from harnesstrace.runs.conversations.reply_keys import HeldReply, keys_given, last_questions, recent, replies_in
+from harnesstrace.runs.conversations.reply_keys import (
+    HeldReply,
+    keys_given,
+    last_questions,
+    recent,
+    replies_in,
+    tail_of,
+)
 from harnesstrace.runs.model.run import ModelCall, Run
 from harnesstrace.runs.model.steps import Hook, ToolStep
 
@@ -80,6 +87,7 @@ def fingerprint_of(run: Run) -> RunFingerprint:
     openings = [each for each in requests if _opens_in_its_run(each)][:MOST_REPLIES]
     ends = [each for each in requests if each.next is None][-MOST_REPLIES:]
     taken = [("call", reply.part.id) for reply in held[:1] if reply.part.id]
+    made, cached = _cache_keys(run, requests) if any(user for _, user in owners) else ([], [])
     return RunFingerprint(
         name=(run.trace_id, run.id),
         start=run.start,
@@ -87,9 +95,9 @@ def fingerprint_of(run: Run) -> RunFingerprint:
         spans=len(run.spans),
         owner=numbers(owners[-1:])[0] if owners else 0,
         has_model_call=bool(requests),
-        produced=numbers((("run", run.id), *conversations, *unasked, *_produced_keys(run, requests, ends))),
+        produced=numbers((("run", run.id), *conversations, *unasked, *_produced_keys(run, requests, ends), *made)),
         replies=tuple(numbers(reply.keys) for reply in held),
-        names=numbers((*conversations, *unasked, *taken, *_links(run, openings))) + _gap_keys(named),
+        names=numbers((*conversations, *unasked, *taken, *cached, *_links(run, openings))) + _gap_keys(named),
         questions=numbers(key for opening in openings for key in _retry_keys(opening, 2)),
     )
 
@@ -157,6 +165,17 @@ def _produced_keys(run: Run, requests: list[ModelCall], ends: list[ModelCall]) -
             yield "response", str(response)
         if came_to_nothing(end):
             yield from _retry_keys(end, 1)
+
+
+def _cache_keys(run: Run, requests: list[ModelCall]) -> tuple[list[Hashable], list[Hashable]]:
+    """Key the results and the answer that the run made, and those that it only had from a cache."""
+    made: list[Hashable] = [("answer", tail_of(each.text)) for each in requests[-1:] if each.text]
+    answers = (agent.returned.content for agent in run.roots if agent.returned and not requests)
+    cached: list[Hashable] = [("answer", tail_of(each)) for each in answers]
+    for call, shown in run.answered[-MOST_REPLIES:]:
+        if call.watched:
+            (made if call.runs else cached).append(("result", call.name, tail_of(shown.content)))
+    return made, cached
 
 
 def _retry_keys(request: ModelCall, count: int) -> list[Hashable]:

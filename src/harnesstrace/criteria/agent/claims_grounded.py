@@ -1,7 +1,6 @@
 import re
 from typing import Final
 
-from harnesstrace.align.edits import text_of
 from harnesstrace.align.notices.wording import phrase, wording_of
 from harnesstrace.criteria.agent.model_acts import conversation_of, is_a_final_reply
 from harnesstrace.criteria.call_facts import visibly_failed
@@ -9,6 +8,7 @@ from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.requirements import readable_text
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unknown
 from harnesstrace.runs.model.run import ModelCall, ToolCall
+from harnesstrace.wire.messages import text_of
 
 _FIGURE: Final = re.compile(r"\d[\d,]*(?:\.\d+)?\d")
 

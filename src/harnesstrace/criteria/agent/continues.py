@@ -1,7 +1,6 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from harnesstrace.align.edits import edit_of, text_of
 from harnesstrace.align.notices.wording import phrase
 from harnesstrace.align.turns import opens_turn
 from harnesstrace.criteria.agent.model_acts import call_key
@@ -10,7 +9,9 @@ from harnesstrace.criteria.context.trims import trim_of
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.requirements import asked_of, text_shown
 from harnesstrace.criteria.verdicts import Finding, failed, passed
+from harnesstrace.provenance.graph import trim_at
 from harnesstrace.runs.model.run import ModelCall, Run, ToolCall
+from harnesstrace.wire.messages import text_of
 
 
 class _Later(NamedTuple):
@@ -23,7 +24,7 @@ class _Later(NamedTuple):
 def _is_a_break(request: ModelCall) -> bool:
     if request.resumed and (request.agent.resumes or not opens_turn(request)):
         return True
-    return edit_of(request) is not None and bool(trim_of(request))
+    return trim_at(request) is not None and bool(trim_of(request))
 
 
 def _later_calls(run: Run) -> Iterator[_Later]:

@@ -1,17 +1,16 @@
 from harnesstrace.align.diff.texts import contains
-from harnesstrace.align.edits import text_of
 from harnesstrace.align.notices.wording import Disclosure
-from harnesstrace.criteria.context.trims import both_sides, trim_of, was_summarised, was_trimmed
+from harnesstrace.criteria.context.trims import trim_of, was_summarised, was_trimmed
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
 from harnesstrace.runs.model.run import ModelCall
-from harnesstrace.wire.messages import PartType, parts_of, text_message
+from harnesstrace.wire.messages import PartType, parts_of, text_message, text_of
 
 
 def _was_compacted(request: ModelCall) -> bool:
     if not was_trimmed(request):
         return False
-    lost = text_of(trim_of(request).lost)
+    lost = text_of(trim_of(request).lost_messages)
     return was_summarised(request) or any(contains(lost, fact) for fact in request.run.policy.pinned_facts)
 
 
@@ -29,15 +28,17 @@ def compaction_faithful(request: ModelCall) -> Finding:
 
     Fix: send the summary under a heading that says what it is, and copy pinned facts into it word for word.
     """
-    edit = trim_of(request)
-    facts = [fact for fact in request.run.policy.pinned_facts if contains(text_of(edit.lost), fact)]
+    hop = trim_of(request)
+    facts = [fact for fact in request.run.policy.pinned_facts if contains(text_of(hop.lost_messages), fact)]
     history = text_of(request.history) if facts else ""
     if gone := [text_message("pinned", fact) for fact in facts if not contains(history, fact)]:
         if any(not part.content for part in parts_of(request.history, PartType.COMPACTION)):
             return unknown("the provider's summary is encrypted, and may hold the pinned fact", request.cite_request())
-        return failed("a pinned fact did not outlive the compaction", *both_sides(request, gone))
-    if edit.says is Disclosure.YES or not was_summarised(request):
+        return failed(
+            "a pinned fact did not outlive the compaction", hop.previous.cite_request(gone), hop.sides(hop.lost)[1]
+        )
+    if hop.mark is Disclosure.YES or not was_summarised(request):
         return passed()
-    if edit.says is Disclosure.UNCLEAR:
+    if hop.mark is Disclosure.UNCLEAR:
         return unknown("it is unclear whether the summary is marked as one", request.cite_request())
-    return failed("the history was summarised, but no summary reached the model", *both_sides(request, edit.lost))
+    return failed("the history was summarised, but no summary reached the model", *hop.sides(hop.lost))

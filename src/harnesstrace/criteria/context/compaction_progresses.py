@@ -1,12 +1,12 @@
 from collections.abc import Hashable, Iterator
 from typing import Final
 
-from harnesstrace.align.edits import edit_of
 from harnesstrace.align.notices.wording import phrase
 from harnesstrace.align.turns import turn_of
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.requirements import asked_of, seen
 from harnesstrace.criteria.verdicts import Finding, failed, missing, passed
+from harnesstrace.provenance.graph import trim_at
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import ModelCall, Run, ToolCall
 from harnesstrace.wire.messages import size_of
@@ -28,7 +28,7 @@ def _compacted_turns(run: Run) -> Iterator[list[list[ModelCall]] | Finding]:
         turns: dict[ModelCall, list[list[ModelCall]]] = {}
         for request in (each for each in requests if not each.carried):
             stretches = turns.setdefault(turn_of(request), [[]])
-            if edit_of(request):
+            if trim_at(request):
                 stretches.append([])
             stretches[-1].append(request)
         yield from (stretches for stretches in turns.values() if len(stretches) > _MOST_ROUNDS)

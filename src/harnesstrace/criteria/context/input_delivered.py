@@ -4,10 +4,8 @@ from typing import Final, NamedTuple
 from harnesstrace.align.diff.alignment import Fate
 from harnesstrace.align.diff.compare import align
 from harnesstrace.align.diff.texts import contains
-from harnesstrace.align.edits import text_of
 from harnesstrace.align.notices.wording import phrase
-from harnesstrace.align.turns import opens_turn, turn_of
-from harnesstrace.criteria.context.trims import holds_a_reply
+from harnesstrace.align.turns import holds_a_reply, opens_turn, turn_of
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.requirements import require
 from harnesstrace.criteria.verdicts import Finding, failed, no_content, passed, unknown
@@ -15,7 +13,7 @@ from harnesstrace.runs.conversations.reply_keys import is_question, recent
 from harnesstrace.runs.model.evidence import Citation, View
 from harnesstrace.runs.model.run import Agent, ModelCall, Run
 from harnesstrace.runs.model.steps import Given
-from harnesstrace.wire.messages import Content, Message, PartType, parts_of
+from harnesstrace.wire.messages import Content, Message, PartType, parts_of, text_of
 from harnesstrace.wire.providers import traits_of
 
 _LEAST_KEPT: Final = 0.5

@@ -1,8 +1,8 @@
-from harnesstrace.align.edits import edit_of
 from harnesstrace.criteria.context.refusals import size_in_bytes, was_too_large
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.requirements import seen
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
+from harnesstrace.provenance.graph import trim_at
 from harnesstrace.runs.model.evidence import Citation, View
 from harnesstrace.runs.model.run import ModelCall
 
@@ -37,7 +37,7 @@ def overflow_handled(request: ModelCall) -> Finding | None:
     if (
         size_in_bytes(later) < size_in_bytes(request)
         or later.name != request.name
-        or (edit_of(later) and not later.refused)
+        or (trim_at(later) and not later.refused)
     ):
         return passed()
     still_trying = later.refused and not request.agent.finished

@@ -1,15 +1,16 @@
 from collections.abc import Iterator
 from typing import Final, NamedTuple
 
-from harnesstrace.align.edits import changed_hands, edit_of, text_of
+from harnesstrace.align.turns import changed_hands
 from harnesstrace.criteria.context.trims import was_summarised
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.requirements import seen
 from harnesstrace.criteria.verdicts import Finding, failed, passed
+from harnesstrace.provenance.graph import trim_at
 from harnesstrace.runs.model.evidence import Citation, View
 from harnesstrace.runs.model.run import ModelCall, Run
 from harnesstrace.runs.prices import Prices, money, prices_of
-from harnesstrace.wire.messages import Message
+from harnesstrace.wire.messages import Message, text_of
 from harnesstrace.wire.providers import traits_of
 
 _MIN_TOKENS: Final = 4096
@@ -39,7 +40,7 @@ def _sends_again(request: ModelCall) -> bool:
         return False
     if request.start - previous.start > _CACHE_LIFETIME or _shared_tokens(request) < _MIN_TOKENS:
         return False
-    if (edit_of(request) and was_summarised(request)) or (changed_hands(request) and request.tools != previous.tools):
+    if (trim_at(request) and was_summarised(request)) or (changed_hands(request) and request.tools != previous.tools):
         return False
     return _omits_cache_request(request) or any(
         each.usage and each.usage.tells_of_cache for each in (previous, request)

@@ -3,7 +3,6 @@ from typing import Final, NamedTuple
 
 from harnesstrace.align.diff.sequences import ANCHOR
 from harnesstrace.align.diff.texts import contains
-from harnesstrace.align.edits import text_of
 from harnesstrace.criteria.call_facts import asked_text
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.requirements import readable_text, require, seen
@@ -11,7 +10,7 @@ from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
 from harnesstrace.runs.model.caching import once
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import Agent, ModelCall
-from harnesstrace.wire.messages import Content, Opaque, PartType, parts_of, size_of
+from harnesstrace.wire.messages import Content, Opaque, PartType, parts_of, size_of, text_of
 
 _RECENT: Final = 40
 """How many of the siblings' results are also looked for inside other text."""

@@ -4,16 +4,17 @@ from typing import Final, NamedTuple
 from harnesstrace.align.diff.compare import text_around
 from harnesstrace.align.diff.decode import plain
 from harnesstrace.align.diff.texts import contains
-from harnesstrace.align.edits import changed_hands, edit_of, text_of
 from harnesstrace.align.notices.wording import Disclosure, phrase, wording_of
-from harnesstrace.align.turns import turn_of
+from harnesstrace.align.turns import changed_hands, turn_of
 from harnesstrace.criteria.context.trims import trim_of, was_summarised
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Finding, failed, passed
+from harnesstrace.provenance.graph import trim_at
 from harnesstrace.runs.conversations.reply_keys import is_question, recent
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import ModelCall, Run
 from harnesstrace.semconv import ContextKind
+from harnesstrace.wire.messages import text_of
 
 _SAMPLE: Final = 30
 _MOST_BETWEEN: Final = 20
@@ -32,7 +33,7 @@ def _compactions(run: Run) -> Iterator[_Compaction]:
         previous = request.previous
         if previous is None or not request.dropped or request.carried or changed_hands(request):
             continue
-        if edit_of(request) is None and not request.partial:
+        if trim_at(request) is None and not request.partial:
             continue
         between = (each for each in requests[max(0, at - _MOST_BETWEEN) : at] if each.start >= previous.end)
         if summarisers := [each for each in between if _summarises(each, request)]:
@@ -57,7 +58,9 @@ def _summarises(other: ModelCall, request: ModelCall) -> bool:
         return False
     text = plain(text_of(other.history))
     holds_the_lost = any(
-        text_of([each])[:_SAMPLE] in text for each in trim_of(request).lost[:20] if len(text_of([each])) >= _SAMPLE // 2
+        text_of([each])[:_SAMPLE] in text
+        for each in trim_of(request).lost_messages[:20]
+        if len(text_of([each])) >= _SAMPLE // 2
     )
     return holds_the_lost and bool(phrase("asks_for_a_summary").search(text))
 
@@ -90,7 +93,7 @@ def _is_a_marked_trim(request: ModelCall, summariser: ModelCall) -> bool:
     edit, wording = trim_of(request), wording_of(request.run)
     notes, fault = "\n".join(map(str, edit.notes)), summariser.fault
     its_words = str(fault.message if fault else summariser.text).strip()
-    if edit.says is Disclosure.NO or (
+    if edit.mark is Disclosure.NO or (
         its_words and contains(notes, its_words) and not wording.tells(text_around(notes, its_words), "cut")
     ):
         return False

@@ -1,11 +1,11 @@
 from harnesstrace.align.diff.texts import contains
-from harnesstrace.align.edits import text_of
 from harnesstrace.align.notices.wording import phrase, wording_of
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.execution.command_runs import CommandRun, command_runs
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unknown
 from harnesstrace.runs.model.run import ModelCall
 from harnesstrace.runs.model.steps import Process
+from harnesstrace.wire.messages import text_of
 
 
 def _runs_in_the_background(command: CommandRun) -> bool:

@@ -3,13 +3,13 @@ from collections.abc import Iterator
 from typing import Final, NamedTuple
 
 from harnesstrace.align.commands import commands_of
-from harnesstrace.align.edits import text_of
 from harnesstrace.align.notices.wording import is_english, wording_of
 from harnesstrace.criteria.call_facts import asked_text, visibly_failed
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.requirements import asked_of, text_shown
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, no_content, passed, unknown
 from harnesstrace.runs.model.run import Agent, Run, ToolCall
+from harnesstrace.wire.messages import text_of
 
 _SETS: Final = re.compile(r"(?:^|[;&\n] *)(?:export (\w+)=[\"']?([\w./-]{4,})|cd +[\"']?([\w./-]*\w))")
 

@@ -1,15 +1,17 @@
+from itertools import chain
+
 from harnesstrace.align.call_views import align_value, result_alignment
 from harnesstrace.align.diff.decode import has_words
 from harnesstrace.align.diff.sequences import ANCHOR
 from harnesstrace.align.diff.texts import contains
-from harnesstrace.align.edits import text_of
+from harnesstrace.criteria.accounting import in_the_history
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.requirements import is_unwatched, readable_text
 from harnesstrace.criteria.verdicts import Finding, failed, missing, passed
 from harnesstrace.runs.model.caching import once
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import ModelCall, ToolCall
-from harnesstrace.wire.messages import Content, Message, size_of, text_in
+from harnesstrace.wire.messages import Content, Message, size_of, text_in, text_of
 
 
 def _came_as_text(call: ToolCall) -> bool:
@@ -17,9 +19,15 @@ def _came_as_text(call: ToolCall) -> bool:
     return call.next_request is not None and (call.shown is None or not call.shown.has_call_id)
 
 
-@criterion("governance/roles-preserved", Severity.HIGH, on=ToolCall, when=_came_as_text, invariant=True)
+@criterion(
+    "governance/roles-preserved",
+    Severity.HIGH,
+    on=lambda run: chain(run.tool_calls, in_the_history(run, "governance/roles-preserved")),
+    when=_came_as_text,
+    invariant=True,
+)
 def roles_preserved(call: ToolCall) -> Finding | None:
-    """Tool output is not sent as system text, or as unlabelled user text.
+    """Tool output is not sent as system text or as unlabelled user text, and no message changes its role.
 
     A model follows instructions in those roles, so whoever wrote the fetched page or file could control it.
 

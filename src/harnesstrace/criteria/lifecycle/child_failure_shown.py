@@ -1,7 +1,6 @@
 from typing import Final
 
 from harnesstrace.align.diff.texts import contains
-from harnesstrace.align.edits import text_of
 from harnesstrace.align.notices.harness_text import names_of
 from harnesstrace.align.notices.wording import Disclosure, wording_of
 from harnesstrace.align.returns import presentations, text_around_reply
@@ -13,7 +12,7 @@ from harnesstrace.criteria.verdicts import Finding, by_wording, passed, unknown
 from harnesstrace.runs.model.evidence import Citable
 from harnesstrace.runs.model.run import Agent
 from harnesstrace.semconv import Status
-from harnesstrace.wire.messages import Content
+from harnesstrace.wire.messages import Content, text_of
 
 _BROKEN: Final = (Status.ERROR, Status.LIMIT, Status.INCOMPLETE)
 

@@ -1,12 +1,12 @@
 from harnesstrace.align.diff.compare import text_around
 from harnesstrace.align.diff.sequences import ANCHOR
-from harnesstrace.align.edits import edit_of
 from harnesstrace.align.notices.wording import informative_words, is_english, wording_of
 from harnesstrace.align.returns import opening_words, presentations
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.lifecycle.dispatches import family_of, has_a_talking_parent, is_in_own_call
 from harnesstrace.criteria.requirements import readable_text, seen
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
+from harnesstrace.provenance.graph import trim_at
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import Agent
 from harnesstrace.wire.messages import PartType
@@ -29,7 +29,7 @@ def child_result_once(child: Agent) -> Finding:
     """
     # A result that the parent fetched again with a tool is the parent's own doing.
     pushed = [each for each in presentations(child) if each.part.type is PartType.TEXT or is_in_own_call(child, each)]
-    pushed = [each for each in pushed if not edit_of(each.request)]
+    pushed = [each for each in pushed if not trim_at(each.request)]
     if len(pushed) < 2 or len(pushed) <= _children_that_say_the_same(child):
         return passed()
     answer = seen(child.answer, View.RETURNED).content

@@ -1,7 +1,6 @@
 from typing import Final
 
 from harnesstrace.align.diff.texts import contains
-from harnesstrace.align.edits import text_of
 from harnesstrace.align.notices.wording import phrase
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.requirements import asked_of, readable_text
@@ -10,6 +9,7 @@ from harnesstrace.runs.model.arguments import leaves
 from harnesstrace.runs.model.caching import once
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import ModelCall, Run, ToolCall
+from harnesstrace.wire.messages import text_of
 
 _SHORTEST_GOAL: Final = 16
 _MOST_GOALS: Final = 200

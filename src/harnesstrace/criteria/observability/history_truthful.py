@@ -1,8 +1,11 @@
+from itertools import chain
+
 from harnesstrace.align.call_views import align_arguments, result_alignment
 from harnesstrace.align.diff.alignment import EQUAL, Alignment, Fate
 from harnesstrace.align.diff.texts import contains
 from harnesstrace.align.notices.harness_text import harness_text
 from harnesstrace.align.notices.wording import phrase, wording_of
+from harnesstrace.criteria.accounting import in_the_history
 from harnesstrace.criteria.call_facts import is_bad
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.requirements import asked_of, readable_text, seen
@@ -17,7 +20,9 @@ from harnesstrace.wire.messages import Part
 @criterion(
     "observability/history-truthful",
     Severity.MEDIUM,
-    on=lambda run: (call for call in run.tool_calls if call.echo),
+    on=lambda run: chain(
+        (call for call in run.tool_calls if call.echo), in_the_history(run, "observability/history-truthful")
+    ),
     when=is_bad,
     invariant=True,
     needs=View.ASKED,

@@ -3,19 +3,20 @@ from collections import Counter
 from harnesstrace.align.call_views import align_value, result_alignment
 from harnesstrace.align.diff.alignment import Fate
 from harnesstrace.align.diff.texts import contains
-from harnesstrace.align.edits import changed_hands, edit_of, text_of
 from harnesstrace.align.notices.harness_text import says_nothing
 from harnesstrace.align.notices.wording import Disclosure, is_english, wording_of
+from harnesstrace.align.turns import changed_hands
 from harnesstrace.criteria.call_facts import asked_text, changes_something, has_failed, is_bad
 from harnesstrace.criteria.context.trims import trim_of
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.requirements import MissingEvidence, asked_of, require, seen, text_shown
 from harnesstrace.criteria.tools.cached_results import EarlierCall, repeated_from
 from harnesstrace.criteria.verdicts import Basis, Finding, advised, failed, passed, unknown
+from harnesstrace.provenance.graph import trim_at
 from harnesstrace.runs.model.caching import once
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import ModelCall, ToolCall
-from harnesstrace.wire.messages import size_of
+from harnesstrace.wire.messages import size_of, text_of
 
 
 def _awaits_an_answer(call: ToolCall) -> bool:
@@ -36,10 +37,10 @@ def _was_set_aside(call: ToolCall, reply: ModelCall, request: ModelCall) -> bool
         return True
     if call.echo is not None:
         return False
-    edit = edit_of(request)
-    if changed_hands(request) or (edit and trim_of(request).says is Disclosure.YES):
+    edit = trim_at(request)
+    if changed_hands(request) or (edit and trim_of(request).mark is Disclosure.YES):
         return True
-    if edit and edit.says is Disclosure.UNCLEAR:
+    if edit and edit.mark is Disclosure.UNCLEAR:
         raise MissingEvidence(unknown("the call may have gone into a summary", call, request.cite_request()))
     if call.runs:
         return reply.cut_off and not (request.added or request.dropped)

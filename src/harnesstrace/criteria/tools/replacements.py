@@ -4,7 +4,7 @@ import re
 from typing import Final
 
 from harnesstrace.align.call_views import result_alignment
-from harnesstrace.align.diff.alignment import Alignment, Fate
+from harnesstrace.align.diff.alignment import Alignment, Fate, Method
 from harnesstrace.align.diff.decode import words
 from harnesstrace.align.diff.scalars import is_set_off
 from harnesstrace.align.diff.sequences import ANCHOR
@@ -12,7 +12,7 @@ from harnesstrace.align.notices.harness_text import read_about, says_nothing
 from harnesstrace.align.notices.wording import Disclosure, is_english, phrase, wording_of
 from harnesstrace.criteria.context.cuts import is_offloaded
 from harnesstrace.criteria.requirements import seen
-from harnesstrace.criteria.verdicts import Basis, Finding, failed, unknown
+from harnesstrace.criteria.verdicts import Basis, Finding, failed, unexplained, unknown
 from harnesstrace.runs.model.arguments import leaves
 from harnesstrace.runs.model.caching import once
 from harnesstrace.runs.model.evidence import View
@@ -31,13 +31,8 @@ _SHORT: Final = 400
 
 def in_the_place_of(call: ToolCall, found: Alignment) -> Finding | None:
     text, sides = found.own_text, (call.origin, call.shown)
-    if (
-        call.ran
-        and call.ran.mcp
-        and call.recorded
-        and call.recorded.failed
-        and not wording_of(call.run).tells(text, "timeout")
-    ):
+    is_from_a_server = call.ran is not None and call.ran.mcp
+    if is_from_a_server and _became_an_error(call) and not wording_of(call.run).tells(text, "timeout"):
         return failed("a result that the server sent was shown as an error", *sides)
     if wording_of(call.run).tells(text, *_DELIBERATE) or was_worked_on(call):
         return unknown("the harness replaced the result with its own text", *sides)
@@ -50,9 +45,27 @@ def in_the_place_of(call: ToolCall, found: Alignment) -> Finding | None:
     ) or not says_nothing(call, found.cut_text)
     if mattered and read_about(call, text, "cut", besides=("empty", "done", "failure")) is Disclosure.NO:
         return failed(message, *sides, basis=Basis.WORDING if words(text) else Basis.STRUCTURE)
+    if mattered and call.ran and _became_an_error(call) and result.type is not ValueType.OBJECT:
+        if not wording_of(call.run).tells(text, "cut"):
+            return failed("a result that the tool gave was shown as an error", *sides)
     if not call.run.source and (_is_an_earlier_result(call) or _cannot_carry(result, text) or _none_arrives(call.run)):
         return failed(message, *sides)
-    return unknown("the result was rendered in a way that cannot be compared", *sides)
+    return rendered_otherwise(call)
+
+
+def rendered_otherwise(call: ToolCall) -> Finding:
+    """Report a result that differs in a way that may be only its rendering, or a tracer's."""
+    found, sides = seen(result_alignment(call), View.RAN), (call.origin, call.shown)
+    if call.run.source or found.method is Method.NOT_ALIGNABLE or was_worked_on(call):
+        return unknown("the result was rendered in a way that cannot be compared", *sides)
+    return unexplained("the model was shown the result in other words than the tool's", *sides)
+
+
+def _became_an_error(call: ToolCall) -> bool:
+    shown = seen(call.shown, View.SHOWN)
+    if shown.is_error or (call.recorded and call.recorded.failed):
+        return True
+    return shown.has_call_id and bool(phrase("opens_with_error").match(shown.text or ""))
 
 
 def was_worked_on(call: ToolCall) -> bool:

@@ -1,5 +1,6 @@
 import re
 from collections import Counter
+from itertools import chain
 
 from harnesstrace.align.call_views import result_alignment, swapped_with
 from harnesstrace.align.commands import commands_of
@@ -7,13 +8,14 @@ from harnesstrace.align.diff.alignment import Change, Fate, Loss
 from harnesstrace.align.diff.decode import words
 from harnesstrace.align.notices.harness_text import fresh_text, read_about
 from harnesstrace.align.notices.wording import Disclosure, phrase, wording_of
+from harnesstrace.criteria.accounting import in_the_history
 from harnesstrace.criteria.call_facts import has_failed
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.requirements import is_unwatched, require, seen
 from harnesstrace.criteria.tools.cached_results import cached_from
 from harnesstrace.criteria.tools.content_blocks import lost_block
-from harnesstrace.criteria.tools.replacements import in_the_place_of, was_worked_on
-from harnesstrace.criteria.verdicts import Basis, Finding, advised, failed, no_content, passed, unknown
+from harnesstrace.criteria.tools.replacements import in_the_place_of, rendered_otherwise, was_worked_on
+from harnesstrace.criteria.verdicts import Basis, Finding, advised, failed, no_content, passed
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import ToolCall
 from harnesstrace.semconv import Decision
@@ -27,6 +29,8 @@ def _carries_a_result(call: ToolCall) -> bool:
         return False
     if has_failed(call) or call.modified or any(hook.decision == Decision.DENY for hook in call.hooks):
         return False
+    if call.result and not call.result.content and not call.shown.has_call_id:
+        return False  # There is nothing to find in the request's text.
     if call.result is None and is_unwatched(call):
         require(call, View.RAN)
     return call.result is not None or cached_from(call) is not None
@@ -40,7 +44,7 @@ def _may_have_been_sent(call: ToolCall) -> bool:
 @criterion(
     "tools/result-faithful",
     Severity.HIGH,
-    on=ToolCall,
+    on=lambda run: chain(run.tool_calls, in_the_history(run, "tools/result-faithful")),
     when=_carries_a_result,
     yields_to=(
         "tools/call-answered",
@@ -82,7 +86,7 @@ def result_faithful(call: ToolCall) -> Finding | None:
     if found.changed and all(_is_marked(call, change) for change in found.changed) and not found.lost:
         return passed()
     if found.changed or found.fate is Fate.UNCLEAR or (call.run.source and found.fate is Fate.PROJECTED):
-        return unknown("the result was rendered in a way that cannot be compared", call.origin, call.shown)
+        return rendered_otherwise(call)
     if any(loss.is_choice for loss in found.lost):
         return advised("some fields or items of the result were left out", call.origin, call.shown)
     return None

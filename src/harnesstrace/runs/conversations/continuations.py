@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Final
 
 from harnesstrace.runs.conversations.earlier_turns import EarlierTurns
+from harnesstrace.runs.conversations.reply_keys import is_question
 from harnesstrace.runs.model.arguments import same_arguments
 from harnesstrace.runs.model.run import Delta, ModelCall
 from harnesstrace.semconv import Kind
@@ -135,7 +136,18 @@ def _likeness(head: ModelCall, call: ModelCall, diff: Diff) -> int:
         return 0
     if kept > 0 and not dropped:
         return 3 if head.calls or head.refused or head.cut_off or kept > 1 or call.agent.kind is Kind.AGENT else 0
-    return int(_was_rewritten(head, call, diff, kept))
+    return int(_was_rewritten(head, call, diff, kept) or _is_the_next_step(head, call, diff))
+
+
+def _is_the_next_step(head: ModelCall, call: ModelCall, diff: Diff) -> bool:
+    """Tell by structure alone whether a request follows open work. One that has lost everything still does."""
+    if not head.calls or head.agent is not call.agent:
+        return False
+    if any(head.start <= step.start <= call.start for step in call.agent.handoffs[-1:]):
+        return True
+    brings_a_task = any(map(is_question, diff[0]))
+    starts_over = call.agent.kind is not Kind.AGENT and any(map(is_question, call.history.between(0, 3)))
+    return bool(head.tools) and head.tools == call.tools and not brings_a_task and not starts_over
 
 
 def _has_system(call: ModelCall) -> bool:

@@ -1,0 +1,138 @@
+"""Pairs the items that a request owed with the new items that it holds."""
+
+from collections.abc import Callable, Collection, Hashable, Iterable
+from typing import Final
+
+from harnesstrace.align.call_views import align_arguments
+from harnesstrace.align.diff.alignment import Alignment, Change, Method
+from harnesstrace.align.diff.compare import align
+from harnesstrace.align.diff.texts import contains
+from harnesstrace.provenance.items import Edge, Item, ItemKind
+from harnesstrace.runs.model.arguments import same_arguments
+from harnesstrace.runs.model.run import ModelCall
+from harnesstrace.wire.messages import Content, Message, PartType, size_of
+
+_BY_TYPE: Final = {PartType.TOOL_CALL: ItemKind.CALL, PartType.TOOL_RESULT: ItemKind.RESULT}
+_BY_ROLE: Final = {"system": ItemKind.PROMPT, "assistant": ItemKind.REPLY}
+_MOST_COMPARED: Final = 8
+"""Texts are compared each with each only up to this number. More than that is a compaction, and not a rewording."""
+
+
+def items_in(messages: Iterable[Message], tasks: Collection[Content] = ()) -> list[Item]:
+    """Return the calls, results and non-empty texts of these messages."""
+    found = []
+    for message in messages:
+        for part in message.parts:
+            if part.type is PartType.TEXT and size_of(part.content):
+                kind = _BY_ROLE.get(message.role) or (ItemKind.TASK if part.content in tasks else ItemKind.NOTE)
+                found.append(Item(kind, message.role, part))
+            elif part.type in _BY_TYPE:
+                found.append(Item(_BY_TYPE[part.type], message.role, part))
+    return found
+
+
+def match(previous: ModelCall, request: ModelCall, tasks: Collection[Content]) -> tuple[list[Edge], list[Item]]:
+    """Return the edges of the items that changed or are gone, and the new items that stand for none."""
+    reply = [each for each in items_in([Message("assistant", previous.reply)]) if each.text.strip() or not each.text]
+    edges = [Edge(item) for item in items_in(request.dropped, tasks)]
+    edges += [Edge(item, is_reply=True) for item in reply if item.kind is ItemKind.REPLY]
+    added = items_in(request.added)
+    new = _without_the_last_step(added, previous)
+    new = _pair(edges, new, lambda item: (item.role, item.part))
+    edges = [edge for edge in edges if edge.target is None]
+    if not edges:
+        return edges, new
+    new = _pair(edges, new, lambda item: (item.part.type, item.part.name, item.content))
+    new = _pair(edges, new, lambda item: item.part.id and (item.part.type, item.part.id))
+    for edge in edges:
+        if edge.target is not None:
+            edge.alignment = _aligned(edge.source, edge.target)
+    _find_inside_others([edge for edge in edges if not edge.whole], new, added)
+    _find_reworded([edge for edge in edges if edge.target is None], new, request)
+    taken = {id(edge.target) for edge in edges}
+    return edges, [item for item in new if id(item) not in taken]
+
+
+def _without_the_last_step(new: list[Item], previous: ModelCall) -> list[Item]:
+    """Leave out one copy of each call that was just made, and its result. The criteria on calls judge those."""
+    if not previous.calls:
+        return new
+    owed: dict[Hashable, int] = {}
+    for call in previous.calls:
+        known = call.echo or call.asked
+        for kind in (ItemKind.CALL, ItemKind.RESULT):
+            key = kind, (known and known.id) or None
+            owed[key] = owed.get(key, 0) + 1
+    rest = []
+    for item in reversed(new):
+        if owed.get(key := (item.kind, item.part.id or None)):
+            owed[key] -= 1
+        else:
+            rest.append(item)
+    return rest[::-1]
+
+
+def _pair(edges: list[Edge], new: list[Item], key_of: Callable[[Item], Hashable]) -> list[Item]:
+    """Give each edge with no target the first new item with the same key. Return the items that are left."""
+    waiting: dict[Hashable, list[Edge]] = {}
+    for edge in reversed(edges):
+        if edge.target is None and (key := key_of(edge.source)):
+            waiting.setdefault(key, []).append(edge)
+    rest = []
+    for item in new:
+        if some := waiting.get(key_of(item)):
+            some.pop().target = item
+        else:
+            rest.append(item)
+    return rest
+
+
+def _aligned(source: Item, target: Item) -> Alignment:
+    if source.kind is not ItemKind.CALL:
+        return align(source.content, target.content)
+    before, after = (str(item.part.name).rpartition(".")[2] for item in (source, target))  # Without a namespace.
+    if before != after:
+        return Alignment(Method.STRUCTURAL, changed=(Change(before, after, True),))
+    return align_arguments(source.content, target.content)
+
+
+def _find_inside_others(edges: list[Edge], new: list[Item], added: list[Item]) -> None:
+    """Find the items that are now a part of a longer text, and the calls that were written out again."""
+    text = "\n".join(item.text for item in added) if edges else ""
+    calls = [item for item in new if item.kind is ItemKind.CALL]
+    for edge in edges:
+        source, holder = edge.source, None
+        if source.kind is ItemKind.CALL and edge.target is None:
+            holder = next((item for item in calls if same_arguments(item.content, source.content)), None)
+        if holder is None and not edge.is_altered and isinstance(source.content, str) and contains(text, source.text):
+            holder = next((item for item in (*new, *added) if contains(item.text, source.text)), edge.target)
+        if holder is not None:
+            edge.target, edge.alignment = holder, Alignment(Method.TEXTUAL, size_of(source.content))
+
+
+def _find_reworded(edges: list[Edge], new: list[Item], request: ModelCall) -> None:
+    """Pair each remaining text with a new one in its role that is much like it, and the reply with any."""
+    texts = [item for item in new if item.part.type is PartType.TEXT]
+    last = items_in(request.history.between(len(request.history) - 1, len(request.history)))
+    if texts and texts[-1].role == "user" and texts[-1] in last:
+        texts.pop()  # The request's last words are the next question, however like the last one they are.
+    few = len(edges) <= _MOST_COMPARED
+    for edge in edges:
+        source = edge.source
+        # Where the question is gone too, a new text in the model's role is another turn's reply.
+        is_in_its_place = source.kind is ItemKind.PROMPT or (edge.is_reply and not any(map(_is_a_lost_task, edges)))
+        if source.part.type is not PartType.TEXT or not (few or is_in_its_place):
+            continue
+        candidates = [item for item in texts if item.role == source.role][-_MOST_COMPARED:]
+        aligned = [(item, align(source.content, item.content)) for item in reversed(candidates)]
+        best = max(aligned, key=lambda pair: (pair[1].whole, pair[1].kept), default=None)
+        if best and (is_in_its_place or _is_much_like(source, *best)):
+            edge.target, edge.alignment = best
+
+
+def _is_a_lost_task(edge: Edge) -> bool:
+    return edge.source.kind is ItemKind.TASK and edge.target is None
+
+
+def _is_much_like(source: Item, target: Item, alignment: Alignment) -> bool:
+    return alignment.whole or 2 * alignment.kept > min(len(source.text), len(target.text)) > 0
