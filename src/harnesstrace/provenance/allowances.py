@@ -1,10 +1,12 @@
 """The allowances: each names some evidence that a violation is meant, and the breaches that this evidence covers."""
 
 import inspect
+import math
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from enum import Enum, auto
-from typing import Final, NamedTuple
+from typing import Final, NamedTuple, TypeVar
 
 from harnesstrace.align.diff.compare import align
 from harnesstrace.align.diff.decode import words
@@ -24,6 +26,7 @@ from harnesstrace.runs.model.steps import Step
 from harnesstrace.semconv import ContextKind, Decision, Intent, ValueType
 from harnesstrace.wire.messages import size_of
 
+S = TypeVar("S", bound=Step)
 B = Breach
 _TURN_LOSSES: Final = (B.HISTORY_LOST, B.LAST_TURN_LOST, B.LAST_QUESTION_LOST, B.LAST_REPLY_LOST)
 _RESUME_LOSSES: Final = (*_TURN_LOSSES, B.HISTORY_ELSEWHERE, B.TURNS_ALTERNATE, B.WORK_LOST)
@@ -42,6 +45,10 @@ _SUMMARY_SIZE: Final = 200
 """A note that is longer may retell the task."""
 _LABEL_WORDS: Final = 3
 """So few words are a value, such as a verdict or a route, and not prose."""
+_MOST_SEARCHED: Final = 50
+"""Evidence is looked for in so many steps before a violation, which keeps a long run linear."""
+_DECISIONS: Final = (Decision.MODIFY, Decision.DENY)
+_TRIMS: Final = frozenset(ContextKind) - {ContextKind.ASSEMBLY}
 _FIGURES: Final = re.compile(r"\d+")
 
 
@@ -99,19 +106,16 @@ def _hop(violation: Violation) -> Hop:
     return violation.hop
 
 
-def _steps_since(violation: Violation, steps_of: Callable[[Agent], list[Step]]) -> Iterator[Step]:
+def _steps_since(violation: Violation, steps_of: Callable[[Agent], list[S]]) -> Iterator[S]:
     """Yield the steps that the agents around a violation recorded between the item's origin and its arrival."""
-    since = violation.origin.end if violation.origin else 0
-    until = violation.hop.call.start if violation.hop else float("inf")
-    agents = (
-        *violation.agent.lineage(),
-        *violation.agent.inner,
-        *([violation.origin.agent] if violation.origin else []),
-    )
-    for agent in dict.fromkeys(agents):
-        for step in reversed(steps_of(agent)):
-            if step.start <= until and (step.end >= since or not step.finished):
-                yield step
+    origin, agent = violation.origin, violation.agent
+    since, until = origin.end if origin else 0, violation.hop.call.start if violation.hop else math.inf
+    agents = (*agent.lineage(), *agent.inner[-_MOST_SEARCHED:], *(origin.agent.lineage() if origin else ()))
+    for steps in map(steps_of, dict.fromkeys(agents)):
+        end = bisect_right(steps, until, key=lambda step: step.start)
+        yield from (
+            step for step in steps[max(0, end - _MOST_SEARCHED) : end] if step.end >= since or not step.finished
+        )
 
 
 def _declares(violation: Violation, intent: Intent) -> bool:
@@ -197,13 +201,10 @@ def declared_discard(violation: Violation) -> bool:
 )
 def recorded_step(violation: Violation) -> bool:
     """A hook changed or refused something on the item's way, or a context step trimmed or summarised the history."""
-    hooks = _steps_since(violation, lambda agent: [hook for hook in agent.hooks[-50:] if hook.decision in _DECISIONS])
-    steps = _steps_since(violation, lambda agent: [step for step in agent.context_steps[-50:] if step.kind in _TRIMS])
-    return any(hooks) or (violation.hop is not None and any(steps))
-
-
-_DECISIONS: Final = (Decision.MODIFY, Decision.DENY)
-_TRIMS: Final = frozenset(ContextKind) - {ContextKind.ASSEMBLY}
+    if any(hook.decision in _DECISIONS for hook in _steps_since(violation, lambda agent: agent.hooks)):
+        return True
+    steps = _steps_since(violation, lambda agent: agent.context_steps)
+    return violation.hop is not None and any(step.kind in _TRIMS for step in steps)
 
 
 @_allowance(B.HISTORY_LOST, B.HISTORY_ELSEWHERE, B.LAST_TURN_LOST, B.LAST_QUESTION_LOST)
@@ -350,14 +351,22 @@ def harness_note(violation: Violation) -> bool:
     hop, target = _hop(violation), violation.edges[0].target
     if any(call.asked and call.asked.written for call in hop.previous.calls):
         return True  # The reply is a call in text, which the harness writes back in its own form.
-    if target is None or target.kind is not ItemKind.REPLY or violation.breach is B.REPLY_CHANGED:
+    if target is None or target.kind is not ItemKind.REPLY:
         return False
-    if any(call.name in target.text and not call.echo for call in hop.previous.calls):
+    others = (each for each in _recent_requests(hop) if each.text and each.first is not hop.call.first)
+    if any(contains(target.text, str(each.text)) for each in others):
         return True
-    if is_set_off(target.text) or not informative_words(target.text) or target.part in hop.call.added[-1].parts:
-        return True
-    others = (each for each in violation.agent.run.model_calls[-50:] if each.text and each is not hop.previous)
-    return any(contains(target.text, str(each.text)) for each in others)
+    if violation.breach is B.REPLY_CHANGED:
+        return False
+    retells_a_call = any(call.name in target.text and not call.echo for call in hop.previous.calls)
+    is_a_prefill = target.part in hop.call.added[-1].parts
+    return retells_a_call or is_a_prefill or is_set_off(target.text) or not informative_words(target.text)
+
+
+def _recent_requests(hop: Hop) -> list[ModelCall]:
+    calls = hop.call.run.model_calls
+    at = bisect_left(calls, hop.call.start, key=lambda each: each.start)
+    return calls[max(0, at - _MOST_SEARCHED) : at]
 
 
 @_allowance(*_COPIES, *_CACHED, B.OTHER_CONVERSATIONS_TASK, doubt="if it is a fork, say so with run.forked()")

@@ -48,7 +48,7 @@ def match(previous: ModelCall, request: ModelCall, tasks: Collection[Content]) -
         if edge.target is not None:
             edge.alignment = _aligned(edge.source, edge.target)
     _find_inside_others([edge for edge in edges if not edge.whole], new, added)
-    _find_reworded([edge for edge in edges if edge.target is None], new, request)
+    _find_reworded([edge for edge in edges if edge.target is None], _before_the_next_question(new, added))
     taken = {id(edge.target) for edge in edges}
     return edges, [item for item in new if id(item) not in taken]
 
@@ -110,12 +110,15 @@ def _find_inside_others(edges: list[Edge], new: list[Item], added: list[Item]) -
             edge.target, edge.alignment = holder, Alignment(Method.TEXTUAL, size_of(source.content))
 
 
-def _find_reworded(edges: list[Edge], new: list[Item], request: ModelCall) -> None:
-    """Pair each remaining text with a new one in its role that is much like it, and the reply with any."""
-    texts = [item for item in new if item.part.type is PartType.TEXT]
-    last = items_in(request.history.between(len(request.history) - 1, len(request.history)))
-    if texts and texts[-1].role == "user" and texts[-1] in last:
-        texts.pop()  # The request's last words are the next question, however like the last one they are.
+def _before_the_next_question(new: list[Item], added: list[Item]) -> list[Item]:
+    """Leave out the user's texts that follow the last reply. They are new, however like the old ones they are."""
+    replies = [at for at, item in enumerate(added) if item.role == "assistant"]
+    later = {id(item) for item in added[replies[-1] if replies else -1 :] if item.role == "user"}
+    return [item for item in new if item.part.type is PartType.TEXT and id(item) not in later]
+
+
+def _find_reworded(edges: list[Edge], texts: list[Item]) -> None:
+    """Pair each remaining text with a new one in its role that is much like it, and a prompt or the reply with any."""
     few = len(edges) <= _MOST_COMPARED
     for edge in edges:
         source = edge.source
