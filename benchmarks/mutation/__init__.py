@@ -1,0 +1,1 @@
+"""How many bugs that nobody chose does harnesstrace name? docs/accuracy.md has the method."""
