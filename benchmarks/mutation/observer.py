@@ -1,4 +1,4 @@
-"""Labels a play by comparing its transcript with the unchanged agent's. It uses nothing of the recorder or the rules."""
+"""Labels a play by comparing its transcript with the unchanged agent's. It uses neither the recorder nor the rules."""
 
 import collections
 import itertools
@@ -14,7 +14,7 @@ _STRUCTURED = ("tools", "call", "result")
 
 class Difference(NamedTuple):
     kind: str
-    """`lost`, `doubled`, `misplaced`, `reordered`, `leaked` or `unasked`."""
+    """`lost`, `changed`, `doubled`, `misplaced`, `reordered`, `leaked` or `unasked`."""
     item: str
     """What the marker stands for, such as `result`."""
     detail: str
@@ -60,7 +60,7 @@ def sightings(value, place="settings"):
         for each in value:
             yield from sightings(each, place)
     elif isinstance(value, dict):
-        place = place if place.startswith(_STRUCTURED) else _place_of(value, place)
+        place = place if place.startswith((*_STRUCTURED, "system")) else _place_of(value, place)
         for key, each in value.items():
             yield from sightings(each, _PLACE_OF_FIELD.get(key, place) if place == "settings" else place)
 
@@ -180,6 +180,8 @@ class Observer:
                 continue  # Some healthy frameworks return all that the model said in the turn.
             elif bool(actual[marker]) != bool(expected[marker]):
                 yield "misplaced" if actual[marker] else "lost", marker
+            elif actual[marker] and self._turns[turn].steps[-1].text not in answer:
+                yield "changed", marker
 
 
 def _change(expected, actual):

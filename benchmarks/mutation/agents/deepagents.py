@@ -8,6 +8,7 @@ from tests.frameworks.drivers.deepagents import dispatch  # noqa: F401
 PACKAGES = ("deepagents",)
 APIS = ("chat", "responses", "messages")
 STORIES = ("children",)
+"""And `tools`, once, as every framework does. LangChain's code serves the other stories."""
 
 
 def build(story, api, stream):
