@@ -22,14 +22,14 @@ test: .venv/dev.installed
 test-all: .venv/dev.installed tools
 	$(PYTEST) -m '(external or lengthy) and not slow'
 	.tools/crewai/bin/python -m pytest -q -n 2 --timeout 300 tests/frameworks/test_conformance.py tests/frameworks/test_wider_parts.py tests/probe/test_probe.py \
-		-k 'crewai or (smolagents and mcp_)'
+		-k 'crewai or autogen or (smolagents and mcp_)'
 	[ ! -d .tools/newest-python ] || .tools/newest-python/bin/python -m pytest -q --timeout 300 \
 		tests/capture/test_found_tools.py tests/capture/test_tool_discovery*.py
 
 test-slow: .venv/dev.installed tools
 	for script in scripts/install/slow/*.sh; do sh $$script || exit 1; done
 	$(BIN)/python -m pytest -q --timeout 1800 -m slow
-	.tools/crewai/bin/python -m pytest -q --timeout 300 -m slow tests/frameworks/test_replays.py -k crewai
+	.tools/crewai/bin/python -m pytest -q --timeout 300 -m slow tests/frameworks/test_replays.py -k 'crewai or autogen'
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

@@ -9,17 +9,23 @@ from typing import Any
 from harnesstrace import recording
 from harnesstrace.recording import Call, ContextKind, Exchange, Kind, Span, Status, semconv
 
-_tokens: dict[int, str] = {}
+_notes: dict[int, dict[str, Any]] = {}
+
+
+def notes_on(thing: object) -> dict[str, Any]:
+    """Return our notes on an object, which go when it does. They must not refer to it."""
+    key = id(thing)
+    if key not in _notes:
+        weakref.finalize(thing, _notes.pop, key, None).atexit = False
+    return _notes.setdefault(key, {})
 
 
 def identity(thing: object, *, renew: bool = False) -> str:
     """Return a token for an object that, unlike its `id`, no later object gets."""
-    key = id(thing)
-    if key not in _tokens:
-        weakref.finalize(thing, _tokens.pop, key, None).atexit = False
-    if renew or key not in _tokens:
-        _tokens[key] = os.urandom(6).hex()
-    return _tokens[key]
+    notes = notes_on(thing)
+    if renew or "token" not in notes:
+        notes["token"] = os.urandom(6).hex()
+    return str(notes["token"])
 
 
 def is_a(thing: object, *names: str) -> bool:
@@ -114,11 +120,14 @@ def exchange(call: Call, path: str, body: object, host: str | None, port: int | 
 
 
 def note_sizes(span: Span | None, before: int, after: int) -> None:
-    """Note the sizes of a context step, which is a trim if it left fewer messages."""
-    if span is not None:
-        span.set(semconv.CONTEXT_BEFORE, before).set(semconv.CONTEXT_AFTER, after)
-        if after < before and span.attributes.get(semconv.CONTEXT_KIND) == ContextKind.ASSEMBLY:
-            span.set(semconv.CONTEXT_KIND, ContextKind.TRIM.value)
+    """Note the sizes of a context step. If it left fewer messages it is a trim, and what it left is a window."""
+    if span is None:
+        return
+    span.set(semconv.CONTEXT_BEFORE, before).set(semconv.CONTEXT_AFTER, after)
+    if after < before and span.attributes.get(semconv.CONTEXT_KIND) == ContextKind.ASSEMBLY:
+        span.set(semconv.CONTEXT_KIND, ContextKind.TRIM.value)
+        if agent := span.nearest(Kind.AGENT):
+            agent.limits(window=after)
 
 
 def approval(
@@ -145,6 +154,33 @@ def strict_tools(tools: Any) -> list[str]:
 def plain_texts(values: Iterable[Any]) -> str:
     """Join the values that are strings into one prompt."""
     return "\n".join(value for value in values if isinstance(value, str))
+
+
+def role_of(message: Any) -> Any:
+    """Return the role of a message that is a dict, a pair or an object."""
+    if isinstance(message, dict):
+        return message.get("role") or message.get("type")
+    if isinstance(message, tuple | list):
+        return message[0] if message else None
+    return getattr(message, "role", None) or getattr(message, "type", None)
+
+
+def task_of(given: Any) -> str | None:
+    """Return the user's input, given as text, as a message, or as the last of a list of messages."""
+    last = given[-1] if isinstance(given, list) and given else given
+    if isinstance(last, str):
+        return last
+    if role_of(last) not in ("user", "human"):
+        return None
+    if isinstance(last, dict):
+        content = last.get("content")
+    elif isinstance(last, tuple | list):
+        content = last[-1]
+    else:
+        content = getattr(last, "content", None) or getattr(last, "text", None)
+    if isinstance(content, list):
+        content = plain_texts(each.get("text") if isinstance(each, dict) else each for each in content) or None
+    return content if isinstance(content, str) else None
 
 
 def fits_signature(function: Any, call: Call) -> Callable[[], object]:

@@ -1,13 +1,25 @@
 """Agno."""
 
 import copy
+import functools
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from harnesstrace import recording
-from harnesstrace.recording import Call, ContextKind, Decision, Instrumentation, Part, PartType, Span, Status, semconv
-from harnesstrace_instrumentations import _shared
+from harnesstrace.recording import (
+    Call,
+    ContextKind,
+    Decision,
+    Instrumentation,
+    Intent,
+    Part,
+    PartType,
+    Span,
+    Status,
+    semconv,
+)
+from harnesstrace_instrumentations import _given, _sessions, _shared
 from harnesstrace_instrumentations._shared import classify, is_a
 
 library = Instrumentation("agno", "3.1")
@@ -16,25 +28,53 @@ _RUN_STATUSES = {"PAUSED": Status.PAUSED, "CANCELLED": Status.CANCELLED, "ERROR"
 _EVENTS = {"RunPaused": Status.PAUSED, "RunCancelled": Status.CANCELLED, "RunError": Status.ERROR}
 _STATUSES = {"AgentRunException": Status.OK}
 """A tool raises these to steer the run."""
+_threads: dict[str, str] = {}
+"""The session of each recent run, by the run's id."""
+
+
+def _setup(setting: Callable[[str, Any], Any]) -> _given.Setup:
+    """Read the settings of an agent, or the arguments of its constructor."""
+    prompt = [setting("system_message", None)]
+    if prompt[0] is None and setting("build_context", True):
+        prompt = [setting("description", None), *_given.listed(setting("instructions", None))]
+        prompt += [setting("expected_output", None), setting("additional_context", None)]
+    if setting("system_message_role", "system") not in ("system", "developer"):
+        prompt = []
+    return _given.Setup(_shared.plain_texts(prompt), tuple(map(_given.tool_name, _functions(setting("tools", None)))))
+
+
+def _held(agent: Any) -> _given.Setup:
+    return _setup(functools.partial(getattr, agent))
+
+
+library.around("agno.agent.agent", "Agent.__init__")(_given.constructor(lambda call: _setup(call.argument), _held))
 
 
 @library.around("agno.agent.agent", *(f"Agent.{name}" for name in _METHODS))
 @library.around("agno.team.team", *(f"Team.{name}" for name in _METHODS))
 def _run(call: Call) -> Iterator[Span | None]:
-    agent, task, paused = call.instance, call.argument("input"), call.argument("run_response")
-    remembers = agent.db is not None and call.kwargs.get("add_history_to_context", agent.add_history_to_context)
+    agent, paused = call.instance, call.argument("run_response")
+    adds_history = call.kwargs.get("add_history_to_context")
+    remembers = agent.db is not None and (agent.add_history_to_context if adds_history is None else adds_history)
+    thread = call.kwargs.get("session_id") or agent.session_id if remembers else None
+    volatile = thread is not None and is_a(agent.db, "InMemoryDb")
     earlier = getattr(paused, "run_id", None) or call.kwargs.get("run_id")
     span = recording.agent(
         agent.name or type(agent).__name__,
         library.library,
-        task=task if isinstance(task, str) else None,
-        conversation=call.kwargs.get("session_id") or agent.session_id if remembers else None,
+        task=_shared.task_of(call.argument("input")),
+        conversation=thread,
+        store=_shared.identity(agent.db) if volatile else None,
         resumes=earlier and (library.library, earlier),
     )
     if span is None:
         return
-    span.set(semconv.USER_ID, call.kwargs.get("user_id") or agent.user_id).tools(watched=_names(agent.tools))
-    span.tools(replaceable=["delegate_task_to_member"] if is_a(agent, "Team") else [])
+    span.set(semconv.USER_ID, call.kwargs.get("user_id") or agent.user_id)
+    _note_setup(span, agent)
+    if thread is not None:
+        _note_session(span, call, thread, volatile)
+    elif not remembers:
+        span.limits(window=0)
     with recording.within(span):
         _note_approvals(call.kwargs.get("requirements") or getattr(paused, "requirements", None))
     streamed: list[str] = []
@@ -46,12 +86,89 @@ def _run(call: Call) -> Iterator[Span | None]:
         span.returned("".join(streamed))
 
 
-def _names(tools: Any) -> Iterator[str]:
-    for tool in tools if type(tools) is list else ():
+def _note_setup(span: Span, agent: Any) -> None:
+    functions, setup = _functions(agent.tools), _given.setup_of(agent, _held(agent))
+    span.tools(watched=[_given.tool_name(each) for each in functions if not getattr(each, "external_execution", False)])
+    span.tools(replaceable=["delegate_task_to_member"] if is_a(agent, "Team") else [])
+    if not agent.pre_hooks:  # They are not recorded, and may change anything.
+        span.given(setup.system).tools(registered=setup.tools or None)
+    if not is_a(agent, "Team"):
+        _given.exit_tools(span, [each.name for each in functions if getattr(each, "stop_after_tool_call", False)])
+
+
+def _functions(tools: Any) -> list[Any]:
+    found = []
+    for tool in tools if isinstance(tools, list | tuple) else ():
         if is_a(tool, "Toolkit"):
-            yield from tool.functions
-        elif inspect.isroutine(tool) or (is_a(tool, "Function") and not tool.external_execution):
-            yield getattr(tool, "name", None) or tool.__name__
+            found += tool.functions.values()
+        elif inspect.isroutine(tool) or is_a(tool, "Function"):
+            found.append(tool)
+    return found
+
+
+def _note_session(span: Span, call: Call, thread: str, volatile: bool) -> None:
+    agent = call.instance
+    for owner, name in _shared.own_methods(agent.db, _STORE_METHODS, "agno.db.base"):
+        library.patch(owner, name, _STORE_METHODS[name])
+    if call.kwargs.get("fork") or call.kwargs.get("regenerate") or call.kwargs.get("continue_from", "end") != "end":
+        _sessions.intend((library, thread), Intent.EDIT)
+    _sessions.begin(span, (library, thread), volatile=volatile)
+    span.notes["thread"] = thread
+    drops_calls = agent.max_tool_calls_from_history is not None or not agent.store_tool_messages
+    if drops_calls or agent.num_history_runs is None or getattr(agent, "compaction", None):
+        span.limits(window=agent.num_history_messages or agent.num_history_runs or 0)
+    else:
+        span.limits(window=agent.num_history_runs).notes["runs"] = agent.num_history_runs
+
+
+def _turn_of(thread: Any) -> Span | None:
+    span = _shared.enclosing_agent()
+    return span if span is not None and span.notes.get("thread") == thread else None
+
+
+def _load(call: Call) -> Iterator[None]:
+    yield None
+    if call.error is None and (span := _turn_of(call.argument("session_id"))):
+        runs = getattr(call.result, "runs", None) or ()
+        _sessions.loaded(span, sum(map(_replies, runs)))
+        if len(runs) < span.notes.pop("runs", 0):  # There is a window by default, but it cannot have cut these.
+            del span.attributes[semconv.LIMIT_PREFIX + "window"]
+
+
+def _save(call: Call) -> Iterator[None]:
+    yield None
+    run, thread = call.argument("run"), call.argument("session_id")
+    if call.error is None and (span := _turn_of(thread)):
+        span.set(semconv.CONVERSATION_STORED, _replies(run))
+        _sessions.keep(_threads, getattr(run, "run_id", None), thread)
+
+
+def _replies(run: Any) -> int:
+    return sum(each.role == "assistant" and not each.from_history for each in getattr(run, "messages", None) or ())
+
+
+def _edit(call: Call) -> Iterator[None]:
+    """Note that the program deletes or rewrites sessions or runs, which the first argument names."""
+    if _sessions.is_by_the_program():
+        for each in _given.listed(next(iter(call.arguments().values()))):
+            name = getattr(each, "session_id", each)
+            _sessions.intend((library, _threads.get(name, name)), Intent.EDIT)
+        yield None
+
+
+_STORE_METHODS = {
+    "get_session": _load,
+    "upsert_run": _save,
+    **dict.fromkeys(("delete_session", "delete_sessions", "delete_run", "delete_runs"), _edit),
+}
+library.around("agno.agent.agent", "Agent.save_session", "Agent.asave_session", optional=True)(_edit)
+
+
+@library.around("agno.agent.agent", "Agent.fork_session", "Agent.afork_session", optional=True)
+def _fork(call: Call) -> Iterator[None]:
+    yield None
+    if call.error is None:
+        _sessions.intend((library, call.result), Intent.FORK)
 
 
 def _note_event(span: Span, agent: Any, event: Any, streamed: list[str]) -> None:
@@ -120,6 +237,8 @@ def _tool_call(call: Call) -> Iterator[Span | None]:
     vars(function).update({key: value for key, value in vars(twin).items() if value is not before.get(key)})
     vars(asked)["function"] = function
     classify(span, call.error, _STATUSES)
+    if function.stop_after_tool_call or getattr(call.error, "stop_execution", False):
+        _given.ends_the_run(function.name)
     if call.error is None and call.result.status != "success":
         span.result(call.result.error).status(Status.ERROR)
     elif call.error is None and not (inspect.isgenerator(asked.result) or inspect.isasyncgen(asked.result)):

@@ -1,14 +1,26 @@
 """LangGraph: graphs as runs, the tool node, and the nodes that LangChain's middleware becomes."""
 
 import dataclasses
+import inspect
 from collections import Counter
 from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
 from harnesstrace import recording
-from harnesstrace.recording import Call, Decision, HookEvent, HookKind, Instrumentation, Kind, Span, Status, semconv
-from harnesstrace_instrumentations import _shared
+from harnesstrace.recording import (
+    Call,
+    Decision,
+    HookEvent,
+    HookKind,
+    Instrumentation,
+    Intent,
+    Kind,
+    Span,
+    Status,
+    semconv,
+)
+from harnesstrace_instrumentations import _given, _sessions, _shared
 from harnesstrace_instrumentations._shared import classify, enclosing_agent, is_a
 from harnesstrace_instrumentations.langchain import STATUSES, hook_function, note_result
 
@@ -25,6 +37,10 @@ _EVENTS = {
 }
 _ENTRY_METHODS = ("invoke", "ainvoke", "run", "arun")
 """A tool that overrides one of these may never reach `_run`."""
+_FACTORIES = (
+    ("langchain.agents.factory", "create_agent"),
+    ("langgraph.prebuilt.chat_agent_executor", "create_react_agent"),
+)
 _DUPLICATES = "_harnesstrace_duplicates"
 _pausing: ContextVar[tuple[str, Span] | None] = ContextVar("harnesstrace.pausing", default=None)
 """The name and the place of the `interrupt` that is about to raise."""
@@ -32,25 +48,25 @@ _pausing: ContextVar[tuple[str, Span] | None] = ContextVar("harnesstrace.pausing
 
 @library.around("langgraph.pregel.main", "Pregel.stream", "Pregel.astream")
 def _graph(call: Call) -> Iterator[Span | None]:
-    graph, own = call.instance, call.instance.config or {}
-    configured = {**own.get("configurable", {}), **(call.argument("config") or {}).get("configurable", {})}
+    graph, own, configured = call.instance, call.instance.config or {}, _configured(call)
     thread = configured.get("thread_id") if is_a(graph.checkpointer, "BaseCheckpointSaver") else None
-    # Going back to an earlier checkpoint is meant to lose what came after it.
-    thread = None if configured.get("checkpoint_id") else thread
+    if thread is not None and configured.get("checkpoint_id"):  # Going back is meant to lose what came after.
+        _sessions.intend((library, str(thread)), Intent.EDIT)
+        thread = None
     made_by = str(own.get("metadata", {}).get("ls_integration", ""))
     if tool := recording.enclosing(Kind.EXECUTION):
         tool.notes["child"] = True
     span = recording.agent(
         graph.name,
         next((name for name in ("deepagents", "langchain") if name in made_by), library.library),
-        task=_task(call.argument("input")),
+        task=_shared.task_of(_messages(call.argument("input"))),
         conversation=None if thread is None else str(thread),
         store=None if thread is None else _shared.identity(graph.checkpointer),
     )
     if span is not None:
         span.notes["is_agent"] = bool(made_by)
-        if thread is not None and is_a(graph.checkpointer, "InMemorySaver"):
-            span.set(semconv.CONVERSATION_VOLATILE, True)
+        if thread is not None:
+            _note_thread(span, graph.checkpointer, str(thread))
         nodes = [node.bound for node in graph.nodes.values() if is_a(getattr(node, "bound", None), "ToolNode")]
         span.tools(registered=[name for node in nodes for name in getattr(node, _DUPLICATES, ())] or None)
         tools = {name: tool for node in nodes for name, tool in node.tools_by_name.items()}
@@ -60,20 +76,55 @@ def _graph(call: Call) -> Iterator[Span | None]:
             if not any(_shared.own_methods(tool, _ENTRY_METHODS, "langchain_core."))
         ]
         span.tools(watched=["*"] if made_by and len(plain) == len(tools) else plain, replaceable=plain)
+        _note_setup(span, graph)
     yield span
     classify(span, call.error, STATUSES)
 
 
-def _task(given: Any) -> Any:
-    messages = given.get("messages") if isinstance(given, dict) else None
-    last = messages[-1] if isinstance(messages, list) and messages else messages
-    if isinstance(last, str) or _role(last) not in ("user", "human"):
-        return last if isinstance(last, str) else None
-    if isinstance(last, dict):
-        text = last.get("content")
-    else:
-        text = last[-1] if isinstance(last, tuple | list) else getattr(last, "content", None)
-    return text if isinstance(text, str) else None
+def _configured(call: Call) -> dict[str, Any]:
+    own, given = call.instance.config or {}, call.argument("config") or {}
+    return {**own.get("configurable", {}), **given.get("configurable", {})}
+
+
+def _note_thread(span: Span, saver: Any, thread: str) -> None:
+    for name, observer in {"delete_thread": _thread_deleted, "copy_thread": _thread_copied}.items():
+        for owner, method in _shared.own_methods(saver, (name, f"a{name}"), "langgraph.checkpoint.base"):
+            library.patch(owner, method, observer)
+    span.notes["thread"] = (library, thread)
+    # A graph of the program's own chooses what its nodes send.
+    _sessions.begin(span, (library, thread), volatile=is_a(saver, "InMemorySaver"), watched=span.notes["is_agent"])
+
+
+def _note_setup(span: Span, graph: Any) -> None:
+    """Record what a prebuilt agent's factory was given."""
+    notes = _shared.notes_on(graph.builder) if getattr(graph, "builder", None) is not None else {}
+    if setup := notes.get("setup"):
+        span.given(setup.system).tools(registered=setup.tools or None)
+    if notes.get("exit tools") is not None:
+        _given.exit_tools(span, notes["exit tools"])
+
+
+@library.around("langgraph.graph.state", "StateGraph.__init__")
+def _builder(call: Call) -> Iterator[None]:
+    """Read the arguments of a prebuilt agent's factory from its frame: it is often imported before we can patch it."""
+    yield None
+    frame = inspect.currentframe()
+    while frame is not None and str(frame.f_globals.get("__name__")).startswith(("harnesstrace", "typing")):
+        frame = frame.f_back
+    if frame is None or (frame.f_globals.get("__name__"), frame.f_code.co_name) not in _FACTORIES:
+        return
+    given, notes = frame.f_locals, _shared.notes_on(call.instance)
+    prompt, tools = given.get("system_prompt", given.get("prompt")), given["tools"]
+    tools = list(tools.tools_by_name.values()) if is_a(tools, "ToolNode") else _given.listed(tools)
+    tools = [tool for tool in tools if is_a(tool, "BaseTool") or inspect.isroutine(tool)]
+    is_chosen_later = inspect.isroutine(given["model"])  # That function binds the tools itself.
+    notes["setup"] = _given.Setup(
+        _shared.plain_texts([prompt.text if is_a(prompt, "SystemMessage") else prompt]),
+        () if is_chosen_later else tuple(map(_given.tool_name, tools)),
+    )
+    if given["response_format"] is None and not given.get("post_model_hook"):
+        tools += [tool for each in given.get("middleware", ()) for tool in getattr(each, "tools", ())]
+        notes["exit tools"] = [tool.name for tool in tools if getattr(tool, "return_direct", False)]
 
 
 @library.around("langgraph.pregel._loop", "PregelLoop._first")
@@ -81,17 +132,51 @@ def _loop_begins(call: Call) -> Iterator[None]:
     """Count the conversation's earlier replies, once the saved state is loaded and before the input joins it."""
     loop, span = call.instance, enclosing_agent()
     if span is not None and semconv.CONVERSATION_ID in span.attributes and "messages" in loop.channels:
-        saved = loop.channels["messages"].get() if loop.channels["messages"].is_available() else []
-        given = loop.input.get("messages") if isinstance(loop.input, dict) else None
-        messages = (each for some in (saved, given) if isinstance(some, list) for each in some)
-        span.set(semconv.CONVERSATION_REPLIES, sum(_role(each) in ("ai", "assistant") for each in messages))
+        given = _given.listed(_messages(loop.input))
+        _sessions.loaded(span, _replies([*_held(loop), *given]))
+        if any(is_a(each, "RemoveMessage") for each in given):
+            recording.event(Kind.INTENT, Intent.EDIT, span)
     yield None
 
 
-def _role(message: Any) -> Any:
-    if isinstance(message, dict):
-        return message.get("role") or message.get("type")
-    return message[0] if isinstance(message, tuple | list) else getattr(message, "type", None)
+def _messages(state: Any) -> Any:
+    return state.get("messages") if isinstance(state, dict) else None
+
+
+def _held(loop: Any) -> list[Any]:
+    channel = loop.channels["messages"]
+    return _given.listed(channel.get()) if channel.is_available() else []
+
+
+def _replies(messages: list[Any]) -> int:
+    return sum(_shared.role_of(each) in ("ai", "assistant") for each in messages)
+
+
+@library.around("langgraph.pregel.main", "Pregel.bulk_update_state", "Pregel.abulk_update_state")
+def _state_updated(call: Call) -> Iterator[None]:
+    _sessions.intend((library, str(_configured(call).get("thread_id"))), Intent.EDIT)
+    yield None
+
+
+def _thread_deleted(call: Call) -> Iterator[None]:
+    _sessions.intend((library, str(call.argument("thread_id"))), Intent.EDIT)
+    yield None
+
+
+def _thread_copied(call: Call) -> Iterator[None]:
+    _sessions.intend((library, str(call.argument("target_thread_id"))), Intent.FORK)
+    yield None
+
+
+@library.around("langchain_core.messages.modifier", "RemoveMessage.__init__")
+def _message_removed(call: Call) -> Iterator[None]:
+    """Note that a node deletes from the history. How much it leaves, and for which turn, is not known here."""
+    here = recording.current()
+    for span in here.lineage() if here else ():
+        if "thread" in span.notes:
+            span.limits(window=0)
+            _sessions.intend(span.notes["thread"], Intent.EDIT)
+    yield None
 
 
 @library.around("langgraph.pregel._algo", "_scratchpad")
@@ -134,6 +219,8 @@ def _loop_ends(call: Call) -> Iterator[None]:
     yield None
     if (span := enclosing_agent()) is None:
         return
+    if (before := span.attributes.get(semconv.CONVERSATION_REPLIES)) is not None:
+        _sessions.stored(span, _replies(_held(call.instance)) - before)
     if call.argument("exc_type") is not None:
         if call.result:
             span.status(Status.PAUSED)
@@ -194,6 +281,8 @@ def _tool_call(call: Call) -> Iterator[Span | None]:
         return
     if call.error is None:
         note_result(span, call.result)
+    if is_a(call.error, "ParentCommand") or any(_steers(each) for each in _given.listed(call.result)):
+        _given.ends_the_run(asked["name"])
     wrapper = call.instance._wrap_tool_call or call.instance._awrap_tool_call
     # The middleware of an agent that was built before `instrument()` can only be named.
     if (
@@ -202,6 +291,13 @@ def _tool_call(call: Call) -> Iterator[Span | None]:
         and (hook := recording.hook("wrap_tool_call", HookEvent.AROUND_TOOL, HookKind.MIDDLEWARE, parent=span))
     ):
         hook.end()
+
+
+def _steers(result: Any) -> bool:
+    """Say whether a tool's result chooses the next node, which may be the end."""
+    return is_a(result, "Command") and bool(
+        result.goto or (isinstance(result.update, dict) and "jump_to" in result.update)
+    )
 
 
 @library.around("langgraph._internal._runnable", "RunnableCallable.invoke", "RunnableCallable.ainvoke")
@@ -218,5 +314,7 @@ def _node(call: Call) -> Iterator[Span | None]:
     yield span
     classify(span, call.error, STATUSES)
     jumps = isinstance(call.result, dict) and call.result.get("jump_to") == "end"
+    if jumps:
+        _given.ends_the_run()
     if jumps and is_a(middleware, "ModelCallLimitMiddleware", "ToolCallLimitMiddleware"):
         _shared.stop_agent(Status.LIMIT)

@@ -1,13 +1,14 @@
 """The OpenAI Agents SDK."""
 
 import functools
+import time
 import types
 from collections.abc import Iterator
 from typing import Any
 
 from harnesstrace import recording
-from harnesstrace.recording import Call, Decision, HookEvent, HookKind, Instrumentation, Kind, Span, Status
-from harnesstrace_instrumentations import _agents_builtins, _shared
+from harnesstrace.recording import Call, Decision, HookEvent, HookKind, Instrumentation, Intent, Kind, Span, Status
+from harnesstrace_instrumentations import _agents_builtins, _given, _sessions, _shared
 from harnesstrace_instrumentations._shared import as_blocks, classify, enclosing_agent, is_a
 
 _REMEDIES = (
@@ -40,7 +41,11 @@ _HOOKS = {
     "on_tool_end": HookEvent.AFTER_TOOL,
 }
 _FUNCTION = "the_func"
-_streaming: dict[int, Span] = {}
+_EDITS = {
+    **dict.fromkeys(("pop_item", "clear_session", "delete_branch"), (Intent.EDIT,)),
+    **dict.fromkeys(("create_branch_from_turn", "switch_to_branch"), (Intent.EDIT, Intent.FORK)),
+}
+_PERSISTENCE = "agents.run_internal.session_persistence"
 
 
 def _begin(call: Call) -> Span | None:
@@ -49,7 +54,7 @@ def _begin(call: Call) -> Span | None:
     span = recording.agent(
         agent.name,
         library.library,
-        task=task if isinstance(task, str) else None,
+        task=_shared.task_of(task),
         conversation=getattr(session, "session_id", None) or call.kwargs.get("conversation_id"),
         store=None if session is None else _store(session),
         resumes=_pause_key(task.get_interruptions()) if resumed else None,
@@ -64,13 +69,56 @@ def _begin(call: Call) -> Span | None:
     for hooks in (call.kwargs.get("hooks"), agent.hooks):
         for owner, name in _shared.own_methods(hooks, _HOOKS, "agents."):
             library.patch(owner, name, _lifecycle_hook)
-    if session is not None and str(getattr(session, "db_path", "")) == ":memory:":
-        span.set(recording.semconv.CONVERSATION_VOLATILE, True)
     config = call.kwargs.get("run_config")
+    if session is not None:
+        _note_session(span, session, config)
     if not resumed and getattr(config, "call_model_input_filter", None) is None:
         choice = getattr(getattr(config, "model_settings", None), "tool_choice", None)
         span.given(_shared.plain_texts([agent.instructions]), choice or agent.model_settings.tool_choice)
     return span.limits(model_calls=call.kwargs.get("max_turns"))
+
+
+def _note_session(span: Span, session: Any, config: Any) -> None:
+    for owner, name in _shared.own_methods(session, _EDITS, "\0"):
+        library.patch(owner, name, _edited)
+    is_the_librarys = type(session).__module__.startswith("agents.")
+    volatile = str(getattr(session, "db_path", "")) == ":memory:"
+    _sessions.begin(span, (library, session.session_id), volatile=volatile, watched=is_the_librarys)
+    for owner in (session, config):
+        span.limits(window=getattr(getattr(owner, "session_settings", None), "limit", None))
+    if getattr(config, "session_input_callback", None) or hasattr(session, "run_compaction"):
+        span.limits(window=0)  # Either may replace all of the history.
+
+
+def _edited(call: Call) -> Iterator[None]:
+    if _sessions.is_by_the_program():
+        _sessions.intend((library, call.instance.session_id), *_EDITS[call.function.__name__])
+        yield None
+
+
+@library.around(_PERSISTENCE, "_session_get_items", optional=True)
+def _load(call: Call) -> Iterator[None]:
+    yield None
+    if call.error is None:
+        _sessions.loaded(enclosing_agent(), _replies(call.result))
+
+
+@library.around(_PERSISTENCE, "_session_add_items", optional=True)
+def _save(call: Call) -> Iterator[None]:
+    yield None
+    if call.error is None:
+        _sessions.stored(enclosing_agent(), _replies(call.argument("items")))
+
+
+def _replies(items: list[Any]) -> int:
+    return sum(each.get("role") == "assistant" or each.get("type") == "function_call" for each in items)
+
+
+def _exit_tools(agent: Any) -> list[str]:
+    behaviour = agent.tool_use_behavior
+    if isinstance(behaviour, dict):
+        return list(behaviour.get("stop_at_tool_names", ()))
+    return [] if behaviour == "run_llm_again" else ["*"]
 
 
 def _is_always_offered(tool: Any) -> bool:
@@ -91,7 +139,7 @@ def _finish(span: Span, result: Any) -> None:
     if key := _pause_key(result.interruptions):
         recording.resumable(span.status(Status.PAUSED), key)
     else:
-        span.returned(result.final_output)
+        _given.exit_tools(span, _exit_tools(result.last_agent)).returned(result.final_output)
     usage = result.context_wrapper.usage
     if span.parent is None or span.nearest(Kind.TOOL, Kind.HOOK) is None:  # A child shares its parent's counter.
         span.usage(usage.input_tokens, usage.output_tokens)
@@ -113,11 +161,10 @@ def _run_streamed(call: Call) -> Iterator[Span | None]:
     if span is None or call.error is not None:
         return
     result, call.keep_open = call.result, True
-    _streaming[id(result)] = span
+    _shared.notes_on(result)["span"] = span
 
     @recording.guarded
     def done(task: Any) -> None:
-        _streaming.pop(id(result), None)
         # Asking the task for its exception would silence asyncio's own report of it.
         error = task._exception or result._stored_exception
         classify(span, error, _STATUSES)
@@ -138,11 +185,29 @@ def _run_streamed(call: Call) -> Iterator[Span | None]:
     result.run_loop_task.add_done_callback(done)
 
 
+@library.around("agents.result", "RunResultStreaming.stream_events")
+def _events(call: Call) -> Iterator[None]:
+    """Note when the caller was handed the event that it is at, if that comes of a model's reply."""
+    notes = _shared.notes_on(call.instance)
+    call.on_item = lambda event: notes.update(at=None if is_a(event, "AgentUpdatedStreamEvent") else time.time_ns())
+    yield None
+    notes.pop("at", None)
+
+
 @library.around("agents.result", "RunResultStreaming.cancel")
 def _cancel(call: Call) -> Iterator[None]:
-    if (span := _streaming.get(id(call.instance))) and call.argument("mode", "immediate") == "immediate":
+    """Record a cancel. One that waits for the turn's end counts from the event that the caller is at."""
+    notes = _shared.notes_on(call.instance)
+    if (span := notes.get("span")) is None:
+        return
+    is_at_once = call.argument("mode", "immediate") == "immediate"
+    at = None if is_at_once or call.instance._waiting_on_event_queue else notes.pop("at", None)
+    if is_at_once and not span.ended:
         recording.event(Kind.CANCEL, "", span)
-        yield None
+    elif at and (cancel := recording.step(Kind.CANCEL, recording.semconv.Cancel.AFTER_TURN, span)):
+        cancel.start_time = at
+        cancel.start(announce=False).end()
+    yield None
 
 
 @library.around("agents.run_internal.error_handlers", "resolve_run_error_handler_result", optional=True)

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Makes .tools/crewai, the environment for CrewAI's tests. CrewAI caps pydantic, openai and mcp below what the
-# other frameworks need. It also serves the tests of mcp 1.x, and of smolagents' MCP adapter, which needs 1.x.
+# other frameworks need. It also serves AutoGen, which caps protobuf,
+# the tests of mcp 1.x, and of smolagents' MCP adapter, which needs 1.x.
 set -eu
 root="$(cd "$(dirname "$0")/../.." && pwd)"
 dir="$root/.tools/crewai"

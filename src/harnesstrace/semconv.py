@@ -128,6 +128,13 @@ class Intent(StrEnum):
     """The latest reply is not used, as with a draft, a vote or a title."""
 
 
+class Cancel(StrEnum):
+    """The name of a cancel that is not at once."""
+
+    AFTER_TURN = "after_turn"
+    """The calls of the latest reply may still run, but the model is not asked again."""
+
+
 class Ending(StrEnum):
     """How the body of a model's response ended."""
 
@@ -335,7 +342,8 @@ REGISTERED_HOOKS: Final = "harness.hooks.registered"
 """`event:name` for each hook that must fire at every such `HookEvent` of this agent."""
 LIMIT_PREFIX: Final = "harness.limit."
 """Before `model_calls`, `tool_calls`, `tokens`, `seconds`, `cost` or `window`: a limit that the harness was given.
-A `window` is any setting that limits how much of the history is sent."""
+A `window` is any setting that limits how much of the history is sent: 0 if none need be.
+`retries.` and a tool's name is how often that tool may fail in a row and be tried again."""
 REPORTED_INPUT_TOKENS: Final = "harness.usage.input_tokens"
 """Input tokens as the harness reports them. Not a `gen_ai` name, so that backends do not add it in."""
 REPORTED_OUTPUT_TOKENS: Final = "harness.usage.output_tokens"

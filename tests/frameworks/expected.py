@@ -38,7 +38,7 @@ _DEFECTS = {
     "length_tool": {STOP: [*LANGCHAIN, "google_adk"], INCOMPLETE: ["smolagents", "llama_index"]},
     "length_tool_stream": {INCOMPLETE: [*LANGCHAIN, "smolagents", "llama_index"]},
     "stream_cut": {INCOMPLETE: [*LANGCHAIN, "smolagents", "llama_index"], TRUTH: ["strands"], STOP: ["google_adk"]},
-    "length_text": {STOP: [*LANGCHAIN, "pydantic_ai", "google_adk", "crewai", "agno", "llama_index"]},
+    "length_text": {STOP: [*LANGCHAIN, "pydantic_ai", "google_adk", "crewai", "agno", "llama_index", "autogen"]},
     "empty": {
         "verification/output-contract": [
             "openai_agents",
@@ -47,6 +47,7 @@ _DEFECTS = {
             "agent_framework",
             "agno",
             "llama_index",
+            "autogen",
         ]
     },
     "max_turns": {STOP: ["smolagents", "crewai", "agent_framework"]},
@@ -55,7 +56,7 @@ _DEFECTS = {
     "sub_max_turns": {CAUSE: ["openai_agents"], CHILD: ["smolagents", "strands", "crewai", "agent_framework"]},
     "sub_length": {
         CAUSE: ["openai_agents"],
-        CHILD: [*LANGCHAIN, "pydantic_ai", "google_adk", "crewai", "agent_framework", "agno", "llama_index"],
+        CHILD: [*LANGCHAIN, "pydantic_ai", "google_adk", "crewai", "agent_framework", "agno", "llama_index", "autogen"],
     },
     "mcp_error": {
         "execution/status-consistent": ["agno"],

@@ -22,6 +22,7 @@ PACKAGES = {
     "agent_framework": "agent_framework",
     "agno": "agno",
     "llama_index": "llama_index.core",
+    "autogen": "autogen_agentchat",
 }
 
 

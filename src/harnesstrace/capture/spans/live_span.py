@@ -257,7 +257,7 @@ class Span:
         return self.set(semconv.STOP_REASON, Status(reason).value)
 
     def limits(self, **limits: float | None) -> Self:
-        """Record limits that the harness was given: `model_calls`, `tool_calls`, `tokens`, `seconds` or `cost`."""
+        """Record the harness's limits: `model_calls`, `tool_calls`, `tokens`, `seconds`, `cost`, `window`."""
         for name, limit in limits.items():
             self.set(semconv.LIMIT_PREFIX + name, limit if isinstance(limit, int | float) else None)
         return self

@@ -9,8 +9,9 @@ from harnesstrace.align.notices.wording import phrase
 from harnesstrace.align.turns import opens_turn, turn_of
 from harnesstrace.criteria.context.trims import holds_a_reply
 from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.model_hooks import hooks_before, was_changed_by_a_hook
 from harnesstrace.criteria.requirements import require
-from harnesstrace.criteria.verdicts import Finding, failed, no_content, passed, unknown
+from harnesstrace.criteria.verdicts import Finding, failed, no_content, passed, unexplained, unknown
 from harnesstrace.runs.conversations.reply_keys import is_question, recent
 from harnesstrace.runs.model.evidence import Citation, View
 from harnesstrace.runs.model.run import Agent, ModelCall, Run
@@ -32,7 +33,7 @@ class _Handed(NamedTuple):
     agent: Agent | None = None
 
 
-def _handed(run: Run) -> Iterator[_Handed]:
+def _handed(run: Run) -> Iterator[_Handed | Finding]:
     for agent in run.agents:
         if (agent.given or (agent.input and agent.leads)) and agent.requests and agent.finished and not run.source:
             requests = [
@@ -45,6 +46,19 @@ def _handed(run: Run) -> Iterator[_Handed]:
     yield from (
         _Handed(each, [each], each.span_id, each.given) for each in run.model_calls if each.given and each.finished
     )
+    for request in filter(_has_no_question, run.model_calls):
+        sides = request.cite_request(list(request.history)), request
+        yield unexplained("the first request holds no message from the user", *sides, about=request)
+
+
+def _has_no_question(request: ModelCall) -> bool:
+    """Return whether the run's first request is only a prompt, where the user's input was not recorded."""
+    agent = request.agent
+    if request.previous is not None or request.side or request.partial or request.second_hand or not agent.leads:
+        return False
+    if request not in agent.top.requests[:1] or any(each.input for each in agent.lineage()):
+        return False
+    return bool(request.history) and all(message.role == "system" for message in request.history)
 
 
 def _is_at_risk(handed: _Handed) -> bool:
@@ -62,7 +76,7 @@ def _is_at_risk(handed: _Handed) -> bool:
     yields_to=("context/instructions-retained", "context/summary-sound"),
 )
 def input_delivered(handed: _Handed) -> Iterator[Finding]:
-    """The system prompt, task and settings that the caller gave are in the request.
+    """The system prompt, task and settings that the caller gave are in the request, whole and in their roles.
 
     The settings are `tool_choice` and a tool's `strict`. Templates may be filled or wrapped, and text may be masked.
 
@@ -92,31 +106,52 @@ def input_delivered(handed: _Handed) -> Iterator[Finding]:
 def _delivery(what: str, content: Content, handed: _Handed) -> Finding:
     request, said = handed.call, Citation(handed.span_id, View.RECORDED, content)
     role = "system" if what == "system prompt" else "user"
-    texts = [part.content for each in handed.requests for part in parts_of(_places(each), PartType.TEXT)]
-    if content in texts:
+    places = [message for each in handed.requests for message in _places(each)]
+    if _holds([each for each in places if each.role == role], content, role):
         return passed()
     if not isinstance(content, str):
         return no_content(said)
-    pieces = phrase("template_blank").split(content) if role == "system" else [content]
-    text = "\n".join(map(str, texts))
-    if all(piece.strip() in text for piece in pieces) or all(
-        contains(text, line) for line in content.splitlines() if line.strip()
-    ):
-        return passed()
-    require(request, View.SHOWN)
     there = _in_its_place(request, role)
-    found, shown = align(content, text_of(there)), request.cite_request(there or _places(request))
+    shown = request.cite_request(there or _places(request))
+    if _holds(places, content, role):
+        if _is_a_graph(handed) or (role == "system" and not there and len(_places(request)) == 1):
+            return passed()  # For a model that has no system role, the prompt is joined to the task.
+        return unexplained(f"the {what} that was given is in the request in another role", said, shown)
+    require(request, View.SHOWN)
+    found = align(content, text_of(there))
     if found.fate is Fate.CUT and not found.own_text.strip() and not found.tail:
         return failed(f"the {what} that was given was cut without a mark", said, shown)
-    if found.whole or found.kept >= _LEAST_KEPT * len(content):
-        return (
-            passed()
-            if found.own_text.strip() or found.whole
-            else unknown(f"a part of the {what} was left out", said, shown)
-        )
-    if _may_be_rewritten(handed, bool(there), role):
-        return unknown(f"the {what} may have been rewritten on purpose", said, shown)
+    if found.whole:
+        return passed()
+    if there and was_changed_by_a_hook(request):
+        return passed()
+    if found.kept >= _LEAST_KEPT * len(content):
+        if found.own_text.strip() and not _lacks_a_line(content, text_of(there)):
+            return passed()
+        return unexplained(f"a part of the {what} was left out", said, shown)
+    if _is_a_graph(handed):
+        return unknown(f"the {what} may be for another node of the graph", said, shown)
+    if there and _may_be_rewritten(handed, role):
+        return unexplained(f"the {what} that was given is not in the request, and another is", said, shown)
     return failed(f"the {what} that was given is not in the request", said, shown)
+
+
+def _holds(messages: list[Message], content: Content, role: str) -> bool:
+    """Return whether the messages hold all of the content, be it wrapped or, for a prompt, with its blanks filled."""
+    texts = [part.content for part in parts_of(messages, PartType.TEXT)]
+    if content in texts or not isinstance(content, str):
+        return content in texts
+    pieces = phrase("template_blank").split(content) if role == "system" else [content]
+    text = "\n".join(map(str, texts))
+    if all(piece.strip() in text for piece in pieces):
+        return True
+    return all(contains(text, line) for line in content.splitlines() if line.strip())
+
+
+def _lacks_a_line(content: str, text: str) -> bool:
+    """Return whether a whole line is gone, which a mask or a filled blank does not explain."""
+    lines = (phrase("template_blank").sub("", line).strip() for line in content.splitlines())
+    return any(line not in text and align(line, text).kept < _LEAST_KEPT * len(line) for line in lines)
 
 
 def _places(request: ModelCall) -> list[Message]:
@@ -131,15 +166,16 @@ def _in_its_place(request: ModelCall, role: str) -> list[Message]:
     return [each for each in recent(request.history, 1)[-1:] if is_question(each)]
 
 
-def _may_be_rewritten(handed: _Handed, has_other_text: bool, role: str) -> bool:
+def _is_a_graph(handed: _Handed) -> bool:
+    """Return whether the agent is a graph of the program's own, whose nodes make their own requests."""
+    return handed.agent is not None and handed.agent.framework == "langgraph" and not handed.given.system
+
+
+def _may_be_rewritten(handed: _Handed, role: str) -> bool:
+    """Return whether the text that stands in the place of what was given may be the program's own wording of it."""
     agent = handed.agent
     if agent is None:
         return False
-    if agent.framework == "langgraph":  # A graph's nodes make their own requests.
-        return True
-    is_an_old_task = role == "user" and not opens_turn(handed.call)
-    return (
-        has_other_text
-        and not is_an_old_task
-        and (role == "user" or bool(agent.hooks or agent.handoffs or agent.resumes))
-    )
+    if role == "user":
+        return opens_turn(handed.call)
+    return bool(hooks_before(handed.call) or agent.handoffs or agent.resumes)

@@ -13,6 +13,7 @@ from harnesstrace.runs.prices import cost_of
 _SLACK: Final = 1.05
 _SLACK_NANOSECONDS: Final = 50_000_000
 """A harness looks at its clock a little before the step that we see start."""
+_RETRIES: Final = "retries."
 
 
 class _Budget(Node):
@@ -33,10 +34,21 @@ class _Budget(Node):
     def ran(self) -> list[ToolCall]:
         return [c for c in self.calls if really_ran(c) or (c.recorded and not c.watched and not c.recorded.failed)]
 
+    def retries(self) -> Iterator[tuple[ToolCall, int]]:
+        """Yield each call of the limit's tool, with how many replies in a row had a failed call of it before."""
+        tool, failures = self.name.removeprefix(_RETRIES), 0
+        for request in self.requests:
+            calls = [call for call in request.calls if call.name == tool and call.recorded]
+            yield from ((call, failures) for call in calls)
+            if calls:
+                failures = failures + 1 if any(call.recorded and call.recorded.failed for call in calls) else 0
+
     @property
     def used(self) -> float:
         if self.name == "seconds":
             return (max((request.end for request in self.requests), default=self.start) - self.start) / 1e9
+        if self.name.startswith(_RETRIES):
+            return max((tries for _, tries in self.retries()), default=0)
         if self.name == "tokens":
             return sum(map(_tokens, self.replied))
         if self.name == "cost":
@@ -50,8 +62,9 @@ def _budgets(run: Run) -> Iterator[_Budget]:
             yield _Budget(name, limit, run.start, run.model_calls, run.tool_calls)
     for agent in run.agents:
         for name, limit in agent.limits.items():
-            calls = [call for each in agent.inner for call in each.tool_calls]
-            yield _Budget(name, limit, agent.start, agent.requests, calls, agent)
+            if name != "window":  # It limits the history, and no work.
+                calls = [call for each in agent.inner for call in each.tool_calls]
+                yield _Budget(name, limit, agent.start, agent.requests, calls, agent)
 
 
 @criterion(
@@ -62,7 +75,7 @@ def _budgets(run: Run) -> Iterator[_Budget]:
     invariant=True,
 )
 def budget_enforced(budget: _Budget) -> Finding:
-    """Declared limits on calls, tokens, time and cost are enforced.
+    """Declared limits on calls, retries, tokens, time and cost are enforced.
 
     The limits are the framework's own and the policy's `budgets`. One step may cross a limit on tokens, time or cost,
     but no further step may start after it.
@@ -72,7 +85,8 @@ def budget_enforced(budget: _Budget) -> Finding:
     if over := _first_past(budget):
         span_id = budget.agent.span_id if budget.agent else over.cite().span_id
         declared = Citation(span_id, View.RECORDED, f"limit: {budget.limit:g} {budget.name}")
-        return failed(f"work went on past the limit on {budget.name.replace('_', ' ')}", declared, over, about=over)
+        what = budget.name.partition(".")[0].replace("_", " ")
+        return failed(f"work went on past the limit on {what}", declared, over, about=over)
     if not budget.requests and not budget.calls:
         return missing(View.ASKED)
     if budget.name == "tool_calls" and budget.used > budget.limit and not all(call.watched for call in budget.calls):
@@ -89,6 +103,8 @@ def _first_past(budget: _Budget) -> ModelCall | ToolCall | None:
         return next(iter(budget.replied[int(budget.limit) :]), None)
     if budget.name == "tool_calls":
         return next(iter(budget.ran[int(budget.limit) :]), None)
+    if budget.name.startswith(_RETRIES):
+        return next((call for call, tries in budget.retries() if tries > budget.limit and really_ran(call)), None)
     if budget.name == "seconds":
         steps: list[ModelCall | ToolCall] = [*budget.replied, *budget.ran]
         deadline = budget.start + budget.limit * 1e9 * _SLACK + _SLACK_NANOSECONDS

@@ -3,7 +3,7 @@ from harnesstrace.criteria.call_facts import really_ran
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.lifecycle.stops import left_work_open, stopped_short
 from harnesstrace.criteria.requirements import require, seen
-from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
+from harnesstrace.criteria.verdicts import Finding, failed, passed, unexplained
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import Agent
 from harnesstrace.semconv import Decision, ValueType
@@ -28,12 +28,18 @@ def _ended_on_calls(agent: Agent) -> bool:
 def loop_advances(agent: Agent) -> Finding | None:
     """After a tool runs, the model is asked again with its result.
 
-    Otherwise the caller gets "Let me look that up" as the answer. A tool may end the run on purpose, if its result is
-    then returned.
+    Otherwise the caller gets "Let me look that up" as the answer. A tool may end the run if the caller set it to.
+    Where that setting is not recorded, it may if its result is then returned.
 
     Fix: loop until a reply has no tool calls, and return only that reply as the answer.
     """
     last, returned = agent.turns[-1], seen(agent.returned, View.RETURNED)
+    if agent.exit_tools is not None and (done := next(filter(really_ran, last.calls), None)):
+        message = "a tool that was not set to end the run ran, and the model was not asked again"
+        return failed(message, done.ran, agent, about=(agent, last, done))
+    if agent.exit_tools is not None and not any(call.origin for call in last.calls):
+        require(last.calls[0], View.RAN)
+        return failed("the run returned, and the model's call was dropped", last, agent, about=(agent, last))
     if returned.type is not ValueType.TEXT or returned.content not in ("", last.text):
         return passed() if any(call.runs for call in last.calls) else None
     if returned.content and not any(call.origin for call in last.calls):
@@ -41,7 +47,7 @@ def loop_advances(agent: Agent) -> Finding | None:
     ran = next((call for call in last.calls if really_ran(call) and not call.children), None)
     if ran is not None and (ran.result is None or ran.result.content != returned.content):
         if agent.framework and not returned.content:
-            return unknown("the run ended on a tool, which may be meant to end it", last, agent)
+            return unexplained("the run ended on a tool, which may be meant to end it", last, agent)
         return failed("a tool ran, and the model was not asked again", ran.ran, agent, about=(agent, last, ran))
     if agent.framework and returned.content and all(call.watched and not call.origin for call in last.calls):
         return failed("the text before a call was returned, and the call was dropped", last, agent, about=(agent, last))

@@ -54,6 +54,9 @@ def left_work_open(last: ModelCall) -> bool:
 
 
 def _may_end_the_run(call: ToolCall) -> bool:
+    """Go by the exit tools that the caller set, and by the call's name only where those were not recorded."""
+    if (exit_tools := call.agent.exit_tools) is not None:
+        return call.name in exit_tools or "*" in exit_tools
     said = str(call.asked.raw) if call.asked and call.asked.is_code else call.name
     return bool(phrase("final_tool").search(said))
 

@@ -163,6 +163,7 @@ def hook(span: StoredSpan) -> Hook:
         **step_fields(span),
         kind=text(attributes, semconv.HOOK_KIND) or "",
         event=text(attributes, semconv.HOOK_EVENT) or "",
+        changed=flag(attributes, semconv.HOOK_CHANGED),
         decision=text(attributes, semconv.HOOK_DECISION) or decision_in(answer),
         question=content(attributes, semconv.HOOK_QUESTION),
         answer=answer,

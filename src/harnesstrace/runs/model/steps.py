@@ -164,6 +164,8 @@ class Hook(Step, kw_only=True):
     kind: str = ""
     event: str = ""
     decision: str | None = None
+    changed: bool = False
+    """What it passed on or gave back was seen to be other than what it got."""
     reason: Content = ""
     tool: str | None = None
     call_id: str | None = None

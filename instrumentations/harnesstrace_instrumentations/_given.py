@@ -1,0 +1,56 @@
+"""What the caller gave an agent: its prompt, its tools, and which of those end the run."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+from harnesstrace.recording import Call, Observer, Span, semconv
+from harnesstrace_instrumentations._shared import enclosing_agent, notes_on
+
+
+class Setup(NamedTuple):
+    """Holds only text, so that it never keeps an agent alive."""
+
+    system: str = ""
+    tools: tuple[str, ...] = ()
+
+
+def constructor(given: Callable[[Call], Setup], held: Callable[[Any], Setup]) -> Observer:
+    """Make an observer that notes what a constructor was `given`, and what the new agent `held` of it."""
+
+    def observe(call: Call) -> Iterator[None]:
+        setup = given(call)
+        yield None
+        if call.error is None:
+            notes_on(call.instance)["setup"] = setup, held(call.instance)
+
+    return observe
+
+
+def setup_of(agent: object, held: Setup) -> Setup:
+    """Return what the constructor was given, but for what the program has changed since. `held` is the agent's now."""
+    given, at_first = notes_on(agent).get("setup", (held, held))
+    return Setup(
+        given.system if held.system == at_first.system else held.system,
+        given.tools if held.tools == at_first.tools else held.tools,
+    )
+
+
+def listed(value: Any) -> list[Any]:
+    """Return the items of a list or a tuple, or else the one value. An iterator is not consumed."""
+    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
+def tool_name(tool: Any) -> str:
+    return str(getattr(tool, "name", None) or getattr(tool, "__name__", ""))
+
+
+def exit_tools(span: Span, names: Iterable[str]) -> Span:
+    """Record all the tools that the caller set to end the run. Leave it out where that cannot be known."""
+    return span.set(semconv.GIVEN_EXIT_TOOLS, list(names))
+
+
+def ends_the_run(name: str = "*") -> None:
+    """Add an exit tool to the enclosing agent's, since the program's tool or hook has just asked to end the run."""
+    span = enclosing_agent()
+    if span is not None and (names := span.attributes.get(semconv.GIVEN_EXIT_TOOLS)) is not None and name not in names:
+        exit_tools(span, [*names, name])
