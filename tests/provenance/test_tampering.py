@@ -16,8 +16,6 @@ from harnesstrace.capture.setup import session_apart
 from harnesstrace.settings.project import Project, Settings
 from harnesstrace.testing import Chat, offer, run_tool
 
-pytestmark = pytest.mark.xfail(reason="the rules do not yet account for every item at every hop")
-
 SEEDS = range(2)
 TURNS = ("ann", "bob", "ann", "ann")
 """Whose each is. Ann's conversation is tampered with, and Bob's is where leaks come from."""

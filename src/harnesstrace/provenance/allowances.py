@@ -201,7 +201,7 @@ def declared_discard(violation: Violation) -> bool:
 )
 def recorded_step(violation: Violation) -> bool:
     """A hook changed or refused something on the item's way, or a context step trimmed or summarised the history."""
-    if any(hook.decision in _DECISIONS for hook in _steps_since(violation, lambda agent: agent.hooks)):
+    if any(hook.changed or hook.decision in _DECISIONS for hook in _steps_since(violation, lambda agent: agent.hooks)):
         return True
     steps = _steps_since(violation, lambda agent: agent.context_steps)
     return violation.hop is not None and any(step.kind in _TRIMS for step in steps)

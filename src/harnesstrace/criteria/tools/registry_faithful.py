@@ -2,9 +2,8 @@ from collections.abc import Iterator
 from typing import Final
 
 from harnesstrace.align.diff.texts import contains
-from harnesstrace.align.edits import changed_hands, text_of
 from harnesstrace.align.notices.wording import phrase, wording_of
-from harnesstrace.align.turns import opens_turn
+from harnesstrace.align.turns import changed_hands, opens_turn
 from harnesstrace.criteria.call_facts import really_ran
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.model_hooks import hooks_before, was_changed_by_a_hook
@@ -13,6 +12,7 @@ from harnesstrace.criteria.verdicts import Basis, Finding, advised, failed, no_c
 from harnesstrace.runs.build.discovered import is_only_discovered
 from harnesstrace.runs.model.evidence import Citation, View
 from harnesstrace.runs.model.run import Agent, ModelCall, Run, ToolCall
+from harnesstrace.wire.messages import text_of
 
 _LONGEST_REFUSAL: Final = 600
 
