@@ -32,7 +32,7 @@ _TURN_LOSSES: Final = (B.HISTORY_LOST, B.LAST_TURN_LOST, B.LAST_QUESTION_LOST, B
 _RESUME_LOSSES: Final = (*_TURN_LOSSES, B.HISTORY_ELSEWHERE, B.TURNS_ALTERNATE, B.WORK_LOST)
 _LOSSES: Final = (B.STEP_LOST, B.NOTE_LOST, B.REPLY_LOST, B.COMMENT_LOST, B.OLD_TURNS_LOST, B.OLD_CALLS_LOST)
 _CHANGES: Final = (B.PROMPT_CHANGED, B.NOTE_CHANGED, B.REPLY_CHANGED, B.CALL_CHANGED, B.RESULT_CHANGED)
-_ORDERS: Final = (B.REPLY_MISPLACED, B.STEPS_REORDERED, B.TASKS_REORDERED, B.TURNS_REORDERED)
+_ORDERS: Final = (B.REPLY_MISPLACED, B.STEPS_REORDERED, B.TASKS_REORDERED, B.TEXT_MOVED, B.TURNS_REORDERED)
 _RECASTS: Final = (B.ROLE_CHANGED, B.ROLE_CHANGED_ON_RESUME, B.REPLY_INVENTED)
 _EDITS: Final = (*_RESUME_LOSSES, *_LOSSES, *_CHANGES, *_ORDERS, *_RECASTS, B.CALL_LOST)
 _PARTS: Final = (B.ANSWER_CUT, B.ANSWER_PICKED, B.ANSWER_CHANGED)
@@ -122,7 +122,7 @@ def _declares(violation: Violation, intent: Intent) -> bool:
     return any(step.name == intent for step in _steps_since(violation, lambda agent: agent.intents))
 
 
-@_allowance(*_EDITS, B.PROMPT_LOST, B.TASK_LOST, doubt="the next agent may have been told it in other words")
+@_allowance(*_EDITS, B.PROMPT_LOST, B.TASK_LOST, doubt="another agent may have taken over")
 def handoff(violation: Violation) -> Evidence | bool:
     """Another agent takes over, with its own prompt. It may get a filtered history, but not lose the user's question."""
     hop = _hop(violation)
@@ -130,7 +130,10 @@ def handoff(violation: Violation) -> Evidence | bool:
     if violation.breach is B.TASK_LOST and was_handed_off(request) and len(violation.edges) >= len(hop.tasks):
         return Evidence.DOUBTS if any(item.kind is not ItemKind.PROMPT for item in hop.unsourced) else False
     is_handed_messages = request.resumed and not _has_its_own_history(request.agent)
-    return changed_hands(request) or (is_handed_messages and agent_signature(request) != agent_signature(previous))
+    if not changed_hands(request):
+        return is_handed_messages and agent_signature(request) != agent_signature(previous)
+    is_only_a_new_prompt = request.tools and request.tools == previous.tools and not was_handed_off(request)
+    return Evidence.DOUBTS if is_only_a_new_prompt and not (request.resumed or opens_turn(request)) else True
 
 
 def _has_its_own_history(agent: Agent) -> bool:
@@ -181,7 +184,9 @@ def fetched_context(violation: Violation) -> bool:
 
 
 def _is_a_part_of(edge: Edge) -> bool:
-    return edge.target is not None and contains(edge.source.text, edge.target.text)
+    """Tell whether the target is a part of the source that does not break off in mid-line."""
+    _, found, after = edge.source.text.rpartition(edge.target.text.strip()) if edge.target else ("", "", "")
+    return bool(found) and not after.partition("\n")[0].strip(" .\"'")[:1].isalnum()
 
 
 @_allowance(*_EDITS, B.TASK_LOST)
@@ -217,9 +222,12 @@ def window(violation: Violation) -> bool:
 def rebuilt_prompt(violation: Violation) -> bool:
     """Only the prompt's figures changed, as a clock's do, or a new turn got a prompt with new text in it."""
     (edge,) = violation.edges
+    request = _hop(violation).call
+    given = next((each.given.system for each in request.agent.lineage() if each.given), None)
+    if edge.target and isinstance(given, str) and given in edge.source.text and given not in edge.target.text:
+        return False
     if edge.target and _FIGURES.sub("", edge.source.text) == _FIGURES.sub("", edge.target.text):
         return True
-    request = _hop(violation).call
     return (request.resumed or opens_turn(request)) and bool(edge.alignment.own_text.strip())
 
 

@@ -67,6 +67,7 @@ class Breach(Enum):
     REPLY_MISPLACED = _HISTORY, "a new reply was put before the earlier ones"
     STEPS_REORDERED = _HISTORY, "the model's earlier steps changed their order"
     TASKS_REORDERED = _INSTRUCTIONS, "trimming changed the order of the instructions"
+    TEXT_MOVED = _HISTORY, "the system prompt or a user's message changed its place", _UNEXPLAINED
     TURNS_REORDERED = _RESUME, "the messages changed their order on resume"
 
     # Once: an item is once in a request.

@@ -104,7 +104,8 @@ def _find_inside_others(edges: list[Edge], new: list[Item], added: list[Item]) -
         source, holder = edge.source, None
         if source.kind is ItemKind.CALL and edge.target is None:
             holder = next((item for item in calls if same_arguments(item.content, source.content)), None)
-        if holder is None and not edge.is_altered and isinstance(source.content, str) and contains(text, source.text):
+        is_displaced = edge.target is None or (source.kind is ItemKind.RESULT and not edge.is_altered)
+        if holder is None and is_displaced and isinstance(source.content, str) and contains(text, source.text):
             holder = next((item for item in (*new, *added) if contains(item.text, source.text)), edge.target)
         if holder is not None:
             edge.target, edge.alignment = holder, Alignment(Method.TEXTUAL, size_of(source.content))

@@ -9,7 +9,7 @@ from harnesstrace.criteria.accounting import in_the_history
 from harnesstrace.criteria.call_facts import is_bad
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.requirements import asked_of, readable_text, seen
-from harnesstrace.criteria.verdicts import Basis, Finding, failed, no_content, passed, unknown
+from harnesstrace.criteria.verdicts import Basis, Finding, failed, no_content, passed, unexplained, unknown
 from harnesstrace.runs.model.arguments import leaves, parse_arguments
 from harnesstrace.runs.model.evidence import Citation, View
 from harnesstrace.runs.model.run import Asked, ToolCall
@@ -50,8 +50,10 @@ def history_truthful(call: ToolCall) -> Finding:
     if _is_marked(call, found):
         return passed()
     told = Citation(seen(call.next_request, View.SHOWN).span_id, View.SHOWN, f"{echo.name} {text}")
-    if call.run.source or call.modified or (found.fate is Fate.UNCLEAR and is_same_tool and not asked.malformed):
+    if call.run.source or call.modified:
         return unknown("the call differs in the history; a tracer or an approver may have changed it", asked, told)
+    if found.fate is Fate.UNCLEAR and is_same_tool and not asked.malformed:
+        return unexplained("the history shows the model's call with its arguments in another form", asked, told)
     return failed("the history shows the model another call than it made", asked, told)
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
+from harnesstrace.align.diff.scalars import is_set_off
 from harnesstrace.align.turns import opens_turn
 from harnesstrace.provenance.breaches import Breach, Violation, at_hop
 from harnesstrace.provenance.items import Hop, Item, ItemKind
@@ -13,41 +14,19 @@ from harnesstrace.wire.messages import Message, PartType
 
 
 def at_a_hop(hop: Hop) -> Iterator[Violation]:
-    is_later = hop.call.resumed or opens_turn(hop.call)
+    request, previous = hop.call, hop.previous
+    is_later = request.resumed or opens_turn(request)
     same = [(edge, edge.target) for edge in hop.edges if edge.target and edge.target.content == edge.source.content]
     texts = [(edge, to) for edge, to in same if to.part.type is PartType.TEXT and edge.source.role != "system"]
-    if recast := [edge for edge, target in texts if target.role != edge.source.role]:
+    if recast := [edge for edge, to in texts if to.role != edge.source.role]:
         yield at_hop(Breach.ROLE_CHANGED_ON_RESUME if is_later else Breach.ROLE_CHANGED, hop, recast)
-    results = [(edge, target) for edge, target in same if edge.source.kind is ItemKind.RESULT]
-    ids = {edge.source.part.id for edge in hop.edges}
-    if moved := [edge for edge, to in results if to.part.id != edge.source.part.id and to.part.id in ids]:
+    ids = {edge.source.part.id for edge in hop.edges} - {None}
+    if moved := [edge for edge, to in same if to.part.id != edge.source.part.id and to.part.id in ids]:
         yield at_hop(Breach.RESULT_MOVED, hop, moved)
-    if not hop.call.appended:
-        yield from _order(hop, is_later)
-
-
-def _order(hop: Hop, is_later: bool) -> Iterator[Violation]:
-    request, previous = hop.call, hop.previous
+    if request.appended:
+        return
     old, new = _compared_stretches(previous, request)
-    if old[-1:] == new[-1:]:  # A reminder that always stands last has moved on purpose.
-        old = old[:-1]
-    before = _said_once([*old, Message("assistant", previous.reply)], hop)
-    places = {item: at for at, item in enumerate(_said_once(new, hop))}
-    kept = [item for item in before if item in places]
-    steps = [item for item in kept if item.role == "assistant"]
-
-    def is_ordered(items: list[Item]) -> bool:
-        return all(places[one] < places[other] for one, other in pairwise(items))
-
-    if is_later:
-        breach = None if is_ordered(kept) else Breach.TURNS_REORDERED
-    elif not is_ordered([item for item in kept if item.kind is ItemKind.TASK]):
-        breach = Breach.TASKS_REORDERED
-    elif not is_ordered([item for item in steps if item.part not in previous.reply]):
-        breach = Breach.STEPS_REORDERED
-    else:
-        breach = None if is_ordered(steps) else Breach.REPLY_MISPLACED
-    if breach is not None:
+    if breach := _disorder(hop, old, new, is_later):
         yield at_hop(breach, hop, [], previous.cite_request(old[-12:]), request.cite_request(new[-12:]))
 
 
@@ -57,15 +36,62 @@ def _compared_stretches(previous: ModelCall, request: ModelCall) -> tuple[list[M
     if delta and delta.base is previous and all(one[0] < other[0] for one, other in pairwise(delta.kept)):
         size = len(previous.added) + len(request.added)
         old, new = (each.between(max(0, len(each) - size), len(each)) for each in (previous.history, request.history))
-        if sum(each in new for each in request.added if each.role == "assistant") == sum(
-            each.role == "assistant" for each in request.added
-        ):
+        if set(new).issuperset(each for each in request.added if each.role != "system"):
             return old, new
     return list(previous.history), list(request.history)
 
 
+def _disorder(hop: Hop, old: list[Message], new: list[Message], is_later: bool) -> Breach | None:
+    previous = hop.previous
+    if old[-1:] == new[-1:]:  # A reminder that always stands last has moved on purpose.
+        old = old[:-1]
+    places = {item: at for at, item in enumerate(_said_once(new, hop))}
+    kept = [item for item in _said_once([*old, Message("assistant", previous.reply)], hop) if item in places]
+    steps = [item for item in kept if item.role == "assistant"]
+
+    def is_ordered(items: Iterable[Item]) -> bool:
+        return all(places[one] < places[other] for one, other in pairwise(items))
+
+    is_parted = not _parted_results(new) <= _parted_results(old)
+    if is_later and (is_parted or not is_ordered(kept) or _asks_before_the_reply(hop, new)):
+        return Breach.TURNS_REORDERED
+    if not is_ordered(item for item in kept if item.kind is ItemKind.TASK):
+        return Breach.TASKS_REORDERED
+    if is_parted or not is_ordered(item for item in steps if item.part not in previous.reply):
+        return Breach.STEPS_REORDERED
+    if not is_ordered(steps):
+        return Breach.REPLY_MISPLACED
+    if not is_ordered(item for item in kept if item.role == "assistant" or not is_set_off(item.text)):
+        return Breach.TEXT_MOVED
+    first, now = previous.history.between(0, 1), hop.call.history.between(0, 1)
+    is_still_there = first and first[0].role == "system" and first[0] not in hop.call.dropped
+    return Breach.TEXT_MOVED if is_still_there and now[0].role != "system" else None
+
+
 def _said_once(messages: Iterable[Message], hop: Hop) -> list[Item]:
-    """Return the items whose place is certain and matters: the first of each message, unless it has a twin."""
+    """Return the items whose place is certain: the first of each message, unless it has a twin or is a result."""
     firsts = (item for each in messages if each.role != "system" for item in items_in([each], hop.tasks)[:1])
     counts = Counter(item for item in firsts if item.kind is not ItemKind.RESULT)
     return [item for item, count in counts.items() if count == 1]
+
+
+def _parted_results(messages: list[Message]) -> set[str]:
+    """Return the ids of the results that stand before their calls."""
+    seen: set[str | None] = set()
+    early, parted = set(), set()
+    for item in items_in(messages):
+        if item.kind is ItemKind.RESULT and item.part.id not in seen:
+            early.add(item.part.id)
+        elif item.kind is ItemKind.CALL and item.part.id:
+            if item.part.id in early and item.part.id not in seen:
+                parted.add(item.part.id)
+            seen.add(item.part.id)
+    return parted
+
+
+def _asks_before_the_reply(hop: Hop, new: list[Message]) -> bool:
+    """Tell whether a turn's question stands among the old messages, so that the request ends with the last reply."""
+    last = items_in(new[-1:])
+    return opens_turn(hop.call) and any(
+        each.kind is ItemKind.REPLY and each.content == hop.previous.text for each in last
+    )
