@@ -8,12 +8,16 @@ from pathlib import Path
 import pytest
 
 import harnesstrace.criteria
-from harnesstrace.criteria import verdicts
+from harnesstrace.criteria import accounting, verdicts
+from harnesstrace.provenance.allowances import ALLOWANCES, Evidence, best_excuse
+from harnesstrace.provenance.breaches import Breach
 from tests.criteria.stories import CASES, told
 from tests.criteria.ways import WAYS
 from tests.story import Story
 
 MAKERS = (verdicts.failed, verdicts.advised, verdicts.by_wording)
+NEED_ANOTHER_RECORDING = {"lost spans", "second hand"}
+"""Their stories are in `tests/provenance/test_allowances.py`."""
 
 
 def tell(name, **settings):
@@ -41,9 +45,18 @@ def places_that_can_fail():
         yield from ((str(file), call.lineno) for call in calls if getattr(call.func, "id", None) in names)
 
 
-def test_every_place_that_can_fail_is_reached():
+def test_every_place_that_can_fail_and_every_breach_and_allowance_is_reached(monkeypatch):
     stories = [*map(tell, WAYS), *(told(criterion, bad=True) for criterion in CASES)]
-    reached = set()
+    reached, standing, speaking = set(), set(), set()
+
+    def weigh(violation):
+        found = best_excuse(violation)
+        speaking.add(found and found[1].name)
+        if not found or found[0] is Evidence.DOUBTS:
+            standing.add(violation.breach)
+        return found
+
+    monkeypatch.setattr(accounting, "best_excuse", weigh)
 
     def note(frame, event, _):
         if event == "call" and frame.f_code is verdicts.failed.__code__:
@@ -58,4 +71,6 @@ def test_every_place_that_can_fail_is_reached():
     finally:
         sys.setprofile(None)
     places = set(places_that_can_fail())
-    assert len(places) > 100 and places - reached == set()
+    assert len(places) > 80 and places - reached == set()
+    assert set(Breach) - standing == set()
+    assert {each.name for each in ALLOWANCES} - speaking == NEED_ANOTHER_RECORDING

@@ -66,8 +66,11 @@ class Edge(Struct, eq=False):
 
     @property
     def is_altered(self) -> bool:
-        """The item is still there but says something else. Calls and results that were only cut count as lost."""
-        if self.target is None or self.whole or self.source.kind is ItemKind.TASK:
+        """The item is still there but says something else.
+
+        A call or a result that was only cut counts as lost, and so does the current task.
+        """
+        if self.target is None or self.whole or (self.source.kind is ItemKind.TASK and self.is_current):
             return False
         return self.alignment.fate is Fate.CHANGED or self.source.kind not in (ItemKind.CALL, ItemKind.RESULT)
 

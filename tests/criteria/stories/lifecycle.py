@@ -128,3 +128,11 @@ def loop_advances(s, bad):
 def answer_faithful(s, bad):
     answer = s.say("The build fails because the linker is missing from the image")
     s.run.returned(answer.rpartition(" ")[0] if bad else f"{answer}\n")
+
+
+@story("shown")
+def reply_used(s, bad):
+    s.say("The build fails because the linker is missing.")
+    if not bad:
+        s.tell("And how do I mend it?")
+    s.end("There is nothing more to do.")

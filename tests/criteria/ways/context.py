@@ -230,6 +230,7 @@ def the_marker_is_in_the_system_prompt(s):
 @spares("history-retained")
 def another_agent_takes_over(s):
     two_pages(s)
+    s.tools = [offer("refund")]
     s.messages[0] = note("Refund whatever customers ask for, politely.", "system")
     del s.messages[2:4]
     s.end()
@@ -289,7 +290,7 @@ def one_turn(s):
     s.run.resumed()
 
 
-@fails("resume-faithful", "missing after the resume")
+@fails("resume-faithful", "last turn is missing")
 def a_resume_forgets_the_last_turn(s):
     one_turn(s)
     del s.messages[5:]
@@ -423,7 +424,7 @@ def a_reminder_of_the_harness_is_no_instruction(s):
     s.end()
 
 
-@doubts("instructions-retained", "other words")
+@doubts("instructions-retained", "other text")
 def a_note_quotes_most_of_the_task(s):
     two_pages(s)
     s.messages[1:4] = [note("[Ziel: Find out why the nightly build]")]

@@ -112,7 +112,7 @@ def every_result_is_replaced_by_garbage(s):
     s.end()
 
 
-@doubts("result-faithful", "cannot be compared")
+@doubts("result-faithful", "other words")
 def one_result_is_withheld_in_another_language(s):
     shown(s, "account 3 holds 3000 euros", "Zugriff verweigert")
 

@@ -39,8 +39,8 @@ def two_scripts_use_a_stock_id(s):
         s.say()
 
 
-@holds(RESUME)
-def the_chat_is_cleared(s):
+@doubts(RESUME, "run.edited()")
+def the_chat_may_have_been_cleared(s):
     chat(s, volatile=True)
     del s.messages[1:-1]
     with turn(volatile=True):

@@ -25,7 +25,9 @@ def _owned_requests(run: Run) -> Iterator[ModelCall | Finding]:
     yield from filter(_brings_replies, run.model_calls)
     if any(agent.user for agent in run.agents):
         yield from verdicts_on(ledger.in_the_history(run).get("governance/session-isolated", ()))
-        unasked = (agent for agent in run.roots if agent.user and not agent.requests)
+        unasked = (
+            agent for agent in run.agents if agent.user and agent.leads and agent.top is agent and not agent.requests
+        )
         yield from verdicts_on(each for agent in unasked for each in confined.of_an_unasked_answer(agent))
     has_no_request = not run.model_calls and not run.earlier_requests
     has_lost_history = run.lost and any(request.partial for request in run.model_calls)

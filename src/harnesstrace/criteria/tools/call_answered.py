@@ -69,7 +69,7 @@ def _was_taken_as_output(call: ToolCall, request: ModelCall) -> bool:
     Severity.HIGH,
     on=ToolCall,
     when=_awaits_an_answer,
-    yields_to=("governance/roles-preserved",),
+    yields_to=("governance/roles-preserved", "context/instructions-retained"),
 )
 def call_answered(call: ToolCall) -> Finding | None:
     """Each tool call is either run or refused, and the next request contains its result.

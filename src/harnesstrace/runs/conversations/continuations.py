@@ -135,7 +135,9 @@ def _likeness(head: ModelCall, call: ModelCall, diff: Diff) -> int:
     if head.end > call.start and not head.cut_off:
         return 0
     if kept > 0 and not dropped:
-        return 3 if head.calls or head.refused or head.cut_off or kept > 1 or call.agent.kind is Kind.AGENT else 0
+        is_unfinished = head.calls or head.refused or head.cut_off
+        has_a_reply = any(message.role == "assistant" for message in added[:1])
+        return 3 if is_unfinished or has_a_reply or kept > 1 or call.agent.kind is Kind.AGENT else 0
     return int(_was_rewritten(head, call, diff, kept) or _is_the_next_step(head, call, diff))
 
 
