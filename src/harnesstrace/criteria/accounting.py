@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from harnesstrace.criteria.requirements import partial_requests
 from harnesstrace.criteria.verdicts import Finding, advised, failed, no_content, passed, unexplained, unknown
 from harnesstrace.provenance import ledger
-from harnesstrace.provenance.allowances import Evidence, best_excuse, mark
+from harnesstrace.provenance.allowances import Evidence, best_excuse, histories
 from harnesstrace.provenance.breaches import End, Violation
 from harnesstrace.provenance.graph import hops_of
 from harnesstrace.runs.model.run import Run
@@ -37,7 +37,7 @@ def _verdict_on(violation: Violation) -> Finding | None:
     if violation.hop and violation.hop.unseen:
         return no_content(*sides)
     if allowance and evidence is Evidence.EXCUSES:
-        return passed() if allowance.weigh is mark else None
+        return passed() if allowance.weigh is histories.mark else None
     if any(not edge.whole and not isinstance(edge.source.content, str) for edge in violation.edges):
         return no_content(*sides)
     if allowance and evidence is Evidence.UNSEEN:

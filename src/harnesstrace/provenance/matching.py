@@ -97,18 +97,27 @@ def _aligned(source: Item, target: Item) -> Alignment:
 
 
 def _find_inside_others(edges: list[Edge], new: list[Item], added: list[Item]) -> None:
-    """Find the items that are now a part of a longer text, and the calls that were written out again."""
+    """Find the items that are now a part of a longer text, and the calls and results that were written out again."""
     text = "\n".join(item.text for item in added) if edges else ""
-    calls = [item for item in new if item.kind is ItemKind.CALL]
     for edge in edges:
         source, holder = edge.source, None
-        if source.kind is ItemKind.CALL and edge.target is None:
-            holder = next((item for item in calls if same_arguments(item.content, source.content)), None)
+        if edge.target is None and source.part.type is not PartType.TEXT:
+            holder = next((item for item in new if _is_written_anew(source, item, len(edges))), None)
         is_displaced = edge.target is None or (source.kind is ItemKind.RESULT and not edge.is_altered)
         if holder is None and is_displaced and isinstance(source.content, str) and contains(text, source.text):
             holder = next((item for item in (*new, *added) if contains(item.text, source.text)), edge.target)
         if holder is not None:
             edge.target, edge.alignment = holder, Alignment(Method.TEXTUAL, size_of(source.content))
+
+
+def _is_written_anew(source: Item, target: Item, count: int) -> bool:
+    """Tell whether a call or a result is the same under a new id, as after a change of provider."""
+    if source.kind is not target.kind:
+        return False
+    if source.kind is ItemKind.CALL:
+        return same_arguments(target.content, source.content)
+    # The old one may have had a wrapper that the new provider does not need.
+    return count <= _MOST_COMPARED and size_of(target.content) > 0 and align(target.content, source.content).whole
 
 
 def _before_the_next_question(new: list[Item], added: list[Item]) -> list[Item]:

@@ -42,7 +42,8 @@ def session_isolated(request: ModelCall) -> Finding | list[Finding]:
     A conversation is identified by the label `conversation` or `session`, or by the framework's id. Its owner is the
     label `user`. Forks, shared examples, the same user's other chats and group chats are allowed.
 
-    Fix: key each history, cache and agent object by its conversation. Call `run.forked()` where one is shared on purpose.
+    Fix: key each history, cache and agent object by its conversation.
+    Call `run.forked()` where one is shared on purpose.
     """
     if found := verdicts_on(confined.of_a_request(request)):
         return found

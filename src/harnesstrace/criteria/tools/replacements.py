@@ -45,9 +45,9 @@ def in_the_place_of(call: ToolCall, found: Alignment) -> Finding | None:
     ) or not says_nothing(call, found.cut_text)
     if mattered and read_about(call, text, "cut", besides=("empty", "done", "failure")) is Disclosure.NO:
         return failed(message, *sides, basis=Basis.WORDING if words(text) else Basis.STRUCTURE)
-    if mattered and call.ran and _became_an_error(call) and result.type is not ValueType.OBJECT:
-        if not wording_of(call.run).tells(text, "cut"):
-            return failed("a result that the tool gave was shown as an error", *sides)
+    could_be_sent = call.ran and result.type is not ValueType.OBJECT and not wording_of(call.run).tells(text, "cut")
+    if mattered and could_be_sent and _became_an_error(call):
+        return failed("a result that the tool gave was shown as an error", *sides)
     if not call.run.source and (_is_an_earlier_result(call) or _cannot_carry(result, text) or _none_arrives(call.run)):
         return failed(message, *sides)
     return rendered_otherwise(call)

@@ -123,7 +123,8 @@ def of_the_answer(answer: Answer) -> Iterator[Violation]:
     if not answer.text.strip() and last.text and not last.calls:
         yield violation_of(Breach.ANSWER_LOST, answer, last)
     elif answer.origin not in (None, last) and _is_unused(last, set(words(answer.text))):
-        if contains(text_of(last.history.between(len(last.history) - 1, len(last.history))), answer.text):
+        asked_about = text_of(last.history.between(len(last.history) - 1, len(last.history)))
+        if contains(asked_about, answer.text):
             yield violation_of(Breach.LAST_REPLY_UNUSED, answer, last)
 
 

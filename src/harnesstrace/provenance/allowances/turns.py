@@ -1,0 +1,99 @@
+"""Allowances for a later turn that lacks something of the one before it."""
+
+from itertools import pairwise
+
+from harnesstrace.align.diff.decode import words
+from harnesstrace.align.notices.wording import Disclosure, phrase
+from harnesstrace.align.turns import holds_a_reply, turn_of
+from harnesstrace.provenance.allowances.definition import (
+    RESUME_LOSSES,
+    TURN_LOSSES,
+    B,
+    Evidence,
+    allowance,
+    has_its_own_history,
+    hop_of,
+)
+from harnesstrace.provenance.breaches import Violation
+from harnesstrace.provenance.graph import graph_of
+from harnesstrace.provenance.items import Hop, ItemKind
+from harnesstrace.runs.conversations.earlier_turns import came_to_nothing
+from harnesstrace.runs.conversations.reply_keys import last_questions
+from harnesstrace.runs.model.run import ModelCall
+from harnesstrace.wire.messages import size_of
+
+
+@allowance(B.HISTORY_LOST, B.HISTORY_ELSEWHERE, B.OLD_TURNS_LOST, B.OLD_CALLS_LOST)
+def side_call(violation: Violation) -> bool:
+    """The request has no history, but another of the same turn has it, as with a router or a translator."""
+    others = (other for other in violation.agent.top.requests if turn_of(other) is other)
+    return not holds_a_reply(hop_of(violation).call) and any(map(holds_a_reply, others))
+
+
+@allowance(*RESUME_LOSSES, B.REPLY_LOST, B.COMMENT_LOST)
+def retry(violation: Violation) -> bool:
+    """The last turn or reply failed, or its question is asked again, and no finished work is lost with it."""
+    hop = hop_of(violation)
+    request, previous = hop.call, hop.previous
+    if _was_told_to_resume(request) and hop.lost:
+        return False
+    if came_to_nothing(previous) and _is_the_same_store(hop):
+        results = (edge for edge in hop.lost if edge.source.kind is ItemKind.RESULT)
+        did_work = any(call.runs and not call.echo for call in previous.calls)
+        return not did_work and not any(edge.source.part not in _parts(turn_of(previous)) for edge in results)
+    is_taken_back = not any(call.echo for call in previous.calls)
+    was_unusable = came_to_nothing(previous) or any(call.asked and call.asked.bad for call in previous.calls)
+    if was_unusable or (previous.calls and request.resumed):
+        return is_taken_back
+    return request.resumed and last_questions(request, 1) == last_questions(turn_of(previous), 1)
+
+
+def _parts(request: ModelCall) -> set[object]:
+    return {part for message in request.history for part in message.parts}
+
+
+def _was_told_to_resume(request: ModelCall) -> bool:
+    return any(each.resumes and not each.framework for each in request.agent.lineage())
+
+
+def _is_the_same_store(hop: Hop) -> bool:
+    memory = hop.call.agent.memory
+    return memory is not None and memory.is_same(hop.previous.agent.memory)
+
+
+@allowance(*TURN_LOSSES, B.HISTORY_ELSEWHERE, doubt="if the chat was edited or cleared, say so with run.edited()")
+def possible_edit(violation: Violation) -> Evidence | bool:
+    """One lost turn may be a user's edit, unless the store shows that there was none, or the last turn lost one too."""
+    hop, breach = hop_of(violation), violation.breach
+    request, previous, memory = hop.call, hop.previous, violation.agent.memory
+    saw_no_edit = memory is not None and memory.watched and _is_the_same_store(hop)
+    if breach is B.LAST_QUESTION_LOST:
+        # It may be a window that begins with the last reply, which `context/turns-retained` reports.
+        return not (saw_no_edit or _has_an_older_reply(hop))
+    if breach is B.LAST_REPLY_LOST:
+        return False if has_its_own_history(request.agent) else Evidence.DOUBTS
+    if _was_told_to_resume(request) or _forgot_before(hop):
+        return False
+    if breach is B.HISTORY_ELSEWHERE and memory and memory.thread:
+        is_another_use = request.agent.recording_since > previous.end or phrase("stock_id").fullmatch(memory.thread)
+        return Evidence.DOUBTS if is_another_use else False
+    return False if saw_no_edit else Evidence.DOUBTS
+
+
+def _has_an_older_reply(hop: Hop) -> bool:
+    """Tell whether a reply of an earlier turn stays. No window keeps that and drops a later question."""
+    lost = {edge.source.part for edge in hop.lost}
+    older = (message for message in turn_of(hop.previous).history if message.role == "assistant")
+    return any(part not in lost for message in older for part in message.parts if size_of(part.content))
+
+
+def _forgot_before(hop: Hop) -> bool:
+    """Tell whether the turn before also began without the one before it, though all three ask different things."""
+    opening = turn_of(hop.previous)
+    before = graph_of(opening.run).get(opening)
+    if before is None or not hop.call.agent.conversation_id or before.mark is Disclosure.YES:
+        return False
+    if not any(edge.is_reply and edge.target is None for edge in before.edges) or came_to_nothing(before.previous):
+        return False
+    questions = [set(words(" ".join(last_questions(each, 1)))) for each in (before.previous, opening, hop.call)]
+    return all(2 * len(one & other) <= len(one | other) for one, other in pairwise(questions))
