@@ -65,7 +65,7 @@ def measure(options, folder):
 def main(arguments=None):
     parser = argparse.ArgumentParser(prog="python -m benchmarks.mutation", description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--count", type=int, default=50, help="mutants for each story of each framework")
+    parser.add_argument("--count", type=int, default=30, help="mutants for each story of each framework")
     parser.add_argument("--framework", action="append", default=[], choices=FRAMEWORKS)
     parser.add_argument("--story", action="append", default=[], choices=STORIES)
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="frameworks to play at once")

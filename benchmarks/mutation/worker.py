@@ -42,7 +42,7 @@ def in_fork(job, timeout=600):
         try:
             sender.send((True, job()))
         except BaseException as error:
-            sender.send((False, repr(error)[:300]))
+            sender.send((False, " ".join(repr(error)[:300].split())))
 
     receiver, sender = multiprocessing.Pipe(duplex=False)
     process = multiprocessing.get_context("fork").Process(target=work)

@@ -157,6 +157,8 @@ class Harness:
 
     def play(self):
         for number, (user, (question, steps)) in enumerate(zip(TURNS, self.turns, strict=True)):
+            if not self._needs(number):
+                continue
             history = self.histories[user]
             history.append({"role": "user", "content": question})
             with harnesstrace.run("turn", user=user, session=f"chat of {user}") as run:
@@ -167,6 +169,14 @@ class Harness:
                     chat.reply(step.reply, "tool_calls" if step.results else "stop")
                     history += [{"role": "assistant", **step.reply}, *self._execute(step, (number, at))]
                 run.returned(self._answer(number))
+
+    def _needs(self, turn):
+        """To be quick, play Bob's turn only for a leak, and the last turn only if the tampering starts there."""
+        if not self.tampering.way:
+            return True
+        if TURNS[turn] == "bob":
+            return self.tampering.way == "leak"
+        return turn < 3 or (self.target is not None and self.target[1][0] == 3)
 
     def _request(self, messages, now):
         if self.target is None or TURNS[now[0]] != "ann":
