@@ -54,7 +54,7 @@ class _Script:
 
     def __call__(self, request):
         if request.index >= MOST_REQUESTS:
-            return error(400, "Too many requests for this story.")
+            return error(400, "The story has no more replies.")
         speaker = self._speaker(request.raw.decode())
         turn = 0 if speaker == "summariser" else self.turn
         moment = Moment(turn, speaker, self._asked[turn, speaker])
