@@ -116,7 +116,9 @@ def _execute(call: Call) -> Iterator[Span | None]:
 @library.around("smolagents.local_python_executor", "LocalPythonExecutor.__call__")
 def _interpret(call: Call) -> Iterator[Span | None]:
     here = recording.current()
-    if here is None or here.kind is not Kind.AGENT or (span := recording.execution("python")) is None:
+    if here is None or here.kind is not Kind.AGENT:
+        return
+    if (span := recording.execution("python", call.argument("code_action"))) is None:
         return
     call.tool, span.notes["interpreter"] = recording.ToolFunction(only_relays=True), True
     yield span

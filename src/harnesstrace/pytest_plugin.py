@@ -13,7 +13,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--harnesstrace", action="store_true", help="record each test as a run, with its result as the outcome"
     )
     group.addoption(
-        "--harnesstrace-fail-on", choices=_LEVELS, help="also fail a test on a harness finding this severe or worse"
+        "--harnesstrace-fail-on",
+        choices=_LEVELS,
+        help="also fail a test on a harness finding this severe or worse, or if no model call was seen in it",
     )
 
 
@@ -45,6 +47,6 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
             run.success = False
             raise
         run.success = True
-    if fail_on and (findings := run.findings(fail_on)):
-        pytest.fail(findings, pytrace=False)
+    if fail_on and (objection := run.objection(fail_on)):
+        pytest.fail(objection, pytrace=False)
     return None

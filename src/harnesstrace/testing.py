@@ -154,7 +154,7 @@ class Story(Chat):
     def verdict(self, criterion: Criterion | str) -> RunVerdict:
         """Return a criterion's verdict, with `verdict`, `layer`, `message`, `evidence`, `basis` and `challenged`.
 
-        A crash is raised.
+        `unexplained` marks an unexplained difference. A crash is raised.
         """
         id, own = (criterion, ()) if isinstance(criterion, str) else (criterion.id, (criterion,))
         found = [each for each in self.report(*own).verdicts if each.criterion == id]

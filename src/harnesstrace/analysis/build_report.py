@@ -25,7 +25,7 @@ def assemble(scored: Scored, scorer: Scorer, problems: Sequence[Problem] = (), b
     runs = sorted(scored.runs, key=lambda run: (run.start, run.id))
     weights = scorer.project.settings.policy.weights
     severities = {id: criterion.severity.value for id, criterion in scorer.criteria.items()}
-    scale = scores.Scale(weights, severities)
+    scale = scores.Scale(weights, severities, scorer.project.settings.gates.least_coverage)
     enforced = scorer.project.settings.policy.enforce
     counted = sum(
         each.layer is Layer.HARNESS or (each.advice and id in enforced) for id, each in scorer.criteria.items()
@@ -51,10 +51,12 @@ def assemble(scored: Scored, scorer: Scorer, problems: Sequence[Problem] = (), b
         schema=SCHEMA,
         generator=f"harnesstrace {__version__}",
         summary=summary,
-        findings=found,
+        findings=[each for each in found if not each.unexplained],
+        differences=[each for each in found if each.unexplained],
         groups={each: scores.grouped(runs, names, scale) for each, names in groupings.items()},
         delivery=scores.delivery(runs, scale),
         notices=notices,
+        unscored_traces=sorted(scored.unscored_traces),
         weights=dict(weights),
         runs=runs,
     )
@@ -73,6 +75,7 @@ def _notices(scored: Scored, scorer: Scorer) -> Iterator[str]:
         lines = ", ".join(map(str, unmatched[:20])) + (", ..." if len(unmatched) > 20 else "")
         rows = "1 row matches" if len(unmatched) == 1 else f"{len(unmatched):,} rows match"
         yield f"{scorer.outcomes.path}: {rows} no run (line {lines})"
+    yield from scorer.project.settings.policy.accept_notices({at for run in scored.runs for at in run.accepts_used})
     yield from _on_contracts(scored, scorer)
 
 

@@ -1,5 +1,7 @@
-"""Migrates a saved report of schema 1. Its verdicts stay, and all that follows from them is computed anew."""
+"""Migrates a saved report of schema 1 or 2. Its verdicts stay, and all that follows from them is computed anew."""
 
+import re
+from collections.abc import Mapping
 from typing import Any, Final
 
 import msgspec
@@ -8,38 +10,53 @@ from harnesstrace.criteria.catalogue import catalogue
 from harnesstrace.criteria.definition import Layer
 from harnesstrace.scoring import scores
 from harnesstrace.scoring.findings import worst_first
-from harnesstrace.scoring.harness_score import of_the_harness, rates, score_of
 from harnesstrace.scoring.report_model import SCHEMA, Attribution, Report
 
 _PASSED_UNCHALLENGED: Final = ("context/history-retained", "tools/arguments-valid")
 """Schema 1 passed these on every request or call, whether or not their hazard arose."""
+_NOT_SCORED: Final = re.compile(r"trace (\S+) could not be scored")
+"""Before schema 3, only a notice told of such a trace."""
 
 
-def from_schema_1(saved: dict[str, Any]) -> Report:
+def migrate(saved: dict[str, Any], least_coverage: float) -> Report:
     """Migrate a report. Raises `ValueError`, `LookupError`, `TypeError` or `AttributeError` on other data."""
-    for run in saved["runs"]:
-        _attribution(run["attribution"])
-        for verdict in (*run["verdicts"], *run.get("others", ())):
-            _verdict(verdict)
-    report = msgspec.convert({**saved, "schema": SCHEMA, "migrated_from": 1}, Report)
+    version = saved["schema"]
+    if version == 1:
+        for run in saved["runs"]:
+            _attribution(run["attribution"])
+            for verdict in (*run["verdicts"], *run.get("others", ())):
+                _verdict(verdict)
+    report = msgspec.convert(
+        {**saved, "schema": SCHEMA, "migrated_from": saved.get("migrated_from") or version}, Report
+    )
+    report.unscored_traces = sorted({found[1] for each in report.notices if (found := _NOT_SCORED.match(each))})
     severities = {name: rate.severity for name, rate in report.summary.criteria.items()}
-    severities |= {name: criterion.severity.value for name, criterion in catalogue().items()}
+    if version == 1:
+        severities |= {name: criterion.severity.value for name, criterion in catalogue().items()}
+        report.summary.harness_criteria = sum(each.layer is Layer.HARNESS for each in catalogue().values())
+        _regrade_findings(report, severities)
+    _score_anew(report, scores.Scale(report.weights, severities, least_coverage))
+    return report
+
+
+def _regrade_findings(report: Report, severities: Mapping[str, str]) -> None:
     for finding in report.findings:
         finding.severity = severities.get(finding.criterion, finding.severity)
         finding.layer = "advice" if _is_advice(finding.signature) else finding.layer
         finding.basis = "judge" if finding.judged else None
     report.findings.sort(key=worst_first)
-    for each in report.runs:
-        score = score_of(of_the_harness(rates(each.verdicts, severities)), report.weights, each.model_calls > 0)
-        each.harness_score, each.coverage = score.score, score.coverage
-        if each.outcome == "success" and not each.failures:
-            each.attribution = Attribution("inconclusive" if score.score is None else "clean")
-    scale = scores.Scale(report.weights, severities)
-    counted = sum(criterion.layer is Layer.HARNESS for criterion in catalogue().values())
-    report.summary = scores.summarise(report.runs, report.findings, report.summary.spans, scale, counted)
+
+
+def _score_anew(report: Report, scale: scores.Scale) -> None:
+    for run in report.runs:
+        score, _ = scale.total(scale.rates([run]), [run])
+        run.harness_score, run.coverage = score.score, score.coverage
+        if run.outcome == "success" and not run.failures:
+            run.attribution = Attribution("inconclusive" if score.score is None else "clean")
+    old = report.summary
+    report.summary = scores.summarise(report.runs, report.findings, old.spans, scale, old.harness_criteria)
     report.groups = {key: scores.grouped(report.runs, scores.label_names(key), scale) for key in report.groups}
     report.delivery = scores.delivery(report.runs, scale)
-    return report
 
 
 def _is_advice(signature: str) -> bool:

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import msgspec
 
-from harnesstrace.analysis.report_migration import from_schema_1
+from harnesstrace.analysis.report_migration import migrate
 from harnesstrace.ingest import DumpError
 from harnesstrace.scoring.report_model import SCHEMA, Report
+from harnesstrace.settings.gates_table import LEAST_COVERAGE
 from harnesstrace.wire.jsontext import DECODE_ERRORS
 
 _OPENING = re.compile(r'\s*\{\s*"(?:schema|delivery|findings|generator|summary|runs)"\s*:')
@@ -26,13 +27,14 @@ def is_report(path: str | os.PathLike[str]) -> bool:
         return False
 
 
-def load_report(path: str | os.PathLike[str]) -> Report:
+def load_report(path: str | os.PathLike[str], least_coverage: float = LEAST_COVERAGE) -> Report:
+    """Read a report. One of an earlier schema is scored anew, and gets no score below `least_coverage`."""
     try:
         text = Path(path).read_text(encoding="utf-8-sig")
         if (version := msgspec.json.decode(text, type=_Versioned).schema) > SCHEMA:
             raise DumpError(f"{path}: a report of schema {version}, which needs a later harnesstrace")
-        if version == 1:
-            return from_schema_1(msgspec.json.decode(text))
+        if version < SCHEMA:
+            return migrate(msgspec.json.decode(text), least_coverage)
         return msgspec.json.decode(text, type=Report)
     except OSError as error:
         raise DumpError(f"{path}: {error.strerror}") from None

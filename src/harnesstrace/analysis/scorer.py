@@ -31,7 +31,6 @@ from harnesstrace.redaction import Redactor
 from harnesstrace.runs import BuiltRun, build_run, evaluations_beside, spans_by_run
 from harnesstrace.runs.build import read_steps
 from harnesstrace.scoring.excerpts import Excerpter
-from harnesstrace.scoring.gates import NOT_SCORED
 from harnesstrace.scoring.run_report import labels_of, report_run
 from harnesstrace.scoring.verdict_table import VerdictTable
 from harnesstrace.semconv import Kind
@@ -192,7 +191,8 @@ class Scorer:
             record.notices.append(
                 f"{run.file}: the input or output of some model calls is cut off, or in an unknown form"
             )
-        record.report = report_run(run, results, self._outcome(built, record), Excerpter(self._redactor), self.marks)
+        outcome, least_coverage = self._outcome(built, record), self.project.settings.gates.least_coverage
+        record.report = report_run(run, results, outcome, Excerpter(self._redactor), least_coverage, self.marks)
 
     def _outcome(self, built: BuiltRun, record: RunRecord) -> bool | None:
         run = built.run
@@ -225,6 +225,6 @@ def _noting_errors(trace_id: str, record: Record) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        record.notices.append(f"trace {trace_id} {NOT_SCORED} ({type(error).__name__})")
+        record.unscored[trace_id] = type(error).__name__
         if os.environ.get(STRICT) == "1":
             raise

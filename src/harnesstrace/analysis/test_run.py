@@ -1,7 +1,7 @@
 """Scores spans in the process that records them, for tests."""
 
 from collections.abc import Mapping
-from typing import Self
+from typing import Final, Self
 
 from harnesstrace import semconv
 from harnesstrace.capture import session, setup
@@ -11,6 +11,12 @@ from harnesstrace.capture.spans.attributes import written
 from harnesstrace.capture.spans.live_span import Span as Live
 from harnesstrace.ingest.stored_span import StoredSpan
 from harnesstrace.semconv import Kind
+
+_NO_MODEL_CALL: Final = [
+    "The task passed, but no model call was seen, so the harness was not checked.",
+    "If the test mocks its client, use harnesstrace.probe.ScriptedModel, which answers over HTTP.",
+    "If it runs no agent, mark it with @pytest.mark.harnesstrace(fail_on=None).",
+]
 
 
 def as_read(span: Live) -> StoredSpan:
@@ -55,19 +61,32 @@ class TestRun:
         if self._alone and session.active is not None and session.active.automatic:
             setup.uninstrument()  # Only this test asked for it.
 
-    def findings(self, severity: str) -> str:
-        """Describe the harness findings of this severity or worse, with their evidence."""
+    def objection(self, severity: str) -> str:
+        """Say why the test fails a gate on findings of this severity or worse. Return "" if it passes."""
+        from harnesstrace.analysis.build_report import assemble
         from harnesstrace.analysis.scorer import Scorer
         from harnesstrace.report.text import one_line, place
         from harnesstrace.scoring.findings import SEVERITY_ORDER
+        from harnesstrace.scoring.gates import scoring_failure
         from harnesstrace.settings.project import load_project
 
         scorer, lines = Scorer(load_project()), []
-        for verdict in (verdict for run in scorer.score(self._spans).runs for verdict in run.failures):
+        report = assemble(scorer.score(self._spans), scorer)
+        for verdict in (verdict for run in report.runs for verdict in run.failures):
             criterion = scorer.criteria[verdict.criterion]
             if SEVERITY_ORDER[criterion.severity] <= SEVERITY_ORDER[severity]:
                 lines.append(f"{criterion.id} ({criterion.severity}): {verdict.message}")
                 lines += [f"    {each.view}: {each.excerpt}" for each in verdict.evidence]
                 lines += [f"    At: {place(verdict.location)}"] if verdict.location else []
                 lines.append(f"    Fix: {verdict.setting or criterion.fix}")
-        return "\n".join(map(one_line, ["The task passed, but the harness failed:", *lines])) if lines else ""
+        if lines:
+            lines = [
+                "The task passed, but the harness failed:",
+                *lines,
+                *scorer.project.settings.policy.accept_notices(),
+            ]
+        elif failure := scoring_failure(report):
+            lines = [f"The task passed, but {failure}."]
+        elif not report.summary.model_calls:
+            lines = _NO_MODEL_CALL
+        return "\n".join(map(one_line, lines))

@@ -50,7 +50,8 @@ def add_for_a_page(report: Report, files: Sequence[str], project: Project) -> No
 
 def _ranked(report: Report) -> Iterable[RunReport]:
     """Rank runs for a page: examples, runs with a finding, failed tasks, the newest. Each brings its conversation."""
-    examples = {each.run: rank for finding in reversed(report.findings) for rank, each in enumerate(finding.examples)}
+    listed = [*report.findings, *report.differences]
+    examples = {each.run: rank for finding in reversed(listed) for rank, each in enumerate(finding.examples)}
 
     def rank(run: RunReport) -> tuple[float, ...]:
         return examples.get(run.id, len(report.runs)), not run.failures, run.outcome != "failure", -run.start

@@ -30,12 +30,15 @@ def command(
     BEFORE and AFTER are recorded traces or saved JSON reports. AFTER is the journal by default. Runs that have the same
     `task` label are compared with each other.
     """
+    project = load_project(config)
     reports = [
-        load_report(path) if path and is_report(path) else analyze(path or (), config=config, jobs=cores())
+        load_report(path, project.settings.gates.least_coverage)
+        if path and is_report(path)
+        else analyze(path or (), config=config, jobs=cores())
         for path in (before, after)
     ]
     if after is None:
-        name_the_journal(load_project(config))
+        name_the_journal(project)
     for notice in (*reports[0].notices[:10], *reports[1].notices[:10]):
         click.echo(f"harnesstrace: {one_line(notice)}", err=True)
     comparison = compare(*reports)

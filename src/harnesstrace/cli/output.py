@@ -24,15 +24,13 @@ from harnesstrace.report.text import one_line
 from harnesstrace.report.without_text import leave_text_out
 from harnesstrace.scoring.gates import replay_gates
 from harnesstrace.scoring.report_model import Report
+from harnesstrace.settings.gates_table import Gates
 from harnesstrace.settings.project import Project, load_project
 
 _BY_SUFFIX = {".json": "json", ".html": "html", ".htm": "html", ".md": "markdown", ".xml": "junit", ".sarif": "sarif"}
 
 config_option = click.option(
     "--config", metavar="FILE", help="The settings file. Default: the nearest harnesstrace.toml."
-)
-outcomes_option = click.option(
-    "--outcomes", metavar="FILE", help="A CSV or JSON lines file that says which tasks succeeded, by run id or label."
 )
 outcomes_option = click.option(
     "--outcomes", metavar="FILE", help="A CSV or JSON lines file that says which tasks succeeded, by run id or label."
@@ -63,8 +61,8 @@ _OPTIONS = (
         "--min-coverage",
         type=click.FloatRange(0, 1),
         metavar="SHARE",
-        help="Exit with 1 if a smaller share of the verdicts could be decided. By default, --fail-on, --fail-under "
-        "and --baseline require 0.8.",
+        help="Give no score, and exit with 1, if a smaller share of the verdicts could be decided. By default a score "
+        "needs 0.8, and --fail-on, --fail-under and --baseline need a score.",
     ),
     click.option(
         "--baseline",
@@ -111,7 +109,19 @@ class ReportOptions:
 
     def scorer(self, project: Project | None = None) -> Scorer:
         outcomes = Outcomes(self.outcomes) if self.outcomes else None
-        return Scorer(project or load_project(self.config), outcomes, judging=self.judge, marks=self.format == "html")
+        project = project or load_project(self.config)
+        project = project._replace(settings=project.settings.model_copy(update={"gates": self._gates(project)}))
+        return Scorer(project, outcomes, judging=self.judge, marks=self.format == "html")
+
+    def _gates(self, project: Project) -> Gates:
+        """Return the project's gates, with those of the command line in their place."""
+        given = {
+            "harness": self.fail_under,
+            "severity": self.fail_on,
+            "coverage": self.min_coverage,
+            "baseline": self.baseline and os.path.abspath(self.baseline),
+        }
+        return project.settings.gates.model_copy(update={k: v for k, v in given.items() if v is not None})
 
     def score(
         self,
@@ -133,19 +143,11 @@ class ReportOptions:
 
     def deliver(self, report: Report, project: Project) -> None:
         """Apply the gates, write the report, and exit with its status."""
-        given = {
-            "harness": self.fail_under,
-            "severity": self.fail_on,
-            "coverage": self.min_coverage,
-            "baseline": self.baseline and os.path.abspath(self.baseline),
-        }
-        gated(
-            report, project, project.settings.gates.model_copy(update={k: v for k, v in given.items() if v is not None})
-        )
+        gated(report, project, self._gates(project))
         if report.replay is not None:
             # Gates of the user's own decide which findings may stay.
             has_own = any(gate.name not in ("task success", "coverage", "replanning score") for gate in report.gates)
-            report.gates += replay_gates(report.replay, report.summary, findings_too=not has_own)
+            report.gates += replay_gates(report.replay, report, findings_too=not has_own)
         if self.no_text:
             leave_text_out(report, project.journal)
         with destination(self.output) as stream:

@@ -137,6 +137,6 @@ def _probe_policy(project: Project) -> Project:
 
 def _add_repeat_commands(report: Report, options: list[str], words: tuple[str, ...]) -> None:
     provocations = {run.id: run.labels.get("provocation", "") for run in report.runs}
-    for finding in report.findings:
+    for finding in (*report.findings, *report.differences):
         only = ["--only", provocations[finding.examples[0].run]]
         finding.repeat = shlex.join(["harnesstrace", "probe", *options, *only, *(("--", *words) if words else ())])

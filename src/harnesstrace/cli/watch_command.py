@@ -72,6 +72,8 @@ def command(
     scraped = _serve(prometheus) if prometheus else None
     file = _state_file(state, followed, scorer.project)
     _explain_variables()
+    for notice in scorer.project.settings.policy.accept_notices():
+        _log(notice)
     for path in followed:
         _log(f"watching {path}" + ("" if os.path.exists(path) or "*" in path else ", which is not there yet"))
     loop = WatchLoop(followed, scorer, idle, start, once, stopped, click.echo, _log, scraped)

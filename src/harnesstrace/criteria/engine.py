@@ -31,6 +31,8 @@ class Result(Struct, frozen=True):
     challenged: bool = False
     """The criterion's hazard arose, and the verdict on it was decided."""
     judged: bool = False
+    differences: Sequence[Finding] = ()
+    """Beside failures, the unexplained differences."""
 
 
 class _Tally(Struct, gc=False):
@@ -166,7 +168,7 @@ def _results(
         failures = [each for each in failures if not each.is_advice]
     results = []
     if failures:
-        results.append(Result(criterion, layer, Verdict.FAIL, failures, True, criterion.judged))
+        results.append(Result(criterion, layer, Verdict.FAIL, failures, True, criterion.judged, differences))
     if tally.crash:  # Reported even beside a failure, since the remaining subjects were never checked.
         results.append(Result(criterion, layer, Verdict.UNKNOWN, [tally.crash], False, criterion.judged))
     if not results and (differences or unknowns):

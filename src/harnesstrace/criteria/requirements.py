@@ -4,7 +4,7 @@ from typing import Final, TypeVar
 
 from msgspec.structs import replace
 
-from harnesstrace.criteria.verdicts import Finding, missing, no_content
+from harnesstrace.criteria.verdicts import PARTIAL_REQUESTS, Finding, missing, no_content
 from harnesstrace.runs.model.evidence import Citable, View
 from harnesstrace.runs.model.run import Agent, Asked, ModelCall, Run, ToolCall
 from harnesstrace.wire.messages import Content
@@ -12,7 +12,6 @@ from harnesstrace.wire.messages import Content
 T = TypeVar("T")
 _RETURNED, _SHOWN = View.RETURNED, View.SHOWN
 _OF_A_CALL: Final = {View.ASKED: "asked", View.RAN: "watched", View.RECORDED: "records", View.SHOWN: "shown"}
-_PARTIAL: Final = "the dump does not hold whole requests: call harnesstrace.instrument() in the agent's process"
 
 
 class MissingEvidence(Exception):
@@ -49,14 +48,23 @@ def is_unwatched(call: ToolCall) -> bool:
     """Return whether the call was answered, but nothing shows whether a tool ran for it."""
     if call.shown is None or call.watched or call.children or call.denial:
         return False
-    return not (call.asked and call.asked.bad)
+    return not (call.asked and call.asked.bad) and not is_handoff(call)
+
+
+def is_handoff(call: ToolCall) -> bool:
+    """Return whether the framework answered the call itself, with a recorded handoff and no tool of the caller's."""
+    agent, asked = call.agent, call.asked
+    if not agent.handoffs or asked is None or call.origin or call.name in agent.registered_tools:
+        return False
+    until = call.next_request.start if call.next_request else agent.end
+    return any(asked.request.start <= handoff.start <= until for handoff in agent.handoffs)
 
 
 def has_view(subject: object, view: View) -> bool:
     if isinstance(subject, ToolCall):
         if view is _RETURNED:
             return has_view(subject.agent, view)
-        return bool(getattr(subject, _OF_A_CALL[view]))
+        return bool(getattr(subject, _OF_A_CALL[view])) or (view is _SHOWN and subject.called_by_code)
     if isinstance(subject, ModelCall):
         if view is _SHOWN:
             return not (subject.partial or (subject.previous and subject.previous.partial))
@@ -73,5 +81,5 @@ def require(subject: object, view: View) -> None:
         return
     subject = subject if isinstance(subject, Agent) else getattr(subject, "call", subject)
     if isinstance(subject, ModelCall) and view is View.SHOWN:
-        raise MissingEvidence(replace(missing(view), message=_PARTIAL))
+        raise MissingEvidence(replace(missing(view), message=PARTIAL_REQUESTS))
     raise MissingEvidence(missing(view, subject if isinstance(subject, ToolCall | ModelCall | Agent) else None))

@@ -1,5 +1,6 @@
 """What a criterion may say of one place in a run."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import Final
 
@@ -43,10 +44,13 @@ class Finding(Struct, frozen=True):
     """Of an unknown: not even a judge could decide it."""
     is_unexplained: bool = False
     """Of an unknown: both sides were seen and they differ, but nothing shows whether that is meant."""
+    arguments: tuple[str, ...] = ()
+    """The names of the tool's arguments that it is about, by which a policy can accept it."""
 
 
 PASSED: Final = Finding(Verdict.PASS)
 NO_CONTENT: Final = "the text is not in the dump: analyze the journal, or export with content on"
+PARTIAL_REQUESTS: Final = "the dump does not hold whole requests: call harnesstrace.instrument() in the agent's process"
 _HOW_TO_GET: Final = {
     View.ASKED: "call harnesstrace.instrument() in the agent's process",
     View.SHOWN: "call harnesstrace.instrument() in the agent's process",
@@ -54,7 +58,7 @@ _HOW_TO_GET: Final = {
     View.RECORDED: "call harnesstrace.instrument() with a supported framework",
     View.RETURNED: "put @harnesstrace.run on the function that returns the agent's answer",
 }
-_MISSING: Final = {view: f"the {view} view is missing: {advice}" for view, advice in _HOW_TO_GET.items()}
+MISSING_VIEW: Final = {view: f"the {view} view is missing: {advice}" for view, advice in _HOW_TO_GET.items()}
 
 
 def passed(*_sources: Citable | None) -> Finding:
@@ -62,14 +66,20 @@ def passed(*_sources: Citable | None) -> Finding:
     return PASSED
 
 
-def failed(message: str, *sources: Citable | None, about: object = (), basis: Basis = Basis.STRUCTURE) -> Finding:
+def failed(
+    message: str,
+    *sources: Citable | None,
+    about: object = (),
+    basis: Basis = Basis.STRUCTURE,
+    arguments: Iterable[str] = (),
+) -> Finding:
     """Report a defect. Cite both sides as `sources`, and keep recorded text out of the message.
 
     `about` names the incident, by default the criterion's subject. Baselines and SARIF recognise a finding by its
     message, apart from the numbers in it, so a reworded message counts as a new finding.
     """
     incident = tuple(filter(None, about if isinstance(about, tuple) else (about,)))
-    return Finding(Verdict.FAIL, message, tuple(filter(None, sources)), incident, basis)
+    return Finding(Verdict.FAIL, message, tuple(filter(None, sources)), incident, basis, arguments=tuple(arguments))
 
 
 def advised(message: str, *sources: Citable | None, about: object = (), basis: Basis = Basis.STRUCTURE) -> Finding:
@@ -82,13 +92,14 @@ def unknown(message: str, *sources: Citable | None) -> Finding:
     return Finding(Verdict.UNKNOWN, message, tuple(filter(None, sources)))
 
 
-def unexplained(message: str, *sources: Citable | None, about: object = ()) -> Finding:
+def unexplained(message: str, *sources: Citable | None, about: object = (), arguments: Iterable[str] = ()) -> Finding:
     """Report that two views differ, and that nothing shows whether this is meant. Cite both sides as `sources`."""
-    return replace(failed(message, *sources, about=about), verdict=Verdict.UNKNOWN, is_unexplained=True)
+    finding = failed(message, *sources, about=about, arguments=arguments)
+    return replace(finding, verdict=Verdict.UNKNOWN, is_unexplained=True)
 
 
 def missing(view: View, *sources: Citable | None) -> Finding:
-    return _lacking(_MISSING[view], sources)
+    return _lacking(MISSING_VIEW[view], sources)
 
 
 def no_content(*sources: Citable | None) -> Finding:

@@ -22,6 +22,8 @@ def _totals(comparison: Comparison) -> list[tuple[str, ...]]:
 
 def _rate(rate: Rate | None) -> str:
     decided = rate.passed + rate.failed if rate else 0
+    if rate and rate.unexplained:
+        return f"{rate.passed}/{decided + rate.unexplained}, {rate.unexplained} unexplained"
     return f"{rate.passed}/{decided}" if rate and decided else "unknown" if rate else NONE
 
 

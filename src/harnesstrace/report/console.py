@@ -13,7 +13,13 @@ from rich.text import Text
 from harnesstrace.report.text import inert, one_line, tone
 from harnesstrace.scoring.report_model import Evidence
 
-SEVERITY_STYLES = {"high": "bold red", "medium": "bold yellow", "low": "bold cyan", "advice": "bold blue"}
+SEVERITY_STYLES = {
+    "high": "bold red",
+    "medium": "bold yellow",
+    "low": "bold cyan",
+    "advice": "bold blue",
+    "unexplained": "bold magenta",
+}
 _TONE_STYLES = {"none": "dim", "good": "green", "fair": "yellow", "bad": "red"}
 _WIDEST = 110
 _EXCERPT_END = 100

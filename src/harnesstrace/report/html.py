@@ -13,9 +13,8 @@ from markupsafe import Markup
 from harnesstrace.report import text
 from harnesstrace.report.reference import definitions
 from harnesstrace.scoring.conversations import threads_of
-from harnesstrace.scoring.harness_score import LEAST_COVERAGE
 from harnesstrace.scoring.report_model import Report, RunReport
-from harnesstrace.scoring.scores import Scale, grouped
+from harnesstrace.scoring.scores import Scale, grouped, not_seen
 
 _MOST_CELLS: Final = 400
 _SCRIPTS: Final = ("nodes.js", "steps.js", "run.js", "lists.js")
@@ -37,7 +36,9 @@ def write(report: Report, stream: TextIO, *, live: str | None = None) -> None:
     """Write the page. Under `view`, `live` identifies the state of the files, and the server supplies the steps."""
     script, threads = "\n".join(map(_file, _SCRIPTS)), threads_of(report.runs)
     # Those that need a look come first.
-    runs = sorted(report.runs, key=lambda run: (not run.failures, run.outcome != "failure", -run.start))
+    runs = sorted(
+        report.runs, key=lambda run: (not run.failures, not run.differences, run.outcome != "failure", -run.start)
+    )
     page = _template("page.html").generate(
         report=report,
         summary=report.summary,
@@ -96,7 +97,8 @@ def _result(run: RunReport) -> str:
 
 
 def _heat(report: Report) -> dict[str, Any]:
-    scale = Scale(report.weights, {name: rate.severity for name, rate in report.summary.criteria.items()})
+    severities = {name: rate.severity for name, rate in report.summary.criteria.items()}
+    scale = Scale(report.weights, severities, report.summary.least_coverage)
     groups = sorted(grouped(report.runs, ("harness", "model"), scale), key=lambda group: -group.runs)
     cells = {(group.labels["harness"], group.labels["model"]): group for group in groups[:_MOST_CELLS]}
     harnesses, models = (sorted({key[at] for key in cells}) for at in (0, 1))
@@ -115,7 +117,6 @@ def _listed(run: RunReport, thread: str) -> dict[str, Any]:
         "spent": text.spent(run.tokens, run.cost),
         "score": run.harness_score,
         "result": _result(run),
-        "provisional": run.harness_score is not None and (run.coverage or 0) < LEAST_COVERAGE,
         "turns": run.model_calls,
         "anchors": [anchor(each.signature) + "-accepted" * bool(each.accepted) for each in found],
         "details": details_of(run) if run.timeline else None,
@@ -134,7 +135,10 @@ def details_of(run: RunReport) -> dict[str, Any]:
             for each in verdicts
             if each.signature
         ],
-        "unknown": [(each.criterion, each.message) for each in verdicts if each.verdict == "unknown"],
+        "unknown": [
+            (each.criterion, each.message) for each in verdicts if each.verdict == "unknown" and not each.unexplained
+        ],
+        "unseen": None if run.harness_score is not None else not_seen([run]),
         "chain": run.attribution.chain,
         "replanning": run.replanning,
         "timeline": run.timeline,

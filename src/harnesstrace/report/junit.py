@@ -4,8 +4,8 @@ from typing import TextIO
 from xml.etree import ElementTree
 
 from harnesstrace.criteria.engine import CRASHED
-from harnesstrace.report.text import inert, place
-from harnesstrace.scoring.report_model import Report
+from harnesstrace.report.text import inert, no_score_lines, place
+from harnesstrace.scoring.report_model import Report, RunVerdict
 
 Case = tuple[str, str, str | None, str, str]
 """Its class, name, child element, message and text."""
@@ -13,6 +13,8 @@ Case = tuple[str, str, str | None, str, str]
 
 def write(report: Report, stream: TextIO) -> None:
     stream.write('<?xml version="1.0" encoding="UTF-8"?>\n<testsuites name="harnesstrace">\n')
+    if lines := no_score_lines(report.summary):
+        _suite(stream, "score", [("score", "harness score", "skipped", " ".join(lines), "")])
     if report.gates:
         _suite(
             stream,
@@ -21,25 +23,25 @@ def write(report: Report, stream: TextIO) -> None:
         )
     for run in report.runs:
         name = f"{run.labels.get('task') or run.name} ({run.id})"
-        cases: list[Case] = []
-        for verdict in run.verdicts:
-            if verdict.message.startswith(CRASHED):
-                cases.append((name, verdict.criterion, "error", verdict.message, ""))
-            elif verdict.verdict != "n/a" and verdict.layer == "harness":
-                quoted = "\n".join(f"{each.view} (span {each.span_id}): {each.excerpt}" for each in verdict.evidence)
-                quoted += f"\nAt: {place(verdict.location)}" if verdict.location else ""
-                quoted += f"\nFix: {verdict.setting}" if verdict.setting else ""
-                cases.append(
-                    (
-                        name,
-                        verdict.criterion,
-                        {"fail": "failure", "unknown": "skipped"}.get(verdict.verdict),
-                        verdict.message,
-                        quoted,
-                    )
-                )
-        _suite(stream, name, cases, run.seconds)
+        verdicts = (*run.verdicts, *(each for each in run.others if each.verdict == "unknown"))
+        _suite(stream, name, [_case(name, each) for each in verdicts if _is_a_case(each)], run.seconds)
     stream.write("</testsuites>\n")
+
+
+def _is_a_case(verdict: RunVerdict) -> bool:
+    return (verdict.verdict != "n/a" and verdict.layer == "harness") or verdict.message.startswith(CRASHED)
+
+
+def _case(run_name: str, verdict: RunVerdict) -> Case:
+    if verdict.message.startswith(CRASHED):
+        return run_name, verdict.criterion, "error", verdict.message, ""
+    quoted = "\n".join(f"{each.view} (span {each.span_id}): {each.excerpt}" for each in verdict.evidence)
+    quoted += f"\nAt: {place(verdict.location)}" if verdict.location else ""
+    quoted += f"\nFix: {verdict.setting}" if verdict.setting else ""
+    tag = {"fail": "failure", "unknown": "skipped"}.get(verdict.verdict)
+    if verdict.unexplained and tag:
+        return run_name, f"{verdict.criterion} (unexplained difference)", tag, verdict.message, quoted
+    return run_name, verdict.criterion, tag, verdict.message, quoted
 
 
 def _suite(stream: TextIO, name: str, cases: list[Case], seconds: float = 0) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 from typing import TextIO
 
 from harnesstrace.report import text
@@ -39,7 +40,8 @@ def write(report: Report, stream: TextIO) -> None:
         (name, points(part.score), percent(part.coverage), str(part.challenged))
         for name, part in summary.components.items()
     ]
-    blocks = [f"## harnesstrace: {text.counted(summary.runs, 'run')}", table(("", "", ""), text.headline(summary))]
+    blocks = [f"## harnesstrace: {text.counted(summary.runs, 'run')}", *map(escaped, text.no_score_lines(summary))]
+    blocks.append(table(("", "", ""), text.headline(summary)))
     if report.gates:
         blocks.append(
             table(("gate", "result", ""), [(g.name, "pass" if g.passed else "FAIL", g.message) for g in report.gates])
@@ -47,12 +49,11 @@ def write(report: Report, stream: TextIO) -> None:
     blocks.append(table(("component", "score", "coverage", "challenged"), components))
     if lines := text.replay_lines(report):
         blocks += ["### Replay", "\n".join(f"- {escaped(line)}" for line in lines)]
-    listed = report.findings[:_MOST_FINDINGS]
-    for title, is_advice in (("Findings", False), ("Advice (affects no score or gate)", True)):
-        if own := [finding for finding in listed if (finding.layer == "advice") == is_advice]:
-            blocks += [f"### {title}", *(_finding(finding, summary.runs) for finding in own)]
-    if len(report.findings) > _MOST_FINDINGS:
-        blocks.append(f"{len(report.findings) - _MOST_FINDINGS} more findings are in the HTML and JSON reports.")
+    listed = text.listed(report)
+    for title, own in groupby(listed[:_MOST_FINDINGS], text.section_of):
+        blocks += [f"### {title}", *(_finding(finding, summary.runs) for finding in own)]
+    if len(listed) > _MOST_FINDINGS:
+        blocks.append(f"{len(listed) - _MOST_FINDINGS} more findings are in the HTML and JSON reports.")
     if report.delivery:
         blocks += [
             "### Batched against asynchronous delivery",
@@ -70,13 +71,12 @@ def _finding(finding: FindingGroup, runs: int) -> str:
     example = finding.examples[0]
     quoted = inert("\n".join(f"{each.view}: {each.excerpt}" for each in example.evidence[:3]))
     fence = "`" * max(3, _longest_run(quoted) + 1)
-    layer = ", agent layer" if finding.layer == "agent" else ""
     advice = (
         f"Accepted: {escaped(finding.accepted)}"
         if finding.accepted
-        else f"Fix: {escaped(text.fix_of(finding)) if finding.setting else one_line(finding.fix)}"
+        else f"Fix: {escaped(text.fix_of(finding)) if finding.setting else one_line(text.fix_of(finding))}"
     )
     what = f"{escaped(example.message)}; {escaped(text.where(finding, runs))}"
-    title = f"**`{finding.criterion}`** ({text.grade(finding)}{layer}): {what}"
+    title = f"**`{finding.criterion}`** ({text.grade(finding)}): {what}"
     at = f"At: {escaped(text.place(example.location))}\n\n" if example.location else ""
     return f"{title}\n\n{fence}text\n{quoted}\n{fence}\n\n{at}{advice}"

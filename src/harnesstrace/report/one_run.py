@@ -8,8 +8,9 @@ from rich.text import Text
 
 from harnesstrace.criteria.definition import Criterion
 from harnesstrace.report.console import SEVERITY_STYLES, console_on, heading, say, table
-from harnesstrace.report.text import counted, inert, moment, one_line, percent, place, points, spent
+from harnesstrace.report.text import counted, inert, moment, one_line, percent, place, points, remedy, sentence, spent
 from harnesstrace.scoring.report_model import Piece, RunReport, RunVerdict, TimelineRow
+from harnesstrace.scoring.scores import not_seen
 
 _KIND_STYLES: Final = {"user": "bold cyan", "model": "bold blue", "tool": "bold green", "agent": "bold"}
 _BRACKETS: Final = {
@@ -26,6 +27,8 @@ def write_run(run: RunReport, criteria: Mapping[str, Criterion], stream: TextIO,
     """Write the run. With `full`, tool results are not shortened, and hooks that changed nothing are listed."""
     console = console_on(stream)
     say(console, one_line(f"Run {run.id}: {run.name}"), style="bold")
+    if run.harness_score is None and (reason := not_seen([run])):
+        say(console, f"No score. {sentence(reason)}", 2, "bold yellow")
     facts = {
         "began": moment(run.start),
         "file": run.file,
@@ -41,13 +44,14 @@ def write_run(run: RunReport, criteria: Mapping[str, Criterion], stream: TextIO,
     }
     table(console, None, [(name, value) for name, value in facts.items() if value])
     found = [verdict for verdict in (*run.verdicts, *run.others) if verdict.signature]
+    found.sort(key=lambda verdict: verdict.unexplained)
     _dialogue(console, run, found, full)
     for number, verdict in enumerate(found, 1):
         _finding(console, number, verdict, criteria[verdict.criterion])
     for response in run.replanning:
         heading(console, one_line(f"Response to {response.event} ({response.scenario}): {points(response.score)}"))
         table(console, None, [(each.part, each.item, each.why, " ".join(each.span_ids)) for each in response.missed])
-    if undecided := [verdict for verdict in run.verdicts if verdict.verdict == "unknown"]:
+    if undecided := [each for each in run.verdicts if each.verdict == "unknown" and not each.unexplained]:
         heading(console, "Not decided")
         table(console, None, [(verdict.criterion, verdict.message) for verdict in undecided])
     console.print()
@@ -98,7 +102,7 @@ def _marked(pieces: Iterable[Piece], size: int | None = None) -> Text:
 
 
 def _finding(console: Console, number: int, verdict: RunVerdict, criterion: Criterion) -> None:
-    grade = "advice" if verdict.layer == "advice" else criterion.severity
+    grade = "unexplained" if verdict.unexplained else "advice" if verdict.layer == "advice" else criterion.severity
     console.print()
     say(console, Text.assemble((f"[{number}] {grade.upper()} ", SEVERITY_STYLES[grade]), (verdict.criterion, "bold")))
     times = f" ({verdict.places} times)" if verdict.places > 1 else ""
@@ -113,5 +117,5 @@ def _finding(console: Console, number: int, verdict: RunVerdict, criterion: Crit
     table(console, None, sides, indent=6)
     if verdict.location:
         say(console, f"At: {one_line(place(verdict.location))}", 4, "cyan")
-    fix = f"{verdict.setting}." if verdict.setting else criterion.fix
+    fix = remedy(verdict, criterion.fix)
     say(console, f"Accepted: {verdict.accepted}" if verdict.accepted else f"Fix: {fix}", 4, "green")

@@ -1,4 +1,4 @@
-"""Verdicts as Parquet, one row for each run and criterion that applied."""
+"""Verdicts as Parquet, one row for each run and criterion that applied, and for each further unexplained difference."""
 
 import os
 
@@ -34,6 +34,8 @@ def write_parquet(report: Report, path: str | os.PathLike[str]) -> None:
         ("harness_score", pa.float64()),
         ("labels", pa.map_(pa.string(), pa.string())),
         ("span_ids", pa.list_(pa.string())),
+        ("unexplained", pa.bool_()),
+        ("sides", pa.list_(pa.struct([("view", pa.string()), ("excerpt", pa.string())]))),
     ]
     schema = pa.schema([*((name, pa.string()) for name in texts), *others], {"harnesstrace.schema": str(report.schema)})
     criteria = report.summary.criteria
@@ -55,9 +57,11 @@ def write_parquet(report: Report, path: str | os.PathLike[str]) -> None:
                         v.challenged,
                     ),
                     *(run.harness_score, list(run.labels.items()), [each.span_id for each in v.evidence]),
+                    v.unexplained,
+                    [(each.view, each.excerpt) for each in v.evidence] if v.unexplained else None,
                 )
                 for run in report.runs[start : start + _RUNS_PER_GROUP]
-                for v in run.verdicts
+                for v in (*run.verdicts, *(each for each in run.others if each.unexplained))
                 if v.verdict != "n/a"
             ]
             writer.write_table(

@@ -1,4 +1,7 @@
-"""SARIF 2.1.0, with one result for each finding. Accepted ones are left out, since GitHub ignores `suppressions`."""
+"""SARIF 2.1.0: a result for each finding and unexplained difference.
+
+Accepted ones are left out, since GitHub ignores `suppressions`.
+"""
 
 import hashlib
 import json
@@ -8,7 +11,7 @@ from typing import Any, TextIO
 from urllib.parse import quote
 
 from harnesstrace._version import __version__
-from harnesstrace.report.text import fix_of, one_line, where
+from harnesstrace.report.text import fix_of, listed, no_score_lines, one_line, where
 from harnesstrace.scoring.report_model import FindingGroup, Location, Report
 from harnesstrace.settings.settings_file import FILE_NAME
 
@@ -19,18 +22,18 @@ _LITERAL = str.maketrans({"[": "\\[", "]": "\\]", "\\": "\\\\", "{": "{{", "}": 
 
 def write(report: Report, stream: TextIO) -> None:
     summary = report.summary
-    findings = [finding for finding in report.findings if finding.layer == "harness" and not finding.accepted]
+    findings = [finding for finding in listed(report) if finding.layer == "harness" and not finding.accepted]
     rules = [
         {
             "id": finding.criterion,
             "shortDescription": {"text": finding.summary},
             "fullDescription": {"text": f"{finding.summary} Fix: {finding.fix}"[:1024]},
             "help": {"text": finding.fix or finding.summary},
-            "defaultConfiguration": {"level": _LEVELS[finding.severity]},
+            "defaultConfiguration": {"level": _LEVELS[summary.criteria[finding.criterion].severity]},
         }
         for finding in {finding.criterion: finding for finding in findings}.values()
     ]
-    run = {
+    run: dict[str, Any] = {
         "tool": {"driver": {"name": "harnesstrace", "version": __version__, "rules": rules}},
         "results": [_result(finding, report.summary.runs) for finding in findings],
         "properties": {
@@ -38,10 +41,13 @@ def write(report: Report, stream: TextIO) -> None:
             "cleanRuns": summary.clean_runs,
             "criteriaChallenged": summary.challenged,
             "harnessScore": summary.harness_score,
-            "provisional": summary.provisional,
+            "unexplainedDifferences": summary.differences,
             "coverage": summary.coverage,
         },
     }
+    if lines := no_score_lines(summary):
+        notification = {"level": "warning", "message": {"text": " ".join(lines).translate(_LITERAL)}}
+        run["invocations"] = [{"executionSuccessful": True, "toolExecutionNotifications": [notification]}]
     json.dump(
         {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]},
         stream,
@@ -53,13 +59,14 @@ def write(report: Report, stream: TextIO) -> None:
 def _result(finding: FindingGroup, runs: int) -> dict[str, Any]:
     example, digest = finding.examples[0], hashlib.sha256(finding.signature.encode()).hexdigest()
     step = f", at {example.location.step}" if example.location else ""
+    kind = "Unexplained difference: " if finding.unexplained else ""
     result: dict[str, Any] = {
         "ruleId": finding.criterion,
         "level": _LEVELS[finding.severity],
         "message": {
-            "text": one_line(f"{example.message} ({where(finding, runs)}){step}. Fix: {fix_of(finding)}").translate(
-                _LITERAL
-            )
+            "text": one_line(
+                f"{kind}{example.message} ({where(finding, runs)}){step}. Fix: {fix_of(finding)}"
+            ).translate(_LITERAL)
         },
         "locations": [
             {
@@ -71,6 +78,7 @@ def _result(finding: FindingGroup, runs: int) -> dict[str, Any]:
         "occurrenceCount": finding.runs,
         "properties": {
             "basis": finding.basis,
+            "unexplained": finding.unexplained,
             "evidence": [
                 {"spanId": each.span_id, "view": each.view, "excerpt": each.excerpt} for each in example.evidence
             ],

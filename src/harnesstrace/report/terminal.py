@@ -1,5 +1,6 @@
 """Writes the scorecard and the findings for a terminal."""
 
+from itertools import groupby
 from typing import TextIO
 
 from rich.console import Console
@@ -28,6 +29,10 @@ def write(report: Report, stream: TextIO) -> None:
         f"harnesstrace: {', '.join(counted(*size) for size in sizes)}, {text.spent_in_all(summary)}",
         style="bold",
     )
+    if lines := text.no_score_lines(summary):
+        console.print()
+        for line in lines:
+            say(console, line, 2, "bold yellow")
     console.print()
     table(
         console,
@@ -82,19 +87,11 @@ def _bar(console: Console, score: float | None) -> Text:
 
 
 def _findings(console: Console, report: Report) -> None:
-    sections = {
-        "Findings": [f for f in report.findings if f.layer == "harness" and not f.accepted],
-        "Advice (affects no score or gate)": [f for f in report.findings if f.layer == "advice" and not f.accepted],
-        "The model's own mistakes (not in the harness score)": [
-            f for f in report.findings if f.layer == "agent" and not f.accepted
-        ],
-        "Accepted by the policy": [f for f in report.findings if f.accepted],
-    }
-    if not sections["Findings"] and report.summary.harness_score is not None:
-        heading(console, f"No harness finding{' in what could be decided' * report.summary.provisional}.")
-    for title, findings in sections.items():
-        if findings:
-            heading(console, title)
+    if not any(report.summary.defects.values()) and report.summary.model_calls:
+        heading(console, "No harness finding in what was seen." if report.summary.no_score else "No harness finding.")
+    for title, members in groupby(text.listed(report), text.section_of):
+        findings = list(members)
+        heading(console, title)
         for finding in findings[:_MOST_FINDINGS]:
             _finding(console, finding, report)
         if len(findings) > _MOST_FINDINGS:
@@ -116,7 +113,7 @@ def _finding(console: Console, finding: FindingGroup, report: Report) -> None:
     evidence(console, example.evidence, 6)
     if example.location:
         say(console, f"At: {text.one_line(text.place(example.location))}", 4, "cyan")
-    if finding.accepted or finding.fix:
+    if finding.accepted or text.fix_of(finding):
         say(
             console, f"Accepted: {finding.accepted}" if finding.accepted else f"Fix: {text.fix_of(finding)}", 4, "green"
         )

@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.prices import money
-from harnesstrace.scoring.closed_harnesses import PRESETS
+from harnesstrace.scoring.findings import worst_first
+from harnesstrace.scoring.next_step import PRESETS
 from harnesstrace.scoring.report_model import (
     DeliveryModes,
     FindingFate,
@@ -74,6 +75,8 @@ def headline(summary: Summary) -> list[tuple[str, str, str]]:
             f"{sum(summary.defects.values()):,}",
             defects + (f"; advice: {summary.advice:,}" if summary.advice else ""),
         ),
+        *[("Unexplained", f"{summary.differences:,}", "differences, each costing what a low defect does")]
+        * bool(summary.differences),
         ("Clean runs", percent(summary.clean_runs), "of the scored runs have no defect"),
         ("Challenged", f"{summary.challenged} of {summary.harness_criteria}", "criteria were exercised by these runs"),
         ("Harness score", points(summary.harness_score), score_remark(summary)),
@@ -98,10 +101,35 @@ def headline(summary: Summary) -> list[tuple[str, str, str]]:
 def score_remark(summary: Summary) -> str:
     if summary.no_score:
         return f"no score: {summary.no_score}"
-    return f"{'provisional: ' * summary.provisional}coverage {percent(summary.coverage)}"
+    return f"coverage {percent(summary.coverage)}"
+
+
+def no_score_lines(summary: Summary) -> list[str]:
+    """Return what a report with no score opens with: why, what was not seen, and the step that would show it."""
+    if not summary.no_score:
+        return []
+    return [sentence(each) for each in (f"no score: {summary.no_score}", summary.not_seen) if each]
+
+
+def listed(report: Report) -> list[FindingGroup]:
+    """Return the findings and the unexplained differences, in the order in which they are shown."""
+    return sorted([*report.findings, *report.differences], key=worst_first)
+
+
+def section_of(finding: FindingGroup) -> str:
+    """Return the heading under which a finding is listed."""
+    if finding.accepted:
+        return "Accepted by the policy"
+    if finding.layer == "harness":
+        return "Unexplained differences (they fail no severity gate)" if finding.unexplained else "Findings"
+    if finding.layer == "advice":
+        return "Advice (affects no score or gate)"
+    return "The model's own mistakes (not in the harness score)"
 
 
 def grade(finding: FindingGroup) -> str:
+    if finding.unexplained:
+        return "unexplained"
     return "advice" if finding.layer == "advice" else finding.severity
 
 
@@ -127,8 +155,9 @@ def place(location: Location) -> str:
 def finding_line(run: RunReport, verdict: RunVerdict, severity: str) -> str:
     tool = f", tool {verdict.tool}" if verdict.tool else ""
     at = f", at {place(verdict.location)}" if verdict.location else ""
+    label = "unexplained" if verdict.unexplained else severity
     return one_line(
-        f"{moment(run.start)} {severity.upper()} {verdict.criterion}{tool}: {verdict.message}{at} (run {run.id})"
+        f"{moment(run.start)} {label.upper()} {verdict.criterion}{tool}: {verdict.message}{at} (run {run.id})"
     )
 
 
@@ -147,7 +176,15 @@ def replay_lines(report: Report) -> list[str]:
 
 
 def fix_of(finding: FindingGroup) -> str:
-    return f"{finding.setting}." if finding.setting else finding.fix
+    return remedy(finding, finding.fix)
+
+
+def remedy(finding: FindingGroup | RunVerdict, criterion_fix: str) -> str:
+    """Say what to do about a finding or an unexplained difference."""
+    fix = f"{finding.setting}." if finding.setting else criterion_fix
+    if not finding.unexplained:
+        return fix
+    return "if it is meant, accept it in the policy." + (fix and f" If not, {fix}")
 
 
 def moment(nanoseconds: int) -> str:

@@ -31,7 +31,7 @@ def leave_text_out(report: Report, journal: Path) -> None:
         if run.timeline is not None:
             bare = {"detail": "", "panes": (), "request": [], "added": [], "dropped": []}
             run.timeline = Timeline([replace(row, name=_name(row.name), **bare) for row in run.timeline.rows], [])
-    for finding in report.findings:
+    for finding in (*report.findings, *report.differences):
         finding.tool = finding.tool and ", ".join(map(_name, finding.tool.split(", ")))
         for example in finding.examples:
             example.evidence, example.location = _evidence(example.evidence), _location(example.location)

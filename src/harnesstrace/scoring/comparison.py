@@ -1,7 +1,7 @@
 """What changed between two sets of runs, with noise told from change."""
 
 from collections import Counter
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 
@@ -10,9 +10,16 @@ from harnesstrace.scoring.scores import successes
 from harnesstrace.scoring.statistics import difference, sign_test
 
 ShiftKind = Literal[
-    "regressed", "fixed", "improved", "evidence vanished", "newly decided", "no longer challenged", "noise"
+    "regressed",
+    "newly unexplained",
+    "evidence vanished",
+    "fixed",
+    "improved",
+    "no longer challenged",
+    "newly decided",
+    "noise",
 ]
-_ORDER = ("regressed", "evidence vanished", "fixed", "improved", "no longer challenged", "newly decided", "noise")
+_ORDER = get_args(ShiftKind)
 
 
 class Shift(Struct):
@@ -103,6 +110,8 @@ def _by_task(runs: list[RunReport]) -> _Tasks:
 
 
 def _shift(name: str, old: Rate | None, new: Rate | None, old_tasks: _Tasks, new_tasks: _Tasks) -> Shift | None:
+    if new and new.unexplained and not new.failed and not (old and old.unexplained):
+        return Shift(name, "newly unexplained", old, new)
     before, after = ((rate.passed, rate.passed + rate.failed) if rate else (0, 0) for rate in (old, new))
     change = difference(before, after)
     if change is None or old is None or new is None:

@@ -10,7 +10,7 @@ SEVERITY_ORDER = {severity.value: rank for rank, severity in enumerate(Severity)
 
 
 def findings(runs: Sequence[RunReport], criteria: Mapping[str, Criterion]) -> list[FindingGroup]:
-    """Group the runs' failures. Sort them by layer, then by severity, then by the number of runs."""
+    """Group the runs' failures and unexplained differences. Sort them by layer, severity and number of runs."""
     found: dict[tuple[str, str | None], FindingGroup] = {}
     tools: dict[tuple[str, str | None], set[str | None]] = {}
     for run in runs:
@@ -23,13 +23,18 @@ def findings(runs: Sequence[RunReport], criteria: Mapping[str, Criterion]) -> li
                 about = (
                     criterion.id,
                     verdict.layer,
-                    criterion.severity.value,
+                    (Severity.LOW if verdict.unexplained else criterion.severity).value,
                     verdict.tool,
                     criterion.summary,
                     criterion.fix,
                 )
                 found[key] = FindingGroup(
-                    verdict.signature, *about, accepted=verdict.accepted, judged=verdict.judged, basis=verdict.basis
+                    verdict.signature,
+                    *about,
+                    accepted=verdict.accepted,
+                    judged=verdict.judged,
+                    basis=verdict.basis,
+                    unexplained=verdict.unexplained,
                 )
             tools.setdefault(key, set()).add(verdict.tool)
             if key not in counted:
@@ -45,6 +50,7 @@ def findings(runs: Sequence[RunReport], criteria: Mapping[str, Criterion]) -> li
     return sorted(found.values(), key=worst_first)
 
 
-def worst_first(finding: FindingGroup) -> tuple[bool, int, int, int, str]:
+def worst_first(finding: FindingGroup) -> tuple[bool, int, bool, int, int, str]:
     layer = ("harness", "advice", "agent").index(finding.layer)
-    return finding.accepted is not None, layer, SEVERITY_ORDER[finding.severity], -finding.runs, finding.signature
+    severity = SEVERITY_ORDER[finding.severity]
+    return finding.accepted is not None, layer, finding.unexplained, severity, -finding.runs, finding.signature

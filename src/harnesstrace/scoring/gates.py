@@ -4,29 +4,33 @@ from collections import Counter
 from collections.abc import Iterator
 
 from harnesstrace.scoring.findings import SEVERITY_ORDER
-from harnesstrace.scoring.harness_score import LEAST_COVERAGE, NOTHING_CHALLENGED, crashed_criteria
-from harnesstrace.scoring.report_model import GateResult, Report, Rerun, RunReport, Summary
+from harnesstrace.scoring.harness_score import crashed_criteria
+from harnesstrace.scoring.report_model import GateResult, Report, Rerun, RunReport, Score, Summary
 from harnesstrace.scoring.statistics import difference
 from harnesstrace.settings.gates_table import Gates
-
-NOT_SCORED = "could not be scored, so its defects are unknown"
 
 
 def check_gates(report: Report, gates: Gates, baseline: Report | None = None) -> Iterator[GateResult]:
     """Check each gate that is set. If a criterion crashed, or a trace could not be scored, all of them fail."""
-    crash = report.summary.no_score if crashed_criteria(report.summary.criteria) else None
-    crash = crash or next((each for each in report.notices if each.startswith("trace ") and NOT_SCORED in each), None)
+    crash = scoring_failure(report)
     for result in _results(report, gates, baseline):
         yield GateResult(result.name, False, crash) if crash else result
+
+
+def scoring_failure(report: Report) -> str | None:
+    """Say what broke while the runs were scored, if anything did."""
+    if crashed_criteria(report.summary.criteria):
+        return report.summary.no_score
+    if report.unscored_traces:
+        return f"trace {report.unscored_traces[0]} could not be scored, so its defects are unknown"
+    return None
 
 
 def _results(report: Report, gates: Gates, baseline: Report | None) -> Iterator[GateResult]:
     summary = report.summary
     if gates.task_success is not None:
         yield _at_least("task success", summary.task_success, gates.task_success, "no run has an outcome")
-    for result in _harness_gates(report, gates, baseline):
-        objection = _too_little_seen(summary, gates)
-        yield GateResult(result.name, False, objection) if objection and (result.passed or summary.no_score) else result
+    yield from _harness_gates(report, gates, baseline)
     if gates.coverage is not None:
         yield _at_least("coverage", summary.coverage, gates.coverage, "no criterion applied")
     if gates.replanning is not None:
@@ -35,24 +39,23 @@ def _results(report: Report, gates: Gates, baseline: Report | None) -> Iterator[
 
 
 def _harness_gates(report: Report, gates: Gates, baseline: Report | None) -> Iterator[GateResult]:
+    """Check the gates on the harness. None of them passes where there is no score."""
     summary = report.summary
+    no_score = "; ".join(filter(None, (summary.no_score, summary.not_seen)))
     if gates.harness is not None:
-        yield _at_least("harness score", summary.harness_score, gates.harness, NOTHING_CHALLENGED)
+        yield _at_least("harness score", summary.harness_score, gates.harness, no_score)
     for name, least in gates.components.items():
-        score = summary.components[name].score if name in summary.components else None
-        yield _at_least(f"{name} score", score, least, "none of its criteria was challenged")
+        part = summary.components.get(name, Score(None, None))
+        yield _at_least(f"{name} score", part.score, least, no_score or _why_unscored(part, summary))
     if gates.severity or baseline:
-        yield _no_findings(report, gates.severity or "low", baseline)
+        result = _no_findings(report, gates.severity or "low", baseline)
+        yield GateResult(result.name, False, no_score) if no_score and result.passed else result
 
 
-def _too_little_seen(summary: Summary, gates: Gates) -> str | None:
-    """Return why too little was seen for a harness gate to pass. A lower `coverage` gate accepts less."""
-    if summary.no_score:
-        return summary.no_score
-    least = LEAST_COVERAGE if gates.coverage is None else min(gates.coverage, LEAST_COVERAGE)
-    if (coverage := summary.coverage or 0) < least:
-        return f"the score is provisional at a coverage of {coverage:g}: record more, or set --min-coverage lower"
-    return None
+def _why_unscored(component: Score, summary: Summary) -> str:
+    if component.coverage is not None and component.coverage < summary.least_coverage:
+        return f"its coverage is {100 * component.coverage:g}%, and a score needs {100 * summary.least_coverage:g}%"
+    return "none of its criteria was challenged"
 
 
 def _at_least(name: str, value: float | None, least: float, why_none: str) -> GateResult:
@@ -98,9 +101,9 @@ def _of_the_same_tasks(earlier: list[RunReport], now: list[RunReport]) -> list[R
     return [run for run in earlier if task(run) in tasks] if tasks <= set(map(task, earlier)) else earlier
 
 
-def replay_gates(rerun: Rerun, summary: Summary, *, findings_too: bool) -> Iterator[GateResult]:
-    if crashed_criteria(summary.criteria):
-        yield GateResult("criteria ran", False, summary.no_score or "")
+def replay_gates(rerun: Rerun, report: Report, *, findings_too: bool) -> Iterator[GateResult]:
+    if crash := scoring_failure(report):
+        yield GateResult("criteria ran", False, crash)
     yield GateResult("recording followed", not rerun.departures, next(iter(rerun.departures), "from start to end"))
     failing = ("not reached", "still there", "new") if findings_too else ("not reached",)
     standing = [

@@ -8,7 +8,9 @@ from typing import Any, ClassVar, Final, Literal
 
 from msgspec import UNSET, Struct, UnsetType, field
 
-SCHEMA: Final = 2
+from harnesstrace.settings.gates_table import LEAST_COVERAGE
+
+SCHEMA: Final = 3
 VerdictName = Literal["fail", "unknown", "pass", "n/a"]
 BasisName = Literal["structure", "wording", "judge"]
 Outcome = Literal["success", "failure", "unknown"]
@@ -55,17 +57,19 @@ class RunVerdict(Struct, frozen=True, gc=False, omit_defaults=True):
     message: str
     evidence: tuple[Evidence, ...]
     signature: str = ""
-    """What a failure has in common with its like in other runs."""
+    """What a failure or an unexplained difference has in common with its like in other runs."""
     places: int = 0
     """How many times it failed in the run."""
     tool: str | None = None
     accepted: str | None = None
-    """The policy's reason, where a failure counts as a pass."""
+    """The policy's reason, where a failure or an unexplained difference counts as a pass."""
+    unexplained: bool = False
+    """Both sides were seen and differ, but nothing shows whether that is meant. Unless accepted, it is `unknown`."""
     judged: bool = False
     basis: BasisName | None = None
     """Of a failure, and of whatever the judge decided."""
     challenged: bool = False
-    """The criterion's hazard arose in the run, and it passed or failed."""
+    """The criterion's hazard arose in the run, and it passed, failed or showed an unexplained difference."""
     location: Location | None = None
     setting: str | None = None
     """Of the framework, where its default is the cause."""
@@ -198,7 +202,9 @@ class RunReport(Struct, kw_only=True):
     """The id of the earlier run that it goes on from."""
     verdicts: list[RunVerdict]
     others: tuple[RunVerdict, ...] = ()
-    """Further failures of criteria that are in `verdicts`, each with another signature."""
+    """Further failures and unexplained differences of criteria that are in `verdicts`."""
+    accepts_used: tuple[int, ...] = ()
+    """The positions of the policy's `accept` entries that matched in it."""
     file: str | None = None
     """That it was read from."""
     prompt: str | None = None
@@ -211,6 +217,11 @@ class RunReport(Struct, kw_only=True):
     def failures(self) -> list[RunVerdict]:
         """Of the harness."""
         return [v for v in (*self.verdicts, *self.others) if v.verdict == "fail" and v.layer == "harness"]
+
+    @property
+    def differences(self) -> list[RunVerdict]:
+        """The harness's unexplained differences, less those that the policy accepts."""
+        return [v for v in (*self.verdicts, *self.others) if v.unexplained and v.layer == "harness" and not v.accepted]
 
 
 class Score(Struct):
@@ -226,6 +237,9 @@ class Rate(Struct):
     passed: int = 0
     failed: int = 0
     unknown: int = 0
+    """The runs whose evidence did not decide it."""
+    unexplained: int = 0
+    """The runs in which it did not fail, but showed an unexplained difference. They are not among the `unknown`."""
     challenged: int = 0
     """The runs that challenged or failed it."""
     advised: int = 0
@@ -249,6 +263,8 @@ class Summary(Struct, kw_only=True):
     tool_calls: int
     defects: dict[str, int] = {}
     """How many harness findings there are of each severity, less those that the policy accepts."""
+    differences: int = 0
+    """How many unexplained differences the harness has, less those that the policy accepts."""
     advice: int = 0
     challenged: int = 0
     harness_criteria: int = 0
@@ -256,9 +272,11 @@ class Summary(Struct, kw_only=True):
     harness_score: float | None
     no_score: str | None = None
     """Why the score is null."""
-    provisional: bool = False
-    """The coverage is too low to rely on the score."""
+    not_seen: str | None = None
+    """Where too little was seen for a score: what was most often missing, and the step that would show it."""
     coverage: float | None
+    least_coverage: float = LEAST_COVERAGE
+    """Below this coverage, the report, a component, a group or a run has no score."""
     macro_pass_rate: float | None = None
     """The mean over components of their criteria's mean pass rate, from 0 to 100."""
     task_success: float | None
@@ -266,7 +284,7 @@ class Summary(Struct, kw_only=True):
     outcomes_known: int = 0
     hidden_failures: float | None
     clean_runs: float | None = None
-    """Of the runs that have a score, the share in which no harness criterion failed."""
+    """Of the runs that have a score or a defect, the share in which no harness criterion failed."""
     agent_score: float | None = None
     components: dict[str, Score]
     criteria: dict[str, Rate] = {}
@@ -291,7 +309,7 @@ class Example(Struct, omit_defaults=True):
 
 
 class FindingGroup(Struct):
-    """One thing to fix: the failures that share a signature."""
+    """One thing to fix: the failures, or the unexplained differences, that share a signature."""
 
     signature: str
     criterion: str
@@ -309,6 +327,7 @@ class FindingGroup(Struct):
     setting: str | None = None
     repeat: str | None = None
     """The command that provokes it again."""
+    unexplained: bool = False
 
 
 class Group(Struct):
@@ -370,12 +389,16 @@ class Report(Struct, kw_only=True):
     """The schema that the report was saved in, if that was an earlier one."""
     summary: Summary
     findings: list[FindingGroup] = []
+    differences: list[FindingGroup] = []
+    """The unexplained differences."""
     groups: dict[str, list[Group]] = {}
     delivery: DeliveryModes | None = None
     gates: list[GateResult] = []
     replay: Rerun | None = None
     notices: list[str] = []
     """What was skipped, lost or matched nothing."""
+    unscored_traces: list[str] = []
+    """The ids of the traces on which scoring failed. Their defects are unknown, so every gate fails."""
     weights: dict[str, float] = {}
     runs: list[RunReport]
 

@@ -3,25 +3,24 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from typing import Any
 
 from msgspec.structs import replace
 
 from harnesstrace import semconv
-from harnesstrace.criteria.definition import Criterion
 from harnesstrace.criteria.engine import Result
 from harnesstrace.criteria.verdicts import Finding, Verdict
 from harnesstrace.runs.model.evidence import EXCERPT_SIZE, View
-from harnesstrace.runs.model.run import Run, ToolCall
+from harnesstrace.runs.model.run import Run
 from harnesstrace.runs.prices import cost_of
 from harnesstrace.scoring import replanning
+from harnesstrace.scoring.acceptance import accepting_entries, tool_of
 from harnesstrace.scoring.attribution import attribute
-from harnesstrace.scoring.closed_harnesses import fitted
 from harnesstrace.scoring.dialogue import first_prompt, search_words
 from harnesstrace.scoring.excerpts import Excerpter
-from harnesstrace.scoring.harness_score import of_the_harness, rates, score_of, why_not_scorable
+from harnesstrace.scoring.harness_score import of_the_harness, rates, score_of, why_no_score
 from harnesstrace.scoring.locations import locate, setting_for, subject_of
+from harnesstrace.scoring.next_step import fitted
 from harnesstrace.scoring.report_model import Evidence, Location, RunReport, RunVerdict
 from harnesstrace.scoring.timeline import row_id
 from harnesstrace.scoring.verdict_table import plain_verdict
@@ -43,22 +42,32 @@ _FIGURES = re.compile(r"\d[\d,.]*")
 
 
 def report_run(
-    run: Run, results: Sequence[Result], outcome: bool | None, quote: Excerpter, marks: bool = False
+    run: Run,
+    results: Sequence[Result],
+    outcome: bool | None,
+    quote: Excerpter,
+    least_coverage: float,
+    marks: bool = False,
 ) -> RunReport:
     """Make the run's report. `marks` adds what a page needs: failed steps, aligned evidence and search words."""
     verdicts: list[RunVerdict] = []
     others: list[RunVerdict] = []
     counted: list[Result] = []
     """Those with something to say."""
+    accepts_used: set[int] = set()
     for result in results:
         criterion = result.criterion
         if not (result.findings or result.judged):
             verdicts.append(plain_verdict(criterion.id, result.layer, result.verdict, result.challenged))
             continue
-        if result.findings and result.verdict is Verdict.FAIL:
-            first, *rest = _failures(run, result, quote, marks)
-            standing = [finding for finding in result.findings if _reason_accepted(run, criterion, finding) is None]
-            result = replace(result, verdict=Verdict.FAIL if standing else Verdict.PASS, findings=standing)
+        if result.findings and (result.verdict is Verdict.FAIL or result.findings[0].is_unexplained):
+            found = [
+                (each, accepting_entries(run, criterion, each)) for each in (*result.findings, *result.differences)
+            ]
+            accepts_used.update(position for _, entries in found for position in entries)
+            first, *rest = _listed(run, result, found, quote, marks)
+            standing = [each for each, entries in found if not (entries or each.is_unexplained)]
+            result = replace(result, verdict=Verdict(first.verdict), findings=standing)
             verdicts.append(first)
             others += rest
         elif not result.findings:
@@ -69,7 +78,8 @@ def report_run(
         counted.append(result)
     severities = {result.criterion.id: result.criterion.severity for result in counted if result.findings}
     table = rates(verdicts, severities)
-    score = score_of(of_the_harness(table), run.policy.weights, not why_not_scorable(table, bool(run.model_calls)))
+    obstacle = why_no_score(table, len(run.model_calls), run.views, least_coverage)
+    score = score_of(of_the_harness(table), run.policy.weights, not obstacle)
     attribution = attribute(run, counted, outcome, score.score is not None)
     return RunReport(
         id=quote(run.id),
@@ -98,6 +108,7 @@ def report_run(
         continues=run.continues and quote(run.continues),
         verdicts=verdicts,
         others=tuple(others),
+        accepts_used=tuple(sorted(accepts_used)),
         file=run.file,
         prompt=quote.opening(prompt, _PROMPT) if (prompt := first_prompt(run)) else None,
         words=" ".join(quote.opening(each, _PROMPT) for each in search_words(run)) if marks else "",
@@ -133,35 +144,31 @@ def labels_of(run: Run) -> dict[str, str]:
     return {name: value for name, value in found.items() if value} | run.labels
 
 
-def _tool(finding: Finding) -> str | None:
-    return next((thing.name for thing in finding.about if isinstance(thing, ToolCall)), None)
+def _listed(
+    run: Run, result: Result, found: list[tuple[Finding, list[int]]], quote: Excerpter, marks: bool
+) -> list[RunVerdict]:
+    """Make one verdict for each signature and tool: failures, then unexplained differences, then accepted ones.
 
-
-def _reason_accepted(run: Run, criterion: Criterion, finding: Finding) -> str | None:
-    fitting = (each for each in run.policy.accept if each.criterion == criterion.id)
-    return next(
-        (each.reason for each in fitting if each.tool is None or fnmatchcase(_tool(finding) or "", each.tool)), None
-    )
-
-
-def _failures(run: Run, result: Result, quote: Excerpter, marks: bool) -> list[RunVerdict]:
-    """Make one verdict for each signature and tool, with the accepted ones last."""
+    `found` has each finding with the `accept` entries that match it.
+    """
     criterion = result.criterion
-    alike: dict[tuple[bool, str, str | None], list[Finding]] = {}
-    for finding in result.findings:
-        signature = criterion.id if result.judged else f"{criterion.id}: {_FIGURES.sub('N', finding.message)}"
-        alike.setdefault((_reason_accepted(run, criterion, finding) is not None, signature, _tool(finding)), []).append(
-            finding
-        )
+    alike: dict[tuple[str | None, bool, str, str | None], list[Finding]] = {}
+    for finding, entries in found:
+        kind = f"{criterion.id}, unexplained" if finding.is_unexplained else criterion.id
+        signature = kind if result.judged else f"{kind}: {_FIGURES.sub('N', finding.message)}"
+        reason = run.policy.accept[entries[0]].reason if entries else None
+        alike.setdefault((reason, finding.is_unexplained, signature, tool_of(finding)), []).append(finding)
     verdicts = []
-    for (_, signature, tool), findings in sorted(alike.items(), key=lambda item: item[0][0])[:_MOST_SIGNATURES]:
-        reason = _reason_accepted(run, criterion, findings[0])
+    for key in sorted(alike, key=lambda key: key[0] is not None)[:_MOST_SIGNATURES]:
+        (reason, is_unexplained, signature, tool), findings = key, alike[key]
         verdict = _verdict(run, result, findings[0], quote, EXCERPT_SIZE)
         details: dict[str, Any] = {
             "signature": quote(signature),
             "places": len(findings),
             "tool": tool and quote(tool, 80),
             "accepted": reason,
+            "unexplained": is_unexplained,
+            "challenged": True,
             "location": _quoted(locate(run, criterion, findings[0]), quote),
             "setting": setting_for(criterion, findings[0]),
         }
@@ -169,7 +176,7 @@ def _failures(run: Run, result: Result, quote: Excerpter, marks: bool) -> list[R
             subjects = filter(None, map(subject_of, findings))
             details["steps"] = tuple(dict.fromkeys(map(row_id, subjects)))
             details["evidence"] = _aligned(verdict.evidence, findings[0], quote)
-        verdicts.append(replace(verdict, verdict="pass" if reason else "fail", **details))
+        verdicts.append(replace(verdict, verdict="pass" if reason else findings[0].verdict.value, **details))
     return verdicts
 
 
@@ -211,6 +218,6 @@ def _verdict(run: Run, result: Result, finding: Finding, quote: Excerpter, size:
         quote(fitted(finding.message, run)),
         tuple(evidence),
         judged=result.judged,
-        basis="judge" if result.judged else finding.basis.value if result.verdict is Verdict.FAIL else None,
+        basis="judge" if result.judged else finding.basis.value if finding.verdict is Verdict.FAIL else None,
         challenged=result.challenged,
     )

@@ -8,32 +8,54 @@ from typing import NamedTuple
 
 from harnesstrace.scoring.harness_score import (
     COSTS,
-    LEAST_COVERAGE,
-    NOTHING_CHALLENGED,
     Weights,
     by_component,
+    coverage_of,
+    crashed_criteria,
     macro_pass_rate,
     mean_pass_rate,
     of_the_harness,
     rates,
     score_interval,
     score_of,
-    why_not_scorable,
+    why_no_score,
 )
-from harnesstrace.scoring.report_model import DeliveryModes, FindingGroup, Group, Rate, Replanning, RunReport, Summary
+from harnesstrace.scoring.report_model import (
+    DeliveryModes,
+    FindingGroup,
+    Group,
+    Rate,
+    Replanning,
+    RunReport,
+    Score,
+    Summary,
+)
 from harnesstrace.scoring.statistics import difference, mean_interval, share, wilson
 
 _NO_LABEL = "(none)"
 
 
 class Scale(NamedTuple):
-    """What a failure of each criterion costs."""
+    """What a failure of each criterion costs, and the coverage that a score needs."""
 
     weights: Weights
     severities: Mapping[str, str]
+    least_coverage: float
 
     def rates(self, runs: Sequence[RunReport]) -> dict[str, Rate]:
         return rates((verdict for run in runs for verdict in run.verdicts), self.severities)
+
+    def total(self, table: Mapping[str, Rate], runs: Sequence[RunReport]) -> tuple[Score, str | None]:
+        """Score runs that have these rates. Also return the reason if they get no score."""
+        views = {view for run in runs for view in run.views}
+        obstacle = why_no_score(table, sum(run.model_calls for run in runs), views, self.least_coverage)
+        return score_of(of_the_harness(table), self.weights, not obstacle), obstacle
+
+    def component(self, table: Mapping[str, Rate], scorable: bool) -> Score:
+        """Score one component. It needs a challenge and the coverage of its own."""
+        is_challenged = any(rate.challenged for rate in table.values())
+        is_covered = (coverage_of(table) or 0) >= self.least_coverage
+        return score_of(table, self.weights, scorable and is_challenged and is_covered)
 
 
 def label_names(grouping: str) -> list[str]:
@@ -76,6 +98,13 @@ def replanning(runs: Sequence[RunReport]) -> Replanning | None:
     )
 
 
+def not_seen(runs: Sequence[RunReport]) -> str | None:
+    """Return the reason that leaves most harness verdicts undecided. It names the step that would decide them."""
+    unknowns = (each for run in runs for each in run.verdicts if each.verdict == "unknown" and each.layer == "harness")
+    reasons = Counter(each.message for each in unknowns if not (each.unexplained or each.judged))
+    return reasons.most_common(1)[0][0] if reasons else None
+
+
 def summarise(
     runs: Sequence[RunReport], findings: Sequence[FindingGroup], spans: int, scale: Scale, harness_criteria: int
 ) -> Summary:
@@ -84,14 +113,13 @@ def summarise(
         decided = rate.passed + rate.failed
         rate.rate, rate.interval = share(rate.passed, decided), wilson(rate.passed, decided)
     harness = of_the_harness(table)
-    obstacle = why_not_scorable(table, any(run.model_calls for run in runs))
-    total = score_of(harness, scale.weights, not obstacle)
-    macro = macro_pass_rate(harness, scale.weights)
+    total, obstacle = scale.total(table, runs)
+    macro = None if obstacle else macro_pass_rate(harness, scale.weights)
     agent = mean_pass_rate({name: rate for name, rate in table.items() if rate.layer == "agent"}, scale.weights)
     standing = [finding for finding in findings if not finding.accepted]
-    defects = Counter(finding.severity for finding in standing if finding.layer == "harness")
+    defects = Counter(each.severity for each in standing if each.layer == "harness" and not each.unexplained)
     passed, known = successes(runs)
-    scored = [run for run in runs if run.harness_score is not None]
+    scored = [run for run in runs if run.harness_score is not None or run.failures]
     costs = [run.cost for run in runs if run.cost is not None]
     lags = [stages.lag_seconds for run in runs for stages in run.delegations if stages.lag_seconds is not None]
     return Summary(
@@ -102,19 +130,21 @@ def summarise(
         harness_score=total.score,
         coverage=total.coverage,
         defects={severity: defects[severity] for severity in COSTS},
-        advice=sum(finding.layer == "advice" for finding in standing),
+        differences=sum(each.layer == "harness" and each.unexplained for each in standing),
+        advice=sum(each.layer == "advice" and not each.unexplained for each in standing),
         challenged=total.challenged,
         harness_criteria=harness_criteria,
-        no_score=None if total.score is not None else obstacle or NOTHING_CHALLENGED,
-        provisional=total.score is not None and (total.coverage or 0) < LEAST_COVERAGE,
+        no_score=obstacle,
+        not_seen=not_seen(runs) if obstacle and not crashed_criteria(table) else None,
+        least_coverage=scale.least_coverage,
         macro_pass_rate=None if macro is None else round(macro, 1),
         task_success=share(passed, known),
         task_success_interval=wilson(passed, known),
         outcomes_known=known,
         hidden_failures=share(_hidden(runs), known),
-        clean_runs=share(sum(not run.failures for run in scored), len(scored)),
+        clean_runs=None if obstacle else share(sum(not run.failures for run in scored), len(scored)),
         agent_score=None if agent is None else round(agent, 1),
-        components={name: score_of(own, scale.weights, not obstacle) for name, own in by_component(harness).items()},
+        components={name: scale.component(own, not obstacle) for name, own in by_component(harness).items()},
         criteria=dict(sorted(table.items())),
         attribution=dict(Counter(str(run.attribution.kind) for run in runs).most_common()),
         views=dict(sorted(Counter(view for run in runs for view in run.views).items())),
@@ -130,7 +160,7 @@ def summarise(
 def group(labels: dict[str, str], runs: Sequence[RunReport], scale: Scale) -> Group:
     table = scale.rates(runs)
     harness = of_the_harness(table)
-    total = score_of(harness, scale.weights, not why_not_scorable(table, any(run.model_calls for run in runs)))
+    total, _ = scale.total(table, runs)
     passed, known = successes(runs)
     measures: dict[str, list[float]] = {
         "tokens": [run.tokens for run in runs],

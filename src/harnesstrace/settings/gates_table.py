@@ -1,6 +1,6 @@
 """The `[gates]` table: what CI asks of a report."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Final, Literal
 
 from pydantic import Field
 
@@ -8,6 +8,8 @@ from harnesstrace.settings.tables import Name, Table
 
 Points = Annotated[float, Field(ge=0, le=100)]
 Share = Annotated[float, Field(ge=0, le=1)]
+LEAST_COVERAGE: Final = 0.8
+"""The default coverage gate. With more than one verdict in five undecided, a score would be mostly a guess."""
 
 
 class Gates(Table):
@@ -22,3 +24,8 @@ class Gates(Table):
     replanning: Points | None = None
     baseline: Name | None = None
     """A saved JSON report, whose findings are known."""
+
+    @property
+    def least_coverage(self) -> float:
+        """The coverage below which there is no score."""
+        return LEAST_COVERAGE if self.coverage is None else self.coverage

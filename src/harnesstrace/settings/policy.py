@@ -1,5 +1,7 @@
 """What only the user knows about a harness: the `[policy]` table of the settings."""
 
+from collections.abc import Container, Iterator
+from datetime import UTC, date, datetime
 from fnmatch import fnmatchcase
 from typing import Annotated
 
@@ -24,12 +26,24 @@ class Budgets(Table):
 
 
 class Accepted(Table):
-    """A known, deliberate behaviour. It scores as a pass, and the report still lists it."""
+    """A known, deliberate behaviour. It scores as a pass, and the report still lists it.
+
+    `tool`, `agent`, `argument` and `at` are globs, and each that is given must match.
+    """
 
     criterion: Name
     reason: Name
     tool: Name | None = None
-    """A glob; by default every tool."""
+    agent: Name | None = None
+    argument: Name | None = None
+    at: Name | None = None
+    """A place in the code: `FILE`, `FILE:LINE` or `FILE:FUNCTION`."""
+    expires: date | None = None
+    """The last day on which it holds, in UTC."""
+
+    @property
+    def has_expired(self) -> bool:
+        return self.expires is not None and self.expires < datetime.now(UTC).date()
 
 
 class Policy(Table):
@@ -53,6 +67,15 @@ class Policy(Table):
     """Modules that hold criteria of the user's own."""
     outcome_evaluation: Name | None = None
     """The `gen_ai.evaluation.name` whose result is the task's outcome."""
+
+    def accept_notices(self, used: Container[int] | None = None) -> Iterator[str]:
+        """Name the `accept` entries that have expired, and those whose position is not in `used`, if that is given."""
+        for position, entry in enumerate(self.accept):
+            name = f"policy.accept[{position}], for {entry.criterion},"
+            if entry.has_expired:
+                yield f"{name} expired on {entry.expires} and accepts nothing: renew it, or remove it"
+            elif used is not None and position not in used:
+                yield f"{name} matched nothing in these runs: remove it if it is no longer needed"
 
     def gates(self, tool: str) -> bool:
         return any(fnmatchcase(tool, pattern) for pattern in self.gated_tools)

@@ -91,6 +91,12 @@ class Alignment(Struct, frozen=True):
         return self.kept > 0 or self.whole
 
     @property
+    def keys(self) -> set[str]:
+        """The top-level keys under which something was lost or changed. "" stands for a place that is not known."""
+        places = (*(loss.place for loss in self.lost), *(change.place for change in self.changed))
+        return {str(place[0]) if place else "" for place in places}
+
+    @property
     def cut_text(self) -> str:
         return "".join(loss.text for loss in self.lost if not loss.is_choice)
 

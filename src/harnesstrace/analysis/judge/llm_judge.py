@@ -63,7 +63,7 @@ class Judge:
             or len(doubts) > MOST_UNKNOWNS
         ):
             return result
-        if any(doubt.lacks_evidence or len(doubt.sources) < 2 for doubt in doubts):
+        if any(doubt.lacks_evidence or doubt.is_unexplained or len(doubt.sources) < 2 for doubt in doubts):
             return result
         findings = [self._decide(run, result.criterion.summary, doubt.sources) for doubt in doubts]
         verdict = next(each for each in Verdict if any(finding.verdict is each for finding in findings))

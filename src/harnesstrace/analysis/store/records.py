@@ -21,6 +21,8 @@ class TraceRecord(Struct, omit_defaults=True):
     notices: list[str] = []
     problems: list[Problem] = []
     runs: int = 0
+    unscored: dict[str, str] = {}
+    """If scoring failed, the type of the error, by the trace's id."""
 
 
 class RunRecord(Struct, omit_defaults=True):
@@ -31,6 +33,7 @@ class RunRecord(Struct, omit_defaults=True):
     """None if scoring failed. Its verdicts leave out the criteria that did not apply."""
     rows_matched: list[int] = []
     notices: list[str] = []
+    unscored: dict[str, str] = {}
 
 
 Record: TypeAlias = TraceRecord | RunRecord
@@ -47,13 +50,17 @@ class Scored:
     notices: list[str] = field(default_factory=list)
     other_traces: int = 0
     """Traces with no model call, tool call or agent in them."""
+    unscored_traces: set[str] = field(default_factory=set)
 
     def add(self, records: Iterable[Record], table: VerdictTable) -> None:
         for record in records:
             self.notices += record.notices
+            for trace_id, error in record.unscored.items():
+                self.unscored_traces.add(trace_id)
+                self.notices.append(f"trace {trace_id} could not be scored, so its defects are unknown ({error})")
             if isinstance(record, TraceRecord):
                 self.spans += record.spans
-                self.other_traces += bool(record.spans and not record.runs and not record.notices)
+                self.other_traces += bool(record.spans and not record.runs and not record.unscored)
                 for reason, count in record.losses.items():
                     if count > 0:
                         self.losses[reason] += count

@@ -125,6 +125,7 @@ def _basis(scorer: Scorer, spelling: str) -> str:
         folders[:] = sorted(set(folders) - {"__pycache__"})
         sources += [(name, os.stat(os.path.join(parent, name)).st_mtime_ns) for name in sorted(names)]
     project, rows = scorer.project, scorer.outcomes and (scorer.outcomes.path, scorer.outcomes.rows)
-    settings = project.settings.model_dump_json(include={"policy", "contracts"})
+    settings = project.settings.model_dump_json(include={"policy", "contracts"}), project.settings.gates.least_coverage
+    expired = [entry.has_expired for entry in project.settings.policy.accept]
     libraries = sys.version, version("genai-prices")
-    return derived_id(32, sources, libraries, settings, project.redact, rows, scorer.graded, spelling)
+    return derived_id(32, sources, libraries, settings, expired, project.redact, rows, scorer.graded, spelling)

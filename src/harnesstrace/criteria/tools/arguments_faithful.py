@@ -64,7 +64,7 @@ def arguments_faithful(call: ToolCall) -> Finding:
     says = Disclosure.NO if ran.failed else _announcement(call, found)
     if says is Disclosure.UNCLEAR:
         return unknown("the arguments were changed, and it is unclear whether the result says so", asked, call.shown)
-    return passed() if says is Disclosure.YES else failed(change, asked, ran.cite_arguments())
+    return passed() if says is Disclosure.YES else failed(change, asked, ran.cite_arguments(), arguments=found.keys)
 
 
 def _change(asked: Asked, found: Alignment) -> str | None:

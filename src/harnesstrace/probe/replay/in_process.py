@@ -78,7 +78,7 @@ def replay(
         report = result.report = score_dumps(folder / "journal", scorer)
         add_fates(report, entries, recording, player, folder)
     assert report.replay is not None
-    report.gates = list(replay_gates(report.replay, report.summary, findings_too=True))
+    report.gates = list(replay_gates(report.replay, report, findings_too=True))
     if check and not all(gate.passed for gate in report.gates):
         lines = [*report.replay.departures, *map(fate_line, report.replay.findings), *report.notices]
         raise AssertionError("\n".join(map(one_line, ["The replay did not pass:", *lines])))

@@ -16,11 +16,13 @@ RUNS: Final = "harnesstrace.runs"
 SCORED_RUNS: Final = "harnesstrace.scored_runs"
 DEFECTIVE_RUNS: Final = "harnesstrace.defective_runs"
 FINDINGS: Final = "harnesstrace.findings"
+DIFFERENCES: Final = "harnesstrace.unexplained_differences"
 DESCRIPTIONS: Final = {
     RUNS: "Runs that were judged.",
     SCORED_RUNS: "Runs in which enough was seen for a score.",
     DEFECTIVE_RUNS: "Runs with a harness finding.",
     FINDINGS: "Harness findings.",
+    DIFFERENCES: "Unexplained differences.",
 }
 
 
@@ -46,17 +48,25 @@ class BareVerdict(Struct):
     step_id: str
     time: int
     resource: dict[str, str]
-    attributes: dict[str, str | int | float]
+    attributes: dict[str, str | bool | int | float]
+
+    @property
+    def is_unexplained(self) -> bool:
+        return semconv.FINDING_UNEXPLAINED in self.attributes
 
     def series(self) -> Series:
         about = (str(self.attributes[name]) for name in (semconv.EVALUATION_NAME, semconv.FINDING_SEVERITY))
-        return Series(FINDINGS, *_service(self.resource), *about)
+        return Series(DIFFERENCES if self.is_unexplained else FINDINGS, *_service(self.resource), *about)
 
 
 def bare_findings(run: RunReport, severity_of: Callable[[str], str]) -> Iterator[tuple[RunVerdict, BareVerdict]]:
-    for verdict in run.failures:
+    """Yield the harness's failures and unexplained differences."""
+    for verdict in (*run.failures, *run.differences):
         found = bare_verdict(run, verdict)
-        found.attributes[semconv.FINDING_SEVERITY] = severity_of(verdict.criterion)
+        found.attributes[semconv.FINDING_SEVERITY] = "low" if verdict.unexplained else severity_of(verdict.criterion)
+        if verdict.unexplained:
+            sides = ",".join(f"{each.view}:{each.span_id}" for each in verdict.evidence)
+            found.attributes |= {semconv.FINDING_UNEXPLAINED: True, semconv.FINDING_SIDES: sides}
         if ours := catalogue().get(verdict.criterion):
             found.attributes[semconv.FINDING_FIX] = verdict.setting or ours.fix
         if (at := verdict.location) and at.file and not run.source:
@@ -65,7 +75,7 @@ def bare_findings(run: RunReport, severity_of: Callable[[str], str]) -> Iterator
 
 
 def bare_verdict(run: RunReport, verdict: RunVerdict) -> BareVerdict:
-    attributes: dict[str, str | int | float] = {
+    attributes: dict[str, str | bool | int | float] = {
         semconv.EVALUATION_NAME: verdict.criterion,
         semconv.EVALUATION_LABEL: verdict.verdict,
         semconv.RUN_ID: run.id,

@@ -54,14 +54,14 @@ def export_report(report: Report) -> str:
 
 
 def _other_verdicts(report: Report) -> list[BareVerdict]:
-    """Return the verdicts that applied, and are neither a harness finding nor advice."""
+    """Return the verdicts that applied, and are neither a harness finding, an unexplained difference nor advice."""
     return [
         bare_verdict(run, verdict)
         for run in report.runs
         for verdict in (*run.verdicts, *run.others)
         if verdict.verdict != "n/a"
         and verdict.layer != "advice"
-        and (verdict.layer, verdict.verdict) != ("harness", "fail")
+        and not (verdict.layer == "harness" and verdict.signature and not verdict.accepted)
     ]
 
 

@@ -23,26 +23,30 @@ _SCOPE: Final = InstrumentationScope(semconv.SCOPE, __version__)
 
 
 def as_spans(findings: Iterable[BareVerdict]) -> list[ReadableSpan]:
-    """Make each finding an error span under the run's root, with a link to the step at fault."""
-    return [
-        ReadableSpan(
-            f"finding {each.attributes[semconv.EVALUATION_NAME]}",
-            span_context(each.trace_id, each.id),
-            span_context(each.trace_id, each.root_id),
-            Resource(each.resource),
-            {
-                **each.attributes,
-                semconv.KIND: semconv.Kind.FINDING.value,
-                semconv.ERROR_TYPE: each.attributes[semconv.EVALUATION_NAME],
-            },
-            links=[trace.Link(span_context(each.trace_id, each.step_id))],
-            status=trace.Status(trace.StatusCode.ERROR, str(each.attributes.get(semconv.EVALUATION_EXPLANATION, ""))),
-            start_time=each.time,
-            end_time=each.time,
-            instrumentation_scope=_SCOPE,
-        )
-        for each in findings
-    ]
+    return [_as_span(each) for each in findings]
+
+
+def _as_span(finding: BareVerdict) -> ReadableSpan:
+    """Make a span under the run's root, with a link to the step at fault. Only a failure's has an error status."""
+    criterion = finding.attributes[semconv.EVALUATION_NAME]
+    attributes = {**finding.attributes, semconv.KIND: semconv.Kind.FINDING.value}
+    name, status = f"unexplained {criterion}", trace.Status()
+    if not finding.is_unexplained:
+        attributes[semconv.ERROR_TYPE] = criterion
+        explanation = str(attributes.get(semconv.EVALUATION_EXPLANATION, ""))
+        name, status = f"finding {criterion}", trace.Status(trace.StatusCode.ERROR, explanation)
+    return ReadableSpan(
+        name,
+        span_context(finding.trace_id, finding.id),
+        span_context(finding.trace_id, finding.root_id),
+        Resource(finding.resource),
+        attributes,
+        links=[trace.Link(span_context(finding.trace_id, finding.step_id))],
+        status=status,
+        start_time=finding.time,
+        end_time=finding.time,
+        instrumentation_scope=_SCOPE,
+    )
 
 
 def as_events(verdicts: Iterable[BareVerdict]) -> list[ReadableLogRecord]:

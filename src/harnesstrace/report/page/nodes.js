@@ -14,7 +14,7 @@ function make(tag, className, ...children) {
 }
 
 const points = (score) => (score == null ? "-" : score.toFixed(1));
-const scoreTone = (run) => (run.provisional && run.result === "held" ? "" : TONES[run.result]);
+const scoreTone = (run) => (run.result === "held" && run.score < 100 ? "fair" : TONES[run.result]);
 const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 const labelsOf = (run) => Object.entries(run.labels).map(([name, value]) => `${name}=${value}`).join("  ");
 

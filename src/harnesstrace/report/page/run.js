@@ -44,7 +44,7 @@ async function turnOf(run, number, isChosen) {
     "facts",
     number ? make("h3", "", `Turn ${number}`) : null,
     run.outcome === "unknown" ? null : fact("", "Task", run.outcome, TONES[run.outcome]),
-    fact("harness score", "Harness", points(run.score) + (run.provisional ? " (provisional)" : ""), scoreTone(run)),
+    fact("harness score", "Harness", points(run.score), scoreTone(run)),
     fact("coverage", "Coverage", run.coverage == null ? "-" : `${Math.round(100 * run.coverage)}%`),
     run.outcome === "unknown" ? null : fact("attribution", "Attribution", run.attribution),
     fact("", "Spent", run.spent),
@@ -53,6 +53,7 @@ async function turnOf(run, number, isChosen) {
   const details = await detailsOf(run);
   if (!details) return section.append(...withoutSteps(run)), section;
   const steps = section.appendChild(stepsOf(details));
+  if (details.unseen) steps.before(make("p", "unseen", `No score. ${capital(details.unseen)}.`));
   steps.before(...details.findings.map((finding, at) => Object.assign(findingOf(finding, section), { open: isChosen && !at })));
   const responses = details.replanning.flatMap((each) => [`${each.event} (${each.scenario}): ${points(each.score)}`, ...each.missed.map((miss) => `missed ${miss.part} ${miss.item}: ${miss.why}`)]);
   section.append(...[list("Response to delegated work", responses), list("Not decided", details.unknown.map(([criterion, why]) => `${criterion}: ${why}`))].filter(Boolean));

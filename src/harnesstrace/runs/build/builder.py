@@ -192,7 +192,8 @@ class Builder:
         owners: dict[Step | None, ToolCall] = {}
         for event, place in self._events:
             around = owners.get(place.tool)
-            if around is not None and around.asked is not None and around.asked.is_code and not isinstance(event, Hook):
+            in_code = around is not None and around.asked is not None and around.asked.is_code
+            if in_code and not isinstance(event, Hook):
                 around = None  # What the model's own code calls is no part of the interpreter's work.
             if isinstance(event, ModelCall):
                 joiner.asked(event)
@@ -208,6 +209,7 @@ class Builder:
                 _nest(event, place.tool, around)
             else:
                 call = owners[event] = joiner.step(event, place.agent)
+                call.called_by_code = in_code
                 if isinstance(event, Recorded):
                     call.records.append(event)
                 else:

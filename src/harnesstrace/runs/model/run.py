@@ -247,6 +247,8 @@ class ToolCall(Node, kw_only=True):
     next_request: ModelCall | None = None
     watched: bool = False
     """Had the tool run, `runs` would say so."""
+    called_by_code: bool = False
+    """Code that the model wrote called it. Its result goes to that code, and no request need show it."""
     hooks: list[Hook] = []
     children: list[Agent] = []
 
