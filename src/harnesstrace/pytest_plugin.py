@@ -15,7 +15,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--harnesstrace-fail-on",
         choices=_LEVELS,
-        help="also fail a test on a harness finding this severe or worse, or if no model call was seen in it",
+        help="also fail a test on a harness finding this severe or worse, or if no model call was seen",
     )
 
 

@@ -5,6 +5,7 @@ import os
 import random
 import sqlite3
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -14,8 +15,10 @@ import harnesstrace
 from harnesstrace.analysis import Policy
 from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.cli import main
-from harnesstrace.criteria import criterion, failed
+from harnesstrace.criteria import ToolCall, criterion, failed, unexplained
+from harnesstrace.criteria.catalogue import catalogue
 from harnesstrace.testing import Chat
+from tests.analysis.test_acceptance import time_at
 from tests.story import LOG
 
 indexed = sys.modules["harnesstrace.analysis.store.indexed"]
@@ -144,3 +147,30 @@ def test_show_reads_only_what_its_run_needs(scored, monkeypatch):
     assert narrow.exit_code == 0 and "truncation-disclosed" in narrow.output and len(set(scored)) == 2
     monkeypatch.setattr(indexed, "INDEXED_BYTES", 1 << 40)
     assert CliRunner().invoke(main, ["show", cut]).output == narrow.output
+
+
+def test_kept_verdicts_follow_an_expiry_and_the_coverage_gate(scored):
+    Path("harnesstrace.toml").write_text(
+        '[[policy.accept]]\ncriterion = "context/truncation-disclosed"\nreason = "For now."\nexpires = 2999-01-01\n'
+    )
+    harnesstrace.analyze()
+    scored.clear()
+    kept = harnesstrace.analyze()
+    assert (scored, kept.summary.harness_score, kept.notices) == ([], 100, [])
+    with time_at(datetime(2999, 1, 2, tzinfo=UTC)):
+        later = harnesstrace.analyze()
+    assert later.summary.defects["high"] == 1 and "expired on 2999-01-01" in later.notices[0]
+    harnesstrace.analyze()
+    scored.clear()
+    with open("harnesstrace.toml", "a") as settings:
+        settings.write("[gates]\ncoverage = 0.5")
+    assert harnesstrace.analyze() == plainly() and len(scored) > len(kept.runs)
+
+
+def test_an_unexplained_difference_is_kept(scored, monkeypatch):
+    rule = criterion("tools/result-same", on=ToolCall)(lambda call: unexplained("they differ", call.ran, call.shown))
+    monkeypatch.setitem(catalogue(), rule.id, rule)
+    first = harnesstrace.analyze()
+    scored.clear()
+    assert harnesstrace.analyze() == first and not scored
+    assert [(each.criterion, each.runs) for each in first.differences] == [(rule.id, 6)]

@@ -100,6 +100,8 @@ def test_a_trace_that_cannot_be_replayed_costs_none_of_those_beside_it(monkeypat
     assert report.runs == [run for run in whole.runs if run is not odd]
     (notice,) = set(report.notices) - set(whole.notices)
     assert notice == f"trace {odd.trace_id} could not be scored, so its defects are unknown (AttributeError)"
+    assert report.unscored_traces == [odd.trace_id]
+    report.notices = []
     assert [gate.passed for gate in check_gates(report, Gates(coverage=0))] == [False]
 
 

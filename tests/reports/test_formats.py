@@ -92,7 +92,7 @@ def test_json_follows_its_schema_and_opens_again_whole():
         "components",
     }
     assert (saved["schema"], saved["runs"][1]["attribution"]["class"], saved["runs"][1]["replanning"]) == (
-        2,
+        3,
         "harness",
         [],
     )

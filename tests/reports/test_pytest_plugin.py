@@ -55,3 +55,20 @@ def test_a_marker_asks_for_one_test_and_labels_it():
         source=TESTS.replace("def test_hidden", "@pytest.mark.harnesstrace(variant='b')\ndef test_hidden")
     )
     assert [each.labels["variant"] for each in harnesstrace.analyze().runs] == ["b"]
+
+
+def test_the_gate_fails_a_test_in_which_no_model_call_was_seen_unless_it_is_exempt():
+    source = TESTS.partition("def test_hidden")[0] + (
+        "def test_mocked(): pass\n@pytest.mark.harnesstrace(fail_on=None)\ndef test_arithmetic(): pass\n"
+    )
+    text = run("--harnesstrace-fail-on", "high", source=source)
+    assert "1 failed, 2 passed" in text and "::test_mocked" in text and "no model call was seen" in text
+
+
+def test_the_gate_fails_where_a_criterion_crashed():
+    Path("harnesstrace.toml").write_text('[policy]\ncriteria = ["fragile"]')
+    Path("fragile.py").write_text(
+        "from harnesstrace.criteria import criterion\nrule = criterion('tools/fragile')(lambda run: 1 / 0)"
+    )
+    text = run("--harnesstrace-fail-on", "high", "-k", "clean")
+    assert "1 failed" in text and "tools/fragile crashed" in text

@@ -39,8 +39,9 @@ def the_task_passed(s):
 
 
 @blames("inconclusive", outcome=True)
-def the_task_passed_with_nothing_challenged(s):
-    pass
+def the_task_passed_with_too_little_seen(s):
+    s.ask()
+    s.show("a page")
 
 
 @blames("inconclusive", outcome=None)

@@ -1,9 +1,13 @@
 """A gate passes at its bound, and never on what was not seen."""
 
+from pathlib import Path
+
+import openai
 import pytest
 
 import harnesstrace
 from harnesstrace.criteria import Severity, criterion, failed, unknown
+from harnesstrace.probe import ScriptedModel
 from harnesstrace.scoring.gates import check_gates
 from harnesstrace.settings.gates_table import Gates
 from harnesstrace.testing import run_tool
@@ -70,26 +74,56 @@ def test_a_baseline_excuses_only_its_own_findings():
 
 
 @pytest.mark.parametrize("gate", ON_THE_HARNESS)
-@pytest.mark.parametrize(
-    ("tell", "why"), [(no_model_call, "no model call was seen"), (greeting, "no criterion was challenged")]
-)
-def test_blindness_gives_no_score_and_passes_no_gate(tell, why, gate):
-    report = report_of(tell)
+def test_with_no_model_call_there_is_no_score_and_no_gate_passes(gate):
+    Path("harnesstrace.toml").write_text("[gates]\ncoverage = 0")
+    report, why = report_of(no_model_call), "no model call was seen"
     assert (report.summary.harness_score, report.summary.no_score, report.summary.clean_runs) == (None, why, None)
-    assert [(each.passed, each.message) for each in check_gates(report, Gates(**gate))] == [(False, why)]
-    assert not passes(report, coverage=0, **gate)
+    (result,) = check_gates(report, Gates(**gate))
+    assert not result.passed and result.message.startswith(why) and "--upstream" in result.message
 
 
 @pytest.mark.parametrize("gate", ON_THE_HARNESS)
-def test_a_provisional_score_passes_only_under_a_lower_coverage_gate(gate):
+def test_below_the_coverage_gate_there_is_no_score_and_no_gate_passes(gate):
     report = report_of(unwatched)
-    assert (report.summary.harness_score, report.summary.provisional) == (100, True)
-    assert not passes(report, **gate) and passes(report, coverage=report.summary.coverage, **gate)
+    assert report.summary.harness_score is None and not passes(report, **gate)
+    Path("harnesstrace.toml").write_text("[gates]\ncoverage = 0.3")
+    assert harnesstrace.analyze().summary.harness_score == 100 and passes(harnesstrace.analyze(), **gate)
+
+
+def test_with_no_score_a_gate_still_names_the_findings():
+    report = report_of(unwatched, unwatched, unwatched, cut)
+    assert report.summary.harness_score is None
+    assert [each.message for each in check_gates(report, Gates(severity="high"))] == ["context/truncation-disclosed"]
+
+
+def test_a_component_needs_coverage_of_its_own():
+    report = report_of(healthy, healthy, lambda s: (s.call(), unwatched(s)))
+    assert report.summary.harness_score == 100 and report.summary.components["context"].score is None
+    (result,) = check_gates(report, Gates(components={"context": 0}))
+    assert not result.passed and "its coverage is" in result.message
+
+
+def test_a_greeting_has_a_score():
+    report = report_of(greeting)
+    assert report.summary.harness_score == 100 and passes(report, harness=100, severity="low")
+
+
+@pytest.mark.parametrize("turns", [1, 3])
+def test_so_has_a_chat_that_only_calls_a_client(turns):
+    harnesstrace.instrument()
+    messages = []
+    with ScriptedModel(lambda request: f"Here is answer number {request.index}.") as model:
+        client = openai.OpenAI(base_url=model.openai_url, api_key="none")
+        for number in range(turns):
+            messages.append({"role": "user", "content": f"What about parcel {number}?"})
+            reply = client.chat.completions.create(model="test", messages=messages).choices[0].message
+            messages.append({"role": "assistant", "content": reply.content})
+    assert passes(harnesstrace.analyze(), harness=100, severity="low")
 
 
 def test_runs_with_no_model_call_lower_the_coverage_of_the_rest():
-    assert not report_of(healthy).summary.provisional
-    assert report_of(no_model_call, no_model_call).summary.provisional
+    assert report_of(healthy).summary.harness_score == 100
+    assert report_of(no_model_call, no_model_call).summary.no_score.startswith("the coverage is")
 
 
 def test_advice_fails_no_gate_unless_it_is_enforced():

@@ -2,7 +2,14 @@ import pytest
 
 import harnesstrace
 from harnesstrace.scoring.comparison import compare
-from harnesstrace.scoring.harness_score import macro_pass_rate, of_the_harness, rates, score_interval, score_of
+from harnesstrace.scoring.harness_score import (
+    macro_pass_rate,
+    of_the_harness,
+    rates,
+    score_interval,
+    score_of,
+    why_no_score,
+)
 from harnesstrace.scoring.report_model import RunVerdict
 from harnesstrace.scoring.statistics import difference, sign_test, wilson
 from harnesstrace.testing import Chat
@@ -17,10 +24,11 @@ def table(*said):
         RunVerdict(
             name,
             "agent" if name.startswith("agent") else "advice" if word == "advice" else "harness",
-            {"held": "pass", "advice": "fail"}.get(word, word),
+            {"held": "pass", "advice": "fail", "unexplained": "unknown"}.get(word, word),
             "",
             (),
-            challenged=word in ("pass", "fail"),
+            challenged=word in ("pass", "fail", "unexplained"),
+            unexplained=word == "unexplained",
         )
         for name, word in said
     )
@@ -55,9 +63,24 @@ def test_weights_multiply_and_a_cost_is_at_most_everything():
     assert score(failing, **{"tools": 2, "tools/high": 0.25, "context": 9}) == 85
 
 
-def test_there_is_no_score_with_nothing_challenged_or_no_model_call():
-    assert score(("tools/high", "unknown"), ("tools/medium", "held"), ("context/low", "n/a")) is None
-    assert score_of(table(("tools/high", "fail")), {}, False).score is None
+def test_an_unexplained_difference_costs_what_a_low_defect_does_and_is_no_gap_in_coverage():
+    assert score(("tools/high", "unexplained")) == score(("context/low", "fail")) == 96
+    assert score(("tools/high", "unexplained"), *[("tools/high", "pass")] * 9999) == 98
+    assert score(("tools/high", "unexplained"), tools=2) == 92
+    assert score(("tools/high", "unexplained"), ("tools/high", "fail")) == 75.2
+    assert score_of(table(("tools/high", "unexplained")), {}, True).coverage == 1
+
+
+def test_a_score_needs_a_model_call_the_coverage_and_a_challenge_or_an_answer():
+    def obstacle(*said, model_calls=1, views=("shown",), least=0.8):
+        return why_no_score(table(*said), model_calls, views, least)
+
+    unseen, passed, held = ("tools/medium", "unknown"), ("tools/high", "pass"), ("tools/high", "held")
+    assert obstacle(passed, model_calls=0) == "no model call was seen"
+    assert obstacle(unseen, *[passed] * 4) is None and obstacle(unseen, passed, least=0.5) is None
+    assert obstacle(unseen, *[passed] * 3) == "the coverage is 75%, and a score needs 80%"
+    assert obstacle(held) == obstacle(views=("shown", "asked")) == "no criterion was challenged"
+    assert obstacle(held, views=("shown", "asked")) is None
 
 
 def test_coverage_and_the_macro_pass_rate():
@@ -143,6 +166,6 @@ def test_a_comparison_tells_change_from_noise(before, after, change):
     assert changes(before, after) == (change, [])
 
 
-def test_a_score_that_rose_because_evidence_vanished_is_called_out():
+def test_failures_whose_evidence_vanished_are_called_out():
     change, warnings = changes([cut], [lambda s: (s.ask(), s.show(LOG[:300]))])
     assert change == "evidence vanished" and "context/truncation-disclosed" in warnings[0]

@@ -39,7 +39,7 @@ def test_a_journal_its_settings_and_its_report_open():
 def test_a_report_of_schema_1_is_scored_anew_and_keeps_what_it_found():
     stored, saved = json.loads((FIRST / "report.json").read_text()), load_report(FIRST / "report.json")
     summary, fresh = saved.summary, harnesstrace.analyze(FIRST / "journal.jsonl", config=FIRST / "harnesstrace.toml")
-    assert (saved.schema, saved.migrated_from) == (2, 1)
+    assert (saved.schema, saved.migrated_from) == (3, 1)
     assert (summary.harness_score, summary.defects) == (88, {"high": 0, "medium": 1, "low": 0})
     assert (summary.harness_score, summary.defects) == (fresh.summary.harness_score, fresh.summary.defects)
     assert summary.macro_pass_rate == stored["summary"]["harness_score"]
@@ -69,7 +69,7 @@ def test_its_default_blame_and_its_opinions_are_taken_back():
     assert (summary.attribution, summary.harness_score, summary.advice) == ({"unexplained": 1}, 100, 1)
 
 
-@pytest.mark.parametrize("text", ['{"schema": 1}', '{"schema": 1, "runs": [7]}', '{"schema": 3}'])
+@pytest.mark.parametrize("text", ['{"schema": 1}', '{"schema": 1, "runs": [7]}', '{"schema": 2}', '{"schema": 4}'])
 def test_a_broken_or_later_report_is_refused(text):
     Path("saved.json").write_text(text)
     with pytest.raises(DumpError, match=r"saved\.json"):
@@ -98,8 +98,22 @@ def test_a_report_of_schema_2_loses_no_field_and_serves_as_a_baseline():
         return new == old
 
     stored = json.loads((SECOND / "report.json").read_text())
-    assert stored["schema"] == 2 and holds(load_report(SECOND / "report.json").to_dict(), stored)
+    assert (stored.pop("schema"), stored["summary"].pop("provisional")) == (2, False)
+    assert holds(load_report(SECOND / "report.json").to_dict(), stored | {"schema": 3, "migrated_from": 2})
     assert cli("analyze", SECOND / "journal.jsonl", "--baseline", SECOND / "report.json").returncode == 0
+
+
+def test_a_provisional_score_of_schema_2_is_withheld_and_its_unscored_trace_is_kept():
+    stored = json.loads((SECOND / "report.json").read_text())
+    for verdict in (each for run in stored["runs"] for each in run["verdicts"]):
+        if verdict["verdict"] == "pass" and verdict["criterion"].startswith("tools/"):
+            verdict |= {"verdict": "unknown", "message": "the ran view is missing", "challenged": False}
+    stored["notices"] = ["trace 0af7 could not be scored, so its defects are unknown (KeyError)"]
+    Path("saved.json").write_text(json.dumps(stored))
+    report = load_report("saved.json")
+    assert {report.summary.harness_score, *(run.harness_score for run in report.runs)} == {None}
+    assert (report.summary.not_seen, report.unscored_traces) == ("the ran view is missing", ["0af7"])
+    assert (len(report.findings), load_report("saved.json", 0.5).summary.harness_score) == (1, 70)
 
 
 def test_the_settings_of_the_second_release_keep_their_values():

@@ -33,6 +33,8 @@ class Result(Struct, frozen=True):
     judged: bool = False
     differences: Sequence[Finding] = ()
     """Beside failures, the unexplained differences."""
+    unknowns: Sequence[Finding] = ()
+    """Beside failures or differences, the first few unknowns. They count if the policy accepts all the rest."""
 
 
 class _Tally(Struct, gc=False):
@@ -168,11 +170,12 @@ def _results(
         failures = [each for each in failures if not each.is_advice]
     results = []
     if failures:
-        results.append(Result(criterion, layer, Verdict.FAIL, failures, True, criterion.judged, differences))
+        results.append(Result(criterion, layer, Verdict.FAIL, failures, True, criterion.judged, differences, unknowns))
     if tally.crash:  # Reported even beside a failure, since the remaining subjects were never checked.
         results.append(Result(criterion, layer, Verdict.UNKNOWN, [tally.crash], False, criterion.judged))
     if not results and (differences or unknowns):
-        results.append(Result(criterion, layer, Verdict.UNKNOWN, differences or unknowns, False, criterion.judged))
+        found = differences or unknowns
+        results.append(Result(criterion, layer, Verdict.UNKNOWN, found, False, criterion.judged, (), unknowns))
     if not results and tally.held:
         results.append(Result(criterion, layer, Verdict.PASS, [], tally.challenged, criterion.judged))
     if advice:

@@ -60,6 +60,11 @@ def is_handoff(call: ToolCall) -> bool:
     return any(asked.request.start <= handoff.start <= until for handoff in agent.handoffs)
 
 
+def is_plain_chat(agent: Agent) -> bool:
+    """Return whether the application only called a model's client, so that no loop has an answer to return."""
+    return agent.implicit and not (agent.run.source or agent.run.tool_calls)
+
+
 def has_view(subject: object, view: View) -> bool:
     if isinstance(subject, ToolCall):
         if view is _RETURNED:

@@ -75,8 +75,6 @@ def headline(summary: Summary) -> list[tuple[str, str, str]]:
             f"{sum(summary.defects.values()):,}",
             defects + (f"; advice: {summary.advice:,}" if summary.advice else ""),
         ),
-        *[("Unexplained", f"{summary.differences:,}", "differences, each costing what a low defect does")]
-        * bool(summary.differences),
         ("Clean runs", percent(summary.clean_runs), "of the scored runs have no defect"),
         ("Challenged", f"{summary.challenged} of {summary.harness_criteria}", "criteria were exercised by these runs"),
         ("Harness score", points(summary.harness_score), score_remark(summary)),
@@ -84,6 +82,8 @@ def headline(summary: Summary) -> list[tuple[str, str, str]]:
         ("Hidden failures", percent(summary.hidden_failures), "the task passed despite a defect"),
         ("Agent layer", points(summary.agent_score), "the model's own score, apart from the harness"),
     ]
+    if summary.differences:
+        rows.insert(1, ("Unexplained", f"{summary.differences:,}", "differences that may or may not be meant"))
     if plan:
         rows.append(("Replanning", points(plan.score), counted(len(plan.scenarios), "scenario")))
         rows.append(("State consistency", percent(plan.state_consistency), counted(plan.stale_writes, "stale write")))

@@ -70,10 +70,8 @@ def compare(before: Report, after: Report) -> Comparison:
         for shift in shifts
         if shift.change == "evidence vanished" and shift.before and shift.before.failed
     ]
-    if vanished and (new.harness_score or 0) > (old.harness_score or 0):
-        warnings.append(
-            f"the score rose, but the evidence for {', '.join(vanished)} vanished, so its failures are no longer seen"
-        )
+    if vanished:
+        warnings.append(f"the evidence for {', '.join(vanished)} vanished, so its failures are no longer seen")
     if before.migrated_from or after.migrated_from:
         warnings.append("a saved report was made by an earlier release, whose criteria found less")
     if before.weights != after.weights:

@@ -66,6 +66,8 @@ def report_run(
             ]
             accepts_used.update(position for _, entries in found for position in entries)
             first, *rest = _listed(run, result, found, quote, marks)
+            if first.accepted and result.unknowns:  # What was not seen is not accepted with the rest.
+                first, rest = _verdict(run, result, result.unknowns[0], quote, _UNKNOWN_EXCERPT), [first, *rest]
             standing = [each for each, entries in found if not (entries or each.is_unexplained)]
             result = replace(result, verdict=Verdict(first.verdict), findings=standing)
             verdicts.append(first)
@@ -168,7 +170,6 @@ def _listed(
             "tool": tool and quote(tool, 80),
             "accepted": reason,
             "unexplained": is_unexplained,
-            "challenged": True,
             "location": _quoted(locate(run, criterion, findings[0]), quote),
             "setting": setting_for(criterion, findings[0]),
         }
@@ -176,7 +177,7 @@ def _listed(
             subjects = filter(None, map(subject_of, findings))
             details["steps"] = tuple(dict.fromkeys(map(row_id, subjects)))
             details["evidence"] = _aligned(verdict.evidence, findings[0], quote)
-        verdicts.append(replace(verdict, verdict="pass" if reason else findings[0].verdict.value, **details))
+        verdicts.append(replace(verdict, verdict="pass" if reason else verdict.verdict, **details))
     return verdicts
 
 
@@ -214,10 +215,10 @@ def _verdict(run: Run, result: Result, finding: Finding, quote: Excerpter, size:
     return RunVerdict(
         criterion.id,
         result.layer.value,
-        result.verdict.value,
+        finding.verdict.value,
         quote(fitted(finding.message, run)),
         tuple(evidence),
         judged=result.judged,
         basis="judge" if result.judged else finding.basis.value if finding.verdict is Verdict.FAIL else None,
-        challenged=result.challenged,
+        challenged=finding.verdict is Verdict.FAIL or finding.is_unexplained,
     )

@@ -8,7 +8,7 @@ from harnesstrace.align.notices.wording import phrase, without_asides, wording_o
 from harnesstrace.criteria.call_facts import has_failed
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.lifecycle.stops import stopped_short
-from harnesstrace.criteria.requirements import readable_text, seen
+from harnesstrace.criteria.requirements import is_plain_chat, readable_text, seen
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
 from harnesstrace.runs.conversations.reply_keys import recent
 from harnesstrace.runs.model.evidence import View
@@ -25,6 +25,8 @@ _LEAST_NOTE: Final = 40
 def _returned_text(agent: Agent) -> bool:
     returned, last = agent.returned, agent.last_turn
     if last is None or stopped_short(agent) or not ((last.text and not last.calls) or any(map(has_failed, last.calls))):
+        return False
+    if is_plain_chat(agent):
         return False
     if returned is None or agent.run.source:
         return agent.leads and last.agent is agent and agent.status in (Status.OK, None) and not last.calls
