@@ -9,6 +9,7 @@ import pytest
 import harnesstrace
 from harnesstrace.analysis import Policy, SettingsError
 from harnesstrace.testing import Chat, run_tool
+from tests.reports.test_locations import line_of, record
 from tests.story import LOG, Story
 from tests.support import cli, failures, verdicts
 
@@ -76,16 +77,14 @@ def test_an_agent_is_matched_without_its_parent_or_children(agent, standing):
     assert [each.tool for each in run.failures if each.criterion == CUT] == standing
 
 
-def test_a_place_is_a_file_with_its_line_or_function():
-    with Story().told() as s:
-        s.call(LOG, LOG[:200])
-        s.end()
-    at = harnesstrace.analyze().findings[0].examples[0].location
-    for place in (at.file, "*/test_acceptance.py", f"{at.file}:{at.line}", f"{at.file}:{at.function}"):
+def test_a_place_is_a_file_with_its_line_or_function(model):
+    record(model, "read_log", cut="[:300]")
+    line = line_of("dispatch")
+    for place in ("program.py", "pro*.py", f"program.py:{line}", "program.py:agent"):
         assert not failures(accepting(CUT, {"at": place})), place
-    for place in ("other.py", f"{at.file}:{at.line + 1}", f"{at.file}:other"):
+    for place in ("other.py", f"program.py:{line + 1}", "program.py:window"):
         assert failures(accepting(CUT, {"at": place})) == {CUT}, place
-    assert failures(accepting(CUT, {"at": at.file, "tool": "shell"})) == {CUT}
+    assert failures(accepting(CUT, {"at": "program.py", "tool": "build"})) == {CUT}
 
 
 def test_an_entry_holds_through_its_last_day():

@@ -364,4 +364,5 @@ def test_no_false_alarm(name, one_run, monkeypatch, recording):
     assert [(each.criterion, each.message, each.evidence) for run in report.runs for each in run.failures] == []
     assert report.summary.model_calls == len(model.requests) > 2
     assert not any("crashed" in each.message for run in report.runs for each in run.verdicts)
+    assert one_run or report.summary.harness_score is not None, report.summary.not_seen
     assert one_run or false_findings(**policy) == {}

@@ -6,7 +6,8 @@ import openai
 import pytest
 
 import harnesstrace
-from harnesstrace.criteria import Severity, criterion, failed, unknown
+from harnesstrace.criteria import Severity, criterion, failed, passed, unknown
+from harnesstrace.criteria.catalogue import catalogue
 from harnesstrace.probe import ScriptedModel
 from harnesstrace.scoring.gates import check_gates
 from harnesstrace.settings.gates_table import Gates
@@ -97,10 +98,16 @@ def test_with_no_score_a_gate_still_names_the_findings():
 
 
 def test_a_component_needs_coverage_of_its_own():
-    report = report_of(healthy, healthy, lambda s: (s.call(), unwatched(s)))
-    assert report.summary.harness_score == 100 and report.summary.components["context"].score is None
-    (result,) = check_gates(report, Gates(components={"context": 0}))
-    assert not result.passed and "its coverage is" in result.message
+    @criterion("verification/half-seen")
+    def half_seen(run):
+        return passed() if run.tool_calls else unknown("not seen")
+
+    others = [name for name in catalogue() if name.startswith("verification/")]
+    report_of(healthy, greeting)
+    report = harnesstrace.analyze(criteria=[half_seen], policy=harnesstrace.analysis.Policy(off=others))
+    assert report.summary.harness_score == 100 and report.summary.components["verification"].score is None
+    (result,) = check_gates(report, Gates(components={"verification": 0}))
+    assert (result.passed, result.message) == (False, "its coverage is 50%, and a score needs 80%")
 
 
 def test_a_greeting_has_a_score():
