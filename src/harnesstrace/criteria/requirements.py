@@ -61,8 +61,10 @@ def is_handoff(call: ToolCall) -> bool:
 
 
 def is_plain_chat(agent: Agent) -> bool:
-    """Return whether the application only called a model's client, so that no loop has an answer to return."""
-    return agent.implicit and not (agent.run.source or agent.run.tool_calls)
+    """Return whether the application only called a model's client, with no tools, so that no loop returns an answer."""
+    if not agent.implicit or agent.run.source or agent.run.tool_calls:
+        return False
+    return not any(request.tools for request in agent.requests)
 
 
 def has_view(subject: object, view: View) -> bool:
