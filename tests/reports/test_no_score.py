@@ -1,6 +1,7 @@
 """Below the coverage gate no format gives a score. A report opens with what was not seen, and a step not yet taken."""
 
 import json
+import sys
 
 import pytest
 
@@ -85,3 +86,9 @@ def test_whoever_analyzes_the_journal_is_not_told_to():
         s.call("a long page of text", "a long")
         s.end()
     assert "record with `content` on" in reasons() and "analyze the journal" not in reasons()
+
+
+def test_whoever_records_through_the_proxy_is_not_told_to(model):
+    assert cli("run", "--upstream", model.openai_url, "--", sys.executable, "-c", "pass").returncode == 0
+    text = " ".join(cli("analyze").stdout.split())
+    assert "no request came through the proxy" in text and "--upstream" not in text

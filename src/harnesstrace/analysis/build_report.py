@@ -14,10 +14,7 @@ from harnesstrace.scoring.replanning import NEVER
 from harnesstrace.scoring.report_model import SCHEMA, Report
 from harnesstrace.settings.settings_file import did_you_mean
 
-UNSEEN_CLIENT = (
-    "no run holds a model call. If one was made, its client or its API is not one that is recorded: "
-    "record it through a proxy, with `harnesstrace run --upstream BASE_URL -- CMD`"
-)
+UNSEEN_CLIENT = "no run holds a model call. If one was made, its client or its API is not one that is recorded"
 _MOST_NOTICES = 200
 
 
