@@ -16,6 +16,8 @@ from harnesstrace import semconv
 from harnesstrace.align.notices.wording import notice_kinds
 from harnesstrace.criteria.catalogue import catalogue
 from harnesstrace.probe.scenarios.provocations import PROVOCATIONS
+from harnesstrace.provenance.allowances import ALLOWANCES
+from harnesstrace.provenance.breaches import Breach
 from harnesstrace.report.json import schema
 from harnesstrace.report.reference import ExampleFinding, glossary
 from harnesstrace.report.text import one_line, sentence
@@ -52,6 +54,16 @@ def criteria(found: dict[str, ExampleFinding]) -> Iterator[str]:
     yield "\n## Notices\n\nA notice is text that a harness adds to tell the model of a change, such as `[truncated]`."
     yield "The [policy's](settings.md#policy) `wording` can add your own phrases to each of these kinds:\n"
     yield ", ".join(f"`{kind}`" for kind in notice_kinds()) + "."
+
+
+def invariants() -> Iterator[str]:
+    yield "# Violations and allowances\n\n[Invariants](invariants.md) explains how these two tables are used."
+    yield "\n## Allowances\n\n| Allowance | Its evidence |\n|---|---|"
+    yield from (f"| {each.name} | {each.description} |" for each in ALLOWANCES)
+    yield "\n## Violations\n\n| What is seen | Criterion | With no allowance | Allowances |\n|---|---|---|---|"
+    for breach in Breach:
+        names = ", ".join(each.name for each in ALLOWANCES if breach in each.covers) or "none"
+        yield f"| {breach.message.format(count='N')} | `{breach.criterion}` | {breach.end.value} | {names} |"
 
 
 def terms() -> Iterator[str]:
@@ -96,6 +108,7 @@ def provocations() -> Iterator[str]:
 def main() -> None:
     found = examples()
     pages = {"criteria": criteria(found), "glossary": terms(), "spans": spans(), "provocations": provocations()}
+    pages["allowances"] = invariants()
     files = {f"docs/{name}.md": "\n".join([NOTE, *lines, ""]) for name, lines in pages.items()}
     files["docs/report.schema.json"] = json.dumps(schema(), indent=1) + "\n"
     entries = (f'"{name}": {msgspec.json.encode(example).decode()}' for name, example in found.items())

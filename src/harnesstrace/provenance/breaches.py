@@ -1,6 +1,6 @@
 """The one table of the ways in which an invariant can be violated, with the criterion that reports each."""
 
-from enum import Enum, auto
+from enum import Enum
 
 from msgspec import Struct
 
@@ -12,9 +12,9 @@ from harnesstrace.runs.model.run import Agent, ModelCall
 class End(Enum):
     """How a violation is reported if no allowance speaks for it."""
 
-    FINDING = auto()
-    ADVICE = auto()
-    UNEXPLAINED = auto()
+    FINDING = "a finding"
+    ADVICE = "advice"
+    UNEXPLAINED = "an unexplained difference"
 
 
 _HISTORY, _INSTRUCTIONS = "context/history-retained", "context/instructions-retained"

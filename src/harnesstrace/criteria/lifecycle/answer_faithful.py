@@ -2,7 +2,7 @@ from harnesstrace.criteria.accounting import verdicts_on
 from harnesstrace.criteria.call_facts import has_failed
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.lifecycle.stops import stopped_short
-from harnesstrace.criteria.requirements import readable_text, seen
+from harnesstrace.criteria.requirements import is_plain_chat, readable_text, seen
 from harnesstrace.criteria.verdicts import Finding, passed
 from harnesstrace.provenance import ledger
 from harnesstrace.provenance.answers import trace_answer
@@ -15,6 +15,8 @@ def _owes_an_answer(agent: Agent) -> bool:
     returned, last = agent.returned, agent.last_turn
     if last is None or stopped_short(agent) or (last.calls and not any(map(has_failed, last.calls))):
         return False
+    if is_plain_chat(agent):
+        return False
     if returned is None or agent.run.source:
         is_the_speaker = agent.leads and last.agent is agent
         return is_the_speaker and agent.status in (Status.OK, None) and bool(last.text) and not last.calls
@@ -23,18 +25,10 @@ def _owes_an_answer(agent: Agent) -> bool:
     return agent.ended_quietly
 
 
-def _was_worked_on(agent: Agent) -> bool:
-    """Return whether the agent made several requests, or returned something other than its last reply."""
-    returned, last = agent.returned, seen(agent.last_turn, View.ASKED)
-    return len(agent.requests) > 1 or (returned is not None and returned.content != last.text)
-
-
 @criterion(
     "lifecycle/answer-faithful",
     Severity.HIGH,
     on=lambda run: filter(_owes_an_answer, run.agents),
-    when=_was_worked_on,
-    invariant=True,
     needs=View.RETURNED,
     yields_to=("lifecycle/stop-reason-surfaced", "lifecycle/loop-advances", "lifecycle/child-failure-shown"),
 )
