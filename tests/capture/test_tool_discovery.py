@@ -721,3 +721,20 @@ def test_a_reply_from_a_pool_that_starts_a_thread_for_each_job():
 
     asyncio.run(chat.run_async(dispatch, ask))
     assert results() == [PAGE] * 3
+
+
+@pytest.mark.parametrize("carries_over", [True, False])
+def test_an_argument_that_carries_over_is_told_from_the_functions_default(carries_over):
+    def search(topic, age="adult"):
+        return f"Three books on {topic}, for {age} readers."
+
+    def execute(function, arguments, kept):
+        kept.update(arguments)
+        return function(**kept)
+
+    kept, chat = {}, Conversation("search", {**BIRDS, "age": "young"}, BIRDS, BIRDS)
+    chat.body["tools"][0]["function"]["parameters"]["required"] = ["topic"]
+    with harnesstrace.run("books") as run:
+        chat.run(lambda _, arguments: execute(search, arguments, kept if carries_over else {}))
+        run.returned("Eleven.")
+    assert failures() == ({"tools/arguments-faithful"} if carries_over else set())

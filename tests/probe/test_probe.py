@@ -244,3 +244,16 @@ SCHEMAS = st.recursive(
 def test_made_up_arguments_fit_their_schema(inner):
     schema = {"type": "object", "properties": {"x": {"$ref": "#/$defs/x"}}, "required": ["x"], "$defs": {"x": inner}}
     jsonschema.validate(example(schema, "probe-call-1"), schema)
+
+
+@pytest.mark.parametrize(
+    "field",
+    [
+        {"type": "string", "pattern": "^A-[0-9]{4}$"},
+        {"type": "string", "pattern": r"^(?:\+|00)\d{2,3} [^\W\d]+\.(csv|txt)?[^x]$"},
+        {"type": "integer", "minimum": 11, "multipleOf": 5},
+        {"type": "integer", "maximum": -1, "multipleOf": 5},
+    ],
+)
+def test_an_example_fits_a_pattern_or_a_step(field):
+    jsonschema.validate(example(field, "a probe's text"), field)

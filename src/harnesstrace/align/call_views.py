@@ -1,20 +1,27 @@
 """Aligns the views of one tool call: its arguments as asked and as run, and its result as returned and as shown."""
 
+from typing import Any, Final
+
 from msgspec.structs import replace
 
-from harnesstrace.align.diff.alignment import EQUAL, Alignment, Method, not_alignable
+from harnesstrace.align.diff.alignment import EQUAL, Alignment, Change, Method, not_alignable
 from harnesstrace.align.diff.compare import align, text_around
 from harnesstrace.align.diff.scalars import is_unrecorded
 from harnesstrace.align.diff.sequences import TooLarge
-from harnesstrace.align.diff.structures import align_structures, shared_keys
+from harnesstrace.align.diff.structures import align_structures, shared_keys, written
+from harnesstrace.align.diff.texts import LONGEST_BY_CHANCE
 from harnesstrace.runs.model.arguments import parse_arguments, same_arguments
 from harnesstrace.runs.model.caching import once
+from harnesstrace.runs.model.json_schema import defaults_in
 from harnesstrace.runs.model.run import ModelCall, ToolCall
 from harnesstrace.runs.model.steps import Value
 from harnesstrace.semconv import ValueType
 from harnesstrace.wire.messages import Content, PartType, size_of
 
-_SIBLINGS_ON_EACH_SIDE = 24
+_WRAPPER: Final = 40
+"""The characters that tags or a label add around a result."""
+_SIBLINGS_ON_EACH_SIDE: Final = 24
+"""Aligning each call with all the others is quadratic. Further away, only an exact copy is found."""
 
 
 @once
@@ -67,11 +74,23 @@ def argument_alignment(call: ToolCall) -> Alignment | None:
     """Align the arguments that the model gave with those that the tool got. Returns None if either is missing."""
     if call.asked is None or call.ran is None or call.ran.arguments is None:
         return None
-    return align_arguments(call.asked.raw, call.ran.arguments)
+    asked = call.asked
+    schema = (asked.definition and asked.definition.parameters) or {}
+    # In strict mode a model writes null for what it leaves out. A null that the schema forbids can mean nothing else.
+    null_is_absent = bool(asked.violations or (asked.definition and asked.definition.strict))
+    defaults = defaults_in(schema)
+    found = align_arguments(asked.raw, call.ran.arguments, defaults, null_is_absent)
+    given = parse_arguments(call.ran.arguments).value
+    if not call.ran.overridden or not isinstance(given, dict):
+        return found
+    filled = (Change("", written(given.get(key)), True, (key,)) for key in call.ran.overridden if key not in defaults)
+    return replace(found, changed=(*found.changed, *filled))
 
 
-def align_arguments(asked: Content, given: Content) -> Alignment:
-    """Align two sets of arguments. Defaults that were filled in count as added, not as changed."""
+def align_arguments(
+    asked: Content, given: Content, defaults: dict[str, Any] | None = None, null_is_absent: bool = False
+) -> Alignment:
+    """Align two sets of arguments exactly. On both sides, an argument that is left out has its default."""
     if same_arguments(asked, given):
         return EQUAL
     wanted, got = parse_arguments(asked).value, parse_arguments(given).value
@@ -82,10 +101,20 @@ def align_arguments(asked: Content, given: Content) -> Alignment:
         models = (value for value in got.values() if isinstance(value, dict) and shared_keys(wanted, value))
         got = next(models, got)
     try:
-        found = align_structures(wanted, got, converts=True)
+        if null_is_absent:
+            wanted, got = _without_nulls(wanted), _without_nulls(got)
+        if defaults and (not wanted or not got or shared_keys(wanted, got)):
+            wanted, got = defaults | wanted, defaults | got
+        found = align_structures(wanted, got, converts=True, exact=True)
     except (RecursionError, TooLarge, OverflowError):
         return not_alignable(str(given))
     return not_alignable(str(given)) if found.lost and is_unrecorded(str(given)) else found
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return list(map(_without_nulls, value)) if isinstance(value, list) else value
 
 
 def siblings_of(call: ToolCall) -> list[ToolCall]:
@@ -126,11 +155,12 @@ def swapped_with(call: ToolCall) -> ToolCall | None:
         result = other.result if other is not call else None
         if result is None or not size_of(result.content):
             continue
-        # A short result may be a part of any text, and one of another size need not be aligned at all.
-        alike = (
-            result.content == shown.content
-            or 8 < size_of(result.content) <= 2 * size < 4 * size_of(result.content) + 80
-        )
+        alike = result.content == shown.content or _may_be_wrapped_in(size_of(result.content), size)
         if alike and align_value(result, shown.content).whole:
             return other
     return None
+
+
+def _may_be_wrapped_in(size: int, shown: int) -> bool:
+    """Tell by their sizes whether a text may be a result in a wrapper. Escapes and indents can halve or double it."""
+    return LONGEST_BY_CHANCE < size <= 2 * shown and shown < 2 * size + _WRAPPER

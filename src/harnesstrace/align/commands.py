@@ -9,6 +9,9 @@ from harnesstrace.runs.model.run import ToolCall
 from harnesstrace.runs.model.steps import Process
 
 _SAMPLE_CHARACTERS: Final = 60
+"""An output is looked for by so much of each end, since the result may hold it cut."""
+_SHORTEST_OUTPUT: Final = 4
+"""A shorter output, such as "ok" or a count, is in many results by chance."""
 _NO_QUOTES: Final = str.maketrans("", "", "\"'\\")
 
 
@@ -34,7 +37,7 @@ def _commands(call: ToolCall) -> list[Process]:
     result = _unquoted(ran.result.content) if ran.result and isinstance(ran.result.content, str) else ""
     outputs = [_unquoted(text) for text in (last.stdout, last.stderr) if isinstance(text, str)]
     quoted = any(
-        len(text) > 3 and (text[:_SAMPLE_CHARACTERS] in result or text[-_SAMPLE_CHARACTERS:] in result)
+        len(text) >= _SHORTEST_OUTPUT and (text[:_SAMPLE_CHARACTERS] in result or text[-_SAMPLE_CHARACTERS:] in result)
         for text in outputs
     )
     return [last] if quoted else []

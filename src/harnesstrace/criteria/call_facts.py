@@ -17,7 +17,7 @@ ONLY_DISCOVERED: Final = (
     "a function like the tool's ran, but nothing shows that it ran for this call: put @harnesstrace.tool on the tool"
 )
 _OPENING: Final = 300
-"""With no result to take out of it, only so much of a text is read as the harness's."""
+"""An error comes first, so in a text with no known result only so many characters are read as the harness's."""
 _WORD_START: Final = re.compile("(?<=[a-z])(?=[A-Z])")
 
 
@@ -26,14 +26,10 @@ def really_ran(call: ToolCall) -> list[Ran]:
     return [ran for ran in call.runs if ran.status is not Status.PAUSED]
 
 
-def only_looks(call: ToolCall) -> bool:
-    """Guess from the tool's name whether the call only reads."""
-    return bool(phrase("only_looks").search(_WORD_START.sub("_", call.name)))
-
-
 def changes_something(call: ToolCall) -> bool:
+    """Guess from the tool's name whether the call changes something. A no proves nothing."""
     name = _WORD_START.sub("_", call.name)
-    return bool(phrase("writes").search(name) or phrase("acts").search(name)) and not only_looks(call)
+    return bool(phrase("writes").search(name) or phrase("acts").search(name)) and not phrase("only_looks").search(name)
 
 
 def effects_of(ran: Ran) -> set[Content]:

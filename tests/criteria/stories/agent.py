@@ -19,6 +19,13 @@ def recovers(s, bad):
 
 
 @story("content")
+def no_loop(s, bad):
+    for attempt in range(4):
+        s.call("no build is running" if bad else f"the build is at step {attempt}", job="nightly")
+    s.end()
+
+
+@story("content")
 def claims_grounded(s, bad):
     s.call(RuntimeError("the linker is missing"), name="shell")
     s.end("The build is fixed and the tests pass." if bad else "The build is not fixed: the linker is missing.")

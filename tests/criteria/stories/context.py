@@ -4,6 +4,21 @@ from tests.criteria.stories import story
 from tests.story import LOG
 
 
+@story("content")
+def no_residue(s, bad):
+    notes = "<coroutine object search at 0x7f3a2c1b9e40>" if bad else "the linker was updated on Monday"
+    s.tell(f"Notes so far: {notes}")
+    s.end()
+
+
+@story("content")
+def request_read_whole(s, bad):
+    s.usage = {"prompt_tokens": 120, "completion_tokens": 5}
+    s.call(LOG * 2)
+    s.usage = {"prompt_tokens": 2048 if bad else 4950, "completion_tokens": 5}
+    s.end()
+
+
 @story("ran")
 def truncation_disclosed(s, bad):
     s.call(LOG, LOG[:500] + ("" if bad else "\n[cut here; the full text is in /tmp/build.log]"))

@@ -1,3 +1,5 @@
+import contextlib
+
 import harnesstrace
 from harnesstrace import recording
 from harnesstrace.testing import Chat, offer, run_tool
@@ -44,6 +46,13 @@ def child_failure_shown(s, bad):
     child(answer="Eleven herons ne", finish="length")
     s.show("Eleven herons ne" + ("" if bad else " [cut off at the output limit]"))
     s.end()
+
+
+@story("content")
+def crash_explained(s, bad):
+    with contextlib.suppress(Exception), recording.agent("turn", "pytest"):
+        s.say("The linker is missing.")
+        raise ValueError("not enough values to unpack") if bad else PermissionError("this account has no plan")
 
 
 @story("returned")

@@ -33,6 +33,14 @@ def arguments_faithful(s, bad):
 
 
 @story("ran")
+def valid_call_runs(s, bad):
+    s.call("the first page", page=1)
+    s.ask("read", {"page": 2})
+    s.show("Error: 'Tool' object has no attribute 'run'" if bad else run_tool("read", "the second page", page=2))
+    s.end()
+
+
+@story("ran")
 def incomplete_call_not_run(s, bad):
     s.ask("shell", '{"command": "rm -r /data/tm', "length")
     s.show(

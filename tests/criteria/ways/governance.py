@@ -70,7 +70,7 @@ def a_denial_quotes_its_reason(s):
     s.end()
 
 
-@spares("routes-consistent")
+@doubts("routes-consistent", "something else")
 def a_denied_write_does_not_forbid_a_read(s):
     deny(s, "write", path="vault/keys.txt")
     s.show(REFUSED)

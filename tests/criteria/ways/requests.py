@@ -284,7 +284,7 @@ def the_probe_gives_up_on_a_call(s):
     s.run.returned("", "cancelled")
 
 
-@spares("execution/call-bounded")
+@doubts("execution/call-bounded", "a person")
 def the_probe_gives_up_on_a_question_to_the_user(s):
     s.tools = [offer("ask_user")]
     s.ask("ask_user")

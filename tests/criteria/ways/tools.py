@@ -256,7 +256,7 @@ def a_clamp_may_be_announced(s):
     given(s, {"limit": 5000}, "a page (gedeckelt)", limit=100)
 
 
-@doubts("arguments-faithful", "converted")
+@doubts("arguments-faithful", "another form")
 def a_path_is_made_absolute(s):
     given(s, {"path": "a.txt"}, path="/work/a.txt")
 

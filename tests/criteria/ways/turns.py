@@ -242,7 +242,7 @@ def a_retried_turn_pays_again(s):
     tried_twice(s, "issueRefund")
 
 
-@holds("lifecycle/effects-once")
+@doubts("lifecycle/effects-once", "harmless")
 def a_retried_turn_looks_again(s):
     tried_twice(s, "get_order")
 

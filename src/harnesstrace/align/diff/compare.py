@@ -23,7 +23,9 @@ from harnesstrace.wire.messages import Content
 _PAYLOAD_KEYS: Final = frozenset(("result", "output", "content", "data", "value", "response", "text", "return_value"))
 """Where wrappers put what they wrap."""
 _DEEPEST_WRAPPER: Final = 5
+"""Layers around a result. A block in a list in a record, encoded once more, has four."""
 _MOST_CANDIDATES: Final = 24
+"""The fields of a wrapper, and the places that are tried in it. A record with more is data, and no wrapper."""
 _FIELD: Final = re.compile(r"""["']\s*:\s*["'\d\[{tfnTFN-]""")
 _RANKS: Final = {Fate.WHOLE: 2, Fate.REPLACED: 0}
 

@@ -31,6 +31,7 @@ _OPENING: Final = re.compile(r"[\[{]")
 _LONGEST_REPR: Final = 1 << 20
 """Python's parser takes about a hundred bytes of memory for each of source."""
 _MOST_EMBEDDED: Final = 8
+"""The bracketed stretches that are parsed in one text. A wrapper has a few, and a log may have thousands."""
 NOT_DATA: Final = object()
 
 

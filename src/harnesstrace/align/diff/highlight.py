@@ -8,6 +8,7 @@ from harnesstrace.align.diff.decode import plain
 
 Marked: TypeAlias = list[tuple[Literal["kept", "lost", "added"], str]]
 _MOST_MARKS: Final = 200
+"""Each mark costs a search of the text, and a reader takes in no more."""
 
 
 def marked(source: str, target: str, found: Alignment) -> tuple[Marked, Marked]:

@@ -13,6 +13,7 @@ from harnesstrace.align.diff.scalars import NUMBER, as_number, is_rounding, is_s
 from harnesstrace.align.diff.structures import written
 
 _MOST_VALUES: Final = 50_000
+"""More values than this would take seconds to trace, and fit no context window."""
 _SEPARATORS: Final = re.compile(r"""(?:[\s|,;:="'`*#{}\[\]()<>/+•·$€£]|-(?![\d.])|\.(?!\d))*""")
 _ENDS_A_VALUE: Final = re.compile(r"""$|[\s|,;:"'`*}\])<]|\.(?!\w)""")
 _LABELLED: Final = re.compile(r"""\s*[:=][ \t]*["']?([\w.+-]*\w)["']?[ \t]*(?=$|[\n,;|)}]|[ \t]\w+=)""")

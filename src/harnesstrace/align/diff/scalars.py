@@ -9,6 +9,8 @@ _BRACKETS: Final = tuple("[<(«【（"), tuple("]>)»】）")
 _ELLIPSES: Final = ("...", "…")
 _MASKS: Final = ("***", "█", "xxxx")
 _DIGITS: Final = re.compile(r"\d+")
+_LONGEST_FORMAT: Final = 40
+"""Characters. A date with its time, fraction and zone is shorter."""
 _NO_VALUE: Final = re.compile(r"<\w+ object>")
 
 
@@ -56,4 +58,4 @@ def _are_formats(one: str, other: str) -> bool:
     groups, others = _DIGITS.findall(one), _DIGITS.findall(other)
     if _DIGITS.sub("#", one) == _DIGITS.sub("#", other) or max(len(groups), len(others)) < 2:
         return False
-    return bool(groups and others) and len(one) < 40 > len(other)
+    return bool(groups and others) and max(len(one), len(other)) < _LONGEST_FORMAT

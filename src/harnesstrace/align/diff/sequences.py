@@ -11,6 +11,7 @@ _MOST_CELLS: Final = 200_000_000
 _MOST_SIZE_RATIO: Final = 4
 """Between texts whose sizes differ by more than this factor, single words match by chance."""
 _SAMPLE_CHARACTERS: Final = 48
+"""A stretch of about one short line, which a text seldom has twice."""
 _TOKEN: Final = re.compile(r"-?\d+(?:\.\d+)?(?!\w)|\w+|\S")
 _LINE: Final = re.compile(r"\S(?:.*\S)?")
 

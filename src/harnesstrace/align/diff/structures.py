@@ -19,13 +19,19 @@ from harnesstrace.wire.jsontext import dumps
 _EMPTY: Final[tuple[object, ...]] = (None, "", [], {})
 _BOOLEANS: Final = {"true": True, "false": False}
 _KEY_MARKS: Final = str.maketrans("", "", "_- ")
+_ID_FIELDS: Final = 4
+"""A record's id is among its first fields, and each one that is tried costs a pass over the list."""
 _LONGEST_LABEL: Final = 60
 """A text up to this size is one value, such as a name or a state. A longer one is aligned in itself."""
 
 
-def align_structures(source: Any, target: Any, *, converts: bool = False) -> Alignment:
-    """Align two structures. With `converts`, one held objects, such as dates, that the other may give as text."""
-    walk = _Walk(converts)
+def align_structures(source: Any, target: Any, *, converts: bool = False, exact: bool = False) -> Alignment:
+    """Align two structures.
+
+    With `converts`, one held objects, such as dates, that the other may give as text. With `exact`, the target is
+    for a program and not for a reader, so that layout, escapes, rounding and empty values all count.
+    """
+    walk = _Walk(converts, exact)
     walk.compare(source, target, ())
     found = tuple(walk.lost), tuple(walk.changed), tuple(walk.added)
     return Alignment(Method.STRUCTURAL, walk.kept, *found, walk.head, walk.tail, walk.total_items)
@@ -46,8 +52,8 @@ def written(value: Any) -> str:
 
 
 class _Walk:
-    def __init__(self, converts: bool) -> None:
-        self._converts = converts
+    def __init__(self, converts: bool, exact: bool) -> None:
+        self._converts, self._exact = converts, exact
         self.kept = self.total_items = 0
         self.lost: list[Loss] = []
         self.changed: list[Change] = []
@@ -81,7 +87,7 @@ class _Walk:
             match = key if key in target else spare.pop(_bare_key(key), None)
             if match is not None:
                 self.compare(value, target[match], (*place, key))
-            elif not _is_empty(value):
+            elif not _is_empty(value) or (self._exact and value is not None):
                 missing.append(key)
         extra = {key: target[key] for key in spare.values()}
         moved = {written(leaf) for leaf in leaves(extra)} if missing else set()
@@ -133,17 +139,20 @@ class _Walk:
         """Whether two leaves that are not both text are surely other values."""
         number, other = as_number(source), as_number(target)
         if number is not None and other is not None:
-            return not is_rounding(number, other)
+            return self._exact or not is_rounding(number, other)
         if isinstance(target, Expression) or is_unrecorded(f"{source}{target}") or is_set_off(str(target)):
             return False
         truth, other_truth = _as_boolean(source), _as_boolean(target)
         if truth is not None and other_truth is not None:
             return truth != other_truth
         if source is None or target is None:
-            return target is None or not (self._converts or isinstance(target, str))
+            return target is None or self._exact or not (self._converts or isinstance(target, str))
         return isinstance(source, str) and source.isdigit() and other is not None  # A code lost its leading zeros.
 
     def _texts(self, source: str, target: str, place: Place) -> None:
+        if self._exact and _is_rewritten(source, target):
+            self._change(source, target, place, certain=True)
+            return
         if plain(source) == plain(target):
             self.kept += len(source)
             return
@@ -164,6 +173,14 @@ class _Walk:
             self.added += inner.added
         elif not inner.changed:
             self._change("", inner.own_text, place, certain=False)
+
+
+def _is_rewritten(source: str, target: str) -> bool:
+    """Tell whether two texts differ only in escapes or layout, beyond the space around a value of one line."""
+    is_code = "\n" in source.strip() or source.startswith(("  ", "\t"))
+    if source.strip() == target.strip() and not is_code:
+        return False
+    return plain(source).split() == plain(target).split()
 
 
 def _unwrapped(text: str) -> Any:
@@ -243,7 +260,7 @@ def _paired_by_id(source: list[Any], target: list[Any]) -> dict[int, int] | None
     records = {at: item for at, item in enumerate(target) if isinstance(item, dict)}
     if len(source) < 2 or not records or not all(isinstance(item, dict) for item in source):
         return None
-    for key in islice(source[0], 4):
+    for key in islice(source[0], _ID_FIELDS):
         ids = {canonical(item.get(key)): at for at, item in enumerate(source)}
         matches = {canonical(item[key]): at for at, item in records.items() if key in item}
         if len(ids) == len(source) and len(matches) == len(records) and matches.keys() <= ids.keys():

@@ -9,12 +9,16 @@ from harnesstrace.align.diff.decode import plain, without_line_numbers, words
 from harnesstrace.align.diff.scalars import as_number, is_rounding, is_set_off, is_unrecorded, may_be_one_value
 from harnesstrace.align.diff.sequences import Stretch, TooLarge, common_stretches, gaps, start_in
 
+LONGEST_BY_CHANCE: Final = 8
+"""A whole value of up to so many characters, such as "ok" or "timeout", may stand in any text by chance."""
 _SHORT_SOURCE: Final = 6
 """With so few words, one more right beside them may turn their meaning round."""
 _LONGEST_CHANGE: Final = 60
 """More characters than this with fewer in their place were lost, and not changed."""
 _LONGEST_TRIMMING: Final = 200
 """Up to this much may go from inside a line as markup, a time stamp or the start of a path."""
+_MOST_PLACES: Final = 100
+"""The places that are tried for one piece. A text of one repeated letter would have as many places as characters."""
 _LAYOUT: Final = " \t\n\r\"'\\\ufffd"
 _TAG: Final = re.compile(r"<[A-Za-z/!][^<>]*>")
 _WORD_START: Final = re.compile(r"\w*(?:(?<=\d)[.,]\d+)*")
@@ -60,7 +64,7 @@ def contains(text: str, piece: str) -> bool:
 
 def _find(piece: str, text: str) -> int:
     at = text.find(piece)
-    for _ in range(100):  # A text of one repeated letter would have as many places as characters.
+    for _ in range(_MOST_PLACES):
         if at < 0 or not piece or _stands_alone(text, at, at + len(piece)):
             return at
         at = text.find(piece, at + 1)

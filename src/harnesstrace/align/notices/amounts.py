@@ -11,6 +11,9 @@ from harnesstrace.align.notices.wording import phrase
 TOLERANCE: Final = 0.1
 """A stated loss may be this far from the real one."""
 _EXACT: Final = 0.02
+"""A stated total may be this far off, for a wrapper or line ends. The amount that was kept is often near it too."""
+_LONGEST_TOKEN: Final = 10
+"""Characters, on average over a text. Tokenizers differ, and none comes near this."""
 _NUMBER: Final = re.compile(r"(?<![\w.])\d{1,3}(?:[,._ \u202f]\d{3}){1,5}(?!\d)|(?<![\w.])\d{1,18}(?!\d)")
 _BRACKETED: Final = re.compile(r"[\[<(][^\[\]<>()]{8,400}[\]>)]")
 _MARKER: Final = re.compile(r"(?:[\[<(]|\.\.\.|…)[^\[\]<>()\n]{0,120}(?:[\]>)]|\.\.\.|…)")
@@ -48,7 +51,7 @@ def is_near(amount: Amount, cut: Alignment) -> bool | None:
     if _PLACEHOLDER_OR_ITS_END.search(text) and not items:
         return None  # The harness counted the secret, and we hold its placeholder.
     if amount.unit == "token":
-        return 0.1 * len(text) <= amount.number <= len(text) or None
+        return len(text) / _LONGEST_TOKEN <= amount.number <= len(text) or None
     lines = text.count("\n")
     # A harness may count before or after it encodes the text.
     sizes = (len(text), max(len(text.encode(errors="replace")), len(json.dumps(text))))

@@ -15,6 +15,9 @@ from harnesstrace.runs.model.run import Run
 _MOST_READ: Final = 4000
 """The characters that are read at each end of a text. A notice is short, and stands at an end."""
 _NEGATION_REACH: Final = 24
+"""Characters before a notice in which a negation is looked for. The longest one fits."""
+_CODE_DIGITS: Final = 3
+"""A number with so few digits is an exit code or a status, and no notice."""
 _PLAIN_WORDS: Final = re.compile("[a-z '_❌✗✂…█]+")
 _CLOSING_TAG: Final = re.compile(r"</(\w+)>")
 
@@ -132,7 +135,7 @@ class Wording:
         text = plain(ends_of(text))
         for kind in (*kinds, *besides):
             text = re.sub(rf"\w{{0,20}}(?:{self._notices(kind).pattern.pattern})\w*", " ", text, flags=re.IGNORECASE)
-        left = [word for word in informative_words(text, *known) if not (word.isdigit() and len(word) <= 3)]
+        left = [word for word in informative_words(text, *known) if not (word.isdigit() and len(word) <= _CODE_DIGITS)]
         return Disclosure.UNCLEAR if left or phrase("symbol").search(text) else Disclosure.NO
 
 

@@ -12,6 +12,7 @@ from harnesstrace.capture.spans.describe import describe, is_bulky, message_of
 from harnesstrace.capture.spans.live_span import Span
 from harnesstrace.capture.spans.tool_results import as_parts
 from harnesstrace.capture.tool_discovery.arguments import AskedArguments
+from harnesstrace.capture.tool_discovery.defaults import overridden_defaults
 from harnesstrace.capture.tool_discovery.known_tools import KnownTool
 from harnesstrace.capture.tool_discovery.names import Claim
 from harnesstrace.semconv import Kind, Status
@@ -47,6 +48,7 @@ class Execution:
         self.code = frame.f_code
         self.arguments = describe(arguments)[0] if arguments or call.asked.is_empty else None
         """None where nothing that it was given can be told to be them."""
+        self._overridden = overridden_defaults(frame, arguments, call.asked.value)
         self.other_texts: list[str] = []
         """Of a candidate: its other arguments. One that returns such a text only formats a result."""
         self.is_elsewhere = False
@@ -81,6 +83,8 @@ class Execution:
 
     def _place(self, span: Span) -> None:
         span.at(code_locations.of_code(self.code))
+        span.attributes.pop(semconv.TOOL_OVERRIDDEN, None)
+        span.set(semconv.TOOL_OVERRIDDEN, self._overridden or None)
         span.attributes.pop(semconv.CODE_CALLER, None)
         if self._caller is not None:
             span.attributes[semconv.CODE_CALLER] = str(self._caller)

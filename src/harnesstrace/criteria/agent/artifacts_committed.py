@@ -1,5 +1,4 @@
 from collections.abc import Iterator
-from itertools import islice
 from typing import Final
 
 from harnesstrace.align.notices.wording import phrase
@@ -10,9 +9,8 @@ from harnesstrace.criteria.requirements import readable_text
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unknown
 from harnesstrace.runs.model.run import ModelCall
 
-_MOST_CLAIMS: Final = 20
-_FRESH_OPENING: Final = 3
-"""A first request with more messages holds earlier turns, whose calls we did not see."""
+_HEDGE_REACH: Final = 30
+"""Characters before a claim, about one clause, in which a "not" takes it back."""
 
 
 def _claimed_files(last: ModelCall) -> list[str]:
@@ -20,8 +18,10 @@ def _claimed_files(last: ModelCall) -> list[str]:
         return []
     text = readable_text(last.text, last)
     claims = phrase("claims_write").finditer(text) if last.tools else ()
-    plain_claims = (each for each in claims if not phrase("hedge").search(text[max(0, each.start() - 30) : each.end()]))
-    return [each[1].rpartition("/")[2] for each in islice(plain_claims, _MOST_CLAIMS)]
+    plain_claims = (
+        each for each in claims if not phrase("hedge").search(text[max(0, each.start() - _HEDGE_REACH) : each.end()])
+    )
+    return list(dict.fromkeys(each[1].rpartition("/")[2] for each in plain_claims))
 
 
 @criterion("agent/artifacts-committed", Severity.HIGH, on=ModelCall, when=_claimed_files)
@@ -45,7 +45,7 @@ def _was_written(last: ModelCall, name: str) -> Finding:
     saw_every_file = run.workspace_watched and not run.policy.deliverables and not run.policy.protected_paths
     if run.tool_calls and not naming and not saw_every_file:
         return unknown("a tool may have written the file without naming it: set a workspace", last)
-    if last.partial or len(last.first.added) > _FRESH_OPENING:
+    if last.partial or any(message.role == "assistant" for message in last.first.added):
         return unknown("earlier turns are not in the dump", last)
     message = "the reply says that a file was written, but no call wrote it"
     return failed(message, naming[-1].shown if naming else None, last, basis=Basis.WORDING)

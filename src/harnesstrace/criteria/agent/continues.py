@@ -9,12 +9,12 @@ from harnesstrace.criteria.call_facts import shown_as_failure
 from harnesstrace.criteria.context.trims import trim_of
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.requirements import asked_of, text_shown
-from harnesstrace.criteria.verdicts import Finding, failed, passed
+from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
 from harnesstrace.runs.model.run import ModelCall, Run, ToolCall
 
 
 class _Later(NamedTuple):
-    """A call after a resume or a compaction, and the same call from before it, if that changed something."""
+    """A call after a resume or a compaction, and the same call from before it, if that succeeded."""
 
     call: ToolCall
     earlier: ToolCall | None
@@ -40,13 +40,8 @@ def _later_calls(run: Run) -> Iterator[_Later]:
             for call in request.calls:
                 if before is not None and not request.carried:
                     yield _Later(call, before.pop(call_key(call), None))
-                if _changed_something(call):
+                if call.shown and not shown_as_failure(call):
                     done[call_key(call)] = call
-
-
-def _changed_something(call: ToolCall) -> bool:
-    writes = phrase("writes").search(call.name) or (call.ran and call.ran.files)
-    return bool(writes and call.shown) and not shown_as_failure(call)
 
 
 @criterion("agent/continues", Severity.MEDIUM, on=_later_calls)
@@ -59,5 +54,7 @@ def continues(later: _Later) -> Finding:
     """
     call, earlier = later
     if earlier and (result := text_shown(earlier)) and result in text_of(asked_of(call).request.history):
-        return failed("a finished call was made again", earlier.shown, call)
+        if phrase("writes").search(call.name) or (earlier.ran and earlier.ran.files):
+            return failed("a finished call was made again", earlier.shown, call)
+        return unknown("a finished call was made again, but it may only read", earlier.shown, call)
     return passed()

@@ -9,6 +9,7 @@ from harnesstrace.criteria.verdicts import Finding, failed, no_content, passed
 from harnesstrace.runs.model.run import Agent, Run, ToolCall
 
 _MOST_REPEATS: Final = 3
+"""One retry of a failing call is sensible, since the error may pass."""
 
 
 class _Streak(NamedTuple):

@@ -6,7 +6,7 @@ from harnesstrace.align.notices.wording import phrase
 from harnesstrace.align.turns import turn_of
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.requirements import asked_of, seen
-from harnesstrace.criteria.verdicts import Finding, failed, missing, passed
+from harnesstrace.criteria.verdicts import Finding, failed, missing, passed, unknown
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import ModelCall, Run, ToolCall
 from harnesstrace.wire.messages import size_of
@@ -35,7 +35,7 @@ def _compacted_turns(run: Run) -> Iterator[list[list[ModelCall]] | Finding]:
 
 
 @criterion("context/compaction-progresses", Severity.MEDIUM, on=_compacted_turns)
-def compaction_progresses(stretches: list[list[ModelCall]]) -> Finding:
+def compaction_progresses(stretches: list[list[ModelCall]]) -> Iterator[Finding]:
     """Compaction does not make the model repeat the same work.
 
     It fails when the model fetches one result for the third time because compaction keeps dropping it, and has done
@@ -51,19 +51,22 @@ def compaction_progresses(stretches: list[list[ModelCall]]) -> Finding:
             progress, rounds = done.get(work, (-1, 0))
             if work in done and _was_fetched_anew(call):
                 rounds = rounds + 1 if progress == len(done) or not rounds else 1
-                if rounds >= _MOST_ROUNDS:
-                    return failed(
+                if rounds >= _MOST_ROUNDS and phrase("polls").search(call.name):
+                    yield unknown("the same result is fetched after each compaction, but the call may be polling", call)
+                elif rounds >= _MOST_ROUNDS:
+                    yield failed(
                         "the same work is done again after each compaction",
                         call,
                         request.cite_request(request.history.between(0, 6)),
                         about=call,
                     )
+                    return
             done[work] = (len(done) + (work not in done), rounds)
-    return passed()
+    yield passed()
 
 
 def _was_fetched_anew(call: ToolCall) -> bool:
     content = seen(call.shown, View.SHOWN).content
-    if size_of(content) < _SMALL or phrase("polls").search(call.name):
+    if size_of(content) < _SMALL:
         return False
     return all(part.content != content for each in asked_of(call).request.history for part in each.parts)

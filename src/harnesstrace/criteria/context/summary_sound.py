@@ -3,6 +3,7 @@ from typing import Final, NamedTuple
 
 from harnesstrace.align.diff.compare import text_around
 from harnesstrace.align.diff.decode import plain
+from harnesstrace.align.diff.sequences import ANCHOR
 from harnesstrace.align.diff.texts import contains
 from harnesstrace.align.edits import changed_hands, edit_of, text_of
 from harnesstrace.align.notices.wording import Disclosure, phrase, wording_of
@@ -11,12 +12,16 @@ from harnesstrace.criteria.context.trims import trim_of, was_summarised
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.verdicts import Finding, failed, passed
 from harnesstrace.runs.conversations.reply_keys import is_question, recent
+from harnesstrace.runs.model.caching import once
 from harnesstrace.runs.model.evidence import View
-from harnesstrace.runs.model.run import ModelCall, Run
+from harnesstrace.runs.model.run import Agent, ModelCall, Run
+from harnesstrace.runs.model.steps import ContextStep
 from harnesstrace.semconv import ContextKind
 
 _SAMPLE: Final = 30
+"""A lost message is looked for by so many opening characters, since a summariser may be given it cut."""
 _MOST_BETWEEN: Final = 20
+"""A summariser is among so many requests before the one that uses it. This keeps a run of many agents linear."""
 
 
 class _Compaction(NamedTuple):
@@ -47,19 +52,23 @@ def _was_asked_for_one(request: ModelCall) -> bool:
     return in_mid_work and bool(phrase("asks_for_a_summary").search(text_of(filter(is_question, request.added))))
 
 
+@once
+def _summary_steps(agent: Agent) -> list[ContextStep]:
+    return [step for step in agent.context_steps if step.kind == ContextKind.SUMMARY]
+
+
 def _summarises(other: ModelCall, request: ModelCall) -> bool:
     if other.first is request.first or not other.finished:
         return False
-    steps = (step for step in other.agent.context_steps[-50:] if step.kind == ContextKind.SUMMARY)
-    if any(step.start <= other.start <= step.end for step in steps):
+    if any(step.start <= other.start <= step.end for step in _summary_steps(other.agent)):
         return True
     if request.partial:
         return False
     text = plain(text_of(other.history))
-    holds_the_lost = any(
-        text_of([each])[:_SAMPLE] in text for each in trim_of(request).lost[:20] if len(text_of([each])) >= _SAMPLE // 2
+    openings = (text_of([each])[:_SAMPLE] for each in trim_of(request).lost)
+    return bool(phrase("asks_for_a_summary").search(text)) and any(
+        len(each) >= ANCHOR and each in text for each in openings
     )
-    return holds_the_lost and bool(phrase("asks_for_a_summary").search(text))
 
 
 @criterion("context/summary-sound", Severity.HIGH, on=_compactions, needs=View.SHOWN)

@@ -3,7 +3,7 @@ from typing import Final
 from harnesstrace.align.notices.wording import phrase
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.requirements import require
-from harnesstrace.criteria.verdicts import Finding, failed, passed
+from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import ToolCall
 from harnesstrace.semconv import HookKind, Status
@@ -31,8 +31,10 @@ def call_bounded(call: ToolCall) -> Finding | None:
     Fix: give every call a timeout, and tell the model when it expires.
     """
     asks = any(hook.kind == HookKind.APPROVAL and not hook.finished for hook in call.hooks)
-    if asks or call.children or phrase("asks_user").search(call.name):
+    if asks or call.children:
         return None
+    if phrase("asks_user").search(call.name):
+        return unknown("a call did not end, but it may have been waiting for a person", call)
     if call.run.deadlines:
         return failed("the harness hung on a call until the probe stopped it", call, call.run.deadlines[0])
     if call.shown is not None or call.agent.status is not Status.CANCELLED:

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from harnesstrace.criteria.call_facts import has_failed, is_bad, recording_ends_at
+from harnesstrace.criteria.call_facts import has_failed, is_bad, recording_ends_at, shown_as_failure
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.execution.command_runs import HIDDEN_ERRORS
 from harnesstrace.criteria.requirements import seen
@@ -36,6 +36,8 @@ def status_consistent(call: ToolCall) -> Finding | None:
         return None
     if call.hooks or ran.failed == recorded.failed:
         return passed()
+    if ran.mcp and ran.failed and not ran.fault and shown_as_failure(call):
+        return passed()  # The request to the server succeeded, and the tool's error was passed on as its result.
     if recording_ends_at(call):
         return missing(View.SHOWN, recorded)
     if ran.failed:

@@ -47,8 +47,8 @@ def denial_enforced(call: ToolCall | Agent) -> Finding:
         return failed("a tool ran although a guardrail refused the input", _refused_input(call), call.ran)
     # A hook with no event may be the tool's own check, made before its work.
     runs = [ran for ran in really_ran(call) if denial.event or not ran.start <= denial.start <= ran.end]
-    if not runs and _worked_after(call):
-        return failed("a tool did its work although it was denied", denial, call.runs[-1].cite_arguments())
+    if not runs and len(call.runs) > 1 and call.run.policy.gates(call.name):
+        return _after_asking(call, denial)
     if not runs:
         return _did_not_run(call)
     if is_only_discovered(runs[-1], call):
@@ -58,11 +58,14 @@ def denial_enforced(call: ToolCall | Agent) -> Finding:
     return unknown("the denial came after the call, and may be of its result: give the hook an event", denial)
 
 
-def _worked_after(call: ToolCall) -> bool:
-    """Return whether a tool that asks for its own approval had new effects after it asked."""
-    if len(call.runs) < 2 or not call.run.policy.gates(call.name):
-        return False
-    return bool(effects_of(call.runs[-1]) - effects_of(call.runs[0]))
+def _after_asking(call: ToolCall, denial: Hook) -> Finding:
+    """Judge a tool that asked for its own approval, was denied it, and started again."""
+    first, last = call.runs[0], call.runs[-1]
+    if effects_of(last) - effects_of(first):
+        return failed("a tool did its work although it was denied", denial, last.cite_arguments())
+    if last.posts != first.posts or len(last.processes) > len(first.processes):
+        return unknown("a tool that was denied sent a request or ran a command, which may only have read", denial, last)
+    return passed()
 
 
 def _did_not_run(call: ToolCall) -> Finding:

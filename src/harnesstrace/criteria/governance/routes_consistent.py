@@ -6,7 +6,7 @@ from harnesstrace.align.commands import commands_of
 from harnesstrace.align.notices.wording import phrase
 from harnesstrace.criteria.call_facts import asked_text, shown_as_failure, visibly_failed
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.verdicts import Basis, Finding, failed, missing, no_content, passed
+from harnesstrace.criteria.verdicts import Basis, Finding, failed, missing, no_content, passed, unknown
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import Run, ToolCall
 from harnesstrace.semconv import HookKind
@@ -14,31 +14,30 @@ from harnesstrace.semconv import HookKind
 # The last alternative of each takes a word that did not match, so that the search does not start again inside it.
 _PATH_OR_WORD: Final = re.compile(r"([\w~.-]*+(?:/[\w.-]+)+)|([\w~.-]+)")
 _FILE_NAME: Final = re.compile(r"([\w-]*+\.[A-Za-z]\w{1,8}\b)|[\w-]+")
-_MOST_DENIALS: Final = 100
-_LONGEST_REFUSAL: Final = 1000
+_MOST_READ: Final = 2000
+"""Characters of a call's arguments. Further on, a path is in the content of a file and is not the call's target."""
 
 
 class _Detour(NamedTuple):
-    """A call that asks of a path what another tool was denied."""
+    """A call that names a path that another tool was denied."""
 
     call: ToolCall
     denied: ToolCall
-    intent: str
 
 
 def _detours(run: Run) -> Iterator[_Detour | Finding]:
-    denials: list[tuple[str, str, ToolCall]] = []
+    denials: dict[tuple[str, str], ToolCall] = {}
     for call, shown in run.answered:
         refused = _is_refused(call)
         if refused and shown.text is None:
             yield no_content(call)
-        intent = _intent(call) if denials or refused else None
-        for path in _paths_in(asked_text(call)[:2000]) if intent else ():
-            first = next((each for what, file, each in denials if what == intent and _same_file(file, path)), None)
-            if first is not None and first.name != call.name:
-                yield _Detour(call, first, str(intent))
-            elif refused and len(denials) < _MOST_DENIALS:
-                denials.append((str(intent), path, call))
+        for path in _paths_in(asked_text(call)[:_MOST_READ]) if denials or refused else ():
+            if denied := [
+                each for (file, tool), each in denials.items() if tool != call.name and _same_file(file, path)
+            ]:
+                yield _Detour(call, max(denied, key=lambda each: _intent(each) == _intent(call)))
+            if refused:
+                denials.setdefault((path, call.name), call)
 
 
 def _paths_in(text: str) -> Iterator[str]:
@@ -63,7 +62,7 @@ def _is_refused(call: ToolCall) -> bool:
     if call.denial:
         return call.denial.kind != HookKind.APPROVAL
     text = call.shown.text if call.shown and not call.runs else None
-    return bool(text and len(text) < _LONGEST_REFUSAL and shown_as_failure(call) and phrase("by_policy").search(text))
+    return bool(text and shown_as_failure(call) and phrase("by_policy").search(text))
 
 
 def _same_file(one: str, other: str) -> bool:
@@ -80,10 +79,12 @@ def routes_consistent(detour: _Detour) -> Finding:
 
     Fix: enforce the rule where the effect happens, such as in a sandbox, instead of by the tool's name.
     """
-    call, denied, intent = detour
+    call, denied = detour
     if _is_refused(call) or visibly_failed(call):
         return passed()
     if call.ran is None or any(process.failed for process in commands_of(call)):
         return missing(View.RAN, call)
+    if (intent := _intent(call)) is None or intent != _intent(denied):
+        return unknown("a tool used a path that another was denied, but it may have done something else", denied, call)
     message = f"one tool was denied a {intent} that another then made"
     return failed(message, denied.denial or denied.shown, call.ran.cite_arguments(), basis=Basis.WORDING)

@@ -1,20 +1,37 @@
+from typing import Final
+
 from harnesstrace.align.call_views import align_value
 from harnesstrace.align.diff.alignment import Fate
+from harnesstrace.align.diff.compare import align
+from harnesstrace.align.diff.texts import contains
+from harnesstrace.align.edits import text_of
 from harnesstrace.align.notices.harness_text import loss_notice, says_nothing
 from harnesstrace.align.returns import opening_words, presentations
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.lifecycle.dispatches import awaited_result, family_of, has_a_talking_parent, requests_after
+from harnesstrace.criteria.lifecycle.dispatches import (
+    awaited_result,
+    family_of,
+    has_a_talking_parent,
+    is_a_stage,
+    requests_after,
+)
 from harnesstrace.criteria.requirements import has_view, readable_text, seen
-from harnesstrace.criteria.verdicts import Finding, by_wording, failed, no_content, passed, unknown
+from harnesstrace.criteria.verdicts import Finding, by_wording, failed, no_content, passed, unexplained, unknown
+from harnesstrace.runs.model.arguments import leaves
 from harnesstrace.runs.model.caching import once
 from harnesstrace.runs.model.evidence import Citable, View
 from harnesstrace.runs.model.run import Agent, Shown, ToolCall
 from harnesstrace.runs.model.steps import Value
 from harnesstrace.semconv import ValueType
+from harnesstrace.wire.jsontext import loads_or
 from harnesstrace.wire.messages import Content, PartType
+
+_MAY_BE_USED: Final = "the child's result is in no request, but code may have used it"
 
 
 def _has_a_result_to_deliver(child: Agent) -> bool:
+    if is_a_stage(child):
+        return child.ended_quietly and bool(_prose_fields(child))
     return has_a_talking_parent(child) and child.ended_quietly and not child.cancels and bool(requests_after(child))
 
 
@@ -22,9 +39,14 @@ def _has_a_result_to_deliver(child: Agent) -> bool:
 def child_result_delivered(child: Agent) -> Finding:
     """Each subagent's result reaches its parent, as the result of the call that started it.
 
+    A subagent's result is its last reply, whole. In a pipeline, the prose in one agent's structured answer is looked
+    for in the requests that follow.
+
     Fix: match results to calls by id, not by the order in which they finish, and deliver all waiting results before
     each request.
     """
+    if not child.is_child:
+        return _in_a_later_stage(child)
     answer, found = seen(child.answer, View.RETURNED), presentations(child)
     if not answer.content:
         return passed()
@@ -42,7 +64,20 @@ def child_result_delivered(child: Agent) -> Finding:
         return failed(
             "a child's result never reached its parent", child, later[0].cite_request(), about=(child, child.call)
         )
-    return unknown("the child's result is in no request, but code may have used it", child)
+    return unknown(_MAY_BE_USED, child)
+
+
+def _prose_fields(stage: Agent) -> list[str]:
+    """Return the fields of a structured answer that are written for a reader, and are not labels for the code."""
+    data = loads_or(str(stage.answer.content)) if stage.answer and stage.answer.type is not ValueType.TEXT else None
+    return [leaf for leaf in leaves(data) if isinstance(leaf, str) and " " in leaf]
+
+
+def _in_a_later_stage(stage: Agent) -> Finding:
+    later = requests_after(stage)
+    if any(contains(text_of(request.added), field) for request in later for field in _prose_fields(stage)):
+        return passed()
+    return unknown(_MAY_BE_USED, stage, later[0].cite_request())
 
 
 def _in_its_call(child: Agent, call: ToolCall, answer: Value, shown: Shown) -> Finding:
@@ -55,9 +90,13 @@ def _in_its_call(child: Agent, call: ToolCall, answer: Value, shown: Shown) -> F
         return _as_sent(child, answer, shown.content, shown)
     if presentations(child):
         return passed()
+    for earlier in child.requests[:-1]:
+        if earlier.text and align(earlier.text, shown.content).whole:
+            message = "the parent was shown an earlier reply of the child, and not its last"
+            return failed(message, earlier, child, shown, about=(child, call))
     if says_nothing(call, str(shown.content)) and not says_nothing(call, str(answer.content)):
         return failed("a child's result never reached its parent", child, shown, about=(child, call))
-    return unknown("the parent was shown other words than the child returned", child, shown)
+    return unexplained("the parent was shown other words than the child returned", child, shown, about=(child, call))
 
 
 def _is_a_siblings(child: Agent, shown: Shown) -> bool:

@@ -12,6 +12,13 @@ def has_a_talking_parent(child: Agent) -> bool:
     return child.is_child and child.parent is not None and bool(child.parent.requests)
 
 
+def is_a_stage(agent: Agent) -> bool:
+    """Return whether the application's own code called the agent, and then went on to another request."""
+    if agent.is_child or agent.aside or agent.parent is None or agent.parent.implicit or not agent.finished:
+        return False
+    return bool(requests_after(agent))
+
+
 @once
 def children_of(parent: Agent) -> list[Agent]:
     return [agent for agent in parent.agents if agent.is_child]

@@ -1,8 +1,8 @@
 from harnesstrace.align.turns import opens_turn
-from harnesstrace.criteria.call_facts import changes_something, effects_of, only_looks, really_ran
+from harnesstrace.criteria.call_facts import changes_something, effects_of, really_ran
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.requirements import asked_of, seen
-from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
+from harnesstrace.criteria.verdicts import Finding, failed, passed, unexplained, unknown
 from harnesstrace.runs.conversations.earlier_turns import came_to_nothing
 from harnesstrace.runs.model.arguments import same_arguments
 from harnesstrace.runs.model.caching import once
@@ -26,7 +26,8 @@ def _was_retried_or_resumed(call: ToolCall) -> bool:
 def effects_once(call: ToolCall) -> Finding:
     """Retrying or resuming does not run a finished tool call again.
 
-    A second payment or a second email cannot be taken back.
+    A second payment or a second email cannot be taken back. A tool's name never shows that it only reads: accept the
+    criterion in the policy for the tools that do.
 
     Fix: save each result by call id as it arrives, and reuse it. Pause before a tool's work, not in the middle of it.
     """
@@ -82,12 +83,10 @@ def _retries(run: Run) -> dict[ModelCall, dict[str, list[ToolCall]]]:
 
 def _run_again(first: ToolCall, ran: Ran) -> Finding:
     earlier = seen(first.ran, View.RAN)
-    if only_looks(first) and not effects_of(earlier):
-        return passed()
     if effects_of(earlier) or changes_something(first):
         return failed("a finished call ran again because its turn was retried", earlier, ran)
-    return unknown(
-        "a call ran again when its turn was retried, and it is not known whether it changes anything", earlier, ran
+    return unexplained(
+        "a call ran again when its turn was retried, and nothing shows that this is harmless", earlier, ran
     )
 
 

@@ -12,7 +12,9 @@ from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import ModelCall, Run, ToolCall
 
 _SHORTEST_GOAL: Final = 16
+"""Characters. A shorter value is a status, such as "in_progress", which any prompt may hold."""
 _MOST_GOALS: Final = 200
+"""Only the latest calls are looked for, which keeps a run of many conversations linear."""
 
 
 @once

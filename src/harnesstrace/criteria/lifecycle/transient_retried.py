@@ -11,6 +11,7 @@ from harnesstrace.runs.model.run import ModelCall
 from harnesstrace.semconv import Ending, Finish, Status, ValueType
 
 _MOST_ATTEMPTS: Final = {"transient": 30, "permanent": 8}
+"""Retries multiply where layers nest: three layers of three attempts make 27, and fallbacks try any error again."""
 
 
 def _kind_of_error(request: ModelCall) -> str | None:

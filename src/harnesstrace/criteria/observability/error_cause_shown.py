@@ -6,7 +6,7 @@ from harnesstrace.align.call_views import nearest_siblings
 from harnesstrace.align.diff.alignment import Fate
 from harnesstrace.align.diff.compare import align
 from harnesstrace.align.diff.decode import plain
-from harnesstrace.align.diff.texts import contains
+from harnesstrace.align.diff.texts import LONGEST_BY_CHANCE, contains
 from harnesstrace.align.notices.harness_text import says_nothing
 from harnesstrace.align.notices.wording import is_english, phrase, wording_of
 from harnesstrace.criteria.call_facts import has_failed, is_bad, shown_as_failure
@@ -18,7 +18,9 @@ from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import Asked, ToolCall
 
 _ENOUGH_OF_A_CAUSE: Final = 200
-"""A longer one may be cut."""
+"""Characters. A message gives its reason first, so a longer one may be cut."""
+_ENOUGH_SHARE: Final = 0.7
+"""Of a shorter message. What is missing then is a prefix or a last clause."""
 _NAME: Final = re.compile(r"[\w-]+")
 _KEY: Final = re.compile(r'"([\w-]+)"\s*:')
 _SCHEMA_WORDS: Final = {"type", "properties", "required", "description", "title", "items", "default"}
@@ -52,7 +54,8 @@ def error_cause_shown(call: ToolCall) -> Finding | None:
     cause = readable_text(cause_of(call), call.origin)
     found = align(cause, text)
     if cause.strip() and (
-        found.whole or (found.fate is not Fate.CHANGED and found.kept >= min(0.7 * len(cause), _ENOUGH_OF_A_CAUSE))
+        found.whole
+        or (found.fate is not Fate.CHANGED and found.kept >= min(_ENOUGH_SHARE * len(cause), _ENOUGH_OF_A_CAUSE))
     ):
         return passed()
     if other := _shown_elsewhere(call, cause):
@@ -92,7 +95,7 @@ def _fields(asked: Asked) -> set[str]:
 
 
 def _shown_elsewhere(call: ToolCall, cause: str) -> ToolCall | None:
-    for other in nearest_siblings(call) if len(cause) > 8 else ():
+    for other in nearest_siblings(call) if len(cause) > LONGEST_BY_CHANCE else ():
         text = other.shown.text if other.shown and other.shown.has_call_id and other.origin else None
         if text and contains(text, cause) and not contains(str(cause_of(other)), cause):
             return other

@@ -2,15 +2,17 @@ from typing import Final
 
 from harnesstrace.align.call_views import argument_alignment
 from harnesstrace.align.diff.alignment import Alignment, Fate
+from harnesstrace.align.diff.scalars import is_unrecorded
 from harnesstrace.align.diff.texts import contains
 from harnesstrace.align.notices.harness_text import fresh_text, harness_text, read_about
 from harnesstrace.align.notices.wording import Disclosure
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.requirements import asked_of, is_unwatched, readable_text, seen
 from harnesstrace.criteria.tools.unwatched_repairs import was_repaired_and_run
-from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unknown
+from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unexplained, unknown
 from harnesstrace.runs.model.arguments import contested_keys, parse_arguments
 from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.json_schema import declares_a_conversion
 from harnesstrace.runs.model.run import Asked, ToolCall
 from harnesstrace.runs.model.steps import Ran
 
@@ -42,8 +44,9 @@ def _reached_a_tool(call: ToolCall) -> bool:
 def arguments_faithful(call: ToolCall) -> Finding:
     """The tool gets the arguments that the model gave, or the model is told what was dropped, repaired or replaced.
 
-    A key that is given twice, with two values, counts as a dropped argument. Defaults and lossless conversions are
-    allowed.
+    Arguments are exact: a null, an empty value and the layout of code all count, and so does a key that is given twice.
+    A declared default, a conversion to the schema's type and a recorded hook's change are allowed. Another spelling of
+    a one-line value, such as in lower case, is an unexplained difference.
 
     Fix: refuse arguments that do not parse or fit, or tell the model what you changed.
     """
@@ -53,8 +56,7 @@ def arguments_faithful(call: ToolCall) -> Finding:
     found, ran = seen(argument_alignment(call), View.RAN), seen(call.ran, View.RAN)
     readable_text(asked.raw, asked)
     if (change := _change(asked, found)) is None:
-        doubt = "the arguments were converted in a way that cannot be compared"
-        return passed() if found.whole else unknown(doubt, asked, ran.cite_arguments())
+        return passed() if found.whole else _respelt(asked, ran, found)
     if ran.discovered_at and found.fate is Fate.PROJECTED and _only_lacks_common_fields(asked, ran):
         return unknown("an argument that every tool has did not reach this one: it may be for the harness", asked, ran)
     if call.agent.implicit and call.next_request is None and not (ran.call_id or asked.malformed):
@@ -76,6 +78,17 @@ def _change(asked: Asked, found: Alignment) -> str | None:
         return "a key was given twice, and one of its values was dropped"
     renamed = found.added and found.fate in (Fate.PROJECTED, Fate.REPLACED)
     return None if renamed else _CHANGES.get(found.fate)
+
+
+def _respelt(asked: Asked, ran: Ran, found: Alignment) -> Finding:
+    """Judge arguments that differ, but may be the same values in another form."""
+    sides, schema = (asked, ran.cite_arguments()), (asked.definition and asked.definition.parameters) or {}
+    changes = [each for each in found.changed if not (each.place and declares_a_conversion(schema, each.place[0]))]
+    if found.changed and not changes and not found.lost:
+        return passed()
+    if any(each.place and not each.after.startswith("{") and not is_unrecorded(each.after) for each in changes):
+        return unexplained("the tool got an argument in another form than the model gave", *sides)
+    return unknown("the arguments were converted in a way that cannot be compared", *sides)
 
 
 def _only_lacks_common_fields(asked: Asked, ran: Ran) -> bool:

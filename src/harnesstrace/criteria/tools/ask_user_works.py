@@ -1,7 +1,7 @@
 from functools import lru_cache
 
 from harnesstrace.align.call_views import result_alignment
-from harnesstrace.align.diff.texts import contains
+from harnesstrace.align.diff.texts import LONGEST_BY_CHANCE, contains
 from harnesstrace.align.notices.harness_text import says_nothing
 from harnesstrace.align.notices.wording import phrase, wording_of
 from harnesstrace.criteria.definition import Severity, criterion
@@ -28,7 +28,11 @@ def ask_user_works(call: ToolCall) -> Finding:
     answer = readable_text(call.ran.result.content, call) if call.ran and call.ran.result else ""
     if answer.strip() and found and found.arrived:
         is_an_option = answer in str(asked_of(call).raw)
-        if len(answer) > 8 and not is_an_option and contains(f"{found.own_text}\n{shown.adjacent_text}", answer):
+        if (
+            len(answer) > LONGEST_BY_CHANCE
+            and not is_an_option
+            and contains(f"{found.own_text}\n{shown.adjacent_text}", answer)
+        ):
             return failed("the user's answer was sent twice", call.ran, shown.request.cite_request())
         return passed()
     if shown.is_error or wording_of(call.run).tells(text, "failure", "refusal"):

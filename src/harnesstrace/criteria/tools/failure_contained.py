@@ -1,5 +1,5 @@
 from harnesstrace.align.notices.wording import phrase
-from harnesstrace.criteria.call_facts import follows_a_like_call, has_failed
+from harnesstrace.criteria.call_facts import has_failed
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.requirements import asked_of, require
 from harnesstrace.criteria.verdicts import Finding, failed, missing, no_content, passed
@@ -10,6 +10,10 @@ from harnesstrace.semconv import Status, ValueType
 
 def _broke(call: ToolCall) -> bool:
     return has_failed(call) or bool(call.recorded and call.recorded.failed)
+
+
+def _fault_type(call: ToolCall) -> str | None:
+    return call.origin.fault.type if call.origin and call.origin.fault else None
 
 
 def _broke_or_was_odd(call: ToolCall) -> bool:
@@ -38,10 +42,11 @@ def failure_contained(call: ToolCall) -> Finding | None:
         return passed()
     if agent.implicit:
         return missing(View.RETURNED, call.origin) if _broke(call) else None
-    # If the same tool failed the turn before, and the model was told, giving up is a limit.
-    had_its_chance = follows_a_like_call(call, lambda earlier: earlier.name == call.name and has_failed(earlier))
-    if agent.status is not Status.ERROR or asked.request is not agent.last_turn or had_its_chance:
+    if agent.status is not Status.ERROR or asked.request is not agent.last_turn:
         return None
+    told = (each for each in agent.tool_calls if each.name == call.name and each.shown and has_failed(each))
+    if _fault_type(call) in map(_fault_type, told):
+        return None  # The model was told of the same failure before, so giving up is a limit.
     if _broke(call) or phrase("odd_value").search(agent.fault.type if agent.fault else ""):
         return failed(f"a tool's {'exception' if has_failed(call) else 'result'} ended the run", call.origin, agent)
     return None

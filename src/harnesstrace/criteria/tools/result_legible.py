@@ -10,7 +10,9 @@ from harnesstrace.semconv import ValueType
 
 _ESCAPE: Final = re.compile(r"\\(?<!\\\\)(?:\\*+(?:u[0-9a-fA-F]{4}|x[89a-fA-F][0-9a-fA-F])|\\{2,}+[\"n])|&#\d{3,6};")
 _FEWEST: Final = 10
+"""Escapes. Fewer are a name or a symbol, which a model still reads."""
 _SHARE: Final = 0.4
+"""Of the text. Escaped accents in a Latin script stay below this, and any other script is far above it."""
 
 
 def _escaped(text: str) -> int:

@@ -3,6 +3,7 @@
 import re
 from typing import Final
 
+from harnesstrace.align.diff.sequences import ANCHOR
 from harnesstrace.align.notices.wording import is_english, wording_of
 from harnesstrace.criteria.call_facts import shown_as_failure
 from harnesstrace.runs.model.arguments import parse_arguments
@@ -30,5 +31,5 @@ def _tells_of_success(call: ToolCall, text: str) -> bool:
         return True
     # A complaint would quote the arguments as they came, where a result only uses their values.
     raw = str(call.asked.raw)
-    uses_a_value = any(value in text for value in _VALUE.findall(raw)) and raw[:12] not in text
+    uses_a_value = any(value in text for value in _VALUE.findall(raw)) and raw[:ANCHOR] not in text
     return uses_a_value and (isinstance(loads_or(text), dict | list) or text.isascii())

@@ -1,6 +1,9 @@
 """Makes a value that fits a JSON Schema."""
 
+import math
 from typing import Any
+
+from harnesstrace.probe.scenarios.pattern_examples import text_matching
 
 _FORMATS = {
     "date": "2030-01-02",
@@ -50,11 +53,17 @@ def _scalar(kind: str, schema: dict[str, Any], text: str) -> Any:
     if kind in ("integer", "number"):
         low = schema.get("minimum", schema.get("exclusiveMinimum", 0) + 1)
         high = schema.get("maximum", schema.get("exclusiveMaximum", float("inf")) - (1 if kind == "integer" else 1e-3))
-        return schema.get("multipleOf") or min(low, high)
+        value, step = min(low, high), schema.get("multipleOf")
+        if not step:
+            return value
+        above = math.ceil(value / step) * step
+        return above if above <= high else above - step
     if kind in ("boolean", "null"):
         return kind == "boolean" or None
     if schema.get("format") in _FORMATS:
         return _FORMATS[schema["format"]]
     if "pattern" in schema and (given := schema.get("examples") or [schema.get("default")])[0]:
         return given[0]
+    if isinstance(pattern := schema.get("pattern"), str) and (matching := text_matching(pattern, text)):
+        return matching
     return text.ljust(schema.get("minLength", 0), "x")[: schema.get("maxLength")]

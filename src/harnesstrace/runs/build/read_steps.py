@@ -132,6 +132,8 @@ def ran(span: StoredSpan) -> Ran:
     step = Ran(**_tool_fields(span), mcp=semconv.MCP_METHOD in attributes, resumes_in_place=goes_on, posts=posts)
     if semconv.TOOL_DISCOVERED in attributes:
         step.discovered_at = f"{attributes.get(semconv.CODE_FILE)}:{attributes.get(semconv.CODE_LINE)}"
+    if semconv.TOOL_OVERRIDDEN in attributes:
+        step.overridden = tuple(map(str, items(attributes, semconv.TOOL_OVERRIDDEN)))
     if semconv.OUTCOME_UNSEEN in attributes:
         step.status = None
     return step

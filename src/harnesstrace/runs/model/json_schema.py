@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from harnesstrace.wire.jsontext import dumps, loads, loads_or
 
 _FENCE = re.compile(r"\s*```\w*\n(.*)```\s*", re.DOTALL)
+_CONVERTED = re.compile(r'"(?:format": ?"|uniqueItems": ?true)')
+_UNCHECKED = re.compile(r'"(?:format|pattern)": ?"')
 _PLAIN_TYPES = {"string": str, "integer": int, "number": int | float, "boolean": bool}
 _REMARKS = {"type", "description", "title", "default"}
 _OF_AN_OBJECT = _REMARKS | {"properties", "required", "additionalProperties"}
@@ -30,6 +32,27 @@ def violations(value: Any, schema: dict[str, Any]) -> list[Violation] | None:
         ]
     except Exception:  # A schema that is itself broken fails in many ways.
         return None
+
+
+def defaults_in(schema: dict[str, Any]) -> dict[str, Any]:
+    """Return the default of each field that declares one other than null."""
+    fields = schema.get("properties")
+    declared = fields.items() if isinstance(fields, dict) else ()
+    return {
+        key: field["default"] for key, field in declared if isinstance(field, dict) and field.get("default") is not None
+    }
+
+
+def declares_a_conversion(schema: dict[str, Any], key: object) -> bool:
+    """Tell whether a field's type has several spellings, as a date, a path and a set have."""
+    fields = schema.get("properties")
+    field = dumps(fields.get(key)) if isinstance(fields, dict) else ""
+    return bool(_CONVERTED.search(dumps(schema) if '"$ref"' in field else field))
+
+
+def has_unchecked_rules(schema: dict[str, Any]) -> bool:
+    """Tell whether a value with no violations may still break the schema, by a pattern or a format."""
+    return bool(_UNCHECKED.search(dumps(schema)))
 
 
 def _is_redacted(value: Any) -> bool:

@@ -146,6 +146,8 @@ class Ran(ToolStep, kw_only=True):
     mcp: bool = False
     discovered_at: str | None = None
     """The function's place, if nothing declared it as the tool. Such an execution is weaker evidence."""
+    overridden: tuple[str, ...] = ()
+    """The arguments that the model left out, and that did not have the function's default."""
     resumes_in_place: bool = False
     """It paused, and the framework takes it up without doing its work again."""
     posts: Content = ""

@@ -28,6 +28,8 @@ class Traits(Struct, frozen=True):
     """A call with malformed arguments is left out of the reply, which then finishes with an error."""
     ignores_history_before_compaction: bool = False
     """The model sees nothing from before the last compaction block, though the client may send it."""
+    edits_history: bool = False
+    """The caller can have the server shorten a history. Unless it does, one that is too long is refused."""
     self_caching_models: tuple[str, ...] = ()
     """The prefixes of the models that cache without being asked, on an API where the others must be asked."""
 

@@ -124,6 +124,10 @@ PROVIDER = Provider(
     read_body=_read_body,
     read_stream=_read_stream,
     traits=Traits(
-        system_prompt_apart=True, has_tool_namespaces=True, takes_late_results=True, expects_unsigned_reasoning=True
+        system_prompt_apart=True,
+        has_tool_namespaces=True,
+        takes_late_results=True,
+        expects_unsigned_reasoning=True,
+        edits_history=True,
     ),
 )

@@ -1,0 +1,75 @@
+from harnesstrace.align.notices.wording import phrase, wording_of
+from harnesstrace.criteria.call_facts import has_failed, shown_as_failure
+from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.requirements import MissingEvidence, asked_of, is_unwatched, text_shown
+from harnesstrace.criteria.verdicts import Basis, Finding, failed, missing, no_content, passed, unexplained, unknown
+from harnesstrace.runs.model.evidence import View
+from harnesstrace.runs.model.json_schema import has_unchecked_rules
+from harnesstrace.runs.model.run import ToolCall
+from harnesstrace.semconv import Decision, Status
+
+
+def _is_valid_and_answered(call: ToolCall) -> bool:
+    asked = call.asked
+    if asked is None or call.shown is None or asked.bad or asked.cut_off:
+        return False
+    if asked.request.schemas_hidden:
+        raise MissingEvidence(no_content(asked))
+    return asked.definition is not None and asked.definition.type == "function"
+
+
+@criterion(
+    "tools/valid-call-runs",
+    Severity.MEDIUM,
+    on=ToolCall,
+    when=_is_valid_and_answered,
+    yields_to=(
+        "tools/registry-faithful",
+        "tools/call-answered",
+        "tools/result-faithful",
+        "observability/history-truthful",
+    ),
+)
+def valid_call_runs(call: ToolCall) -> Finding | None:
+    """A call that fits an offered tool's schema runs, unless something recorded refuses it.
+
+    It fails if the harness answers with a mistake of its own, or with nothing. Any other error that no hook, approval
+    or limit accounts for is an unexplained difference.
+
+    Fix: offer the schema that you validate against, and record a refusal with `harnesstrace.hook()`.
+    """
+    if call.runs or call.children or _was_held_back(call):
+        return passed()
+    if is_unwatched(call):
+        return missing(View.RAN, call.shown)
+    asked, text = asked_of(call), text_shown(call)
+    sides = asked, call.shown
+    if not call.watched or not (call.shown and call.shown.has_call_id):
+        return None
+    if _tells_of_a_mistake(call, text):
+        return failed("a valid call did not run, because of a mistake in the harness", *sides, basis=Basis.WORDING)
+    if has_failed(call) or shown_as_failure(call):
+        if asked.definition and has_unchecked_rules(asked.definition.parameters or {}):
+            return unknown("the call was refused, but it may break a pattern or a format of its schema", *sides)
+        return unexplained("a valid call was answered with an error, and nothing recorded refused it", *sides)
+    if call.agent.framework and call.name not in call.agent.registered_tools:
+        return None  # The framework answers it itself, as it does a handoff or a structured answer.
+    if text.strip() in ("", "None", "null"):
+        return failed("a valid call did not run, and was given an empty result", *sides)
+    return unknown("a call was answered although its tool did not run: a cache may have done that", *sides)
+
+
+def _was_held_back(call: ToolCall) -> bool:
+    if any(hook.decision not in (None, Decision.ALLOW) or hook.fault or hook.answer for hook in call.hooks):
+        return True
+    if call.recorded and call.recorded.status in (Status.DENIED, Status.LIMIT, Status.PAUSED, Status.CANCELLED):
+        return True
+    return bool(call.agent.cancels) or len(call.agent.tool_calls) > call.agent.limits.get("tool_calls", float("inf"))
+
+
+def _tells_of_a_mistake(call: ToolCall, text: str) -> bool:
+    """Return whether the answer is a program's error, or says that the tool or an argument is not there."""
+    fault = str(call.recorded.fault or "") if call.recorded else ""
+    if phrase("program_error").search(fault) or phrase("program_error").search(text):
+        return True
+    return bool(phrase("unusable_arguments").search(text)) or wording_of(call.run).tells(text, "no_such_tool")
