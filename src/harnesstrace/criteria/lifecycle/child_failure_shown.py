@@ -2,7 +2,6 @@ from typing import Final
 
 from harnesstrace.align.diff.compare import text_around
 from harnesstrace.align.diff.texts import contains
-from harnesstrace.align.edits import text_of
 from harnesstrace.align.notices.harness_text import names_of
 from harnesstrace.align.notices.wording import Disclosure, is_english, wording_of
 from harnesstrace.align.returns import presentations, text_around_reply
@@ -14,7 +13,7 @@ from harnesstrace.criteria.verdicts import Finding, by_wording, passed, unknown
 from harnesstrace.runs.model.evidence import Citable
 from harnesstrace.runs.model.run import Agent
 from harnesstrace.semconv import Status
-from harnesstrace.wire.messages import Content
+from harnesstrace.wire.messages import Content, text_of
 
 _BROKEN: Final = (Status.ERROR, Status.LIMIT, Status.INCOMPLETE)
 _MOST_LATER: Final = 20

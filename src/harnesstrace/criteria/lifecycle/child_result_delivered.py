@@ -4,7 +4,6 @@ from harnesstrace.align.call_views import align_value
 from harnesstrace.align.diff.alignment import Fate
 from harnesstrace.align.diff.compare import align
 from harnesstrace.align.diff.texts import contains
-from harnesstrace.align.edits import text_of
 from harnesstrace.align.notices.harness_text import loss_notice, says_nothing
 from harnesstrace.align.returns import opening_words, presentations
 from harnesstrace.criteria.definition import Severity, criterion
@@ -24,7 +23,7 @@ from harnesstrace.runs.model.run import Agent, Shown, ToolCall
 from harnesstrace.runs.model.steps import Value
 from harnesstrace.semconv import ValueType
 from harnesstrace.wire.jsontext import loads_or
-from harnesstrace.wire.messages import Content, PartType
+from harnesstrace.wire.messages import Content, PartType, text_of
 
 _MAY_BE_USED: Final = "the child's result is in no request, but code may have used it"
 
