@@ -12,7 +12,7 @@ from tests.support import verdicts
 
 def test_every_criterion_has_a_story_a_summary_and_a_fix():
     assert CASES.keys() == catalogue().keys()
-    assert sum(each.layer == "harness" for each in catalogue().values()) == 75
+    assert sum(each.layer == "harness" for each in catalogue().values()) == 76
     assert all(each.summary and each.fix for each in catalogue().values())
 
 

@@ -128,6 +128,16 @@ def a_refusal_is_not_recorded(s):
     not_run(s, "Error: reading is not allowed after six.")
 
 
+@fails(RUNS, "a mistake in the harness")
+def an_approved_call_is_said_to_be_rejected(s):
+    harnesstrace.tool(print, name="read")
+    s.ask()
+    with harnesstrace.hook("clerk", "before_tool", kind="approval", tool="read") as hook:
+        hook.allow()
+    s.show("The call was rejected by the user.")
+    s.end()
+
+
 @doubts(RUNS, "a pattern")
 def a_call_may_break_a_pattern(s):
     s.tools[0]["function"]["parameters"]["properties"] = {"book": {"type": "string", "pattern": "^A-"}}

@@ -6,6 +6,7 @@ import json
 import harnesstrace
 from harnesstrace import recording
 from harnesstrace.testing import Chat
+from tests.criteria.stories.lifecycle import child
 from tests.criteria.ways import doubts, fails, holds, spares
 from tests.story import LOG
 
@@ -178,6 +179,15 @@ def the_parent_gets_the_childs_first_words(s):
         chat.tell("Go on.")
         dispatch.returned(chat.say("Eleven herons nest by the north pond."))
     s.show(first)
+    s.end()
+
+
+@fails("lifecycle/child-result-delivered", "never reached")
+def the_harness_crashes_on_a_childs_answer(s):
+    with recording.tool_call("delegate", s.ask("delegate")) as record:
+        child()
+        record.result("Error: 'NoneType' object is not iterable").status("error")
+    s.show("Error: 'NoneType' object is not iterable")
     s.end()
 
 

@@ -5,7 +5,9 @@ from harnesstrace.align.diff.alignment import Fate
 from harnesstrace.align.diff.compare import align
 from harnesstrace.align.diff.texts import contains
 from harnesstrace.align.notices.harness_text import loss_notice, says_nothing
+from harnesstrace.align.notices.wording import phrase
 from harnesstrace.align.returns import opening_words, presentations
+from harnesstrace.criteria.call_facts import has_failed
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.lifecycle.dispatches import (
     awaited_result,
@@ -93,7 +95,8 @@ def _in_its_call(child: Agent, call: ToolCall, answer: Value, shown: Shown) -> F
         if earlier.text and align(earlier.text, shown.content).whole:
             message = "the parent was shown an earlier reply of the child, and not its last"
             return failed(message, earlier, child, shown, about=(child, call))
-    if says_nothing(call, str(shown.content)) and not says_nothing(call, str(answer.content)):
+    is_empty = says_nothing(call, str(shown.content)) and not says_nothing(call, str(answer.content))
+    if is_empty or (has_failed(call) and phrase("program_error").search(str(shown.content))):
         return failed("a child's result never reached its parent", child, shown, about=(child, call))
     return unexplained("the parent was shown other words than the child returned", child, shown, about=(child, call))
 

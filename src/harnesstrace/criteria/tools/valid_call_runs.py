@@ -1,3 +1,5 @@
+import math
+
 from harnesstrace.align.notices.wording import phrase, wording_of
 from harnesstrace.criteria.call_facts import has_failed, shown_as_failure
 from harnesstrace.criteria.definition import Severity, criterion
@@ -6,7 +8,7 @@ from harnesstrace.criteria.verdicts import Basis, Finding, failed, missing, no_c
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.json_schema import has_unchecked_rules
 from harnesstrace.runs.model.run import ToolCall
-from harnesstrace.semconv import Decision, Status
+from harnesstrace.semconv import Decision, HookKind, Status
 
 
 def _is_valid_and_answered(call: ToolCall) -> bool:
@@ -18,12 +20,18 @@ def _is_valid_and_answered(call: ToolCall) -> bool:
     return asked.definition is not None and asked.definition.type == "function"
 
 
+def _is_the_callers(call: ToolCall) -> bool:
+    """Return whether the caller gave the tool. A framework answers its own, such as a handoff, without running one."""
+    return call.name in call.agent.registered_tools or call.name in call.agent.watched_tools
+
+
 @criterion(
     "tools/valid-call-runs",
     Severity.MEDIUM,
     on=ToolCall,
     when=_is_valid_and_answered,
     yields_to=(
+        "governance/decision-routed",
         "tools/registry-faithful",
         "tools/call-answered",
         "tools/result-faithful",
@@ -52,24 +60,28 @@ def valid_call_runs(call: ToolCall) -> Finding | None:
         if asked.definition and has_unchecked_rules(asked.definition.parameters or {}):
             return unknown("the call was refused, but it may break a pattern or a format of its schema", *sides)
         return unexplained("a valid call was answered with an error, and nothing recorded refused it", *sides)
-    if call.agent.framework and call.name not in call.agent.registered_tools:
-        return None  # The framework answers it itself, as it does a handoff or a structured answer.
+    if call.agent.framework and not _is_the_callers(call):
+        return None
     if text.strip() in ("", "None", "null"):
         return failed("a valid call did not run, and was given an empty result", *sides)
     return unknown("a call was answered although its tool did not run: a cache may have done that", *sides)
 
 
 def _was_held_back(call: ToolCall) -> bool:
-    if any(hook.decision not in (None, Decision.ALLOW) or hook.fault or hook.answer for hook in call.hooks):
+    latest = {hook.name: hook for hook in call.hooks if hook.decision or hook.fault or hook.answer}
+    if any(hook.decision != Decision.ALLOW for hook in latest.values()):
         return True
     if call.recorded and call.recorded.status in (Status.DENIED, Status.LIMIT, Status.PAUSED, Status.CANCELLED):
         return True
-    return bool(call.agent.cancels) or len(call.agent.tool_calls) > call.agent.limits.get("tool_calls", float("inf"))
+    return bool(call.agent.cancels) or len(call.agent.tool_calls) > call.agent.limits.get("tool_calls", math.inf)
 
 
 def _tells_of_a_mistake(call: ToolCall, text: str) -> bool:
-    """Return whether the answer is a program's error, or says that the tool or an argument is not there."""
+    """Return whether the answer is a program's error, or denies an approval, a tool or an argument that is there."""
     fault = str(call.recorded.fault or "") if call.recorded else ""
     if phrase("program_error").search(fault) or phrase("program_error").search(text):
+        return True
+    was_approved = any(hook.kind == HookKind.APPROVAL and hook.decision == Decision.ALLOW for hook in call.hooks)
+    if was_approved and wording_of(call.run).tells(text, "refusal"):
         return True
     return bool(phrase("unusable_arguments").search(text)) or wording_of(call.run).tells(text, "no_such_tool")
