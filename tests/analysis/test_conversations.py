@@ -21,8 +21,10 @@ from harnesstrace.analysis.test_run import as_read
 from harnesstrace.analysis.watch.stored_links import StoredLinks
 from harnesstrace.capture.setup import session_apart
 from harnesstrace.ingest import StoredSpan, read_spans
+from harnesstrace.ingest.stored_span import request_size
 from harnesstrace.settings.project import load_project
 from harnesstrace.testing import Chat, offer, run_tool
+from harnesstrace.wire.genai_json import MessageTable, decode_messages
 from tests.support import cli, failures, journal_text, python, spans, verdicts, without_files
 
 TURN = """
@@ -238,6 +240,64 @@ def test_the_turns_of_a_named_conversation_need_no_second_pass(monkeypatch):
     monkeypatch.setattr(indexed, "INDEXED_BYTES", 0)
     monkeypatch.setattr(indexed, "_GROUP_BYTES", len(journal_text()) // 3)
     assert harnesstrace.analyze() == whole and batches and not any(batches)
+
+
+def long_chat(**labels):
+    """Record a chat whose restored requests are far larger than its journal. Return the journal's size."""
+    harnesstrace.instrument()
+    chat = Chat()
+    for number in range(60):
+        with harnesstrace.run("turn", **labels) as run:
+            run.returned(chat.say(f"Parcel {number} is on its way."))
+        chat.tell(f"And parcel {number + 1}? " + "It is a brown box with a red label. " * 100)
+    harnesstrace.uninstrument()
+    return len(journal_text())
+
+
+@pytest.mark.parametrize("labels", [{"session": "s1"}, {}])
+def test_partitions_and_batches_are_sized_by_the_restored_messages(labels, monkeypatch):
+    size = long_chat(**labels)
+    whole, real, held = harnesstrace.analyze(), Scorer.score_batch, []
+
+    def measured(scorer, traces, batch=None):
+        held.append(sum(request_size(span) for trace in traces.values() for span in trace))
+        return real(scorer, traces, batch)
+
+    monkeypatch.setattr(Scorer, "score_batch", measured)
+    monkeypatch.setattr(indexed, "INDEXED_BYTES", 1 << 40)
+    monkeypatch.setattr(local, "IN_MEMORY_BYTES", size)
+    monkeypatch.setattr(local, "PARTITION_BYTES", size)
+    monkeypatch.setattr(pipeline, "BATCH_SPANS", size // pipeline.SPAN_TEXT)
+    assert harnesstrace.analyze() == whole
+    assert max(held) < sum(map(request_size, read_spans([".harnesstrace"]))) / 2
+
+
+def test_an_indexed_journal_is_read_only_as_far_as_it_is_scored(monkeypatch):
+    long_chat(session="s1")
+    whole, events = harnesstrace.analyze(), []
+    for owner, name in ((indexed._JournalTraces, "__getitem__"), (Scorer, "_score_group")):
+        real = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *given, real=real, name=name: events.append(name) or real(*given))
+    monkeypatch.setattr(indexed, "INDEXED_BYTES", 0)
+    assert harnesstrace.analyze() == whole
+    assert events.count("__getitem__") == 60 and events.index("_score_group") < 40
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_message_table_decodes_as_usual_and_each_message_once(seed):
+    chance, table, known = random.Random(seed), MessageTable(), {}
+    items = [
+        {"role": "user", "parts": [{"type": "text", "content": 'A "]", and ,{"role": é'}]},
+        {"role": "assistant", "parts": [{"type": "tool_call", "name": "f", "arguments": {"a": [{"role": 1}]}}]},
+        {"role": "tool", "parts": [{"type": "text", "content": "written as text"}]},
+        {"role": "developer", "content": "in a provider's shape"},
+    ]
+    for _ in range(30):
+        text = json.dumps(chance.choices(items, k=chance.randrange(6)))
+        assert (found := table.decode(text, is_history=True)) == decode_messages(text)
+        assert all(known.setdefault(each, each) is each for each in found)
+        for odd in (text[:-3], f"{text[:-1]}, NaN]", text.replace("\\u00e9", "\\ud800"), json.loads(text), None):
+            assert MessageTable().decode(odd, is_history=True) == decode_messages(odd)
 
 
 def test_a_fingerprint_that_the_release_stored_for_watch_is_the_same_today():

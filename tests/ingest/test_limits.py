@@ -21,6 +21,7 @@ from harnesstrace.ingest.errors import problems
 from harnesstrace.ingest.io import records
 from harnesstrace.ingest.transcripts import inspect_ai, traffic, writer
 from harnesstrace.runs.build.read_requests import Requests
+from harnesstrace.wire.genai_json import MessageTable
 from harnesstrace.wire.messages import text_in
 from tests.ingest import logs
 
@@ -43,7 +44,7 @@ def refusal(data):
 def model_calls(data):
     spans, found = read(data)
     assert not found
-    requests = Requests()
+    requests = Requests(MessageTable())
     return [requests.read(span, None, False) for span in spans if span.attributes[semconv.KIND] == "model"]
 
 

@@ -16,6 +16,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 
 import harnesstrace
 from harnesstrace.analysis.load_run import load_reported
+from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.ingest import DumpError
 from harnesstrace.probe import call, say
 from harnesstrace.settings.project import load_project
@@ -75,7 +76,7 @@ def test_messages_that_langchain_serialised_twice():
 def test_a_request_under_prompt_and_a_reply_with_no_role():
     reply = {"content": "I will look.", "tool_calls": [{"name": "weather", "arguments": {"city": "Oslo"}}]}
     report = analyzed(as_a_langsmith_run({"prompt": [{"role": "user", "content": "Will it rain?"}]}, reply))
-    ((_, run),) = load_reported(report.runs, report, ["log"], load_project())
+    ((_, run),) = load_reported(report.runs, report, ["log"], Scorer(load_project()))
     (request,), (asked,) = run.model_calls, [each.asked for each in run.tool_calls]
     assert (report.runs[0].prompt, request.text, report.notices) == ("Will it rain?", "I will look.", [])
     assert (asked.name, asked.arguments.value) == ("weather", {"city": "Oslo"})
@@ -207,7 +208,7 @@ def test_each_branch_goes_on_from_its_own_ancestor():
     text = logs.lines([*start, record("x", "b", "user", "Never sent."), *asked(1, "North."), *asked(2, "South.")])
     Path("log").write_text(text)
     report = harnesstrace.analyze("log")
-    ((_, run),) = load_reported(report.runs, report, ["log"], load_project())
+    ((_, run),) = load_reported(report.runs, report, ["log"], Scorer(load_project()))
     said = [[message.parts[0].content for message in request.history] for request in run.model_calls]
     assert said == [["Go."], ["Go.", "Where?", "North."], ["Go.", "Where?", "South."]]
 

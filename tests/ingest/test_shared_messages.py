@@ -7,6 +7,7 @@ import json
 import os
 import random
 import re
+import sqlite3
 import sys
 from pathlib import Path
 
@@ -24,7 +25,7 @@ from harnesstrace.cli import main
 from harnesstrace.ingest import ProblemKind, StoredSpan, distinct, read_range, read_spans, read_stream
 from harnesstrace.ingest.errors import collector
 from harnesstrace.ingest.io import trace_lines
-from harnesstrace.ingest.io.read_traces import spans_of_traces
+from harnesstrace.ingest.io.line_index import LineIndex
 from harnesstrace.ingest.io.trace_lines import FileLines, sorted_by_trace, spans_on
 from harnesstrace.testing import Chat, as_read, offer
 from tests.support import KEY, failures, journal_text, python, verdicts, without_files
@@ -89,6 +90,12 @@ def attributes(spans):
 
 def no_problem(problem):
     raise AssertionError(problem)
+
+
+def spans_of_traces(paths, trace_ids):
+    index = LineIndex(sqlite3.connect(":memory:"))
+    index.catch_up(paths)
+    return [span for lines in index.locate(trace_ids).values() for span in spans_on(lines, no_problem)]
 
 
 def by_trace():

@@ -13,7 +13,7 @@ from harnesstrace.analysis.parallel.workers import Progress
 from harnesstrace.analysis.period import ALL_TIME, Moment, Period, period_of
 from harnesstrace.analysis.saved_report import load_report
 from harnesstrace.analysis.scorer import Scorer
-from harnesstrace.analysis.store.indexed import IndexedJournal, through_index
+from harnesstrace.analysis.store.indexed import through_index
 from harnesstrace.analysis.store.records import Scored
 from harnesstrace.analysis.store.verdict_cache import delete_outdated
 from harnesstrace.capture.spans import backlog
@@ -83,7 +83,7 @@ def score_dumps(
     else:
 
         def score(named: list[str], files: list[str]) -> tuple[Scored, list[Problem], list[str]]:
-            kept = through_index(named, files, scorer, jobs, progress, IndexedJournal.scored)
+            kept = through_index(named, files, scorer, lambda journal: journal.scored(jobs, progress))
             return *(kept or run_locally(files, scorer, jobs, progress)), files
 
         scored, problems, files = read_dumps(paths, scorer.project, score)

@@ -14,9 +14,8 @@ from harnesstrace.analysis import files_of, read_dumps, score_dumps
 from harnesstrace.analysis.parallel.workers import Progress
 from harnesstrace.analysis.scorer import Scorer, Traces, by_trace
 from harnesstrace.analysis.store.indexed import IndexedJournal, through_index
-from harnesstrace.ingest import DumpError
+from harnesstrace.ingest import DumpError, read_file
 from harnesstrace.ingest.io.paths import STDIN
-from harnesstrace.ingest.io.read_traces import spans_of_traces
 from harnesstrace.runs import build_run, spans_by_run
 from harnesstrace.runs.model.run import Run
 from harnesstrace.scoring.conversations import Threaded, threads_of
@@ -45,26 +44,32 @@ def load_run(
         return _with_earlier_turns(chosen, runs) if whole_chat else chosen
 
     def from_index(journal: IndexedJournal) -> Traces:
-        return journal.traces_of(choose(journal.outlines()))
+        return journal.traces({each for run in choose(journal.outlines(jobs, progress)) for each in run.trace_ids()})
 
     def read(named: list[str], files: list[str]) -> Traces | None:
-        return through_index(named, files, replace(scorer, marks=False), jobs, progress, from_index)
+        return through_index(named, files, replace(scorer, marks=False), from_index)
 
     if (traces := read_dumps(paths, scorer.project, read)) is not None:
         runs = sorted(scorer.score(chain(*traces.values())).runs, key=lambda run: (run.start, run.id))
         return list(_build(choose(runs), traces, scorer.project))
     with readable_twice(paths, scorer.project) as files:
         report = score_dumps(files, scorer, jobs=jobs, progress=progress)
-        return list(load_reported(choose(report.runs), report, files, scorer.project))
+        return list(load_reported(choose(report.runs), report, files, scorer))
 
 
 def load_reported(
-    runs: Sequence[RunReport], report: Report, files: Sequence[str], project: Project
+    runs: Sequence[RunReport], report: Report, paths: Sequence[str], scorer: Scorer
 ) -> Iterator[tuple[RunReport, Run]]:
-    """Build some runs of a report again, from the files that it was made of."""
+    """Build some runs of a report again, from the paths that it was made of."""
     known = {run.id: run for run in report.runs}
-    earlier = [known[run.continues] for run in runs if run.continues in known]
-    return _build(runs, by_trace(spans_of_traces(files, {run.trace_id for run in (*runs, *earlier)})), project)
+    wanted = {run.trace_id for run in runs} | {known[run.continues].trace_id for run in runs if run.continues in known}
+
+    def read(named: list[str], files: list[str]) -> Traces:
+        if (traces := through_index(named, files, scorer, lambda journal: journal.traces(wanted))) is not None:
+            return traces
+        return by_trace(span for path in files for span in read_file(path, lambda _: None) if span.trace_id in wanted)
+
+    return _build(runs, read_dumps(paths, scorer.project, read), scorer.project)
 
 
 @contextlib.contextmanager

@@ -15,6 +15,8 @@ from harnesstrace.analysis.store.links import RunFingerprint, RunName, link_runs
 from harnesstrace.analysis.store.records import Record
 
 BATCH_SPANS: Final = 4000
+SPAN_TEXT: Final = 5000
+"""So many characters of requests count as one more span, so that a batch of long histories fits in memory."""
 _MOST_REBUILT: Final = 500_000
 """How many spans of one run may be built again, over all the later runs that continue it."""
 
@@ -87,6 +89,7 @@ def _batches(pending: Iterable[_Linked]) -> list[Batch]:
             batches.append(Batch())
         batch = batches[-1]
         batch.runs[run.name] = [each.name for each in earlier]
-        batch.spans += sum(each.spans for each in (run, *earlier) if each.name[0] not in batch.traces)
+        new = (each for each in (run, *earlier) if each.name[0] not in batch.traces)
+        batch.spans += sum(each.spans + each.request_size // SPAN_TEXT for each in new)
         batch.traces.update(each.name[0] for each in (run, *earlier))
     return batches

@@ -3,20 +3,22 @@
 import contextlib
 import gc
 import os
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property
-from itertools import starmap
+from functools import cached_property, lru_cache
+from itertools import chain
 from typing import Any, Final
+
+from msgspec import Struct
 
 from harnesstrace import semconv
 from harnesstrace.analysis.criteria_selection import chosen_criteria
 from harnesstrace.analysis.outcomes import Outcomes, evaluated
 from harnesstrace.analysis.parallel.batching import grouped
-from harnesstrace.analysis.pipeline import Batch, Source, run_pipeline
+from harnesstrace.analysis.pipeline import SPAN_TEXT, Batch, Source, run_pipeline
 from harnesstrace.analysis.store.links import (
     GAP_CONVERSATION,
-    RunName,
+    MOST_EARLIER,
     conversation_key,
     fingerprint_of,
     fingerprint_of_gap,
@@ -27,23 +29,38 @@ from harnesstrace.capture.sinks.journal_folder import JUDGE_FOLDER
 from harnesstrace.criteria.definition import Criterion
 from harnesstrace.criteria.engine import Tallies, check_runs, results_of
 from harnesstrace.ingest import StoredSpan, distinct
+from harnesstrace.ingest.stored_span import request_size
 from harnesstrace.redaction import Redactor
 from harnesstrace.runs import BuiltRun, build_run, evaluations_beside, spans_by_run
 from harnesstrace.runs.build import read_steps
+from harnesstrace.runs.model.run import Run
 from harnesstrace.scoring.excerpts import Excerpter
 from harnesstrace.scoring.gates import NOT_SCORED
 from harnesstrace.scoring.run_report import labels_of, report_run
 from harnesstrace.scoring.verdict_table import VerdictTable
 from harnesstrace.semconv import Kind
 from harnesstrace.settings.project import Project
+from harnesstrace.wire.genai_json import MessageTable
 
 Traces = dict[str, list[StoredSpan]]
 """By id, all the spans that each has."""
-_Group = list[tuple[BuiltRun, RunRecord]]
-_Turns = dict[Hashable, tuple[RunName, list[StoredSpan]]]
-"""The latest run of each named conversation, with its spans."""
 _GROUP_SPANS: Final = 400
 """So many spans go through each stage together, while that stage's code is in the processor's cache."""
+
+
+class _Task(Struct):
+    """A run to build and score."""
+
+    record: RunRecord
+    trace: list[StoredSpan]
+    spans: list[StoredSpan]
+    earlier: list[list[StoredSpan]]
+    first_pass: TraceRecord | None = None
+    """In the first pass, the record that gets the run's fingerprint."""
+
+    def size(self) -> int:
+        spans = list(chain(self.spans, *self.earlier))
+        return len(spans) + sum(map(request_size, spans)) // SPAN_TEXT
 
 
 @dataclass
@@ -96,61 +113,29 @@ class Scorer:
         run_pipeline(source, store := MemoryStore(self.table))
         return store.totals()
 
-    def score_batch(self, traces: Traces, batch: Batch | None = None) -> list[Record]:
-        """Score the batch's runs. With no batch, make the first pass over all of the traces."""
+    def score_batch(self, traces: Mapping[str, list[StoredSpan]], batch: Batch | None = None) -> list[Record]:
+        """Score the batch's runs. With no batch, make the first pass over the traces, which are in order of start."""
         records: list[Record] = []
-        if batch is None:
-            turns: _Turns = {}
-            in_order = sorted(traces, key=lambda trace_id: min((span.start for span in traces[trace_id]), default=0))
-            for trace_ids in grouped(in_order, lambda trace_id: len(traces[trace_id]), _GROUP_SPANS):
-                records += self._first_pass({trace_id: traces[trace_id] for trace_id in trace_ids}, turns)
-                gc.collect(1)  # A run is a web of cycles.
-            return records
-        runs_in = cache(lambda trace_id: spans_by_run(traces[trace_id]))
-
-        def size_of(record: RunRecord) -> int:
-            return sum(len(traces.get(trace_id, ())) for trace_id, _ in (record.name, *record.earlier))
-
-        for group in grouped(starmap(RunRecord, batch.runs.items()), size_of, _GROUP_SPANS):
-            self._second_pass(group, runs_in, traces)
-            records += group
-            gc.collect(1)
+        tasks = self._first_pass(traces, records) if batch is None else _second_pass(traces, batch, records)
+        for group in grouped(tasks, _Task.size, _GROUP_SPANS):
+            records += self._score_group(group)
+            gc.collect(1)  # A run is a web of cycles.
         return records
 
-    def _first_pass(self, traces: Traces, turns: _Turns) -> list[Record]:
-        """Build and fingerprint every run, and score those whose earlier runs seem to be at hand."""
-        records = [TraceRecord(trace_id) for trace_id in traces]
-        split = [(record, self._split(traces[record.trace_id], record)) for record in records]
-        runs = [(record, *self._build_turn(record, *run, turns)) for record, own in split for run in own.items()]
-        ready: _Group = []
-        for record, built, earlier in runs:
-            if built is None:
-                continue
-            record.runs += 1
-            with _noting_errors(record.trace_id, record):
-                record.fingerprints.append(fingerprint := fingerprint_of(built.run))
-                if earlier or not fingerprint.replies:
-                    ready.append((built, RunRecord(fingerprint.name, earlier)))
-        self._score_group(ready, traces)
-        return [*records, *(record for _, record in ready)]
+    def _first_pass(self, traces: Mapping[str, list[StoredSpan]], records: list[Record]) -> Iterator[_Task]:
+        """Record each trace, and yield its runs, each with the previous turn of its conversation if that is named."""
+        latest: dict[Hashable, _Task] = {}
+        for trace_id, trace in traces.items():
+            records.append(record := TraceRecord(trace_id))
+            for run_id, spans in self._split(trace, record).items():
+                task = _Task(RunRecord((trace_id, run_id), []), trace, spans, [], record)
+                if (key := conversation_key(spans)) is not None:
+                    if previous := latest.get(key):
+                        task.record.earlier, task.earlier = [previous.record.name], [previous.spans]
+                    latest[key] = task
+                yield task
 
-    def _second_pass(self, records: list[RunRecord], runs_in: Callable[[str], Traces], traces: Traces) -> None:
-        """Build each record's run with its earlier runs, and score it."""
-        ready: _Group = []
-        for record in records:
-            with _noting_errors(record.name[0], record):
-                *earlier, spans = (runs_in(trace_id)[run_id] for trace_id, run_id in (*record.earlier, record.name))
-                if built := self._build(record.name[1], spans, earlier):
-                    ready.append((built, record))
-        self._score_group(ready, traces)
-
-    def _score_group(self, group: _Group, traces: Traces) -> None:
-        checked = check_runs([built.run for built, _ in group], self.criteria.values())
-        for (built, record), tallies in zip(group, checked, strict=True):
-            with _noting_errors(record.name[0], record):
-                self._score_run(built, tallies, traces[record.name[0]], record)
-
-    def _split(self, trace: list[StoredSpan], record: TraceRecord) -> dict[str, list[StoredSpan]]:
+    def _split(self, trace: list[StoredSpan], record: TraceRecord) -> Traces:
         """Return the spans of each run in a trace, and count them in its record."""
         with _noting_errors(record.trace_id, record):
             if len(trace) == 1 and trace[0].attributes.get(semconv.KIND) == Kind.LOSS:
@@ -160,17 +145,20 @@ class Scorer:
                 return spans_by_run(trace)
         return {}
 
-    def _build_turn(
-        self, trace: TraceRecord, run_id: str, spans: list[StoredSpan], turns: _Turns
-    ) -> tuple[BuiltRun | None, list[RunName]]:
-        """Build a run with the previous turn of its conversation, if `turns` has one. Return that turn's name too."""
-        key = conversation_key(spans)
-        earlier = dict([turns[key]] if key in turns else [])
-        if key is not None:
-            turns[key] = (trace.trace_id, run_id), spans
-        with _noting_errors(trace.trace_id, trace):
-            return self._build(run_id, spans, list(earlier.values())), list(earlier)
-        return None, []
+    def _score_group(self, tasks: list[_Task]) -> list[RunRecord]:
+        settings, messages = self.project.settings, MessageTable()
+        built: list[tuple[_Task, BuiltRun]] = []
+        for task in tasks:
+            trace_id, run_id = task.record.name
+            with _noting_errors(trace_id, task.first_pass or task.record):
+                if found := build_run(run_id, task.spans, settings.policy, settings.contracts, task.earlier, messages):
+                    built.append((task, found))
+        ready = [(task, found) for task, found in built if _fingerprint(task, found.run)]
+        checked = check_runs([found.run for _, found in ready], self.criteria.values())
+        for (task, found), tallies in zip(ready, checked, strict=True):
+            with _noting_errors(task.record.name[0], task.record):
+                self._score_run(found, tallies, task.trace, task.record)
+        return [task.record for task, _ in ready if task.first_pass]
 
     def _note_loss(self, loss: StoredSpan, record: TraceRecord) -> None:
         if GAP_CONVERSATION in loss.attributes:
@@ -178,10 +166,6 @@ class Scorer:
         else:
             reason = Excerpter(self._redactor)(str(loss.attributes.get(semconv.LOSS_REASON)), 200)
             record.losses[reason] = read_steps.number(loss.attributes, semconv.LOSS_COUNT) or 0
-
-    def _build(self, run_id: str, spans: list[StoredSpan], earlier: list[list[StoredSpan]]) -> BuiltRun | None:
-        settings = self.project.settings
-        return build_run(run_id, spans, settings.policy, settings.contracts, earlier)
 
     def _score_run(self, built: BuiltRun, tallies: Tallies, trace: list[StoredSpan], record: RunRecord) -> None:
         run = built.run
@@ -212,11 +196,38 @@ class Scorer:
         return evaluated(built.evaluations, run.policy.outcome_evaluation) if built.outcome is None else built.outcome
 
 
+def _second_pass(traces: Mapping[str, list[StoredSpan]], batch: Batch, records: list[Record]) -> Iterator[_Task]:
+    """Record each run of the batch, and yield it with its earlier runs."""
+
+    @lru_cache(MOST_EARLIER + 1)
+    def load(trace_id: str) -> tuple[list[StoredSpan], Traces]:
+        return (trace := traces[trace_id]), spans_by_run(trace)
+
+    for name, names in batch.runs.items():
+        records.append(record := RunRecord(name, names))
+        with _noting_errors(name[0], record):
+            *earlier, spans = (load(trace_id)[1][run_id] for trace_id, run_id in (*names, name))
+            yield _Task(record, load(name[0])[0], spans, earlier)
+
+
+def _fingerprint(task: _Task, run: Run) -> bool:
+    """Store the run's fingerprint in the first pass. Return whether its earlier runs seem to be at hand."""
+    if task.first_pass is None:
+        return True
+    task.first_pass.runs += 1
+    with _noting_errors(task.first_pass.trace_id, task.first_pass):
+        task.first_pass.fingerprints.append(fingerprint := fingerprint_of(run))
+        return bool(task.earlier) or not fingerprint.replies
+    return False
+
+
 def by_trace(spans: Iterable[StoredSpan]) -> Traces:
-    traces: Traces = {}
+    """Group spans by trace, each span once and the traces in order of start."""
+    found: Traces = {}
     for span in spans:
-        traces.setdefault(span.trace_id, []).append(span)
-    return {trace_id: distinct(trace) for trace_id, trace in traces.items()}
+        found.setdefault(span.trace_id, []).append(span)
+    traces = {trace_id: distinct(trace) for trace_id, trace in found.items()}
+    return dict(sorted(traces.items(), key=lambda item: min([span.start for span in item[1]], default=0)))
 
 
 @contextlib.contextmanager

@@ -6,12 +6,12 @@ from typing import Final
 import msgspec
 
 from harnesstrace.analysis.load_run import load_reported
+from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.redaction import Redactor
 from harnesstrace.scoring.conversations import threads_of
 from harnesstrace.scoring.excerpts import Excerpter
 from harnesstrace.scoring.report_model import Report, RunReport, Timeline
 from harnesstrace.scoring.timeline import timeline
-from harnesstrace.settings.project import Project
 
 PAGE_BYTES: Final = 12 << 20
 """Of the steps in one HTML file."""
@@ -22,15 +22,13 @@ _PAGE_SPANS: Final = 30_000
 
 
 def timelines(
-    runs: Sequence[RunReport], report: Report, files: Sequence[str], project: Project, size: int
+    runs: Sequence[RunReport], report: Report, paths: Sequence[str], scorer: Scorer, size: int
 ) -> Iterable[tuple[RunReport, Timeline]]:
-    redactor = Redactor(project.redact)
-    return (
-        (entry, timeline(run, Excerpter(redactor), size)) for entry, run in load_reported(runs, report, files, project)
-    )
+    redactor, loaded = Redactor(scorer.project.redact), load_reported(runs, report, paths, scorer)
+    return ((entry, timeline(run, Excerpter(redactor), size)) for entry, run in loaded)
 
 
-def add_for_a_page(report: Report, files: Sequence[str], project: Project) -> None:
+def add_for_a_page(report: Report, paths: Sequence[str], scorer: Scorer) -> None:
     chosen: list[RunReport] = []
     spans = 0
     for run in _ranked(report):
@@ -38,11 +36,11 @@ def add_for_a_page(report: Report, files: Sequence[str], project: Project) -> No
             chosen.append(run)
             spans += run.spans
     room = PAGE_BYTES
-    for run, steps in timelines(chosen, report, files, project, PAGE_TEXT):
+    for run, steps in timelines(chosen, report, paths, scorer, PAGE_TEXT):
         if (size := len(msgspec.json.encode(steps))) <= room:
             run.timeline, room = steps, room - size
         elif size > PAGE_BYTES and room == PAGE_BYTES:  # The run that matters most is there, with shorter texts.
-            ((_, run.timeline),) = timelines([run], report, files, project, max(200, PAGE_BYTES // (8 * run.spans)))
+            ((_, run.timeline),) = timelines([run], report, paths, scorer, max(200, PAGE_BYTES // (8 * run.spans)))
             room -= len(msgspec.json.encode(run.timeline))
         if room < PAGE_TEXT:
             break

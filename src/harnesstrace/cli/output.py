@@ -128,7 +128,7 @@ class ReportOptions:
         with readable_twice(paths, scorer.project) as files:
             are_copies = files != files_of(paths, scorer.project)
             report = score_dumps(files if are_copies else paths, scorer, self.by, jobs, None, advance, period)
-            add_for_a_page(report, files, scorer.project)
+            add_for_a_page(report, files if are_copies else paths, scorer)
         return report
 
     def deliver(self, report: Report, project: Project) -> None:

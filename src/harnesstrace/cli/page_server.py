@@ -71,11 +71,8 @@ class PageServer(ThreadingHTTPServer):
 
     def steps(self, run_id: str) -> bytes | None:
         report: Report = self._report
-        project = self._scorer.project
         runs = [run for run in report.runs if run.id == run_id]
-        for run, steps in (
-            timelines(runs, report, files_of(self._paths, project), project, _LONGEST_TEXT) if runs else ()
-        ):
+        for run, steps in timelines(runs, report, self._paths, self._scorer, _LONGEST_TEXT) if runs else ():
             return html.as_json(html.details_of(msgspec.structs.replace(run, timeline=steps))).encode()
         return None
 

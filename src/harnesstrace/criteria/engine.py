@@ -17,6 +17,7 @@ from harnesstrace.runs.model.steps import Step
 MOST_UNKNOWNS: Final = 5
 """One more than this is kept, to show that there were more."""
 CRASHED: Final = "the criterion crashed"
+_PASS: Final = Verdict.PASS
 _WIRE: Final = frozenset((View.ASKED, View.SHOWN))
 
 
@@ -81,6 +82,10 @@ def results_of(run: Run, tallies: Tallies) -> list[Result]:
     results = []
     for criterion, tally in tallies.values():
         failures, unknowns = tally.failures, tally.unknowns
+        if tally.held and not (failures or unknowns or tally.crash):
+            layer = criterion.layer_under(run.policy.enforce)
+            results.append(Result(criterion, layer, _PASS, [], tally.challenged, criterion.judged))
+            continue
         if failures and run.earlier_requests:
             failures = [each for each in failures if not _is_all_past(each, run)]
         if failures and criterion.yields_to:

@@ -4,6 +4,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from harnesstrace import semconv
+
 
 class Event(Struct, gc=False):
     """A span event, or a log record that names the span."""
@@ -41,3 +43,8 @@ class StoredSpan(Struct, gc=False):
 def text_size(span: StoredSpan) -> int:
     """Count the characters of the span's text attributes."""
     return sum([len(value) for value in span.attributes.values() if type(value) is str])
+
+
+def request_size(span: StoredSpan) -> int:
+    """Count the characters of the span's input messages, which a journal may store in far fewer bytes."""
+    return len(text) if type(text := span.attributes.get(semconv.INPUT_MESSAGES)) is str else 0

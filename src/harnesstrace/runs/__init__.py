@@ -16,6 +16,7 @@ from harnesstrace.runs.model.run import Run
 from harnesstrace.semconv import Kind
 from harnesstrace.settings.contracts import Contract
 from harnesstrace.settings.policy import Policy
+from harnesstrace.wire.genai_json import MessageTable
 
 
 class BuiltRun(NamedTuple):
@@ -64,6 +65,7 @@ def build_run(
     policy: Policy,
     contracts: Sequence[Contract] = (),
     earlier: Sequence[list[StoredSpan]] = (),
+    messages: MessageTable | None = None,
 ) -> BuiltRun | None:
     """Build a run. `earlier` has the spans of each run that it may continue, oldest first."""
     outcome, evaluations = None, []
@@ -93,7 +95,8 @@ def build_run(
     past = comparable(list(earlier), steps) if earlier else []
     run.past_unseen = len(past) < len(earlier)
     run.past_has_gaps = any(map(_lost, past))
-    Builder(run).build(span for each in past for span in in_order(each) if span.span_id not in run.spans)
+    earlier_spans = [span for each in past for span in in_order(each) if span.span_id not in run.spans]
+    Builder(run, messages or MessageTable()).build(earlier_spans)
     run.continues = _continued(run, past) if past else None
     _add_contracts(run, contracts)
     run.name = next((agent.name for agent in run.agents if agent.name), steps[0].name)
@@ -108,6 +111,8 @@ def _continued(run: Run, past: list[list[StoredSpan]]) -> str | None:
 
 
 def _add_contracts(run: Run, contracts: Sequence[Contract]) -> None:
+    if not contracts and not run.contracts:
+        return
     children = {child.name for child in run.children}
     run.contracts += [contract for contract in contracts if contract.applies_to(run.labels, children)]
     grading = {name for contract in run.contracts for name in contract.graded_checks}

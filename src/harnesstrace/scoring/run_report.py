@@ -31,6 +31,7 @@ from harnesstrace.wire.messages import size_of
 _UNKNOWN_EXCERPT = 120
 _MOST_SIGNATURES = 20
 _PROMPT = 160
+_PLAIN_ID = re.compile("[0-9a-f]{16}|[0-9a-f]{32}")
 _COMPARED = {
     (View.RAN, View.SHOWN),
     (View.RECORDED, View.SHOWN),
@@ -72,7 +73,7 @@ def report_run(
     score = score_of(of_the_harness(table), run.policy.weights, not why_not_scorable(table, bool(run.model_calls)))
     attribution = attribute(run, counted, outcome, score.score is not None)
     return RunReport(
-        id=quote(run.id),
+        id=_quoted_id(run.id, quote),
         trace_id=run.trace_id,
         root_span_id=next(iter(run.spans)),
         name=quote(run.name, 120),
@@ -95,13 +96,18 @@ def report_run(
         tokens=sum(call.usage.input + call.usage.output for call in run.model_calls if call.usage),
         cost=_cost(run),
         conversation=next((quote(each.conversation_id, 200) for each in run.agents if each.conversation_id), None),
-        continues=run.continues and quote(run.continues),
+        continues=run.continues and _quoted_id(run.continues, quote),
         verdicts=verdicts,
         others=tuple(others),
         file=run.file,
         prompt=quote.opening(prompt, _PROMPT) if (prompt := first_prompt(run)) else None,
         words=" ".join(quote.opening(each, _PROMPT) for each in search_words(run)) if marks else "",
     )
+
+
+def _quoted_id(run_id: str, quote: Excerpter) -> str:
+    """Redact a run's id, unless it is in the form of a span's or a trace's, which are never redacted."""
+    return run_id if _PLAIN_ID.fullmatch(run_id) else quote(run_id)
 
 
 def _resource(run: Run, quote: Excerpter) -> dict[str, str]:

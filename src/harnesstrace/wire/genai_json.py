@@ -51,6 +51,7 @@ class _Standard(Struct, gc=False):
 
 
 _STANDARD = msgspec.json.Decoder(list[_Standard])
+_UNDECODED = msgspec.json.Decoder(list[msgspec.Raw])
 _TEXT, _CALL, _RESULT = PartType.TEXT, PartType.TOOL_CALL, PartType.TOOL_RESULT
 
 
@@ -75,6 +76,31 @@ def _encoded(part: Part) -> dict[str, Any]:
         fields["pending"] = True
     fields[_FIELDS.get(part.type, "content") if isinstance(part.content, str) else "opaque"] = part.content
     return fields
+
+
+class MessageTable:
+    """Decodes each message once. The turns of a conversation then share the objects of their common history."""
+
+    def __init__(self) -> None:
+        self._lists: dict[str, list[Message]] = {}
+        self._messages: dict[bytes, Message] = {}
+
+    def decode(self, value: Any, is_history: bool = False) -> list[Message]:
+        """Decode as `decode_messages` does. The caller must not change the list."""
+        if type(value) is not str:
+            return decode_messages(value)
+        if value not in self._lists:
+            self._lists[value] = self._one_by_one(value) if is_history else decode_reply(value)[0]
+        return self._lists[value]
+
+    def _one_by_one(self, value: str) -> list[Message]:
+        try:
+            texts = list(map(bytes, _UNDECODED.decode(value)))
+            new = [text for text in texts if text not in self._messages]
+            self._messages.update(zip(new, decode_messages(f"[{b','.join(new).decode()}]"), strict=True))
+        except (*DECODE_ERRORS, RecursionError):
+            return decode_messages(value)
+        return [self._messages[text] for text in texts]
 
 
 def decode_messages(value: Any) -> list[Message]:

@@ -102,20 +102,13 @@ _Partitioned = tuple[dict[int, list[bytes]], list[Problem]]
 
 def _read(piece: FilePart, partitions: int) -> _Partitioned:
     problems: list[Problem] = []
-    return _by_partition(
-        partitioning.partition(partitioning.read_piece(FilePart(*piece), _open, problems), partitions)
-    ), problems
+    spans = partitioning.read_piece(FilePart(*piece), _open, problems)
+    return partitioning.by_partition(partitioning.partition(spans, partitions)), problems
 
 
 def _repartition(shares: list[list[bytes]], routes: _Sealed[dict[str, list[int]]]) -> _Partitioned:
-    return _by_partition(partitioning.partition(partitioning.decode_blocks(chain(*shares)), routes.value)), []
-
-
-def _by_partition(partitioned: Iterable[tuple[int, bytes]]) -> dict[int, list[bytes]]:
-    blocks: dict[int, list[bytes]] = {}
-    for partition, block in partitioned:
-        blocks.setdefault(partition, []).append(block)
-    return blocks
+    spans = partitioning.decode_blocks(chain(*shares))
+    return partitioning.by_partition(partitioning.partition(spans, routes.value)), []
 
 
 def _problems(partitioned: _Partitioned) -> list[Problem]:

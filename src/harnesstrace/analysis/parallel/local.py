@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import chain, islice, repeat
 from typing import IO, Final
 
 from harnesstrace.analysis.parallel import partitioning, workers
@@ -15,6 +16,7 @@ from harnesstrace.analysis.scorer import Scorer, by_trace
 from harnesstrace.analysis.store.records import Record, Scored
 from harnesstrace.ingest import Problem, StoredSpan, read_file
 from harnesstrace.ingest.io.paths import STDIN
+from harnesstrace.ingest.stored_span import request_size
 
 PARTITION_BYTES: Final = 6 << 20
 IN_MEMORY_BYTES: Final = 16 << 20
@@ -27,32 +29,42 @@ def run_locally(files: list[str], scorer: Scorer, jobs: int, progress: Progress)
     sizes = {path: _size(path) for path in files}
     total = sum(_STDIN_WEIGHT if path == STDIN else partitioning.weight(path, size) for path, size in sizes.items())
     problems: list[Problem] = []
-    if total <= IN_MEMORY_BYTES:
-        return scorer.score(span for path in files for span in read_file(path, problems.append)), problems
-    jobs, count = 1 if STDIN in sizes else jobs, total // PARTITION_BYTES + 1
+    count = total // PARTITION_BYTES + 1
+    spans: Iterable[StoredSpan] = (span for path in files for span in read_file(path, problems.append))
+    if is_small := total <= IN_MEMORY_BYTES:
+        # A small journal may hold far more text, once its shared messages are restored.
+        groups = grouped(spans, request_size, IN_MEMORY_BYTES)
+        if len(held := list(islice(groups, 2))) < 2:
+            return scorer.score(chain(*held)), problems
+        spans = chain(held.pop(0), held.pop(), chain.from_iterable(groups))
     with tempfile.TemporaryDirectory(prefix="harnesstrace-") as folder, workers.mapper(scorer, jobs, total) as each:
-        blocks: dict[int, list[_Block]] = {}
-        for placed, found in workers.reporting(
-            each(partial(_read, folder, count), reads := _reads(sizes)), len(reads), progress, 0, 0.3
-        ):
-            problems += found
-            _add_blocks(blocks, placed)
+        if is_small or STDIN in sizes:
+            placed = _spill(folder, partitioning.partition(spans, count))
+        else:
+            placed, reads = [], _reads(sizes)
+            results = each(partial(_read, folder, count), reads)
+            for more, found in workers.reporting(results, len(reads), progress, 0, 0.3):
+                placed += more
+                problems += found
+        blocks = _by_partition([placed])
+        needed = sum(size for _, (_, _, size) in placed) // PARTITION_BYTES + 1
+        if needed > 2 * count:  # The files' sizes understated their spans.
+            count = needed
+            blocks = _by_partition(each(partial(_repartition, folder), blocks.values(), repeat(count)))
 
         def source(batches: list[Batch] | None) -> Iterator[list[Record]]:
             if batches is None:
                 return workers.reporting(each(_score, blocks.values()), len(blocks), progress, 0.3, 0.9)
             routes = partitioning.routes_by_partition(batches, count)
-            by_batch: dict[int, list[_Block]] = {number: [] for number in range(len(batches))}
-            for placed in each(partial(_repartition, folder), [blocks[number] for number in routes], routes.values()):
-                _add_blocks(by_batch, placed)
-            return workers.reporting(each(_score, by_batch.values(), batches), len(batches), progress, 0.9, 1)
+            by_batch = _by_partition(each(partial(_repartition, folder), map(blocks.get, routes), routes.values()))
+            shares = (by_batch.get(number, []) for number in range(len(batches)))
+            return workers.reporting(each(_score, shares, batches), len(batches), progress, 0.9, 1)
 
         return scorer.score_source(source), problems
 
 
-def _add_blocks(blocks: dict[int, list[_Block]], placed: list[tuple[int, _Block]]) -> None:
-    for partition, block in placed:
-        blocks.setdefault(partition, []).append(block)
+def _by_partition(spills: Iterable[list[tuple[int, _Block]]]) -> dict[int, list[_Block]]:
+    return partitioning.by_partition(chain.from_iterable(spills))
 
 
 def _size(path: str) -> int:
@@ -78,20 +90,12 @@ def _reads(sizes: dict[str, int]) -> list[list[FilePart]]:
 
 def _read(folder: str, partitions: int, pieces: list[FilePart]) -> tuple[list[tuple[int, _Block]], list[Problem]]:
     problems: list[Problem] = []
-    spans = (
-        span
-        for piece in pieces
-        for span in (
-            read_file(STDIN, problems.append)
-            if piece.path == STDIN
-            else partitioning.read_piece(piece, _open, problems)
-        )
-    )
+    spans = (span for piece in pieces for span in partitioning.read_piece(piece, _open, problems))
     return _spill(folder, partitioning.partition(spans, partitions)), problems
 
 
-def _repartition(folder: str, blocks: list[_Block], routes: dict[str, list[int]]) -> list[tuple[int, _Block]]:
-    return _spill(folder, partitioning.partition(_stored(blocks), routes))
+def _repartition(folder: str, blocks: list[_Block], where: int | dict[str, list[int]]) -> list[tuple[int, _Block]]:
+    return _spill(folder, partitioning.partition(_stored(blocks), where))
 
 
 def _spill(folder: str, blocks: Iterable[tuple[int, bytes]]) -> list[tuple[int, _Block]]:

@@ -4,7 +4,7 @@ import pickle
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import IO, Final, NamedTuple
+from typing import IO, Final, NamedTuple, TypeVar
 
 from msgspec import Raw, msgpack
 
@@ -16,6 +16,7 @@ _BUFFER_BYTES: Final = 4 << 20
 _COMPRESSED: Final = (".gz", ".zst", ".zstd", ".eval", ".parquet")
 _BLOCK: Final = msgpack.Decoder(list[StoredSpan | bytes])
 
+T = TypeVar("T")
 Opener = Callable[[str], IO[bytes]]
 
 
@@ -87,6 +88,13 @@ def _blocks(held: dict[int, list[Raw]]) -> Iterator[tuple[int, bytes]]:
     while held:
         number, spans = held.popitem()
         yield number, msgpack.encode(spans)
+
+
+def by_partition(blocks: Iterable[tuple[int, T]]) -> dict[int, list[T]]:
+    found: dict[int, list[T]] = {}
+    for number, block in blocks:
+        found.setdefault(number, []).append(block)
+    return found
 
 
 def routes_by_partition(batches: list[Batch], partitions: int) -> dict[int, dict[str, list[int]]]:

@@ -3,9 +3,10 @@
 This only chooses what is loaded. Which request continues which is decided in `runs.conversations`, on the spans.
 """
 
-import struct
 from collections.abc import Hashable, Iterable, Iterator
+from functools import lru_cache
 from hashlib import blake2b
+from itertools import repeat
 from operator import attrgetter
 from typing import Final, TypeAlias
 
@@ -13,6 +14,7 @@ from msgspec import Struct, field
 
 from harnesstrace import semconv
 from harnesstrace.ingest import StoredSpan
+from harnesstrace.ingest.stored_span import request_size
 from harnesstrace.runs.conversations.earlier_turns import MOST_REPLIES, came_to_nothing
 from harnesstrace.runs.conversations.reply_keys import HeldReply, keys_given, last_questions, recent, replies_in
 from harnesstrace.runs.model.run import ModelCall, Run
@@ -24,6 +26,8 @@ _APART: Final = ("variant", "provocation")
 """Runs that differ in these labels are separate experiments, whatever they share."""
 _RETRY_NANOSECONDS: Final = 60 * 10**9
 _BY_START: Final = attrgetter("start", "name")
+_GAP: Final = "gap"
+"""The scope of the keys that tie a conversation to the gaps in it."""
 MOST_EARLIER: Final = 12
 GAP_CONVERSATION: Final = f"{semconv.LABEL_PREFIX}conversation"
 """On a loss record, this label names a conversation of which `forget` erased the next turns."""
@@ -50,6 +54,8 @@ class RunFingerprint(Struct, gc=False):
     questions: tuple[int, ...]
     is_gap: bool = False
     """It is no run, but stands where turns were erased."""
+    request_size: int = 0
+    """The characters of its input messages, once those that it shares are restored."""
 
 
 def conversation_key(spans: Iterable[StoredSpan]) -> Hashable:
@@ -62,51 +68,46 @@ def conversation_key(spans: Iterable[StoredSpan]) -> Hashable:
 
 def fingerprint_of(run: Run) -> RunFingerprint:
     """Compute a run's fingerprint from its own steps, whether or not it was built with earlier runs."""
-    scope = tuple(run.labels.get(name) for name in _APART)
-
-    def numbers(keys: Iterable[Hashable]) -> tuple[int, ...]:
-        return _numbers(scope, keys)
-
+    scope = tuple(map(run.labels.get, _APART))
+    leaders = [each for each in run.agents if each.leads]
     requests = [each for each in run.model_calls if not each.side and each.agent.leads]
-    owners = [
-        (each.conversation_id, each.user) for each in run.agents if each.leads and (each.conversation_id or each.user)
-    ]
+    owners = [(each.conversation_id, each.user) for each in leaders if each.conversation_id or each.user]
     named = [name for name, _ in owners if name][:MOST_REPLIES]
-    conversations: list[Hashable] = [("conversation", name, run.labels.get("task")) for name in named]
-    stores = [each.memory for each in run.agents if each.leads and each.memory and each.memory.store]
-    conversations += [("memory", each.thread, each.store) for each in stores[:MOST_REPLIES]]
+    stores = [each.memory for each in leaders if each.memory and each.memory.store][:MOST_REPLIES]
+    names: list[Hashable] = [("conversation", name, run.labels.get("task")) for name in named]
+    names += [("memory", each.thread, each.store) for each in stores]
+    names += [("call", each) for each in _unasked_ids(run)][:MOST_REPLIES]
     held = _replies_held(requests, owned=bool(owners))
-    unasked = [("call", each) for each in _unasked_ids(run)][:MOST_REPLIES]
-    openings = [each for each in requests if _opens_in_its_run(each)][:MOST_REPLIES]
-    ends = [each for each in requests if each.next is None][-MOST_REPLIES:]
+    openings = list(filter(_opens_in_its_run, requests))[:MOST_REPLIES]
     taken = [("call", reply.part.id) for reply in held[:1] if reply.part.id]
     return RunFingerprint(
         name=(run.trace_id, run.id),
         start=run.start,
         end=run.end,
         spans=len(run.spans),
-        owner=numbers(owners[-1:])[0] if owners else 0,
+        owner=_number(scope, owners[-1]) if owners else 0,
         has_model_call=bool(requests),
-        produced=numbers((("run", run.id), *conversations, *unasked, *_produced_keys(run, requests, ends))),
-        replies=tuple(numbers(reply.keys) for reply in held),
-        names=numbers((*conversations, *unasked, *taken, *_links(run, openings))) + _gap_keys(named),
-        questions=numbers(key for opening in openings for key in _retry_keys(opening, 2)),
+        produced=_numbers(scope, (("run", run.id), *names, *_produced_keys(run, requests))),
+        replies=tuple([_numbers(scope, reply.keys) for reply in held]),
+        names=_numbers(scope, (*names, *taken, *_links(run, openings))) + _numbers(_GAP, named),
+        questions=_numbers(scope, [key for opening in openings for key in _retry_keys(opening, 2)]),
+        request_size=sum(map(request_size, run.spans.values())),
     )
 
 
 def fingerprint_of_gap(record: StoredSpan) -> RunFingerprint:
     name = record.trace_id, str(record.attributes.get(semconv.RUN_ID))
-    keys = _gap_keys([str(record.attributes[GAP_CONVERSATION])])
+    keys = _numbers(_GAP, [str(record.attributes[GAP_CONVERSATION])])
     return RunFingerprint(name, record.start, record.end, 1, 0, True, keys, (), (), (), is_gap=True)
 
 
-def _gap_keys(conversations: list[str]) -> tuple[int, ...]:
-    return _numbers("gap", conversations) if conversations else ()
-
-
 def _numbers(scope: Hashable, keys: Iterable[Hashable]) -> tuple[int, ...]:
-    digests = [blake2b(ascii((scope, key)).encode(), digest_size=8).digest() for key in dict.fromkeys(keys)]
-    return struct.unpack(f">{len(digests)}q", b"".join(digests))
+    return tuple(map(_number, repeat(scope), dict.fromkeys(keys)))
+
+
+@lru_cache(maxsize=256)  # A turn holds most of the replies that the one before it held.
+def _number(scope: Hashable, key: Hashable) -> int:
+    return int.from_bytes(blake2b(ascii((scope, key)).encode(), digest_size=8).digest(), signed=True)
 
 
 def _opens_in_its_run(request: ModelCall) -> bool:
@@ -146,12 +147,12 @@ def _links(run: Run, openings: list[ModelCall]) -> Iterator[Hashable]:
         yield from ((kind, str(found)) for step in steps if (found := run.spans[step.span_id].attributes.get(name)))
 
 
-def _produced_keys(run: Run, requests: list[ModelCall], ends: list[ModelCall]) -> Iterator[Hashable]:
+def _produced_keys(run: Run, requests: list[ModelCall]) -> Iterator[Hashable]:
     answers = [each for each in requests if each.reply and not each.calls][-MOST_REPLIES:]
     calling = [each for each in requests if each.calls][-2:]
     for request in (*answers, *calling):
         yield from keys_given(request)
-    for end in ends:
+    for end in [each for each in requests if each.next is None][-MOST_REPLIES:]:
         yield from (("call", call.asked.id) for call in end.calls if call.asked and call.asked.id)
         if response := run.spans[end.span_id].attributes.get(semconv.RESPONSE_ID):
             yield "response", str(response)

@@ -99,7 +99,7 @@ class Tailer:
 
     def _load(self, trace_ids: Iterable[str]) -> Traces:
         wanted = set(trace_ids)
-        stretches = [each for trace_id in wanted for each in self._index.stretches(trace_id)]
+        stretches = [each for lines in self._index.locate(wanted).values() for each in lines]
         spans = spans_on(stretches, lambda problem: self._tell(str(problem)))
         traces = by_trace(span for span in spans if span.trace_id in wanted)
         self._index.check({each.path for each in stretches})
@@ -108,7 +108,7 @@ class Tailer:
     def _drop(self, trace_id: str) -> None:
         """Stop tracking a trace that has lost lines to rotation. Its verdict stands."""
         self._database.execute("DELETE FROM changed WHERE trace = ?", (trace_id,))
-        if not self._index.stretches(trace_id):
+        if not self._index.locate([trace_id]):
             self._links.forget(trace_id)
             self._outbox.forget(trace_id)
 

@@ -175,17 +175,7 @@ def _tool(tool: ToolReading) -> dict[str, Any]:
 
 def _model(span: StoredSpan, model: ModelReading) -> dict[str, Any]:
     given = _without_hidden(model.input)
-    # Without the user's message it is only the newest part of a conversation.
-    whole = (
-        given
-        and any(
-            message.role == "user" and part.type is not PartType.TOOL_RESULT
-            for message in given
-            for part in message.parts
-        )
-        and not model.partial
-        and not _has_lost_its_calls(given)
-    )
+    whole = given and not model.partial and _is_a_whole_history(given)
     reasons = as_items(span.attributes.get(semconv.FINISH_REASONS))
     finish = finish_of(model.finish or next(iter(reasons), None))
     return {
@@ -202,12 +192,13 @@ def _model(span: StoredSpan, model: ModelReading) -> dict[str, Any]:
     }
 
 
-def _has_lost_its_calls(messages: list[Message]) -> bool:
-    """Return whether the tracer dropped tool calls: some keep no ids, and write a call as text or not at all."""
-    if any(parts_of(messages, PartType.TOOL_CALL)):
+def _is_a_whole_history(messages: list[Message]) -> bool:
+    """Return whether the tracer kept a user's message, and not just the newest results, and kept the tool calls."""
+    if all(part.type is PartType.TOOL_RESULT for each in messages if each.role == "user" for part in each.parts):
         return False
-    results = list(parts_of(messages, PartType.TOOL_RESULT))
-    return bool(results) and not any(each.id for each in results)
+    # Some tracers keep no ids, and write a call as text or not at all.
+    has_calls = any(parts_of(messages, PartType.TOOL_CALL))
+    return has_calls or {part.id or None for part in parts_of(messages, PartType.TOOL_RESULT)} != {None}
 
 
 def _without_hidden(found: list[Message] | None) -> list[Message] | None:

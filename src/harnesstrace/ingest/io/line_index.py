@@ -86,9 +86,11 @@ class LineIndex:
         for table in ("stretches", "changed"):
             self._database.executemany(f"DELETE FROM {table} WHERE trace = ?", ((each,) for each in trace_ids))
 
-    def stretches(self, trace_id: str) -> list[FileLines]:
+    def locate(self, trace_ids: Iterable[str]) -> dict[str, list[FileLines]]:
+        """Return the lines of each of these traces that has any."""
         query = "SELECT path, stretches.lines FROM stretches JOIN files ON file = files.id WHERE trace = ?"
-        return [FileLines(*row) for row in self._database.execute(query, (trace_id,))]
+        found = ((each, [FileLines(*row) for row in self._database.execute(query, (each,))]) for each in trace_ids)
+        return {trace_id: lines for trace_id, lines in found if lines}
 
     def paths(self) -> dict[int, str]:
         """Return each file's path by its id, which stays the same when the file is renamed."""

@@ -63,6 +63,12 @@ class FileLines(NamedTuple):
     path: str
     lines: bytes
 
+    def size(self) -> int:
+        return sum(array("q", self.lines)[1::2])
+
+    def last(self) -> "FileLines":
+        return FileLines(self.path, array("q", self.lines)[-2:].tobytes())
+
 
 def is_a_journal(path: str) -> bool:
     """Return whether the file has a span on each line, under a resource with a format version that we know."""
@@ -114,22 +120,17 @@ def _decoded(line: bytes, path: str, before: int, on_problem: OnProblem) -> Iter
     return read_lines([line], path, told)
 
 
-def places_in(stretches: Iterable[FileLines]) -> dict[str, list[tuple[int, int]]]:
-    """Return the offset and the size of each line by file, once and in order."""
-    found: dict[str, set[tuple[int, int]]] = {}
-    for path, packed in stretches:
-        numbers = array("q", packed)
-        found.setdefault(path, set()).update(zip(numbers[::2], numbers[1::2], strict=True))
-    return {path: sorted(places) for path, places in found.items()}
-
-
 def spans_on(stretches: Iterable[FileLines], on_problem: OnProblem) -> Iterator[StoredSpan]:
     """Read the spans on these lines. A Collector's line brings other traces too. Raises `OSError` if a file is gone."""
-    for path, places in places_in(stretches).items():
-        yield from spans_at(path, places, on_problem)
+    places: dict[str, set[tuple[int, int]]] = {}
+    for path, packed in stretches:
+        numbers = array("q", packed)
+        places.setdefault(path, set()).update(zip(numbers[::2], numbers[1::2], strict=True))
+    for path, own in places.items():
+        yield from _spans_at(path, sorted(own), on_problem)
 
 
-def spans_at(path: str, places: Iterable[tuple[int, int]], on_problem: OnProblem) -> Iterator[StoredSpan]:
+def _spans_at(path: str, places: Iterable[tuple[int, int]], on_problem: OnProblem) -> Iterator[StoredSpan]:
     """Read the spans on the lines that have these offsets and sizes, with the messages that they share with others."""
     restored = 0
     with open(path, "rb") as file:

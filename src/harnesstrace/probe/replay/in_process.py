@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
-from harnesstrace.analysis import files_of, score_dumps
+from harnesstrace.analysis import score_dumps
 from harnesstrace.analysis.load_run import load_reported
 from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.capture.errors import STRICT
@@ -57,7 +57,7 @@ def replay(
     """
     scorer = Scorer(load_project())
     original = score_dumps(path, scorer)
-    loaded = load_reported(original.runs, original, files_of(path, scorer.project), scorer.project)
+    loaded = load_reported(original.runs, original, [os.fspath(path)], scorer)
     entries, runs = zip(*loaded, strict=True)
     recording = Recording(runs)
     result = Replay(recording.turns())

@@ -22,6 +22,7 @@ from harnesstrace.runs.model.run import Agent, ModelCall, Run, ToolCall
 from harnesstrace.runs.model.steps import Hook, Ran, Recorded, Step
 from harnesstrace.semconv import HookEvent, Kind
 from harnesstrace.settings.contracts import Contract
+from harnesstrace.wire.genai_json import MessageTable
 
 _SCOPES = (Kind.RUN, Kind.AGENT, Kind.SUBAGENT)
 
@@ -58,12 +59,12 @@ def in_order(spans: list[StoredSpan]) -> list[StoredSpan]:
 
 
 class Builder:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, messages: MessageTable) -> None:
         self._run = run
         self._places: dict[str | None, _Place] = {}
         self._strays: dict[str, Agent] = {}
         self._speakers: dict[str, Agent] = {}
-        self._requests = Requests()
+        self._requests = Requests(messages)
         self._turns: list[tuple[ModelCall, Hashable]] = []
         self._events: list[tuple[ModelCall | Recorded | Ran | Hook | Agent, _Place]] = []
         self._talking: set[str | None] = set()

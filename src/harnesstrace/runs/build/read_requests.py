@@ -24,7 +24,8 @@ _TOKENS = (semconv.INPUT_TOKENS, semconv.OUTPUT_TOKENS, semconv.CACHE_READ_TOKEN
 class Requests:
     """Takes a run's model spans in order of start."""
 
-    def __init__(self) -> None:
+    def __init__(self, messages: genai_json.MessageTable) -> None:
+        self._messages = messages
         self._by_span: dict[str, tuple[ModelCall, History, bool]] = {}
         """Each call, the messages that were really in its request, and whether those are all known."""
         self._by_response: dict[str, ModelCall] = {}
@@ -41,7 +42,7 @@ class Requests:
         call.api = read_steps.text(attributes, semconv.API)
         call.tool_choice = read_steps.text(attributes, semconv.TOOL_CHOICE)
         self._read_request(call, attributes)
-        _read_reply(call, attributes)
+        _read_reply(call, attributes, self._messages)
         call.name = call.name or read_steps.text(attributes, semconv.RESPONSE_MODEL) or ""
         call.given = read_steps.given_of(attributes)
         if semconv.ASKS_FOR_CACHING in attributes:
@@ -57,7 +58,7 @@ class Requests:
         kept = _triples(attributes, len(earlier)) if base else []
         if base in self._gapped and kept != [(0, self._gapped[base], 0)]:
             kept = []  # Places in a history with a gap point at the wrong messages.
-        new = genai_json.decode_messages(written)
+        new = self._messages.decode(written, is_history=base is None)
         others = {part.name for message in new for part in message.parts if part.type is _OTHER}
         sent = call.history = earlier.edited(kept, new)
         count = read_steps.number(attributes, semconv.INPUT_COUNT)
@@ -136,8 +137,8 @@ _tools_in_text = lru_cache(maxsize=32)(_tools_in)
 """An agent offers the same tools in each request of each run."""
 
 
-def _read_reply(call: ModelCall, attributes: read_steps.Attributes) -> None:
-    replies = genai_json.decode_messages(read_steps.structure(attributes, semconv.OUTPUT_MESSAGES))
+def _read_reply(call: ModelCall, attributes: read_steps.Attributes, messages: genai_json.MessageTable) -> None:
+    replies = messages.decode(read_steps.structure(attributes, semconv.OUTPUT_MESSAGES))
     call.reply = replies[0].parts if replies else ()
     call.finish = finish_of(reasons[0]) if (reasons := read_steps.items(attributes, semconv.FINISH_REASONS)) else None
     call.ending = read_steps.member(Ending, attributes.get(semconv.ENDING)) or Ending.COMPLETE

@@ -1,23 +1,27 @@
 """Keys by which a reply is known again in a later request, in this run or in another."""
 
-from collections.abc import Hashable, Iterable, Iterator
-from typing import Final, NamedTuple
+from collections.abc import Hashable, Iterable, Iterator, Reversible
+from itertools import islice
+from typing import Final
+
+from msgspec import Struct
 
 from harnesstrace.redaction import PLACEHOLDER
 from harnesstrace.runs.model.arguments import leaves, parse_arguments
 from harnesstrace.runs.model.caching import once
 from harnesstrace.runs.model.history import History
 from harnesstrace.runs.model.run import ModelCall
-from harnesstrace.wire.messages import Content, Message, Part, PartType, parts_of
+from harnesstrace.wire.messages import Content, Message, Part, PartType
 
 DISTINCT: Final = 40
 """A shorter reply, such as "Done.", is only known together with its question."""
 _TAIL: Final = 120
 """A text is known by its end, since harnesses strip a reply's thinking and put context before a question."""
 _RECENT_QUESTIONS: Final = 4
+_TEXT, _CALL = PartType.TEXT, PartType.TOOL_CALL
 
 
-class HeldReply(NamedTuple):
+class HeldReply(Struct):
     """A text or a call of the model's."""
 
     part: Part
@@ -34,7 +38,7 @@ def tail_of(content: Content) -> str:
 
 def is_question(message: Message) -> bool:
     """Tell whether a message has text in the user's role, and is not just a result."""
-    return message.role == "user" and any(part.type is PartType.TEXT for part in message.parts)
+    return message.role == "user" and _TEXT in [part.type for part in message.parts]
 
 
 def recent(history: History, questions: int = _RECENT_QUESTIONS) -> list[Message]:
@@ -42,7 +46,7 @@ def recent(history: History, questions: int = _RECENT_QUESTIONS) -> list[Message
     size, length = len(history), 16
     while True:
         messages = history.between(max(0, size - length), size)
-        if length >= size or sum(map(is_question, messages)) >= questions:
+        if length >= size or len(list(islice(filter(is_question, reversed(messages)), questions))) == questions:
             return messages
         length *= 4
 
@@ -56,39 +60,49 @@ def call_key(part: Part) -> Hashable:
 def replies_in(messages: Iterable[Message]) -> Iterator[HeldReply]:
     before = question = latest = ""
     for message in messages:
-        if message.role == "user":
-            for part in parts_of((message,), PartType.TEXT):
+        for part in message.parts:
+            if message.role == "user" and part.type is _TEXT:
                 before, question = latest, tail_of(part.content)
-        elif message.role == "assistant":
-            for part in message.parts:
-                if part.type is PartType.TOOL_CALL:
-                    yield HeldReply(part, [call_key(part)])
-                elif part.type is PartType.TEXT and (text := tail_of(part.content)):
-                    latest = text
-                    alone: list[Hashable] = [text] if len(text) >= DISTINCT else []
-                    yield HeldReply(part, [(before, question, text), (question, text), *alone])
+            elif message.role == "assistant" and part.type is _CALL:
+                yield HeldReply(part, [call_key(part)])
+            elif message.role == "assistant" and part.type is _TEXT and (text := tail_of(part.content)):
+                latest = text
+                yield HeldReply(part, _text_keys(before, question, text))
+
+
+def _text_keys(before: str, question: str, text: str) -> list[Hashable]:
+    """Key a reply's text together with its question and the reply before that, and with less and less of those."""
+    keys: list[Hashable] = [(before, question, text), (question, text)]
+    return [*keys, text] if len(text) >= DISTINCT else keys
 
 
 @once
 def keys_given(request: ModelCall) -> list[Hashable]:
     """Return the keys of the request's own reply."""
     if request.calls:
-        return [call_key(part) for part in request.reply if part.type is PartType.TOOL_CALL]
-    if not tail_of(request.text):
+        return [call_key(part) for part in request.reply if part.type is _CALL]
+    if not (text := tail_of(request.text)):
         return []
-    spoken = (each for each in recent(request.history, 2) if each.role != "assistant" or not _calls(each))
-    said = Message("assistant", (Part(PartType.TEXT, request.text),))
-    return list(replies_in((*spoken, said)))[-1].keys
-
-
-def _calls(message: Message) -> bool:
-    return any(part.type is PartType.TOOL_CALL for part in message.parts)
+    question = None
+    for message in reversed(recent(request.history, 2)):
+        if question is None:
+            question = next(_texts_from_the_end([message], "user"), None)
+        elif message.role == "assistant" and _CALL not in [part.type for part in message.parts]:
+            for before in filter(None, _texts_from_the_end([message], "assistant")):
+                return _text_keys(before, question, text)
+    return _text_keys("", question or "", text)
 
 
 def last_questions(request: ModelCall, count: int) -> list[str]:
     """Return the ends of the request's last questions, newest first."""
-    asked = [each for each in recent(request.history, count) if is_question(each)]
-    return [tail_of(part.content) for part in parts_of(asked, PartType.TEXT)][::-1][:count]
+    return list(islice(_texts_from_the_end(request.history, "user"), count))
+
+
+def _texts_from_the_end(messages: Reversible[Message], role: str) -> Iterator[str]:
+    for message in reversed(messages):
+        for part in reversed(message.parts) if message.role == role else ():
+            if part.type is _TEXT:
+                yield tail_of(part.content)
 
 
 class Authors:

@@ -29,6 +29,10 @@ class History:
     def __iter__(self) -> Iterator[Message]:
         return iter(self.between(0, self._size))
 
+    def __reversed__(self) -> Iterator[Message]:
+        for source, first, last in reversed(self._segments):
+            yield from map(source.__getitem__, range(last - 1, first - 1, -1))
+
     def between(self, start: int, stop: int) -> list[Message]:
         if len(self._segments) == 1 and start >= 0:
             source, first, last = self._segments[0]
@@ -39,10 +43,9 @@ class History:
         return found
 
     def shared_with(self, other: "History") -> int:
-        """Count the messages that both begin with. Most are the same objects, which are compared first."""
-        own, theirs = self.between(0, len(other)), other.between(0, len(self))
-        same = _first_place(map(operator.is_not, own, theirs), len(own))
-        return same + _first_place(map(operator.ne, own[same:], theirs[same:]), len(own) - same)
+        """Count the messages that both begin with."""
+        own, theirs = self.between(0, other._size), other.between(0, self._size)
+        return len(own) if own == theirs else next(compress(count(), map(operator.ne, own, theirs)))
 
     def edited(self, kept: Triples, new: list[Message]) -> "History":
         """Return a history of the `kept` stretches (start here, length, start there), with `new` in the gaps."""
@@ -79,7 +82,3 @@ class History:
                 self._segments[-1] = (source, first, len(source))
                 return
         self._segments.append((list(messages), 0, len(messages)))
-
-
-def _first_place(flags: Iterable[bool], default: int) -> int:
-    return next(compress(count(), flags), default)

@@ -45,7 +45,8 @@ def _plainly_fits(value: Any, schema: dict[str, Any]) -> bool:
     if not schema.keys() <= _OF_AN_OBJECT:
         return False
     for key, item in value.items():
-        field = fields.get(key)
+        if (field := fields.get(key)) is None and key not in fields and "additionalProperties" not in schema:
+            continue
         kind = (
             _PLAIN_TYPES.get(str(field.get("type"))) if isinstance(field, dict) and field.keys() <= _REMARKS else None
         )
