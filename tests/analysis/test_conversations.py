@@ -294,10 +294,10 @@ def test_a_message_table_decodes_as_usual_and_each_message_once(seed):
     ]
     for _ in range(30):
         text = json.dumps(chance.choices(items, k=chance.randrange(6)))
-        assert (found := table.decode(text, is_history=True)) == decode_messages(text)
+        assert (found := table.decode(text)) == decode_messages(text)
         assert all(known.setdefault(each, each) is each for each in found)
         for odd in (text[:-3], f"{text[:-1]}, NaN]", text.replace("\\u00e9", "\\ud800"), json.loads(text), None):
-            assert MessageTable().decode(odd, is_history=True) == decode_messages(odd)
+            assert MessageTable().decode(odd) == decode_messages(odd)
 
 
 def test_a_fingerprint_that_the_release_stored_for_watch_is_the_same_today():

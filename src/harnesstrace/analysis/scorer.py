@@ -6,7 +6,6 @@ import os
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import chain
 from typing import Any, Final
 
 from msgspec import Struct
@@ -59,8 +58,7 @@ class _Task(Struct):
     """In the first pass, the record that gets the run's fingerprint."""
 
     def size(self) -> int:
-        spans = list(chain(self.spans, *self.earlier))
-        return len(spans) + sum(map(request_size, spans)) // SPAN_TEXT
+        return len(self.spans) + sum(map(len, self.earlier)) + sum(map(request_size, self.spans)) // SPAN_TEXT
 
 
 @dataclass

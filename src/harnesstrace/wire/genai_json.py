@@ -1,5 +1,6 @@
 """Converts between the message model and the JSON of the `gen_ai.*` attributes."""
 
+import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
@@ -79,28 +80,20 @@ def _encoded(part: Part) -> dict[str, Any]:
 
 
 class MessageTable:
-    """Decodes each message once. The turns of a conversation then share the objects of their common history."""
+    """Decodes histories. The turns of a conversation share the objects of the messages that they have in common."""
 
     def __init__(self) -> None:
-        self._lists: dict[str, list[Message]] = {}
         self._messages: dict[bytes, Message] = {}
 
-    def decode(self, value: Any, is_history: bool = False) -> list[Message]:
-        """Decode as `decode_messages` does. The caller must not change the list."""
-        if type(value) is not str:
-            return decode_messages(value)
-        if value not in self._lists:
-            self._lists[value] = self._one_by_one(value) if is_history else decode_reply(value)[0]
-        return self._lists[value]
-
-    def _one_by_one(self, value: str) -> list[Message]:
-        try:
-            texts = list(map(bytes, _UNDECODED.decode(value)))
-            new = [text for text in texts if text not in self._messages]
-            self._messages.update(zip(new, decode_messages(f"[{b','.join(new).decode()}]"), strict=True))
-        except (*DECODE_ERRORS, RecursionError):
-            return decode_messages(value)
-        return [self._messages[text] for text in texts]
+    def decode(self, value: Any) -> list[Message]:
+        """Decode as `decode_messages` does, but each distinct message only once."""
+        if type(value) is str:
+            with contextlib.suppress(*DECODE_ERRORS, RecursionError):
+                texts = list(map(bytes, _UNDECODED.decode(value)))
+                if new := [text for text in texts if text not in self._messages]:
+                    self._messages.update(zip(new, decode_messages(f"[{b','.join(new).decode()}]"), strict=True))
+                return [self._messages[text] for text in texts]
+        return decode_messages(value)
 
 
 def decode_messages(value: Any) -> list[Message]:

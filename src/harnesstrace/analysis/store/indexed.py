@@ -26,7 +26,7 @@ T = TypeVar("T")
 INDEXED_BYTES: Final = 1 << 20
 KEPT_BYTES: Final = 16 << 20
 """A smaller journal is scored anew in a second or so."""
-_GROUP_BYTES: Final = 2 << 20
+_GROUP_BYTES: Final = 1 << 19
 _TABLES: Final = (
     "traces (trace PRIMARY KEY, fingerprints, record)",
     "runs (trace, run, earlier, id, conversation, continues, start, PRIMARY KEY (trace, run))",

@@ -55,7 +55,7 @@ class RunFingerprint(Struct, gc=False):
     is_gap: bool = False
     """It is no run, but stands where turns were erased."""
     request_size: int = 0
-    """The characters of its input messages, once those that it shares are restored."""
+    """The characters of the histories that its conversations open with."""
 
 
 def conversation_key(spans: Iterable[StoredSpan]) -> Hashable:
@@ -91,7 +91,7 @@ def fingerprint_of(run: Run) -> RunFingerprint:
         replies=tuple([_numbers(scope, reply.keys) for reply in held]),
         names=_numbers(scope, (*names, *taken, *_links(run, openings))) + _numbers(_GAP, named),
         questions=_numbers(scope, [key for opening in openings for key in _retry_keys(opening, 2)]),
-        request_size=sum(map(request_size, run.spans.values())),
+        request_size=sum([request_size(run.spans[each.span_id]) for each in openings]),
     )
 
 

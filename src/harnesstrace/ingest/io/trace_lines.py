@@ -91,16 +91,17 @@ def sorted_by_trace(
 ) -> dict[str, TraceLines]:
     """Group lines by trace, without decoding those of a journal. They begin at `offset`, after `number` others."""
     found: dict[bytes, TraceLines] = {}
-    search = _OURS.search
+    at = 0  # Where the resource ended on the last line. Most lines of a file have the same one.
     for index, line in enumerate(lines):
         place = offset, len(line)
         offset += len(line)
-        if not (line.endswith(_CLOSINGS) and line.startswith(_OPENING) and (ours := search(line, 0, 1 << 14))):
+        ours = _OURS.match(line, at) or _OURS.search(line, 0, 1 << 14)
+        if not (ours and line.endswith(_CLOSINGS) and line.startswith(_OPENING)):
             for span in _decoded(line, path, number + index, on_problem):
                 other = found.setdefault(span.trace_id.encode(), TraceLines(_LATEST))
                 other.lines[place[0]], other.start = place, max(0, min(other.start, span.start))
             continue
-        trace_id, span_id = ours.groups()
+        (trace_id, span_id), at = ours.groups(), ours.start()
         if (trace := found.get(trace_id)) is None:
             trace = found[trace_id] = TraceLines(start_on(line))
         tail = line[-_TAIL:]

@@ -19,7 +19,7 @@ from harnesstrace.runs.conversations.continuations import link_requests
 from harnesstrace.runs.conversations.owners import name_the_owner
 from harnesstrace.runs.model.arguments import same_arguments
 from harnesstrace.runs.model.run import Agent, ModelCall, Run, ToolCall
-from harnesstrace.runs.model.steps import Hook, Ran, Recorded, Step
+from harnesstrace.runs.model.steps import Hook, Ran, Recorded, Step, ToolStep
 from harnesstrace.semconv import HookEvent, Kind
 from harnesstrace.settings.contracts import Contract
 from harnesstrace.wire.genai_json import MessageTable
@@ -79,7 +79,7 @@ class Builder:
         for span in run.spans.values():
             self._add(span)
         link_requests(self._turns)
-        tool_starts = sorted(event.start for event, _ in self._events if isinstance(event, Recorded | Ran))
+        tool_starts = sorted([event.start for event, _ in self._events if isinstance(event, ToolStep)])
         for request in (*run.earlier_requests, *run.model_calls):
             add_written_calls(request, tool_starts)
             match_results(request)

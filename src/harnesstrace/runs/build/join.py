@@ -29,6 +29,8 @@ class Joiner:
         """By its name, the calls that the latest question to a person was about."""
 
     def asked(self, request: ModelCall) -> None:
+        if not request.calls:
+            return
         self.calls += request.calls
         fresh: dict[str, list[ToolCall]] = {}
         for call in request.calls:
@@ -36,9 +38,8 @@ class Joiner:
                 fresh.setdefault(call.asked.id, []).append(call)
         for call_id, calls in fresh.items():
             self._by_id[request.agent, call_id] = self._by_id[None, call_id] = calls
-        if request.calls:
-            self._open[request.agent] = [*self._waiting(request.agent, request.start)[-_MOST_OPEN:], *request.calls]
-            self._indexes.pop(request.agent, None)
+        self._open[request.agent] = [*self._waiting(request.agent, request.start)[-_MOST_OPEN:], *request.calls]
+        self._indexes.pop(request.agent, None)
 
     def step(self, step: ToolStep, agent: Agent) -> ToolCall:
         """Return the call that a tool span belongs to, or a new one if the model was not seen to ask for it."""

@@ -13,10 +13,9 @@ _LONGEST_WAIT = 200
 
 
 def match_results(reply: ModelCall) -> None:
-    request = reply.next
-    if request is None or not reply.calls:
+    if (first := reply.next) is None or not reply.calls:
         return
-    added = list(request.added)
+    request, added = first, first.added
     # A refused request was never seen by the model, and the next attempt may differ from it.
     while request.refused and request.next is not None:
         request = request.next
@@ -28,8 +27,8 @@ def match_results(reply: ModelCall) -> None:
         results = [replace(results[0], id=None)] if len(results) == len(reply.calls) == 1 else results
         request.partial |= results[0].id is not None
     # After a resume, new text is the user's, unless the harness writes its calls out as text too.
-    written_out = (
-        not reply.next or not reply.next.resumed or any(m.role == "assistant" and m.parts != reply.reply for m in added)
+    may_be_results = beside and (
+        not first.resumed or any(m.role == "assistant" and m.parts != reply.reply for m in added)
     )
     untaken = _Results(results, reply.calls)
     for call in reply.calls:
@@ -41,7 +40,7 @@ def match_results(reply: ModelCall) -> None:
         count = sum(blob.id in (None, result and result.id) for blob in blobs) if blobs else 0
         if result is not None:
             call.shown = Shown(request, result.content, True, result.is_error, count, beside)
-        elif beside and call.echo is None and written_out:
+        elif may_be_results and call.echo is None:
             call.shown = Shown(request, beside, False, None, count)
 
 

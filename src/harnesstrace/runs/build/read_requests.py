@@ -42,7 +42,7 @@ class Requests:
         call.api = read_steps.text(attributes, semconv.API)
         call.tool_choice = read_steps.text(attributes, semconv.TOOL_CHOICE)
         self._read_request(call, attributes)
-        _read_reply(call, attributes, self._messages)
+        _read_reply(call, attributes)
         call.name = call.name or read_steps.text(attributes, semconv.RESPONSE_MODEL) or ""
         call.given = read_steps.given_of(attributes)
         if semconv.ASKS_FOR_CACHING in attributes:
@@ -58,7 +58,7 @@ class Requests:
         kept = _triples(attributes, len(earlier)) if base else []
         if base in self._gapped and kept != [(0, self._gapped[base], 0)]:
             kept = []  # Places in a history with a gap point at the wrong messages.
-        new = self._messages.decode(written, is_history=base is None)
+        new = genai_json.decode_messages(written) if base else self._messages.decode(written)
         others = {part.name for message in new for part in message.parts if part.type is _OTHER}
         sent = call.history = earlier.edited(kept, new)
         count = read_steps.number(attributes, semconv.INPUT_COUNT)
@@ -66,9 +66,8 @@ class Requests:
             self._gapped[call] = count
         whole = (whole or not kept) and written is not None and count in (None, len(sent))
         whole &= "item_reference" not in others  # It stands for an item that the server holds.
-        call.partial = (
-            not whole or read_steps.flag(attributes, semconv.INPUT_PARTIAL) or semconv.SERVER_HISTORY in attributes
-        )
+        is_marked = semconv.SERVER_HISTORY in attributes or read_steps.flag(attributes, semconv.INPUT_PARTIAL)
+        call.partial = is_marked or not whole
         self._by_span[call.span_id] = (call, sent, whole)
         if semconv.PROMPT_LAPSES in attributes:
             self._lapsing.add(call)
@@ -137,8 +136,8 @@ _tools_in_text = lru_cache(maxsize=32)(_tools_in)
 """An agent offers the same tools in each request of each run."""
 
 
-def _read_reply(call: ModelCall, attributes: read_steps.Attributes, messages: genai_json.MessageTable) -> None:
-    replies = messages.decode(read_steps.structure(attributes, semconv.OUTPUT_MESSAGES))
+def _read_reply(call: ModelCall, attributes: read_steps.Attributes) -> None:
+    replies = genai_json.decode_messages(read_steps.structure(attributes, semconv.OUTPUT_MESSAGES))
     call.reply = replies[0].parts if replies else ()
     call.finish = finish_of(reasons[0]) if (reasons := read_steps.items(attributes, semconv.FINISH_REASONS)) else None
     call.ending = read_steps.member(Ending, attributes.get(semconv.ENDING)) or Ending.COMPLETE
@@ -154,10 +153,8 @@ def _read_reply(call: ModelCall, attributes: read_steps.Attributes, messages: ge
 def _apart(attributes: read_steps.Attributes) -> tuple[int, int]:
     if semconv.TOKENS_APART not in attributes:
         return 0, 0
-    given, made, *_ = [each for each in read_steps.items(attributes, semconv.TOKENS_APART) if type(each) is int] + [
-        0,
-        0,
-    ]
+    counts = [each for each in read_steps.items(attributes, semconv.TOKENS_APART) if type(each) is int]
+    given, made, *_ = *counts, 0, 0
     return given, made
 
 
