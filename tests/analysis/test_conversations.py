@@ -22,9 +22,12 @@ from harnesstrace.analysis.watch.stored_links import StoredLinks
 from harnesstrace.capture.setup import session_apart
 from harnesstrace.ingest import StoredSpan, read_spans
 from harnesstrace.ingest.stored_span import request_size
+from harnesstrace.runs.model.history import History
+from harnesstrace.runs.model.json_schema import violations
 from harnesstrace.settings.project import load_project
 from harnesstrace.testing import Chat, offer, run_tool
 from harnesstrace.wire.genai_json import MessageTable, decode_messages
+from harnesstrace.wire.messages import text_message
 from tests.support import cli, failures, journal_text, python, spans, verdicts, without_files
 
 TURN = """
@@ -331,3 +334,16 @@ def test_stored_fingerprints_link_a_new_run_as_all_of_them_in_memory_do(seed):
             links.add(run)
         for linked in link_runs(runs):
             assert list(link_runs(links.with_candidates([linked[0]])))[-1] == linked
+
+
+def test_a_history_is_reversed_across_its_segments():
+    a, b, c, d = (text_message("user", text) for text in "abcd")
+    history = History([a, b, c]).edited([(0, 1, 0), (2, 1, 2)], [d, b])
+    assert list(reversed(history)) == [b, c, d, a]
+
+
+def test_an_argument_that_the_schema_does_not_name_breaks_only_a_closed_schema():
+    schema = {"type": "object", "properties": {"page": {"type": "integer"}}}
+    assert violations({"page": 1, "line": 2}, schema) == []
+    assert violations({"page": 1, "line": 2}, schema | {"additionalProperties": False})
+    assert violations({"line": 2}, schema | {"required": ["page"]})
