@@ -312,7 +312,8 @@ def test_a_fingerprint_that_the_release_stored_for_watch_is_the_same_today():
     trace = foreign(0, "s1", "ann", [("user", "What do I earn?")], "You earn 90,000 crowns.")
     record, _ = Scorer(load_project()).score_batch(by_trace(trace))
     (now,), then = record.fingerprints, msgspec.json.decode(stored, type=RunFingerprint)
-    assert set(now.names) >= set(then.names) and msgspec.structs.replace(now, names=then.names) == then
+    assert set(now.names) >= set(then.names) and set(now.produced) >= set(then.produced)
+    assert msgspec.structs.replace(now, names=then.names, produced=then.produced) == then
 
 
 @pytest.mark.parametrize("seed", range(20))
