@@ -1,5 +1,6 @@
 """Converts between the message model and the JSON of the `gen_ai.*` attributes."""
 
+import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
@@ -51,6 +52,7 @@ class _Standard(Struct, gc=False):
 
 
 _STANDARD = msgspec.json.Decoder(list[_Standard])
+_UNDECODED = msgspec.json.Decoder(list[msgspec.Raw])
 _TEXT, _CALL, _RESULT = PartType.TEXT, PartType.TOOL_CALL, PartType.TOOL_RESULT
 
 
@@ -75,6 +77,23 @@ def _encoded(part: Part) -> dict[str, Any]:
         fields["pending"] = True
     fields[_FIELDS.get(part.type, "content") if isinstance(part.content, str) else "opaque"] = part.content
     return fields
+
+
+class MessageTable:
+    """Decodes histories. The turns of a conversation share the objects of the messages that they have in common."""
+
+    def __init__(self) -> None:
+        self._messages: dict[bytes, Message] = {}
+
+    def decode(self, value: Any) -> list[Message]:
+        """Decode as `decode_messages` does, but each distinct message only once."""
+        if type(value) is str:
+            with contextlib.suppress(*DECODE_ERRORS, RecursionError):
+                texts = list(map(bytes, _UNDECODED.decode(value)))
+                if new := [text for text in texts if text not in self._messages]:
+                    self._messages.update(zip(new, decode_messages(f"[{b','.join(new).decode()}]"), strict=True))
+                return [self._messages[text] for text in texts]
+        return decode_messages(value)
 
 
 def decode_messages(value: Any) -> list[Message]:

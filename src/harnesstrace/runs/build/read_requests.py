@@ -24,7 +24,8 @@ _TOKENS = (semconv.INPUT_TOKENS, semconv.OUTPUT_TOKENS, semconv.CACHE_READ_TOKEN
 class Requests:
     """Takes a run's model spans in order of start."""
 
-    def __init__(self) -> None:
+    def __init__(self, messages: genai_json.MessageTable) -> None:
+        self._messages = messages
         self._by_span: dict[str, tuple[ModelCall, History, bool]] = {}
         """Each call, the messages that were really in its request, and whether those are all known."""
         self._by_response: dict[str, ModelCall] = {}
@@ -57,7 +58,7 @@ class Requests:
         kept = _triples(attributes, len(earlier)) if base else []
         if base in self._gapped and kept != [(0, self._gapped[base], 0)]:
             kept = []  # Places in a history with a gap point at the wrong messages.
-        new = genai_json.decode_messages(written)
+        new = genai_json.decode_messages(written) if base else self._messages.decode(written)
         others = {part.name for message in new for part in message.parts if part.type is _OTHER}
         sent = call.history = earlier.edited(kept, new)
         count = read_steps.number(attributes, semconv.INPUT_COUNT)
@@ -65,9 +66,8 @@ class Requests:
             self._gapped[call] = count
         whole = (whole or not kept) and written is not None and count in (None, len(sent))
         whole &= "item_reference" not in others  # It stands for an item that the server holds.
-        call.partial = (
-            not whole or read_steps.flag(attributes, semconv.INPUT_PARTIAL) or semconv.SERVER_HISTORY in attributes
-        )
+        is_marked = semconv.SERVER_HISTORY in attributes or read_steps.flag(attributes, semconv.INPUT_PARTIAL)
+        call.partial = is_marked or not whole
         self._by_span[call.span_id] = (call, sent, whole)
         if semconv.PROMPT_LAPSES in attributes:
             self._lapsing.add(call)
@@ -153,10 +153,8 @@ def _read_reply(call: ModelCall, attributes: read_steps.Attributes) -> None:
 def _apart(attributes: read_steps.Attributes) -> tuple[int, int]:
     if semconv.TOKENS_APART not in attributes:
         return 0, 0
-    given, made, *_ = [each for each in read_steps.items(attributes, semconv.TOKENS_APART) if type(each) is int] + [
-        0,
-        0,
-    ]
+    counts = [each for each in read_steps.items(attributes, semconv.TOKENS_APART) if type(each) is int]
+    given, made, *_ = *counts, 0, 0
     return given, made
 
 
