@@ -21,7 +21,7 @@ test: .venv/dev.installed
 # What needs a program from outside pip, an environment of its own, or many starts of an agent.
 test-all: .venv/dev.installed tools
 	$(PYTEST) -m '(external or lengthy) and not slow'
-	.tools/crewai/bin/python -m pytest -q -n 2 --timeout 300 tests/frameworks/test_conformance.py tests/frameworks/test_wider_parts.py tests/probe/test_probe.py \
+	.tools/crewai/bin/python -m pytest -q -n 2 --timeout 300 tests/frameworks/test_conformance.py tests/frameworks/test_given.py tests/frameworks/test_wider_parts.py tests/probe/test_probe.py \
 		-k 'crewai or autogen or (smolagents and mcp_)'
 	[ ! -d .tools/newest-python ] || .tools/newest-python/bin/python -m pytest -q --timeout 300 \
 		tests/capture/test_found_tools.py tests/capture/test_tool_discovery*.py

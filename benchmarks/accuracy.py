@@ -35,12 +35,12 @@ def play_here(framework, names, output):
 
 
 def findings_of(framework):
-    """By scenario. CrewAI and smolagents' MCP adapter need the second environment."""
+    """By scenario. CrewAI, AutoGen and smolagents' MCP adapter need the second environment."""
     groups = {}
     for name, scenario in SCENARIOS.items():
-        if framework == "llama_index" and scenario.options.mcp:
+        if framework in ("llama_index", "autogen") and scenario.options.mcp:
             continue  # Its MCP adapter is a package of its own.
-        second = framework == "crewai" or (framework == "smolagents" and scenario.options.mcp)
+        second = framework in ("crewai", "autogen") or (framework == "smolagents" and scenario.options.mcp)
         groups.setdefault(SECOND_PYTHON if second else sys.executable, []).append(name)
     found = {}
     for python, names in groups.items():

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from harnesstrace.recording import Call, Observer, Span, semconv
-from harnesstrace_instrumentations._shared import enclosing_agent, notes_on
+from harnesstrace_instrumentations._shared import enclosing_agent, is_a, notes_on, role_of
 
 
 class Setup(NamedTuple):
@@ -42,6 +42,15 @@ def listed(value: Any) -> list[Any]:
 
 def tool_name(tool: Any) -> str:
     return str(getattr(tool, "name", None) or getattr(tool, "__name__", ""))
+
+
+def history(span: Span, messages: Any) -> Span:
+    """Record how many replies are among the messages that the caller gave."""
+    return span.set(semconv.GIVEN_REPLIES, replies(listed(messages)) or None)
+
+
+def replies(messages: Iterable[Any]) -> int:
+    return sum(role_of(each) in ("assistant", "ai") or is_a(each, "ModelResponse") for each in messages)
 
 
 def exit_tools(span: Span, names: Iterable[str]) -> Span:

@@ -178,9 +178,13 @@ def task_of(given: Any) -> str | None:
         content = last[-1]
     else:
         content = getattr(last, "content", None) or getattr(last, "text", None)
-    if isinstance(content, list):
-        content = plain_texts(each.get("text") if isinstance(each, dict) else each for each in content) or None
-    return content if isinstance(content, str) else None
+    return text_of(content) or None
+
+
+def text_of(content: Any) -> str:
+    """Return the text of a message's content, which may be a list of blocks."""
+    blocks = content if isinstance(content, list) else [content]
+    return plain_texts(each.get("text") if isinstance(each, dict) else each for each in blocks)
 
 
 def fits_signature(function: Any, call: Call) -> Callable[[], object]:

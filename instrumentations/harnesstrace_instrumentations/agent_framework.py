@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import inspect
 import types
 import weakref
 from collections.abc import Iterator
@@ -21,7 +22,7 @@ from harnesstrace.recording import (
     Status,
     guarded,
 )
-from harnesstrace_instrumentations import _shared
+from harnesstrace_instrumentations import _given, _sessions, _shared
 from harnesstrace_instrumentations._shared import classify, is_a
 
 _REMEDIES = (
@@ -36,20 +37,69 @@ _STATUSES = {"UserInputRequiredException": Status.PAUSED, "MiddlewareTermination
 _RELAYS = ("agent_framework._agents", "agent_framework._mcp")
 
 
+def _setup(instructions: Any, tools: Any) -> _given.Setup:
+    functions = (tool for tool in _given.listed(tools) if is_a(tool, "FunctionTool") or inspect.isroutine(tool))
+    return _given.Setup(_shared.plain_texts([instructions]), tuple(map(_given.tool_name, functions)))
+
+
+def _held(agent: Any) -> _given.Setup:
+    return _setup(agent.default_options.get("instructions"), agent.default_options.get("tools"))
+
+
+def _constructed(call: Call) -> _given.Setup:
+    options = call.argument("default_options") or {}
+    return _setup(
+        options.get("instructions", call.argument("instructions")), options.get("tools", call.argument("tools"))
+    )
+
+
+library.around("agent_framework._agents", "Agent.__init__")(_given.constructor(_constructed, _held))
+
+
+def _note_setup(span: Span, call: Call) -> None:
+    agent, given = call.instance, call.kwargs
+    setup, owners = _given.setup_of(agent, _held(agent)), (agent, agent.client)
+    span.given(setup.system)
+    has_middleware = given.get("middleware") or agent.middleware or getattr(agent.client, "chat_middleware", None)
+    compacts = given.get("compaction_strategy") or any(getattr(each, "compaction_strategy", None) for each in owners)
+    if has_middleware or compacts or not all(map(_keeps_everything, agent.context_providers)):
+        span.limits(window=0)  # Each may choose what is sent.
+    if not has_middleware:  # That on runs and on model calls is not recorded.
+        _given.history(_given.exit_tools(span, ()), call.argument("messages")).tools(registered=setup.tools or None)
+
+
+def _keeps_everything(provider: Any) -> bool:
+    if not is_a(provider, "HistoryProvider"):
+        return not is_a(provider, "CompactionProvider")
+    return bool(provider.load_messages and provider.store_inputs and provider.store_outputs)
+
+
+def _messages(session: Any) -> Iterator[tuple[bool, Any]]:
+    """Yield the messages that history providers keep in a session's state."""
+    for state in session.state.values():
+        for message in _given.listed(state.get("messages")) if type(state) is dict else ():
+            yield _shared.role_of(message) == "assistant", getattr(message, "text", None)
+
+
 @library.around("agent_framework._agents", "Agent.run")
 def _run(call: Call) -> Iterator[Span | None]:
     agent, given, session = call.instance, call.argument("messages"), call.kwargs.get("session")
     span = recording.agent(
         agent.name or "agent",
         library.library,
-        task=given if isinstance(given, str) else None,
+        task=_shared.task_of(given),
         conversation=getattr(session, "session_id", None),
     )
     if span is None:
         return
     tools = [tool for tool in agent.default_options.get("tools") or () if is_a(tool, "FunctionTool")]
     span.tools(watched=[tool.name for tool in tools if not tool.declaration_only])
-    span.given(_shared.plain_texts([agent.default_options.get("instructions")]))
+    _note_setup(span, call)
+    if session is not None and all(
+        type(each).__name__ == "InMemoryHistoryProvider" for each in agent.context_providers
+    ):
+        history = _sessions.OpenList(span, session, _messages(session))
+        span.on_end(lambda _: history.end(_messages(session)))
     with recording.within(span):
         _note_approvals(given)
     yield span
@@ -161,6 +211,8 @@ def _middleware(call: Call) -> Iterator[Span | None]:
     call.args = (*call.args[:-1], recording.observed(call_next, go_on))
     yield span
     classify(span, call.error, _STATUSES)
+    if is_a(call.error, "MiddlewareTermination"):
+        _given.ends_the_run()
     if span is not None and not (passed and passed[-1][0]):
         span.decide(Decision.MODIFY)
     elif span is not None and passed[-1][1] is not context.result:

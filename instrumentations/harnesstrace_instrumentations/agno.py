@@ -70,10 +70,10 @@ def _run(call: Call) -> Iterator[Span | None]:
     if span is None:
         return
     span.set(semconv.USER_ID, call.kwargs.get("user_id") or agent.user_id)
-    _note_setup(span, agent)
+    _note_setup(span, agent, call.argument("input"))
     if thread is not None:
         _note_session(span, call, thread, volatile)
-    elif not remembers:
+    elif not remembers and semconv.GIVEN_REPLIES not in span.attributes:
         span.limits(window=0)
     with recording.within(span):
         _note_approvals(call.kwargs.get("requirements") or getattr(paused, "requirements", None))
@@ -86,12 +86,13 @@ def _run(call: Call) -> Iterator[Span | None]:
         span.returned("".join(streamed))
 
 
-def _note_setup(span: Span, agent: Any) -> None:
+def _note_setup(span: Span, agent: Any, given: Any) -> None:
     functions, setup = _functions(agent.tools), _given.setup_of(agent, _held(agent))
     span.tools(watched=[_given.tool_name(each) for each in functions if not getattr(each, "external_execution", False)])
     span.tools(replaceable=["delegate_task_to_member"] if is_a(agent, "Team") else [])
     if not agent.pre_hooks:  # They are not recorded, and may change anything.
         span.given(setup.system).tools(registered=setup.tools or None)
+        _given.history(span, given)
     if not is_a(agent, "Team"):
         _given.exit_tools(span, [each.name for each in functions if getattr(each, "stop_after_tool_call", False)])
 

@@ -56,7 +56,7 @@ def _team(call: Call) -> Iterator[Span | None]:
 def _task(given: Any) -> str | None:
     """Return the text of the last message that was given."""
     last = (_given.listed(given) or [None])[-1]
-    return _shared.plain_texts(_given.listed(getattr(last, "content", last))) or None
+    return _shared.text_of(getattr(last, "content", last)) or None
 
 
 def _note_setup(span: Span, agent: Any) -> None:
@@ -82,7 +82,7 @@ def _note_result(span: Span, agent: Any, result: Any) -> None:
     last = result.chat_message if is_a(result, "Response") else (result.messages or [None])[-1]
     if is_a(last, "HandoffMessage"):
         recording.event(Kind.HANDOFF, last.target, span, {semconv.AGENT_NAME: last.target})
-    elif is_a(last, "ToolCallSummaryMessage") and span.notes.get("rounds", 0) >= agent._max_tool_iterations > 1:
+    elif getattr(last, "tool_calls", None) and span.notes.get("rounds", 0) >= agent._max_tool_iterations > 1:
         span.status(Status.LIMIT)
     span.returned(getattr(last, "content", "")).end()
 

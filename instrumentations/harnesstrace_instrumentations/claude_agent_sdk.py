@@ -18,6 +18,7 @@ from harnesstrace.recording import (
     Transcript,
     semconv,
 )
+from harnesstrace_instrumentations._shared import notes_on, task_of
 from harnesstrace_instrumentations.mcp import note_result
 
 library = Instrumentation("claude-agent-sdk", "0.2")
@@ -163,10 +164,12 @@ _turns: "weakref.WeakKeyDictionary[Any, _Turn]" = weakref.WeakKeyDictionary()
 @library.around(_TRANSPORT, "SubprocessCLITransport.write")
 def _write(call: Call) -> Iterator[None]:
     frame, transport = json.loads(call.argument("data")), call.instance
-    if frame.get("type") == "user" and transport not in _turns:
-        task = frame["message"].get("content")
-        if span := recording.agent("claude", library.library, task=task if isinstance(task, str) else None):
-            _turns[transport] = _Turn(span.limits(model_calls=getattr(transport._options, "max_turns", None)))
+    begins = frame.get("type") == "user" and transport not in _turns
+    if begins and (span := recording.agent("claude", library.library, task=task_of(frame["message"]))):
+        _turns[transport] = _Turn(span.limits(model_calls=getattr(transport._options, "max_turns", None)))
+        if getattr(transport._options, "fork_session", False) and not notes_on(transport).get("forked"):
+            notes_on(transport)["forked"] = True
+            recording.event(Kind.INTENT, recording.Intent.FORK, span)
     if turn := _turns.get(transport):
         turn.sent(frame)
     yield None

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from harnesstrace import recording
 from harnesstrace.recording import Call, ContextKind, Decision, HookEvent, Instrumentation, Kind, Span, Status, semconv
-from harnesstrace_instrumentations import _shared
+from harnesstrace_instrumentations import _given, _shared
 from harnesstrace_instrumentations._shared import is_a
 
 library = Instrumentation("crewai", "1.15")
@@ -45,12 +45,15 @@ def _agent(call: Call) -> Iterator[Span | None]:
         here.attributes.pop(semconv.STOP_REASON, None)
         return
     task = getattr(call.argument("task"), "description", None) or call.argument("messages")
-    span = recording.agent(agent.role.strip(), library.library, task=task if isinstance(task, str) else None)
+    span = recording.agent(agent.role.strip(), library.library, task=_shared.task_of(task))
     if span is None:
         return
     span.notes["agent"] = agent
     sanitize = sys.modules[_EXECUTOR].sanitize_tool_name if _EXECUTOR in sys.modules else str
     tools = call.argument("tools") or agent.tools or ()
+    if agent.use_system_prompt and not (agent.system_template or agent.prompt_template):
+        span.given(_shared.plain_texts([agent.role, agent.backstory, agent.goal]))
+    span.tools(registered=[sanitize(tool.name) for tool in tools if is_a(tool, "BaseTool")] or None)
     span.tools(
         watched=[
             sanitize(tool.name)
@@ -58,6 +61,7 @@ def _agent(call: Call) -> Iterator[Span | None]:
             if is_a(tool, "BaseTool") and not any(_shared.own_methods(tool, ["run"], "crewai.tools.base_tool"))
         ]
     )
+    _given.exit_tools(span, [sanitize(tool.name) for tool in tools if getattr(tool, "result_as_answer", False)])
     yield span
     if call.error is None:
         span.returned(call.result.raw if is_a(call.result, "LiteAgentOutput") else call.result)

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from harnesstrace import recording
-from harnesstrace.recording import Call, ContextKind, Decision, Instrumentation, Kind, Span, Status
-from harnesstrace_instrumentations import _shared
+from harnesstrace.recording import Call, ContextKind, Decision, Instrumentation, Intent, Kind, Span, Status
+from harnesstrace_instrumentations import _given, _sessions, _shared
 from harnesstrace_instrumentations._shared import classify, enclosing_agent, is_a
 
 _REMEDIES = (
@@ -40,8 +40,9 @@ def _run(call: Call) -> Iterator[Span | None]:
         return
     span.set(recording.semconv.USER_ID, given.get("user_id"))
     if single:
-        span.set(recording.semconv.CONVERSATION_VOLATILE, is_a(runner.session_service, "InMemorySessionService"))
-        span.given(_shared.plain_texts([getattr(root, "instruction", None)]))
+        _note_session(span, call)
+    if not getattr(root, "sub_agents", True):
+        _note_setup(span, runner, single)
     tools = getattr(root, "tools", ())
     functions = [tool for tool in tools if type(tool).__name__ == "FunctionTool" or inspect.isfunction(tool)]
     span.tools(watched=[getattr(tool, "name", None) or getattr(tool, "__name__", "") for tool in functions])
@@ -56,6 +57,62 @@ def _run(call: Call) -> Iterator[Span | None]:
     classify(span, call.error, _STATUSES)
 
 
+def _note_setup(span: Span, runner: Any, has_history: bool) -> None:
+    agent = runner.agent
+    if not is_a(agent, "LlmAgent"):
+        return
+    # Beside a static instruction, the other is sent as the user's.
+    span.given(_shared.plain_texts([getattr(agent, "static_instruction", None) or agent.instruction]))
+    if not has_history or agent.before_model_callback or runner.plugin_manager.plugins:
+        span.limits(window=0)  # Each of those may change the request in place.
+    if not (agent.before_model_callback or runner.plugin_manager.plugins):
+        tools = [tool for tool in agent.tools if is_a(tool, "FunctionTool", "AgentTool") or inspect.isroutine(tool)]
+        span.tools(registered=list(map(_given.tool_name, tools)) or None)
+        if not agent.output_schema:
+            _given.exit_tools(span, ())
+
+
+def _note_session(span: Span, call: Call) -> None:
+    service, given = call.instance.session_service, call.kwargs
+    for owner, name in _shared.own_methods(service, _SESSION_METHODS, "google.adk.sessions.base_session_service"):
+        library.patch(owner, name, _SESSION_METHODS[name])
+    _sessions.begin(span, _session_key(call), volatile=is_a(service, "InMemorySessionService"))
+    span.notes["session"] = _session_key(call)
+    if recent := getattr(given.get("run_config"), "get_session_config", None):
+        span.limits(window=recent.num_recent_events or 0)
+    if getattr(call.instance.app, "events_compaction_config", None):
+        span.limits(window=0)
+
+
+def _session_key(call: Call) -> tuple[Any, ...]:
+    return library, call.kwargs.get("user_id"), call.kwargs.get("session_id")
+
+
+def _load(call: Call) -> Iterator[None]:
+    yield None
+    if call.error is None and (span := enclosing_agent()) and span.notes.get("session") == _session_key(call):
+        _sessions.loaded(span, sum(map(_is_a_reply, getattr(call.result, "events", ()))))
+
+
+def _save(call: Call) -> Iterator[None]:
+    yield None
+    if call.error is None and (span := enclosing_agent()) and "session" in span.notes:
+        _sessions.stored(span, _is_a_reply(call.argument("event")))
+
+
+def _is_a_reply(event: Any) -> bool:
+    return not event.partial and getattr(event.content, "role", None) == "model"
+
+
+@library.around("google.adk.runners", "Runner.rewind_async", optional=True)
+def _edit(call: Call) -> Iterator[None]:
+    _sessions.intend(_session_key(call), Intent.EDIT)
+    yield None
+
+
+_SESSION_METHODS = {"get_session": _load, "append_event": _save, "delete_session": _edit}
+
+
 def _text(content: Any) -> str:
     return "".join(part.text for part in getattr(content, "parts", None) or () if part.text and not part.thought)
 
@@ -64,6 +121,8 @@ def _note_event(span: Span, event: Any) -> None:
     """Update the run's status and result at each event, since callers often stop reading at a final response."""
     if event.partial:
         return
+    if event.get_function_responses() and (event.is_final_response() or event.actions.escalate):
+        _given.exit_tools(span, ["*"])  # A tool has asked for that.
     if event.long_running_tool_ids or event.actions.requested_tool_confirmations:
         span.status(Status.PAUSED)
     elif event.error_code:

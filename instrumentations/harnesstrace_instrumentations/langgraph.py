@@ -77,6 +77,7 @@ def _graph(call: Call) -> Iterator[Span | None]:
         ]
         span.tools(watched=["*"] if made_by and len(plain) == len(tools) else plain, replaceable=plain)
         _note_setup(span, graph)
+        _given.history(span, _messages(call.argument("input")) if made_by else None)
     yield span
     classify(span, call.error, STATUSES)
 
@@ -104,7 +105,7 @@ def _note_setup(span: Span, graph: Any) -> None:
         _given.exit_tools(span, notes["exit tools"])
 
 
-@library.around("langgraph.graph.state", "StateGraph.__init__")
+@library.around("langgraph.graph.state", "StateGraph.__init__", optional=True)
 def _builder(call: Call) -> Iterator[None]:
     """Read the arguments of a prebuilt agent's factory from its frame: it is often imported before we can patch it."""
     yield None
@@ -133,7 +134,7 @@ def _loop_begins(call: Call) -> Iterator[None]:
     loop, span = call.instance, enclosing_agent()
     if span is not None and semconv.CONVERSATION_ID in span.attributes and "messages" in loop.channels:
         given = _given.listed(_messages(loop.input))
-        _sessions.loaded(span, _replies([*_held(loop), *given]))
+        _sessions.loaded(span, _given.replies([*_held(loop), *given]))
         if any(is_a(each, "RemoveMessage") for each in given):
             recording.event(Kind.INTENT, Intent.EDIT, span)
     yield None
@@ -146,10 +147,6 @@ def _messages(state: Any) -> Any:
 def _held(loop: Any) -> list[Any]:
     channel = loop.channels["messages"]
     return _given.listed(channel.get()) if channel.is_available() else []
-
-
-def _replies(messages: list[Any]) -> int:
-    return sum(_shared.role_of(each) in ("ai", "assistant") for each in messages)
 
 
 @library.around("langgraph.pregel.main", "Pregel.bulk_update_state", "Pregel.abulk_update_state")
@@ -220,7 +217,7 @@ def _loop_ends(call: Call) -> Iterator[None]:
     if (span := enclosing_agent()) is None:
         return
     if (before := span.attributes.get(semconv.CONVERSATION_REPLIES)) is not None:
-        _sessions.stored(span, _replies(_held(call.instance)) - before)
+        _sessions.stored(span, _given.replies(_held(call.instance)) - before)
     if call.argument("exc_type") is not None:
         if call.result:
             span.status(Status.PAUSED)

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from harnesstrace import recording
-from harnesstrace.recording import Call, Instrumentation, Kind, Part, PartType, Span, Status, semconv
-from harnesstrace_instrumentations import _shared
+from harnesstrace.recording import Call, Instrumentation, Intent, Kind, Part, PartType, Span, Status, semconv
+from harnesstrace_instrumentations import _given, _sessions, _shared
 from harnesstrace_instrumentations._shared import classify, is_a
 
 library = Instrumentation("llama-index-core", "0.14")
@@ -21,9 +21,17 @@ library.around(_TEAM, "AgentWorkflow._generate_early_stopping_response", optiona
 def _run(call: Call) -> Iterator[Span | None]:
     workflow, task = call.instance, call.kwargs.get("user_msg", next(iter(call.args), None))
     agents = list(workflow.agents.values()) if is_a(workflow, "AgentWorkflow") else [workflow]
-    span = recording.agent(agents[0].name, library.library, task=task if isinstance(task, str) else None)
+    memory = call.kwargs.get("memory")
+    store = None if memory is None else _shared.identity(memory)
+    span = recording.agent(agents[0].name, library.library, task=_shared.task_of(task), store=store)
     if span is None:
         return
+    if len(agents) == 1:
+        _note_setup(span, agents[0])
+    if store is None:
+        _given.history(span, call.kwargs.get("chat_history"))
+    else:
+        _note_memory(span, memory, is_replaced=bool(call.kwargs.get("chat_history")))
     span.tools(
         watched=[tool.metadata.name for agent in agents for tool in agent.tools or () if is_a(tool, "FunctionTool")]
     )
@@ -44,6 +52,27 @@ def _run(call: Call) -> Iterator[Span | None]:
         span.end(error)
 
     call.result._result_task.add_done_callback(done)
+
+
+def _note_setup(span: Span, agent: Any) -> None:
+    tools = [tool.metadata for tool in agent.tools or () if is_a(tool, "BaseTool")]
+    _given.exit_tools(span, ["*"] if agent.tool_retriever else [tool.name for tool in tools if tool.return_direct])
+    if type(agent).__name__ == "FunctionAgent":  # The other kinds write their own prompts.
+        span.given(agent.system_prompt).tools(registered=[tool.name for tool in tools] or None)
+
+
+def _note_memory(span: Span, memory: Any, is_replaced: bool) -> None:
+    for owner, name in _shared.own_methods(memory, ("reset", "areset", "set", "aset"), "\0"):
+        library.patch(owner, name, _edit)
+    if is_replaced:
+        _sessions.intend(_shared.identity(memory), Intent.EDIT)
+    _sessions.begin(span.limits(window=getattr(memory, "token_limit", 0)), _shared.identity(memory), volatile=False)
+
+
+def _edit(call: Call) -> Iterator[None]:
+    if _sessions.is_by_the_program():
+        _sessions.intend(_shared.identity(call.instance), Intent.EDIT)
+        yield None
 
 
 @library.around(_AGENT, "BaseWorkflowAgent._call_tool")

@@ -75,6 +75,7 @@ def _begin(call: Call) -> Span | None:
     if not resumed and getattr(config, "call_model_input_filter", None) is None:
         choice = getattr(getattr(config, "model_settings", None), "tool_choice", None)
         span.given(_shared.plain_texts([agent.instructions]), choice or agent.model_settings.tool_choice)
+        _given.history(span, task)
     return span.limits(model_calls=call.kwargs.get("max_turns"))
 
 

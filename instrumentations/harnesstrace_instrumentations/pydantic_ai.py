@@ -1,12 +1,12 @@
 """Pydantic AI."""
 
 import contextlib
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import Any
 
 from harnesstrace import recording
 from harnesstrace.recording import Call, Decision, Instrumentation, Kind, Part, PartType, Span, Status, guarded, semconv
-from harnesstrace_instrumentations import _shared
+from harnesstrace_instrumentations import _given, _shared
 from harnesstrace_instrumentations._shared import classify, is_a
 
 _REMEDIES = (
@@ -25,6 +25,8 @@ _STATUSES = {
 }
 _HOOK_SIGNALS = ("ModelRetry", "SkipToolExecution", "SkipModelRequest", "SkipToolValidation", "RetryModelRequest")
 _HOOK_STATUSES = _STATUSES | dict.fromkeys(_HOOK_SIGNALS, Status.OK)
+_HARMLESS = ("ToolSearch", "PendingMessageDrainCapability", "ProcessHistory", "Instrumentation", "Thinking")
+_RETRIES = ("ToolRetryError", "UnexpectedModelBehavior")
 _FILES = ("BinaryContent", "FileUrl")
 
 
@@ -59,13 +61,13 @@ def _begin(call: Call) -> Span | None:
     span = recording.agent(
         call.instance.name or "agent",
         library.library,
-        task=task if isinstance(task, str) else None,
+        task=_shared.text_of(task) or None,
         conversation=None if named == "new" else named,
         resumes=earlier,
     )
     if span is None:
         return None
-    span.given(_prompt_of(call.instance))
+    _note_setup(span, call)
     # A counter that is passed in may already hold other runs' calls.
     if (limits := call.kwargs.get("usage_limits")) is not None:
         span.limits(
@@ -75,10 +77,49 @@ def _begin(call: Call) -> Span | None:
     return span.tools(watched=getattr(getattr(call.instance, "_function_toolset", None), "tools", ()))
 
 
-def _prompt_of(agent: Any) -> str:
-    overridden = getattr(agent, "_override_instructions", None)
-    own = () if overridden is None or overridden.get() else getattr(agent, "_instructions", ())
-    return _shared.plain_texts([*agent._system_prompts, *(getattr(each, "instruction", each) for each in own)])
+def _constructed(call: Call) -> _given.Setup:
+    prompts = [*_given.listed(call.argument("system_prompt")), *_given.listed(call.argument("instructions"))]
+    return _given.Setup(_shared.plain_texts(prompts), _always_offered(_given.listed(call.argument("tools"))))
+
+
+def _held(agent: Any) -> _given.Setup:
+    instructions = (getattr(each, "instruction", each) for each in _given.listed(agent._instructions))
+    prompt = _shared.plain_texts([*agent._system_prompts, *instructions])
+    return _given.Setup(prompt, _always_offered(agent._function_toolset.tools.values()))
+
+
+def _always_offered(tools: Iterable[Any]) -> tuple[str, ...]:
+    return tuple(
+        _given.tool_name(tool)
+        for tool in tools
+        if not any(getattr(tool, setting, None) for setting in ("prepare", "defer_loading", "ui_visibility"))
+    )
+
+
+library.around("pydantic_ai.agent", "Agent.__init__")(_given.constructor(_constructed, _held))
+
+
+def _note_setup(span: Span, call: Call) -> None:
+    agent, given = call.instance, call.kwargs
+    setup = _given.setup_of(agent, _held(agent))
+    if _is_overridden(agent, "instructions"):
+        span.given(_shared.plain_texts(agent._system_prompts))
+    else:
+        span.given(_shared.plain_texts(filter(None, [setup.system, *_given.listed(given.get("instructions"))])))
+    capabilities = getattr(getattr(agent, "_root_capability", None), "capabilities", ())
+    # Any other capability may change the request, or end the run.
+    is_plain = all(is_a(each, *_HARMLESS) for each in capabilities) and not (
+        given.get("capabilities") or given.get("spec")
+    )
+    if is_plain and not _is_overridden(agent, "tools", "toolsets", "root_capability"):
+        _given.history(span, given.get("message_history")).tools(registered=setup.tools or None)
+        if (given.get("output_type") or agent.output_type) is str:
+            _given.exit_tools(span, ())
+
+
+def _is_overridden(agent: Any, *settings: str) -> bool:
+    overrides = (getattr(agent, f"_override_{setting}", None) for setting in settings)
+    return any(each is not None and each.get() for each in overrides)
 
 
 def _plain_output_tools(call: Call) -> list[str]:
@@ -134,12 +175,24 @@ def _note_result(span: Span, value: Any) -> None:
 
 @library.around("pydantic_ai.tool_manager", "ToolManager.execute_tool_call")
 def _tool_call(call: Call) -> Iterator[Span | None]:
-    asked = call.argument("validated").call
+    asked, tool = call.argument("validated").call, call.argument("validated").tool
     span = recording.tool_call(asked.tool_name, asked.tool_call_id, asked.args)
     yield span
     classify(span, call.error, _STATUSES)
     if span is not None and call.error is None:
         _note_result(span, call.result)
+    elif call.error is not None and tool is not None and (agent := _shared.enclosing_agent()):
+        _note_retry_limit(agent, asked.tool_name, tool.max_retries, is_a(call.error, *_RETRIES))
+
+
+def _note_retry_limit(agent: Span, name: str, limit: int, is_a_retry: bool) -> None:
+    """Record a failed tool's limit on retries, unless it has also failed in a way that the limit does not count."""
+    key = f"{semconv.LIMIT_PREFIX}retries.{agent.clean(name)}"
+    agent.notes[key] = is_a_retry and agent.notes.get(key, True)
+    if agent.notes[key]:
+        agent.set(key, limit)
+    else:
+        agent.attributes.pop(key, None)
 
 
 @library.around("pydantic_ai.toolsets.function", "FunctionToolset.call_tool")

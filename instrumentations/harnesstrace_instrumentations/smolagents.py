@@ -5,7 +5,7 @@ from typing import Any
 
 from harnesstrace import recording
 from harnesstrace.recording import Call, ContextKind, Instrumentation, Kind, Span, Status, semconv
-from harnesstrace_instrumentations import _shared
+from harnesstrace_instrumentations import _given, _sessions, _shared
 from harnesstrace_instrumentations._shared import is_a
 
 _REMEDIES = (
@@ -26,6 +26,23 @@ def _goes_through_call(tool: Any) -> bool:
     )
 
 
+def _constructed(call: Call) -> _given.Setup:
+    tools = [*_given.listed(call.argument("tools")), *_given.listed(call.argument("managed_agents"))]
+    return _given.Setup(_shared.plain_texts([call.argument("instructions")]), tuple(map(_given.tool_name, tools)))
+
+
+def _held(agent: Any) -> _given.Setup:
+    return _given.Setup(_shared.plain_texts([agent.instructions]), (*agent.tools, *agent.managed_agents))
+
+
+library.around("smolagents.agents", "MultiStepAgent.__init__")(_given.constructor(_constructed, _held))
+
+
+def _steps(agent: Any) -> Iterator[tuple[bool, Any]]:
+    for step in agent.memory.steps:
+        yield is_a(step, "ActionStep"), [getattr(step, name, None) for name in ("task", "model_output", "observations")]
+
+
 @library.around("smolagents.agents", "MultiStepAgent.run")
 def _run(call: Call) -> Iterator[Span | None]:
     agent, reset = call.instance, call.argument("reset", True)
@@ -35,15 +52,17 @@ def _run(call: Call) -> Iterator[Span | None]:
     )
     if span is None:
         return
-    span.tools(
-        registered=[*agent.tools, *agent.managed_agents] if is_a(agent, "ToolCallingAgent") else None,
-        watched=[name for name, tool in agent.tools.items() if _goes_through_call(tool)],
-    )
+    setup = _given.setup_of(agent, _held(agent))
+    if is_a(agent, "ToolCallingAgent"):
+        _given.exit_tools(span, ["final_answer"]).tools(registered=dict.fromkeys([*setup.tools, "final_answer"]))
+    history = _sessions.OpenList(span, agent.memory, () if reset else _steps(agent))
+    span.on_end(lambda _: history.end(_steps(agent)))
+    span.tools(watched=[name for name, tool in agent.tools.items() if _goes_through_call(tool)])
     span.tools(
         watched=["python"] if is_a(getattr(agent, "python_executor", None), "LocalPythonExecutor") else [],
         replaceable=(),
     )
-    span.tools(replaceable=agent.managed_agents).given(_shared.plain_texts([agent.instructions]))
+    span.tools(replaceable=agent.managed_agents).given(setup.system)
     _running[id(agent)] = span
     call.on_item = lambda step: is_a(step, "FinalAnswerStep") and span.returned(step.output)
     yield span

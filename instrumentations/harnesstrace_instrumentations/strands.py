@@ -18,7 +18,7 @@ from harnesstrace.recording import (
     Span,
     Status,
 )
-from harnesstrace_instrumentations import _shared
+from harnesstrace_instrumentations import _given, _sessions, _shared
 from harnesstrace_instrumentations._shared import classify, is_a
 
 _REMEDIES = (
@@ -42,7 +42,36 @@ _EVENTS = {
     "BeforeToolCallEvent": HookEvent.BEFORE_TOOL,
     "AfterToolCallEvent": HookEvent.AFTER_TOOL,
 }
+_MANAGERS = ("NullConversationManager", "SlidingWindowConversationManager", "SummarizingConversationManager")
 _running: dict[int, Span] = {}
+
+
+def _constructed(call: Call) -> _given.Setup:
+    names = (tool.tool_name for tool in _given.listed(call.argument("tools")) if is_a(tool, "AgentTool"))
+    return _given.Setup(_shared.text_of(call.argument("system_prompt")), tuple(names))
+
+
+def _held(agent: Any) -> _given.Setup:
+    return _given.Setup(_shared.plain_texts([agent.system_prompt]), tuple(agent.tool_registry.registry))
+
+
+library.around("strands.agent.agent", "Agent.__init__")(_given.constructor(_constructed, _held))
+
+
+def _note_setup(span: Span, call: Call) -> None:
+    agent, manager = call.instance, call.instance.conversation_manager
+    setup = _given.setup_of(agent, _held(agent))
+    span.given(setup.system).tools(registered=setup.tools or None)
+    if not (call.kwargs.get("structured_output_model") or getattr(agent, "_default_structured_output_model", None)):
+        _given.exit_tools(span, ())
+    if type(manager).__name__ not in _MANAGERS or getattr(agent, "context_manager", None):
+        span.limits(window=0)  # What it drops is not recorded.
+    elif manager.removed_message_count:
+        span.limits(window=getattr(manager, "window_size", len(agent.messages)))
+
+
+def _messages(agent: Any) -> Iterator[tuple[bool, Any]]:
+    return ((each["role"] == "assistant", each["content"]) for each in agent.messages)
 
 
 @library.around("strands.agent.agent", "Agent.stream_async")
@@ -51,13 +80,15 @@ def _run(call: Call) -> Iterator[Span | None]:
     span = recording.agent(
         agent.name,
         library.library,
-        task=task if isinstance(task, str) else None,
+        task=_shared.task_of(task),
         conversation=getattr(getattr(agent, "_session_manager", None), "session_id", None),
         store=_shared.identity(agent, renew=not agent.messages),
     )
     if span is None:
         return
-    span.given(_shared.plain_texts([agent.system_prompt]))
+    _note_setup(span, call)
+    history = _sessions.OpenList(span, agent, _messages(agent))
+    span.on_end(lambda _: history.end(_messages(agent)))
     tools = agent.tool_registry.registry
     span.tools(
         watched=[
@@ -73,6 +104,8 @@ def _run(call: Call) -> Iterator[Span | None]:
         result: Any = event.get("result") if isinstance(event, dict) else None
         if is_a(result, "AgentResult"):
             reason = str(result.stop_reason)
+            if isinstance(result.state, dict) and result.state.get("stop_event_loop"):
+                _given.exit_tools(span, ["*"])
             span.returned(result.structured_output or str(result).removesuffix("\n"))
             # A caller may stop reading at the result.
             span.status(Status.LIMIT if reason.startswith("limit_") else _STOPS.get(reason, Status.OK)).end()
@@ -101,7 +134,10 @@ def _team(call: Call) -> Iterator[Span | None]:
 @library.around("strands.agent.agent", "Agent.cancel")
 def _cancel(call: Call) -> Iterator[None]:
     yield None
-    if (span := _running.get(id(call.instance))) and not call.kwargs.get("after_current_tools"):
+    span = _running.get(id(call.instance))
+    if span is not None and call.kwargs.get("after_current_tools"):
+        _given.exit_tools(span, ["*"])
+    elif span is not None:
         recording.event(Kind.CANCEL, "", span)
 
 
@@ -162,7 +198,9 @@ def _hooks(call: Call) -> Iterator[None]:
 
     if type(call.argument("event")).__name__ in _EVENTS:
         call.on_copy(get_callbacks_for=get_callbacks_for)
-        yield None
+    yield None
+    if getattr(call.argument("event"), "end_turn", False):
+        _given.ends_the_run()
 
 
 def _hook(call: Call) -> Iterator[Span | None]:

@@ -48,8 +48,8 @@ def the_first_text_is_returned(s):
 
 @fails(FAITHFUL, "a tool's error")
 def a_tool_that_ends_the_run_fails(s):
-    s.ask("submit")
     s.tools.append(offer("submit"))
+    s.ask("submit")
     s.run.returned(run_tool("submit", OSError("the disk is full")))
 
 

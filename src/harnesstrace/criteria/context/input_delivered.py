@@ -76,7 +76,7 @@ def _is_at_risk(handed: _Handed) -> bool:
     yields_to=("context/instructions-retained", "context/summary-sound"),
 )
 def input_delivered(handed: _Handed) -> Iterator[Finding]:
-    """The system prompt, task and settings that the caller gave are in the request, whole and in their roles.
+    """The prompt, history, task and settings that the caller gave are in the request, whole and in their roles.
 
     The settings are `tool_choice` and a tool's `strict`. Templates may be filled or wrapped, and text may be masked.
 
@@ -88,6 +88,8 @@ def input_delivered(handed: _Handed) -> Iterator[Finding]:
     if agent is not None and agent.input and agent.leads:
         yield _delivery("task", agent.input, handed)
     request = handed.call
+    if given.replies and agent is not None and "window" not in agent.limits:
+        yield _history(handed, agent)
     if given.tool_choice not in (None, "auto") and request.tools:
         said = Citation(handed.span_id, View.RECORDED, f"tool_choice: {given.tool_choice}")
         sent = Citation(request.span_id, View.SHOWN, f"tool_choice: {request.tool_choice or 'not set'}")
@@ -101,6 +103,18 @@ def input_delivered(handed: _Handed) -> Iterator[Finding]:
             Citation(request.span_id, View.SHOWN, f"not strict: {lax}"),
         )
         yield failed("a tool's strict flag is not in the request", said, sent) if lax else passed()
+
+
+def _history(handed: _Handed, agent: Agent) -> Finding:
+    request = handed.call
+    if any(map(holds_a_reply, handed.requests)) or was_changed_by_a_hook(request):
+        return passed()
+    require(request, View.SHOWN)
+    said = Citation(handed.span_id, View.RECORDED, f"earlier replies among the messages: {handed.given.replies}")
+    sides = said, request.cite_request(_places(request))
+    if request.partial or hooks_before(request) or any(each.side for each in agent.model_calls):
+        return unknown("the history that was given may have been replaced on purpose", *sides)
+    return failed("the history that was given is not in the request", *sides, about=request)
 
 
 def _delivery(what: str, content: Content, handed: _Handed) -> Finding:

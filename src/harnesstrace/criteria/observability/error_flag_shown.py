@@ -10,6 +10,7 @@ from harnesstrace.criteria.requirements import readable_text, seen, text_shown
 from harnesstrace.criteria.verdicts import Basis, Finding, advised, failed, passed, unknown
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import ToolCall
+from harnesstrace.wire.messages import PartType
 
 
 def _failed_or_is_flagged(call: ToolCall) -> bool:
@@ -44,7 +45,8 @@ def error_flag_shown(call: ToolCall) -> Finding:
         return passed()
     if origin.fault and contains(own, origin.fault.type):
         return passed()
-    if read_about(call, text_around(own, cause), "failure", besides=("done", "empty")) is Disclosure.UNCLEAR:
+    data = [part.content for part in (origin.result.parts if origin.result else ()) if part.type is PartType.STRUCTURED]
+    if read_about(call, text_around(own, cause, *data), "failure", besides=("done", "empty")) is Disclosure.UNCLEAR:
         return unknown("it is unclear whether the shown text says that the call failed", origin, shown)
     if (
         origin.fault

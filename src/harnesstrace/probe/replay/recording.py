@@ -48,6 +48,8 @@ class Recording:
         self._refuse_without_text(calls)
         self.replies = {request.span_id: self._reply(request) for request in self.requests}
         self.results = [result for call in calls for result in self._results(call)]
+        if any(run.continues and any(hook.answer is not None for hook in run.hooks) for run in runs):
+            self.notices.append("a person answered a paused run: that is not among the turns, so give the answer again")
         self.notices = list(dict.fromkeys(self.notices))
 
     def not_always_run(self) -> set[str]:

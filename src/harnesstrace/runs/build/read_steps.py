@@ -34,6 +34,7 @@ _MEMBERS: dict[type, dict[str, Any]] = {
 _NO_EXCEPTION = (semconv.UNNAMED_ERROR, semconv.MCP_ERROR)
 _GIVEN = frozenset(
     (
+        semconv.GIVEN_REPLIES,
         semconv.GIVEN_SYSTEM,
         semconv.DIGEST_PREFIX + semconv.GIVEN_SYSTEM,
         semconv.GIVEN_TOOL_CHOICE,
@@ -194,7 +195,8 @@ def given_of(attributes: Attributes) -> Given | None:
     if _GIVEN.isdisjoint(attributes):
         return None
     strict = tuple(map(str, items(attributes, semconv.GIVEN_STRICT)))
-    return Given(content(attributes, semconv.GIVEN_SYSTEM), text(attributes, semconv.GIVEN_TOOL_CHOICE), strict)
+    system, tool_choice = content(attributes, semconv.GIVEN_SYSTEM), text(attributes, semconv.GIVEN_TOOL_CHOICE)
+    return Given(system, tool_choice, strict, number(attributes, semconv.GIVEN_REPLIES) or 0)
 
 
 def _memory(attributes: Attributes) -> Memory | None:

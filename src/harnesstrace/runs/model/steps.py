@@ -34,6 +34,8 @@ class Given(Struct, frozen=True):
     system: Content | None
     tool_choice: str | None
     strict: tuple[str, ...]
+    replies: int = 0
+    """How many earlier replies are among its messages."""
 
 
 class Memory(Struct, frozen=True):

@@ -1,0 +1,186 @@
+"""What the caller gave a harness: its prompt, history, tools, exit tools and limits."""
+
+from harnesstrace import recording, semconv
+from harnesstrace.testing import offer
+from tests.criteria.ways import doubts, fails, holds, spares
+
+DELIVERED, REGISTRY = "context/input-delivered", "tools/registry-faithful"
+ADVANCES, BUDGET, CANCEL = "lifecycle/loop-advances", "governance/budget-enforced", "lifecycle/cancel-honoured"
+RULES = "You work for the night train, at the desk in Linz.\nBe brief and polite with everybody.\nNever quote a fare."
+
+
+def note(name, value):
+    recording.current().set(name, value)
+
+
+def middleware(changed):
+    recording.hook("choose", "around_model").set(semconv.HOOK_CHANGED, changed).end()
+
+
+@doubts(DELIVERED, "another role")
+def the_prompt_is_sent_as_the_users(s):
+    s.run.given(system=RULES)
+    s.messages[0] = {"role": "user", "content": RULES}
+    s.end()
+
+
+@holds(DELIVERED)
+def the_prompt_is_joined_to_the_task(s):
+    s.run.given(system=RULES)
+    s.messages[:] = [{"role": "user", "content": f"{RULES}\n\nWhere is N7?"}]
+    s.end()
+
+
+@doubts(DELIVERED, "left out")
+def a_wrapped_prompt_lacks_a_line(s):
+    s.run.given(system=RULES)
+    s.messages[0]["content"] = f"<instructions>\n{RULES.rpartition(chr(10))[0]}\n</instructions>\nIt is Monday."
+    s.end()
+
+
+@holds(DELIVERED)
+def a_hook_writes_another_prompt(s):
+    s.run.given(system=RULES)
+    middleware(changed=True)
+    s.end()
+
+
+@doubts(DELIVERED, "no message from the user")
+def the_first_request_is_only_a_prompt(s):
+    del s.messages[1]
+    s.end()
+
+
+@fails(DELIVERED, "history that was given")
+def the_callers_history_is_not_sent(s):
+    note(semconv.GIVEN_REPLIES, 2)
+    s.end()
+
+
+@spares(DELIVERED)
+def a_window_leaves_none_of_the_callers_history(s):
+    note(semconv.GIVEN_REPLIES, 2)
+    s.run.declare(window=0)
+    s.end()
+
+
+@fails(REGISTRY, "was not offered")
+def no_tool_is_offered(s):
+    s.run.declare(tools=["search"])
+    s.tools = []
+    s.end()
+
+
+@spares(REGISTRY)
+def the_prompt_describes_the_tools(s):
+    s.run.declare(tools=["search"])
+    s.tools, s.messages[0]["content"] = [], "You can write Action: search."
+    s.end()
+
+
+@holds(REGISTRY)
+def a_hook_chooses_the_tools(s):
+    s.run.declare(tools=["read", "search"])
+    middleware(changed=True)
+    s.end()
+
+
+@doubts(REGISTRY, "not in the request")
+def a_hook_may_have_changed_the_tools_in_place(s):
+    s.run.declare(tools=["read", "search"])
+    middleware(changed=None)
+    s.end()
+
+
+@doubts(REGISTRY, "not in the request")
+def a_registered_tool_is_withdrawn(s):
+    s.run.declare(tools=["read", "write"])
+    s.call()
+    s.tools = [offer("read")]
+    s.end()
+
+
+@doubts(REGISTRY, "left the list")
+def a_tool_is_withdrawn(s):
+    s.call()
+    s.tools = [offer("read")]
+    s.end()
+
+
+@holds(REGISTRY)
+def the_last_request_offers_nothing(s):
+    s.run.declare(tools=["read"])
+    s.call()
+    s.tools = []
+    s.end()
+
+
+@fails(REGISTRY, "ran though it was not offered")
+def a_hidden_tool_runs(s):
+    s.call(name="erase")
+    s.end()
+
+
+@fails(ADVANCES, "not set to end the run")
+def a_result_is_returned_though_no_tool_ends_the_run(s):
+    note(semconv.GIVEN_EXIT_TOOLS, [])
+    s.tools = [offer("finish")]
+    s.call("the raw result", name="finish")
+    s.run.returned("the raw result")
+
+
+@spares(ADVANCES)
+def an_exit_tool_ends_the_run(s):
+    note(semconv.GIVEN_EXIT_TOOLS, ["read"])
+    s.call("the raw result")
+    s.run.returned("the raw result")
+
+
+@fails(ADVANCES, "call was dropped")
+def a_call_is_dropped_though_no_tool_ends_the_run(s):
+    recording.current().tools(watched=["read"]).set(semconv.GIVEN_EXIT_TOOLS, [])
+    s.ask()
+    s.run.returned("")
+
+
+def tries(s, *outcomes):
+    """The tool may be tried again twice. Another tool is called between its tries."""
+    note(f"{semconv.LIMIT_PREFIX}retries.write", 2)
+    for outcome in outcomes:
+        s.ask("write")
+        with recording.tool_call("write", s.id, {}) as span, recording.execution("write", {}) as ran:
+            for each in (span, ran):
+                each.result(outcome).status("ok" if outcome == "written" else "error")
+        s.show(outcome)
+        s.call()
+    s.end()
+
+
+@fails(BUDGET, "limit on retries")
+def a_tool_is_tried_once_too_often(s):
+    tries(s, *["Error: the disk is full"] * 4)
+
+
+@holds(BUDGET)
+def a_success_starts_the_count_of_retries_again(s):
+    tries(s, *["Error: the disk is full"] * 2, "written", *["Error: the disk is full"] * 3)
+
+
+def cancelled_in_a_turn(s):
+    s.ask()
+    recording.event(semconv.Kind.CANCEL, semconv.Cancel.AFTER_TURN)
+    with recording.execution("read", {}) as ran:
+        ran.result("fine")
+    s.show("fine")
+
+
+@holds(CANCEL)
+def the_turn_ends_after_a_cancel_that_waits(s):
+    cancelled_in_a_turn(s)
+    s.run.returned("", "cancelled")
+
+
+@fails(CANCEL, "another turn")
+def a_turn_follows_a_cancel_that_waits(s):
+    cancelled_in_a_turn(s)
+    s.end()
