@@ -22,7 +22,7 @@ _CALL: Final = PartType.TOOL_CALL
 @once
 def graph_of(run: Run) -> dict[ModelCall, Hop]:
     """Return the hops by their requests, those of earlier runs included."""
-    graph = {}
+    graph: dict[ModelCall, Hop] = {}
     for requests in run.conversations:
         if not all(map(_only_goes_on, requests[1:])):
             graph.update((hop.call, hop) for hop in _walk(requests))

@@ -192,6 +192,8 @@ class _LinkIndex:
         self._by_key: dict[int, dict[int, RunFingerprint]] = {}
         """For each key the last run of each owner, the newest last."""
         self._before_silent: dict[RunName, list[RunFingerprint]] = {}
+        self._skipped_by: dict[RunName, list[RunFingerprint]] = {}
+        """The last turn before each run that holds nothing of it."""
 
     def add(self, run: RunFingerprint) -> list[RunFingerprint]:
         """Add a run, and return its earlier runs, oldest first. No verdict waits for a later run."""
@@ -206,6 +208,10 @@ class _LinkIndex:
 
     def _earlier_than(self, run: RunFingerprint) -> list[RunFingerprint]:
         found = self._latest(run.names)
+        # One lost turn may be an edit, so the turn before it is needed to tell whether that one was lost too.
+        if skipped := [each for each in found if holds_nothing_of(run, each)][:1]:
+            self._skipped_by[run.name] = skipped
+            found += self._skipped_by.get(skipped[0].name, ())
         authors = [author for keys in run.replies if (author := self._author(keys, run.owner))]
         found += [each for each in authors if each.owner == run.owner][:1]
         found += [each for each in authors if each.owner != run.owner][:2]
@@ -228,6 +234,13 @@ class _LinkIndex:
         if not producers or (owner and len(producers[0]) > 1):
             return None
         return next(reversed(producers[0].values()))
+
+
+def holds_nothing_of(run: RunFingerprint, earlier: RunFingerprint) -> bool:
+    """Tell whether a run's history ends just where an earlier turn's did, without that turn."""
+    return (
+        run.has_model_call and earlier.has_model_call and not earlier.is_gap and run.replies[:1] == earlier.replies[:1]
+    )
 
 
 def _since_the_gap(run: RunFingerprint, earlier: list[RunFingerprint]) -> list[RunFingerprint]:

@@ -7,7 +7,7 @@ from typing import Final
 
 import msgspec
 
-from harnesstrace.analysis.store.links import MOST_EARLIER, RunFingerprint, RunName
+from harnesstrace.analysis.store.links import MOST_EARLIER, RunFingerprint, RunName, holds_nothing_of
 from harnesstrace.analysis.store.records import MemoryStore
 from harnesstrace.scoring.verdict_table import VerdictTable
 
@@ -55,10 +55,13 @@ class StoredLinks:
     def with_candidates(self, runs: list[RunFingerprint]) -> list[RunFingerprint]:
         """Return the runs, and each stored run that linking may choose for them."""
         known = {run.name: run for run in runs}
-        for _ in range(MOST_EARLIER):
-            found = {each.name: each for run in runs for each in self._producers(run) if each.name not in known}
-            known |= found
-            runs = [each for each in found.values() if not each.has_model_call]  # These bring their own earlier runs.
+        for depth in range(MOST_EARLIER):
+            found = [(run, each) for run in runs for each in self._producers(run) if each.name not in known]
+            known |= {each.name: each for _, each in found}
+            # These bring their own earlier runs.
+            runs = [
+                each for run, each in found if not each.has_model_call or (not depth and holds_nothing_of(run, each))
+            ]
         return list(known.values())
 
     def _producers(self, run: RunFingerprint) -> Iterator[RunFingerprint]:

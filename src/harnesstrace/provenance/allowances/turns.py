@@ -91,7 +91,7 @@ def _forgot_before(hop: Hop) -> bool:
     """Tell whether the turn before also began without the one before it, though all three ask different things."""
     opening = turn_of(hop.previous)
     before = graph_of(opening.run).get(opening)
-    if before is None or not hop.call.agent.conversation_id or before.mark is Disclosure.YES:
+    if before is None or hop.call.second_hand or not hop.call.agent.conversation_id or before.mark is Disclosure.YES:
         return False
     if not any(edge.is_reply and edge.target is None for edge in before.edges) or came_to_nothing(before.previous):
         return False
