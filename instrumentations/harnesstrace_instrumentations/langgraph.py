@@ -115,7 +115,7 @@ def _builder(call: Call) -> Iterator[None]:
     if frame is None or (frame.f_globals.get("__name__"), frame.f_code.co_name) not in _FACTORIES:
         return
     given, notes = frame.f_locals, _shared.notes_on(call.instance)
-    prompt, tools = given.get("system_prompt", given.get("prompt")), given["tools"]
+    prompt, tools = given.get("system_prompt") or given.get("prompt", ""), given["tools"]
     tools = list(tools.tools_by_name.values()) if is_a(tools, "ToolNode") else _given.listed(tools)
     tools = [tool for tool in tools if is_a(tool, "BaseTool") or inspect.isroutine(tool)]
     is_chosen_later = inspect.isroutine(given["model"])  # That function binds the tools itself.

@@ -143,7 +143,7 @@ def _note_approvals(call: Call) -> None:
 
 @guarded
 def _finish(span: Span | None, run: Any, error: BaseException | None, call: Call) -> None:
-    classify(span, error, _STATUSES)
+    classify(span, error, _STATUSES | {"ToolRetriesExceeded": Status.LIMIT})
     if span is None or run is None:
         return
     recording.resumable(span, run.run_id)

@@ -253,7 +253,7 @@ def test_a_tools_limit_on_retries(is_forgetful, model, recording, monkeypatch):
         agent.run_sync("Pay.")
     except UnexpectedModelBehavior:
         assert not is_forgetful
-    assert verdicts()["governance/budget-enforced"] == ("fail" if is_forgetful else "pass")
+    assert failures() == ({"governance/budget-enforced"} if is_forgetful else set())
 
 
 @pytest.mark.parametrize("is_deaf", [False, True])

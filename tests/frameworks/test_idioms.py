@@ -265,4 +265,4 @@ def test_no_finding(name, model):
     assert work() == alone
     report = harnesstrace.analyze()
     assert report.summary.model_calls == len(script)
-    assert [(each.criterion, each.example.message) for each in report.findings if each.layer == "harness"] == []
+    assert [(each.criterion, each.message) for run in report.runs for each in run.failures] == []

@@ -80,6 +80,9 @@ class Requests:
         elif base and base.history is earlier:
             call.delta = Delta(base, kept)
         _read_tools(call, attributes, base)
+        if not call.tools and semconv.PREVIOUS_RESPONSE_ID in attributes and traits_of(call.api).server_keeps_tools:
+            prior = self._by_response.get(str(attributes[semconv.PREVIOUS_RESPONSE_ID]))
+            call.tools, call.schemas_hidden = (prior.tools, prior.schemas_hidden) if prior else (None, False)
         if others & _ADD_TOOLS:
             call.tools = {**(call.tools or {}), _ADDED.name: _ADDED}
 

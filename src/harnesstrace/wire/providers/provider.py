@@ -26,6 +26,8 @@ class Traits(Struct, frozen=True):
     """Reasoning is to be sent back with its call even if it has no signature."""
     reports_malformed_calls: bool = False
     """A call with malformed arguments is left out of the reply, which then finishes with an error."""
+    server_keeps_tools: bool = False
+    """A request that continues a history on the server, and lists no tools, has those of the one before."""
     ignores_history_before_compaction: bool = False
     """The model sees nothing from before the last compaction block, though the client may send it."""
     self_caching_models: tuple[str, ...] = ()

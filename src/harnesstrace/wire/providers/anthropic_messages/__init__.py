@@ -125,6 +125,7 @@ PROVIDER = Provider(
         system_prompt_apart=True,
         expects_unsigned_reasoning=True,
         ignores_history_before_compaction=True,
+        server_keeps_tools=True,
         self_caching_models=("deepseek", "glm", "kimi"),
     ),
 )
