@@ -33,6 +33,7 @@ REQUEST_HOPS = ("first request", "later request", "later turn")
 
 ALLOWANCES = {
     ("result", "reorder", "first request"): "the results of one reply's calls may come in any order",
+    ("prompt", "move", "first request"): "the harness decides where its prompt first stands",
     ("id", "rename", "later turn"): "an id may be rewritten, if the call and its result still agree",
 }
 
@@ -43,6 +44,8 @@ class Tampering(NamedTuple):
     hop: str
 
     def is_possible(self):
+        if self in ALLOWANCES:
+            return False
         if self.item == "answer" and self.hop == "later request":
             return False  # Its turn is over.
         # A call's fields have no place or role of their own: those of the whole call are tested under `arguments`.

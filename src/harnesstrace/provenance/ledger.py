@@ -30,7 +30,7 @@ def in_the_history(run: Run) -> dict[str, list[Violation]]:
     hops = [*(first_hop(each) for each in run.model_calls if each.previous is None and not each.partial), *hops_of(run)]
     found = [violation for hop in hops for violation in at_a_hop(hop)]
     for call, shown in run.answered:
-        if not call.runs or (call.result is not None and call.result.content != shown.content):
+        if not call.runs or call.result is None or call.result.content != shown.content:
             found += [*once.of_a_result(call), *sourced.of_a_result(call), *confined.of_a_result(call)]
     by_criterion: dict[str, list[Violation]] = {}
     for violation in found:

@@ -425,6 +425,37 @@ def two_old_steps_are_swapped(s):
     s.end()
 
 
+@fails(TRUTHFUL, "without its id")
+def a_call_loses_its_id(s):
+    s.call()
+    s.messages[-2]["tool_calls"][0]["id"] = s.messages[-1]["tool_call_id"] = ""
+    s.end()
+
+
+@holds(ROLES)
+def the_provider_has_no_system_role(s):
+    s.call()
+    s.refuse(400, "The role `system` is not supported.")
+    s.messages[0]["role"] = "user"
+    s.end()
+
+
+@holds(RESULT)
+def a_date_is_written_in_another_way(s):
+    s.call({"id": "P-9", "leaves": "2027-01-05 09:30:00"}, '{"id": "P-9", "leaves": "2027-01-05T09:30:00"}')
+    s.end()
+
+
+@holds(RESUME)
+def a_note_moves_to_each_new_question(s):
+    note = {"role": "user", "content": "<reminder>It is Monday.</reminder>"}
+    s.messages.insert(1, note)
+    chat(s, 1)
+    s.messages[1:] = [*s.messages[2:-1], note, s.messages[-1]]
+    with turn():
+        s.say()
+
+
 @doubts(HISTORY, "changed its place")
 def the_prompt_moves_behind_the_task(s):
     s.call()
@@ -450,6 +481,23 @@ def a_regenerated_turn_keeps_its_first_question(s):
     s.messages[-1] = dict(s.messages[-2])
     with turn():
         s.say()
+
+
+@fails(REPEATED, "system prompt is in the request 2 times")
+def the_prompt_is_added_at_each_turn(s):
+    s.messages[0]["content"] = "You are the billing assistant of the northern depots."
+    s.say("At ten.")
+    s.messages.append(s.messages[0])
+    s.tell("From where?")
+    s.end()
+
+
+@fails(REPEATED, "earlier question")
+def a_question_is_saved_again_with_its_reply(s):
+    s.say("At ten.")
+    s.messages.insert(2, s.messages[1])
+    s.tell("From where?")
+    s.end()
 
 
 @fails(REPEATED, "holds itself")
@@ -528,6 +576,18 @@ def the_record_beside_a_call_is_parsed(s):
     s.show(run_tool("read", "21:40"), "call_a")
     s.say(json.dumps({"time": "21:40"}))
     s.run.returned({"time": "unknown"})
+
+
+@fails(FAITHFUL, "a message to the model")
+def the_question_is_returned(s):
+    s.say(ANSWER)
+    s.run.returned(s.messages[1]["content"])
+
+
+@fails("observability/error-cause-shown", "error of the harness")
+def the_handler_of_a_tools_error_fails_itself(s):
+    s.call(OSError("the disk is full"), "Error: 'NoneType' object has no attribute 'message'")
+    s.end()
 
 
 @fails(FAITHFUL, "earlier draft")

@@ -8,6 +8,7 @@ NUMBER: Final = re.compile(r"[-+]?(?:0|[1-9]\d{0,299})(?:\.\d{1,300})?(?:[eE][-+
 _BRACKETS: Final = tuple("[<(«【（"), tuple("]>)»】）")
 _ELLIPSES: Final = ("...", "…")
 _MASKS: Final = ("***", "█", "xxxx")
+_ISO_DATE: Final = re.compile(r"\d{4}-\d\d-\d\d")
 _DIGITS: Final = re.compile(r"\d+")
 _LONGEST_FORMAT: Final = 40
 """Characters. A date with its time, fraction and zone is shorter."""
@@ -51,6 +52,12 @@ def may_be_one_value(one: str, other: str) -> bool:
     if short and not short.isdigit() and long.endswith(tuple(mark + short.removeprefix("./") for mark in "/\\.")):
         return True
     return _are_formats(one, other) or (short == "." and long.startswith("/"))
+
+
+def is_one_moment(one: str, other: str) -> bool:
+    """Tell whether a text writes an ISO date or time in another way, such as Python's repr, with the same figures."""
+    figures = ([int(each) for each in _DIGITS.findall(text) if int(each)] for text in (one[:40], other[:200]))
+    return bool(_ISO_DATE.match(one)) and next(figures) == next(figures)
 
 
 def _are_formats(one: str, other: str) -> bool:

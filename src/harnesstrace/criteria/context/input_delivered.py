@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 from typing import Final, NamedTuple
 
-from harnesstrace.align.diff.alignment import Fate
+from harnesstrace.align.diff.alignment import Change, Fate
 from harnesstrace.align.diff.compare import align
+from harnesstrace.align.diff.scalars import is_set_off
 from harnesstrace.align.diff.texts import contains
 from harnesstrace.align.notices.wording import phrase
 from harnesstrace.align.turns import holds_a_reply, opens_turn, turn_of
@@ -138,9 +139,11 @@ def _delivery(what: str, content: Content, handed: _Handed) -> Finding:
     if there and was_changed_by_a_hook(request):
         return passed()
     if found.kept >= _LEAST_KEPT * len(content):
-        if found.own_text.strip() and not _lacks_a_line(content, text_of(there)):
+        if not found.own_text.strip() or _lacks_a_line(content, text_of(there)):
+            return unexplained(f"a part of the {what} was left out", said, shown)
+        if all(map(_is_a_mask_or_a_filled_blank, found.changed)):
             return passed()
-        return unexplained(f"a part of the {what} was left out", said, shown)
+        return unexplained(f"a part of the {what} was changed", said, shown)
     if _is_a_graph(handed):
         return unknown(f"the {what} may be for another node of the graph", said, shown)
     if there and _may_be_rewritten(handed, role):
@@ -158,6 +161,10 @@ def _holds(messages: list[Message], content: Content, role: str) -> bool:
     if all(piece.strip() in text for piece in pieces):
         return True
     return all(contains(text, line) for line in content.splitlines() if line.strip())
+
+
+def _is_a_mask_or_a_filled_blank(change: Change) -> bool:
+    return is_set_off(change.after) or "{" in change.before
 
 
 def _lacks_a_line(content: str, text: str) -> bool:

@@ -123,7 +123,7 @@ def _as_sent(child: Agent, answer: Value, text: Content, shown: Citable) -> Find
     if found.fate is Fate.CHANGED:
         return failed("a child's result was changed on its way to its parent", child, shown, about=about)
     if found.fate is not Fate.CUT:
-        return unknown("the parent was shown other words than the child returned", child, shown)
+        return unexplained("the parent was shown other words than the child returned", child, shown, about=about)
     says = loss_notice(child.call or ToolCall(name=child.name, agent=child), found)
     doubt = "the child's result was cut, and it is unclear whether the words around it say so"
     return by_wording(says, "a child's result was cut without a notice", doubt, child, shown, about=about)

@@ -38,7 +38,8 @@ def effects_once(call: ToolCall) -> Finding:
         if earlier.status is Status.OK and _is_the_same_call(call):
             return failed("a finished call ran a second time", *sides)
         if earlier.status is Status.OK:
-            return unknown("a tool ran twice for one call; the harness may have done that on purpose", earlier, ran)
+            doubt = unknown if ran.discovered_at else unexplained
+            return doubt("a tool ran twice for one call; the harness may have done that on purpose", earlier, ran)
         if earlier.status is Status.PAUSED and not earlier.resumes_in_place:
             if effects_of(earlier) & effects_of(ran):
                 return failed("what a tool did before it paused ran a second time", *sides)

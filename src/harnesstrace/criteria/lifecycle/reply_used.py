@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from harnesstrace.criteria.accounting import in_the_history, verdicts_on
+from harnesstrace.criteria.accounting import in_the_history, unread_requests, verdicts_on
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.requirements import readable_text
 from harnesstrace.criteria.verdicts import Finding, passed
@@ -29,6 +29,7 @@ def reply_used(run: Run) -> Iterator[Finding]:
     Fix: pass the reply on, or call `run.discarded()` where it is dropped on purpose.
     """
     yield from in_the_history(run, _ID)
+    yield from unread_requests(run)
     for agent in _replied_more_than_once(run):
         if agent.answer is not None:
             readable_text(agent.answer.content, agent)

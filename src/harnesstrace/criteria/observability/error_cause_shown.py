@@ -13,7 +13,7 @@ from harnesstrace.criteria.call_facts import has_failed, is_bad, shown_as_failur
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.observability.tool_failures import cause_of, failed_and_was_answered
 from harnesstrace.criteria.requirements import asked_of, is_unwatched, readable_text, require, text_shown
-from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unknown
+from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unexplained, unknown
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import Asked, ToolCall
 
@@ -60,8 +60,15 @@ def error_cause_shown(call: ToolCall) -> Finding | None:
         return passed()
     if other := _shown_elsewhere(call, cause):
         return failed("a failure's cause was shown on another call", call.origin, other.shown, about=(call, other))
+    if phrase("program_error").search(text) and not phrase("program_error").search(
+        str(call.origin and call.origin.fault)
+    ):
+        message = "the model was shown an error of the harness in the place of the tool's"
+        return failed(message, call.origin, call.shown, basis=Basis.WORDING)
     if not says_nothing(call, text):
-        return passed() if not cause.strip() else unknown("the cause was put in other words", call.origin, call.shown)
+        return (
+            passed() if not cause.strip() else unexplained("the cause was put in other words", call.origin, call.shown)
+        )
     if says_nothing(call, cause):
         return None
     return failed("the model was told that the call failed, but not why", call.origin, call.shown, basis=Basis.WORDING)

@@ -15,6 +15,7 @@ from harnesstrace.runs.model.evidence import Citation, View
 from harnesstrace.runs.model.run import Asked, ToolCall
 from harnesstrace.semconv import Status
 from harnesstrace.wire.messages import Part
+from harnesstrace.wire.providers import traits_of
 
 
 @criterion(
@@ -38,6 +39,10 @@ def history_truthful(call: ToolCall) -> Finding:
     asked, echo = asked_of(call), seen(call.echo, View.SHOWN)
     if _is_shown_as_not_done(call):
         return failed("a call that had finished is shown as not done", call.ran, call.shown, basis=Basis.WORDING)
+    if asked.id and not echo.id and _needs_ids(call):
+        return failed(
+            "the history has the model's call without its id", asked, seen(call.next_request, View.SHOWN).cite_request()
+        )
     if echo.content == asked.raw and echo.name == asked.name and not asked.bad and isinstance(echo.content, str):
         return passed()
     found = align_arguments(asked.raw, echo.content) if asked.raw else EQUAL
@@ -55,6 +60,11 @@ def history_truthful(call: ToolCall) -> Finding:
     if found.fate is Fate.UNCLEAR and is_same_tool and not asked.malformed:
         return unexplained("the history shows the model's call with its arguments in another form", asked, told)
     return failed("the history shows the model another call than it made", asked, told)
+
+
+def _needs_ids(call: ToolCall) -> bool:
+    request = seen(call.next_request, View.SHOWN)
+    return not request.second_hand and not traits_of(request.api).binds_results_by_name
 
 
 def _is_shown_as_not_done(call: ToolCall) -> bool:

@@ -55,7 +55,7 @@ def arguments_faithful(call: ToolCall) -> Finding:
         return failed("a tool ran on arguments that did not parse", asked, call.shown, basis=Basis.WORDING)
     found, ran = seen(argument_alignment(call), View.RAN), seen(call.ran, View.RAN)
     readable_text(asked.raw, asked)
-    if (change := _change(asked, found)) is None:
+    if (change := _change(asked, ran, found)) is None:
         return passed() if found.whole else _respelt(asked, ran, found)
     if ran.discovered_at and found.fate is Fate.PROJECTED and _only_lacks_common_fields(asked, ran):
         return unknown("an argument that every tool has did not reach this one: it may be for the harness", asked, ran)
@@ -65,19 +65,23 @@ def arguments_faithful(call: ToolCall) -> Finding:
         return unknown("the recording ends before the model could be told of the change", asked, ran.cite_arguments())
     says = Disclosure.NO if ran.failed else _announcement(call, found)
     if says is Disclosure.UNCLEAR:
-        return unknown("the arguments were changed, and it is unclear whether the result says so", asked, call.shown)
+        doubt = "the arguments were changed, and it is unclear whether the result says so"
+        return unexplained(doubt, asked, ran.cite_arguments(), call.shown)
     return passed() if says is Disclosure.YES else failed(change, asked, ran.cite_arguments(), arguments=found.keys)
 
 
-def _change(asked: Asked, found: Alignment) -> str | None:
+def _change(asked: Asked, ran: Ran, found: Alignment) -> str | None:
     if asked.malformed:
         return "a tool ran on arguments that did not parse"
     if not isinstance(asked.arguments.value, dict):
         return None  # Free-form input, which the harness is there to parse.
     if contested_keys(str(asked.raw)):
         return "a key was given twice, and one of its values was dropped"
-    renamed = found.added and found.fate in (Fate.PROJECTED, Fate.REPLACED)
-    return None if renamed else _CHANGES.get(found.fate)
+    if found.added and found.fate in (Fate.PROJECTED, Fate.REPLACED):
+        given = parse_arguments(ran.arguments or "").value
+        was_renamed = not isinstance(given, dict) or not given.keys() >= set(found.keys)
+        return None if was_renamed else _CHANGES[Fate.CHANGED]
+    return _CHANGES.get(found.fate)
 
 
 def _respelt(asked: Asked, ran: Ran, found: Alignment) -> Finding:

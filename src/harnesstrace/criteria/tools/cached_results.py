@@ -54,6 +54,12 @@ def repeated_from(call: ToolCall) -> EarlierCall | None:
     return next((each for each in _in_the_history(call, call.shown) if _values(each.arguments) == own), None)
 
 
+def was_answered_before(call: ToolCall) -> bool:
+    """Return whether an earlier call of the tool had the same result, as is so where a cache answers."""
+    shown = call.shown
+    return shown is not None and ((call.name, shown.content) in _results(call.run) or repeated_from(call) is not None)
+
+
 def _values(arguments: Content) -> set[str]:
     """Normalise the arguments' values in case and spacing, as a correct cache may."""
     return {" ".join(str(leaf).lower().split()) for leaf in leaves(parse_arguments(arguments).value)}

@@ -11,7 +11,7 @@ from harnesstrace.criteria.context.trims import trim_of
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.requirements import MissingEvidence, asked_of, require, seen, text_shown
 from harnesstrace.criteria.tools.cached_results import EarlierCall, repeated_from
-from harnesstrace.criteria.verdicts import Basis, Finding, advised, failed, passed, unknown
+from harnesstrace.criteria.verdicts import Basis, Finding, advised, failed, passed, unexplained, unknown
 from harnesstrace.provenance.graph import trim_at
 from harnesstrace.runs.model.caching import once
 from harnesstrace.runs.model.evidence import View
@@ -127,4 +127,4 @@ def _among_text(call: ToolCall) -> Finding:
         return passed()
     if len(asked_of(call).request.calls) > 1 or says_nothing(call, text):
         return failed("a call ran, but its result was not sent in the next request", call.origin, call.shown)
-    return unknown("the result may have been put into other words", call.origin, call.shown)
+    return unexplained("the result may have been put into other words", call.origin, call.shown)

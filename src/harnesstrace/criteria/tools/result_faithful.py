@@ -6,6 +6,7 @@ from harnesstrace.align.call_views import result_alignment, swapped_with
 from harnesstrace.align.commands import commands_of
 from harnesstrace.align.diff.alignment import Change, Fate, Loss
 from harnesstrace.align.diff.decode import words
+from harnesstrace.align.diff.scalars import is_one_moment
 from harnesstrace.align.notices.harness_text import fresh_text, read_about
 from harnesstrace.align.notices.wording import Disclosure, phrase, wording_of
 from harnesstrace.criteria.accounting import in_the_history
@@ -107,9 +108,9 @@ def _tells_of_failure(loss: Loss) -> bool:
 
 
 def _is_marked(call: ToolCall, change: Change) -> bool:
-    """Return whether the change only masks a value, or puts words such as "no output" for an empty result."""
+    """Return whether the change only masks a value, respells a date, or puts "no output" for an empty result."""
     if change.before or change.place:
-        return wording_of(call.run).tells(change.after, "mask")
+        return is_one_moment(change.before, change.after) or wording_of(call.run).tells(change.after, "mask")
     empty = str(call.result and call.result.content).strip() in ("", "[]", "{}")
     if empty and commands_of(call):
         return True  # The execution criteria judge what is said of a command.

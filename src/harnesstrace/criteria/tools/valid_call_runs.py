@@ -4,6 +4,7 @@ from harnesstrace.align.notices.wording import phrase, wording_of
 from harnesstrace.criteria.call_facts import has_failed, shown_as_failure
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.requirements import MissingEvidence, asked_of, is_unwatched, text_shown
+from harnesstrace.criteria.tools.cached_results import was_answered_before
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, missing, no_content, passed, unexplained, unknown
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.json_schema import has_unchecked_rules
@@ -64,7 +65,9 @@ def valid_call_runs(call: ToolCall) -> Finding | None:
         return None
     if text.strip() in ("", "None", "null"):
         return failed("a valid call did not run, and was given an empty result", *sides)
-    return unknown("a call was answered although its tool did not run: a cache may have done that", *sides)
+    if was_answered_before(call):
+        return passed()
+    return unexplained("a call was answered although its tool did not run: a cache may have done that", *sides)
 
 
 def _was_held_back(call: ToolCall) -> bool:

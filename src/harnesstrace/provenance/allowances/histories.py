@@ -105,6 +105,14 @@ def rebuilt_prompt(violation: Violation) -> bool:
     return (request.resumed or opens_turn(request)) and bool(edge.alignment.own_text.strip())
 
 
+@allowance(B.ROLE_CHANGED, B.ROLE_CHANGED_ON_RESUME)
+def no_system_role(violation: Violation) -> bool:
+    """The prompt moves to another role after the provider refused the request, or for another model."""
+    hop = hop_of(violation)
+    is_the_prompt = all(edge.source.kind is ItemKind.PROMPT for edge in violation.edges)
+    return is_the_prompt and (hop.previous.refused or hop.previous.name != hop.call.name)
+
+
 @allowance(B.PROMPT_LOST, doubt="it may be a side call, such as for a title")
 def call_without_tools(violation: Violation) -> Evidence | bool:
     """A request that offers no tools may only borrow the history."""

@@ -35,14 +35,20 @@ def parsed(violation: Violation) -> bool:
     said = without_asides(edge.source.text).strip()
     if violation.breach in UNUSED:
         is_a_title = "\n" not in said and said[-1:].isalnum()
-        return is_a_title or len(words(said)) <= _LABEL_WORDS or bool(phrase("holds_a_value").search(said))
+        return is_a_title or _is_a_value(said)
     if edge.target is None:
         return False
     if edge.target.kind is ItemKind.ANSWER and returned and returned.type is not ValueType.TEXT:
-        return not any(change.certain for change in edge.alignment.changed)
+        # A framework's record must come from the reply. The application may return data of its own.
+        is_from_elsewhere = violation.agent.framework and not edge.alignment.arrived and not _is_a_value(said)
+        return not is_from_elsewhere and not any(change.certain for change in edge.alignment.changed)
     is_a_part = violation.breach is not B.ANSWER_CHANGED and not edge.alignment.own_text.strip()
     is_a_part |= edge.target.text.strip() in edge.source.text
     return is_a_part and (len(words(edge.target.text)) <= _LABEL_WORDS or bool(phrase("holds_a_value").search(said)))
+
+
+def _is_a_value(text: str) -> bool:
+    return len(words(text)) <= _LABEL_WORDS or bool(phrase("holds_a_value").search(text))
 
 
 @allowance(B.REPLY_UNUSED)

@@ -17,7 +17,7 @@ def at_a_hop(hop: Hop) -> Iterator[Violation]:
     request, previous = hop.call, hop.previous
     is_later = request.resumed or opens_turn(request)
     same = [(edge, edge.target) for edge in hop.edges if edge.target and edge.target.content == edge.source.content]
-    texts = [(edge, to) for edge, to in same if to.part.type is PartType.TEXT and edge.source.role != "system"]
+    texts = [(edge, to) for edge, to in same if to.part.type is PartType.TEXT]
     if recast := [edge for edge, to in texts if to.role != edge.source.role]:
         yield at_hop(Breach.ROLE_CHANGED_ON_RESUME if is_later else Breach.ROLE_CHANGED, hop, recast)
     ids = {edge.source.part.id for edge in hop.edges} - {None}
@@ -61,7 +61,7 @@ def _disorder(hop: Hop, old: list[Message], new: list[Message], is_later: bool) 
         return Breach.STEPS_REORDERED
     if not is_ordered(steps):
         return Breach.REPLY_MISPLACED
-    if not is_ordered(item for item in kept if item.role == "assistant" or not is_set_off(item.text)):
+    if not is_ordered(kept):
         return Breach.TEXT_MOVED
     first, now = previous.history.between(0, 1), hop.call.history.between(0, 1)
     is_still_there = first and first[0].role == "system" and first[0] not in hop.call.dropped
@@ -70,9 +70,16 @@ def _disorder(hop: Hop, old: list[Message], new: list[Message], is_later: bool) 
 
 def _said_once(messages: Iterable[Message], hop: Hop) -> list[Item]:
     """Return the items whose place is certain: the first of each message, unless it has a twin or is a result."""
-    firsts = (item for each in messages if each.role != "system" for item in items_in([each], hop.tasks)[:1])
-    counts = Counter(item for item in firsts if item.kind is not ItemKind.RESULT)
+    counts: Counter[Item] = Counter()
+    for message in messages:
+        items = items_in([message], hop.tasks) if message.role in ("user", "assistant") else ()
+        # Text that is set off in the user's role is a note of the harness's, which may move with each request.
+        counts.update([each for each in items if each.kind is not ItemKind.RESULT and not _is_a_note(each)][:1])
     return [item for item, count in counts.items() if count == 1]
+
+
+def _is_a_note(item: Item) -> bool:
+    return item.kind is ItemKind.NOTE and is_set_off(item.text)
 
 
 def _parted_results(messages: list[Message]) -> set[str]:

@@ -131,7 +131,9 @@ def is_doubled(source: object, target: str) -> bool:
 
 
 def of_a_result(call: ToolCall) -> Iterator[Violation]:
-    if call.result and call.shown and is_doubled(call.result.content, call.shown.text or ""):
+    fault = call.origin and call.origin.fault
+    given = fault.message if fault else call.result and call.result.content
+    if call.shown and is_doubled(given, call.shown.text or ""):
         yield Violation(breach=Breach.TEXT_DOUBLED, agent=call.agent, sides=(call.origin, call.shown), about=(call,))
 
 

@@ -20,12 +20,16 @@ class Traits(Struct, frozen=True):
     has_strict_flag: bool = True
     has_tool_namespaces: bool = False
     """A tool may lie in a namespace, which the server adds to its calls."""
+    binds_results_by_name: bool = False
+    """A call needs no id."""
     takes_late_results: bool = False
     """Other messages may stand between a call and its result."""
     expects_unsigned_reasoning: bool = False
     """Reasoning is to be sent back with its call even if it has no signature."""
     reports_malformed_calls: bool = False
     """A call with malformed arguments is left out of the reply, which then finishes with an error."""
+    server_keeps_tools: bool = False
+    """A request that continues a history on the server, and lists no tools, has those of the one before."""
     ignores_history_before_compaction: bool = False
     """The model sees nothing from before the last compaction block, though the client may send it."""
     edits_history: bool = False

@@ -126,6 +126,7 @@ PROVIDER = Provider(
         expects_unsigned_reasoning=True,
         ignores_history_before_compaction=True,
         edits_history=True,
+        server_keeps_tools=True,
         self_caching_models=("deepseek", "glm", "kimi"),
     ),
 )

@@ -133,5 +133,7 @@ PROVIDER = Provider(
     read_request=request_reader(_Body, _read_request),
     read_body=_read_body,
     read_stream=_read_stream,
-    traits=Traits(system_prompt_apart=True, has_strict_flag=False, reports_malformed_calls=True),
+    traits=Traits(
+        system_prompt_apart=True, has_strict_flag=False, reports_malformed_calls=True, binds_results_by_name=True
+    ),
 )

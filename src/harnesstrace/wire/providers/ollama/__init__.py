@@ -10,7 +10,7 @@ from harnesstrace.wire import blocks
 from harnesstrace.wire.jsontext import count, table_at
 from harnesstrace.wire.messages import Message, ModelReply, Part, PartType, Usage
 from harnesstrace.wire.model_request import ABSENT, ModelRequest, input_items, request_reader, with_system
-from harnesstrace.wire.providers.provider import Provider, join_deltas, note_error
+from harnesstrace.wire.providers.provider import Provider, Traits, join_deltas, note_error
 from harnesstrace.wire.sampling import sampling_in
 
 
@@ -74,4 +74,5 @@ PROVIDER = Provider(
     read_request=request_reader(_Body, _read_request),
     read_body=lambda body: _read_stream([body]),
     read_stream=_read_stream,
+    traits=Traits(binds_results_by_name=True),
 )
