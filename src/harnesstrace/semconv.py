@@ -14,6 +14,8 @@ FORMAT: Final = 1
 """The version of the span format, which is also the journal's."""
 SHARED_FORMAT: Final = 2
 """The version of a journal's line that has `INPUT_SHARED`. A release that cannot restore its messages refuses it."""
+PACKED_FORMAT: Final = 3
+"""The version of a journal's line that has `PACKED`, and the latest that this release reads."""
 
 
 TALLY_SUFFIX: Final = ".lost-"
@@ -395,6 +397,8 @@ INPUT_COUNT: Final = "harness.input.count"
 """How many messages the request held."""
 INPUT_SHARED: Final = "harness.input.shared"
 """In the journal alone, under format 2: which messages and tools stand on earlier lines of the file, and not here."""
+PACKED: Final = "harness.packed"
+"""In the journal alone, under format 3: the span's usual attributes as a JSON array, each after its name's number."""
 PREVIOUS_RESPONSE_ID: Final = "harness.input.previous_response_id"
 """The response whose history the server was asked to put before these messages."""
 PROMPT_LAPSES: Final = "harness.input.prompt_lapses"

@@ -3,7 +3,6 @@
 import errno
 import gzip
 import io
-import json
 import os
 import random
 import re
@@ -14,11 +13,12 @@ import pytest
 from click.testing import CliRunner
 
 import harnesstrace
+from benchmarks.dumps import write_chats
 from harnesstrace import semconv
 from harnesstrace.analysis.forget.erasure import erase
 from harnesstrace.capture import session
 from harnesstrace.capture.sinks import journal, shared_messages
-from harnesstrace.capture.sinks.otlp_lines import CLOSING, opening, span_record
+from harnesstrace.capture.sinks.otlp_lines import opening, span_line
 from harnesstrace.capture.sinks.resource import service_name
 from harnesstrace.cli import main
 from harnesstrace.ingest import ProblemKind, StoredSpan, distinct, read_range, read_spans, read_stream
@@ -27,11 +27,11 @@ from harnesstrace.ingest.io import trace_lines
 from harnesstrace.ingest.io.read_traces import spans_of_traces
 from harnesstrace.ingest.io.trace_lines import FileLines, sorted_by_trace, spans_on
 from harnesstrace.testing import Chat, as_read, offer
-from tests.support import KEY, failures, journal_text, python, verdicts, without_files
+from tests.support import KEY, failures, false_findings, journal_text, python, verdicts, without_files
 
 indexed = sys.modules["harnesstrace.analysis.store.indexed"]
 JOURNAL = Path(".harnesstrace")
-MARK = semconv.INPUT_SHARED
+MARK, PACKED = semconv.INPUT_SHARED, semconv.PACKED
 AWKWARD = ("yes", "yes", "", 'a ,{"role":"assistant" b', "naïve 😀 \\ \n", f"my key is {KEY}")
 
 
@@ -108,12 +108,10 @@ def in_ranges(step=30_000):
 def write_whole(spans, path="whole.jsonl"):
     """Write each span with all its messages, as releases before format 2 did."""
     head = opening({semconv.SERVICE_NAME: service_name(), semconv.VERSION: semconv.FORMAT})
-    records = (
-        span_record(each.trace_id, each.span_id, each.parent_id, each.name, each.start, each.end, each.attributes)
-        for each in spans
-    )
-    lines = (json.dumps(record, default=lambda raw: json.loads(bytes(raw))).encode() for record in records)
-    Path(path).write_bytes(b"".join(head + line + CLOSING for line in lines))
+    with open(path, "wb") as file:
+        for each in spans:
+            ids = each.trace_id, each.span_id, each.parent_id
+            file.write(span_line(head, ids, each.name, (each.start, each.end), each.attributes))
     return path
 
 
@@ -138,6 +136,39 @@ def test_each_turn_takes_the_same_room():
         sizes.append(len(journal_text()))
     assert sizes[2] - sizes[1] < 1.01 * (sizes[1] - sizes[0])
     assert journal_text().count("Parcel a-20 lies") == 3  # As returned, as shown, and in the next turn's request.
+
+
+def test_a_chat_takes_at_most_fifteen_times_its_text():
+    text = write_chats(JOURNAL, 1, 100, window=1000)
+    assert len(journal_text()) <= 15 * text
+
+
+def test_a_chat_that_is_killed_at_any_line_has_no_false_finding_and_shows_the_call_in_flight():
+    start()
+    plain_chat(5, session="s")
+    assert not false_findings()
+    edit(lambda lines: lines[:-4])
+    for spans in (read_spans([JOURNAL]), by_trace()):
+        unfinished = [each[semconv.KIND] for each in attributes(spans).values() if semconv.UNFINISHED in each]
+        assert sorted(unfinished) == ["execution", "run"]
+
+
+def test_forget_finds_a_packed_line_that_was_cut_short():
+    start()
+    *_, last = plain_chat(5, user="ann")
+    edit(lambda lines: [*lines[:-4], lines[-4].partition("on the third shelf")[0]])
+    assert "a-5 lies" in journal_text()
+    erase(JOURNAL, [last])
+    assert "a-5 lies" not in journal_text() and last not in journal_text()
+
+
+@pytest.mark.parametrize("packed", [7, "", "{}", "[0]", "[999,1]", "[-1,1]", '[[0],"a"]', '[0,{"a":1}]'])
+def test_damaged_packed_attributes_are_reported(packed):
+    good, bad = (StoredSpan("a" * 32, letter * 16, attributes={PACKED: '[0,"x"]'}) for letter in "bc")
+    bad.attributes[PACKED], problems = packed, []
+    (read,) = read_spans([write_whole([good, bad])], problems.append)
+    assert read.attributes == {semconv.RUN_ID: "x"}
+    assert [(problem.kind, problem.line) for problem in problems] == [(ProblemKind.BROKEN, 2)]
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -270,15 +301,18 @@ def test_commands_about_one_run_get_its_whole_history(monkeypatch):
     assert attributes(read_spans(["saved.jsonl"])) == attributes(recorded)
 
 
-def test_only_lines_that_share_are_in_format_2_and_full_history_shares_nothing():
+def test_a_file_is_plain_until_it_holds_a_chat_and_full_history_keeps_it_plain():
     start()
     plain_chat(4)
-    for line in journal_text().splitlines():
-        assert (MARK in line) == ('{"key":"harness.format","value":{"intValue":"2"}}' in line)
+    lines = journal_text().splitlines()
+    formats = [int(re.search(r'"harness.format","value":\{"intValue":"(\d)"', line)[1]) for line in lines]
+    first, second, *_ = (at for at, line in enumerate(lines) if MARK in line)
+    assert formats == [1] * first + [2] + [1] * (second - first - 1) + [3] * (len(lines) - second)
+    assert [PACKED in line for line in lines] == [each == 3 for each in formats]
     harnesstrace.uninstrument()
     start(dir="full", full_history=True)
     plain_chat(4)
-    assert MARK not in journal_text("full")
+    assert MARK not in journal_text("full") and PACKED not in journal_text("full")
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
 """What users stored with a release opens, whole. Each folder holds one release's files: never change them.
 
 66264c0 wrote those in `1`. f4775c5 wrote those in `2`, of a chat of three turns whose last result was cut without a
-notice. Only the journal's path in the state of `watch` was replaced afterwards.
+notice. Only the journal's path in the state of `watch` was replaced afterwards. `formats` holds that kind of chat, of five
+turns, in each journal format that is later than 1.
 """
 
 import json
@@ -14,14 +15,15 @@ import openai
 import pytest
 
 import harnesstrace
+from harnesstrace import semconv
 from harnesstrace.analysis.saved_report import load_report
 from harnesstrace.analysis.watch.outbox import Outbox
 from harnesstrace.ingest import DumpError
 from harnesstrace.settings.project import load_project
 from harnesstrace.testing import offer, replay
-from tests.support import cli, journal_text
+from tests.support import cli, journal_text, spans
 
-FIRST, SECOND = (Path(__file__).parent / name for name in "12")
+FIRST, SECOND, FORMATS = (Path(__file__).parent / name for name in ("1", "2", "formats"))
 CUT = "context/truncation-disclosed"
 
 
@@ -87,6 +89,17 @@ def test_a_chat_of_the_second_release_opens_from_each_of_its_files(name):
     assert [run.continues for run in report.runs] == [None, *(run.id for run in report.runs[:2])]
     assert (report.summary.spans, report.notices) == (12, [])
     assert [(gate.name, gate.passed) for gate in report.gates] == [("harness score", True)]
+
+
+def test_the_later_journal_formats_open_with_the_same_attributes():
+    second, third = (spans(path=FORMATS / f"{number}.jsonl") for number in (2, 3))
+    differ_by_recording = (semconv.RUN_ID, semconv.RECORDING_SINCE, semconv.INPUT_EXTENDS)
+    for span in (*second, *third):
+        span.attributes.update((name, "") for name in differ_by_recording if name in span.attributes)
+    assert len(second) == 20 and [span.attributes for span in second] == [span.attributes for span in third]
+    for number in (2, 3):
+        report = harnesstrace.analyze(FORMATS / f"{number}.jsonl")
+        assert [[verdict.criterion for verdict in run.failures] for run in report.runs] == [[], [], [], [], [CUT]]
 
 
 def test_a_report_of_schema_2_loses_no_field_and_serves_as_a_baseline():

@@ -4,15 +4,13 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-import msgspec
-
 from harnesstrace import semconv
 from harnesstrace.analysis.forget.journal_lines import give_to_owner
 from harnesstrace.analysis.forget.ownership import OwnedRun
 from harnesstrace.analysis.store.links import GAP_CONVERSATION
 from harnesstrace.capture.sinks.journal import new_stem
 from harnesstrace.capture.sinks.journal_folder import FORGET_FOLDER
-from harnesstrace.capture.sinks.otlp_lines import CLOSING, opening, span_record
+from harnesstrace.capture.sinks.otlp_lines import opening, span_line
 from harnesstrace.capture.spans.live_span import new_id
 from harnesstrace.settings.settings_file import hidden_folder
 
@@ -39,5 +37,5 @@ def _gap_line(time: int, conversation: str) -> bytes:
         semconv.LOSS_REASON: "erased turns",
         GAP_CONVERSATION: conversation,
     }
-    record = span_record(new_id(128), new_id(64), None, "harnesstrace loss", time, time, attributes)
-    return opening({semconv.VERSION: semconv.FORMAT}) + msgspec.json.encode(record) + CLOSING
+    head, ids = opening({semconv.VERSION: semconv.FORMAT}), (new_id(128), new_id(64), None)
+    return span_line(head, ids, "harnesstrace loss", (time, time), attributes)

@@ -31,12 +31,16 @@ def attribute_pattern(*names: str) -> re.Pattern[bytes]:
     return re.compile(rb'"(%b)",\s*"value":\s*\{\s*"stringValue":\s*("(?:[^"\\]|\\.)*+")' % keys)
 
 
-_RUN_ID: Final = attribute_pattern(semconv.RUN_ID)
+_RUN_ID: Final = re.compile(
+    rb'"(?:%b|%b)",\s*"value":\s*\{\s*"stringValue":\s*"(?:\[0,\\")?+([^"\\]*+)["\\]'
+    % (re.escape(semconv.RUN_ID.encode()), re.escape(semconv.PACKED.encode()))
+)
+"""Matches a run's id, as an attribute of its own or as the first of the packed ones."""
 
 
 def run_id_on(line: bytes) -> str | None:
     found = _RUN_ID.search(line)
-    return found[2][1:-1].decode(errors="replace") if found else None
+    return found[1].decode(errors="replace") if found else None
 
 
 def journal_files(journal: Path) -> tuple[list[str], list[str]]:

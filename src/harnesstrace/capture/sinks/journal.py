@@ -9,14 +9,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Final
 
-import msgspec
-
 from harnesstrace import semconv
 from harnesstrace.capture.blocking_io import own_io
 from harnesstrace.capture.errors import raise_if_injected, warn_once
 from harnesstrace.capture.sinks.forgotten_runs import ForgottenRuns
 from harnesstrace.capture.sinks.journal_folder import INDEX_FOLDER, JOURNAL_FILE, WATCH_FOLDER, clear_cache, files_in
-from harnesstrace.capture.sinks.otlp_lines import CLOSING, opening, span_record
+from harnesstrace.capture.sinks.otlp_lines import opening, span_line
 from harnesstrace.capture.sinks.resource import resource_of, service_name
 from harnesstrace.capture.sinks.retention import Retention
 from harnesstrace.capture.sinks.shared_messages import REACH, MessageWriter, has_a_history
@@ -31,7 +29,6 @@ _FILES_PER_CAP: Final = 16
 _FEW_FILES: Final = 200
 _OWNER_LABELS: Final = ("user", "conversation", "session")
 """Runs that differ in one of these never share a message."""
-_encode = msgspec.json.Encoder().encode
 
 
 def room_under(settings: RecordingSettings) -> int:
@@ -44,8 +41,13 @@ class Journal:
         self._cap = int(settings.journal_max_mb * (1 << 20))
         self._settings = settings
         self._lost = lost
-        self._opening = opening({semconv.SERVICE_NAME: service_name(), semconv.VERSION: semconv.FORMAT})
-        self._shared_opening = opening({semconv.SERVICE_NAME: service_name(), semconv.VERSION: semconv.SHARED_FORMAT})
+        service = {semconv.SERVICE_NAME: service_name()}
+        self._openings = {
+            semconv.FORMAT: opening({**service, semconv.VERSION: semconv.FORMAT}),
+            semconv.SHARED_FORMAT: opening({**service, semconv.VERSION: semconv.SHARED_FORMAT}),
+            semconv.PACKED_FORMAT: opening({semconv.VERSION: semconv.PACKED_FORMAT}),
+        }
+        """By format, for the spans that have a parent. A root's line has the whole resource."""
         self._file: int | None = None
         self._room_is_due: int | None = None
         """The size of the file at which old files are next checked against the cap."""
@@ -74,8 +76,7 @@ class Journal:
             attributes = {**attributes, semconv.UNFINISHED: True}
         line = None  # That of a span which shares messages depends on the file that it goes to.
         if self._settings.full_history or not has_a_history(attributes):
-            start = self._opening if span.parent else opening({semconv.VERSION: semconv.FORMAT, **resource_of(span)})
-            line = _line(start, span, name, attributes)
+            line = self._line(span, name, attributes, self._messages)
         with self._lock:
             try:
                 while span.run.id not in self._forgotten:
@@ -146,9 +147,20 @@ class Journal:
             self._messages, self._messages_since = MessageWriter(), self._size
         messages, self._messages = self._messages, None  # If anything is raised, no later line may refer to this one.
         shortened = messages.shorten(attributes, tuple(map(span.run.labels.get, _OWNER_LABELS)))
-        is_kept = self._append(_line(self._shared_opening, span, name, shortened))
+        is_kept = self._append(self._line(span, name, shortened, messages))
         self._messages = messages
         return is_kept
+
+    def _line(self, span: Span, name: str, attributes: dict[str, Any], messages: MessageWriter | None) -> bytes:
+        """Encode the span. Once the file holds a chat, which only we can read whole, attributes are packed."""
+        packed = messages is not None and messages.has_shared
+        if packed:
+            version = semconv.PACKED_FORMAT
+        else:
+            version = semconv.SHARED_FORMAT if semconv.INPUT_SHARED in attributes else semconv.FORMAT
+        head = self._openings[version] if span.parent else opening({semconv.VERSION: version, **resource_of(span)})
+        ids, times = (span.run.trace_id, span.id, span.parent_id), (span.start_time, span.end_time)
+        return span_line(head, ids, name, times, attributes, span.links, packed=packed)
 
     def _append(self, line: bytes) -> bool:
         """Write the line. Return False if `forget` sealed the file just before, so that the line will not be kept."""
@@ -222,10 +234,3 @@ class Journal:
 
 def new_stem() -> str:
     return f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{os.getpid()}-{new_id(32)}"
-
-
-def _line(start: bytes, span: Span, name: str, attributes: dict[str, Any]) -> bytes:
-    record = span_record(span.run.trace_id, span.id, span.parent_id, name, span.start_time, span.end_time, attributes)
-    if span.links:
-        record["links"] = [{"traceId": trace_id, "spanId": span_id} for trace_id, span_id in span.links]
-    return b"".join((start, _encode(record), CLOSING))

@@ -1,14 +1,16 @@
-"""A span as one line of OTLP/JSON: `opening`, its record, and `CLOSING`."""
+"""Encodes a span as one line of OTLP/JSON."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any, Final
 
 import msgspec
 
 from harnesstrace import semconv
+from harnesstrace.capture.sinks.packed_attributes import pack
 from harnesstrace.semconv import Kind, Status
 
-CLOSING: Final = b"]}]}]}\n"
+_CLOSING: Final = b"]}]}]}\n"
 _INTERNAL, _CLIENT, _ERROR = 1, 3, 2
 _SMALL: Final = 40
 _SLICE: Final = 1 << 19
@@ -16,15 +18,25 @@ _encode = msgspec.json.Encoder().encode
 
 
 def opening(resource: dict[str, Any]) -> bytes:
+    """Return the start of a line, up to its span."""
     return b'{"resourceSpans":[{"resource":{"attributes":%b},"scopeSpans":[{"scope":{"name":"%b"},"spans":[' % (
         _encode(_pairs(resource)),
         semconv.SCOPE.encode(),
     )
 
 
-def span_record(
-    trace_id: str, span_id: str, parent_id: str | None, name: str, start: int, end: int, attributes: dict[str, Any]
-) -> dict[str, Any]:
+def span_line(
+    head: bytes,
+    ids: tuple[str, str, str | None],
+    name: str,
+    times: tuple[int, int],
+    attributes: dict[str, Any],
+    links: Sequence[tuple[str, str]] = (),
+    *,
+    packed: bool = False,
+) -> bytes:
+    """Return the line that begins with this `opening`. `ids` are those of the trace, the span and its parent."""
+    (trace_id, span_id, parent_id), (start, end) = ids, times
     record: dict[str, Any] = {
         "traceId": trace_id,
         "spanId": span_id,
@@ -32,13 +44,17 @@ def span_record(
         "kind": _CLIENT if attributes.get(semconv.KIND) == Kind.MODEL else _INTERNAL,
         "startTimeUnixNano": str(start),
         "endTimeUnixNano": str(end or start),
-        "attributes": _pairs(attributes),
+        "attributes": _pairs(pack(attributes) if packed else attributes),
     }
+    if packed and not end:
+        del record["endTimeUnixNano"]
     if parent_id:
         record["parentSpanId"] = parent_id
     if attributes.get(semconv.STATUS) == Status.ERROR:
         record["status"] = {"code": _ERROR}
-    return record
+    if links:
+        record["links"] = [{"traceId": trace, "spanId": span} for trace, span in links]
+    return b"".join((head, _encode(record), _CLOSING))
 
 
 def with_attributes(line: bytes, attributes: dict[str, Any]) -> bytes:

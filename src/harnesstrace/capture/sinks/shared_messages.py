@@ -106,6 +106,8 @@ class MessageWriter:
 
     def __init__(self) -> None:
         self._by_reply: dict[int, _Conversation] = {}
+        self.has_shared = False
+        """A line has continued the conversation of an earlier one, so the file holds a chat."""
 
     def shorten(self, attributes: dict[str, Any], owner: Hashable) -> dict[str, Any]:
         """Return the attributes of a span that `has_a_history`, less the texts that were written for this owner."""
@@ -115,6 +117,7 @@ class MessageWriter:
         tools = "" if semconv.INPUT_EXTENDS in attributes else attributes.get(semconv.TOOL_DEFINITIONS, "")
         conversation = self._find_conversation(messages, owner)
         first_new = conversation.count
+        self.has_shared |= first_new > 0
         numbers = conversation.number_texts(list(map(hash, [*messages, tools] if tools else messages)))
         reference = Reference(conversation.id, first_new, _as_ranges(numbers), bool(tools), checksum(whole, tools))
         new = [text for text, number in zip(messages, numbers, strict=False) if number >= first_new]

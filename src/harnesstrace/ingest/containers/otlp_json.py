@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from harnesstrace import semconv
+from harnesstrace.capture.sinks.packed_attributes import unpack
 from harnesstrace.ingest.coerce import SPAN_ID, TRACE_ID, as_int, as_text, derived_id, hex_id
 from harnesstrace.ingest.dialects.claude_telemetry import span_of_event
 from harnesstrace.ingest.errors.problems import MAX_NESTING, ProblemKind, Refusal, TooDeep, as_value_error
@@ -178,9 +179,9 @@ def _resource(text: bytes) -> dict[str, Any]:
 
 
 def check_version(attributes: dict[str, Any]) -> None:
-    if (version := as_int(attributes.get(semconv.VERSION)) or 0) > semconv.SHARED_FORMAT:
+    if (version := as_int(attributes.get(semconv.VERSION)) or 0) > semconv.PACKED_FORMAT:
         raise Refusal(
-            f"written in span format {version}, and this harnesstrace reads up to {semconv.SHARED_FORMAT}; "
+            f"written in span format {version}, and this harnesstrace reads up to {semconv.PACKED_FORMAT}; "
             "upgrade harnesstrace",
             ProblemKind.VERSION,
         )
@@ -195,7 +196,7 @@ def _span(span: _Span, resource: dict[str, Any]) -> StoredSpan:
         span.name,
         _time(span.start_time_unix_nano),
         _time(span.end_time_unix_nano),
-        _attributes(span.attributes),
+        unpack(_attributes(span.attributes)),
         status is not None and status.code in (2, "2", "STATUS_CODE_ERROR", "ERROR"),
         (status.message or "") if status else "",
         [Event(event.name, _time(event.time_unix_nano), _attributes(event.attributes)) for event in span.events]

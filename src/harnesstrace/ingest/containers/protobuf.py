@@ -10,6 +10,7 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.proto.trace.v1.trace_pb2 import Span as ProtoSpan
 from opentelemetry.proto.trace.v1.trace_pb2 import Status, TracesData
 
+from harnesstrace.capture.sinks.packed_attributes import unpack
 from harnesstrace.ingest.coerce import SPAN_ID, TRACE_ID, hex_id
 from harnesstrace.ingest.containers.otlp_json import check_version, log_span
 from harnesstrace.ingest.errors.problems import MAX_VALUES, too_many_values
@@ -54,7 +55,7 @@ def _span(span: ProtoSpan, resource: dict[str, Any]) -> StoredSpan:
         span.name,
         span.start_time_unix_nano,
         span.end_time_unix_nano,
-        _attributes(span.attributes),
+        unpack(_attributes(span.attributes)),
         span.status.code == Status.STATUS_CODE_ERROR,
         span.status.message,
         [Event(event.name, event.time_unix_nano, _attributes(event.attributes)) for event in span.events],

@@ -32,7 +32,7 @@ _CLOSINGS: Final = (b'"}]}]}]}\n', b"]}]}]}]}\n", b":2}}]}]}]}\n")
 """After a parent's id, a list or an error. A Collector's line, which may hold many traces, ends otherwise."""
 _FORMATS: Final = [
     b'{"key":"%b","value":{"intValue":"%d"}}' % (semconv.VERSION.encode(), version)
-    for version in (semconv.FORMAT, semconv.SHARED_FORMAT)
+    for version in (semconv.FORMAT, semconv.SHARED_FORMAT, semconv.PACKED_FORMAT)
 ]
 _UNFINISHED: Final = b'{"key":"%b","value":{"boolValue":true}}]' % semconv.UNFINISHED.encode()
 _ROOTS_END: Final = b'{"key":"%b"' % semconv.RUN_SPANS.encode()

@@ -2,10 +2,8 @@
 
 from collections.abc import Iterable
 
-import msgspec
-
 from harnesstrace import semconv
-from harnesstrace.capture.sinks.otlp_lines import CLOSING, opening, span_record
+from harnesstrace.capture.sinks.otlp_lines import opening, span_line
 from harnesstrace.redaction import Redactor
 from harnesstrace.runs.model.run import Run
 from harnesstrace.scoring.excerpts import Excerpter
@@ -18,9 +16,7 @@ def save(runs: Iterable[Run], path: str, redactor: Redactor) -> None:
     for run in runs:
         for span in run.spans.values():
             attributes = quote.whole({**span.attributes, semconv.RUN_ID: run.id})
-            record = span_record(
-                span.trace_id, span.span_id, span.parent_id, quote(span.name), span.start, span.end, attributes
-            )
-            lines.append(head + msgspec.json.encode(record) + CLOSING)
+            ids = span.trace_id, span.span_id, span.parent_id
+            lines.append(span_line(head, ids, quote(span.name), (span.start, span.end), attributes))
     with open(path, "wb") as file:
         file.writelines(lines)
