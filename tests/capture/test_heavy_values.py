@@ -37,14 +37,14 @@ def threads_that_end_tools():
 
 
 def threads_that_redact_results():
-    found, real = [], session.active.redactor
+    found, real = [], session.active.redactor.redact
 
     def redact(text, *arguments):
         if len(text) > 100_000 or text == "small":
             found.append(threading.current_thread())
         return real(text, *arguments)
 
-    session.active.redactor = redact
+    session.active.redactor.redact = redact
     return found
 
 

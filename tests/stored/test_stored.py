@@ -1,8 +1,8 @@
 """What users stored with a release opens, whole. Each folder holds one release's files: never change them.
 
 66264c0 wrote those in `1`. f4775c5 wrote those in `2`, of a chat of three turns whose last result was cut without a
-notice. Only the journal's path in the state of `watch` was replaced afterwards. `formats` holds that kind of chat, of five
-turns, in each journal format that is later than 1.
+notice. Only the journal's path in the state of `watch` was replaced afterwards. `formats` holds that kind of chat,
+of five turns, in each journal format that is later than 1.
 """
 
 import json

@@ -5,7 +5,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from hashlib import blake2b
-from typing import Any, Final
+from typing import Any, Final, TypeAlias
 
 from harnesstrace.redaction import personal
 from harnesstrace.redaction.assigned import by_name
@@ -27,6 +27,7 @@ PLAIN_WORD: Final = "env-word"
 OWN_KEY: Final = "recorder-key"
 """The kind of a run's own key, which a child process is given and might print."""
 
+_Learnt: TypeAlias = dict[str, str]
 _KNOWN_BY_CONTEXT: Final = (ASSIGNED, "url-password", "url-token", "bearer-token")
 _MOST_LEARNT: Final = 100
 _PLAIN_ROOM: Final = 1 << 20
@@ -44,18 +45,23 @@ class Redactor:
         self._room = _PLAIN_ROOM
         vendor_formats()  # Read now, and not later in an event loop.
 
-    def __call__(
-        self, text: str, key: bytes, found: set[str] | None = None, learnt: dict[str, str] | None = None
-    ) -> str:
+    def __call__(self, text: str, key: bytes, found: set[str] | None = None, learnt: _Learnt | None = None) -> str:
         """Return the text with each secret replaced. JSON stays JSON.
 
         `found` gains the placeholders. `learnt` gains the secrets that only their context gave away, and their
         kinds, so that they are known where they next stand alone.
         """
+        self.read_environment()
+        return self.redact(text, key, found, {} if learnt is None else learnt)
+
+    def redact(self, text: str, key: bytes, found: set[str] | None, learnt: _Learnt) -> str:
+        """Do as a call does, with the environment as it was last read."""
         if len(text) < SHORTEST and not self._own:
             return text
-        learnt = {} if learnt is None else learnt
-        if not (places := self._places(text, learnt)):
+        places = list(_occurrences(self._values, text)) if self._values else []
+        if text not in self._plain:
+            places += self._by_patterns(text)
+        if not (places or learnt) or not (places := _with_learnt(text, places, learnt)):
             return text
         pieces, done = [], 0
         for start, end, kind, quote, identity in places:
@@ -82,25 +88,6 @@ class Redactor:
         redacted = self(text, key, found, known)
         return data if redacted == text else redacted
 
-    def _places(self, text: str, learnt: dict[str, str]) -> list[Place]:
-        places = list(_occurrences(values, text)) if (values := self._secret_values()) else []
-        if text not in self._plain:
-            places += self._by_patterns(text)
-        if not places and not learnt:
-            return places
-        for start, end, kind, *_ in _merged(places):
-            value = text[start:end]
-            is_distinct = len(value) >= SHORTEST and not (value.isalpha() and value.islower()) and not is_wordy(value)
-            if kind in _KNOWN_BY_CONTEXT and is_distinct and len(learnt) < _MOST_LEARNT:
-                learnt.setdefault(value, kind)
-        places = [place._replace(kind=learnt.get(text[place.start : place.end], place.kind)) for place in places]
-        places += _occurrences(learnt.copy(), text)
-        if places and ("[redacted:" in text or "pseudonym-" in text):
-            replaced = (*PLACEHOLDER.finditer(text), *PSEUDONYM.finditer(text))
-            inside = {at for match in replaced for at in range(*match.span())}
-            places = [place for place in places if place.start not in inside]
-        return _merged(places)
-
     def _by_patterns(self, text: str) -> list[Place]:
         searched = SearchedText(text)
         places = list(by_format(searched))
@@ -115,19 +102,34 @@ class Redactor:
             self._plain.add(text)
         return places
 
-    def _secret_values(self) -> dict[str, str]:
-        """Return the environment's secrets. They are read again when it changes, as after a late `load_dotenv()`."""
+    def read_environment(self) -> None:
+        """Add the environment's secrets to those known. It may change, as by a late `load_dotenv()`."""
         current = os.environ._data  # type: ignore[attr-defined]  # Comparing this is 50 times cheaper.
-        if current != self._environment:
-            self._environment = dict(current)
-            values = dict(self._values)
-            for name, value in os.environ.copy().items():
-                if is_secret(name, value := value.strip()):
-                    kind = PLAIN_WORD if re.fullmatch(r"[a-z_ -]+|[A-Z_]+", value) else "env"
-                    escaped = value.encode("unicode_escape").decode().replace('"', '\\"')
-                    values |= {value: kind, escaped: kind}
-            self._values = values
-        return self._values
+        if current == self._environment:
+            return
+        environment, values = dict(current), dict(self._values)
+        for name, value in os.environ.copy().items():
+            if is_secret(name, value := value.strip()):
+                kind = PLAIN_WORD if re.fullmatch(r"[a-z_ -]+|[A-Z_]+", value) else "env"
+                escaped = value.encode("unicode_escape").decode().replace('"', '\\"')
+                values |= {value: kind, escaped: kind}
+        self._values, self._environment = values, environment
+
+
+def _with_learnt(text: str, places: list[Place], learnt: _Learnt) -> list[Place]:
+    """Learn the secrets at these places, add the places of all that are learnt, and leave placeholders alone."""
+    for start, end, kind, *_ in _merged(places):
+        value = text[start:end]
+        is_distinct = len(value) >= SHORTEST and not (value.isalpha() and value.islower()) and not is_wordy(value)
+        if kind in _KNOWN_BY_CONTEXT and is_distinct and len(learnt) < _MOST_LEARNT:
+            learnt.setdefault(value, kind)
+    places = [place._replace(kind=learnt.get(text[place.start : place.end], place.kind)) for place in places]
+    places += _occurrences(learnt.copy(), text)
+    if places and ("[redacted:" in text or "pseudonym-" in text):
+        replaced = (*PLACEHOLDER.finditer(text), *PSEUDONYM.finditer(text))
+        inside = {at for match in replaced for at in range(*match.span())}
+        places = [place for place in places if place.start not in inside]
+    return _merged(places)
 
 
 def _finder(pattern: str) -> Callable[[str], Iterator[Place]]:

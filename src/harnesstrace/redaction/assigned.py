@@ -31,6 +31,7 @@ _NO_SENTENCE: Final = r"(?! [^\Wv])"
 """Rules out the commonest case at once: another word follows, and it is not `value`."""
 _NOT_HARMLESS: Final = {
     "key": r"(?:(?<=[\w.?&-]key)|(?=[\w-]))(?!s\b|word)",
+    "pass": r"(?!(?<![\w.-]pass)e[ds](?![\w-]))",
     "token": r"(?!s\b|iz)",
     "sig": r"(?!n(?:al|ed|ing|ment|\b))",
     "_pat": r"(?!h|tern|ch)",

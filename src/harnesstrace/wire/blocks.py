@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator
 from typing import Any
 
-from harnesstrace.wire.jsontext import as_text
+from harnesstrace.wire.jsontext import as_text, table_at
 from harnesstrace.wire.messages import Message, Part, PartType, joined
 
 _ROLES = {"developer": "system", "model": "assistant", "ai": "assistant", "human": "user", "function": "tool"}
@@ -17,6 +17,7 @@ _BLOBS = ("image", "audio", "video", "file", "document")
 _CLIENT_CALLS = ("shell_call", "local_shell_call", "apply_patch_call", "computer_call")
 """Responses items that the harness runs, as it does a function's call."""
 _GEMINI_HOSTED = ("executableCode", "codeExecutionResult", "toolCall", "toolResponse")
+_SIGNATURES = ("signature", "data", "thought_signature")
 _CALL_FIELDS = ("action", "actions", "operation", "arguments")
 
 
@@ -45,13 +46,15 @@ def message(item: Any) -> Message:
 def chat_reasoning(item: dict[str, Any]) -> list[Part]:
     """Read a message's or a delta's reasoning. Chat Completions has no field for it, so each gateway has its own."""
     text = item.get("reasoning_content") or item.get("reasoning") or item.get("reasoning_text")
-    details = item.get("reasoning_details") or item.get("thinking_blocks") or ()
-    google = (call.get("extra_content") for call in item.get("tool_calls") or () if "extra_content" in call)
-    signed = [*details, *(each.get("google") for each in google if isinstance(each, dict))]
-    fields = ("signature", "data", "thought_signature")
-    signatures = [each[key] for each in signed if isinstance(each, dict) for key in fields if each.get(key)]
     found = [reasoning(text)] if text and isinstance(text, str) else []
-    return found + [reasoning("", signature) for signature in signatures]
+    signed = list(item.get("reasoning_details") or item.get("thinking_blocks") or ())
+    for call in item.get("tool_calls") or ():
+        if "extra_content" in call:
+            signed.append(table_at(call, "extra_content", "google"))
+    for each in signed:
+        if isinstance(each, dict):
+            found += [reasoning("", each[key]) for key in _SIGNATURES if each.get(key)]
+    return found
 
 
 def reasoning(text: Any, signature: Any = None) -> Part:
@@ -77,17 +80,13 @@ def result(
 ) -> Iterator[Part]:
     """Yield a tool's result, followed by the blobs that it holds."""
     call_id = None if id is None else str(id)
-    inner = (
-        [Part(PartType.TEXT, as_text(content))]
-        if not _holds_blocks(content)
-        else [
-            part
-            for item in content
-            for part in (parts(item) if is_block(item) else [Part(PartType.TEXT, as_text(item))])
-        ]
-    )
+    tool = name and str(name)
+    if not _holds_blocks(content):
+        yield Part(PartType.TOOL_RESULT, as_text(content), call_id, tool, is_error, pending)
+        return
+    inner = [part for item in content for part in parts(item if is_block(item) else as_text(item))]
     text = joined(part.content for part in inner if part.type is not PartType.BLOB)
-    yield Part(PartType.TOOL_RESULT, text, call_id, name and str(name), is_error, pending)
+    yield Part(PartType.TOOL_RESULT, text, call_id, tool, is_error, pending)
     yield from (Part(part.type, id=call_id, name=part.name) for part in inner if part.type is PartType.BLOB)
 
 

@@ -1,7 +1,7 @@
 """Packs a span's usual attributes into one, since OTLP spends about 50 bytes on the name and the type of each.
 
 `semconv.PACKED` holds a JSON array in which each value follows the number of its name. A line needs no other to be
-unpacked. Recorded text, labels, rare attributes and a finished span's kind stay as they are, for other programs to find.
+unpacked. Recorded text, labels, rare attributes and a finished span's kind stay plain, for other programs.
 """
 
 from typing import Any, Final

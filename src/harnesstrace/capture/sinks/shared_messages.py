@@ -65,8 +65,8 @@ def has_a_history(attributes: dict[str, Any]) -> bool:
     text = attributes.get(semconv.INPUT_MESSAGES)
     if type(text) is not str or len(text) > LONGEST_HISTORY:
         return False
-    reply = _ROLE + _REPLY
-    return text.find(reply) < text.rfind(reply) and text.startswith(f"[{_ROLE}") and text.endswith("]")
+    first = text.find(_ROLE + _REPLY)
+    return 0 <= first < text.find(_ROLE + _REPLY, first + 1) and text.startswith(f"[{_ROLE}") and text.endswith("]")
 
 
 @dataclass(eq=False, slots=True)

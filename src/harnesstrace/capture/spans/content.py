@@ -1,6 +1,6 @@
-"""Recorded text in its three forms: redacted, written out as an attribute, or reduced to digests."""
+"""Changes the texts in recorded content, and turns content into attributes: as text, or as digests."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from hashlib import blake2b
 from typing import Any, TypeAlias
 
@@ -13,30 +13,36 @@ from harnesstrace.wire.jsontext import dumps, loads_or
 from harnesstrace.wire.messages import Content, Message, Opaque, Part, ToolDefinition
 
 Payload: TypeAlias = str | list[Message] | list[Part] | list[ToolDefinition]
+_Change: TypeAlias = Callable[[str], Content]
+_Label: TypeAlias = Callable[[Part], tuple[str | None, str | None]]
 _NO_JSON = object()
 
 
-def mapped(
-    payload: Any, change: Callable[[str], Content], label: Callable[[Part], tuple[str | None, str | None]] | None = None
-) -> Any:
+def mapped(payload: Any, change: _Change, label: _Label | None = None) -> Any:
     """Apply `change` to each text of the payload. `label` gives the id and the name of a part that has either."""
     if isinstance(payload, str):
         return change(payload)
-    if isinstance(payload, list):
-        return [mapped(item, change, label) for item in payload]
-    if isinstance(payload, Message):
-        return Message(payload.role, tuple([mapped(part, change, label) for part in payload.parts]))
-    if isinstance(payload, Part):
-        content = change(payload.content) if isinstance(payload.content, str) and payload.content else ""
-        id, name = label(payload) if label and (payload.id or payload.name) else (payload.id, payload.name)
-        return Part(payload.type, content, id, name, payload.is_error, payload.pending)
-    text = dumps(payload.parameters)
-    schema, description = change(text), change(payload.description)
-    if schema is text and description is payload.description:
-        return payload
-    return replace(
-        payload, parameters=loads_or(schema), description=description if isinstance(description, str) else ""
-    )
+    kind = type(payload[0]) if payload else None
+    if kind is Message:
+        return [Message(each.role, tuple(_mapped_parts(each.parts, change, label))) for each in payload]
+    return _mapped_parts(payload, change, label) if kind is Part else [_mapped_tool(each, change) for each in payload]
+
+
+def _mapped_parts(parts: Iterable[Part], change: _Change, label: _Label | None) -> list[Part]:
+    found = []
+    for part in parts:
+        content = change(part.content) if isinstance(part.content, str) and part.content else ""
+        id, name = label(part) if label and (part.id or part.name) else (part.id, part.name)
+        found.append(Part(part.type, content, id, name, part.is_error, part.pending))
+    return found
+
+
+def _mapped_tool(tool: ToolDefinition, change: _Change) -> ToolDefinition:
+    text = dumps(tool.parameters)
+    schema, description = change(text), change(tool.description)
+    if schema is text and description is tool.description:
+        return tool
+    return replace(tool, parameters=loads_or(schema), description=description if isinstance(description, str) else "")
 
 
 def digest(text: str, key: bytes) -> Opaque:

@@ -199,7 +199,9 @@ class Span:
 
     def _hold(self, name: str, payload: Payload) -> None:
         found: set[str] = set()
-        redact, key, learnt = self.run.session.redactor, self.run.key, self.run.secrets
+        redactor = self.run.session.redactor
+        redactor.read_environment()
+        redact, key, learnt = redactor.redact, self.run.key, self.run.secrets
         self.content[name] = mapped(payload, lambda text: redact(encodable(text), key, found, learnt), self._label)
         if found:
             marks = {f"{name}={placeholder}" for placeholder in found}

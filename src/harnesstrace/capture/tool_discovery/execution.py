@@ -3,7 +3,7 @@
 import inspect
 import time
 from collections.abc import Mapping
-from types import CodeType, CoroutineType, FrameType
+from types import CoroutineType, FrameType
 from typing import Any, Final
 
 from harnesstrace import semconv
@@ -50,7 +50,7 @@ class Execution:
         self.other_texts: list[str] = []
         """Of a candidate: its other arguments. One that returns such a text only formats a result."""
         self.is_elsewhere = False
-        self.path: set[CodeType] = set()
+        self.path: set[str] = set()
         self.events = 0
         """How many it has cost so far."""
         self.span: Span | None = None

@@ -17,8 +17,8 @@ class KnownTool:
         self.is_function = definition.type == "function"
         self.fields = fields_in(definition)
         self.functions: dict[CodeType, Claim] = {}
-        self.path: set[CodeType] = set()
-        """The functions that were on the stack when it was called."""
+        self.path: set[str] = set()
+        """The qualified names of the functions that were on the stack when it was called."""
         self.runs_elsewhere = False
         """It was seen in a context that the reply was not handed to, such as a queue's worker."""
         self.is_handed_over = False
@@ -33,7 +33,7 @@ class KnownTool:
             return False
         return self._misses <= _FREE_MISSES or self._misses.bit_count() == 1
 
-    def add(self, code: CodeType, claim: Claim, path: set[CodeType]) -> None:
+    def add(self, code: CodeType, claim: Claim, path: set[str]) -> None:
         if code not in self.functions and len(self.functions) < _MOST_FUNCTIONS:
             self.functions = {**self.functions, code: max(claim, Claim.NEAR)}
             self._misses = 0

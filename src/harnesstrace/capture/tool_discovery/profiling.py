@@ -110,9 +110,10 @@ def _outermost_off_path(stack: Iterator[FrameType], search: Search) -> FrameType
     found = None
     for each in stack:
         code = each.f_code
-        if code in search.path and not frames.is_ignored(code.co_filename):
-            break
-        if code not in search.path and not code.co_flags & YIELDS:
+        if code.co_qualname in search.path:
+            if not frames.is_ignored(code.co_filename):
+                break
+        elif not code.co_flags & YIELDS:
             found = each
     return found
 
@@ -151,7 +152,7 @@ def _on_call(frame: FrameType) -> None:
         _on_resume(frame, searches)
     elif (around := _tool_on_the_stack(frame, searches[0])) is not None:
         _thread.inside = around
-    elif frames.is_a_clients(code.co_filename) or not any(each.is_broad or code in each.path for each in searches):
+    elif frames.is_a_clients(code.co_filename) or not any(each.may_lead_through(code) for each in searches):
         if _count(searches[0], frame):
             _step_over(frame, searches)
     elif _count(searches[0], frame) and not is_ignored:
@@ -218,7 +219,7 @@ def _outermost_aside(frame: FrameType, search: Search) -> FrameType | None:
 
 
 def _leads_to_a_tool(frame: FrameType, search: Search) -> bool:
-    return frame in _running or frame.f_code in search.dispatchers or frame.f_code in search.path
+    return frame in _running or frame.f_code in search.dispatchers or frame.f_code.co_qualname in search.path
 
 
 def _limit_tool(execution: Execution, frame: FrameType) -> None:

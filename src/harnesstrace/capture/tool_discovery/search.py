@@ -82,7 +82,7 @@ class Search:
         for calls in self._by_tool.values():
             if execution := self._enter_as(calls, frame, given, place, elsewhere):
                 if not execution.call.tool.is_confirmed:
-                    execution.path = {each.f_code for each in frames.stack_of(frame)}
+                    execution.path = {each.f_code.co_qualname for each in frames.stack_of(frame)}
                 execution.call.executions.append(execution)
                 return execution
         return None
@@ -109,6 +109,10 @@ class Search:
     def _execution_of(self, span: Span | None) -> Execution | None:
         found: Execution | None = span.notes.get("execution") if span is not None else None
         return found if found is not None and found.call.search is self else None
+
+    def may_lead_through(self, code: CodeType) -> bool:
+        """Say whether the function may be a tool's, or may call one."""
+        return self.is_broad or code.co_qualname in self.path
 
     def has_seen_enough_of(self, code: CodeType) -> bool:
         return self._looks[code] > _MOST_LOOKS + 2 * len(self.calls)

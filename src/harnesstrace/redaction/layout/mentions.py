@@ -25,7 +25,7 @@ _STRONG_AHEAD: Final = r"(?s).{0,200}?(?:[A-Z][^\s\d(\"']{0,40}+\d|\d[^\sA-Z(\"'
 _ENGLISH: Final = {
     # Each pattern starts with its literal, which makes the search fast, and rules out the commonest harmless uses.
     "pass": (
-        r"pass(?:w|phrase|code|ord|e\b(?<=de.passe)"
+        r"pass(?!ed)(?:w|phrase|code|ord|e\b(?<=de.passe)"
         r"""|(?<=[\w\t,;|-]pass)\b|(?=[\t:=,;|/"'\\])|(?= {1,40}+[:=|]))"""
     ),
     "pw": r"pw(?:(?<![a-z0-9]pw)|(?<=[tdr]pw)|(?=d))d?\b",
