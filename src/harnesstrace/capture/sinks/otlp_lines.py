@@ -1,6 +1,5 @@
 """Encodes a span as one line of OTLP/JSON."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any, Final
 
@@ -12,9 +11,17 @@ from harnesstrace.semconv import Kind, Status
 
 _CLOSING: Final = b"]}]}]}\n"
 _INTERNAL, _CLIENT, _ERROR = 1, 3, 2
-_SMALL: Final = 40
 _SLICE: Final = 1 << 19
 _encode = msgspec.json.Encoder().encode
+
+
+class _Text(msgspec.Struct, gc=False, rename="camel"):
+    string_value: str
+
+
+class _Pair(msgspec.Struct, gc=False):
+    key: str
+    value: _Text | dict[str, Any]
 
 
 def opening(resource: dict[str, Any]) -> bytes:
@@ -64,19 +71,11 @@ def with_attributes(line: bytes, attributes: dict[str, Any]) -> bytes:
     return _encode(request) + b"\n"
 
 
-def _pairs(attributes: dict[str, Any]) -> list[Any]:
+def _pairs(attributes: dict[str, Any]) -> list[_Pair]:
     return [
-        _small(key, value)
-        if type(value) is int or (type(value) is str and len(value) <= _SMALL)
-        else {"key": key, "value": _value(value)}
+        _Pair(key, _Text(value) if type(value) is str and len(value) <= _SLICE else _value(value))
         for key, value in attributes.items()
     ]
-
-
-@functools.lru_cache(maxsize=512)
-def _small(key: str, value: str | int) -> msgspec.Raw:
-    """Encode a short attribute. The result is cached, since most spans repeat those of the one before."""
-    return msgspec.Raw(_encode({"key": key, "value": _value(value)}))
 
 
 def _in_slices(text: str) -> msgspec.Raw:
