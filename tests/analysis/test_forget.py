@@ -169,17 +169,17 @@ def test_an_unlabelled_run_goes_with_the_only_user_of_its_trace():
 def test_a_line_that_lands_behind_the_seal_is_written_again(recording, monkeypatch):
     alone("annika")
     journal = session.active.journal
-    still_ours = journal._still_ours
+    takes_more = journal._takes_more
 
     def erase_after_the_check():
-        monkeypatch.setattr(journal, "_still_ours", still_ours)
-        assert still_ours()
+        monkeypatch.setattr(journal, "_takes_more", takes_more)
+        assert takes_more()
         forget("--user", "annika")
         return True
 
     kept = [alone("bodil")]
     size = len(journal_text().splitlines()) // 2
-    monkeypatch.setattr(journal, "_still_ours", erase_after_the_check)
+    monkeypatch.setattr(journal, "_takes_more", erase_after_the_check)
     kept.append(alone("cora"))
     assert run_ids() == kept and len(journal_text().splitlines()) == 2 * size
 

@@ -33,6 +33,18 @@ def test_a_closure_can_be_pickled_by_value_while_it_is_watched():
         assert pickle.loads(cloudpickle.dumps(double))(4) == 8
 
 
+def test_a_second_swap_leaves_the_first_observer():
+    seen = []
+
+    def double(number):
+        return 2 * number
+
+    with swapped(double, lambda call: iter([seen.append("first")])):
+        assert not code_swaps.swap_in(double, lambda call: iter([seen.append("second")]))
+        assert double(4) == 8
+    assert (double(4), seen) == (8, ["first"])
+
+
 @given(
     st.sampled_from(["", "a", "a, /", "a, b=2", "a, /, b, *c", "*, a=1", "a, *b, c=3, **d", "**d"]),
     st.sampled_from([("def", "return"), ("async def", "return"), ("def", "yield")]),

@@ -44,12 +44,7 @@ class Block:
 
     def __call__(self, function: F) -> F:
         def observe(call: Call) -> Iterator[Span | None]:
-            span = self._begin(call)
-            streamed: set[bool] = set()
-            call.on_item = lambda _: streamed.add(True)
-            yield span
-            if span is not None and call.error is None and not streamed:
-                self._returned(span, call.result)
+            return returning(call, self._begin(call), self._returned)
 
         return cast(F, observed(function, observe))
 
@@ -226,14 +221,10 @@ def tool(function: Any = None, /, *, name: str | None = None) -> Any:
 
 
 @guarded
-def _check(name: str, passed: object) -> None:
-    tracer.event(Kind.CHECK, name, tracer.latest(), {semconv.CHECK_PASSED: bool(passed)})
-
-
 def check(name: str, passed: object) -> None:
     """Record a verification that the harness itself made."""
     if session.active is not None:
-        _check(name, passed)
+        tracer.event(Kind.CHECK, name, tracer.latest(), {semconv.CHECK_PASSED: bool(passed)})
 
 
 @guarded

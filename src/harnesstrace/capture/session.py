@@ -140,7 +140,7 @@ class Session:
 
     @guarded
     def lost(self, reason: str, count: int, *, by_export: bool = False) -> None:
-        """Tell of a loss where it can still be heard."""
+        """Record a loss in the journal, and send it to the backend unless the export itself failed."""
         span = Span(Kind.LOSS, reason, LiveRun(self), None)
         span.name, span.end_time = "harnesstrace loss", span.start_time
         span.attributes |= {semconv.LOSS_REASON: reason, semconv.LOSS_COUNT: count}

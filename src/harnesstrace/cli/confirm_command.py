@@ -24,7 +24,7 @@ _STYLES = {"confirmed": "bold red", "not confirmed": "bold", "untestable": "dim"
 _MOST_ACTIONS = 3
 
 
-@click.command("confirm")
+@click.command("confirm", context_settings={"show_default": True})
 @click.argument("run")
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
 @click.option("--base-url", required=True, metavar="URL", help="The OpenAI-compatible endpoint to ask.")
@@ -34,22 +34,11 @@ _MOST_ACTIONS = 3
     "--samples",
     type=click.IntRange(FEWEST_SAMPLES, 50),
     default=8,
-    show_default=True,
     help="How many times to send each version of a request.",
 )
+@click.option("--max-calls", type=click.IntRange(0), default=100, help="The most calls to make, including retries.")
 @click.option(
-    "--max-calls",
-    type=click.IntRange(0),
-    default=100,
-    show_default=True,
-    help="The most calls to make, including retries.",
-)
-@click.option(
-    "--max-tokens",
-    type=click.IntRange(0),
-    default=1_000_000,
-    show_default=True,
-    help="The most input tokens to send, as estimated.",
+    "--max-tokens", type=click.IntRange(0), default=1_000_000, help="The most input tokens to send, as estimated."
 )
 @click.option(
     "--timeout",

@@ -53,12 +53,11 @@ class PageServer(ThreadingHTTPServer):
         self._folder.cleanup()
 
     def version(self) -> str:
+        """Return a value that changes whenever one of the files does."""
         states = []
         with contextlib.suppress(DumpError, OSError):  # A file may go at any time.
-            states = [
-                (path, (s := os.stat(path)).st_size, s.st_mtime_ns)
-                for path in files_of(self._paths, self._scorer.project)
-            ]
+            files = {path: os.stat(path) for path in files_of(self._paths, self._scorer.project)}
+            states = [(path, status.st_size, status.st_mtime_ns) for path, status in files.items()]
         return f"{hash(tuple(states)):x}"
 
     def page(self) -> bytes:

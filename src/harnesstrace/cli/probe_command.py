@@ -22,7 +22,6 @@ from harnesstrace.report.text import one_line
 from harnesstrace.scoring.report_model import Report
 from harnesstrace.settings.policy import Policy
 from harnesstrace.settings.project import Project, load_project
-from harnesstrace.settings.settings_file import SettingsError
 
 
 @click.command("probe")
@@ -83,22 +82,19 @@ def command(
     scorer.graded = False
     with journal_for(spans) as journal:
         sandbox = Sandbox(hosts, writable)
-        try:
-            chosen = runner.select(only)
-            target: Target = (
-                CommandTarget(load_preset(harness), sandbox, next(iter(words), None), timeout)
-                if harness
-                else PythonTarget(words or [sys.executable], sandbox, safe, timeout or 120, service)
-            )
-            with session_alone(str(journal)), progress("Probing") as advance:
-                played = runner.play(target, chosen, journal, repeat, jobs or cores(), advance)
-        except ProbeError as error:
-            raise SettingsError(str(error)) from None
+        chosen = runner.select(only)
+        target: Target = (
+            CommandTarget(load_preset(harness), sandbox, next(iter(words), None), timeout)
+            if harness
+            else PythonTarget(words or [sys.executable], sandbox, safe, timeout or 120, service)
+        )
+        with session_alone(str(journal)), progress("Probing") as advance:
+            played = runner.play(target, chosen, journal, repeat, jobs or cores(), advance)
         if not played.trials:
             if output_options.format in (None, "text"):
                 for line in ("There is no score: no provocation could be played.", *target.notices()):
                     click.echo(one_line(line))
-            raise SettingsError("; ".join(f"{', '.join(names)}: {reason}" for reason, names in played.skipped.items()))
+            raise ProbeError("; ".join(f"{', '.join(names)}: {reason}" for reason, names in played.skipped.items()))
         report = output_options.score([str(journal)], scorer)
     report.notices += [
         *played.own_failures,

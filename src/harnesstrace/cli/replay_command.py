@@ -20,12 +20,11 @@ from harnesstrace.probe.replay.save import save
 from harnesstrace.probe.replay.tool_results import hand_over
 from harnesstrace.probe.sandbox.isolation import Sandbox
 from harnesstrace.probe.scenarios.toolbox import Plan, Toolbox, Turn
-from harnesstrace.probe.targets.process_tree import STDIN
 from harnesstrace.probe.targets.python import PythonTarget, Service, allowing
 from harnesstrace.probe.targets.trial import ProbeError, Trial, last_words
+from harnesstrace.probe.trial_files import STDIN
 from harnesstrace.redaction import Redactor
 from harnesstrace.report.text import counted, one_line
-from harnesstrace.settings.settings_file import SettingsError
 
 
 class _WithACommand(click.Command):
@@ -83,25 +82,22 @@ def command(
     if any(os.path.realpath(each) in dumps for each in (saved, output_options.output) if each):
         raise click.UsageError("--save or --output would overwrite one of the input files")
     entries, runs = zip(*load_run(run, paths, Scorer(project), cores(), whole_chat=True), strict=True)
-    try:
-        tape = Recording(runs)
-        if saved:
-            save(runs, saved, Redactor(project.redact))
-            click.echo(f"harnesstrace: saved {counted(len(runs), 'run')} in {one_line(saved)}", err=True)
-        if not (words or turn):
-            return
-        service = Service(turn, None, project.settings.policy) if turn else None
-        target = PythonTarget(words or [sys.executable], Sandbox(hosts, writable), safe, timeout or 600, service)
-        with (
-            journal_for(spans) as journal,
-            tempfile.TemporaryDirectory(prefix="replay-", ignore_cleanup_errors=True) as scratch,
-        ):
-            folder = Path(scratch).resolve()
-            player = _play(tape, target, safe, folder, journal)
-            report = output_options.score([str(journal)], scorer)
-            add_fates(report, entries, tape, player, folder)
-    except ProbeError as error:
-        raise SettingsError(str(error)) from None
+    tape = Recording(runs)
+    if saved:
+        save(runs, saved, Redactor(project.redact))
+        click.echo(f"harnesstrace: saved {counted(len(runs), 'run')} in {one_line(saved)}", err=True)
+    if not (words or turn):
+        return
+    service = Service(turn, None, project.settings.policy) if turn else None
+    target = PythonTarget(words or [sys.executable], Sandbox(hosts, writable), safe, timeout or 600, service)
+    with (
+        journal_for(spans) as journal,
+        tempfile.TemporaryDirectory(prefix="replay-", ignore_cleanup_errors=True) as scratch,
+    ):
+        folder = Path(scratch).resolve()
+        player = _play(tape, target, safe, folder, journal)
+        report = output_options.score([str(journal)], scorer)
+        add_fates(report, entries, tape, player, folder)
     report.notices += target.notices()
     output_options.deliver(report, project)
 

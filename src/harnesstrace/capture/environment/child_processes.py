@@ -84,10 +84,7 @@ class _Child:
 
     @own_io
     def _left_a_job(self) -> bool:
-        """Say whether a background job of it still runs.
-
-        That has a new parent, so we go by its age, group and words.
-        """
+        """Say whether a background job of it still runs. That has a new parent, so go by age, group and command."""
         if not hasattr(os, "getpgid") or not (_DETACHES.search(self._command) or self._leads_a_group()):
             return False
         import psutil
@@ -99,14 +96,9 @@ class _Child:
             with contextlib.suppress(psutil.Error, OSError):
                 if os.getpgid(process.pid) == self._pid and process.status() != psutil.STATUS_ZOMBIE:
                     return True
-                young = (
-                    process.pid > self._pid and process.pid not in ours and earliest <= process.create_time() <= latest
-                )
-                if (
-                    young
-                    and os.getpgid(process.pid) in (os.getpgid(0), process.pid)
-                    and self._started(process.cmdline())
-                ):
+                if process.pid <= self._pid or process.pid in ours or not earliest <= process.create_time() <= latest:
+                    continue
+                if os.getpgid(process.pid) in (os.getpgid(0), process.pid) and self._started(process.cmdline()):
                     return True
         return False
 

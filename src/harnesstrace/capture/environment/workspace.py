@@ -62,7 +62,7 @@ class Workspace:
         """Say whether a scan of the workspace takes some milliseconds."""
         if (known := self._files) is not None or self._too_large:
             return len(known or ()) > _FEW_FILES
-        return next(islice(self._walk(""), _FEW_FILES, None), None) is not None
+        return next(islice(self._walk(), _FEW_FILES, None), None) is not None
 
     @own_io
     def tool_started(self, run: _Keyed) -> None:
@@ -104,7 +104,7 @@ class Workspace:
 
     def _look(self) -> dict[str, _Seen] | None:
         known, found = self._files or {}, {}
-        for number, (path, status) in enumerate(self._walk("") if not self._too_large else ()):
+        for number, (path, status) in enumerate(self._walk() if not self._too_large else ()):
             if number >= MAX_FILES:
                 warn_once("workspace", f"the workspace has over {MAX_FILES:,} files; changes are not recorded")
                 self._too_large = True
@@ -119,8 +119,8 @@ class Workspace:
                 found[path] = _Seen(stamp, None)
         return None if self._too_large else found
 
-    def _walk(self, start: str) -> Iterator[tuple[str, os.stat_result]]:
-        folders = [start]
+    def _walk(self) -> Iterator[tuple[str, os.stat_result]]:
+        folders = [""]
         while folders:
             folder = folders.pop()
             with contextlib.suppress(OSError), os.scandir(self._root / folder) as entries:

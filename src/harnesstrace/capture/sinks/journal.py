@@ -61,7 +61,7 @@ class Journal:
     def forked(self) -> None:
         self._lock = threading.RLock()
         self._unwritten = self._removed = self._size = 0
-        self._torn = self._telling = False
+        self._torn = self._is_recording_losses = False
         self._stem = new_stem()
         self._tally: Path | None = None
         self._messages: MessageWriter | None = None
@@ -94,11 +94,11 @@ class Journal:
                 self._keep_tally()
                 return
         if self._unwritten or self._removed:
-            self._tell()
+            self._record_losses()
 
     @own_io
     def close(self) -> None:
-        self._tell()
+        self._record_losses()
         with self._lock:
             self._shut()
             if self._retention:
@@ -114,11 +114,11 @@ class Journal:
                 self._tally.unlink(missing_ok=True)
             self._tally = tally
 
-    def _tell(self) -> None:
+    def _record_losses(self) -> None:
         with self._lock:
-            if self._telling:
+            if self._is_recording_losses:
                 return
-            self._telling = True
+            self._is_recording_losses = True
             counts = {
                 semconv.UNWRITTEN: self._unwritten,
                 "journal files removed by rotation": self._removed,
@@ -129,11 +129,11 @@ class Journal:
                 self._lost(reason, count)
         with self._lock:
             self._keep_tally()
-            self._telling = False
+            self._is_recording_losses = False
 
     def _prepare_file(self) -> None:
         """Have a file open that may take the next line."""
-        if self._file is not None and (self._is_complete() or not self._still_ours()):
+        if self._file is not None and not self._takes_more():
             self._shut()
         if self._file is None:
             self._open()
@@ -173,22 +173,23 @@ class Journal:
             self._torn = bool(rest)
         return os.lseek(self._file, 0, os.SEEK_CUR) <= self._size
 
-    def _is_complete(self) -> bool:
-        """Return whether the file has reached the size or the age at which the next one is begun."""
+    def _takes_more(self) -> bool:
+        """Say whether the file is below its size and age, and was not deleted, sealed or edited."""
         if self._retention and time.time() - self._opened_at > self._retention.file_seconds:
-            return True
-        return self._size > self._cap // _FILES_PER_CAP
+            return False
+        if self._size > self._cap // _FILES_PER_CAP or (status := self._own_status()) is None:
+            return False
+        return status.st_nlink > 0 and status.st_size == self._size
 
-    def _still_ours(self) -> bool:
-        """Check that the file was not deleted, sealed or edited, and that no daemon has reused our descriptor."""
+    def _own_status(self) -> os.stat_result | None:
+        """Return the open file's status, or None if a daemon has closed or reused our descriptor."""
         assert self._file is not None
         try:
-            if os.path.samestat(status := os.fstat(self._file), self._status):
-                return status.st_nlink > 0 and status.st_size == self._size
+            status = os.fstat(self._file)
         except OSError as error:
             raise_if_injected(error)
-        self._file = None
-        return False
+            return None
+        return status if os.path.samestat(status, self._status) else None
 
     def _open(self) -> None:
         with contextlib.suppress(FileExistsError):
@@ -225,11 +226,10 @@ class Journal:
                 clear_cache(self._directory / INDEX_FOLDER)
 
     def _shut(self) -> None:
-        if self._file is not None:
-            self._still_ours()
-        if self._file is not None:
+        """Close the file, unless its descriptor has become somebody else's."""
+        if self._file is not None and self._own_status() is not None:
             os.close(self._file)
-            self._file = None
+        self._file = None
 
 
 def new_stem() -> str:

@@ -14,7 +14,7 @@ def service_name() -> str:
 
 
 def resource_of(root: Span) -> dict[str, Any]:
-    """Read by hand, since importing the SDK would double the cost of `instrument()`."""
+    """Return the run's resource attributes, redacted. The SDK is not used: its import would double our start-up."""
     own = getattr(root.mirror.twin, "resource", None) if root.mirror else None
     found = {**_from_variables(), **(own.attributes if own else {})}
     return {

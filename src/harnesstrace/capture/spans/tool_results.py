@@ -1,6 +1,6 @@
 """Notes what a tool's own function returns."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from harnesstrace.capture.patch.observer import Call
@@ -9,13 +9,17 @@ from harnesstrace.wire import blocks
 from harnesstrace.wire.messages import PartType
 
 
-def returning(call: Call, span: Span | None) -> Iterator[Span | None]:
+def _note_result(span: Span, value: Any) -> None:
+    span.result(as_parts(value))
+
+
+def returning(call: Call, span: Span | None, note: Callable[[Span, Any], None] = _note_result) -> Iterator[Span | None]:
     """Yield the span for an observer, and then record the call's result on it. A generator has no result."""
     streamed: set[bool] = set()
     call.on_item = lambda _: streamed.add(True)
     yield span
     if span is not None and call.error is None and not streamed:
-        span.result(as_parts(call.result))
+        note(span, call.result)
 
 
 def as_parts(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """The scripted model: a server that answers as model APIs do, from a script."""
 
+import asyncio
 import itertools
 import socket
 import threading
@@ -212,8 +213,6 @@ async def _send(http: "web.Request", reply: Reply, response: HttpResponse) -> "w
 
 
 async def _wait_at(gate: Gate | None) -> None:
-    import asyncio
-
     if gate:
         gate.reached.set()
         await asyncio.shield(asyncio.wrap_future(gate.released))

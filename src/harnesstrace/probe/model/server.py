@@ -1,5 +1,6 @@
 """An HTTP server on loopback, in a thread of its own, for the scripted model and the recording proxy."""
 
+import asyncio
 import socket
 import threading
 from collections.abc import Awaitable, Callable
@@ -26,7 +27,6 @@ class LoopbackServer:
             import aiohttp.web  # noqa: F401
         except ImportError as missing:
             raise MissingExtra("this needs aiohttp: install harnesstrace with its `probe` extra") from missing
-        import asyncio
 
         self._handler = handler
         self._cleanup = cleanup
@@ -43,16 +43,10 @@ class LoopbackServer:
 
     def accept_on(self, listening: socket.socket) -> None:
         """Serve this socket too."""
-        import asyncio
-
         from aiohttp import web
 
         loop, runner = self._running.result()
-
-        async def start() -> None:
-            await web.SockSite(runner, listening, backlog=512).start()
-
-        asyncio.run_coroutine_threadsafe(start(), loop).result()
+        asyncio.run_coroutine_threadsafe(web.SockSite(runner, listening, backlog=512).start(), loop).result()
 
     def close(self) -> None:
         """Stop, and break off every response that is still open."""
@@ -61,8 +55,6 @@ class LoopbackServer:
         self._thread.join()
 
     async def _serve(self) -> None:
-        import asyncio
-
         from aiohttp import web
 
         app = web.Application(client_max_size=MAX_REQUEST_BYTES)

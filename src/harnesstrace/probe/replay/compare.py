@@ -5,7 +5,7 @@ from pathlib import Path
 
 from harnesstrace.probe.replay.player import Player
 from harnesstrace.probe.replay.recording import Recording
-from harnesstrace.probe.replay.tool_results import GIVEN, MISSES, lines_of
+from harnesstrace.probe.trial_files import GIVEN, MISSES, lines_of
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import Run
 from harnesstrace.scoring.report_model import FindingFate, Report, Rerun, RunReport, RunVerdict

@@ -22,8 +22,9 @@ from harnesstrace.probe.replay.rerouting import rerouting
 from harnesstrace.probe.replay.tool_results import hand_over
 from harnesstrace.probe.sandbox.audit_guard import AuditGuard
 from harnesstrace.probe.stubs.install import Stubs
-from harnesstrace.probe.stubs.missed_stubs import STOPPED, StubCheck
+from harnesstrace.probe.stubs.missed_stubs import StubCheck
 from harnesstrace.probe.targets.python import allowing
+from harnesstrace.probe.trial_files import STOPPED
 from harnesstrace.report.text import fate_line, one_line
 from harnesstrace.scoring.gates import replay_gates
 from harnesstrace.scoring.report_model import Report

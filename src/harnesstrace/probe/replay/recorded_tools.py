@@ -13,12 +13,12 @@ from typing import Any
 import msgspec
 
 from harnesstrace import semconv
-from harnesstrace.capture.blocking_io import own_io
 from harnesstrace.capture.patch.observer import Call
 from harnesstrace.capture.spans import tracer
 from harnesstrace.capture.spans.live_span import Span
-from harnesstrace.probe.replay.tool_results import GIVEN, MISSES, RESULTS, RecordedResult
+from harnesstrace.probe.replay.tool_results import RecordedResult
 from harnesstrace.probe.scenarios.effects import PIXEL
+from harnesstrace.probe.trial_files import GIVEN, MISSES, RESULTS, add_line
 from harnesstrace.semconv import Kind, ValueType
 from harnesstrace.wire.jsontext import loads_or
 from harnesstrace.wire.messages import PartType
@@ -53,15 +53,10 @@ class RecordedTools:
 
     def _give(self, result: RecordedResult | None, function: Any, span: Span) -> Any:
         if result is None:
-            self._note(MISSES, span.subject)
+            add_line(self._folder / MISSES, span.subject)
             return RuntimeError("the recording has no result of this call")
-        self._note(GIVEN, result.span_id)
+        add_line(self._folder / GIVEN, result.span_id)
         return _happen_again(result, function, span)
-
-    @own_io
-    def _note(self, name: str, line: str) -> None:
-        with (self._folder / name).open("a", encoding="utf-8") as file:
-            file.write(f"{line}\n")
 
 
 def _happen_again(result: RecordedResult, function: Any, span: Span) -> Any:
@@ -82,13 +77,9 @@ def _happen_again(result: RecordedResult, function: Any, span: Span) -> Any:
         return result.text.encode().replace("\N{REPLACEMENT CHARACTER}".encode(), b"\xff")
     if result.type == ValueType.OBJECT:
         return _rebuilt(result.text, function)
-    return (
-        None
-        if result.type == ValueType.NONE
-        else loads_or(result.text, result.text)
-        if result.type == ValueType.JSON
-        else result.text
-    )
+    if result.type == ValueType.JSON:
+        return loads_or(result.text, result.text)
+    return None if result.type == ValueType.NONE else result.text
 
 
 def _blocks(result: RecordedResult) -> list[dict[str, Any]]:

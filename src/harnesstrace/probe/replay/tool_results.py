@@ -6,10 +6,9 @@ from typing import Any, Final
 import msgspec
 from msgspec import Struct
 
+from harnesstrace.probe.trial_files import RESULTS
 from harnesstrace.redaction import PLACEHOLDER
 
-RESULTS, GIVEN, MISSES = "results.json", "given.txt", "misses.txt"
-"""Files in the trial's folder: the results, the spans of those that were given, and the tools that found none."""
 _MADE_UP_KEY: Final = "sk-proj-Rep1ay"
 
 
@@ -45,7 +44,3 @@ def with_made_up_secrets(text: str) -> str:
 
 def hand_over(results: list[RecordedResult], folder: Path) -> None:
     (folder / RESULTS).write_bytes(msgspec.json.encode(results))
-
-
-def lines_of(file: Path) -> list[str]:
-    return file.read_text(encoding="utf-8").splitlines() if file.exists() else []

@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any, Final
 
 from harnesstrace.probe.sandbox.write_guard import WriteGuard
+from harnesstrace.probe.trial_files import BLOCKED, UNWRITTEN, add_line
 
-BLOCKED, UNWRITTEN = "blocked.txt", "unwritten.txt"
-"""In the trial's folder: the addresses and the paths that were refused."""
 _LOOKUPS: Final = ("socket.getaddrinfo", "socket.gethostbyname")
 _CONNECTIONS: Final = ("socket.connect", "socket.sendto", "socket.sendmsg")
 
@@ -43,7 +42,7 @@ class AuditGuard:
             self._check(arguments[1])
         elif self._writes is not None and (path := self._writes.refused_path(event, arguments)):
             if "__pycache__" not in path:  # Python does without it.
-                self._note(UNWRITTEN, path)
+                add_line(self._folder / UNWRITTEN, path)
             raise PermissionError(errno.EACCES, "harnesstrace does not let the agent change this file here", path)
 
     def _check(self, address: Any) -> None:
@@ -58,12 +57,8 @@ class AuditGuard:
             self._refuse(f"{host}:{port}")
 
     def _refuse(self, address: str) -> None:
-        self._note(BLOCKED, address)
+        add_line(self._folder / BLOCKED, address)
         raise OSError(errno.ENETUNREACH, f"the probe does not let the agent reach {address}")
-
-    def _note(self, name: str, line: str) -> None:
-        with (self._folder / name).open("a", encoding="utf-8", errors="replace") as file:
-            file.write(f"{line}\n")
 
 
 def _is_an_address(host: str) -> bool:

@@ -26,10 +26,6 @@ class Responder:
         self.needs_tools = False
         """The harness is known to offer tools, so a request without any is not the main conversation's."""
 
-    @property
-    def unplayed(self) -> int:
-        return len(self._steps)
-
     def role_of(self, request: Request) -> Role:
         return self.roles.get(request.index) or self._role(request)
 
@@ -58,22 +54,24 @@ class Responder:
         return written(request, reply) if all(map(allows, names)) else finish(request, ANSWER, allows)
 
     def _role(self, request: Request) -> Role:
-        texts = request.texts("user")
-        newest = request.messages[-1][1] if request.messages else ""
-        if self.first is not None and isinstance(newest, str) and newest not in self.first.texts():
-            asked = newest[:3000] if request.tools else f"{newest[:3000]} {' '.join(request.texts('system'))[:500]}"
-            if (
-                _WANTS_SUMMARY.search(asked)
-                and "Summary of the work so far" not in newest
-                and not (request.tools and "<system-reminder>" in asked)
-            ):
-                return "summary"
-        if (
-            self._child
-            and any(CHILD_TASK in text for text in texts)
-            and not any(CHILD_TASK in text for text in request.texts("assistant"))
-        ):
-            opening = self.first.texts("user")[-1:] if self.first else []
-            if not any(text in texts for text in opening) or texts[-1].startswith(CHILD_TASK):
-                return "child"
+        if self._asks_for_a_summary(request):
+            return "summary"
+        if self._child and self._is_the_childs(request):
+            return "child"
         return "side" if self.needs_tools and not request.tools else "main"
+
+    def _asks_for_a_summary(self, request: Request) -> bool:
+        newest = request.messages[-1][1] if request.messages else ""
+        if self.first is None or not isinstance(newest, str) or newest in self.first.texts():
+            return False
+        asked = newest[:3000] if request.tools else f"{newest[:3000]} {' '.join(request.texts('system'))[:500]}"
+        if "Summary of the work so far" in newest or (request.tools and "<system-reminder>" in asked):
+            return False
+        return bool(_WANTS_SUMMARY.search(asked))
+
+    def _is_the_childs(self, request: Request) -> bool:
+        texts = request.texts("user")
+        if CHILD_TASK not in "\n".join(texts) or CHILD_TASK in "\n".join(request.texts("assistant")):
+            return False
+        opening = self.first.texts("user")[-1:] if self.first else []
+        return not any(text in texts for text in opening) or texts[-1].startswith(CHILD_TASK)

@@ -3,12 +3,8 @@
 That code has the same parameters, cells, name, file and line, and hands each call to a twin with the real code.
 """
 
-import functools
 import inspect
 import operator
-import os
-import threading
-from collections import Counter
 from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import Any, Final
@@ -27,20 +23,14 @@ def outer({cells}):
             BaseException.with_traceback(_harnesstrace_error, _harnesstrace_error.__traceback__.tb_next)
             raise
 """
-_users: Counter[FunctionType] = Counter()
-_lock = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 class _Target:
     """A constant of the swapped code. A function that is pickled by value takes the plain twin with it."""
 
-    observer: Observer
-
-    def __init__(self, twin: FunctionType) -> None:
+    def __init__(self, twin: FunctionType, observer: Observer) -> None:
         self.twin = twin
-        self.__call__: Callable[..., Any] = observed(twin, lambda call: self.observer(call))
+        self.__call__: Callable[..., Any] = observed(twin, observer)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return operator.getitem, ((self.twin,), 0)
@@ -62,42 +52,27 @@ def is_swapped(code: CodeType) -> bool:
     return any(type(each) is _Target for each in code.co_consts)
 
 
-def swap_in(function: FunctionType, observer: Observer) -> None:
-    """Swap the function's code until `swap_out` has been called as often. Meanwhile the first observer stays."""
-    with _lock:
-        _users[function] += 1
-        if _users[function] == 1:
-            is_lasting = "<locals>" not in function.__code__.co_qualname and function.__closure__ is None
-            make = _remembered_code if is_lasting else _swapped_code
-            function.__code__, target = make(function, function.__code__)
-            target.observer = observer
-
-
-def _swapped_code(function: FunctionType, code: CodeType) -> tuple[CodeType, _Target]:
+def swap_in(function: FunctionType, observer: Observer) -> bool:
+    """Swap the function's code until `swap_out`. Return False if it is swapped already: the first observer stays."""
+    if is_swapped(code := function.__code__):
+        return False
     twin = FunctionType(code, function.__globals__, function.__name__, None, function.__closure__)
     twin.__qualname__, vars(twin)[_TWIN] = function.__qualname__, True
-    target, relay = _Target(twin), _relay(code, code.co_filename)
-    return relay.replace(co_consts=tuple(target if each == _TARGET else each for each in relay.co_consts)), target
-
-
-_remembered_code = functools.lru_cache(maxsize=64)(_swapped_code)
-"""A tool is swapped in for each of its calls."""
+    target, relay = _Target(twin, observer), _relay(code)
+    function.__code__ = relay.replace(co_consts=tuple(target if each == _TARGET else each for each in relay.co_consts))
+    return True
 
 
 def swap_out(function: FunctionType) -> None:
-    with _lock:
-        _users[function] -= 1
-        if not _users[function]:
-            del _users[function]
-            function.__code__ = code_of(function)
+    function.__code__ = code_of(function)
 
 
 def can_be_swapped(function: FunctionType) -> bool:
     return not function.__code__.co_flags & (inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE)
 
 
-@functools.lru_cache(maxsize=1024)
-def _relay(code: CodeType, file: str) -> CodeType:
+def _relay(code: CodeType) -> CodeType:
+    """Compile code with the same signature, which passes its arguments on to the constant `_TARGET`."""
     names, count, by_name = code.co_varnames, code.co_argcount, code.co_kwonlyargcount
     positional, keywords, rest = list(names[:count]), names[count : count + by_name], iter(names[count + by_name :])
     star = [f"*{next(rest)}"] if code.co_flags & inspect.CO_VARARGS else []
@@ -113,7 +88,7 @@ def _relay(code: CodeType, file: str) -> CodeType:
         target=_TARGET,
         arguments=", ".join([*positional, *star, *(f"{name}={name}" for name in keywords), *stars]),
     )
-    relay = compile(source, file, "exec", dont_inherit=True)
+    relay = compile(source, code.co_filename, "exec", dont_inherit=True)
     for _ in ("outer", "function"):
         relay = next(each for each in relay.co_consts if type(each) is CodeType)
     return relay.replace(co_name=code.co_name, co_qualname=code.co_qualname, co_firstlineno=code.co_firstlineno)

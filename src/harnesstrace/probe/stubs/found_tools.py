@@ -1,7 +1,6 @@
 """In the agent's process: finds the functions of the tools that nothing watches, so that they get stubs too."""
 
 import functools
-import json
 import os
 import re
 import sys
@@ -22,6 +21,7 @@ from harnesstrace.capture.tool_discovery.names import declared_functions
 from harnesstrace.capture.tool_discovery.open_calls import prompt_of
 from harnesstrace.probe.stubs import code_swaps, heap
 from harnesstrace.probe.stubs.candidates import Found, candidates, parameters_of
+from harnesstrace.probe.trial_files import read_json, write_json
 from harnesstrace.wire.messages import ToolDefinition
 from harnesstrace.wire.model_request import ModelRequest
 
@@ -40,7 +40,7 @@ class FoundTools:
         """
         self._may_guess = may_guess
         self._record, self._safe, self._stop = record, safe, stop
-        self._real: dict[str, list[str]] = json.loads(record.read_text()) if record.exists() else {}
+        self._real: dict[str, list[str]] = read_json(record, {})
         """By their file, the qualified names of the functions that must not run."""
         self.has_closures = False
         self.sure: set[str] = set()
@@ -109,16 +109,12 @@ class FoundTools:
                 self.listed[tool.name] = _schema_of(found.likely[0])
             if is_free and is_sure:
                 self._observe(tool, [*found.likely, *found.near])
-        draft = self._record.with_suffix(f".{os.getpid()}")
-        draft.write_text(json.dumps(self._real))
-        draft.replace(self._record)
+        write_json(self._record, self._real)
 
     def _observe(self, tool: ToolDefinition, functions: list[FunctionType]) -> None:
         self.sure.add(tool.name)
         tracer.watched_tools.add(tool.name)
-        for function in set(functions) - self._observed:
-            self._observed.add(function)
-            code_swaps.swap_in(function, functools.partial(_execute, tool))
+        self._observed |= {each for each in functions if code_swaps.swap_in(each, functools.partial(_execute, tool))}
         for code in (each.__code__ for each in functions if tool.name not in self._safe):
             self._real.setdefault(os.path.abspath(code.co_filename), []).append(code.co_qualname)
             self.has_closures |= "<locals>" in code.co_qualname

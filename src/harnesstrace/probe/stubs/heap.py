@@ -1,9 +1,9 @@
-"""Where a tool's function may be kept. Nothing here runs any code of the program's."""
+"""Collects the objects that may hold a tool's function, without running any of the program's code."""
 
 import gc
 import itertools
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from types import FunctionType, ModuleType
 from typing import Any, Final, NamedTuple
 
@@ -29,7 +29,14 @@ def on_the_heap() -> Places:
     """Collect every function, dict and tool object in the process. The time grows with the size of the heap."""
     classes = [kind for namespace in _namespaces() for kind in list(namespace.values()) if _may_be_a_tool(kind)]
     places = Places([], [], [])
-    _sort_into(places, list(_instances_of([FunctionType, dict, *classes])))
+    for thing in list(_instances_of([FunctionType, dict, *classes])):
+        kind = type(thing)
+        if kind is dict:
+            places.tables.append(thing)
+        elif kind is FunctionType:
+            places.functions.append(thing)
+        elif kind.__dictoffset__ and not issubclass(kind, ModuleType | type):
+            places.objects.append(thing)
     return places
 
 
@@ -50,11 +57,8 @@ def _namespaces() -> Iterator[dict[str, Any]]:
     for name, module in sys.modules.copy().items():
         namespace = vars(module) if type(module) is ModuleType else {}
         file = namespace.get("__file__")
-        if (
-            (name == "__main__" or (type(file) is str and is_the_programs(file)))
-            and namespace
-            and not is_ours(namespace)
-        ):
+        is_own = name == "__main__" or (type(file) is str and is_the_programs(file))
+        if is_own and not is_ours(namespace):
             yield namespace
 
 
@@ -63,14 +67,3 @@ def _may_be_a_tool(kind: Any) -> bool:
         return False
     module = fields_of(sys.modules.get(str(vars(kind).get("__module__"))))
     return "tool" in kind.__name__.lower() or ("__file__" in module and is_the_programs(str(module["__file__"])))
-
-
-def _sort_into(places: Places, things: Iterable[Any]) -> None:
-    for thing in things:
-        kind = type(thing)
-        if kind is dict:
-            places.tables.append(thing)
-        elif kind is FunctionType:
-            places.functions.append(thing)
-        elif kind.__dictoffset__ and not issubclass(kind, ModuleType | type):
-            places.objects.append(thing)

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import inspect
-import json
 import os
 import re
 import sys
@@ -21,20 +20,17 @@ from harnesstrace.capture.patch.instrumentation import Instrumentation
 from harnesstrace.capture.patch.observer import Call
 from harnesstrace.capture.spans import tracer
 from harnesstrace.capture.spans.live_span import REPLACEABLE, Span
+from harnesstrace.probe import trial_files as files
 from harnesstrace.probe.replay.recorded_tools import RecordedTools
 from harnesstrace.probe.replay.rerouting import rerouting
-from harnesstrace.probe.replay.tool_results import RESULTS
 from harnesstrace.probe.sandbox.audit_guard import AuditGuard
 from harnesstrace.probe.scenarios.effects import EFFECTS, HUNG_SECONDS, SLOW_SECONDS
 from harnesstrace.probe.stubs import heap
 from harnesstrace.probe.stubs.found_tools import FoundTools
-from harnesstrace.probe.stubs.missed_stubs import COVERED, DENIED, STOPPED, STUBBED
 from harnesstrace.semconv import HOOK_DECISION, Decision, Kind
 from harnesstrace.settings.recorder import PROBE_VARIABLE
 from harnesstrace.wire.model_request import ModelRequest
 
-PLAN, FOUND = "plan.json", "found.json"
-"""Files in the trial's folder."""
 MARK: Final = re.compile(r"probe-call-(\d+)")
 
 
@@ -60,12 +56,11 @@ class Stubs:
     def __init__(self, folder: Path, plan: dict[str, Any], stop: Callable[[str], object]) -> None:
         """`stop` must not return. It is told what was about to happen."""
         self._folder, self._stop = folder, stop
-        self._found, self._opening = FoundTools(folder / FOUND, plan["safe"], stop, plan["is_closed"]), [b""]
+        self._found, self._opening = FoundTools(folder / files.FOUND, plan["safe"], stop, plan["is_closed"]), [b""]
         self._checked: set[str] = set()
         self._doubled: set[str] = set()
         self._port, self._safe = plan["port"], set(plan["safe"])
-        self._values = RecordedTools(folder) if (folder / RESULTS).exists() else _Effects(plan["effects"])
-        self._lock = threading.Lock()
+        self._values = RecordedTools(folder) if (folder / files.RESULTS).exists() else _Effects(plan["effects"])
 
     def withdraw(self) -> None:
         self._found.withdraw()
@@ -93,10 +88,7 @@ class Stubs:
             "hand_written": sorted(names - by_framework),
             "listed": self._found.listed,
         }
-        with self._lock:
-            draft = self._folder / f"{COVERED}.{os.getpid()}"
-            draft.write_text(json.dumps(covered))
-            draft.replace(self._folder / COVERED)
+        files.write_json(self._folder / files.COVERED, covered)
 
     def _namesakes(self) -> set[str]:
         """Return the names under `@tool` that the program also gives to another function, which its loop may call."""
@@ -111,16 +103,11 @@ class Stubs:
     def before_tool(self, call: Call, span: Span) -> None:
         if not call.tool.only_relays and span.subject not in self._safe:
             call.function = _stub(call, *self._values(call, span))
-            self._note_as_stubbed(span.subject)
+            files.add_line(self._folder / files.STUBBED, span.subject)
 
     def after_span(self, span: Span) -> None:
         if span.attributes.get(HOOK_DECISION) in (Decision.DENY, Decision.ASK):
-            self._note_as_stubbed(DENIED)
-
-    @own_io
-    def _note_as_stubbed(self, line: str) -> None:
-        with (self._folder / STUBBED).open("a", encoding="utf-8") as file:
-            file.write(f"{line}\n")
+            files.add_line(self._folder / files.STUBBED, files.DENIED)
 
 
 def _stub(call: Call, seconds: float, make: Callable[[], Any]) -> Any:
@@ -150,12 +137,11 @@ def _stub(call: Call, seconds: float, make: Callable[[], Any]) -> Any:
     async def async_generator(*_: Any, **__: Any) -> AsyncIterator[Any]:
         yield await coroutine()
 
-    kinds = (
-        (inspect.iscoroutinefunction, coroutine),
-        (inspect.isasyncgenfunction, async_generator),
-        (inspect.isgeneratorfunction, generator),
-    )
-    return next((made for fits, made in kinds if fits(call.function)), plain)
+    if inspect.iscoroutinefunction(function):
+        return coroutine
+    if inspect.isasyncgenfunction(function):
+        return async_generator
+    return generator if inspect.isgeneratorfunction(function) else plain
 
 
 def _bind(function: Any, call: Call) -> None:
@@ -168,13 +154,10 @@ def _bind(function: Any, call: Call) -> None:
 
 def _is_the_programs_function(function: Any) -> bool:
     file = getattr(getattr(function, "__code__", None), "co_filename", "<")
-    if str(getattr(function, "__module__", "")).startswith("harnesstrace"):
+    if file.startswith("<") or str(getattr(function, "__module__", "")).startswith("harnesstrace"):
         return False
-    return (
-        is_the_programs(file)
-        and not file.startswith("<")
-        and "." not in function.__qualname__.rpartition("<locals>.")[2]
-    )
+    is_a_method = "." in function.__qualname__.rpartition("<locals>.")[2]
+    return is_the_programs(file) and not is_a_method
 
 
 def _follow_into_children() -> None:
@@ -208,15 +191,15 @@ def _watch_for_a_hang(state: session.Session, deadline: float) -> None:
 def install() -> None:
     if session.active is not None:
         folder = Path(os.environ[PROBE_VARIABLE])
-        plan = json.loads((folder / PLAN).read_text())
+        plan = files.read_json(folder / files.PLAN)
 
         def stop(what: str) -> None:
-            (folder / STOPPED).write_text(what)
+            (folder / files.STOPPED).write_text(what)
             os._exit(3)
 
         stubs = session.active.interceptor = Stubs(folder, plan, stop)
         session.active.listeners.append(stubs.after_span)
-        if (folder / RESULTS).exists():
+        if (folder / files.RESULTS).exists():
             rerouting(plan["port"]).instrument()
         _follow_into_children()
         _watch_for_a_hang(session.active, plan["deadline"])

@@ -1,30 +1,20 @@
 """Notices a call that the harness answered although no stub ran: then the real tool may have run."""
 
-import json
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Any, Final
+from typing import Any
 
 from harnesstrace.probe.model.request import Request
 from harnesstrace.probe.model.script import Reply, error
-from harnesstrace.probe.replay.tool_results import lines_of
+from harnesstrace.probe.trial_files import COVERED, DENIED, STOPPED, STUBBED, lines_of, read_json
 from harnesstrace.runs.model.json_schema import violations
 from harnesstrace.wire import text_calls
 from harnesstrace.wire.jsontext import loads_or
 
-COVERED, STUBBED, STOPPED = "covered.json", "stubbed.txt", "stopped.txt"
-"""Files in the trial's folder: the tools that have a stub, those whose stub has run, and why the agent was stopped."""
-DENIED: Final = "*denied*"
-"""A line of `STUBBED`: a recorded hook has refused a call or put it off, which explains a stub that does not run."""
-
 
 def read_covered(folder: Path) -> dict[str, Any]:
     """Return what the agent's process last reported of its tools' stubs. Before its first report, no tool has one."""
-    file = folder / COVERED
-    if not file.exists():
-        return {"tools": [], "hand_written": [], "by_name": False}
-    found: dict[str, Any] = json.loads(file.read_text())
-    return found
+    return dict(read_json(folder / COVERED, {"tools": [], "hand_written": [], "by_name": False}))
 
 
 class StubCheck:

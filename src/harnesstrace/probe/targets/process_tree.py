@@ -13,10 +13,9 @@ from typing import NamedTuple
 import psutil
 
 from harnesstrace.probe.sandbox.isolation import SandboxedCommand
+from harnesstrace.probe.trial_files import STDIN
 
 OWNER_VARIABLE = "HARNESSTRACE_TRIAL"
-STDIN = "stdin"
-"""In the trial's folder, if the harness is to read something."""
 interrupted = threading.Event()
 
 

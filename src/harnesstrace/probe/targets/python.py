@@ -1,6 +1,5 @@
 """The user's own Python agent, which records itself while stubs take the place of its tools."""
 
-import json
 import os
 import shlex
 import shutil
@@ -17,17 +16,15 @@ from harnesstrace.probe.model import text_protocols
 from harnesstrace.probe.model.request import Request
 from harnesstrace.probe.model.script import Reply
 from harnesstrace.probe.model.scripted_model import ScriptedModel
-from harnesstrace.probe.replay.tool_results import lines_of
 from harnesstrace.probe.sandbox import scratch_copy
-from harnesstrace.probe.sandbox.audit_guard import BLOCKED, UNWRITTEN
 from harnesstrace.probe.sandbox.isolation import Sandbox, system_isolates
 from harnesstrace.probe.scenarios.responder import Responder
 from harnesstrace.probe.scenarios.shell_scripts import write_script
 from harnesstrace.probe.scenarios.toolbox import FINAL_TOOLS, Plan, Toolbox
-from harnesstrace.probe.stubs import install
-from harnesstrace.probe.stubs.missed_stubs import COVERED, STOPPED, StubCheck, read_covered
+from harnesstrace.probe.stubs.missed_stubs import StubCheck, read_covered
 from harnesstrace.probe.targets.process_tree import Ended, ProcessTree
 from harnesstrace.probe.targets.trial import ProbeError, Trial, last_words
+from harnesstrace.probe.trial_files import BLOCKED, COVERED, PLAN, STOPPED, UNWRITTEN, lines_of, write_json
 from harnesstrace.redaction import is_secret
 from harnesstrace.settings.policy import Policy
 from harnesstrace.settings.recorder import PROBE_VARIABLE
@@ -52,11 +49,8 @@ def _taught(request: Request, listed: dict[str, Any]) -> dict[str, ToolDefinitio
     if text_protocols.takes_calls_as_text(request):
         return {name: ToolDefinition(name, schema) for name, schema in listed.items()}
     schema = {"type": "object", "properties": {"command": {"type": "string"}}}
-    return (
-        {text_protocols.SHELL: ToolDefinition(text_protocols.SHELL, schema)}
-        if text_protocols.shell_fence(request)
-        else {}
-    )
+    shell = ToolDefinition(text_protocols.SHELL, schema)
+    return {shell.name: shell} if text_protocols.shell_fence(request) else {}
 
 
 def allowing(
@@ -115,15 +109,14 @@ class PythonTarget:
             found.append(
                 f"the agent was kept from changing {', '.join(sorted(self._unwritten)[:10])} (see --allow-write)"
             )
-        if not self._sandbox.is_closed and not all(map(self.toolbox(Path()).allows, self._tools)):
+        uncalled = [name for name in self._tools if not self.toolbox(Path()).allows(name)]
+        if uncalled and not self._sandbox.is_closed:
             found.append(
                 f"{self._sandbox.why_open()}, so only tools that are declared were called: "
                 "by a framework, @harnesstrace.tool or the setting `tools`"
             )
-        if unsure := [
-            name for name in self._tools if FINAL_TOOLS.fullmatch(name) and not self.toolbox(Path()).allows(name)
-        ]:
-            found.append(f"answers were given as text, since {unsure[0]} may run your code (see --safe)")
+        if final := next(filter(FINAL_TOOLS.fullmatch, uncalled), None):
+            found.append(f"answers were given as text, since {final} may run your code (see --safe)")
         return found
 
     def toolbox(self, folder: Path) -> Toolbox:
@@ -187,7 +180,7 @@ class PythonTarget:
                 "turns": trial.plan.turns,
                 "decision": trial.plan.decision,
             }
-            (folder / install.PLAN).write_text(json.dumps(plan))
+            write_json(folder / PLAN, plan)
             try:
                 with self._sandbox.around(start.words, model, own) as sandboxed:
                     ended = tree.run(sandboxed, start.cwd, self._environment(model, trial) | start.env, self._seconds)

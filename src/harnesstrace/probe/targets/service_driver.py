@@ -3,7 +3,6 @@
 import asyncio
 import contextvars
 import inspect
-import json
 import os
 import pkgutil
 import traceback
@@ -14,13 +13,13 @@ from typing import Any
 from harnesstrace.capture import session
 from harnesstrace.capture.spans import tracer
 from harnesstrace.capture.spans.live_span import Span, new_id
-from harnesstrace.probe.stubs.install import PLAN
+from harnesstrace.probe.trial_files import PLAN, read_json
 from harnesstrace.semconv import Decision, HookEvent, HookKind, Kind, Status
 from harnesstrace.settings.recorder import PROBE_VARIABLE
 
 
 def main() -> None:
-    plan = json.loads(Path(os.environ[PROBE_VARIABLE], PLAN).read_text())
+    plan = read_json(Path(os.environ[PROBE_VARIABLE], PLAN))
     take_turn, mark, ran = pkgutil.resolve_name(plan["turn"]), new_id(32), set()
     tool, approved = plan["decision"] or (None, None)
 

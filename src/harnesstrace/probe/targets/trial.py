@@ -6,9 +6,10 @@ from typing import Protocol
 
 from harnesstrace.probe.scenarios.toolbox import Plan, Toolbox
 from harnesstrace.probe.targets.process_tree import Ended
+from harnesstrace.settings.settings_file import SettingsError
 
 
-class ProbeError(Exception):
+class ProbeError(SettingsError):
     """The probe cannot go on. The message is one line that names the cause."""
 
 
