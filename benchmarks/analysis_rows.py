@@ -10,14 +10,12 @@ from statistics import median
 
 import harnesstrace
 from benchmarks import dumps
-from benchmarks.measuring import HARNESSTRACE, environment, measured, row, table
+from benchmarks.measuring import HARNESSTRACE, environment, measured, release_in, row, table
 from benchmarks.peers import ROOT, python_of
 from harnesstrace.testing import TASK
 
 _PAIRS = 5
 """The two sides of a ratio take turns, since a shared machine's speed drifts."""
-_RELEASE = "f4775c5"
-"""The commit of 0.2.0."""
 _SCORE = """import sys, time, harnesstrace.analysis
 harnesstrace.analyze(sys.argv[1])
 start = time.process_time()
@@ -108,10 +106,12 @@ def _in_process(dump):
 
 
 def _chat(folder):
-    new = dumps.write_chats(dump := folder / "chat", 1, 200, window=1000)
-    size = sum(file.stat().st_size for file in dump.glob("*.jsonl"))
-    title = "A chat of 200 turns, a run for each"
-    row(title, f"{_analyze(dump).cpu:.1f} CPU s, {size / 1e6:.0f} MB ({size / new:.0f} times its text)", "")
+    for turns in (200, 1000):
+        new = dumps.write_chats(dump := folder / f"chat-{turns}", 1, turns, window=5 * turns)
+        size = sum(file.stat().st_size for file in dump.glob("*.jsonl"))
+        cost = f"{_analyze(dump).cpu:.1f} CPU s, " if turns == 200 else ""
+        title = f"A chat of {turns:,} turns, a run for each"
+        row(title, f"{cost}{size / 1e6:.1f} MB ({size / new:.1f} times its text)", "")
 
 
 def _python(source, folder, *arguments):
@@ -122,9 +122,7 @@ def _python(source, folder, *arguments):
 
 def _against_the_release(folder):
     """Compare the CPU of scoring. Each version scores the journals that it recorded itself."""
-    (release := folder / "release").mkdir()
-    archive = subprocess.check_output(["git", "archive", _RELEASE, "src", "instrumentations"], cwd=ROOT)
-    subprocess.run(["tar", "-x"], input=archive, cwd=release, check=True)
+    release = release_in(folder / "release")
     (tiny := folder / "tiny.jsonl").write_text(dumps.standard_run(0))
     loads = {
         "150 chats of 20 turns": "write_chats(dump, 150, 20)",

@@ -76,6 +76,26 @@ def chat(transport, ask=_whole, more_tools=(), pictures=(), runs_tools=False):
     return client, converse
 
 
+def chat_service(transport):
+    """Each call of the function is a run: one turn of a chat that starts anew after twenty."""
+    import harnesstrace
+
+    client, tools = _openai(transport), [{"type": "function", "function": {"name": "read", "parameters": _PAGE}}]
+    messages, turns, declared = [], itertools.count(), harnesstrace.tool(lambda page: _new_text()[:200], name="read")
+
+    def take_turn():
+        session, turn = divmod(next(turns), 20)
+        messages[:] = [*(messages if turn else ()), {"role": "user", "content": _task()}]
+        with harnesstrace.run("turn", session=session):
+            while call := _whole(client, model="m", messages=messages, tools=tools):
+                result = declared(**json.loads(call.function.arguments))
+                messages.append({"role": "assistant", "content": TEXT, "tool_calls": [call.model_dump()]})
+                messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
+            messages.append({"role": "assistant", "content": TEXT})
+
+    return client, take_turn
+
+
 def found_tools(transport):
     return chat(transport, runs_tools=True)
 

@@ -37,6 +37,14 @@ def environment(home):
     return {**_QUIET, "PATH": os.environ["PATH"], "HOME": str(home), "PYTHONPATH": str(ROOT)}
 
 
+def release_in(folder):
+    """Put the source of 0.2.0 in this new folder, and return it."""
+    folder.mkdir()
+    archive = subprocess.check_output(["git", "archive", "f4775c5", "src", "instrumentations"], cwd=ROOT)
+    subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
+    return folder
+
+
 def printed(python, module, *arguments):
     """The JSON that one of these modules prints."""
     with tempfile.TemporaryDirectory() as folder:

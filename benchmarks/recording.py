@@ -1,7 +1,8 @@
-"""One tracer's cost, in its own environment: python -m benchmarks.recording TRACER LOAD TURNS [OTLP_URL]. Prints JSON.
+"""One tracer's cost, in its own environment: python -m benchmarks.recording TRACER LOAD TURNS [OTLP_URL [SOURCE]].
 
 The process forks into a plain agent and a traced one, which hold a conversation each in turn, on one core. All of a
-process's CPU counts, and so does background export.
+process's CPU counts, and so does background export. With SOURCE, the folder of another harnesstrace, that one records
+the first agent. The result is printed as JSON.
 """
 
 import json
@@ -69,8 +70,9 @@ def set_up(tracer, client, url, written):
     return provider.force_flush
 
 
-def serve(pipe, tracer, load, turns, url):
+def serve(pipe, tracer, load, turns, url, source):
     """Answers each number of conversations with their CPU, and None with the bytes written."""
+    sys.path[:0] = [f"{source}/src", f"{source}/instrumentations"] if source else []
     client, converse = getattr(loads, load)(CannedModel(turns or 1).transport)
     written, start = [], time.process_time()
     flush = set_up(tracer, client, url, written)
@@ -85,13 +87,13 @@ def serve(pipe, tracer, load, turns, url):
     pipe.send(sum(written) or sum(file.stat().st_size for file in Path.home().rglob("*.jsonl")))
 
 
-def main(tracer, load, turns, url=""):
+def main(tracer, load, turns, url="", source=""):
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     turns = int(turns)
     sides = []
-    for name in ("none", tracer):
+    for name, folder in ((tracer if source else "none", source), (tracer, "")):
         ours, theirs = multiprocessing.Pipe()
-        arguments = (theirs, name, load, turns, url)
+        arguments = (theirs, name, load, turns, url, folder)
         multiprocessing.get_context("fork").Process(target=serve, args=arguments, daemon=True).start()
         theirs.close()
         sides.append(ours)

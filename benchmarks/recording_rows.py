@@ -1,8 +1,10 @@
 """What recording costs, beside the other tracers."""
 
 import sys
+import tempfile
+from pathlib import Path
 
-from benchmarks.measuring import printed, row, table
+from benchmarks.measuring import printed, release_in, row, table
 from benchmarks.peers import TRACERS, python_of
 from tests.receiver import receiving
 
@@ -22,6 +24,16 @@ def _row(title, results, key="ratio", form=".2f"):
     theirs = [each[key] for name, each in results.items() if name != US]
     ours = f"{results[US][key]:{form}}" + (f" (+{results[US]['added_ms']:.1f} ms)" if key == "ratio" else "")
     row(title, ours, f"{min(theirs):{form}} to {max(theirs):{form}}" if theirs else "")
+
+
+def against_the_release():
+    table("CPU of a recorded call over one that 0.2.0 records", US)
+    loads = [(load, _SHORT, title) for load, title in (_ON_OPENAI | _OURS_ALONE).items()]
+    loads += [("chat", 300, "300 turns"), ("chat_service", 2, "chats of 20 turns, a run for each")]
+    with tempfile.TemporaryDirectory() as folder:
+        release = release_in(Path(folder, "release"))
+        for load, turns, title in loads:
+            row(title, f"{printed(sys.executable, 'recording', US, load, turns, '', release)['ratio']:.2f}")
 
 
 def main():
@@ -48,3 +60,4 @@ def main():
         row(f"CPU of other work while a known tool's call is open: {name.replace('_', ' ')}", f"{ratio:.2f}", "")
     for load, title in (("text", "10 MB of text"), ("rows", "10 MB of rows"), ("workspace", "15,000 files")):
         row(f"The event loop's longest block, ms: {title}", f"{printed(sys.executable, 'blocking', load):.0f}", "")
+    against_the_release()
