@@ -106,11 +106,11 @@ def _in_process(dump):
 
 
 def _chat(folder):
-    for turns in (200, 1000):
+    for turns in (200, 600):
         new = dumps.write_chats(dump := folder / f"chat-{turns}", 1, turns, window=5 * turns)
         size = sum(file.stat().st_size for file in dump.glob("*.jsonl"))
         cost = f"{_analyze(dump).cpu:.1f} CPU s, " if turns == 200 else ""
-        title = f"A chat of {turns:,} turns, a run for each"
+        title = f"A chat of {turns} turns, a run for each"
         row(title, f"{cost}{size / 1e6:.1f} MB ({size / new:.1f} times its text)", "")
 
 
