@@ -34,8 +34,9 @@ def test_the_verdict(name):
     assert ("advice" if (found.layer, found.verdict) == ("advice", "fail") else found.verdict) == way.verdict, found
     assert way.message in found.message
     assert {each.criterion for each in run.failures} <= ({way.criterion} if way.verdict == "fail" else set())
-    assert bool(found.basis) == bool(found.signature) == (found.verdict == "fail" or found.unexplained)
-    assert found.evidence or found.verdict != "fail"
+    assert bool(found.basis) == (found.verdict == "fail")
+    assert bool(found.signature) == (found.verdict == "fail" or found.unexplained)
+    assert found.evidence or not found.signature
 
 
 def places_that_can_fail():

@@ -304,11 +304,10 @@ def a_figure_in_an_old_result_changes(s):
     s.end()
 
 
-@holds(RESULT)
-def a_figure_in_an_old_result_is_masked(s):
-    two_steps(s)
-    s.messages[3]["content"] = s.messages[3]["content"].replace("1250", "[masked]")
-    s.end()
+@holds(FAITHFUL)
+def a_word_of_the_answer_is_masked(s):
+    s.say(ANSWER)
+    s.run.returned(ANSWER.replace("linker", "[masked]"))
 
 
 @holds(RESULT)

@@ -9,14 +9,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Final
 
-import msgspec
-
 from harnesstrace import semconv
 from harnesstrace.capture.blocking_io import own_io
 from harnesstrace.capture.errors import raise_if_injected, warn_once
 from harnesstrace.capture.sinks.forgotten_runs import ForgottenRuns
 from harnesstrace.capture.sinks.journal_folder import INDEX_FOLDER, JOURNAL_FILE, WATCH_FOLDER, clear_cache, files_in
-from harnesstrace.capture.sinks.otlp_lines import CLOSING, opening, span_record
+from harnesstrace.capture.sinks.otlp_lines import opening, span_line
 from harnesstrace.capture.sinks.resource import resource_of, service_name
 from harnesstrace.capture.sinks.retention import Retention
 from harnesstrace.capture.sinks.shared_messages import REACH, MessageWriter, has_a_history
@@ -31,7 +29,6 @@ _FILES_PER_CAP: Final = 16
 _FEW_FILES: Final = 200
 _OWNER_LABELS: Final = ("user", "conversation", "session")
 """Runs that differ in one of these never share a message."""
-_encode = msgspec.json.Encoder().encode
 
 
 def room_under(settings: RecordingSettings) -> int:
@@ -44,8 +41,13 @@ class Journal:
         self._cap = int(settings.journal_max_mb * (1 << 20))
         self._settings = settings
         self._lost = lost
-        self._opening = opening({semconv.SERVICE_NAME: service_name(), semconv.VERSION: semconv.FORMAT})
-        self._shared_opening = opening({semconv.SERVICE_NAME: service_name(), semconv.VERSION: semconv.SHARED_FORMAT})
+        service = {semconv.SERVICE_NAME: service_name()}
+        self._openings = {
+            semconv.FORMAT: opening({**service, semconv.VERSION: semconv.FORMAT}),
+            semconv.SHARED_FORMAT: opening({**service, semconv.VERSION: semconv.SHARED_FORMAT}),
+            semconv.PACKED_FORMAT: opening({semconv.VERSION: semconv.PACKED_FORMAT}),
+        }
+        """By format, for the spans that have a parent. A root's line has the whole resource."""
         self._file: int | None = None
         self._room_is_due: int | None = None
         """The size of the file at which old files are next checked against the cap."""
@@ -59,7 +61,7 @@ class Journal:
     def forked(self) -> None:
         self._lock = threading.RLock()
         self._unwritten = self._removed = self._size = 0
-        self._torn = self._telling = False
+        self._torn = self._is_recording_losses = False
         self._stem = new_stem()
         self._tally: Path | None = None
         self._messages: MessageWriter | None = None
@@ -74,8 +76,7 @@ class Journal:
             attributes = {**attributes, semconv.UNFINISHED: True}
         line = None  # That of a span which shares messages depends on the file that it goes to.
         if self._settings.full_history or not has_a_history(attributes):
-            start = self._opening if span.parent else opening({semconv.VERSION: semconv.FORMAT, **resource_of(span)})
-            line = _line(start, span, name, attributes)
+            line = self._line(span, name, attributes, self._messages)
         with self._lock:
             try:
                 while span.run.id not in self._forgotten:
@@ -93,11 +94,11 @@ class Journal:
                 self._keep_tally()
                 return
         if self._unwritten or self._removed:
-            self._tell()
+            self._record_losses()
 
     @own_io
     def close(self) -> None:
-        self._tell()
+        self._record_losses()
         with self._lock:
             self._shut()
             if self._retention:
@@ -113,11 +114,11 @@ class Journal:
                 self._tally.unlink(missing_ok=True)
             self._tally = tally
 
-    def _tell(self) -> None:
+    def _record_losses(self) -> None:
         with self._lock:
-            if self._telling:
+            if self._is_recording_losses:
                 return
-            self._telling = True
+            self._is_recording_losses = True
             counts = {
                 semconv.UNWRITTEN: self._unwritten,
                 "journal files removed by rotation": self._removed,
@@ -128,11 +129,11 @@ class Journal:
                 self._lost(reason, count)
         with self._lock:
             self._keep_tally()
-            self._telling = False
+            self._is_recording_losses = False
 
     def _prepare_file(self) -> None:
         """Have a file open that may take the next line."""
-        if self._file is not None and (self._is_complete() or not self._still_ours()):
+        if self._file is not None and not self._takes_more():
             self._shut()
         if self._file is None:
             self._open()
@@ -146,9 +147,20 @@ class Journal:
             self._messages, self._messages_since = MessageWriter(), self._size
         messages, self._messages = self._messages, None  # If anything is raised, no later line may refer to this one.
         shortened = messages.shorten(attributes, tuple(map(span.run.labels.get, _OWNER_LABELS)))
-        is_kept = self._append(_line(self._shared_opening, span, name, shortened))
+        is_kept = self._append(self._line(span, name, shortened, messages))
         self._messages = messages
         return is_kept
+
+    def _line(self, span: Span, name: str, attributes: dict[str, Any], messages: MessageWriter | None) -> bytes:
+        """Encode the span. Once the file holds a chat, which only we can read whole, attributes are packed."""
+        packed = messages is not None and messages.has_shared
+        if packed:
+            version = semconv.PACKED_FORMAT
+        else:
+            version = semconv.SHARED_FORMAT if semconv.INPUT_SHARED in attributes else semconv.FORMAT
+        head = self._openings[version] if span.parent else opening({semconv.VERSION: version, **resource_of(span)})
+        ids, times = (span.run.trace_id, span.id, span.parent_id), (span.start_time, span.end_time)
+        return span_line(head, ids, name, times, attributes, span.links, packed=packed)
 
     def _append(self, line: bytes) -> bool:
         """Write the line. Return False if `forget` sealed the file just before, so that the line will not be kept."""
@@ -161,22 +173,23 @@ class Journal:
             self._torn = bool(rest)
         return os.lseek(self._file, 0, os.SEEK_CUR) <= self._size
 
-    def _is_complete(self) -> bool:
-        """Return whether the file has reached the size or the age at which the next one is begun."""
+    def _takes_more(self) -> bool:
+        """Say whether the file is below its size and age, and was not deleted, sealed or edited."""
         if self._retention and time.time() - self._opened_at > self._retention.file_seconds:
-            return True
-        return self._size > self._cap // _FILES_PER_CAP
+            return False
+        if self._size > self._cap // _FILES_PER_CAP or (status := self._own_status()) is None:
+            return False
+        return status.st_nlink > 0 and status.st_size == self._size
 
-    def _still_ours(self) -> bool:
-        """Check that the file was not deleted, sealed or edited, and that no daemon has reused our descriptor."""
+    def _own_status(self) -> os.stat_result | None:
+        """Return the open file's status, or None if a daemon has closed or reused our descriptor."""
         assert self._file is not None
         try:
-            if os.path.samestat(status := os.fstat(self._file), self._status):
-                return status.st_nlink > 0 and status.st_size == self._size
+            status = os.fstat(self._file)
         except OSError as error:
             raise_if_injected(error)
-        self._file = None
-        return False
+            return None
+        return status if os.path.samestat(status, self._status) else None
 
     def _open(self) -> None:
         with contextlib.suppress(FileExistsError):
@@ -213,19 +226,11 @@ class Journal:
                 clear_cache(self._directory / INDEX_FOLDER)
 
     def _shut(self) -> None:
-        if self._file is not None:
-            self._still_ours()
-        if self._file is not None:
+        """Close the file, unless its descriptor has become somebody else's."""
+        if self._file is not None and self._own_status() is not None:
             os.close(self._file)
-            self._file = None
+        self._file = None
 
 
 def new_stem() -> str:
     return f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{os.getpid()}-{new_id(32)}"
-
-
-def _line(start: bytes, span: Span, name: str, attributes: dict[str, Any]) -> bytes:
-    record = span_record(span.run.trace_id, span.id, span.parent_id, name, span.start_time, span.end_time, attributes)
-    if span.links:
-        record["links"] = [{"traceId": trace_id, "spanId": span_id} for trace_id, span_id in span.links]
-    return b"".join((start, _encode(record), CLOSING))
