@@ -16,6 +16,7 @@ from benchmarks.mutation.__main__ import main
 from benchmarks.mutation.observer import Observer, flaws_of_reference, origins, sightings
 from benchmarks.mutation.playing import Moment, Variant, play
 from benchmarks.mutation.worker import NoResult, in_fork, variants_of
+from harnesstrace.testing import offer
 
 LIBRARY = """
 import functools
@@ -110,7 +111,7 @@ def loop(keep=lambda history: history):
             history = histories[user]
             history.append({"role": "user", "content": question})
             while True:
-                body = {"model": "m", "messages": keep(history)}
+                body = {"model": "m", "messages": keep(history), "tools": [offer("locate"), offer("renew")]}
                 response = httpx.post(f"{os.environ['OPENAI_BASE_URL']}/chat/completions", json=body, verify=False)
                 history.append(message := response.json()["choices"][0]["message"])
                 if not message.get("tool_calls"):

@@ -149,7 +149,7 @@ async def read(page):
 async def loop(page):
     messages = [{"role": "user", "content": f"Read page {page}."}]
     while True:
-        body = {"model": "m", "messages": messages}
+        body = {"model": "m", "messages": messages, "tools": [{"type": "function", "function": {"name": "read"}}]}
         reply = await client.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=body)
         messages.append(message := reply.json()["choices"][0]["message"])
         if not message.get("tool_calls"):

@@ -16,7 +16,7 @@ from tests.criteria.ways import WAYS
 from tests.story import Story
 
 MAKERS = (verdicts.failed, verdicts.advised, verdicts.by_wording)
-NEED_ANOTHER_RECORDING = {"lost spans", "second hand"}
+NEED_ANOTHER_RECORDING = {"lost spans", "second hand", "unfinished run"}
 """Their stories are in `tests/provenance/test_allowances.py`."""
 
 

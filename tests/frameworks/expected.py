@@ -59,7 +59,6 @@ _DEFECTS = {
         CHILD: [*LANGCHAIN, "pydantic_ai", "google_adk", "crewai", "agent_framework", "agno", "llama_index", "autogen"],
     },
     "mcp_error": {
-        "execution/status-consistent": ["agno"],
         FLAG: ["openai_agents", *LANGCHAIN, "smolagents", "strands", "crewai"],
         CAUSE: ["agent_framework"],
     },

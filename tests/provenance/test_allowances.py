@@ -22,3 +22,12 @@ def test_a_lost_span_may_have_had_the_same_reply():
     spans = [replace(span, attributes={**span.attributes, semconv.RUN_SPANS: 99}) for span in story.spans()]
     found = verdict_on(story, "governance/session-isolated", spans)
     assert found.verdict == "unknown" and "lost" in found.message
+
+
+def test_an_agent_that_never_ended_may_have_had_a_window():
+    story = tell("a_store_that_nobody_cleared_gives_nothing_back")
+    spans = story.spans()
+    last = max((span for span in spans if span.attributes[semconv.KIND] == "agent"), key=lambda span: span.start)
+    last.attributes[semconv.UNFINISHED] = True
+    found = verdict_on(story, "context/resume-faithful", spans)
+    assert found.verdict == "unknown" and "the recording ends" in found.message

@@ -1,7 +1,7 @@
 import pytest
 
 import harnesstrace
-from harnesstrace.testing import Chat
+from harnesstrace.testing import Chat, offer
 from tests.story import LOG, Story
 
 HOSTILE = (
@@ -24,6 +24,7 @@ def journal():
         s.end("Nothing shows whether the linker is there.")
         harnesstrace.outcome(False)
     with Story().told(task=HOSTILE, harness=HOSTILE) as s:
+        s.tools = [offer(HOSTILE)]
         s.call(RuntimeError(f"quota is zero {HOSTILE}"), "The tool failed.", name=HOSTILE)
         s.end("I could not.")
         harnesstrace.outcome(True)

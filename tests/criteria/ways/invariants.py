@@ -589,12 +589,22 @@ def the_handler_of_a_tools_error_fails_itself(s):
     s.end()
 
 
+def revises(s, *verdicts):
+    for draft, verdict in zip((ANSWER, f"{ANSWER} Clear the cache first."), verdicts, strict=True):
+        s.say(draft)
+        Chat(f"Judge this: {draft}", [offer("grade")]).say(json.dumps(verdict))
+        s.tell("Mention the cache too.")
+    s.run.returned(ANSWER)
+
+
 @fails(FAITHFUL, "earlier draft")
 def the_rejected_draft_is_returned(s):
-    s.say(ANSWER)
-    s.tell("Mention the cache too.")
-    s.say(f"{ANSWER} Clear the cache first.")
-    s.run.returned(ANSWER)
+    revises(s, {"passed": False}, {"passed": True})
+
+
+@doubts(FAITHFUL, "picked as the best")
+def the_draft_with_the_best_score_is_returned(s):
+    revises(s, {"score": 7}, {"score": 5})
 
 
 @holds(FAITHFUL)

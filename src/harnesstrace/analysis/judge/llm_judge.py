@@ -63,10 +63,12 @@ class Judge:
             or len(doubts) > MOST_UNKNOWNS
         ):
             return result
-        if any(doubt.lacks_evidence or doubt.is_unexplained or len(doubt.sources) < 2 for doubt in doubts):
+        if any(doubt.lacks_evidence or len(doubt.sources) < 2 for doubt in doubts):
             return result
         findings = [self._decide(run, result.criterion.summary, doubt.sources) for doubt in doubts]
         verdict = next(each for each in Verdict if any(finding.verdict is each for finding in findings))
+        if verdict is Verdict.UNKNOWN and doubts[0].is_unexplained:
+            return result
         kept = [finding for finding in findings if finding.verdict is verdict and finding is not PASSED]
         return Result(result.criterion, result.layer, verdict, kept, verdict is not Verdict.UNKNOWN, judged=True)
 

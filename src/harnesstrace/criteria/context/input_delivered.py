@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 from typing import Final, NamedTuple
 
-from harnesstrace.align.diff.alignment import Change, Fate
+from harnesstrace.align.diff.alignment import Alignment, Fate
 from harnesstrace.align.diff.compare import align
 from harnesstrace.align.diff.scalars import is_set_off
 from harnesstrace.align.diff.texts import contains
@@ -139,11 +139,8 @@ def _delivery(what: str, content: Content, handed: _Handed) -> Finding:
     if there and was_changed_by_a_hook(request):
         return passed()
     if found.kept >= _LEAST_KEPT * len(content):
-        if not found.own_text.strip() or _lacks_a_line(content, text_of(there)):
-            return unexplained(f"a part of the {what} was left out", said, shown)
-        if all(map(_is_a_mask_or_a_filled_blank, found.changed)):
-            return passed()
-        return unexplained(f"a part of the {what} was changed", said, shown)
+        fate = _fate_of_a_part(content, text_of(there), found)
+        return unexplained(f"a part of the {what} was {fate}", said, shown) if fate else passed()
     if _is_a_graph(handed):
         return unknown(f"the {what} may be for another node of the graph", said, shown)
     if there and _may_be_rewritten(handed, role):
@@ -163,8 +160,11 @@ def _holds(messages: list[Message], content: Content, role: str) -> bool:
     return all(contains(text, line) for line in content.splitlines() if line.strip())
 
 
-def _is_a_mask_or_a_filled_blank(change: Change) -> bool:
-    return is_set_off(change.after) or "{" in change.before
+def _fate_of_a_part(content: str, text: str, found: Alignment) -> str | None:
+    """Return what became of the part that did not arrive, or None if it was only masked or is a filled blank."""
+    if not found.own_text.strip() or _lacks_a_line(content, text):
+        return "left out"
+    return None if all(is_set_off(each.after) or "{" in each.before for each in found.changed) else "changed"
 
 
 def _lacks_a_line(content: str, text: str) -> bool:

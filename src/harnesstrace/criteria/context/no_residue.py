@@ -39,9 +39,9 @@ def _in_a_prompt(request: ModelCall, role: str, text: str) -> Iterator[Finding]:
     if residue := _residue_in(text, request.run):
         # A system prompt is the harness's own. A user's message may be a person's, who pasted the repr.
         around = text if role == "user" else next(line for line in text.splitlines() if residue in line)
-        if phrase("about_code").search(around.replace(residue, "")) or any(
-            not call.watched for call in _shown_as_text(request)
-        ):
+        may_be_the_callers = role == "user" and not all(agent.finished for agent in request.agent.lineage())
+        may_be_a_tools = any(not call.watched for call in _shown_as_text(request))
+        if may_be_the_callers or may_be_a_tools or phrase("about_code").search(around.replace(residue, "")):
             yield unknown("a prompt holds an object's repr, which it may be quoting", shown)
         else:
             yield failed(_RESIDUE, shown, basis=Basis.WORDING)

@@ -49,10 +49,10 @@ def _counted(run: Run) -> Iterator[_Counted]:
 
 
 def _is_read_as_sent(request: ModelCall) -> bool:
-    return not (request.carried or request.partial or request.second_hand or traits_of(request.api).edits_history)
+    return not (request.carried or request.second_hand or traits_of(request.api).edits_history)
 
 
-@criterion("context/request-read-whole", Severity.HIGH, on=_counted)
+@criterion("context/request-read-whole", Severity.HIGH, on=_counted, needs=View.SHOWN)
 def request_read_whole(counted: _Counted) -> Finding:
     """The input tokens that the server reports grow with the request, so it did not silently cut it.
 

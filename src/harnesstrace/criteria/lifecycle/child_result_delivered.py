@@ -56,7 +56,9 @@ def child_result_delivered(child: Agent) -> Finding:
     if found:
         for each in found if child.call is None else ():
             readable_text(each.part.content if each.part.type is PartType.TOOL_RESULT else "", child)
-        return _as_sent(child, answer, found[0].part.content, found[0])
+        # A short result's words may also be in another child's.
+        best = next((each for each in found if align_value(answer, each.part.content).whole), found[0])
+        return _as_sent(child, answer, best.part.content, best)
     readable_text(answer.content, child)
     later = requests_after(child)
     expected = child.call or any(presentations(each) or each.deliveries for each in family_of(child))

@@ -41,7 +41,7 @@ def _declares(violation: Violation, intent: Intent) -> bool:
     return any(step.name == intent for step in _steps_since(violation, lambda agent: agent.intents))
 
 
-@allowance(*EDITS, B.TASK_LOST)
+@allowance(*{*EDITS} - {B.OLD_TURNS_LOST, B.OLD_CALLS_LOST}, B.TASK_LOST)
 def declared_edit(violation: Violation) -> bool:
     """`run.edited()` was called, or the framework's store was edited or cleared."""
     return _declares(violation, Intent.EDIT)

@@ -5,6 +5,7 @@ from harnesstrace.provenance.allowances.definition import (
     COPIES,
     ORDERS,
     RECASTS,
+    TURN_LOSSES,
     B,
     Evidence,
     allowance,
@@ -37,3 +38,9 @@ def second_hand(violation: Violation) -> Evidence | bool:
     return (
         Evidence.UNSEEN if violation.breach.end is End.FINDING and violation.breach is not B.REPLY_PASSED_OVER else True
     )
+
+
+@allowance(*TURN_LOSSES, doubt="the recording ends before the framework's settings were written")
+def unfinished_run(violation: Violation) -> Evidence | bool:
+    """The framework's agent never ended, so its window may not have been recorded."""
+    return Evidence.UNSEEN if violation.agent.framework and not violation.agent.finished else False

@@ -8,11 +8,13 @@ from harnesstrace.align.diff.decode import words
 from harnesstrace.align.diff.scalars import is_set_off
 from harnesstrace.align.diff.texts import contains
 from harnesstrace.align.notices.wording import informative_words, phrase, without_asides
-from harnesstrace.provenance.allowances.definition import MOST_SEARCHED, PARTS, UNUSED, B, allowance, hop_of
+from harnesstrace.provenance.allowances.definition import MOST_SEARCHED, PARTS, UNUSED, B, Evidence, allowance, hop_of
 from harnesstrace.provenance.breaches import Violation
 from harnesstrace.provenance.items import Hop, ItemKind
+from harnesstrace.runs.model.arguments import leaves
 from harnesstrace.runs.model.run import ModelCall
 from harnesstrace.semconv import ValueType
+from harnesstrace.wire.jsontext import loads_or
 
 _LABEL_WORDS: Final = 3
 """So few words are a value, such as a verdict or a route, and not prose."""
@@ -55,6 +57,22 @@ def _is_a_value(text: str) -> bool:
 def vote(violation: Violation) -> bool:
     """The same question was asked several times, as in a vote, a hedged request or a best of several."""
     return violation.count > 1
+
+
+@allowance(B.DRAFT_RETURNED, doubt="if it was picked as the best, say so with run.discarded()")
+def best_draft(violation: Violation) -> Evidence | bool:
+    """An earlier draft may be the best one, unless a judge's verdict changed with the revision."""
+    revision, requests = violation.origin, violation.agent.requests
+    assert revision is not None
+    verdicts = [(each.start > revision.start, found) for each in requests if (found := _verdict_in(each))]
+    before, after = ([found for is_later, found in verdicts if is_later is side] for side in (False, True))
+    return False if before and after and after[0] not in before else Evidence.DOUBTS
+
+
+def _verdict_in(request: ModelCall) -> list[object]:
+    """Return a reply's flags, or the one word that it consists of. A score does not say that a draft was refused."""
+    text = request.text.strip() if isinstance(request.text, str) else ""
+    return [text.casefold()] if text.isalpha() else [leaf for leaf in leaves(loads_or(text)) if isinstance(leaf, bool)]
 
 
 @allowance(B.REPLY_CHANGED)

@@ -72,12 +72,12 @@ def possible_edit(violation: Violation) -> Evidence | bool:
         return not (saw_no_edit or _has_an_older_reply(hop))
     if breach is B.LAST_REPLY_LOST:
         return False if has_its_own_history(request.agent) else Evidence.DOUBTS
-    if _was_told_to_resume(request) or _forgot_before(hop):
+    if _was_told_to_resume(request):
         return False
     if breach is B.HISTORY_ELSEWHERE and memory and memory.thread:
         is_another_use = request.agent.recording_since > previous.end or phrase("stock_id").fullmatch(memory.thread)
         return Evidence.DOUBTS if is_another_use else False
-    return False if saw_no_edit else Evidence.DOUBTS
+    return False if saw_no_edit or _forgot_before(hop) else Evidence.DOUBTS
 
 
 def _has_an_older_reply(hop: Hop) -> bool:
@@ -87,11 +87,18 @@ def _has_an_older_reply(hop: Hop) -> bool:
     return any(part not in lost for message in older for part in message.parts if size_of(part.content))
 
 
+def _is_meant_to_be_a_chat(request: ModelCall) -> bool:
+    """Tell whether the request belongs to a dialogue. A mere `session` may gather questions that each stand alone."""
+    if request.second_hand or not request.agent.conversation_id:
+        return False
+    return bool(request.agent.memory) or "conversation" in request.run.labels or holds_a_reply(request)
+
+
 def _forgot_before(hop: Hop) -> bool:
     """Tell whether the turn before also began without the one before it, though all three ask different things."""
     opening = turn_of(hop.previous)
     before = graph_of(opening.run).get(opening)
-    if before is None or hop.call.second_hand or not hop.call.agent.conversation_id or before.mark is Disclosure.YES:
+    if before is None or before.mark is Disclosure.YES or not _is_meant_to_be_a_chat(hop.call):
         return False
     if not any(edge.is_reply and edge.target is None for edge in before.edges) or came_to_nothing(before.previous):
         return False
