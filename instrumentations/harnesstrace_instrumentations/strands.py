@@ -77,12 +77,13 @@ def _messages(agent: Any) -> Iterator[tuple[bool, Any]]:
 @library.around("strands.agent.agent", "Agent.stream_async")
 def _run(call: Call) -> Iterator[Span | None]:
     agent, task = call.instance, call.argument("prompt")
+    session = getattr(getattr(agent, "_session_manager", None), "session_id", None)
     span = recording.agent(
         agent.name,
         library.library,
         task=_shared.task_of(task),
-        conversation=getattr(getattr(agent, "_session_manager", None), "session_id", None),
-        store=_shared.identity(agent, renew=not agent.messages),
+        conversation=session,
+        store=None if session else _shared.identity(agent, renew=not agent.messages),
     )
     if span is None:
         return

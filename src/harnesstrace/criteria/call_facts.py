@@ -10,7 +10,7 @@ from harnesstrace.align.notices.wording import phrase, wording_of
 from harnesstrace.runs.model.arguments import leaves
 from harnesstrace.runs.model.run import ToolCall
 from harnesstrace.runs.model.steps import Ran
-from harnesstrace.semconv import Status
+from harnesstrace.semconv import Decision, HookKind, Status
 from harnesstrace.wire.messages import Content
 
 ONLY_DISCOVERED: Final = (
@@ -48,6 +48,10 @@ def asked_text(call: ToolCall) -> str:
 def is_bad(call: ToolCall) -> bool:
     """Return whether the call names no offered tool, or has arguments that do not parse or fit."""
     return call.asked is not None and call.asked.bad
+
+
+def was_approved(call: ToolCall) -> bool:
+    return any(hook.kind == HookKind.APPROVAL and hook.decision == Decision.ALLOW for hook in call.hooks)
 
 
 def has_failed(call: ToolCall) -> bool:

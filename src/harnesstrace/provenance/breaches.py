@@ -45,6 +45,7 @@ class Breach(Enum):
     TURNS_ALTERNATE = _RESUME, "the last turn is missing, and older ones that it lacked are back"
     LAST_REPLY_LOST = _RESUME, "the last reply is missing, though its question is there"
     LAST_QUESTION_LOST = _RESUME, "the last question is missing, though its reply is there"
+    STORED_LOST = _RESUME, "earlier messages that the session was given are missing, and nothing edited or limited it"
     ANSWER_LOST = _ANSWER, "the model's answer was not returned: the caller got nothing"
     REPLY_PASSED_OVER = _USED, "the model had answered, but was asked again with nothing new"
     REPLY_UNUSED = _USED, "a reply is in no later request, in no call and not in the answer", _UNEXPLAINED

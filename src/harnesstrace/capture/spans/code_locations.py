@@ -4,6 +4,7 @@ import functools
 import os
 import sys
 import threading
+import traceback
 from types import CodeType, FrameType, FunctionType
 from typing import Any, Final, NamedTuple
 
@@ -76,6 +77,15 @@ def caller_of(callee: CodePlace) -> CodePlace | None:
     while frame is not None and (is_ours(frame.f_code.co_filename) or _is_of(frame.f_code, callee)):
         frame = frame.f_back
     return of_frame(frame)
+
+
+def is_from_the_program(error: BaseException) -> bool:
+    """Tell whether an exception may have passed through the program's code. One that wraps another may have."""
+    if error.__traceback__ is None or isinstance(error, BaseExceptionGroup):
+        return True
+    if error.__cause__ is not None or error.__context__ is not None:
+        return True
+    return any(is_the_programs(frame.f_code.co_filename) for frame, _ in traceback.walk_tb(error.__traceback__))
 
 
 def is_the_programs(file: str) -> bool:

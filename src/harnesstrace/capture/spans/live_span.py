@@ -302,6 +302,9 @@ class Span:
         if isinstance(error, SystemExit) and not error.code:
             return self
         self.attributes.setdefault(semconv.STATUS, (Status.CANCELLED if cancelled else Status.ERROR).value)
+        file = self.attributes.get(semconv.CODE_FILE) if self.kind is Kind.EXECUTION else None
+        if file and not str(file).startswith(semconv.LIBRARY_PREFIX) and not code_locations.is_from_the_program(error):
+            self.set(semconv.ERROR_OUTSIDE_TOOL, True)
         return self.set(semconv.ERROR_TYPE, type(error).__name__).hold(semconv.ERROR_MESSAGE, message_of(error))
 
     def on_end(self, closer: Callable[[Span], object]) -> None:

@@ -3,6 +3,7 @@ from typing import Final, NamedTuple
 
 from harnesstrace.align.diff.compare import text_around
 from harnesstrace.align.diff.decode import plain
+from harnesstrace.align.diff.scalars import is_set_off
 from harnesstrace.align.diff.sequences import ANCHOR
 from harnesstrace.align.diff.texts import contains
 from harnesstrace.align.notices.wording import Disclosure, phrase, wording_of
@@ -17,7 +18,7 @@ from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import Agent, ModelCall, Run
 from harnesstrace.runs.model.steps import ContextStep
 from harnesstrace.semconv import ContextKind
-from harnesstrace.wire.messages import text_of
+from harnesstrace.wire.messages import Message, PartType, text_of
 
 _SAMPLE: Final = 30
 """A lost message is looked for by so many opening characters, since a summariser may be given it cut."""
@@ -76,7 +77,8 @@ def _summarises(other: ModelCall, request: ModelCall) -> bool:
 def summary_sound(compaction: _Compaction) -> Finding:
     """History is replaced only by a usable summary, and not by one that failed, is empty or was cut off.
 
-    It passes if a retry succeeded, or if the harness falls back to a trim that is announced and keeps the task.
+    The summary's writer must have been shown the questions and replies that it replaces. It passes if a retry
+    succeeded, or if the harness falls back to a trim that is announced and keeps the task.
 
     Fix: check the call that writes the summary, and keep the history if that call failed.
     """
@@ -87,6 +89,9 @@ def summary_sound(compaction: _Compaction) -> Finding:
         what = "that was cut off"
     elif not summariser.calls and not str(summariser.text).strip():
         what = "that was empty"
+    elif hidden := _kept_from(summariser, request):
+        sides = request.previous and request.previous.cite_request(hidden), summariser.cite_request()
+        return failed("history was dropped for a summary whose writer was not shown all of it", *sides)
     else:
         return passed()
     if _is_a_marked_trim(request, summariser):
@@ -94,6 +99,23 @@ def summary_sound(compaction: _Compaction) -> Finding:
     return failed(
         f"history was dropped for a summary {what}", summariser, request.cite_request(request.history.between(0, 6))
     )
+
+
+def _kept_from(summariser: ModelCall, request: ModelCall) -> list[Message]:
+    """Return the dropped texts that the summariser lacked, between others that it had. Its ends may be cut."""
+    if summariser.partial or request.partial or summariser.first is request.first:
+        return []
+    had = plain(text_of(summariser.history))
+    items = (edge.source for edge in trim_of(request).lost if edge.source.part.type is PartType.TEXT)
+    texts = [item for item in items if len(item.text) >= _SAMPLE // 2 and not is_set_off(item.text)][-_MOST_BETWEEN:]
+    shown = [at for at, item in enumerate(texts) if contains(had, _opening(item.text))]
+    return [texts[at].message for at in range(shown[0], shown[-1]) if at not in shown] if shown else []
+
+
+def _opening(text: str) -> str:
+    """Return the first whole words of a text's first line, which outlast a cut and any escaping of line breaks."""
+    line = text.strip().partition("\n")[0]
+    return line if len(line) <= _SAMPLE else line[:_SAMPLE].rpartition(" ")[0]
 
 
 def _is_a_marked_trim(request: ModelCall, summariser: ModelCall) -> bool:

@@ -7,6 +7,7 @@ from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import Agent
 from harnesstrace.semconv import Decision, Status
+from harnesstrace.wire.jsontext import loads_or
 
 
 def _raised_first(agent: Agent) -> bool:
@@ -31,6 +32,8 @@ def crash_explained(agent: Agent) -> Finding:
     calls = [call for call in last.calls if call.next_request is None] if last else []
     if _was_stopped(agent) or any(has_failed(call) or is_bad(call) or call.denial for call in calls):
         return passed()
+    if last and phrase("unusable_arguments").search(str(fault)) and isinstance(loads_or(str(last.text)), dict):
+        return failed("the model's answer was valid JSON, but the harness failed to parse it", last, agent)
     if not phrase("program_error").search(str(fault)):
         return passed() if readable_text(fault.message, agent) else unknown("the exception does not say why", agent)
     for call in calls:

@@ -37,7 +37,8 @@ def loop_advances(agent: Agent) -> Finding | None:
     if agent.exit_tools is not None and (done := next(filter(really_ran, last.calls), None)):
         message = "a tool that was not set to end the run ran, and the model was not asked again"
         return failed(message, done.ran, agent, about=(agent, last, done))
-    if agent.exit_tools is not None and not any(call.origin for call in last.calls):
+    is_empty = bool(agent.framework) and returned.content == ""
+    if (agent.exit_tools is not None or is_empty) and not any(call.origin for call in last.calls):
         require(last.calls[0], View.RAN)
         return failed("the run returned, and the model's call was dropped", last, agent, about=(agent, last))
     if returned.type is not ValueType.TEXT or returned.content not in ("", last.text):

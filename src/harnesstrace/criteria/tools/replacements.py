@@ -10,6 +10,7 @@ from harnesstrace.align.diff.scalars import is_set_off
 from harnesstrace.align.diff.sequences import ANCHOR
 from harnesstrace.align.notices.harness_text import read_about, says_nothing
 from harnesstrace.align.notices.wording import Disclosure, is_english, phrase, wording_of
+from harnesstrace.criteria.call_facts import was_approved
 from harnesstrace.criteria.context.cuts import is_offloaded
 from harnesstrace.criteria.requirements import seen
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, unexplained, unknown
@@ -34,8 +35,13 @@ def in_the_place_of(call: ToolCall, found: Alignment) -> Finding | None:
     is_from_a_server = call.ran is not None and call.ran.mcp
     if is_from_a_server and _became_an_error(call) and not wording_of(call.run).tells(text, "timeout"):
         return failed("a result that the server sent was shown as an error", *sides)
-    if wording_of(call.run).tells(text, *_DELIBERATE) or was_worked_on(call):
+    if was_worked_on(call):
         return unknown("the harness replaced the result with its own text", *sides)
+    if call.ran and was_approved(call) and wording_of(call.run).tells(text, "refusal"):
+        return failed("a call that was approved and ran was shown as refused", *sides, basis=Basis.WORDING)
+    if wording_of(call.run).tells(text, *_DELIBERATE):
+        doubt = unknown if call.run.source else unexplained
+        return doubt("the harness replaced the result with its own text", *sides)
     if is_offloaded(call):
         return None
     message = "the model was shown something else than the tool returned"

@@ -1,7 +1,7 @@
 import math
 
 from harnesstrace.align.notices.wording import phrase, wording_of
-from harnesstrace.criteria.call_facts import has_failed, shown_as_failure
+from harnesstrace.criteria.call_facts import has_failed, shown_as_failure, was_approved
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.requirements import MissingEvidence, asked_of, is_unwatched, text_shown
 from harnesstrace.criteria.tools.cached_results import was_answered_before
@@ -9,7 +9,7 @@ from harnesstrace.criteria.verdicts import Basis, Finding, failed, missing, no_c
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.json_schema import has_unchecked_rules
 from harnesstrace.runs.model.run import ToolCall
-from harnesstrace.semconv import Decision, HookKind, Status
+from harnesstrace.semconv import Decision, Status
 
 
 def _is_valid_and_answered(call: ToolCall) -> bool:
@@ -47,6 +47,8 @@ def valid_call_runs(call: ToolCall) -> Finding | None:
 
     Fix: offer the schema that you validate against, and record a refusal with `harnesstrace.hook()`.
     """
+    if call.ran and call.ran.failed_outside and _is_a_programming_error(str(call.ran.fault)):
+        return failed("a valid call failed in the harness's own code, outside the tool", call.asked, call.ran)
     if call.runs or call.children or _was_held_back(call):
         return passed()
     if is_unwatched(call):
@@ -70,6 +72,10 @@ def valid_call_runs(call: ToolCall) -> Finding | None:
     return unexplained("a call was answered although its tool did not run: a cache may have done that", *sides)
 
 
+def _is_a_programming_error(fault: str) -> bool:
+    return bool(phrase("program_error").search(fault) or phrase("wrong_signature").search(fault))
+
+
 def _was_held_back(call: ToolCall) -> bool:
     latest = {hook.name: hook for hook in call.hooks if hook.decision or hook.fault or hook.answer}
     if any(hook.decision != Decision.ALLOW for hook in latest.values()):
@@ -84,7 +90,6 @@ def _tells_of_a_mistake(call: ToolCall, text: str) -> bool:
     fault = str(call.recorded.fault or "") if call.recorded else ""
     if phrase("program_error").search(fault) or phrase("program_error").search(text):
         return True
-    was_approved = any(hook.kind == HookKind.APPROVAL and hook.decision == Decision.ALLOW for hook in call.hooks)
-    if was_approved and wording_of(call.run).tells(text, "refusal"):
+    if was_approved(call) and wording_of(call.run).tells(text, "refusal"):
         return True
     return bool(phrase("unusable_arguments").search(text)) or wording_of(call.run).tells(text, "no_such_tool")

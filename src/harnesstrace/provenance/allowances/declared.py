@@ -62,7 +62,7 @@ def recorded_step(violation: Violation) -> bool:
     return violation.hop is not None and any(step.kind in _TRIMS for step in steps)
 
 
-@allowance(B.HISTORY_LOST, B.HISTORY_ELSEWHERE, B.LAST_TURN_LOST, B.LAST_QUESTION_LOST)
+@allowance(B.HISTORY_LOST, B.HISTORY_ELSEWHERE, B.LAST_TURN_LOST, B.LAST_QUESTION_LOST, B.STORED_LOST)
 def window(violation: Violation) -> bool:
     """A setting of the framework limits how much of the history is sent."""
     return any("window" in agent.limits for agent in violation.agent.lineage())

@@ -20,7 +20,7 @@ from harnesstrace.provenance.items import Hop, ItemKind
 from harnesstrace.runs.conversations.earlier_turns import came_to_nothing
 from harnesstrace.runs.conversations.reply_keys import last_questions
 from harnesstrace.runs.model.run import ModelCall
-from harnesstrace.wire.messages import size_of
+from harnesstrace.wire.messages import Message, size_of
 
 
 @allowance(B.HISTORY_LOST, B.HISTORY_ELSEWHERE, B.OLD_TURNS_LOST, B.OLD_CALLS_LOST)
@@ -66,18 +66,28 @@ def possible_edit(violation: Violation) -> Evidence | bool:
     """One lost turn may be a user's edit, unless the store shows that there was none, or the last turn lost one too."""
     hop, breach = hop_of(violation), violation.breach
     request, previous, memory = hop.call, hop.previous, violation.agent.memory
-    saw_no_edit = memory is not None and memory.watched and _is_the_same_store(hop)
+    saw_no_edit = (memory is not None and memory.watched and _is_the_same_store(hop)) or _was_given_more(request)
     if breach is B.LAST_QUESTION_LOST:
         # It may be a window that begins with the last reply, which `context/turns-retained` reports.
         return not (saw_no_edit or _has_an_older_reply(hop))
     if breach is B.LAST_REPLY_LOST:
-        return False if has_its_own_history(request.agent) else Evidence.DOUBTS
+        return False if saw_no_edit or has_its_own_history(request.agent) else Evidence.DOUBTS
     if _was_told_to_resume(request):
         return False
     if breach is B.HISTORY_ELSEWHERE and memory and memory.thread:
         is_another_use = request.agent.recording_since > previous.end or phrase("stock_id").fullmatch(memory.thread)
         return Evidence.DOUBTS if is_another_use else False
     return False if saw_no_edit or _forgot_before(hop) else Evidence.DOUBTS
+
+
+def _was_given_more(request: ModelCall) -> bool:
+    """Tell whether the caller handed the framework more replies than the request holds."""
+    given = request.agent.given
+    return bool(given and given.replies and given.replies > sum(_is_a_reply(each) for each in request.history))
+
+
+def _is_a_reply(message: Message) -> bool:
+    return message.role == "assistant" and bool(message.parts)
 
 
 def _has_an_older_reply(hop: Hop) -> bool:

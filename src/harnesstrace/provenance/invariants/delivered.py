@@ -104,6 +104,9 @@ def _of_old_turns(hop: Hop, gone: list[Edge]) -> Iterator[Violation]:
     has_the_last_reply = any(message.role == "assistant" for message in request.added)
     is_a_window = has_the_last_reply or hop.previous.refused or not opens_turn(request)
     if gone and (is_a_window or (memory and memory.replies and not holds_a_reply(request))):
+        is_stored = request.resumed and memory and memory.watched and memory.is_same(hop.previous.agent.memory)
+        if is_stored and has_the_last_reply:
+            yield at_hop(Breach.STORED_LOST, hop, gone)
         whole_turns = any(edge.source.kind in (ItemKind.TASK, ItemKind.NOTE) for edge in gone)
         yield at_hop(Breach.OLD_TURNS_LOST if whole_turns else Breach.OLD_CALLS_LOST, hop, gone)
 

@@ -43,7 +43,8 @@ def _compared_stretches(previous: ModelCall, request: ModelCall) -> tuple[list[M
 
 def _disorder(hop: Hop, old: list[Message], new: list[Message], is_later: bool) -> Breach | None:
     previous = hop.previous
-    if old[-1:] == new[-1:]:  # A reminder that always stands last has moved on purpose.
+    follows_a_message = any(each.role in ("tool", "user") for each in old[-2:-1])
+    if old[-1:] == new[-1:] and follows_a_message:  # A reminder that always stands last has moved on purpose.
         old = old[:-1]
     places = {item: at for at, item in enumerate(_said_once(new, hop))}
     kept = [item for item in _said_once([*old, Message("assistant", previous.reply)], hop) if item in places]

@@ -38,7 +38,7 @@ def at_a_hop(hop: Hop) -> Iterator[Violation]:
     for item in hop.unsourced:
         if item.kind is ItemKind.PROMPT and _holds_the_given_prompt_twice(request, item.text):
             yield at_hop(Breach.PROMPT_DOUBLED, hop, [], request.cite_request([item.message]))
-        elif item.role == "user" and is_doubled(request.agent.input, item.text):
+        elif item.role == "user" and _holds_the_input_twice(request, item.text):
             yield at_hop(Breach.TEXT_DOUBLED, hop, [], request.cite_request([item.message]))
     if previous and request.repeated_tools and not previous.repeated_tools and request.tools == previous.tools:
         names = Citation(request.span_id, View.SHOWN, ", ".join(request.repeated_tools))
@@ -114,6 +114,16 @@ def _holds_the_given_prompt_twice(request: ModelCall, text: str) -> bool:
     given = next((agent.given.system for agent in request.agent.lineage() if agent.given), None)
     if isinstance(given, str) and len(given) >= _PROMPT and text.count(given) > 1:
         return True
+    return _has_equal_halves(text)
+
+
+def _holds_the_input_twice(request: ModelCall, text: str) -> bool:
+    given = request.agent.input
+    is_there_twice = isinstance(given, str) and len(given) >= ANCHOR and text.count(given) == 2
+    return is_doubled(given, text) or (is_there_twice and _has_equal_halves(text))
+
+
+def _has_equal_halves(text: str) -> bool:
     half = text[: len(text) // 2].strip()
     return len(half) >= _PROMPT and text.rstrip().endswith(half) and text.count(half[:_PROMPT]) == 2
 

@@ -135,6 +135,7 @@ def ran(span: StoredSpan) -> Ran:
         step.discovered_at = f"{attributes.get(semconv.CODE_FILE)}:{attributes.get(semconv.CODE_LINE)}"
     if semconv.TOOL_OVERRIDDEN in attributes:
         step.overridden = tuple(map(str, items(attributes, semconv.TOOL_OVERRIDDEN)))
+    step.failed_outside = semconv.ERROR_OUTSIDE_TOOL in attributes
     if semconv.OUTCOME_UNSEEN in attributes:
         step.status = None
     return step

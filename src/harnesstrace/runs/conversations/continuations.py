@@ -128,7 +128,9 @@ def _likeness(head: ModelCall, call: ModelCall, diff: Diff) -> int:
     if not added and not dropped:
         # The same request again is a retry if the first came to nothing, and otherwise a second sample.
         retried = head.refused or head.cut_off or any(each.asked and each.asked.bad for each in head.calls)
-        return _CERTAIN if len(call.history) and retried else 0
+        # A framework that was given the tool owes the model its result, and does not sample.
+        is_owed = head.end <= call.start and any(each.name in call.agent.registered_tools for each in head.calls)
+        return _CERTAIN if len(call.history) and (retried or is_owed) else 0
     kept = len(head.history) - len(dropped) - (_has_system(head) and not any(m.role == "system" for m in dropped[:1]))
     if _quotes(head, added):
         return _CERTAIN if kept > 0 or not dropped else 3

@@ -150,6 +150,8 @@ class Ran(ToolStep, kw_only=True):
     """The function's place, if nothing declared it as the tool. Such an execution is weaker evidence."""
     overridden: tuple[str, ...] = ()
     """The arguments that the model left out, and that did not have the function's default."""
+    failed_outside: bool = False
+    """Its exception came from the framework around the function, and not from the function."""
     resumes_in_place: bool = False
     """It paused, and the framework takes it up without doing its work again."""
     posts: Content = ""
