@@ -455,6 +455,13 @@ def a_note_moves_to_each_new_question(s):
         s.say()
 
 
+@advises(RESULT, "left out")
+def a_tool_also_returns_data_for_the_screen(s):
+    result = {"path": "menu.txt", "note": "The file was replaced, and a copy of the old one lies in the attic."}
+    s.call((result, "Soup of the day costs four coins. Bread is free with any soup."), json.dumps(result))
+    s.end()
+
+
 @doubts(HISTORY, "changed its place")
 def the_prompt_moves_behind_the_task(s):
     s.call()

@@ -9,7 +9,17 @@ from typing import Any, Final
 
 from msgspec.structs import replace
 
-from harnesstrace.align.diff.alignment import EQUAL, UNSEEN, Alignment, Change, Fate, Method, not_alignable, replaced
+from harnesstrace.align.diff.alignment import (
+    EQUAL,
+    UNSEEN,
+    Alignment,
+    Change,
+    Fate,
+    Loss,
+    Method,
+    not_alignable,
+    replaced,
+)
 from harnesstrace.align.diff.decode import NOT_DATA, data_in, embedded_data, from_base64, plain, words
 from harnesstrace.align.diff.renderings import align_rendering
 from harnesstrace.align.diff.sequences import ANCHOR, TooLarge, start_in
@@ -113,6 +123,8 @@ def _from_data(data: Any, source: str, target: str, converts: bool) -> Alignment
         return next((found for found in alignments if found.arrived), None) or _untraced(data, source, target)
     if not data:
         return _from_nothing(target)
+    if member := _one_member(data, target):
+        return member
     written_out = _best_serialisation(data, source, plain(target))
     textual = align_texts(written_out, target)
     if textual.whole or (textual.fate is Fate.CUT and _FIELD.search(target) and not structural):
@@ -121,6 +133,17 @@ def _from_data(data: Any, source: str, target: str, converts: bool) -> Alignment
     if found is None and textual.fate is Fate.CUT and start_in(plain(written_out), plain(target))[1]:
         return textual
     return found or _untraced(data, source, target)
+
+
+def _one_member(data: Any, target: str) -> Alignment | None:
+    """Align a target that is one member of a pair of unlike values, such as a result and data for the screen."""
+    if not isinstance(data, list) or len(data) != 2 or type(data[0]) is type(data[1]):
+        return None
+    for at, member in enumerate(data):
+        if member and (found := align(written(member), target)).whole and not found.added:
+            other = Loss(written(data[1 - at]), (1 - at,), is_choice=True)
+            return Alignment(Method.STRUCTURAL, len(target), lost=(other,))
+    return None
 
 
 def _untraced(data: Any, source: str, target: str) -> Alignment:
