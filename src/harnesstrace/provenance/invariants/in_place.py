@@ -23,11 +23,19 @@ def at_a_hop(hop: Hop) -> Iterator[Violation]:
     ids = {edge.source.part.id for edge in hop.edges} - {None}
     if moved := [edge for edge, to in same if to.part.id != edge.source.part.id and to.part.id in ids]:
         yield at_hop(Breach.RESULT_MOVED, hop, moved)
-    if request.appended:
+    if request.appended or _only_drops_and_goes_on(previous, request):
         return
     old, new = _compared_stretches(previous, request)
     if breach := _disorder(hop, old, new, is_later):
         yield at_hop(breach, hop, [], previous.cite_request(old[-12:]), request.cite_request(new[-12:]))
+
+
+def _only_drops_and_goes_on(previous: ModelCall, request: ModelCall) -> bool:
+    """Tell whether a request is a window on the previous one, followed by a reply and one question."""
+    if [message.role for message in request.added] != ["assistant", "user"]:
+        return False
+    dropped = set(request.dropped)
+    return [*(each for each in previous.history if each not in dropped), *request.added] == list(request.history)
 
 
 def _compared_stretches(previous: ModelCall, request: ModelCall) -> tuple[list[Message], list[Message]]:
