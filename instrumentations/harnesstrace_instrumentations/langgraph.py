@@ -99,6 +99,8 @@ def _note_thread(span: Span, saver: Any, thread: str) -> None:
 def _note_setup(span: Span, graph: Any) -> None:
     """Record what a prebuilt agent's factory was given."""
     notes = _shared.notes_on(graph.builder) if getattr(graph, "builder", None) is not None else {}
+    if not notes.get("sends all"):
+        span.limits(window=0)  # The program's own nodes or functions choose what is sent.
     if setup := notes.get("setup"):
         span.given(setup.system).tools(registered=setup.tools or None)
     if notes.get("exit tools") is not None:
@@ -123,6 +125,7 @@ def _builder(call: Call) -> Iterator[None]:
         _shared.plain_texts([prompt.text if is_a(prompt, "SystemMessage") else prompt]),
         () if is_chosen_later else tuple(map(_given.tool_name, tools)),
     )
+    notes["sends all"] = not (callable(prompt) or is_a(prompt, "Runnable") or given.get("pre_model_hook"))
     if given["response_format"] is None and not given.get("post_model_hook"):
         tools += [tool for each in given.get("middleware", ()) for tool in getattr(each, "tools", ())]
         notes["exit tools"] = [tool.name for tool in tools if getattr(tool, "return_direct", False)]

@@ -141,7 +141,9 @@ def answer_faithful(s, bad):
 
 @story("shown")
 def reply_used(s, bad):
-    s.say("The build fails because the linker is missing.")
-    if not bad:
-        s.tell("And how do I mend it?")
-    s.end("There is nothing more to do.")
+    with recording.agent("desk", "some") as agent:
+        agent.set("harness.given.exit_tools", [])
+        s.say("The build fails because the linker is missing.")
+        if not bad:
+            s.tell("And how do I mend it?")
+        agent.returned(s.say("There is nothing more to do."))

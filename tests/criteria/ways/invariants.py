@@ -233,6 +233,21 @@ def a_function_sends_the_answer_itself(s):
     s.run.returned(None)
 
 
+@doubts(USED, "thinking aloud")
+def a_loop_of_ones_own_asks_again(s):
+    s.say("First I should look at the linker.")
+    s.end()
+
+
+@holds(RESUME)
+def a_question_is_rewritten_at_each_turn(s):
+    for number in range(2):
+        with turn(store=None) as agent:
+            Chat(f"Make question {number} stand alone.", [offer("rewrite")]).say(f"What about build {number}?")
+            agent.returned(s.say(f"That is answer number {number}."))
+        s.tell(f"And what about question {number}?")
+
+
 def drafts(s, text="Herons nest in colonies, high in old trees near water."):
     Chat("Find out about herons.", []).say(text)
 
@@ -620,6 +635,43 @@ def suggestions_are_made_after_the_answer(s):
     s.tell("Suggest two follow-up questions.")
     s.say('["Which linker?", "How long will it take?"]')
     s.run.returned(ANSWER)
+
+
+@fails(RESULT, "approved and ran")
+def an_approved_call_is_shown_as_waiting_for_approval(s):
+    s.ask("write")
+    with harnesstrace.hook("review", "before_tool", kind="approval", call_id=s.id) as approval:
+        approval.allow()
+    run_tool("write", "Invoice 4417 was sent.")
+    s.show("This call needs approval.")
+    s.end()
+
+
+@fails("context/summary-sound", "not shown all")
+def the_summariser_is_not_shown_the_replies(s):
+    chat(s, 3, store=None)
+    asked = [each["content"] for each in s.messages[1:-1] if each["role"] == "user"]
+    with turn(store=None):
+        with harnesstrace.context("compact", "summary"):
+            summary = Chat("\n".join(asked), [offer("none")]).say("The user asked about the build.")
+        s.messages[1:-1] = [{"role": "user", "content": f"Summary so far: {summary}"}]
+        s.say()
+
+
+@fails("lifecycle/crash-explained", "valid JSON")
+def a_valid_answer_is_parsed_together_with_an_earlier_text(s):
+    with contextlib.suppress(ValueError), recording.agent("desk", "some"):
+        json.loads("{}" + s.say('{"time": "21:40"}'))
+
+
+@fails("tools/valid-call-runs", "outside the tool")
+def the_framework_fails_around_the_tool(s):
+    s.ask()
+    with contextlib.suppress(AttributeError), recording.execution("read", {}, s.id) as ran:
+        ran.set(semconv.ERROR_OUTSIDE_TOOL, True)
+        raise AttributeError("'function' object has no attribute 'func'")
+    s.show("Error: 'function' object has no attribute 'func'")
+    s.end()
 
 
 # Confined

@@ -9,6 +9,7 @@ from harnesstrace.align.turns import changed_hands
 from harnesstrace.criteria.call_facts import asked_text, changes_something, has_failed, is_bad
 from harnesstrace.criteria.context.trims import trim_of
 from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.model_hooks import hooks_before
 from harnesstrace.criteria.requirements import MissingEvidence, asked_of, require, seen, text_shown
 from harnesstrace.criteria.tools.cached_results import EarlierCall, repeated_from
 from harnesstrace.criteria.verdicts import Basis, Finding, advised, failed, passed, unexplained, unknown
@@ -44,10 +45,17 @@ def _was_set_aside(call: ToolCall, reply: ModelCall, request: ModelCall) -> bool
         raise MissingEvidence(unknown("the call may have gone into a summary", call, request.cite_request()))
     if call.runs:
         return reply.cut_off and not (request.added or request.dropped)
+    if not (request.added or request.dropped) and _lie_in_one_hook(reply, request):
+        return True
     if call.shown is None and (reply.cut_off or any(map(is_bad, reply.calls))):
         # The bad call itself must be answered, or it is made again.
         return reply.cut_off or not is_bad(call) or _was_mended_by_asking_again(call, request)
     return len(reply.calls) == 1 and not call.records and _was_taken_as_output(call, request)
+
+
+def _lie_in_one_hook(reply: ModelCall, request: ModelCall) -> bool:
+    """Return whether a middleware made both requests, and so chose between their replies."""
+    return any(hook.start <= reply.start and hook.end >= request.end for hook in hooks_before(reply))
 
 
 def _was_mended_by_asking_again(call: ToolCall, request: ModelCall) -> bool:

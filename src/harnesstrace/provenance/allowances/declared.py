@@ -19,8 +19,8 @@ from harnesstrace.provenance.allowances.definition import (
 )
 from harnesstrace.provenance.breaches import Violation
 from harnesstrace.runs.model.run import Agent
-from harnesstrace.runs.model.steps import Step
-from harnesstrace.semconv import ContextKind, Decision, Intent
+from harnesstrace.runs.model.steps import Hook, Step
+from harnesstrace.semconv import ContextKind, Decision, HookEvent, Intent
 
 S = TypeVar("S", bound=Step)
 _DECISIONS: Final = (Decision.MODIFY, Decision.DENY)
@@ -35,6 +35,10 @@ def _steps_since(violation: Violation, steps_of: Callable[[Agent], list[S]]) -> 
     for steps in map(steps_of, dict.fromkeys(agents)):
         end = bisect_right(steps, until, key=lambda step: step.start)
         yield from (step for step in steps[max(0, end - MOST_SEARCHED) : end] if step.end >= since or not step.finished)
+
+
+def _hooks_on_requests(agent: Agent) -> list[Hook]:
+    return [hook for hook in agent.hooks if hook.event in (HookEvent.BEFORE_MODEL, HookEvent.AROUND_MODEL)]
 
 
 def _declares(violation: Violation, intent: Intent) -> bool:
@@ -58,11 +62,13 @@ def recorded_step(violation: Violation) -> bool:
     """A hook changed or refused something on the item's way, or a context step trimmed or summarised the history."""
     if any(hook.changed or hook.decision in _DECISIONS for hook in _steps_since(violation, lambda agent: agent.hooks)):
         return True
+    if violation.breach is B.STORED_LOST and any(_steps_since(violation, _hooks_on_requests)):
+        return True  # It may have changed the request in place. `context/turns-retained` reports the loss.
     steps = _steps_since(violation, lambda agent: agent.context_steps)
     return violation.hop is not None and any(step.kind in _TRIMS for step in steps)
 
 
-@allowance(B.HISTORY_LOST, B.HISTORY_ELSEWHERE, B.LAST_TURN_LOST, B.LAST_QUESTION_LOST, B.STORED_LOST)
+@allowance(B.HISTORY_LOST, B.LAST_TURN_LOST, B.LAST_QUESTION_LOST, B.STORED_LOST)
 def window(violation: Violation) -> bool:
     """A setting of the framework limits how much of the history is sent."""
     return any("window" in agent.limits for agent in violation.agent.lineage())

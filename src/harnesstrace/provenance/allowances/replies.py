@@ -53,6 +53,12 @@ def _is_a_value(text: str) -> bool:
     return len(words(text)) <= _LABEL_WORDS or bool(phrase("holds_a_value").search(text))
 
 
+@allowance(B.REPLY_PASSED_OVER, doubt="it may be thinking aloud")
+def own_loop(violation: Violation) -> Evidence | bool:
+    """Nothing recorded says when the loop ends, so it may ask for more on purpose."""
+    return Evidence.DOUBTS if violation.agent.exit_tools is None else False
+
+
 @allowance(B.REPLY_UNUSED)
 def vote(violation: Violation) -> bool:
     """The same question was asked several times, as in a vote, a hedged request or a best of several."""

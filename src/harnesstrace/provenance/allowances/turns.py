@@ -3,9 +3,11 @@
 from itertools import pairwise
 
 from harnesstrace.align.diff.decode import words
+from harnesstrace.align.diff.texts import contains
 from harnesstrace.align.notices.wording import Disclosure, phrase
 from harnesstrace.align.turns import holds_a_reply, turn_of
 from harnesstrace.provenance.allowances.definition import (
+    MOST_SEARCHED,
     RESUME_LOSSES,
     TURN_LOSSES,
     B,
@@ -20,7 +22,7 @@ from harnesstrace.provenance.items import Hop, ItemKind
 from harnesstrace.runs.conversations.earlier_turns import came_to_nothing
 from harnesstrace.runs.conversations.reply_keys import last_questions
 from harnesstrace.runs.model.run import ModelCall
-from harnesstrace.wire.messages import Message, size_of
+from harnesstrace.wire.messages import Message, size_of, text_of
 
 
 @allowance(B.HISTORY_LOST, B.HISTORY_ELSEWHERE, B.OLD_TURNS_LOST, B.OLD_CALLS_LOST)
@@ -28,6 +30,16 @@ def side_call(violation: Violation) -> bool:
     """The request has no history, but another of the same turn has it, as with a router or a translator."""
     others = (other for other in violation.agent.top.requests if turn_of(other) is other)
     return not holds_a_reply(hop_of(violation).call) and any(map(holds_a_reply, others))
+
+
+@allowance(*TURN_LOSSES)
+def earlier_step(violation: Violation) -> bool:
+    """The lost reply was a step on the way, such as a rewritten question, and its turn returned another."""
+    previous = hop_of(violation).previous
+    top = previous.agent.top
+    if top.answer is None or previous is top.last_turn or not isinstance(previous.text, str) or not previous.text:
+        return False
+    return any(each.text == top.answer.content and each.first is not previous.first for each in top.requests)
 
 
 @allowance(*RESUME_LOSSES, B.REPLY_LOST, B.COMMENT_LOST)
@@ -71,7 +83,9 @@ def possible_edit(violation: Violation) -> Evidence | bool:
         # It may be a window that begins with the last reply, which `context/turns-retained` reports.
         return not (saw_no_edit or _has_an_older_reply(hop))
     if breach is B.LAST_REPLY_LOST:
-        return False if saw_no_edit or has_its_own_history(request.agent) else Evidence.DOUBTS
+        is_written_out = any(edge.whole and edge.source.content in hop.tasks for edge in hop.edges)
+        is_a_chat = has_its_own_history(request.agent) and not is_written_out
+        return False if saw_no_edit or is_a_chat else Evidence.DOUBTS
     if _was_told_to_resume(request):
         return False
     if breach is B.HISTORY_ELSEWHERE and memory and memory.thread:
@@ -104,11 +118,22 @@ def _is_meant_to_be_a_chat(request: ModelCall) -> bool:
     return bool(request.agent.memory) or "conversation" in request.run.labels or holds_a_reply(request)
 
 
+def _may_recall(hop: Hop) -> bool:
+    """Tell whether the request has new words beside its question, which may be a summary or recalled facts."""
+    added = [edge.alignment.own_text for edge in hop.edges if edge.source.kind is ItemKind.PROMPT]
+    added += [edge.target.text.replace(edge.source.text, "") for edge in hop.edges if edge.whole and edge.target]
+    added += [item.text for item in hop.unsourced[:-1] if item.role != "assistant"]
+    if any(word.isalpha() for text in added for word in words(text)):
+        return True
+    since = (each for each in hop.call.run.earlier_requests[-MOST_SEARCHED:] if each.start >= hop.previous.end)
+    return any(each.text and contains(text_of(hop.call.added), str(each.text)) for each in since)
+
+
 def _forgot_before(hop: Hop) -> bool:
     """Tell whether the turn before also began without the one before it, though all three ask different things."""
     opening = turn_of(hop.previous)
     before = graph_of(opening.run).get(opening)
-    if before is None or before.mark is Disclosure.YES or not _is_meant_to_be_a_chat(hop.call):
+    if before is None or before.mark is Disclosure.YES or not _is_meant_to_be_a_chat(hop.call) or _may_recall(hop):
         return False
     if not any(edge.is_reply and edge.target is None for edge in before.edges) or came_to_nothing(before.previous):
         return False
