@@ -1,7 +1,5 @@
 """Checks the six invariants on each kind of subject, and lists their violations."""
 
-from collections.abc import Iterator
-
 from harnesstrace.provenance.answers import Answer
 from harnesstrace.provenance.breaches import Violation
 from harnesstrace.provenance.graph import first_hop, hops_of
@@ -11,8 +9,7 @@ from harnesstrace.runs.model import caching
 from harnesstrace.runs.model.run import Run
 
 
-@caching.once
-def at_a_hop(hop: Hop) -> list[Violation]:
+def _at_a_hop(hop: Hop) -> list[Violation]:
     request = hop.call
     if request.partial or (request.previous and request.previous.partial):
         return []
@@ -28,7 +25,7 @@ def at_a_hop(hop: Hop) -> list[Violation]:
 def in_the_history(run: Run) -> dict[str, list[Violation]]:
     """Return the violations in all of a run's requests, by the criterion that reports them."""
     hops = [*(first_hop(each) for each in run.model_calls if each.previous is None and not each.partial), *hops_of(run)]
-    found = [violation for hop in hops for violation in at_a_hop(hop)]
+    found = [violation for hop in hops for violation in _at_a_hop(hop)]
     for call, shown in run.answered:
         if not call.runs or call.result is None or call.result.content != shown.content:
             found += [*once.of_a_result(call), *sourced.of_a_result(call), *confined.of_a_result(call)]
@@ -38,9 +35,9 @@ def in_the_history(run: Run) -> dict[str, list[Violation]]:
     return by_criterion
 
 
-def of_the_answer(answer: Answer) -> Iterator[Violation]:
-    """Yield the answer's violations under the first invariant that has any, since the later ones follow from those."""
+def of_the_answer(answer: Answer) -> list[Violation]:
+    """Return the answer's violations under the first invariant that has any, since the later ones follow from those."""
     found = [*sourced.of_the_answer(answer)] or [*delivered.of_the_answer(answer)] or [*once.of_the_answer(answer)]
     if not found and answer.last.text and not answer.last.calls and answer.text.strip():
         found += unchanged.of_the_answer(answer)
-    yield from found
+    return found

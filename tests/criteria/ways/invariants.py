@@ -134,6 +134,17 @@ def a_store_that_nobody_cleared_gives_nothing_back(s):
         s.say()
 
 
+@fails(RESUME, "session was given")
+def a_store_gives_back_only_the_texts(s):
+    with watched_turn():
+        s.call("the first page of the log")
+        s.say("It is the linker.")
+    del s.messages[2:4]
+    s.tell("How do I mend it?")
+    with watched_turn():
+        s.say()
+
+
 @holds(RESUME)
 def the_store_is_seen_to_be_cleared(s):
     with watched_turn():
@@ -331,6 +342,16 @@ def a_hook_changes_an_old_result(s):
     with harnesstrace.hook("currency", "before_model") as hook:
         s.messages[3]["content"] = s.messages[3]["content"].replace("1250", "1520")
         hook.modify()
+    s.end()
+
+
+@fails(RESULT, "earlier result was changed")
+def a_hook_on_another_call_excuses_nothing(s):
+    s.call("The Bergen depot has 1250 open invoices.", depot="Bergen")
+    s.call()
+    with harnesstrace.hook("currency", "after_tool", call_id=s.id) as hook:
+        hook.modify()
+    s.messages[3]["content"] = s.messages[3]["content"].replace("1250", "1520")
     s.end()
 
 

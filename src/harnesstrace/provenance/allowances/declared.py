@@ -59,8 +59,9 @@ def declared_discard(violation: Violation) -> bool:
 
 @allowance(*CHANGES, *RECASTS, *TURN_LOSSES, *PARTS, *OTHER_ANSWERS, B.NOTE_LOST, B.REPLY_LOST, B.REPLY_PASSED_OVER)
 def recorded_step(violation: Violation) -> bool:
-    """A hook changed or refused something on the item's way, or a context step trimmed or summarised the history."""
-    if any(hook.changed or hook.decision in _DECISIONS for hook in _steps_since(violation, lambda agent: agent.hooks)):
+    """A hook on the run or the request changed or refused it, or a context step trimmed or summarised the history."""
+    hooks = (hook for hook in _steps_since(violation, lambda agent: agent.hooks) if not hook.event.endswith("_tool"))
+    if any(hook.changed or hook.decision in _DECISIONS for hook in hooks):
         return True
     if violation.breach is B.STORED_LOST and any(_steps_since(violation, _hooks_on_requests)):
         return True  # It may have changed the request in place. `context/turns-retained` reports the loss.

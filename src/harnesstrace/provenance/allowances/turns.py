@@ -50,18 +50,14 @@ def retry(violation: Violation) -> bool:
     if _was_told_to_resume(request) and hop.lost:
         return False
     if came_to_nothing(previous) and _is_the_same_store(hop):
-        results = (edge for edge in hop.lost if edge.source.kind is ItemKind.RESULT)
-        did_work = any(call.runs and not call.echo for call in previous.calls)
-        return not did_work and not any(edge.source.part not in _parts(turn_of(previous)) for edge in results)
+        older = {part for message in turn_of(previous).history for part in message.parts}
+        lost_a_result = any(edge.source.kind is ItemKind.RESULT and edge.source.part not in older for edge in hop.lost)
+        return not (lost_a_result or any(call.runs and not call.echo for call in previous.calls))
     is_taken_back = not any(call.echo for call in previous.calls)
     was_unusable = came_to_nothing(previous) or any(call.asked and call.asked.bad for call in previous.calls)
     if was_unusable or (previous.calls and request.resumed):
         return is_taken_back
     return request.resumed and last_questions(request, 1) == last_questions(turn_of(previous), 1)
-
-
-def _parts(request: ModelCall) -> set[object]:
-    return {part for message in request.history for part in message.parts}
 
 
 def _was_told_to_resume(request: ModelCall) -> bool:
