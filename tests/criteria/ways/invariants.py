@@ -252,11 +252,13 @@ def a_loop_of_ones_own_asks_again(s):
 
 @holds(RESUME)
 def a_question_is_rewritten_at_each_turn(s):
+    lines = ""
     for number in range(2):
+        lines += f"\nAnd what about question {number}?"
         with turn(store=None) as agent:
-            Chat(f"Make question {number} stand alone.", [offer("rewrite")]).say(f"What about build {number}?")
+            Chat(lines, [offer("rewrite")]).say(f"Why did the nightly build number {number} fail?")
+            s.tell(f"Why did the nightly build number {number} fail?")
             agent.returned(s.say(f"That is answer number {number}."))
-        s.tell(f"And what about question {number}?")
 
 
 def drafts(s, text="Herons nest in colonies, high in old trees near water."):
