@@ -44,8 +44,9 @@ def _compared_stretches(previous: ModelCall, request: ModelCall) -> tuple[list[M
     if delta and delta.base is previous and all(one[0] < other[0] for one, other in pairwise(delta.kept)):
         size = len(previous.added) + len(request.added)
         old, new = (each.between(max(0, len(each) - size), len(each)) for each in (previous.history, request.history))
-        replies = [each for each in request.added if each.role == "assistant"]
-        if not replies or replies[-1] in new:
+        said = {part.id or part.content for part in previous.reply}
+        replies = [each for each in request.added if any((part.id or part.content) in said for part in each.parts)]
+        if set(new).issuperset(replies):
             return old, new
     return list(previous.history), list(request.history)
 
