@@ -39,16 +39,17 @@ def _only_drops_and_goes_on(previous: ModelCall, request: ModelCall) -> bool:
 
 
 def _compared_stretches(previous: ModelCall, request: ModelCall) -> tuple[list[Message], list[Message]]:
-    """Return both histories, or just their ends where the recording shows that the rest kept its order."""
-    delta = request.delta
-    if delta and delta.base is previous and all(one[0] < other[0] for one, other in pairwise(delta.kept)):
-        size = len(previous.added) + len(request.added)
-        old, new = (each.between(max(0, len(each) - size), len(each)) for each in (previous.history, request.history))
-        said = {part.id or part.content for part in previous.reply}
-        replies = [each for each in request.added if any((part.id or part.content) in said for part in each.parts)]
-        if set(new).issuperset(replies):
-            return old, new
-    return list(previous.history), list(request.history)
+    """Return both histories from a little before the first new message, if the recording shows that none moved."""
+    old, new, delta = previous.history, request.history, request.delta
+    if delta is None or delta.base is not previous or any(one > other for one, other in pairwise(delta.kept)):
+        return list(old), list(new)
+    unchanged = sum(message.role == "system" for message in new.between(0, 1))
+    for _, length, target in delta.kept:
+        if target > unchanged:
+            break
+        unchanged = target + length
+    size = len(new) - unchanged + len(previous.added) + len(request.dropped)
+    return old.between(max(0, len(old) - size), len(old)), new.between(max(0, len(new) - size), len(new))
 
 
 def _disorder(hop: Hop, old: list[Message], new: list[Message], is_later: bool) -> Breach | None:
