@@ -145,6 +145,18 @@ def a_store_gives_back_only_the_texts(s):
         s.say()
 
 
+@spares(TURNS)
+def another_provider_needs_no_record_around_a_result(s):
+    with watched_turn():
+        s.call("the first page of the log", lambda text: json.dumps({"return_value": text}))
+        s.messages[-1]["name"] = "read"
+        s.say("It is the linker.")
+    s.messages[3] = {"role": "tool", "tool_call_id": s.id, "content": "the first page of the log"}
+    s.tell("How do I mend it?")
+    with watched_turn():
+        s.say()
+
+
 @holds(RESUME)
 def the_store_is_seen_to_be_cleared(s):
     with watched_turn():
