@@ -10,7 +10,6 @@ from harnesstrace.align.diff.texts import contains
 from harnesstrace.provenance.items import Edge, Item, ItemKind
 from harnesstrace.runs.model.arguments import same_arguments
 from harnesstrace.runs.model.run import ModelCall
-from harnesstrace.wire.jsontext import loads_or
 from harnesstrace.wire.messages import Content, Message, PartType, size_of
 
 _BY_TYPE: Final = {PartType.TOOL_CALL: ItemKind.CALL, PartType.TOOL_RESULT: ItemKind.RESULT}
@@ -90,18 +89,11 @@ def _pair(edges: list[Edge], new: list[Item], key_of: Callable[[Item], Hashable]
 
 def _aligned(source: Item, target: Item) -> Alignment:
     if source.kind is not ItemKind.CALL:
-        return align(_unwrapped(source) if source.part.name else source.content, target.content)
+        return align(source.content, target.content)
     before, after = (str(item.part.name).rpartition(".")[2] for item in (source, target))  # Without a namespace.
     if before != after:
         return Alignment(Method.STRUCTURAL, changed=(Change(before, after, True),))
     return align_arguments(source.content, target.content)
-
-
-def _unwrapped(result: Item) -> Content:
-    """Return a result without the record around it, which a provider that binds results by name asks for."""
-    data = loads_or(result.text)
-    values = list(data.values()) if isinstance(data, dict) else []
-    return values[0] if len(values) == 1 and isinstance(values[0], str) else result.content
 
 
 def _find_inside_others(edges: list[Edge], new: list[Item], added: list[Item]) -> None:

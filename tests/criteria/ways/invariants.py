@@ -149,9 +149,9 @@ def a_store_gives_back_only_the_texts(s):
 def another_provider_needs_no_record_around_a_result(s):
     with watched_turn():
         s.call("the first page of the log", lambda text: json.dumps({"return_value": text}))
-        s.messages[-1]["name"] = "read"
         s.say("It is the linker.")
-    s.messages[3] = {"role": "tool", "tool_call_id": s.id, "content": "the first page of the log"}
+    s.messages[2]["tool_calls"][0]["id"] = "another"
+    s.messages[3] = {"role": "tool", "tool_call_id": "another", "content": "the first page of the log"}
     s.tell("How do I mend it?")
     with watched_turn():
         s.say()
@@ -706,6 +706,15 @@ def the_framework_fails_around_the_tool(s):
         ran.set(semconv.ERROR_OUTSIDE_TOOL, True)
         raise AttributeError("'function' object has no attribute 'func'")
     s.show("Error: 'function' object has no attribute 'func'")
+    s.end()
+
+
+@holds(RESULT)
+def a_result_is_appended_to_the_models_own_text(s):
+    s.tools = []
+    s.messages[0]["content"] += " To use the tool tides, write Action: tides, and then its Action Input."
+    s.say('Thought: I look it up.\nAction: tides\nAction Input: {"port": "Elm"}')
+    s.messages[-1]["content"] += f"\nObservation: {run_tool('tides', 'High tide is at 14:20.', port='Elm')}"
     s.end()
 
 

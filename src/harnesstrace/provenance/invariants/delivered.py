@@ -7,6 +7,7 @@ from itertools import pairwise
 from harnesstrace.align.call_views import result_alignment
 from harnesstrace.align.diff.alignment import Fate
 from harnesstrace.align.diff.decode import words
+from harnesstrace.align.diff.scalars import is_set_off
 from harnesstrace.align.diff.texts import contains
 from harnesstrace.align.turns import holds_a_reply, opens_turn, turn_of
 from harnesstrace.provenance.answers import Answer, violation_of
@@ -98,7 +99,7 @@ def _of_old_turns(hop: Hop, gone: list[Edge]) -> Iterator[Violation]:
             one.parts[-1] for one, other in pairwise(hop.previous.history) if one.parts and other.role == "assistant"
         }
         questions = [edge for edge in gone if edge.source.part in answered or edge.source.content in hop.tasks[-1:]]
-        if not any(edge.target is None for edge in questions):
+        if not any(edge.target is None and not is_set_off(edge.source.text) for edge in questions):
             yield at_hop(Breach.NOTE_LOST, hop, gone)
             return
     has_the_last_reply = any(message.role == "assistant" for message in request.added)

@@ -20,7 +20,7 @@ def match_results(reply: ModelCall) -> None:
     while request.refused and request.next is not None:
         request = request.next
         added = [message for message in added if message not in request.dropped] + request.added
-    echoes, results, blobs, beside = _split_parts(added, request)
+    echoes, results, blobs, beside = _split_parts(added, reply, request)
     _match_echoes(reply.calls, echoes)
     if request.second_hand and results and _are_strangers(results, reply.calls):
         # Some tracers give a call one id and its result another.
@@ -64,7 +64,9 @@ def _are_strangers(results: list[Part], calls: list[ToolCall]) -> bool:
     return all(result.id and result.id not in known for result in results)
 
 
-def _split_parts(added: list[Message], request: ModelCall) -> tuple[list[Part], list[Part], list[Part], Content]:
+def _split_parts(
+    added: list[Message], reply: ModelCall, request: ModelCall
+) -> tuple[list[Part], list[Part], list[Part], Content]:
     """Split new messages into calls, results, blobs, and the text that is not the model's."""
     found: dict[PartType, list[Part]] = {_CALL: [], _RESULT: [], _BLOB: []}
     notes = []
@@ -74,8 +76,19 @@ def _split_parts(added: list[Message], request: ModelCall) -> tuple[list[Part], 
                 found[part.type].append(part)
             elif part.type is PartType.TEXT and message.role != "assistant":
                 notes.append(_new_text(part.content, request))
+            elif part.type is PartType.TEXT and (appended := _after_the_reply(part.content, reply)):
+                notes.append(appended)
     echoes, results, blobs = found.values()
     return echoes, results, blobs, joined(notes) if notes else ""
+
+
+def _after_the_reply(text: Content, reply: ModelCall) -> str:
+    """Return what a harness appended to a reply that wrote its calls as text, as ReAct does with an observation."""
+    asked, said = reply.calls[0].asked, reply.text
+    if asked is None or asked.written is None or not isinstance(text, str) or not isinstance(said, str):
+        return ""
+    _, found, after = text.partition(said.strip())
+    return after.strip() if found and any(map(str.isspace, after.strip())) else ""
 
 
 def _new_text(text: Content, request: ModelCall) -> Content:
