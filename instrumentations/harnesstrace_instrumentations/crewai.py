@@ -10,6 +10,7 @@ from harnesstrace_instrumentations._shared import is_a
 
 library = Instrumentation("crewai", "1.15")
 _EXECUTOR = "crewai.agents.agent_executor"
+_RELAYS = ("crewai.tools.agent_tools.", "crewai.tools.mcp_native_tool")
 library.around(_EXECUTOR, "handle_max_iterations_exceeded")(_shared.limit_reached)
 
 
@@ -81,9 +82,8 @@ def _tool_call(call: Call) -> Iterator[Span | None]:
 @library.around("crewai.tools.base_tool", "BaseTool.run", "Tool.run")
 def _execute(call: Call) -> Iterator[Span | None]:
     around = recording.enclosing(Kind.TOOL)
-    relays = ("crewai.tools.agent_tools.", "crewai.tools.mcp_native_tool")
     call.tool = recording.ToolFunction(
-        only_relays=type(call.instance).__module__.startswith(relays),
+        only_relays=type(call.instance).__module__.startswith(_RELAYS),
         check_arguments=lambda: call.args or call.instance._validate_kwargs(call.kwargs),
     )
     return _shared.execution(
@@ -92,6 +92,18 @@ def _execute(call: Call) -> Iterator[Span | None]:
         call.arguments(),
         function=getattr(call.instance, "func", None) or call.instance._run,
     )
+
+
+@library.around("crewai.tools.structured_tool", "CrewStructuredTool.invoke", "CrewStructuredTool.ainvoke")
+def _execute_a_written_call(call: Call) -> Iterator[Span | None]:
+    """Observe a tool that a model called in text. That path does not go through `BaseTool.run`."""
+    tool, given = call.instance, call.argument("input")
+    owner = getattr(tool.func, "__self__", None)
+    call.tool = recording.ToolFunction(
+        only_relays=type(owner).__module__.startswith(_RELAYS), check_arguments=lambda: tool._parse_args(given)
+    )
+    name = sys.modules["crewai.tools.structured_tool"].sanitize_tool_name(tool.name)
+    return _shared.execution(call, name, given, function=getattr(owner, "func", None) or tool.func)
 
 
 @library.around("crewai.tools.base_tool", "BaseTool._validate_kwargs")

@@ -262,3 +262,15 @@ def test_a_frameworks_own_tool_spans_are_the_recorded_view(model):
         loops.chat(tool=theirs)
     """)
     assert (done.stderr, the_run().tool_calls, failures()) == ("", 1, {"context/truncation-disclosed"})
+
+
+def test_crewai_runs_a_call_that_the_model_wrote_as_text(model, monkeypatch):
+    crewai = pytest.importorskip("crewai", reason="`make test-all` has an environment with it")
+    agent = drivers.load("crewai").build(tools=[tools.echo])
+    monkeypatch.setattr(type(agent.llm), "supports_function_calling", lambda self: False)
+    model.play(['Thought: I try it.\nAction: echo\nAction Input: {"text": "high tide"}', "Final Answer: At noon."])
+    crewai.Crew(
+        agents=[agent], tasks=[crewai.Task(description="Echo.", expected_output="A word.", agent=agent)]
+    ).kickoff()
+    (run,) = harnesstrace.analyze().runs
+    assert not run.failures and verdicts(run)["tools/result-faithful"] == "pass"
