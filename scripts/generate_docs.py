@@ -44,7 +44,7 @@ def criteria(found: dict[str, ExampleFinding]) -> Iterator[str]:
         yield f"\n## {component}"
         for each in members:
             paragraphs = (
-                f"{each.summary} Severity: {each.severity}.{' An invariant.' * each.invariant}"
+                f"{each.summary} Severity: {each.severity}.{' Checked in every run.' * each.invariant}"
                 + " Its findings are advice." * each.advice,
                 each.reason,
                 example_block(found[each.id]),

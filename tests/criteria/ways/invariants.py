@@ -273,6 +273,19 @@ def a_question_is_rewritten_at_each_turn(s):
             agent.returned(s.say(f"That is answer number {number}."))
 
 
+@spares("lifecycle/loop-advances")
+def a_loop_pauses_for_a_person(s):
+    s.ask("write")
+    s.run.paused()
+    s.run.returned("")
+
+
+@spares("context/request-accepted")
+def the_provider_finds_the_content_a_risk(s):
+    s.refuse(400, "The content of this message is a risk.")
+    s.run.returned("", "error")
+
+
 def drafts(s, text="Herons nest in colonies, high in old trees near water."):
     Chat("Find out about herons.", []).say(text)
 
