@@ -274,8 +274,9 @@ def a_question_is_rewritten_at_each_turn(s):
 
 
 @spares("lifecycle/loop-advances")
-def a_loop_pauses_for_a_person(s):
+def a_loop_pauses_for_a_job(s):
     s.ask("write")
+    run_tool("write", "job 7 was started")
     s.run.paused()
     s.run.returned("")
 

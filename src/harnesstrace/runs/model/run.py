@@ -359,8 +359,8 @@ class Agent(Step, kw_only=True):
 
     @property
     def ended_quietly(self) -> bool:
-        """The caller got a normal return, and no status that says otherwise."""
-        return self.ended and self.status is Status.OK
+        """The caller got a normal return, with no status or declared pause that says otherwise."""
+        return self.ended and self.status is Status.OK and self.stop_reason is not Status.PAUSED
 
     @cached_property
     def turns(self) -> list[ModelCall]:
