@@ -1,4 +1,4 @@
-"""What the caller gave an agent: its prompt, its tools, and which of those end the run."""
+"""What the caller gave an agent: its prompt, its members, its tools, and which of those ask first or end the run."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
@@ -8,10 +8,16 @@ from harnesstrace_instrumentations._shared import enclosing_agent, is_a, notes_o
 
 
 class Setup(NamedTuple):
-    """Holds only text, so that it never keeps an agent alive."""
+    """Holds only plain values, so that it never keeps an agent alive."""
 
     system: str = ""
     tools: tuple[str, ...] = ()
+    gated: tuple[str, ...] = ()
+    """The tools that need approval for every call."""
+    members: int = 0
+    """How many agents it can delegate or hand off to."""
+    remembers: bool = False
+    """It was set to send its session's history, in a framework where that is a setting."""
 
 
 def constructor(given: Callable[[Call], Setup], held: Callable[[Any], Setup]) -> Observer:
@@ -29,10 +35,13 @@ def constructor(given: Callable[[Call], Setup], held: Callable[[Any], Setup]) ->
 def setup_of(agent: object, held: Setup) -> Setup:
     """Return what the constructor was given, but for what the program has changed since. `held` is the agent's now."""
     given, at_first = notes_on(agent).get("setup", (held, held))
-    return Setup(
-        given.system if held.system == at_first.system else held.system,
-        given.tools if held.tools == at_first.tools else held.tools,
-    )
+    return Setup._make(own if now == then else now for own, then, now in zip(given, at_first, held, strict=True))
+
+
+def tools(span: Span, setup: Setup) -> Span:
+    """Record what must be offered to the model, and which tools must ask first."""
+    span.set(semconv.GIVEN_GATED_TOOLS, list(setup.gated) or None).set(semconv.GIVEN_MEMBERS, setup.members or None)
+    return span.tools(registered=setup.tools or None)
 
 
 def listed(value: Any) -> list[Any]:
@@ -42,6 +51,11 @@ def listed(value: Any) -> list[Any]:
 
 def tool_name(tool: Any) -> str:
     return str(getattr(tool, "name", None) or getattr(tool, "__name__", ""))
+
+
+def names_with(tools: Iterable[Any], setting: str, value: object = True) -> tuple[str, ...]:
+    """Name the tools on which a setting has this very value, and so is no function that decides for each call."""
+    return tuple(tool_name(tool) for tool in tools if getattr(tool, setting, None) == value)
 
 
 def history(span: Span, messages: Any) -> Span:

@@ -38,8 +38,9 @@ _RELAYS = ("agent_framework._agents", "agent_framework._mcp")
 
 
 def _setup(instructions: Any, tools: Any) -> _given.Setup:
-    functions = (tool for tool in _given.listed(tools) if is_a(tool, "FunctionTool") or inspect.isroutine(tool))
-    return _given.Setup(_shared.plain_texts([instructions]), tuple(map(_given.tool_name, functions)))
+    functions = [tool for tool in _given.listed(tools) if is_a(tool, "FunctionTool") or inspect.isroutine(tool)]
+    gated = _given.names_with(functions, "approval_mode", "always_require")
+    return _given.Setup(_shared.plain_texts([instructions]), tuple(map(_given.tool_name, functions)), gated)
 
 
 def _held(agent: Any) -> _given.Setup:
@@ -65,7 +66,7 @@ def _note_setup(span: Span, call: Call) -> None:
     if has_middleware or compacts or not all(map(_keeps_everything, agent.context_providers)):
         span.limits(window=0)  # Each may choose what is sent.
     if not has_middleware:  # That on runs and on model calls is not recorded.
-        _given.history(_given.exit_tools(span, ()), call.argument("messages")).tools(registered=setup.tools or None)
+        _given.tools(_given.history(_given.exit_tools(span, ()), call.argument("messages")), setup)
 
 
 def _keeps_everything(provider: Any) -> bool:

@@ -40,22 +40,31 @@ def _setup(setting: Callable[[str, Any], Any]) -> _given.Setup:
         prompt += [setting("expected_output", None), setting("additional_context", None)]
     if setting("system_message_role", "system") not in ("system", "developer"):
         prompt = []
-    return _given.Setup(_shared.plain_texts(prompt), tuple(map(_given.tool_name, _functions(setting("tools", None)))))
+    functions, members = _functions(setting("tools", None)), setting("members", None)
+    return _given.Setup(
+        _shared.plain_texts(prompt),
+        tuple(map(_given.tool_name, functions)),
+        _given.names_with(functions, "requires_confirmation"),
+        len(members) if type(members) is list else 0,
+        setting("db", None) is not None and bool(setting("add_history_to_context", False)),
+    )
 
 
 def _held(agent: Any) -> _given.Setup:
     return _setup(functools.partial(getattr, agent))
 
 
-library.around("agno.agent.agent", "Agent.__init__")(_given.constructor(lambda call: _setup(call.argument), _held))
+_constructor = _given.constructor(lambda call: _setup(call.argument), _held)
+library.around("agno.agent.agent", "Agent.__init__")(_constructor)
+library.around("agno.team.team", "Team.__init__")(_constructor)
 
 
 @library.around("agno.agent.agent", *(f"Agent.{name}" for name in _METHODS))
 @library.around("agno.team.team", *(f"Team.{name}" for name in _METHODS))
 def _run(call: Call) -> Iterator[Span | None]:
     agent, paused = call.instance, call.argument("run_response")
-    adds_history = call.kwargs.get("add_history_to_context")
-    remembers = agent.db is not None and (agent.add_history_to_context if adds_history is None else adds_history)
+    setup, adds_history = _given.setup_of(agent, _held(agent)), call.kwargs.get("add_history_to_context")
+    remembers = setup.remembers if adds_history is None else adds_history and agent.db is not None
     thread = call.kwargs.get("session_id") or agent.session_id if remembers else None
     volatile = thread is not None and is_a(agent.db, "InMemoryDb")
     earlier = getattr(paused, "run_id", None) or call.kwargs.get("run_id")
@@ -70,7 +79,7 @@ def _run(call: Call) -> Iterator[Span | None]:
     if span is None:
         return
     span.set(semconv.USER_ID, call.kwargs.get("user_id") or agent.user_id)
-    _note_setup(span, agent, call.argument("input"))
+    _note_setup(span, agent, setup, call.argument("input"))
     if thread is not None:
         _note_session(span, call, thread, volatile)
     elif not remembers and semconv.GIVEN_REPLIES not in span.attributes:
@@ -86,15 +95,15 @@ def _run(call: Call) -> Iterator[Span | None]:
         span.returned("".join(streamed))
 
 
-def _note_setup(span: Span, agent: Any, given: Any) -> None:
-    functions, setup = _functions(agent.tools), _given.setup_of(agent, _held(agent))
+def _note_setup(span: Span, agent: Any, setup: _given.Setup, given: Any) -> None:
+    functions = _functions(agent.tools)
     span.tools(watched=[_given.tool_name(each) for each in functions if not getattr(each, "external_execution", False)])
     span.tools(replaceable=["delegate_task_to_member"] if is_a(agent, "Team") else [])
     if not agent.pre_hooks:  # They are not recorded, and may change anything.
-        span.given(setup.system).tools(registered=setup.tools or None)
+        _given.tools(span.given(setup.system), setup)
         _given.history(span, given)
     if not is_a(agent, "Team"):
-        _given.exit_tools(span, [each.name for each in functions if getattr(each, "stop_after_tool_call", False)])
+        _given.exit_tools(span, _given.names_with(functions, "stop_after_tool_call"))
 
 
 def _functions(tools: Any) -> list[Any]:

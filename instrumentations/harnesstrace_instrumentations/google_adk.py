@@ -41,8 +41,9 @@ def _run(call: Call) -> Iterator[Span | None]:
     span.set(recording.semconv.USER_ID, given.get("user_id"))
     if single:
         _note_session(span, call)
-    if not getattr(root, "sub_agents", True):
-        _note_setup(span, runner, single)
+    span.notes["has plugins"] = bool(runner.plugin_manager.plugins)
+    if is_a(root, "LlmAgent") and not root.sub_agents:
+        _note_setup(span, root)
     tools = getattr(root, "tools", ())
     functions = [tool for tool in tools if type(tool).__name__ == "FunctionTool" or inspect.isfunction(tool)]
     span.tools(watched=[getattr(tool, "name", None) or getattr(tool, "__name__", "") for tool in functions])
@@ -57,19 +58,21 @@ def _run(call: Call) -> Iterator[Span | None]:
     classify(span, call.error, _STATUSES)
 
 
-def _note_setup(span: Span, runner: Any, has_history: bool) -> None:
-    agent = runner.agent
-    if not is_a(agent, "LlmAgent"):
-        return
+def _note_setup(span: Span, agent: Any) -> None:
+    """Record what the agent that speaks first was given."""
     # Beside a static instruction, the other is sent as the user's.
     span.given(_shared.plain_texts([getattr(agent, "static_instruction", None) or agent.instruction]))
-    if not has_history or agent.before_model_callback or runner.plugin_manager.plugins:
-        span.limits(window=0)  # Each of those may change the request in place.
-    if not (agent.before_model_callback or runner.plugin_manager.plugins):
-        tools = [tool for tool in agent.tools if is_a(tool, "FunctionTool", "AgentTool") or inspect.isroutine(tool)]
-        span.tools(registered=list(map(_given.tool_name, tools)) or None)
-        if not agent.output_schema:
-            _given.exit_tools(span, ())
+    may_be_changed = agent.before_model_callback or span.notes["has plugins"]  # Each may change a request in place.
+    if may_be_changed or agent.include_contents != "default":
+        span.limits(window=0)
+    if may_be_changed:
+        return
+    tools = [tool for tool in agent.tools if is_a(tool, "FunctionTool", "AgentTool") or inspect.isroutine(tool)]
+    gated = _given.names_with((tool for tool in tools if type(tool).__name__ == "FunctionTool"), "_require_confirmation")
+    members = 0 if agent.output_schema else sum(is_a(each, "LlmAgent") for each in agent.sub_agents)
+    _given.tools(span, _given.Setup("", tuple(map(_given.tool_name, tools)), gated, members))
+    if not (agent.output_schema or agent.sub_agents):
+        _given.exit_tools(span, ())
 
 
 def _note_session(span: Span, call: Call) -> None:
@@ -135,8 +138,13 @@ def _note_event(span: Span, event: Any) -> None:
 
 @library.around("google.adk.agents.base_agent", "BaseAgent.run_async")
 def _agent(call: Call) -> Iterator[None]:
-    name = call.instance.name
-    if (span := enclosing_agent()) and span.notes.setdefault("speaker", span.subject) != name:
+    name, span = call.instance.name, enclosing_agent()
+    if span is None:
+        return
+    is_first = "has plugins" in span.notes and "speaker" not in span.notes
+    if is_first and is_a(call.instance, "LlmAgent") and name == span.subject and call.instance.sub_agents:
+        _note_setup(span, call.instance)  # In a tree, a turn begins with whoever spoke last.
+    if span.notes.setdefault("speaker", span.subject) != name:
         span.notes["speaker"] = name
         recording.event(Kind.HANDOFF, name, span, {recording.semconv.AGENT_NAME: name})
         yield None

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import weakref
 from collections import Counter
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -100,7 +101,10 @@ def _note_setup(span: Span, graph: Any) -> None:
     """Record what a prebuilt agent's factory was given."""
     notes = _shared.notes_on(graph.builder) if getattr(graph, "builder", None) is not None else {}
     if setup := notes.get("setup"):
-        span.given(setup.system).tools(registered=setup.tools or None)
+        # The program may take a tool off a reviewer's list between turns.
+        rules = [rule for each in notes["reviewers"] for rule in getattr(each(), "interrupt_on", {}).items()]
+        gated = tuple(name for name, rule in rules if not rule.get("when"))
+        _given.tools(span.given(setup.system), setup._replace(gated=gated))
     if notes.get("exit tools") is not None:
         _given.exit_tools(span, notes["exit tools"])
 
@@ -115,7 +119,11 @@ def _builder(call: Call) -> Iterator[None]:
     if frame is None or (frame.f_globals.get("__name__"), frame.f_code.co_name) not in _FACTORIES:
         return
     given, notes = frame.f_locals, _shared.notes_on(call.instance)
-    prompt, tools = given.get("system_prompt") or given.get("prompt", ""), given["tools"]
+    caller = frame.f_back
+    outer = caller.f_locals if caller is not None and caller.f_code.co_name == "create_deep_agent" else given
+    prompt, tools = outer.get("system_prompt") or given.get("prompt", ""), given["tools"]
+    reviewers = (each for each in given.get("middleware", ()) if type(each).__name__ == "HumanInTheLoopMiddleware")
+    notes["reviewers"] = list(map(weakref.ref, reviewers))
     tools = list(tools.tools_by_name.values()) if is_a(tools, "ToolNode") else _given.listed(tools)
     tools = [tool for tool in tools if is_a(tool, "BaseTool") or inspect.isroutine(tool)]
     is_chosen_later = inspect.isroutine(given["model"])  # That function binds the tools itself.

@@ -1,5 +1,6 @@
 """LlamaIndex's agents."""
 
+import inspect
 from collections.abc import Iterator
 from typing import Any
 
@@ -28,6 +29,9 @@ def _run(call: Call) -> Iterator[Span | None]:
         return
     if len(agents) == 1:
         _note_setup(span, agents[0])
+        _given.exit_tools(span, ["*"] if agents[0].tool_retriever else _exit_tools(agents[0]))
+    else:
+        span.notes["awaits a speaker"] = True
     if store is None:
         _given.history(span, call.kwargs.get("chat_history"))
     else:
@@ -54,11 +58,40 @@ def _run(call: Call) -> Iterator[Span | None]:
     call.result._result_task.add_done_callback(done)
 
 
-def _note_setup(span: Span, agent: Any) -> None:
-    tools = [tool.metadata for tool in agent.tools or () if is_a(tool, "BaseTool")]
-    _given.exit_tools(span, ["*"] if agent.tool_retriever else [tool.name for tool in tools if tool.return_direct])
+def _setup(prompt: Any, tools: Any) -> _given.Setup:
+    tools = [tool for tool in _given.listed(tools) if is_a(tool, "BaseTool") or inspect.isroutine(tool)]
+    names = (_given.tool_name(tool.metadata if is_a(tool, "BaseTool") else tool) for tool in tools)
+    return _given.Setup(_shared.plain_texts([prompt]), tuple(names))
+
+
+def _held(agent: Any) -> _given.Setup:
+    return _setup(agent.system_prompt, agent.tools)
+
+
+library.around(_AGENT, "BaseWorkflowAgent.__init__")(
+    _given.constructor(lambda call: _setup(call.argument("system_prompt"), call.argument("tools")), _held)
+)
+
+
+def _note_setup(span: Span, agent: Any, members: int = 0) -> None:
     if type(agent).__name__ == "FunctionAgent":  # The other kinds write their own prompts.
-        span.given(agent.system_prompt).tools(registered=[tool.name for tool in tools] or None)
+        setup = _given.setup_of(agent, _held(agent))
+        _given.tools(span.given(setup.system), setup._replace(members=members))
+
+
+def _exit_tools(agent: Any) -> tuple[str, ...]:
+    return _given.names_with((tool.metadata for tool in agent.tools or () if is_a(tool, "BaseTool")), "return_direct")
+
+
+@library.around(_TEAM, "AgentWorkflow.get_tools", optional=True)
+def _speaker(call: Call) -> Iterator[None]:
+    """Record what a team's first speaker was given. A turn begins with whoever spoke last."""
+    span, team = _shared.enclosing_agent(), call.instance
+    if span is not None and span.notes.pop("awaits a speaker", False) and type(team).__name__ == "AgentWorkflow":
+        agent = team.agents[call.argument("agent_name")]
+        targets = team.agents.keys() & (team.agents if agent.can_handoff_to is None else agent.can_handoff_to)
+        _note_setup(span, agent, len(targets - {agent.name}))
+    yield None
 
 
 def _note_memory(span: Span, memory: Any, is_replaced: bool) -> None:

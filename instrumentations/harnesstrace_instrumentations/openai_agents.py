@@ -62,9 +62,11 @@ def _begin(call: Call) -> Span | None:
     if span is None:
         return None
     functions = [tool for tool in agent.tools if is_a(tool, "FunctionTool")]
-    # A resumed run may go on with another agent.
-    offered = [] if resumed else [tool.name for tool in functions if _is_always_offered(tool)]
-    span.tools(registered=offered or None, watched=[tool.name for tool in functions if _closure(tool.on_invoke_tool)])
+    if not resumed:  # A resumed run may go on with another agent.
+        offered = tuple(tool.name for tool in functions if _is_always_offered(tool))
+        members = sum(is_a(each, "Agent") or each.is_enabled is True for each in agent.handoffs)
+        _given.tools(span, _given.Setup("", offered, _given.names_with(functions, "needs_approval"), members))
+    span.tools(watched=[tool.name for tool in functions if _closure(tool.on_invoke_tool)])
     span.tools(replaceable=[tool.name for tool in functions if getattr(tool, "_is_agent_tool", False)])
     for hooks in (call.kwargs.get("hooks"), agent.hooks):
         for owner, name in _shared.own_methods(hooks, _HOOKS, "agents."):

@@ -27,6 +27,7 @@ _HOOK_SIGNALS = ("ModelRetry", "SkipToolExecution", "SkipModelRequest", "SkipToo
 _HOOK_STATUSES = _STATUSES | dict.fromkeys(_HOOK_SIGNALS, Status.OK)
 _HARMLESS = ("ToolSearch", "PendingMessageDrainCapability", "ProcessHistory", "Instrumentation", "Thinking")
 _RETRIES = ("ToolRetryError", "UnexpectedModelBehavior")
+_HIDING = ("prepare", "defer_loading", "ui_visibility")
 _FILES = ("BinaryContent", "FileUrl")
 
 
@@ -79,21 +80,18 @@ def _begin(call: Call) -> Span | None:
 
 def _constructed(call: Call) -> _given.Setup:
     prompts = [*_given.listed(call.argument("system_prompt")), *_given.listed(call.argument("instructions"))]
-    return _given.Setup(_shared.plain_texts(prompts), _always_offered(_given.listed(call.argument("tools"))))
+    return _setup(prompts, _given.listed(call.argument("tools")))
 
 
 def _held(agent: Any) -> _given.Setup:
     instructions = (getattr(each, "instruction", each) for each in _given.listed(agent._instructions))
-    prompt = _shared.plain_texts([*agent._system_prompts, *instructions])
-    return _given.Setup(prompt, _always_offered(agent._function_toolset.tools.values()))
+    return _setup([*agent._system_prompts, *instructions], agent._function_toolset.tools.values())
 
 
-def _always_offered(tools: Iterable[Any]) -> tuple[str, ...]:
-    return tuple(
-        _given.tool_name(tool)
-        for tool in tools
-        if not any(getattr(tool, setting, None) for setting in ("prepare", "defer_loading", "ui_visibility"))
-    )
+def _setup(prompts: list[Any], tools: Iterable[Any]) -> _given.Setup:
+    offered = [tool for tool in tools if not any(getattr(tool, setting, None) for setting in _HIDING)]
+    gated = _given.names_with(offered, "requires_approval")
+    return _given.Setup(_shared.plain_texts(prompts), tuple(map(_given.tool_name, offered)), gated)
 
 
 library.around("pydantic_ai.agent", "Agent.__init__")(_given.constructor(_constructed, _held))
@@ -112,7 +110,7 @@ def _note_setup(span: Span, call: Call) -> None:
         given.get("capabilities") or given.get("spec")
     )
     if is_plain and not _is_overridden(agent, "tools", "toolsets", "root_capability"):
-        _given.history(span, given.get("message_history")).tools(registered=setup.tools or None)
+        _given.tools(_given.history(span, given.get("message_history")), setup)
         if (given.get("output_type") or agent.output_type) is str:
             _given.exit_tools(span, ())
 

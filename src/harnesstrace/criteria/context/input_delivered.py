@@ -197,4 +197,5 @@ def _may_be_rewritten(handed: _Handed, role: str) -> bool:
         return False
     if role == "user":
         return opens_turn(handed.call)
-    return bool(hooks_before(handed.call) or agent.handoffs or agent.resumes)
+    was_handed_off = any(step.start <= handed.call.start for step in agent.handoffs)
+    return bool(hooks_before(handed.call) or was_handed_off or agent.resumes)

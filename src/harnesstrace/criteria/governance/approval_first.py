@@ -19,7 +19,18 @@ def _votes(call: ToolCall) -> list[Hook]:
 
 
 def _is_gated(call: ToolCall) -> bool:
-    return bool(call.hooks and _votes(call)) or _is_listed(call)
+    return bool(call.hooks and _votes(call)) or _is_listed(call) or _ran_without_a_pause(call)
+
+
+def _ran_without_a_pause(call: ToolCall) -> bool:
+    """Return whether a tool that the caller set to ask first ran before the framework gave control back.
+
+    After a pause, the decision may have been made where we do not record. After a handoff, the name may be another's.
+    """
+    agent = call.agent
+    if call.name not in agent.gated_tools or call.asked is None or agent.handoffs:
+        return False
+    return any(not agent.finished or ran.start < agent.end for ran in call.runs)
 
 
 @criterion(
@@ -33,7 +44,8 @@ def _is_gated(call: ToolCall) -> bool:
 def approval_first(call: ToolCall) -> Finding:
     """A tool that needs approval starts only after it is approved, and with the approved arguments.
 
-    A tool needs approval if the policy's `gated_tools` names it, or if the harness asked for one.
+    A tool needs approval if the policy's `gated_tools` names it, if the caller set it so in the framework, or if the
+    harness asked for one.
 
     Fix: wait for the decision, and run exactly the arguments that were shown for approval.
     """

@@ -18,7 +18,9 @@ _LONGEST_REFUSAL: Final = 600
 
 
 def _subjects(run: Run) -> Iterator[Agent | ModelCall | ToolCall]:
-    yield from (agent for agent in run.agents if agent.registered_tools and any(r.finished for r in agent.requests))
+    for agent in run.agents:
+        if (agent.registered_tools or agent.members) and any(request.finished for request in agent.requests):
+            yield agent
     yield from filter(_withdrawn, run.model_calls)
     for call in run.tool_calls:
         if call.asked and (_ran_unoffered(call) or (call.asked.definition and not (call.asked.bad or call.denial))):
@@ -35,6 +37,7 @@ def _subjects(run: Run) -> Iterator[Agent | ModelCall | ToolCall]:
 def registry_faithful(subject: Agent | ModelCall | ToolCall) -> Finding | None:
     """The tools that the caller gave are offered in every request. What is offered can be called, and nothing else.
 
+    An agent that was given members is offered a tool to reach them.
     A handoff, a hook that changes the request, or a last request that forces an answer may change the list. If the
     tools are offered a few at a time, the finding is advice.
 
@@ -84,7 +87,7 @@ def _all_are_offered(agent: Agent) -> Finding | None:
     requests, names = _own_requests(agent), agent.registered_tools
     lacking = (each for each in requests if _not_offered(names, each) and not _forces_an_answer(each))
     if (request := next((each for each in lacking if not was_changed_by_a_hook(each)), None)) is None:
-        return passed()
+        return _members_are_offered(agent, requests)
     absent, offered = _not_offered(names, request), seen(request.tools, View.SHOWN)
     sides = Citation(agent.span_id, View.RECORDED, f"registered: {', '.join(names)}"), _offer(request)
     if not offered:
@@ -102,6 +105,19 @@ def _all_are_offered(agent: Agent) -> Finding | None:
     if is_renamed or hooks_before(request) or (was_offered and offered):
         return unexplained("a registered tool is not in the request", *sides, about=request)
     return failed("a registered tool was not offered", *sides, about=request)
+
+
+def _members_are_offered(agent: Agent, requests: list[ModelCall]) -> Finding:
+    """Check that some request offers more than the caller's own tools, whatever the framework calls its tool."""
+    if not agent.members or not requests or not agent.ended or agent.handoffs:
+        return passed()
+    for request in requests:
+        if request.partial or was_changed_by_a_hook(request):
+            return passed()
+        if seen(request.tools, View.SHOWN).keys() - agent.registered_tools:
+            return passed()
+    said = Citation(agent.span_id, View.RECORDED, f"members: {agent.members}")
+    return failed("no tool was offered to reach the agent's members", said, _offer(requests[0]), about=requests[0])
 
 
 def _withdrawn(request: ModelCall) -> bool:

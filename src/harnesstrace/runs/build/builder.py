@@ -141,6 +141,8 @@ class Builder:
         elif kind is Kind.TOOL or kind is Kind.EXECUTION:
             step = read_steps.recorded(span) if kind is Kind.TOOL else read_steps.ran(span)
             self._events.append((step, place))
+            if agent.model_calls:
+                agent.model_calls[-1].was_acted_on = True
             return _Place(agent, step, span.span_id)
         elif kind is Kind.HOOK:
             hook = read_steps.hook(span)

@@ -232,6 +232,8 @@ def agent(span: StoredSpan, kind: Kind, run: Run) -> Agent:
         recording_since=number(attributes, semconv.RECORDING_SINCE) or 0,
         given=given_of(attributes),
         exit_tools=_exit_tools(attributes),
+        gated_tools=frozenset(map(str, items(attributes, semconv.GIVEN_GATED_TOOLS))),
+        members=number(attributes, semconv.GIVEN_MEMBERS) or 0,
         input=content(attributes, semconv.INPUT),
         returned=value(attributes, semconv.RETURNED, semconv.RETURNED_TYPE),
         stop_reason=member(Status, attributes.get(semconv.STOP_REASON)),

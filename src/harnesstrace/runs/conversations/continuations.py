@@ -128,9 +128,7 @@ def _likeness(head: ModelCall, call: ModelCall, diff: Diff) -> int:
     if not added and not dropped:
         # The same request again is a retry if the first came to nothing, and otherwise a second sample.
         retried = head.refused or head.cut_off or any(each.asked and each.asked.bad for each in head.calls)
-        # A framework that was given the tool owes the model its result, and does not sample.
-        is_owed = head.end <= call.start and any(each.name in call.agent.registered_tools for each in head.calls)
-        return _CERTAIN if len(call.history) and (retried or is_owed) else 0
+        return _CERTAIN if len(call.history) and (retried or _owes_a_result(head, call)) else 0
     kept = len(head.history) - len(dropped) - (_has_system(head) and not any(m.role == "system" for m in dropped[:1]))
     if _quotes(head, added):
         return _CERTAIN if kept > 0 or not dropped else 3
@@ -141,6 +139,15 @@ def _likeness(head: ModelCall, call: ModelCall, diff: Diff) -> int:
         has_a_reply = any(message.role == "assistant" for message in added[:1])
         return 3 if is_unfinished or has_a_reply or kept > 1 or call.agent.kind is Kind.AGENT else 0
     return int(_was_rewritten(head, call, diff, kept) or _is_the_next_step(head, call, diff))
+
+
+def _owes_a_result(head: ModelCall, call: ModelCall) -> bool:
+    """Tell whether a framework was given the called tool, or ran it. It then owes the result, and does not sample."""
+    agent = call.agent
+    if head.end > call.start or not head.calls:
+        return False
+    is_its_own_loop = agent.framework not in (None, "langgraph") and head.agent is agent and not agent.exit_tools
+    return (is_its_own_loop and head.was_acted_on) or any(each.name in agent.registered_tools for each in head.calls)
 
 
 def _is_the_next_step(head: ModelCall, call: ModelCall, diff: Diff) -> bool:

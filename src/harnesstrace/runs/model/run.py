@@ -78,6 +78,8 @@ class ModelCall(Step, kw_only=True):
     """The messages that `previous` did not hold."""
     dropped: list[Message] = []
     """The messages of `previous` that this request does not hold as they were."""
+    was_acted_on: bool = False
+    """A tool started in its agent before that agent's next request."""
     appended: bool = False
     """It is known to begin with all of `previous`, in order."""
     carried: bool = False
@@ -349,6 +351,10 @@ class Agent(Step, kw_only=True):
     """What it says that it does on purpose. Each one's name is an `Intent`."""
     exit_tools: frozenset[str] | None = None
     """The tools that the caller set to end the run. None if the recording does not say."""
+    gated_tools: frozenset[str] = frozenset()
+    """The tools that the caller set to need approval for every call."""
+    members: int = 0
+    """How many agents the caller gave it to delegate or hand off to."""
     forerunner: Agent | None = None
     """The agent that last spoke in its conversation."""
 
