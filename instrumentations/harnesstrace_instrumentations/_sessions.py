@@ -74,6 +74,11 @@ class OpenList:
         stored(self._span, replies - self._replies)
 
 
+def unedited(owner: object, messages: Iterable[tuple[bool, Any]]) -> None:
+    """Note that nobody has edited the history from which these messages were restored, for the owner's `OpenList`."""
+    notes_on(owner)["history"] = _summary(messages)[1]
+
+
 def _summary(messages: Iterable[tuple[bool, Any]]) -> tuple[int, list[int]]:
     """Return the number of replies, and a digest of each message."""
     pairs = list(messages)

@@ -40,6 +40,8 @@ _WRAPPERS = {
     **dict.fromkeys(("wrap_model_call", "awrap_model_call"), HookEvent.AROUND_MODEL),
     **dict.fromkeys(("wrap_tool_call", "awrap_tool_call"), HookEvent.AROUND_TOOL),
 }
+_ONLY_ADD = ("Filesystem", "SubAgent", "Summarization", "Memory", "TodoList", "UnsupportedContent", "_ParentNotifier")
+"""The libraries' middleware that adds to the prompt and the tools, and takes none of the caller's away."""
 _DECISIONS = {"approve": Decision.ALLOW, "edit": Decision.MODIFY, "reject": Decision.DENY}
 
 
@@ -134,6 +136,9 @@ def _middleware(call: Call, event: HookEvent) -> Iterator[Span | None]:
     if (span := recording.hook(call.instance.name, event, HookKind.MIDDLEWARE)) is None:
         return
     span.code(hook_function(call.function))
+    if type(call.instance).__module__.startswith(("deepagents.", "langchain.", "langchain_anthropic.")):
+        name = call.instance.name.removesuffix("Middleware")
+        span.set(semconv.HOOK_KEEPS_SETUP, name in _ONLY_ADD or name.endswith("PromptCaching") or None)
     request, passed = call.args[0], []
 
     def handle(inner: Call) -> Iterator[None]:

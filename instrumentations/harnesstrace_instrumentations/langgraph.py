@@ -126,10 +126,12 @@ def _builder(call: Call) -> Iterator[None]:
     notes["reviewers"] = list(map(weakref.ref, reviewers))
     tools = list(tools.tools_by_name.values()) if is_a(tools, "ToolNode") else _given.listed(tools)
     tools = [tool for tool in tools if is_a(tool, "BaseTool") or inspect.isroutine(tool)]
+    # deepagents hides any tool with one of these names, if its backend cannot do that.
+    names = (name for name in map(_given.tool_name, tools) if outer is given or name not in ("execute", "delete"))
     is_chosen_later = inspect.isroutine(given["model"])  # That function binds the tools itself.
     notes["setup"] = _given.Setup(
         _shared.plain_texts([prompt.text if is_a(prompt, "SystemMessage") else prompt]),
-        () if is_chosen_later else tuple(map(_given.tool_name, tools)),
+        () if is_chosen_later else tuple(names),
     )
     if given["response_format"] is None and not given.get("post_model_hook"):
         tools += [tool for each in given.get("middleware", ()) for tool in getattr(each, "tools", ())]
@@ -314,7 +316,7 @@ def _node(call: Call) -> Iterator[Span | None]:
     event = next((event for name, event in _EVENTS.items() if method.__name__.endswith(name)), None)
     span = recording.hook(middleware.name, event, HookKind.MIDDLEWARE)
     if span is not None:
-        span.code(hook_function(method))
+        span.code(hook_function(method)).set(semconv.HOOK_KEEPS_SETUP, True)  # A node can change only the state.
         span.on_end(lambda ended: ended.set(semconv.HOOK_CHANGED, True if call.result else None))
     yield span
     classify(span, call.error, STATUSES)

@@ -61,6 +61,7 @@ def _begin(call: Call) -> Span | None:
     )
     if span is None:
         return None
+    span.notes["has a used context"] = is_a(call.kwargs.get("context"), "RunContextWrapper")
     functions = [tool for tool in agent.tools if is_a(tool, "FunctionTool")]
     if not resumed:  # A resumed run may go on with another agent.
         offered = tuple(tool.name for tool in functions if _is_always_offered(tool))
@@ -144,7 +145,8 @@ def _finish(span: Span, result: Any) -> None:
     else:
         _given.exit_tools(span, _exit_tools(result.last_agent)).returned(result.final_output)
     usage = result.context_wrapper.usage
-    if span.parent is None or span.nearest(Kind.TOOL, Kind.HOOK) is None:  # A child shares its parent's counter.
+    is_a_child = span.parent is not None and span.nearest(Kind.TOOL, Kind.HOOK) is not None
+    if not (is_a_child or span.notes.get("has a used context")):  # Either shares its counter with another run.
         span.usage(usage.input_tokens, usage.output_tokens)
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -44,6 +45,8 @@ _EVENTS = {
 }
 _MANAGERS = ("NullConversationManager", "SlidingWindowConversationManager", "SummarizingConversationManager")
 _running: dict[int, Span] = {}
+_folders: dict[str, int] = {}
+"""A digest of each recent session's folder of messages, as its last turn left it."""
 
 
 def _constructed(call: Call) -> _given.Setup:
@@ -56,6 +59,32 @@ def _held(agent: Any) -> _given.Setup:
 
 
 library.around("strands.agent.agent", "Agent.__init__")(_given.constructor(_constructed, _held))
+
+
+def _folder(agent: Any) -> tuple[str, int] | None:
+    """Return the folder in which a file session keeps an agent's messages, and a digest of its listing."""
+    manager: Any = getattr(agent, "_session_manager", None)
+    if type(manager).__name__ != "FileSessionManager":
+        return None
+    path = os.path.dirname(manager._get_message_path(manager.session_id, agent.agent_id, 0))
+    try:
+        return path, hash(frozenset((each.name, each.stat().st_mtime_ns) for each in os.scandir(path)))
+    except OSError:
+        return None
+
+
+@library.around("strands.agent.agent", "Agent.__init__")
+def _restored(call: Call) -> Iterator[None]:
+    """Watch a history that was restored from a folder which nothing has touched since the last turn."""
+    yield None
+    if call.error is None and (folder := _folder(call.instance)) and _folders.get(folder[0]) == folder[1]:
+        _sessions.unedited(call.instance, _messages(call.instance))
+
+
+def _end_turn(history: _sessions.OpenList, agent: Any) -> None:
+    history.end(_messages(agent))
+    if folder := _folder(agent):
+        _sessions.keep(_folders, *folder)
 
 
 def _note_setup(span: Span, call: Call) -> None:
@@ -89,7 +118,7 @@ def _run(call: Call) -> Iterator[Span | None]:
         return
     _note_setup(span, call)
     history = _sessions.OpenList(span, agent, _messages(agent))
-    span.on_end(lambda _: history.end(_messages(agent)))
+    span.on_end(lambda _: _end_turn(history, agent))
     tools = agent.tool_registry.registry
     span.tools(
         watched=[

@@ -2,6 +2,8 @@
 
 import asyncio
 import gc
+import inspect
+import shutil
 import weakref
 
 import pytest
@@ -315,3 +317,191 @@ def test_an_autogen_team_is_one_healthy_run(hands_off, model, recording):
     (run,) = harnesstrace.analyze().runs
     assert (len(spans("agent")), len(spans("handoff")), run.failures) == (4, hands_off, [])
     assert verdicts(run)["context/input-delivered"] == "pass"
+
+
+# Each of these gives a function that asks an agent whose `echo` needs approval, and a way to make it forget that.
+
+
+def gated_langchain():
+    from langchain.agents import create_agent
+    from langchain.agents.middleware import HumanInTheLoopMiddleware
+    from langgraph.checkpoint.memory import InMemorySaver
+
+    review = HumanInTheLoopMiddleware({"echo": True})
+    agent = create_agent("openai:gpt-test", [tools.echo], middleware=[review], checkpointer=InMemorySaver())
+    thread = {"configurable": {"thread_id": "di"}}
+    return lambda: agent.invoke({"messages": ["Echo."]}, thread), (HumanInTheLoopMiddleware, "_should_interrupt")
+
+
+def gated_openai_agents():
+    from agents import Runner, function_tool
+    from agents.run_internal import tool_execution
+
+    agent = drivers.load("openai_agents").build(tools=(), extra=[function_tool(tools.echo, needs_approval=True)])
+    executor = tool_execution._FunctionToolBatchExecutor
+    return lambda: wait(Runner.run(agent, "Echo.")), (executor, "_maybe_execute_tool_approval")
+
+
+def gated_google_adk():
+    from google.adk.tools import FunctionTool
+
+    driver = drivers.load("google_adk")
+    agent = driver.build(tools=[FunctionTool(tools.echo, require_confirmation=True)])
+    return lambda: wait(driver.ask(agent)), (FunctionTool, "check_require_confirmation")
+
+
+@pytest.mark.parametrize("is_forgetful", [False, True])
+@pytest.mark.parametrize("build", grouped(gated_langchain, gated_openai_agents, gated_google_adk))
+def test_a_tool_that_was_set_to_ask_must_ask(build, is_forgetful, model, recording, monkeypatch):
+    async def never(*_, **__):
+        return None
+
+    ask, (owner, name) = build()
+    if is_forgetful:
+        monkeypatch.setattr(owner, name, never if inspect.iscoroutinefunction(getattr(owner, name)) else lambda *_: 0)
+    model.play([call("echo", {"text": "hi"}), "Done."])
+    ask()
+    assert failures() == ({"governance/approval-first"} if is_forgetful else set())
+
+
+def test_the_other_frameworks_record_their_gated_tools(model, recording):
+    from agent_framework import tool as framework_tool
+    from agno.tools import tool as agno_tool
+    from pydantic_ai import Tool
+
+    async def ask(agent):
+        await agent.run("Hello.")
+
+    model.play(answer)
+    drivers.load("agno").build(tools=[agno_tool(requires_confirmation=True)(tools.echo), tools.shell]).run("Hello.")
+    wait(ask(drivers.load("pydantic_ai").build(tools=[Tool(tools.echo, requires_approval=True), tools.shell])))
+    gated = framework_tool(tools.echo, approval_mode="always_require")
+    wait(ask(drivers.load("agent_framework").build(tools=[gated, tools.shell])))
+    assert [list(each) for each in recorded(semconv.GIVEN_GATED_TOOLS)] == [["echo"]] * 3
+
+
+def test_an_approval_that_is_remembered_covers_later_calls(model, recording):
+    from agents import Runner, function_tool
+
+    agent = drivers.load("openai_agents").build(tools=(), extra=[function_tool(tools.echo, needs_approval=True)])
+    model.play([call("echo", {"text": "one"}), call("echo", {"text": "two"}), "Done.", call("echo", {"text": "3"}), "OK."])
+    state = wait(Runner.run(agent, "Echo twice.")).to_state()
+    state.approve(state.get_interruptions()[0], always_approve=True)
+    context = wait(Runner.run(agent, state)).context_wrapper
+    assert wait(Runner.run(agent, "Once more.", context=context)).final_output == "OK."
+    assert not failures()
+
+
+def team_of_agno():
+    from agno.team import Team
+
+    build = drivers.load("agno").build
+    build(kind=Team, members=[build("helper")]).run("Hello.")
+
+
+def team_of_google_adk():
+    driver = drivers.load("google_adk")
+    wait(driver.ask(driver.build(sub_agents=[driver.build("helper")])))
+
+
+def team_of_llama_index():
+    from llama_index.core.agent.workflow import AgentWorkflow
+
+    async def ask():
+        agents = [drivers.load("llama_index").build(name, description=f"The {name}.") for name in ("helper", "main")]
+        await AgentWorkflow(agents, root_agent="main").run("Hello.")
+
+    wait(ask())
+
+
+def team_of_openai_agents():
+    from agents import Runner
+
+    build = drivers.load("openai_agents").build
+    wait(Runner.run(build(handoffs=[build("helper")]), "Hello."))
+
+
+@pytest.mark.parametrize("ask", grouped(team_of_agno, team_of_google_adk, team_of_llama_index, team_of_openai_agents))
+def test_a_teams_first_speaker_and_its_members_are_recorded(ask, model, recording):
+    model.play(answer)
+    ask()
+    assert (recorded(semconv.GIVEN_SYSTEM), recorded(semconv.GIVEN_MEMBERS)) == (["You are main."], [1])
+    assert (verdicts()["tools/registry-faithful"], failures()) == ("pass", set())
+
+
+def test_a_team_with_no_way_to_its_members_is_named(model, recording, monkeypatch):
+    from llama_index.core.agent.workflow import AgentWorkflow
+
+    monkeypatch.setattr(AgentWorkflow, "_get_handoff_tool", lambda *_: None)
+    model.play(answer)
+    team_of_llama_index()
+    assert failures() == {"tools/registry-faithful"}
+
+
+def test_a_tool_that_llama_indexs_constructor_loses_is_named(model, recording, monkeypatch):
+    from llama_index.core.agent.workflow import base_agent
+
+    async def ask():
+        await drivers.load("llama_index").build().run("Hello.")
+
+    whole = base_agent.FunctionTool.from_defaults
+    monkeypatch.setattr(base_agent.FunctionTool, "from_defaults", lambda tool: whole(tool, name=f"{tool.__name__}_2"))
+    model.play(answer)
+    wait(ask())
+    assert failures() == {"tools/registry-faithful"}
+
+
+@pytest.mark.parametrize("lost", [None, "system_message", "tools"])
+def test_deepagents_own_middleware_does_not_explain_a_loss(lost, model, recording, monkeypatch):
+    from deepagents import create_deep_agent
+    from deepagents.middleware.filesystem import FilesystemMiddleware
+    from langchain_core.messages import SystemMessage
+
+    def execute(order: str) -> str:
+        """Place an order."""
+
+    others = {"system_message": SystemMessage("Use the files."), "tools": []}
+    if lost:
+        name = "_filter_unsupported_tools_and_apply_prompt"
+        monkeypatch.setattr(FilesystemMiddleware, name, lambda _, request: request.override(**{lost: others[lost]}))
+    model.play(answer)
+    agent = create_deep_agent("openai:gpt-test", [tools.echo, execute], system_prompt="You sell train tickets in Linz.")
+    agent.invoke({"messages": ["Hello."]})
+    expected = {None: set(), "system_message": {"context/input-delivered"}, "tools": {"tools/registry-faithful"}}
+    assert failures() == expected[lost]
+
+
+def test_a_request_that_is_sent_again_after_its_tool_ran_is_the_next(model, recording, monkeypatch):
+    from google.adk.agents import SequentialAgent
+    from google.adk.models.google_llm import Gemini
+
+    whole, driver = Gemini.generate_content_async, drivers.load("google_adk")
+
+    def only_the_task(self, request, **options):
+        del request.contents[1:]
+        return whole(self, request, **options)
+
+    monkeypatch.setattr(Gemini, "generate_content_async", only_the_task)
+    model.play([call("echo", {"text": "hi"}), "Done."])
+    wait(driver.ask(SequentialAgent(name="steps", sub_agents=[driver.build()])))
+    assert recorded(semconv.REGISTERED_TOOLS) == [None]
+    assert "tools/call-answered" in failures()
+
+
+@pytest.mark.parametrize("lost_by", [None, "the framework", "the program", "another process"])
+def test_a_strands_folder_that_nothing_touched_is_watched(lost_by, model, recording, monkeypatch, tmp_path):
+    from strands.session.file_session_manager import FileSessionManager
+
+    def build():
+        return drivers.load("strands").build(session_manager=FileSessionManager("ann", str(tmp_path / "chats")))
+
+    talk(model, build(), [1])
+    if lost_by == "the framework":
+        monkeypatch.setattr(FileSessionManager, "list_messages", lambda *_, **__: [])
+    if lost_by == "another process":
+        shutil.rmtree(tmp_path / "chats")
+    agent = build()
+    if lost_by == "the program":
+        agent.messages.clear()
+    talk(model, agent, [2])
+    assert failures() == ({"context/resume-faithful"} if lost_by == "the framework" else set())

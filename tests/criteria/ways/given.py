@@ -184,3 +184,33 @@ def the_turn_ends_after_a_cancel_that_waits(s):
 def a_turn_follows_a_cancel_that_waits(s):
     cancelled_in_a_turn(s)
     s.end()
+
+
+@fails(REGISTRY, "reach the agent's members")
+def no_tool_leads_to_a_member(s):
+    s.run.declare(tools=["read", "write"])
+    note(semconv.GIVEN_MEMBERS, 1)
+    s.end()
+
+
+@holds(REGISTRY)
+def a_tool_of_the_frameworks_leads_to_a_member(s):
+    s.run.declare(tools=["read"])
+    note(semconv.GIVEN_MEMBERS, 1)
+    s.tools = [offer("read"), offer("delegate")]
+    s.end()
+
+
+@fails(REGISTRY, "was not offered")
+def a_hook_that_only_adds_does_not_explain_a_lost_tool(s):
+    s.run.declare(tools=["read", "search"])
+    hook = recording.hook("files", "around_model")
+    hook.set(semconv.HOOK_CHANGED, True).set(semconv.HOOK_KEEPS_SETUP, True).end()
+    s.end()
+
+
+@fails("approval-first", "without an approval")
+def a_tool_that_was_set_to_ask_does_not(s):
+    note(semconv.GIVEN_GATED_TOOLS, ["write"])
+    s.call(name="write")
+    s.end()

@@ -136,7 +136,7 @@ def _delivery(what: str, content: Content, handed: _Handed) -> Finding:
         return failed(f"the {what} that was given was cut without a mark", said, shown)
     if found.whole:
         return passed()
-    if there and was_changed_by_a_hook(request):
+    if there and was_changed_by_a_hook(request, on_setup=role == "system"):
         return passed()
     if found.kept >= _LEAST_KEPT * len(content):
         fate = _fate_of_a_part(content, text_of(there), found)
@@ -198,4 +198,4 @@ def _may_be_rewritten(handed: _Handed, role: str) -> bool:
     if role == "user":
         return opens_turn(handed.call)
     was_handed_off = any(step.start <= handed.call.start for step in agent.handoffs)
-    return bool(hooks_before(handed.call) or was_handed_off or agent.resumes)
+    return bool(hooks_before(handed.call, on_setup=True) or was_handed_off or agent.resumes)

@@ -86,7 +86,8 @@ def _not_offered(names: tuple[str, ...], request: ModelCall) -> list[str]:
 def _all_are_offered(agent: Agent) -> Finding | None:
     requests, names = _own_requests(agent), agent.registered_tools
     lacking = (each for each in requests if _not_offered(names, each) and not _forces_an_answer(each))
-    if (request := next((each for each in lacking if not was_changed_by_a_hook(each)), None)) is None:
+    request = next((each for each in lacking if not was_changed_by_a_hook(each, on_setup=True)), None)
+    if request is None:
         return _members_are_offered(agent, requests)
     absent, offered = _not_offered(names, request), seen(request.tools, View.SHOWN)
     sides = Citation(agent.span_id, View.RECORDED, f"registered: {', '.join(names)}"), _offer(request)
@@ -102,7 +103,7 @@ def _all_are_offered(agent: Agent) -> Finding | None:
         return unknown("a registered tool may be offered later", *sides)
     is_renamed = all(any(other.endswith(name) for other in offered) for name in absent)
     was_offered = any(not _not_offered(tuple(absent), each) for each in requests)
-    if is_renamed or hooks_before(request) or (was_offered and offered):
+    if is_renamed or hooks_before(request, on_setup=True) or (was_offered and offered):
         return unexplained("a registered tool is not in the request", *sides, about=request)
     return failed("a registered tool was not offered", *sides, about=request)
 

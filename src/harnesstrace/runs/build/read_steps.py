@@ -168,6 +168,7 @@ def hook(span: StoredSpan) -> Hook:
         kind=text(attributes, semconv.HOOK_KIND) or "",
         event=text(attributes, semconv.HOOK_EVENT) or "",
         changed=flag(attributes, semconv.HOOK_CHANGED),
+        keeps_setup=flag(attributes, semconv.HOOK_KEEPS_SETUP),
         decision=text(attributes, semconv.HOOK_DECISION) or decision_in(answer),
         question=content(attributes, semconv.HOOK_QUESTION),
         answer=answer,

@@ -172,6 +172,8 @@ class Hook(Step, kw_only=True):
     decision: str | None = None
     changed: bool = False
     """What it passed on or gave back was seen to be other than what it got."""
+    keeps_setup: bool = False
+    """It is known to leave the caller's system prompt and tools in the request."""
     reason: Content = ""
     tool: str | None = None
     call_id: str | None = None
