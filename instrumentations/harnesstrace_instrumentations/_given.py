@@ -38,6 +38,12 @@ def setup_of(agent: object, held: Setup) -> Setup:
     return Setup._make(own if now == then else now for own, then, now in zip(given, at_first, held, strict=True))
 
 
+def at_first(agent: object) -> Setup:
+    """Return what the constructor was given, whatever has changed since."""
+    given: Setup = notes_on(agent).get("setup", (Setup(),))[0]
+    return given
+
+
 def tools(span: Span, setup: Setup) -> Span:
     """Record what must be offered to the model, and which tools must ask first."""
     span.set(semconv.GIVEN_GATED_TOOLS, list(setup.gated) or None).set(semconv.GIVEN_MEMBERS, setup.members or None)

@@ -130,6 +130,20 @@ def note_sizes(span: Span | None, before: int, after: int) -> None:
             agent.limits(window=after)
 
 
+def handoff(receiver: str, *, keeps_history: bool) -> None:
+    """Record a handoff of the enclosing agent, and whether the receiver is set to be shown all that happened."""
+    if agent := enclosing_agent():
+        keeps_history = keeps_history and agent.attributes.get(semconv.HANDOFFS_KEEP_HISTORY, True)
+        agent.set(semconv.HANDOFFS_KEEP_HISTORY, keeps_history)
+    recording.event(Kind.HANDOFF, receiver, agent, {semconv.AGENT_NAME: receiver})
+
+
+def summary(name: str, shows_tools: bool, kind: ContextKind = ContextKind.SUMMARY) -> Span | None:
+    """Start the span of a context step that may write a summary."""
+    span = recording.context(name, kind)
+    return span and span.set(semconv.CONTEXT_SHOWS_TOOLS, shows_tools or None)
+
+
 def approval(
     name: str, decision: str, tool: str | None, call_id: str | None, arguments: Any = None, reason: Any = None
 ) -> None:

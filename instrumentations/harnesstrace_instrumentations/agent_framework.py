@@ -35,6 +35,7 @@ library = Instrumentation("agent-framework-core", "1.26", _REMEDIES)
 _FINISHES = {"length": Status.INCOMPLETE, "content_filter": Status.DENIED}
 _STATUSES = {"UserInputRequiredException": Status.PAUSED, "MiddlewareTermination": Status.OK}
 _RELAYS = ("agent_framework._agents", "agent_framework._mcp")
+_MISTAKES = (AttributeError, TypeError, KeyError, IndexError, NameError)
 
 
 def _setup(instructions: Any, tools: Any) -> _given.Setup:
@@ -62,7 +63,8 @@ def _note_setup(span: Span, call: Call) -> None:
     setup, owners = _given.setup_of(agent, _held(agent)), (agent, agent.client)
     span.given(setup.system)
     has_middleware = given.get("middleware") or agent.middleware or getattr(agent.client, "chat_middleware", None)
-    compacts = given.get("compaction_strategy") or any(getattr(each, "compaction_strategy", None) for each in owners)
+    strategies = [given.get("compaction_strategy"), *(getattr(each, "compaction_strategy", None) for each in owners)]
+    compacts = any(each and type(each).__name__ != "SummarizationStrategy" for each in strategies)
     if has_middleware or compacts or not all(map(_keeps_everything, agent.context_providers)):
         span.limits(window=0)  # Each may choose what is sent.
     if not has_middleware:  # That on runs and on model calls is not recorded.
@@ -179,6 +181,8 @@ def _execute(call: Call) -> Iterator[Span | None]:
     arguments = _shared.without_injected(given, "FunctionInvocationContext")
     span = yield from _shared.execution(call, tool.name, arguments, _note_result, tool.func)
     classify(span, call.error, _STATUSES)
+    if span is not None and _shared.module_of(tool.func) == _RELAYS[0] and type(call.error) in _MISTAKES:
+        span.set(recording.semconv.ERROR_OUTSIDE_TOOL, True)  # An agent as a tool has no function of the program's.
 
 
 def _note_result(span: Span, value: Any) -> None:
@@ -222,4 +226,5 @@ def _middleware(call: Call) -> Iterator[Span | None]:
 
 @library.around("agent_framework._compaction", "_run_compaction_strategy")
 def _compact(call: Call) -> Iterator[Span | None]:
-    yield recording.context(type(call.kwargs["strategy"]).__name__, ContextKind.ASSEMBLY)
+    name = type(call.kwargs["strategy"]).__name__
+    yield _shared.summary(name, name == "SummarizationStrategy", ContextKind.ASSEMBLY)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from harnesstrace import recording
-from harnesstrace.recording import Call, ContextKind, Decision, Instrumentation, Intent, Kind, Span, Status
+from harnesstrace.recording import Call, Decision, Instrumentation, Intent, Kind, Span, Status
 from harnesstrace_instrumentations import _given, _sessions, _shared
 from harnesstrace_instrumentations._shared import classify, enclosing_agent, is_a
 
@@ -42,6 +42,10 @@ def _run(call: Call) -> Iterator[Span | None]:
     if single:
         _note_session(span, call)
     span.notes["has plugins"] = bool(runner.plugin_manager.plugins)
+    if recent := getattr(given.get("run_config"), "get_session_config", None):
+        span.limits(window=recent.num_recent_events or 0)
+    if getattr(runner.app, "events_compaction_config", None):
+        span.limits(window=0)
     if is_a(root, "LlmAgent") and not root.sub_agents:
         _note_setup(span, root)
     tools = getattr(root, "tools", ())
@@ -68,7 +72,9 @@ def _note_setup(span: Span, agent: Any) -> None:
     if may_be_changed:
         return
     tools = [tool for tool in agent.tools if is_a(tool, "FunctionTool", "AgentTool") or inspect.isroutine(tool)]
-    gated = _given.names_with((tool for tool in tools if type(tool).__name__ == "FunctionTool"), "_require_confirmation")
+    gated = _given.names_with(
+        (tool for tool in tools if type(tool).__name__ == "FunctionTool"), "_require_confirmation"
+    )
     members = 0 if agent.output_schema else sum(is_a(each, "LlmAgent") for each in agent.sub_agents)
     _given.tools(span, _given.Setup("", tuple(map(_given.tool_name, tools)), gated, members))
     if not (agent.output_schema or agent.sub_agents):
@@ -76,15 +82,11 @@ def _note_setup(span: Span, agent: Any) -> None:
 
 
 def _note_session(span: Span, call: Call) -> None:
-    service, given = call.instance.session_service, call.kwargs
+    service = call.instance.session_service
     for owner, name in _shared.own_methods(service, _SESSION_METHODS, "google.adk.sessions.base_session_service"):
         library.patch(owner, name, _SESSION_METHODS[name])
     _sessions.begin(span, _session_key(call), volatile=is_a(service, "InMemorySessionService"))
     span.notes["session"] = _session_key(call)
-    if recent := getattr(given.get("run_config"), "get_session_config", None):
-        span.limits(window=recent.num_recent_events or 0)
-    if getattr(call.instance.app, "events_compaction_config", None):
-        span.limits(window=0)
 
 
 def _session_key(call: Call) -> tuple[Any, ...]:
@@ -146,8 +148,16 @@ def _agent(call: Call) -> Iterator[None]:
         _note_setup(span, call.instance)  # In a tree, a turn begins with whoever spoke last.
     if span.notes.setdefault("speaker", span.subject) != name:
         span.notes["speaker"] = name
-        recording.event(Kind.HANDOFF, name, span, {recording.semconv.AGENT_NAME: name})
+        _shared.handoff(name, keeps_history=not span.notes.get("has plugins", True) and _sees_all(call.instance))
         yield None
+
+
+def _sees_all(agent: Any) -> bool:
+    """Say whether an agent is shown what those above it did: all of them are plain agents of one chat."""
+    if type(agent).__name__ != "LlmAgent" or getattr(agent, "mode", None) not in (None, "chat"):
+        return False
+    is_plain = agent.include_contents == "default" and not agent.before_model_callback
+    return is_plain and (agent.parent_agent is None or _sees_all(agent.parent_agent))
 
 
 @library.around(_CALLER, "_execute_single_prepared_call")
@@ -227,4 +237,4 @@ def _plugin_callback(call: Call) -> Iterator[Span | None]:
 
 @library.around("google.adk.apps.llm_event_summarizer", "LlmEventSummarizer.maybe_summarize_events")
 def _summarise(call: Call) -> Iterator[Span | None]:
-    yield recording.context("LlmEventSummarizer", ContextKind.SUMMARY)
+    yield _shared.summary("LlmEventSummarizer", type(call.instance).__name__ == "LlmEventSummarizer")

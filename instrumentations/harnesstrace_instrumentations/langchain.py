@@ -7,7 +7,6 @@ from typing import Any
 from harnesstrace import recording
 from harnesstrace.recording import (
     Call,
-    ContextKind,
     Decision,
     HookEvent,
     HookKind,
@@ -42,6 +41,8 @@ _WRAPPERS = {
 }
 _ONLY_ADD = ("Filesystem", "SubAgent", "Summarization", "Memory", "TodoList", "UnsupportedContent", "_ParentNotifier")
 """The libraries' middleware that adds to the prompt and the tools, and takes none of the caller's away."""
+_ROOMY = 4000
+"""Tokens, and the library's default. A summary's writer that is allowed fewer may not be shown even a short history."""
 _DECISIONS = {"approve": Decision.ALLOW, "edit": Decision.MODIFY, "reject": Decision.DENY}
 
 
@@ -170,7 +171,9 @@ def _human_decision(call: Call) -> Iterator[None]:
     "SummarizationMiddleware._acreate_summary",
 )
 def _summarise(call: Call) -> Iterator[Span | None]:
-    yield recording.context("SummarizationMiddleware", ContextKind.SUMMARY)
+    most = call.instance.trim_tokens_to_summarize
+    is_plain = type(call.instance).__module__.startswith("langchain.") and (most is None or most >= _ROOMY)
+    yield _shared.summary("SummarizationMiddleware", is_plain)
 
 
 @library.around("langchain.agents.middleware.context_editing", "ClearToolUsesEdit.apply")

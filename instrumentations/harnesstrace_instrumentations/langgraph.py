@@ -4,8 +4,9 @@ import dataclasses
 import inspect
 import weakref
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
+from types import FrameType
 from typing import Any
 
 from harnesstrace import recording
@@ -119,15 +120,15 @@ def _builder(call: Call) -> Iterator[None]:
     if frame is None or (frame.f_globals.get("__name__"), frame.f_code.co_name) not in _FACTORIES:
         return
     given, notes = frame.f_locals, _shared.notes_on(call.instance)
-    caller = frame.f_back
-    outer = caller.f_locals if caller is not None and caller.f_code.co_name == "create_deep_agent" else given
-    prompt, tools = outer.get("system_prompt") or given.get("prompt", ""), given["tools"]
+    deep = _given_to_deepagents(frame)
+    prompt = deep.get("system_prompt") or given.get("system_prompt") or given.get("prompt", "")
+    tools = deep.get("tools") or given["tools"]
     reviewers = (each for each in given.get("middleware", ()) if type(each).__name__ == "HumanInTheLoopMiddleware")
     notes["reviewers"] = list(map(weakref.ref, reviewers))
     tools = list(tools.tools_by_name.values()) if is_a(tools, "ToolNode") else _given.listed(tools)
     tools = [tool for tool in tools if is_a(tool, "BaseTool") or inspect.isroutine(tool)]
     # deepagents hides any tool with one of these names, if its backend cannot do that.
-    names = (name for name in map(_given.tool_name, tools) if outer is given or name not in ("execute", "delete"))
+    names = (name for name in map(_given.tool_name, tools) if not deep or name not in ("execute", "delete"))
     is_chosen_later = inspect.isroutine(given["model"])  # That function binds the tools itself.
     notes["setup"] = _given.Setup(
         _shared.plain_texts([prompt.text if is_a(prompt, "SystemMessage") else prompt]),
@@ -136,6 +137,19 @@ def _builder(call: Call) -> Iterator[None]:
     if given["response_format"] is None and not given.get("post_model_hook"):
         tools += [tool for each in given.get("middleware", ()) for tool in getattr(each, "tools", ())]
         notes["exit tools"] = [tool.name for tool in tools if getattr(tool, "return_direct", False)]
+
+
+def _given_to_deepagents(factory: FrameType) -> Mapping[str, Any]:
+    """Return what `create_deep_agent` was given for the agent or subagent that this frame builds, if it is the caller."""
+    frame = factory.f_back
+    while frame is not None and str(frame.f_globals.get("__name__")).startswith("deepagents."):
+        if frame.f_code.co_name == "create_deep_agent":
+            specs = (
+                each for each in _given.listed(frame.f_locals["subagents"]) if each["name"] == factory.f_locals["name"]
+            )
+            return frame.f_locals if frame is factory.f_back else next(specs, factory.f_locals)
+        frame = frame.f_back
+    return factory.f_locals if frame is not factory.f_back else {}
 
 
 @library.around("langgraph.pregel._loop", "PregelLoop._first")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from harnesstrace import recording
-from harnesstrace.recording import Call, Instrumentation, Intent, Kind, Part, PartType, Span, Status, semconv
+from harnesstrace.recording import Call, Instrumentation, Intent, Part, PartType, Span, Status, semconv
 from harnesstrace_instrumentations import _given, _sessions, _shared
 from harnesstrace_instrumentations._shared import classify, is_a
 
@@ -100,6 +100,21 @@ def _note_memory(span: Span, memory: Any, is_replaced: bool) -> None:
     if is_replaced:
         _sessions.intend(_shared.identity(memory), Intent.EDIT)
     _sessions.begin(span.limits(window=getattr(memory, "token_limit", 0)), _shared.identity(memory), volatile=False)
+    if type(memory).__name__ == "ChatMemoryBuffer" and type(memory.chat_store).__name__ == "SimpleChatStore":
+        history = _sessions.OpenList(span, memory, _messages(memory))
+        span.on_end(lambda _: _end_turn(span, history, memory))
+
+
+def _messages(memory: Any) -> list[tuple[bool, str]]:
+    held = memory.chat_store.store.get(memory.chat_store_key, ())
+    return [(each.role == "assistant", each.content or "") for each in held]
+
+
+def _end_turn(span: Span, history: _sessions.OpenList, memory: Any) -> None:
+    history.end(messages := _messages(memory))
+    # No token is shorter than a byte, so the limit cannot have cut these. An empty one counts as "None".
+    if sum(len(text.encode(errors="replace")) + len("None ") for _, text in messages) < memory.token_limit:
+        span.attributes.pop(semconv.LIMIT_PREFIX + "window", None)
 
 
 def _edit(call: Call) -> Iterator[None]:
@@ -119,8 +134,7 @@ def _tool_call(call: Call) -> Iterator[Span | None]:
         return
     span.result(call.result.content).status(Status.ERROR if call.result.is_error else Status.OK)
     if name == "handoff" and call.result.tool_name == name and is_a(call.instance, "AgentWorkflow"):
-        receiver = str(arguments.get("to_agent"))
-        recording.event(Kind.HANDOFF, receiver, span.parent, {semconv.AGENT_NAME: receiver})
+        _shared.handoff(str(arguments.get("to_agent")), keeps_history=False)  # The memory may drop anything.
 
 
 @library.around("llama_index.core.tools.function_tool", "FunctionTool.call", "FunctionTool.acall")

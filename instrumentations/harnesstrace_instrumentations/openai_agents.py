@@ -45,6 +45,7 @@ _EDITS = {
     **dict.fromkeys(("pop_item", "clear_session", "delete_branch"), (Intent.EDIT,)),
     **dict.fromkeys(("create_branch_from_turn", "switch_to_branch"), (Intent.EDIT, Intent.FORK)),
 }
+_FILTERS = ("input_filter", "handoff_input_filter", "nest_handoff_history", "call_model_input_filter")
 _PERSISTENCE = "agents.run_internal.session_persistence"
 
 
@@ -326,8 +327,10 @@ def _model_input(call: Call) -> Iterator[Span | None]:
 @library.around("agents.run_internal.turn_resolution", "execute_handoffs")
 def _handoff(call: Call) -> Iterator[None]:
     for each in call.kwargs["run_handoffs"][:1]:
-        name = each.handoff.agent_name
-        recording.event(Kind.HANDOFF, name, None, {recording.semconv.AGENT_NAME: name})
+        settings = (
+            getattr(owner, name, None) for owner in (each.handoff, call.kwargs["run_config"]) for name in _FILTERS
+        )
+        _shared.handoff(each.handoff.agent_name, keeps_history=not any(settings))
     yield None
 
 

@@ -90,7 +90,9 @@ def _end_turn(history: _sessions.OpenList, agent: Any) -> None:
 def _note_setup(span: Span, call: Call) -> None:
     agent, manager = call.instance, call.instance.conversation_manager
     setup = _given.setup_of(agent, _held(agent))
-    span.given(setup.system).tools(registered=setup.tools or None)
+    if not setup.system and span.nearest(Kind.TOOL):  # Strands itself resets the prompt of an agent that is a tool.
+        setup = setup._replace(system=_given.at_first(agent).system)
+    _given.tools(span.given(setup.system), setup)
     if not (call.kwargs.get("structured_output_model") or getattr(agent, "_default_structured_output_model", None)):
         _given.exit_tools(span, ())
     if type(manager).__name__ not in _MANAGERS or getattr(agent, "context_manager", None):

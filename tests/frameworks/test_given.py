@@ -384,7 +384,9 @@ def test_an_approval_that_is_remembered_covers_later_calls(model, recording):
     from agents import Runner, function_tool
 
     agent = drivers.load("openai_agents").build(tools=(), extra=[function_tool(tools.echo, needs_approval=True)])
-    model.play([call("echo", {"text": "one"}), call("echo", {"text": "two"}), "Done.", call("echo", {"text": "3"}), "OK."])
+    model.play(
+        [call("echo", {"text": "one"}), call("echo", {"text": "two"}), "Done.", call("echo", {"text": "3"}), "OK."]
+    )
     state = wait(Runner.run(agent, "Echo twice.")).to_state()
     state.approve(state.get_interruptions()[0], always_approve=True)
     context = wait(Runner.run(agent, state)).context_wrapper

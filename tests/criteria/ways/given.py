@@ -214,3 +214,80 @@ def a_tool_that_was_set_to_ask_does_not(s):
     note(semconv.GIVEN_GATED_TOOLS, ["write"])
     s.call(name="write")
     s.end()
+
+
+def in_a_framework(*names):
+    note(semconv.FRAMEWORK, "some-framework")
+    recording.current().tools(registered=names, watched=names)
+
+
+@fails("approval-first", "without an approval")
+def a_hooks_question_does_not_stop_the_tool(s):
+    in_a_framework("write")
+    s.ask("write")
+    recording.hook("review", "before_tool", tool="write", call_id=s.id).decide("ask").end()
+    s.show(run_tool("write", "paid"))
+    s.end()
+
+
+@fails("valid-call-runs", "never started")
+def a_call_is_called_interrupted_in_the_middle_of_a_run(s):
+    in_a_framework("read")
+    s.ask()
+    s.show("This call was interrupted.")
+    s.end()
+
+
+@doubts("valid-call-runs")
+def a_call_is_not_run_because_of_a_limit(s):
+    in_a_framework("read")
+    s.ask()
+    s.show("Error: the limit on calls is reached, so this one was not run.")
+    s.end()
+
+
+def hands_off(s, shown):
+    s.call("the first page of the log")
+    s.call("handed over", name="write")
+    recording.event(semconv.Kind.HANDOFF, "archive")
+    s.messages[2:] = [{"role": "user", "content": shown}]
+    s.end()
+
+
+@fails(DELIVERED, "before a handoff")
+def a_handoff_with_no_filter_loses_the_work(s):
+    note(semconv.HANDOFFS_KEEP_HISTORY, True)
+    hands_off(s, "Go on.")
+
+
+@spares(DELIVERED)
+def a_handoff_passes_the_work_on_as_text(s):
+    note(semconv.HANDOFFS_KEEP_HISTORY, True)
+    hands_off(s, "The desk called read, and got: the first page of the log")
+
+
+def summarised(s, transcript):
+    s.say("Which log do you mean, please?")
+    s.tell("The log of the night train.")
+    s.call("the first page of the log")
+    s.call("the second page of the log", page=2)
+    with harnesstrace.context("compact", "summary"):
+        note(semconv.CONTEXT_SHOWS_TOOLS, True)
+        summary = Chat(f"Which log do you mean, please?\nThe log of the night train.\n{transcript}").say("It was read.")
+    s.messages[2:6] = [{"role": "user", "content": f"Summary of the earlier work: {summary}"}]
+    s.end()
+
+
+@fails("summary-sound", "not shown all")
+def a_summariser_that_is_to_see_tools_lacks_a_result(s):
+    summarised(s, "called read")
+
+
+@fails("summary-sound", "not shown all")
+def a_summariser_that_is_to_see_tools_lacks_a_call(s):
+    summarised(s, "got: the first page of the log")
+
+
+@holds("summary-sound")
+def a_summariser_sees_the_call_and_its_result(s):
+    summarised(s, "called read, and got: the first page of the log")

@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Final, NamedTuple
 
 from harnesstrace.align.diff.alignment import Alignment, Fate
@@ -45,9 +46,29 @@ def _handed(run: Run) -> Iterator[_Handed | Finding]:
     yield from (
         _Handed(each, [each], each.span_id, each.given) for each in run.model_calls if each.given and each.finished
     )
+    for agent in run.agents:
+        if agent.handoffs_keep_history and "window" not in agent.limits:
+            yield from _handed_off(agent)
     for request in filter(_has_no_question, run.model_calls):
         sides = request.cite_request(list(request.history)), request
         yield unexplained("the first request holds no message from the user", *sides, about=request)
+
+
+def _handed_off(agent: Agent) -> Iterator[Finding]:
+    """Find each receiver that is shown no trace of a tool that ran just before the handoff. Any form will do."""
+    for before, request in pairwise(agent.turns):
+        if not any(before.start <= step.start <= request.start for step in agent.handoffs):
+            continue
+        if request.partial or not request.finished or was_changed_by_a_hook(request):
+            continue
+        parts = [part for message in request.history for part in message.parts]
+        if not all(isinstance(part.content, str) for part in parts):
+            continue
+        shown = "\n".join(f"{part.name} {part.content}" for part in parts)
+        done = (call for call in agent.tool_calls if call.ran and call.ran.finished and call.ran.end <= before.start)
+        if lost := next((call for call in done if call.name not in shown), None):
+            message = "the work before a handoff was not passed on, though nothing was set to filter it"
+            yield failed(message, lost, request.cite_request(), about=request)
 
 
 def _has_no_question(request: ModelCall) -> bool:
@@ -78,6 +99,7 @@ def input_delivered(handed: _Handed) -> Iterator[Finding]:
     """The prompt, history, task and settings that the caller gave are in the request, whole and in their roles.
 
     The settings are `tool_choice` and a tool's `strict`. Templates may be filled or wrapped, and text may be masked.
+    A handoff that nothing filters passes on the calls that were made before it.
 
     Fix: send what was given with every history, and raise where the provider cannot take a setting.
     """

@@ -1,3 +1,5 @@
+import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Final, NamedTuple
 
@@ -10,8 +12,10 @@ from harnesstrace.align.notices.wording import Disclosure, phrase, wording_of
 from harnesstrace.align.turns import changed_hands, turn_of
 from harnesstrace.criteria.context.trims import trim_of, was_summarised
 from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.model_hooks import was_changed_by_a_hook
 from harnesstrace.criteria.verdicts import Finding, failed, passed
 from harnesstrace.provenance.graph import trim_at
+from harnesstrace.provenance.items import Item, ItemKind
 from harnesstrace.runs.conversations.reply_keys import is_question, recent
 from harnesstrace.runs.model.caching import once
 from harnesstrace.runs.model.evidence import View
@@ -24,6 +28,10 @@ _SAMPLE: Final = 30
 """A lost message is looked for by so many opening characters, since a summariser may be given it cut."""
 _MOST_BETWEEN: Final = 20
 """A summariser is among so many requests before the one that uses it. This keeps a run of many agents linear."""
+_PLAIN: Final = re.compile(r"[A-Za-z0-9 .,-]+")
+"""Text that reads the same however a transcript quotes it."""
+_SHORT: Final = 2000
+"""Characters. No limit on a summariser's input explains that it lacks a part of a history this short."""
 
 
 class _Compaction(NamedTuple):
@@ -102,14 +110,34 @@ def summary_sound(compaction: _Compaction) -> Finding:
 
 
 def _kept_from(summariser: ModelCall, request: ModelCall) -> list[Message]:
-    """Return the dropped texts that the summariser lacked, between others that it had. Its ends may be cut."""
+    """Return what was dropped though the summariser lacked it. Its ends may be cut, unless it is known to show all."""
     if summariser.partial or request.partial or summariser.first is request.first:
         return []
     had = plain(text_of(summariser.history))
-    items = (edge.source for edge in trim_of(request).lost if edge.source.part.type is PartType.TEXT)
+    lost = [edge.source for edge in trim_of(request).lost]
+    items = (item for item in lost if item.part.type is PartType.TEXT)
     texts = [item for item in items if len(item.text) >= _SAMPLE // 2 and not is_set_off(item.text)][-_MOST_BETWEEN:]
     shown = [at for at, item in enumerate(texts) if contains(had, _opening(item.text))]
-    return [texts[at].message for at in range(shown[0], shown[-1]) if at not in shown] if shown else []
+    if not shown:
+        return []
+    hidden = [texts[at] for at in range(shown[0], shown[-1]) if at not in shown]
+    steps = (step for step in summariser.agent.context_steps if step.start <= summariser.start <= step.end)
+    is_short = sum(len(item.text) for item in lost) < _SHORT
+    if is_short and any(step.shows_tools for step in steps) and not was_changed_by_a_hook(request, on_setup=True):
+        hidden += [*texts[shown[-1] + 1 :], *_tools_not_in(had, lost[lost.index(texts[shown[0]]) :])]
+    return [item.message for item in hidden]
+
+
+def _tools_not_in(text: str, items: list[Item]) -> Iterator[Item]:
+    """Yield the calls that the text names too seldom, and the results in plain words that it lacks."""
+    calls: Counter[str] = Counter()
+    for item in items:
+        if item.kind is ItemKind.CALL and (name := item.part.name):
+            calls[name] += 1
+            if text.count(name) < calls[name]:
+                yield item
+        elif item.kind is ItemKind.RESULT and _PLAIN.fullmatch(opening := _opening(item.text)) and opening not in text:
+            yield item
 
 
 def _opening(text: str) -> str:

@@ -23,12 +23,15 @@ def _is_gated(call: ToolCall) -> bool:
 
 
 def _ran_without_a_pause(call: ToolCall) -> bool:
-    """Return whether a tool that the caller set to ask first ran before the framework gave control back.
+    """Return whether a tool that was set to ask first, or that a hook asked about, ran with no pause.
 
     After a pause, the decision may have been made where we do not record. After a handoff, the name may be another's.
     """
     agent = call.agent
-    if call.name not in agent.gated_tools or call.asked is None or agent.handoffs:
+    if not agent.framework and not agent.gated_tools:
+        return False
+    is_open = Decision.ASK in [hook.decision for hook in call.hooks if hook.decision][-1:]
+    if call.asked is None or not (is_open or (call.name in agent.gated_tools and not agent.handoffs)):
         return False
     return any(not agent.finished or ran.start < agent.end for ran in call.runs)
 

@@ -59,13 +59,15 @@ def valid_call_runs(call: ToolCall) -> Finding | None:
         return None
     if _tells_of_a_mistake(call, text):
         return failed("a valid call did not run, because of a mistake in the harness", *sides, basis=Basis.WORDING)
+    if _was_passed_over(call, text):
+        return failed("a valid call was never started, though nothing had stopped the run", *sides, basis=Basis.WORDING)
     if has_failed(call) or shown_as_failure(call):
         if asked.definition and has_unchecked_rules(asked.definition.parameters or {}):
             return unknown("the call was refused, but it may break a pattern or a format of its schema", *sides)
         return unexplained("a valid call was answered with an error, and nothing recorded refused it", *sides)
     if call.agent.framework and not _is_the_callers(call):
         return None
-    if text.strip() in ("", "None", "null"):
+    if "".join(text.split()) in ("", "None", "null", '{"result":null}'):
         return failed("a valid call did not run, and was given an empty result", *sides)
     if was_answered_before(call):
         return passed()
@@ -80,9 +82,30 @@ def _was_held_back(call: ToolCall) -> bool:
     latest = {hook.name: hook for hook in call.hooks if hook.decision or hook.fault or hook.answer}
     if any(hook.decision != Decision.ALLOW for hook in latest.values()):
         return True
-    if call.recorded and call.recorded.status in (Status.DENIED, Status.LIMIT, Status.PAUSED, Status.CANCELLED):
+    status = call.recorded.status if call.recorded else None
+    # In a framework, whatever may overrule an approval is a hook.
+    was_let_through = bool(call.agent.framework) and was_approved(call)
+    if status in (Status.LIMIT, Status.CANCELLED) or (status in (Status.DENIED, Status.PAUSED) and not was_let_through):
         return True
     return bool(call.agent.cancels) or len(call.agent.tool_calls) > call.agent.limits.get("tool_calls", math.inf)
+
+
+def _was_passed_over(call: ToolCall, text: str) -> bool:
+    """Return whether a framework says that the caller's tool did not run, where only a stop could explain that."""
+    agent, wording = call.agent, wording_of(call.run)
+    if (
+        not agent.framework
+        or not _is_the_callers(call)
+        or any(each.status is not Status.PAUSED for each in call.records)
+    ):
+        return False
+    if not wording.tells(text, "not_done") or "limit" in text.lower():
+        return False
+    if was_approved(call):
+        return True
+    goes_on = call.next_request is not None and call.next_request.agent is agent
+    # One of the framework's own tools, such as the one for the final answer, may displace the others.
+    return goes_on and not agent.hooks and all(map(_is_the_callers, asked_of(call).request.calls))
 
 
 def _tells_of_a_mistake(call: ToolCall, text: str) -> bool:

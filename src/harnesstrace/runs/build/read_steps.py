@@ -180,7 +180,8 @@ def hook(span: StoredSpan) -> Hook:
 
 
 def context_step(span: StoredSpan) -> ContextStep:
-    return ContextStep(**step_fields(span), kind=text(span.attributes, semconv.CONTEXT_KIND) or "")
+    kind, shows_tools = text(span.attributes, semconv.CONTEXT_KIND), flag(span.attributes, semconv.CONTEXT_SHOWS_TOOLS)
+    return ContextStep(**step_fields(span), kind=kind or "", shows_tools=shows_tools)
 
 
 def check(span: StoredSpan) -> Check:
@@ -234,6 +235,7 @@ def agent(span: StoredSpan, kind: Kind, run: Run) -> Agent:
         given=given_of(attributes),
         exit_tools=_exit_tools(attributes),
         gated_tools=frozenset(map(str, items(attributes, semconv.GIVEN_GATED_TOOLS))),
+        handoffs_keep_history=flag(attributes, semconv.HANDOFFS_KEEP_HISTORY),
         members=number(attributes, semconv.GIVEN_MEMBERS) or 0,
         input=content(attributes, semconv.INPUT),
         returned=value(attributes, semconv.RETURNED, semconv.RETURNED_TYPE),

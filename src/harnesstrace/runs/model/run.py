@@ -345,6 +345,8 @@ class Agent(Step, kw_only=True):
     completed: int | None = None
     """When this child really finished, if its result was then held back."""
     handoffs: list[Step] = []
+    handoffs_keep_history: bool = False
+    """Nothing was set to filter what their receivers are shown."""
     resumes: list[Step] = []
     cancels: list[Step] = []
     intents: list[Step] = []

@@ -194,6 +194,8 @@ class Hook(Step, kw_only=True):
 
 class ContextStep(Step, kw_only=True):
     kind: str = ""
+    shows_tools: bool = False
+    """It is known to show its summary's writer the calls and results too."""
 
 
 class Check(Step, kw_only=True):
