@@ -228,3 +228,5 @@ def _middleware(call: Call) -> Iterator[Span | None]:
 def _compact(call: Call) -> Iterator[Span | None]:
     name = type(call.kwargs["strategy"]).__name__
     yield _shared.summary(name, name == "SummarizationStrategy", ContextKind.ASSEMBLY)
+    if name == "SummarizationStrategy" and call.result is not False and (agent := _shared.enclosing_agent()):
+        agent.limits(window=0)  # Only now, since it drops nothing until it has written a summary.

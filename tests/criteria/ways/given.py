@@ -1,11 +1,13 @@
 """What the caller gave a harness: its prompt, history, tools, exit tools and limits."""
 
+import harnesstrace
 from harnesstrace import recording, semconv
-from harnesstrace.testing import offer
+from harnesstrace.testing import Chat, offer, run_tool
 from tests.criteria.ways import doubts, fails, holds, spares
 
 DELIVERED, REGISTRY = "context/input-delivered", "tools/registry-faithful"
 ADVANCES, BUDGET, CANCEL = "lifecycle/loop-advances", "governance/budget-enforced", "lifecycle/cancel-honoured"
+APPROVAL, RUNS, SUMMARY = "governance/approval-first", "tools/valid-call-runs", "context/summary-sound"
 RULES = "You work for the night train, at the desk in Linz.\nBe brief and polite with everybody.\nNever quote a fare."
 
 
@@ -188,8 +190,9 @@ def a_turn_follows_a_cancel_that_waits(s):
 
 @fails(REGISTRY, "reach the agent's members")
 def no_tool_leads_to_a_member(s):
-    s.run.declare(tools=["read", "write"])
+    s.run.declare(tools=["read"])
     note(semconv.GIVEN_MEMBERS, 1)
+    s.tools = [offer("read")]
     s.end()
 
 
@@ -209,7 +212,7 @@ def a_hook_that_only_adds_does_not_explain_a_lost_tool(s):
     s.end()
 
 
-@fails("approval-first", "without an approval")
+@fails(APPROVAL, "without an approval")
 def a_tool_that_was_set_to_ask_does_not(s):
     note(semconv.GIVEN_GATED_TOOLS, ["write"])
     s.call(name="write")
@@ -221,7 +224,7 @@ def in_a_framework(*names):
     recording.current().tools(registered=names, watched=names)
 
 
-@fails("approval-first", "without an approval")
+@fails(APPROVAL, "without an approval")
 def a_hooks_question_does_not_stop_the_tool(s):
     in_a_framework("write")
     s.ask("write")
@@ -230,7 +233,7 @@ def a_hooks_question_does_not_stop_the_tool(s):
     s.end()
 
 
-@fails("valid-call-runs", "never started")
+@fails(RUNS, "never started")
 def a_call_is_called_interrupted_in_the_middle_of_a_run(s):
     in_a_framework("read")
     s.ask()
@@ -238,7 +241,7 @@ def a_call_is_called_interrupted_in_the_middle_of_a_run(s):
     s.end()
 
 
-@doubts("valid-call-runs")
+@doubts(RUNS)
 def a_call_is_not_run_because_of_a_limit(s):
     in_a_framework("read")
     s.ask()
@@ -278,16 +281,16 @@ def summarised(s, transcript):
     s.end()
 
 
-@fails("summary-sound", "not shown all")
+@fails(SUMMARY, "not shown all")
 def a_summariser_that_is_to_see_tools_lacks_a_result(s):
     summarised(s, "called read")
 
 
-@fails("summary-sound", "not shown all")
+@fails(SUMMARY, "not shown all")
 def a_summariser_that_is_to_see_tools_lacks_a_call(s):
     summarised(s, "got: the first page of the log")
 
 
-@holds("summary-sound")
+@holds(SUMMARY)
 def a_summariser_sees_the_call_and_its_result(s):
     summarised(s, "called read, and got: the first page of the log")
