@@ -140,7 +140,7 @@ def _builder(call: Call) -> Iterator[None]:
 
 
 def _given_to_deepagents(factory: FrameType) -> Mapping[str, Any]:
-    """Return what `create_deep_agent` was given for the agent or subagent that this frame builds, if it is the caller."""
+    """Return what deepagents was given for the agent or subagent that this frame builds. Empty for any other."""
     frame = factory.f_back
     while frame is not None and str(frame.f_globals.get("__name__")).startswith("deepagents."):
         if frame.f_code.co_name == "create_deep_agent":

@@ -507,3 +507,135 @@ def test_a_strands_folder_that_nothing_touched_is_watched(lost_by, model, record
         agent.messages.clear()
     talk(model, agent, [2])
     assert failures() == ({"context/resume-faithful"} if lost_by == "the framework" else set())
+
+
+@pytest.mark.parametrize("lost_by", [None, "the framework", "a setting"])
+def test_a_handoff_in_adk_passes_the_work_on(lost_by, model, recording, monkeypatch):
+    from google.adk.models.google_llm import Gemini
+
+    whole, driver = Gemini.generate_content_async, drivers.load("google_adk")
+
+    def forgetting(self, request, **options):
+        if lost_by == "the framework" and "You are helper." in request.config.system_instruction:
+            del request.contents[1:]
+        return whole(self, request, **options)
+
+    monkeypatch.setattr(Gemini, "generate_content_async", forgetting)
+    helper = driver.build("helper", include_contents="none" if lost_by == "a setting" else "default")
+    model.play([call("echo", {"text": "hi"}), call("transfer_to_agent", {"agent_name": "helper"}), "Done."])
+    wait(driver.ask(driver.build(sub_agents=[helper])))
+    assert failures() == ({"context/input-delivered"} if lost_by == "the framework" else set())
+
+
+@pytest.mark.parametrize("is_filtered", [False, True])
+def test_a_handoffs_filter_in_the_agents_sdk_is_recorded(is_filtered, model, recording):
+    from agents import Runner, handoff
+    from agents.extensions.handoff_filters import remove_all_tools
+
+    build = drivers.load("openai_agents").build
+    way = handoff(build("helper"), input_filter=remove_all_tools if is_filtered else None)
+    model.play([call("echo", {"text": "hi"}), call("transfer_to_helper", {}), "Done."])
+    wait(Runner.run(build(handoffs=[way]), "Echo."))
+    assert (recorded(semconv.HANDOFFS_KEEP_HISTORY), failures()) == ([not is_filtered], set())
+
+
+@pytest.mark.parametrize("hides_results", [False, True])
+def test_langchains_summariser_is_shown_the_results(hides_results, model, recording, monkeypatch):
+    from langchain.agents import create_agent
+    from langchain.agents.middleware import SummarizationMiddleware
+
+    def trimmed(_, messages):
+        return [each for each in messages if not (hides_results and each.type == "tool")]
+
+    def reply(request):
+        if not request.tools:
+            return say("The first parcels were found in the depot.")
+        return call("echo", {"text": f"parcel {request.index}"}) if request.index < 3 else say("All are found.")
+
+    monkeypatch.setattr(SummarizationMiddleware, "_trim_messages_for_summary", trimmed)
+    summariser = SummarizationMiddleware("openai:gpt-test", trigger=("messages", 7), keep=("messages", 2))
+    model.play(reply)
+    create_agent("openai:gpt-test", [tools.echo], middleware=[summariser]).invoke(
+        {"messages": ["Find all my parcels."]}
+    )
+    assert verdicts()["context/summary-sound"] == ("fail" if hides_results else "pass")
+
+
+def test_agent_frameworks_summariser_is_a_window_once_it_has_run(model, recording):
+    from agent_framework import SummarizationStrategy
+
+    agent = drivers.load("agent_framework").build()
+    agent.compaction_strategy = SummarizationStrategy(client=agent.client, target_count=2, threshold=2)
+    session = agent.create_session()
+
+    async def ask(text):
+        await agent.run(text, session=session)
+
+    talk(model, lambda text: wait(ask(text)), [1, 2, 3, 4, 5])
+    assert (recorded(WINDOW)[:3], failures()) == ([None, None, 0], set())
+
+
+@pytest.mark.parametrize("lost_by", [None, "the framework", "the limit"])
+def test_a_token_limit_that_cannot_have_cut_explains_no_loss(lost_by, model, recording, monkeypatch):
+    from llama_index.core.memory import ChatMemoryBuffer
+
+    memory = ChatMemoryBuffer(token_limit=12 if lost_by == "the limit" else 9000)
+    agent = drivers.load("llama_index").build()
+    if lost_by == "the framework":
+        monkeypatch.setattr(ChatMemoryBuffer, "get", lambda self, *_, **__: self.get_all()[-1:])
+
+    async def ask(text):
+        await agent.run(text, memory=memory)
+
+    talk(model, lambda text: wait(ask(text)), [1, 2])
+    assert failures() == ({"context/resume-faithful"} if lost_by == "the framework" else set())
+
+
+def test_an_approved_call_that_is_refused_all_the_same_is_named(model, recording, monkeypatch):
+    from agents import RunContextWrapper, Runner, function_tool
+
+    agent = drivers.load("openai_agents").build(tools=(), extra=[function_tool(tools.echo, needs_approval=True)])
+    model.play([call("echo", {"text": "hi"}), "Done."])
+    state = wait(Runner.run(agent, "Echo.")).to_state()
+    state.approve(state.get_interruptions()[0])
+    whole = RunContextWrapper.get_approval_status
+    monkeypatch.setattr(RunContextWrapper, "get_approval_status", lambda *args, **named: not whole(*args, **named))
+    wait(Runner.run(agent, state))
+    assert failures() == {"tools/valid-call-runs"}
+
+
+def test_agnos_limit_on_calls_is_no_call_that_was_passed_over(model, recording):
+    model.play([call("echo", {"text": "one"}), call("echo", {"text": "two"}), "Done."])
+    drivers.load("agno").build(tool_call_limit=1).run("Echo twice.")
+    assert "tools/valid-call-runs" not in failures()
+
+
+def test_a_prompt_that_strands_takes_from_a_child_is_named(model, recording):
+    driver = drivers.load("strands")
+    child = driver.build("helper").as_tool()
+    child._initial_system_prompt = None
+    model.play([driver.dispatch("Find the parcel."), "It is in Linz.", "Your parcel is in Linz."])
+    driver.build(extra=[child])("Where is my parcel?")
+    assert failures() == {"context/input-delivered"}
+
+
+def test_a_mistake_in_agent_frameworks_own_agent_tool_is_named(model, recording):
+    driver = drivers.load("agent_framework")
+    child = driver.build("helper").as_tool(description="A helper.")
+    child._context_parameter_name = None
+
+    async def ask():
+        await driver.build(tools=[child]).run("Where is my parcel?")
+
+    model.play([driver.dispatch("Find the parcel."), "I could not find it."])
+    wait(ask())
+    assert "tools/valid-call-runs" in failures()
+
+
+def test_tools_that_create_deep_agent_loses_are_named(model, recording, monkeypatch):
+    from deepagents import create_deep_agent, graph
+
+    monkeypatch.setattr(graph, "_apply_tool_description_overrides", lambda *_: [])
+    model.play(answer)
+    create_deep_agent("openai:gpt-test", [tools.echo]).invoke({"messages": ["Hello."]})
+    assert failures() == {"tools/registry-faithful"}
