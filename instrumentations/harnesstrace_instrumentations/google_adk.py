@@ -21,6 +21,8 @@ library = Instrumentation("google-adk", "2.17", _REMEDIES)
 
 _STATUSES = {"LlmCallsLimitExceededError": Status.LIMIT}
 _CALLER = "google.adk.flows.llm_flows.tools._caller"
+_questions: dict[str, tuple[str, str | None]] = {}
+"""The tool and the call that each recent request for a confirmation is about, by that request's id."""
 
 
 @library.around("google.adk.runners", "Runner.run_async")
@@ -54,6 +56,8 @@ def _run(call: Call) -> Iterator[Span | None]:
     span.tools(replaceable=[tool.name for tool in tools if type(tool).__name__ == "AgentTool"])
     span.tools(replaceable=["set_model_response"] if getattr(root, "output_schema", None) else [])
     span.limits(model_calls=max(getattr(given.get("run_config"), "max_llm_calls", 0), 0) or None)
+    with recording.within(span):
+        _note_approvals(given.get("new_message"))
     call.on_item = lambda event: _note_event(span, event)
     span.returned("")  # Until a final response says more.
     yield span
@@ -122,10 +126,31 @@ def _text(content: Any) -> str:
     return "".join(part.text for part in getattr(content, "parts", None) or () if part.text and not part.thought)
 
 
+def _wire_id(call_id: Any) -> str | None:
+    """Return a call's id, or None for one that ADK made up, which is never on the wire."""
+    return None if call_id is None or str(call_id).startswith("adk-") else str(call_id)
+
+
+def _note_questions(event: Any) -> None:
+    questions = [each for each in event.get_function_calls() if each.name == "adk_request_confirmation"]
+    for question in questions:
+        asked = question.args["originalFunctionCall"]
+        if (call_id := _wire_id(asked.get("id"))) or len(questions) == 1:
+            _sessions.keep(_questions, question.id, (asked["name"], call_id))
+
+
+def _note_approvals(message: Any) -> None:
+    """Record the approvals that the caller gave, so that one which never reaches its tool is seen."""
+    for answer in (getattr(part, "function_response", None) for part in getattr(message, "parts", None) or ()):
+        if answer and (asked := _questions.pop(answer.id, None)) and (answer.response or {}).get("confirmed") is True:
+            _shared.approval("confirmation", Decision.ALLOW, *asked)
+
+
 def _note_event(span: Span, event: Any) -> None:
     """Update the run's status and result at each event, since callers often stop reading at a final response."""
     if event.partial:
         return
+    _note_questions(event)
     if event.get_function_responses() and (event.is_final_response() or event.actions.escalate):
         _given.exit_tools(span, ["*"])  # A tool has asked for that.
     if event.long_running_tool_ids or event.actions.requested_tool_confirmations:
@@ -164,8 +189,7 @@ def _sees_all(agent: Any) -> bool:
 def _tool_call(call: Call) -> Iterator[Span | None]:
     prepared = call.argument("prepared_call")
     asked = prepared.function_call
-    # The ids that ADK makes up are never on the wire.
-    call_id = None if str(asked.id).startswith("adk-") else asked.id
+    call_id = _wire_id(asked.id)
     span = recording.tool_call(asked.name, call_id, prepared.function_args)
     if (confirmation := prepared.tool_context.tool_confirmation) is not None:
         _shared.approval(

@@ -68,7 +68,10 @@ def _folder(agent: Any) -> tuple[str, int] | None:
         return None
     path = os.path.dirname(manager._get_message_path(manager.session_id, agent.agent_id, 0))
     try:
-        return path, hash(frozenset((each.name, each.stat().st_mtime_ns) for each in os.scandir(path)))
+        with os.scandir(path) as files:
+            return path, hash(frozenset((each.name, each.stat().st_mtime_ns) for each in files))
+    except FileNotFoundError:  # Nothing was stored.
+        return path, hash(frozenset())
     except OSError:
         return None
 

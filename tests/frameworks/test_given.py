@@ -639,3 +639,33 @@ def test_tools_that_create_deep_agent_loses_are_named(model, recording, monkeypa
     model.play(answer)
     create_deep_agent("openai:gpt-test", [tools.echo]).invoke({"messages": ["Hello."]})
     assert failures() == {"tools/registry-faithful"}
+
+
+@pytest.mark.parametrize("is_deaf", [False, True])
+def test_a_confirmation_in_adk_must_reach_its_tool(is_deaf, model, recording, monkeypatch):
+    from google.adk.flows.llm_flows.tools import _confirmation
+    from google.adk.runners import InMemoryRunner
+    from google.adk.tools import FunctionTool
+    from google.genai import types
+
+    async def nothing(*_):
+        return
+        yield
+
+    if is_deaf:
+        monkeypatch.setattr(type(_confirmation.request_processor), "run_async", nothing)
+    runner = InMemoryRunner(
+        drivers.load("google_adk").build(tools=[FunctionTool(tools.echo, require_confirmation=True)])
+    )
+    ids = {"user_id": "ann", "session_id": "one"}
+    wait(runner.session_service.create_session(app_name=runner.app_name, **ids))
+
+    async def ask(**part):
+        events = runner.run_async(new_message=types.Content(role="user", parts=[types.Part(**part)]), **ids)
+        return [each async for event in events for each in event.get_function_calls()]
+
+    model.play([call("echo", {"text": "one"}), "Done.", call("echo", {"text": "two"}), "Done again."])
+    for text in ("Echo one.", "Echo two."):
+        question = wait(ask(text=text))[-1]
+        wait(ask(function_response={"id": question.id, "name": question.name, "response": {"confirmed": True}}))
+    assert failures() == ({"tools/valid-call-runs"} if is_deaf else set())

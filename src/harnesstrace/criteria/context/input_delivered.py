@@ -1,3 +1,4 @@
+import re
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Final, NamedTuple
@@ -14,13 +15,15 @@ from harnesstrace.criteria.requirements import require
 from harnesstrace.criteria.verdicts import Finding, failed, no_content, passed, unexplained, unknown
 from harnesstrace.runs.conversations.reply_keys import is_question, recent
 from harnesstrace.runs.model.evidence import Citation, View
-from harnesstrace.runs.model.run import Agent, ModelCall, Run
+from harnesstrace.runs.model.run import Agent, ModelCall, Run, ToolCall
 from harnesstrace.runs.model.steps import Given
 from harnesstrace.wire.messages import Content, Message, PartType, parts_of, text_of
 from harnesstrace.wire.providers import traits_of
 
 _LEAST_KEPT: Final = 0.5
 """Of a prompt, for the rest to be a template's blanks or a mask."""
+_PLAIN_WORDS: Final = re.compile(r'(?:^|(?<=[^\\]"))[A-Za-z][A-Za-z0-9-]*(?: [A-Za-z0-9-]+){0,4}(?<=[\w -]{8})')
+"""At the start of a text or of a JSON string. They read the same however a transcript quotes them."""
 
 
 class _Handed(NamedTuple):
@@ -55,20 +58,33 @@ def _handed(run: Run) -> Iterator[_Handed | Finding]:
 
 
 def _handed_off(agent: Agent) -> Iterator[Finding]:
-    """Find each receiver that is shown no trace of a tool that ran just before the handoff. Any form will do."""
+    """Find each receiver that lacks a call that ran before the handoff. Any form will do."""
     for before, request in pairwise(agent.turns):
         if not any(before.start <= step.start <= request.start for step in agent.handoffs):
             continue
         if request.partial or not request.finished or was_changed_by_a_hook(request):
             continue
-        parts = [part for message in request.history for part in message.parts]
-        if not all(isinstance(part.content, str) for part in parts):
+        had, shown = _all_text(before), _all_text(request)
+        if had is None or shown is None:
             continue
-        shown = "\n".join(f"{part.name} {part.content}" for part in parts)
         done = (call for call in agent.tool_calls if call.ran and call.ran.finished and call.ran.end <= before.start)
-        if lost := next((call for call in done if call.name not in shown), None):
+        if lost := next((call for call in done if any(x in had and x not in shown for x in _traces(call))), None):
             message = "the work before a handoff was not passed on, though nothing was set to filter it"
             yield failed(message, lost, request.cite_request(), about=request)
+
+
+def _all_text(request: ModelCall) -> str | None:
+    """Return the contents and tool names of a request's messages, or None if some are not recorded."""
+    parts = [part for message in request.history for part in message.parts]
+    is_whole = all(isinstance(part.content, str) for part in parts)
+    return "\n".join(f"{part.name} {part.content}" for part in parts) if is_whole else None
+
+
+def _traces(call: ToolCall) -> list[str]:
+    """Return the tool's name, and the first plain words of the arguments and of the result."""
+    contents = (call.asked and call.asked.raw, call.result and call.result.content)
+    found = (_PLAIN_WORDS.search(each) for each in contents if isinstance(each, str))
+    return [call.name, *(each[0].strip() for each in found if each)]
 
 
 def _has_no_question(request: ModelCall) -> bool:
