@@ -7,7 +7,6 @@ from typing import Any
 from harnesstrace import recording
 from harnesstrace.recording import (
     Call,
-    ContextKind,
     Decision,
     HookEvent,
     HookKind,
@@ -40,6 +39,10 @@ _WRAPPERS = {
     **dict.fromkeys(("wrap_model_call", "awrap_model_call"), HookEvent.AROUND_MODEL),
     **dict.fromkeys(("wrap_tool_call", "awrap_tool_call"), HookEvent.AROUND_TOOL),
 }
+_ONLY_ADD = ("Filesystem", "SubAgent", "Summarization", "Memory", "TodoList", "UnsupportedContent", "_ParentNotifier")
+"""The libraries' middleware that adds to the prompt and the tools, and takes none of the caller's away."""
+_ROOMY = 4000
+"""Tokens, and the library's default. A summary's writer that is allowed fewer may not be shown even a short history."""
 _DECISIONS = {"approve": Decision.ALLOW, "edit": Decision.MODIFY, "reject": Decision.DENY}
 
 
@@ -134,6 +137,9 @@ def _middleware(call: Call, event: HookEvent) -> Iterator[Span | None]:
     if (span := recording.hook(call.instance.name, event, HookKind.MIDDLEWARE)) is None:
         return
     span.code(hook_function(call.function))
+    if type(call.instance).__module__.startswith(("deepagents.", "langchain.", "langchain_anthropic.")):
+        name = call.instance.name.removesuffix("Middleware")
+        span.set(semconv.HOOK_KEEPS_SETUP, name in _ONLY_ADD or name.endswith("PromptCaching") or None)
     request, passed = call.args[0], []
 
     def handle(inner: Call) -> Iterator[None]:
@@ -165,7 +171,9 @@ def _human_decision(call: Call) -> Iterator[None]:
     "SummarizationMiddleware._acreate_summary",
 )
 def _summarise(call: Call) -> Iterator[Span | None]:
-    yield recording.context("SummarizationMiddleware", ContextKind.SUMMARY)
+    most = call.instance.trim_tokens_to_summarize
+    is_plain = type(call.instance).__module__.startswith("langchain.") and (most is None or most >= _ROOMY)
+    yield _shared.summary("SummarizationMiddleware", is_plain)
 
 
 @library.around("langchain.agents.middleware.context_editing", "ClearToolUsesEdit.apply")

@@ -2,9 +2,11 @@
 
 import dataclasses
 import inspect
+import weakref
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
+from types import FrameType
 from typing import Any
 
 from harnesstrace import recording
@@ -102,7 +104,10 @@ def _note_setup(span: Span, graph: Any) -> None:
     if not notes.get("sends all"):
         span.limits(window=0)  # The program's own nodes or functions choose what is sent.
     if setup := notes.get("setup"):
-        span.given(setup.system).tools(registered=setup.tools or None)
+        # The program may take a tool off a reviewer's list between turns.
+        rules = [rule for each in notes["reviewers"] for rule in getattr(each(), "interrupt_on", {}).items()]
+        gated = tuple(name for name, rule in rules if not rule.get("when"))
+        _given.tools(span.given(setup.system), setup._replace(gated=gated))
     if notes.get("exit tools") is not None:
         _given.exit_tools(span, notes["exit tools"])
 
@@ -117,18 +122,37 @@ def _builder(call: Call) -> Iterator[None]:
     if frame is None or (frame.f_globals.get("__name__"), frame.f_code.co_name) not in _FACTORIES:
         return
     given, notes = frame.f_locals, _shared.notes_on(call.instance)
-    prompt, tools = given.get("system_prompt") or given.get("prompt", ""), given["tools"]
+    deep = _given_to_deepagents(frame)
+    prompt = deep.get("system_prompt") or given.get("system_prompt") or given.get("prompt", "")
+    tools = deep.get("tools") or given["tools"]
+    reviewers = (each for each in given.get("middleware", ()) if type(each).__name__ == "HumanInTheLoopMiddleware")
+    notes["reviewers"] = list(map(weakref.ref, reviewers))
     tools = list(tools.tools_by_name.values()) if is_a(tools, "ToolNode") else _given.listed(tools)
     tools = [tool for tool in tools if is_a(tool, "BaseTool") or inspect.isroutine(tool)]
+    # deepagents hides any tool with one of these names, if its backend cannot do that.
+    names = (name for name in map(_given.tool_name, tools) if not deep or name not in ("execute", "delete"))
     is_chosen_later = inspect.isroutine(given["model"])  # That function binds the tools itself.
     notes["setup"] = _given.Setup(
         _shared.plain_texts([prompt.text if is_a(prompt, "SystemMessage") else prompt]),
-        () if is_chosen_later else tuple(map(_given.tool_name, tools)),
+        () if is_chosen_later else tuple(names),
     )
     notes["sends all"] = not (callable(prompt) or is_a(prompt, "Runnable") or given.get("pre_model_hook"))
     if given["response_format"] is None and not given.get("post_model_hook"):
         tools += [tool for each in given.get("middleware", ()) for tool in getattr(each, "tools", ())]
         notes["exit tools"] = [tool.name for tool in tools if getattr(tool, "return_direct", False)]
+
+
+def _given_to_deepagents(factory: FrameType) -> Mapping[str, Any]:
+    """Return what deepagents was given for the agent or subagent that this frame builds. Empty for any other."""
+    frame = factory.f_back
+    while frame is not None and str(frame.f_globals.get("__name__")).startswith("deepagents."):
+        if frame.f_code.co_name == "create_deep_agent":
+            specs = (
+                each for each in _given.listed(frame.f_locals["subagents"]) if each["name"] == factory.f_locals["name"]
+            )
+            return frame.f_locals if frame is factory.f_back else next(specs, factory.f_locals)
+        frame = frame.f_back
+    return factory.f_locals if frame is not factory.f_back else {}
 
 
 @library.around("langgraph.pregel._loop", "PregelLoop._first")
@@ -309,7 +333,7 @@ def _node(call: Call) -> Iterator[Span | None]:
     event = next((event for name, event in _EVENTS.items() if method.__name__.endswith(name)), None)
     span = recording.hook(middleware.name, event, HookKind.MIDDLEWARE)
     if span is not None:
-        span.code(hook_function(method))
+        span.code(hook_function(method)).set(semconv.HOOK_KEEPS_SETUP, True)  # A node can change only the state.
         span.on_end(lambda ended: ended.set(semconv.HOOK_CHANGED, True if call.result else None))
     yield span
     classify(span, call.error, STATUSES)

@@ -1,10 +1,11 @@
 """LlamaIndex's agents."""
 
+import inspect
 from collections.abc import Iterator
 from typing import Any
 
 from harnesstrace import recording
-from harnesstrace.recording import Call, Instrumentation, Intent, Kind, Part, PartType, Span, Status, semconv
+from harnesstrace.recording import Call, Instrumentation, Intent, Part, PartType, Span, Status, semconv
 from harnesstrace_instrumentations import _given, _sessions, _shared
 from harnesstrace_instrumentations._shared import classify, is_a
 
@@ -28,6 +29,9 @@ def _run(call: Call) -> Iterator[Span | None]:
         return
     if len(agents) == 1:
         _note_setup(span, agents[0])
+        _given.exit_tools(span, ["*"] if agents[0].tool_retriever else _exit_tools(agents[0]))
+    else:
+        span.notes["awaits a speaker"] = True
     if store is None:
         _given.history(span, call.kwargs.get("chat_history"))
     else:
@@ -54,11 +58,40 @@ def _run(call: Call) -> Iterator[Span | None]:
     call.result._result_task.add_done_callback(done)
 
 
-def _note_setup(span: Span, agent: Any) -> None:
-    tools = [tool.metadata for tool in agent.tools or () if is_a(tool, "BaseTool")]
-    _given.exit_tools(span, ["*"] if agent.tool_retriever else [tool.name for tool in tools if tool.return_direct])
+def _setup(prompt: Any, tools: Any) -> _given.Setup:
+    tools = [tool for tool in _given.listed(tools) if is_a(tool, "BaseTool") or inspect.isroutine(tool)]
+    names = (_given.tool_name(tool.metadata if is_a(tool, "BaseTool") else tool) for tool in tools)
+    return _given.Setup(_shared.plain_texts([prompt]), tuple(names))
+
+
+def _held(agent: Any) -> _given.Setup:
+    return _setup(agent.system_prompt, agent.tools)
+
+
+library.around(_AGENT, "BaseWorkflowAgent.__init__")(
+    _given.constructor(lambda call: _setup(call.argument("system_prompt"), call.argument("tools")), _held)
+)
+
+
+def _note_setup(span: Span, agent: Any, members: int = 0) -> None:
     if type(agent).__name__ == "FunctionAgent":  # The other kinds write their own prompts.
-        span.given(agent.system_prompt).tools(registered=[tool.name for tool in tools] or None)
+        setup = _given.setup_of(agent, _held(agent))
+        _given.tools(span.given(setup.system), setup._replace(members=members))
+
+
+def _exit_tools(agent: Any) -> tuple[str, ...]:
+    return _given.names_with((tool.metadata for tool in agent.tools or () if is_a(tool, "BaseTool")), "return_direct")
+
+
+@library.around(_TEAM, "AgentWorkflow.get_tools", optional=True)
+def _speaker(call: Call) -> Iterator[None]:
+    """Record what a team's first speaker was given. A turn begins with whoever spoke last."""
+    span, team = _shared.enclosing_agent(), call.instance
+    if span is not None and span.notes.pop("awaits a speaker", False) and type(team).__name__ == "AgentWorkflow":
+        agent = team.agents[call.argument("agent_name")]
+        targets = team.agents.keys() & (team.agents if agent.can_handoff_to is None else agent.can_handoff_to)
+        _note_setup(span, agent, len(targets - {agent.name}))
+    yield None
 
 
 def _note_memory(span: Span, memory: Any, is_replaced: bool) -> None:
@@ -67,6 +100,21 @@ def _note_memory(span: Span, memory: Any, is_replaced: bool) -> None:
     if is_replaced:
         _sessions.intend(_shared.identity(memory), Intent.EDIT)
     _sessions.begin(span.limits(window=getattr(memory, "token_limit", 0)), _shared.identity(memory), volatile=False)
+    if type(memory).__name__ == "ChatMemoryBuffer" and type(memory.chat_store).__name__ == "SimpleChatStore":
+        history = _sessions.OpenList(span, memory, _messages(memory))
+        span.on_end(lambda _: _end_turn(span, history, memory))
+
+
+def _messages(memory: Any) -> list[tuple[bool, str]]:
+    held = memory.chat_store.store.get(memory.chat_store_key, ())
+    return [(each.role == "assistant", each.content or "") for each in held]
+
+
+def _end_turn(span: Span, history: _sessions.OpenList, memory: Any) -> None:
+    history.end(messages := _messages(memory))
+    # No token is shorter than a byte, so the limit cannot have cut these. An empty one counts as "None".
+    if sum(len(text.encode(errors="replace")) + len("None ") for _, text in messages) < memory.token_limit:
+        span.attributes.pop(semconv.LIMIT_PREFIX + "window", None)
 
 
 def _edit(call: Call) -> Iterator[None]:
@@ -86,8 +134,7 @@ def _tool_call(call: Call) -> Iterator[Span | None]:
         return
     span.result(call.result.content).status(Status.ERROR if call.result.is_error else Status.OK)
     if name == "handoff" and call.result.tool_name == name and is_a(call.instance, "AgentWorkflow"):
-        receiver = str(arguments.get("to_agent"))
-        recording.event(Kind.HANDOFF, receiver, span.parent, {semconv.AGENT_NAME: receiver})
+        _shared.handoff(str(arguments.get("to_agent")), keeps_history=False)  # The memory may drop anything.
 
 
 @library.around("llama_index.core.tools.function_tool", "FunctionTool.call", "FunctionTool.acall")

@@ -45,6 +45,7 @@ _EDITS = {
     **dict.fromkeys(("pop_item", "clear_session", "delete_branch"), (Intent.EDIT,)),
     **dict.fromkeys(("create_branch_from_turn", "switch_to_branch"), (Intent.EDIT, Intent.FORK)),
 }
+_FILTERS = ("input_filter", "handoff_input_filter", "nest_handoff_history", "call_model_input_filter")
 _PERSISTENCE = "agents.run_internal.session_persistence"
 
 
@@ -61,10 +62,13 @@ def _begin(call: Call) -> Span | None:
     )
     if span is None:
         return None
+    span.notes["has a used context"] = is_a(call.kwargs.get("context"), "RunContextWrapper")
     functions = [tool for tool in agent.tools if is_a(tool, "FunctionTool")]
-    # A resumed run may go on with another agent.
-    offered = [] if resumed else [tool.name for tool in functions if _is_always_offered(tool)]
-    span.tools(registered=offered or None, watched=[tool.name for tool in functions if _closure(tool.on_invoke_tool)])
+    if not resumed:  # A resumed run may go on with another agent.
+        offered = tuple(tool.name for tool in functions if _is_always_offered(tool))
+        members = sum(is_a(each, "Agent") or each.is_enabled is True for each in agent.handoffs)
+        _given.tools(span, _given.Setup("", offered, _given.names_with(functions, "needs_approval"), members))
+    span.tools(watched=[tool.name for tool in functions if _closure(tool.on_invoke_tool)])
     span.tools(replaceable=[tool.name for tool in functions if getattr(tool, "_is_agent_tool", False)])
     for hooks in (call.kwargs.get("hooks"), agent.hooks):
         for owner, name in _shared.own_methods(hooks, _HOOKS, "agents."):
@@ -142,7 +146,8 @@ def _finish(span: Span, result: Any) -> None:
     else:
         _given.exit_tools(span, _exit_tools(result.last_agent)).returned(result.final_output)
     usage = result.context_wrapper.usage
-    if span.parent is None or span.nearest(Kind.TOOL, Kind.HOOK) is None:  # A child shares its parent's counter.
+    is_a_child = span.parent is not None and span.nearest(Kind.TOOL, Kind.HOOK) is not None
+    if not (is_a_child or span.notes.get("has a used context")):  # Either shares its counter with another run.
         span.usage(usage.input_tokens, usage.output_tokens)
 
 
@@ -322,8 +327,10 @@ def _model_input(call: Call) -> Iterator[Span | None]:
 @library.around("agents.run_internal.turn_resolution", "execute_handoffs")
 def _handoff(call: Call) -> Iterator[None]:
     for each in call.kwargs["run_handoffs"][:1]:
-        name = each.handoff.agent_name
-        recording.event(Kind.HANDOFF, name, None, {recording.semconv.AGENT_NAME: name})
+        settings = (
+            getattr(owner, name, None) for owner in (each.handoff, call.kwargs["run_config"]) for name in _FILTERS
+        )
+        _shared.handoff(each.handoff.agent_name, keeps_history=not any(settings))
     yield None
 
 

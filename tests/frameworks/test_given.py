@@ -2,6 +2,8 @@
 
 import asyncio
 import gc
+import inspect
+import shutil
 import weakref
 
 import pytest
@@ -315,3 +317,355 @@ def test_an_autogen_team_is_one_healthy_run(hands_off, model, recording):
     (run,) = harnesstrace.analyze().runs
     assert (len(spans("agent")), len(spans("handoff")), run.failures) == (4, hands_off, [])
     assert verdicts(run)["context/input-delivered"] == "pass"
+
+
+# Each of these gives a function that asks an agent whose `echo` needs approval, and a way to make it forget that.
+
+
+def gated_langchain():
+    from langchain.agents import create_agent
+    from langchain.agents.middleware import HumanInTheLoopMiddleware
+    from langgraph.checkpoint.memory import InMemorySaver
+
+    review = HumanInTheLoopMiddleware({"echo": True})
+    agent = create_agent("openai:gpt-test", [tools.echo], middleware=[review], checkpointer=InMemorySaver())
+    thread = {"configurable": {"thread_id": "di"}}
+    return lambda: agent.invoke({"messages": ["Echo."]}, thread), (HumanInTheLoopMiddleware, "_should_interrupt")
+
+
+def gated_openai_agents():
+    from agents import Runner, function_tool
+    from agents.run_internal import tool_execution
+
+    agent = drivers.load("openai_agents").build(tools=(), extra=[function_tool(tools.echo, needs_approval=True)])
+    executor = tool_execution._FunctionToolBatchExecutor
+    return lambda: wait(Runner.run(agent, "Echo.")), (executor, "_maybe_execute_tool_approval")
+
+
+def gated_google_adk():
+    from google.adk.tools import FunctionTool
+
+    driver = drivers.load("google_adk")
+    agent = driver.build(tools=[FunctionTool(tools.echo, require_confirmation=True)])
+    return lambda: wait(driver.ask(agent)), (FunctionTool, "check_require_confirmation")
+
+
+@pytest.mark.parametrize("is_forgetful", [False, True])
+@pytest.mark.parametrize("build", grouped(gated_langchain, gated_openai_agents, gated_google_adk))
+def test_a_tool_that_was_set_to_ask_must_ask(build, is_forgetful, model, recording, monkeypatch):
+    async def never(*_, **__):
+        return None
+
+    ask, (owner, name) = build()
+    if is_forgetful:
+        monkeypatch.setattr(owner, name, never if inspect.iscoroutinefunction(getattr(owner, name)) else lambda *_: 0)
+    model.play([call("echo", {"text": "hi"}), "Done."])
+    ask()
+    assert failures() == ({"governance/approval-first"} if is_forgetful else set())
+
+
+def test_the_other_frameworks_record_their_gated_tools(model, recording):
+    from agent_framework import tool as framework_tool
+    from agno.tools import tool as agno_tool
+    from pydantic_ai import Tool
+
+    async def ask(agent):
+        await agent.run("Hello.")
+
+    model.play(answer)
+    drivers.load("agno").build(tools=[agno_tool(requires_confirmation=True)(tools.echo), tools.shell]).run("Hello.")
+    wait(ask(drivers.load("pydantic_ai").build(tools=[Tool(tools.echo, requires_approval=True), tools.shell])))
+    gated = framework_tool(tools.echo, approval_mode="always_require")
+    wait(ask(drivers.load("agent_framework").build(tools=[gated, tools.shell])))
+    assert [list(each) for each in recorded(semconv.GIVEN_GATED_TOOLS)] == [["echo"]] * 3
+
+
+def test_an_approval_that_is_remembered_covers_later_calls(model, recording):
+    from agents import Runner, function_tool
+
+    agent = drivers.load("openai_agents").build(tools=(), extra=[function_tool(tools.echo, needs_approval=True)])
+    model.play(
+        [call("echo", {"text": "one"}), call("echo", {"text": "two"}), "Done.", call("echo", {"text": "3"}), "OK."]
+    )
+    state = wait(Runner.run(agent, "Echo twice.")).to_state()
+    state.approve(state.get_interruptions()[0], always_approve=True)
+    context = wait(Runner.run(agent, state)).context_wrapper
+    assert wait(Runner.run(agent, "Once more.", context=context)).final_output == "OK."
+    assert not failures()
+
+
+def team_of_agno():
+    from agno.team import Team
+
+    build = drivers.load("agno").build
+    build(kind=Team, members=[build("helper")]).run("Hello.")
+
+
+def team_of_google_adk():
+    driver = drivers.load("google_adk")
+    wait(driver.ask(driver.build(sub_agents=[driver.build("helper")])))
+
+
+def team_of_llama_index():
+    from llama_index.core.agent.workflow import AgentWorkflow
+
+    async def ask():
+        agents = [drivers.load("llama_index").build(name, description=f"The {name}.") for name in ("helper", "main")]
+        await AgentWorkflow(agents, root_agent="main").run("Hello.")
+
+    wait(ask())
+
+
+def team_of_openai_agents():
+    from agents import Runner
+
+    build = drivers.load("openai_agents").build
+    wait(Runner.run(build(handoffs=[build("helper")]), "Hello."))
+
+
+@pytest.mark.parametrize("ask", grouped(team_of_agno, team_of_google_adk, team_of_llama_index, team_of_openai_agents))
+def test_a_teams_first_speaker_and_its_members_are_recorded(ask, model, recording):
+    model.play(answer)
+    ask()
+    assert (recorded(semconv.GIVEN_SYSTEM), recorded(semconv.GIVEN_MEMBERS)) == (["You are main."], [1])
+    assert (verdicts()["tools/registry-faithful"], failures()) == ("pass", set())
+
+
+def test_a_team_with_no_way_to_its_members_is_named(model, recording, monkeypatch):
+    from llama_index.core.agent.workflow import AgentWorkflow
+
+    monkeypatch.setattr(AgentWorkflow, "_get_handoff_tool", lambda *_: None)
+    model.play(answer)
+    team_of_llama_index()
+    assert failures() == {"tools/registry-faithful"}
+
+
+def test_a_tool_that_llama_indexs_constructor_loses_is_named(model, recording, monkeypatch):
+    from llama_index.core.agent.workflow import base_agent
+
+    async def ask():
+        await drivers.load("llama_index").build().run("Hello.")
+
+    whole = base_agent.FunctionTool.from_defaults
+    monkeypatch.setattr(base_agent.FunctionTool, "from_defaults", lambda tool: whole(tool, name=f"{tool.__name__}_2"))
+    model.play(answer)
+    wait(ask())
+    assert failures() == {"tools/registry-faithful"}
+
+
+@pytest.mark.parametrize("lost", [None, "system_message", "tools"])
+def test_deepagents_own_middleware_does_not_explain_a_loss(lost, model, recording, monkeypatch):
+    from deepagents import create_deep_agent
+    from deepagents.middleware.filesystem import FilesystemMiddleware
+    from langchain_core.messages import SystemMessage
+
+    def execute(order: str) -> str:
+        """Place an order."""
+
+    others = {"system_message": SystemMessage("Use the files."), "tools": []}
+    if lost:
+        name = "_filter_unsupported_tools_and_apply_prompt"
+        monkeypatch.setattr(FilesystemMiddleware, name, lambda _, request: request.override(**{lost: others[lost]}))
+    model.play(answer)
+    agent = create_deep_agent("openai:gpt-test", [tools.echo, execute], system_prompt="You sell train tickets in Linz.")
+    agent.invoke({"messages": ["Hello."]})
+    expected = {None: set(), "system_message": {"context/input-delivered"}, "tools": {"tools/registry-faithful"}}
+    assert failures() == expected[lost]
+
+
+def test_a_request_that_is_sent_again_after_its_tool_ran_is_the_next(model, recording, monkeypatch):
+    from google.adk.agents import SequentialAgent
+    from google.adk.models.google_llm import Gemini
+
+    whole, driver = Gemini.generate_content_async, drivers.load("google_adk")
+
+    def only_the_task(self, request, **options):
+        del request.contents[1:]
+        return whole(self, request, **options)
+
+    monkeypatch.setattr(Gemini, "generate_content_async", only_the_task)
+    model.play([call("echo", {"text": "hi"}), "Done."])
+    wait(driver.ask(SequentialAgent(name="steps", sub_agents=[driver.build()])))
+    assert recorded(semconv.REGISTERED_TOOLS) == [None]
+    assert "tools/call-answered" in failures()
+
+
+@pytest.mark.parametrize("lost_by", [None, "the framework", "the program", "another process"])
+def test_a_strands_folder_that_nothing_touched_is_watched(lost_by, model, recording, monkeypatch, tmp_path):
+    from strands.session.file_session_manager import FileSessionManager
+
+    def build():
+        return drivers.load("strands").build(session_manager=FileSessionManager("ann", str(tmp_path / "chats")))
+
+    talk(model, build(), [1])
+    if lost_by == "the framework":
+        monkeypatch.setattr(FileSessionManager, "list_messages", lambda *_, **__: [])
+    if lost_by == "another process":
+        shutil.rmtree(tmp_path / "chats")
+    agent = build()
+    if lost_by == "the program":
+        agent.messages.clear()
+    talk(model, agent, [2])
+    assert failures() == ({"context/resume-faithful"} if lost_by == "the framework" else set())
+
+
+@pytest.mark.parametrize("lost_by", [None, "the framework", "a setting"])
+def test_a_handoff_in_adk_passes_the_work_on(lost_by, model, recording, monkeypatch):
+    from google.adk.models.google_llm import Gemini
+
+    whole, driver = Gemini.generate_content_async, drivers.load("google_adk")
+
+    def forgetting(self, request, **options):
+        if lost_by == "the framework" and "You are helper." in request.config.system_instruction:
+            del request.contents[1:]
+        return whole(self, request, **options)
+
+    monkeypatch.setattr(Gemini, "generate_content_async", forgetting)
+    helper = driver.build("helper", include_contents="none" if lost_by == "a setting" else "default")
+    model.play([call("echo", {"text": "hi"}), call("transfer_to_agent", {"agent_name": "helper"}), "Done."])
+    wait(driver.ask(driver.build(sub_agents=[helper])))
+    assert failures() == ({"context/input-delivered"} if lost_by == "the framework" else set())
+
+
+@pytest.mark.parametrize("is_filtered", [False, True])
+def test_a_handoffs_filter_in_the_agents_sdk_is_recorded(is_filtered, model, recording):
+    from agents import Runner, handoff
+    from agents.extensions.handoff_filters import remove_all_tools
+
+    build = drivers.load("openai_agents").build
+    way = handoff(build("helper"), input_filter=remove_all_tools if is_filtered else None)
+    model.play([call("echo", {"text": "hi"}), call("transfer_to_helper", {}), "Done."])
+    wait(Runner.run(build(handoffs=[way]), "Echo."))
+    assert (recorded(semconv.HANDOFFS_KEEP_HISTORY), failures()) == ([not is_filtered], set())
+
+
+@pytest.mark.parametrize("hides_results", [False, True])
+def test_langchains_summariser_is_shown_the_results(hides_results, model, recording, monkeypatch):
+    from langchain.agents import create_agent
+    from langchain.agents.middleware import SummarizationMiddleware
+
+    def trimmed(_, messages):
+        return [each for each in messages if not (hides_results and each.type == "tool")]
+
+    def reply(request):
+        if not request.tools:
+            return say("The first parcels were found in the depot.")
+        return call("echo", {"text": f"parcel {request.index}"}) if request.index < 3 else say("All are found.")
+
+    monkeypatch.setattr(SummarizationMiddleware, "_trim_messages_for_summary", trimmed)
+    summariser = SummarizationMiddleware("openai:gpt-test", trigger=("messages", 7), keep=("messages", 2))
+    model.play(reply)
+    create_agent("openai:gpt-test", [tools.echo], middleware=[summariser]).invoke(
+        {"messages": ["Find all my parcels."]}
+    )
+    assert verdicts()["context/summary-sound"] == ("fail" if hides_results else "pass")
+
+
+def test_agent_frameworks_summariser_is_a_window_once_it_has_run(model, recording):
+    from agent_framework import SummarizationStrategy
+
+    agent = drivers.load("agent_framework").build()
+    agent.compaction_strategy = SummarizationStrategy(client=agent.client, target_count=2, threshold=2)
+    session = agent.create_session()
+
+    async def ask(text):
+        await agent.run(text, session=session)
+
+    talk(model, lambda text: wait(ask(text)), [1, 2, 3, 4, 5])
+    assert (recorded(WINDOW)[:3], failures()) == ([None, None, 0], set())
+
+
+@pytest.mark.parametrize("lost_by", [None, "the framework", "the limit"])
+def test_a_token_limit_that_cannot_have_cut_explains_no_loss(lost_by, model, recording, monkeypatch):
+    from llama_index.core.memory import ChatMemoryBuffer
+
+    memory = ChatMemoryBuffer(token_limit=12 if lost_by == "the limit" else 9000)
+    agent = drivers.load("llama_index").build()
+    if lost_by == "the framework":
+        monkeypatch.setattr(ChatMemoryBuffer, "get", lambda self, *_, **__: self.get_all()[-1:])
+
+    async def ask(text):
+        await agent.run(text, memory=memory)
+
+    talk(model, lambda text: wait(ask(text)), [1, 2])
+    assert failures() == ({"context/resume-faithful"} if lost_by == "the framework" else set())
+
+
+def test_an_approved_call_that_is_refused_all_the_same_is_named(model, recording, monkeypatch):
+    from agents import RunContextWrapper, Runner, function_tool
+
+    agent = drivers.load("openai_agents").build(tools=(), extra=[function_tool(tools.echo, needs_approval=True)])
+    model.play([call("echo", {"text": "hi"}), "Done."])
+    state = wait(Runner.run(agent, "Echo.")).to_state()
+    state.approve(state.get_interruptions()[0])
+    whole = RunContextWrapper.get_approval_status
+    monkeypatch.setattr(RunContextWrapper, "get_approval_status", lambda *args, **named: not whole(*args, **named))
+    wait(Runner.run(agent, state))
+    assert failures() == {"tools/valid-call-runs"}
+
+
+def test_agnos_limit_on_calls_is_no_call_that_was_passed_over(model, recording):
+    model.play([call("echo", {"text": "one"}), call("echo", {"text": "two"}), "Done."])
+    drivers.load("agno").build(tool_call_limit=1).run("Echo twice.")
+    assert "tools/valid-call-runs" not in failures()
+
+
+def test_a_prompt_that_strands_takes_from_a_child_is_named(model, recording):
+    driver = drivers.load("strands")
+    child = driver.build("helper").as_tool()
+    child._initial_system_prompt = None
+    model.play([driver.dispatch("Find the parcel."), "It is in Linz.", "Your parcel is in Linz."])
+    driver.build(extra=[child])("Where is my parcel?")
+    assert failures() == {"context/input-delivered"}
+
+
+def test_a_mistake_in_agent_frameworks_own_agent_tool_is_named(model, recording):
+    driver = drivers.load("agent_framework")
+    child = driver.build("helper").as_tool(description="A helper.")
+    child._context_parameter_name = None
+
+    async def ask():
+        await driver.build(tools=[child]).run("Where is my parcel?")
+
+    model.play([driver.dispatch("Find the parcel."), "I could not find it."])
+    wait(ask())
+    assert "tools/valid-call-runs" in failures()
+
+
+def test_tools_that_create_deep_agent_loses_are_named(model, recording, monkeypatch):
+    from deepagents import create_deep_agent, graph
+
+    monkeypatch.setattr(graph, "_apply_tool_description_overrides", lambda *_: [])
+    model.play(answer)
+    create_deep_agent("openai:gpt-test", [tools.echo]).invoke({"messages": ["Hello."]})
+    assert failures() == {"tools/registry-faithful"}
+
+
+@pytest.mark.parametrize("is_deaf", [False, True])
+def test_a_confirmation_in_adk_must_reach_its_tool(is_deaf, model, recording, monkeypatch):
+    from google.adk.flows.llm_flows.tools import _confirmation
+    from google.adk.runners import InMemoryRunner
+    from google.adk.tools import FunctionTool
+    from google.genai import types
+
+    async def nothing(*_):
+        return
+        yield
+
+    if is_deaf:
+        monkeypatch.setattr(type(_confirmation.request_processor), "run_async", nothing)
+    runner = InMemoryRunner(
+        drivers.load("google_adk").build(tools=[FunctionTool(tools.echo, require_confirmation=True)])
+    )
+    ids = {"user_id": "ann", "session_id": "one"}
+    wait(runner.session_service.create_session(app_name=runner.app_name, **ids))
+
+    async def ask(**part):
+        events = runner.run_async(new_message=types.Content(role="user", parts=[types.Part(**part)]), **ids)
+        return [each async for event in events for each in event.get_function_calls()]
+
+    model.play([call("echo", {"text": "one"}), "Done.", call("echo", {"text": "two"}), "Done again."])
+    for text in ("Echo one.", "Echo two."):
+        question = wait(ask(text=text))[-1]
+        wait(ask(function_response={"id": question.id, "name": question.name, "response": {"confirmed": True}}))
+    assert failures() == ({"tools/valid-call-runs"} if is_deaf else set())

@@ -1,11 +1,13 @@
 """What the caller gave a harness: its prompt, history, tools, exit tools and limits."""
 
+import harnesstrace
 from harnesstrace import recording, semconv
-from harnesstrace.testing import offer
+from harnesstrace.testing import Chat, offer, run_tool
 from tests.criteria.ways import doubts, fails, holds, spares
 
 DELIVERED, REGISTRY = "context/input-delivered", "tools/registry-faithful"
 ADVANCES, BUDGET, CANCEL = "lifecycle/loop-advances", "governance/budget-enforced", "lifecycle/cancel-honoured"
+APPROVAL, RUNS, SUMMARY = "governance/approval-first", "tools/valid-call-runs", "context/summary-sound"
 RULES = "You work for the night train, at the desk in Linz.\nBe brief and polite with everybody.\nNever quote a fare."
 
 
@@ -184,3 +186,111 @@ def the_turn_ends_after_a_cancel_that_waits(s):
 def a_turn_follows_a_cancel_that_waits(s):
     cancelled_in_a_turn(s)
     s.end()
+
+
+@fails(REGISTRY, "reach the agent's members")
+def no_tool_leads_to_a_member(s):
+    s.run.declare(tools=["read"])
+    note(semconv.GIVEN_MEMBERS, 1)
+    s.tools = [offer("read")]
+    s.end()
+
+
+@holds(REGISTRY)
+def a_tool_of_the_frameworks_leads_to_a_member(s):
+    s.run.declare(tools=["read"])
+    note(semconv.GIVEN_MEMBERS, 1)
+    s.tools = [offer("read"), offer("delegate")]
+    s.end()
+
+
+@fails(REGISTRY, "was not offered")
+def a_hook_that_only_adds_does_not_explain_a_lost_tool(s):
+    s.run.declare(tools=["read", "search"])
+    hook = recording.hook("files", "around_model")
+    hook.set(semconv.HOOK_CHANGED, True).set(semconv.HOOK_KEEPS_SETUP, True).end()
+    s.end()
+
+
+@fails(APPROVAL, "without an approval")
+def a_tool_that_was_set_to_ask_does_not(s):
+    note(semconv.GIVEN_GATED_TOOLS, ["write"])
+    s.call(name="write")
+    s.end()
+
+
+def in_a_framework(*names):
+    note(semconv.FRAMEWORK, "some-framework")
+    recording.current().tools(registered=names, watched=names)
+
+
+@fails(APPROVAL, "without an approval")
+def a_hooks_question_does_not_stop_the_tool(s):
+    in_a_framework("write")
+    s.ask("write")
+    recording.hook("review", "before_tool", tool="write", call_id=s.id).decide("ask").end()
+    s.show(run_tool("write", "paid"))
+    s.end()
+
+
+@fails(RUNS, "never started")
+def a_call_is_called_interrupted_in_the_middle_of_a_run(s):
+    in_a_framework("read")
+    s.ask()
+    s.show("This call was interrupted.")
+    s.end()
+
+
+@doubts(RUNS)
+def a_call_is_not_run_because_of_a_limit(s):
+    in_a_framework("read")
+    s.ask()
+    s.show("Error: the limit on calls is reached, so this one was not run.")
+    s.end()
+
+
+def hands_off(s, shown):
+    s.call("the first page of the log")
+    s.call("handed over", name="write")
+    recording.event(semconv.Kind.HANDOFF, "archive")
+    s.messages[2:] = [{"role": "user", "content": shown}]
+    s.end()
+
+
+@fails(DELIVERED, "before a handoff")
+def a_handoff_with_no_filter_loses_the_work(s):
+    note(semconv.HANDOFFS_KEEP_HISTORY, True)
+    hands_off(s, "Go on.")
+
+
+@spares(DELIVERED)
+def a_handoff_passes_the_work_on_as_text(s):
+    note(semconv.HANDOFFS_KEEP_HISTORY, True)
+    hands_off(s, "The desk called read, and got: the first page of the log")
+
+
+def summarised(s, transcript):
+    s.say("Which log do you mean, please?")
+    s.tell("The log of the night train.")
+    s.call("the first page of the log")
+    s.call("the second page of the log", page=2)
+    with harnesstrace.context("compact", "summary"):
+        note(semconv.CONTEXT_SHOWS_TOOLS, True)
+        summary = Chat(f"Which log do you mean, please?\nThe log of the night train.\n{transcript}").say("It was read.")
+    s.messages[2:6] = [{"role": "user", "content": f"Summary of the earlier work: {summary}"}]
+    s.end()
+
+
+@fails(SUMMARY, "not shown all")
+def a_summariser_that_is_to_see_tools_lacks_a_result(s):
+    summarised(s, "called read")
+
+
+@fails(SUMMARY, "not shown all")
+def a_summariser_that_is_to_see_tools_lacks_a_call(s):
+    summarised(s, "got: the first page of the log")
+
+
+@holds(SUMMARY)
+def a_summariser_sees_the_call_and_its_result(s):
+    summarised(s, "called read, and got: the first page of the log")

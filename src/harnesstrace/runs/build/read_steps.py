@@ -168,6 +168,7 @@ def hook(span: StoredSpan) -> Hook:
         kind=text(attributes, semconv.HOOK_KIND) or "",
         event=text(attributes, semconv.HOOK_EVENT) or "",
         changed=flag(attributes, semconv.HOOK_CHANGED),
+        keeps_setup=flag(attributes, semconv.HOOK_KEEPS_SETUP),
         decision=text(attributes, semconv.HOOK_DECISION) or decision_in(answer),
         question=content(attributes, semconv.HOOK_QUESTION),
         answer=answer,
@@ -179,7 +180,8 @@ def hook(span: StoredSpan) -> Hook:
 
 
 def context_step(span: StoredSpan) -> ContextStep:
-    return ContextStep(**step_fields(span), kind=text(span.attributes, semconv.CONTEXT_KIND) or "")
+    kind, shows_tools = text(span.attributes, semconv.CONTEXT_KIND), flag(span.attributes, semconv.CONTEXT_SHOWS_TOOLS)
+    return ContextStep(**step_fields(span), kind=kind or "", shows_tools=shows_tools)
 
 
 def check(span: StoredSpan) -> Check:
@@ -232,6 +234,9 @@ def agent(span: StoredSpan, kind: Kind, run: Run) -> Agent:
         recording_since=number(attributes, semconv.RECORDING_SINCE) or 0,
         given=given_of(attributes),
         exit_tools=_exit_tools(attributes),
+        gated_tools=frozenset(map(str, items(attributes, semconv.GIVEN_GATED_TOOLS))),
+        handoffs_keep_history=flag(attributes, semconv.HANDOFFS_KEEP_HISTORY),
+        members=number(attributes, semconv.GIVEN_MEMBERS) or 0,
         input=content(attributes, semconv.INPUT),
         returned=value(attributes, semconv.RETURNED, semconv.RETURNED_TYPE),
         stop_reason=member(Status, attributes.get(semconv.STOP_REASON)),
