@@ -157,6 +157,16 @@ def another_provider_needs_no_record_around_a_result(s):
         s.say()
 
 
+@doubts(RESUME, "unclear")
+def a_text_in_the_models_role_stands_for_the_last_question(s):
+    with watched_turn():
+        s.say("It is the linker.")
+    s.messages[1] = {"role": "assistant", "content": "Der Nutzer fragte nach dem Fehler."}
+    s.tell("How do I mend it?")
+    with watched_turn():
+        s.say()
+
+
 @holds(RESUME)
 def the_store_is_seen_to_be_cleared(s):
     with watched_turn():
