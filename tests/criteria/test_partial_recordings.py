@@ -15,6 +15,7 @@ def test_a_journal_that_is_cut_off_at_any_line_gives_no_false_finding(criterion,
 
 
 @pytest.mark.parametrize("name", WAYS)
+@pytest.mark.lengthy
 def test_nor_does_that_of_any_other_story(name):
     assert false_findings(**tell(name, journal=True).policy) == {}
 

@@ -71,6 +71,7 @@ SCENARIOS = {
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
+@pytest.mark.lengthy
 def test_scenario(name, model, tmp_path):
     steps, criterion = SCENARIOS[name]
     env = scratch_environment(model, tmp_path)

@@ -58,6 +58,7 @@ text_loop("I run each ```bash block.", "```bash\\n(.*)", run)
     [("loop(ledger)", ()), (REACT, ()), (FENCED, ("--safe", "bash"))],
     ids=["native", "react", "fenced"],
 )
+@pytest.mark.lengthy
 def test_a_silent_cut_is_provoked(ending, safe):
     assert found(probe("--only", "big-result", *safe, *agent(HEAD + ending))) == {"context/truncation-disclosed"}
     assert not Path("spans/a real tool ran").exists()

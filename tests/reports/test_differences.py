@@ -67,6 +67,7 @@ def test_it_lowers_the_score_but_not_the_coverage_and_fails_no_severity_gate():
 
 
 @pytest.mark.parametrize("format", [*FORMATS, "show"])
+@pytest.mark.lengthy
 def test_each_format_lists_it_with_both_sides_even_beside_a_failure(format):
     record("read", "shell")
     text = output("show", "last") if format == "show" else output("analyze", "--format", format)

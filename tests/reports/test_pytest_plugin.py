@@ -36,6 +36,7 @@ def test_it_is_inert_unless_asked_for():
 
 
 @pytest.mark.parametrize("workers", ["0", "2"])
+@pytest.mark.lengthy
 def test_each_test_is_a_run_and_a_harness_failure_can_fail_it(workers):
     text = run("--harnesstrace-fail-on", "high", "-n", workers)
     assert (

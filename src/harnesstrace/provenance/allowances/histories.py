@@ -48,7 +48,8 @@ def mark(violation: Violation) -> Evidence | bool:
     """A note or a summary in the request tells the model that messages were removed."""
     hop = hop_of(violation)
     # At a turn's start, text in the user's role that is not set off as a note may be the user's own.
-    notes = (item for item in hop.unsourced if item.content in hop.notes)
+    is_old = violation.breach is B.TURNS_ALTERNATE  # The new texts are then older turns that are back.
+    notes = (item for item in hop.unsourced if item.content in hop.notes and not is_old)
     may_be_a_mark = violation.breach in LOSSES or any(item.role != "user" or is_set_off(item.text) for item in notes)
     return Evidence.DOUBTS if hop.mark is Disclosure.UNCLEAR and may_be_a_mark else hop.mark is Disclosure.YES
 
