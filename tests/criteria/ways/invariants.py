@@ -297,6 +297,12 @@ def the_provider_finds_the_content_a_risk(s):
     s.run.returned("", "error")
 
 
+@holds("context/no-residue")
+def a_tool_returns_an_object_with_no_form_of_its_own(s):
+    s.call(type("Handle", (), {})())
+    s.end()
+
+
 def drafts(s, text="Herons nest in colonies, high in old trees near water."):
     Chat("Find out about herons.", []).say(text)
 

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 from typing import Final
 
+from harnesstrace.align.diff.scalars import is_unrecorded
 from harnesstrace.align.notices.wording import is_english, phrase
 from harnesstrace.criteria.call_facts import shown_as_failure
 from harnesstrace.criteria.definition import Severity, criterion
@@ -58,6 +59,8 @@ def _in_a_result(call: ToolCall) -> Iterator[Finding]:
     text = call.shown.text if call.shown and call.shown.has_call_id else None
     if not text or not (residue := _residue_in(text, call.run)) or shown_as_failure(call):
         return
+    if " object at 0x" in residue and call.result and is_unrecorded(str(call.result.content)):
+        return  # The tool itself returned an object that has no other form.
     if (call.ran and call.ran.result) or (call.watched and not call.ran) or f"{call.name} at 0x" in residue:
         yield failed(_RESIDUE, call.ran or call, call.shown, about=call, basis=Basis.WORDING)
     else:
