@@ -303,6 +303,23 @@ def a_tool_returns_an_object_with_no_form_of_its_own(s):
     s.end()
 
 
+@holds("context/no-residue")
+def such_an_object_is_sent_as_text(s):
+    s.ask()
+    s.messages[-1] = {"role": "assistant", "content": "Calling read."}
+    s.tell(f"Observation: {run_tool('read', type('Handle', (), {})())}")
+    s.end()
+
+
+@holds("tools/registry-faithful")
+def the_model_calls_on_though_the_tools_were_taken_away_at_the_limit(s):
+    s.run.declare(tools=["read"])
+    s.call()
+    s.tools = []
+    s.ask()
+    s.run.returned("", "limit")
+
+
 def drafts(s, text="Herons nest in colonies, high in old trees near water."):
     Chat("Find out about herons.", []).say(text)
 

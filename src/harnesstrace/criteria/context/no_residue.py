@@ -10,7 +10,7 @@ from harnesstrace.criteria.verdicts import Basis, Finding, failed, missing, pass
 from harnesstrace.runs.model.caching import once
 from harnesstrace.runs.model.evidence import Citation, View
 from harnesstrace.runs.model.run import ModelCall, Run, ToolCall
-from harnesstrace.semconv import Kind
+from harnesstrace.semconv import Kind, ValueType
 from harnesstrace.wire.messages import PartType, parts_of
 
 _MARKS: Final = (" at 0x", "[object ", "<Task ", "Future ", "<bound ")
@@ -59,8 +59,6 @@ def _in_a_result(call: ToolCall) -> Iterator[Finding]:
     text = call.shown.text if call.shown and call.shown.has_call_id else None
     if not text or not (residue := _residue_in(text, call.run)) or shown_as_failure(call):
         return
-    if " object at 0x" in residue and call.result and is_unrecorded(str(call.result.content)):
-        return  # The tool itself returned an object that has no other form.
     if (call.ran and call.ran.result) or (call.watched and not call.ran) or f"{call.name} at 0x" in residue:
         yield failed(_RESIDUE, call.ran or call, call.shown, about=call, basis=Basis.WORDING)
     else:
@@ -76,7 +74,15 @@ def _residue_in(text: str, run: Run) -> str | None:
     """Return the first repr in a text that neither the caller, a tool nor the model wrote."""
     if not any(map(text.__contains__, _MARKS)):
         return None
-    return next((each for each in phrase("residue").findall(text) if _key(each) not in _written_by_others(run)), None)
+    found = (each for each in phrase("residue").findall(text) if _key(each) not in _written_by_others(run))
+    return next((each for each in found if " object at 0x" not in each or not _has_a_formless_result(run)), None)
+
+
+@once
+def _has_a_formless_result(run: Run) -> bool:
+    """Return whether a tool returned an object that has no text of its own, so that its repr is all there is."""
+    results = (call.result for call in (*run.earlier_calls, *run.tool_calls) if call.result)
+    return any(each.type is ValueType.OBJECT and is_unrecorded(str(each.content)) for each in results)
 
 
 def _key(residue: str) -> str:

@@ -55,8 +55,9 @@ def _offer(request: ModelCall) -> Citation:
 
 
 def _forces_an_answer(request: ModelCall) -> bool:
-    """Return whether a request takes all tools away after a round of calls, and the model then answers."""
-    return not request.tools and not request.calls and bool(request.previous and request.previous.tools)
+    """Return whether a request takes all tools away after a round of calls, and the work then ends."""
+    is_the_end = not request.calls or (request.next is None and not any(call.runs for call in request.calls))
+    return not request.tools and is_the_end and bool(request.previous and request.previous.tools)
 
 
 def _may_offer_more(request: ModelCall) -> bool:
