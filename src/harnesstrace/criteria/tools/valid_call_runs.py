@@ -71,7 +71,9 @@ def valid_call_runs(call: ToolCall) -> Finding | None:
         return failed("a valid call did not run, and was given an empty result", *sides)
     if was_answered_before(call):
         return passed()
-    return unexplained("a call was answered although its tool did not run: a cache may have done that", *sides)
+    # A command-line harness is watched from outside, where a shell's built-in command leaves no trace.
+    doubt = unknown if call.agent.framework and call.name not in call.agent.registered_tools else unexplained
+    return doubt("a call was answered although its tool did not run: a cache may have done that", *sides)
 
 
 def _is_a_programming_error(fault: str) -> bool:
