@@ -52,7 +52,7 @@ def job(strike, where, monkeypatch):
     """Run a tool, and strike once while its result is redacted or written."""
 
     def read():
-        owner, name = (session.active, "redactor") if where == "redactor" else (journal.os, "write")
+        owner, name = (session.active.redactor, "redact") if where == "redactor" else (journal.os, "write")
         real = getattr(owner, name)
 
         def struck(*arguments):
