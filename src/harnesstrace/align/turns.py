@@ -33,6 +33,11 @@ def opens_turn(request: ModelCall) -> bool:
     return not (is_a_result or phrase("text_call").search(str(previous.text)))
 
 
+def opens_or_resumes(request: ModelCall) -> bool:
+    """Tell whether a request opens a turn, or takes up a conversation that was put away."""
+    return request.resumed or opens_turn(request)
+
+
 def may_not_open_turn(request: ModelCall) -> bool:
     """Tell whether `opens_turn` is in doubt: the dump lacks the text that tells a user's message from a result."""
     previous = request.previous

@@ -124,14 +124,19 @@ class Violation(Struct, kw_only=True):
     count: int = 0
 
 
-def at_hop(breach: Breach, hop: Hop, edges: list[Edge], *sides: Citable | None, count: int = 0) -> Violation:
-    """Describe a violation at a hop. It cites both ends of the edges, unless `sides` are given."""
+def at_hop(
+    breach: Breach, hop: Hop, edges: list[Edge], *sides: Citable | None, count: int = 0, about: tuple[object, ...] = ()
+) -> Violation:
+    """Describe a violation at a hop. It cites both ends of the edges, unless `sides` are given.
+
+    `about` is what belongs to the incident beside the request.
+    """
     request = hop.call
     return Violation(
         breach=breach,
         agent=request.agent,
         sides=sides or hop.sides(edges),
-        about=(request,),
+        about=(request, *about),
         origin=request.previous,
         hop=hop,
         edges=edges,

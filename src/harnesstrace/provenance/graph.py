@@ -38,7 +38,7 @@ def first_hop(request: ModelCall) -> Hop:
     """Return the hop of a conversation's first request. Only its prompt and its last messages are taken as new."""
     history, size = request.history, len(request.history)
     prompts = [each for each in history.between(0, max(0, min(3, size - 2))) if each.role == "system"]
-    items = items_in([*prompts, *history.between(max(0, size - 2), size)])
+    items = items_in([*prompts, *history.last(2)])
     return Hop(call=request, unsourced=items, copies=Counter(items))
 
 
@@ -93,8 +93,9 @@ def _walk(requests: list[ModelCall]) -> Iterator[Hop]:
 
 
 def _hop_at(request: ModelCall, tasks: tuple[Content, ...]) -> Hop:
-    hop, previous = Hop(call=request, tasks=tasks), request.previous
-    if previous is None or request.partial or previous.partial:
+    hop = Hop(call=request, tasks=tasks)
+    previous = hop.previous
+    if request.partial or previous.partial:
         return hop
     hop.edges, hop.unsourced = match(previous, request, frozenset(tasks))
     opening = turn_of(request)
@@ -107,10 +108,10 @@ def _hop_at(request: ModelCall, tasks: tuple[Content, ...]) -> Hop:
 
 
 def _is_a_reminder(edge: Edge, previous: ModelCall) -> bool:
-    source, size = edge.source, len(previous.history)
+    source = edge.source
     if source.role != "user" or source.part.type is not _TEXT or source.content == previous.agent.input:
         return False
-    last = previous.history.between(size - 2, size)
+    last = previous.history.last(2)
     is_last = len(last) == 2 and source.part in last[1].parts and all(part.type is _TEXT for part in last[1].parts)
     return is_last and last[0].role in ("tool", "user")
 

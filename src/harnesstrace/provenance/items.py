@@ -100,6 +100,17 @@ class Hop(Node, kw_only=True):
         return self.call.previous
 
     @property
+    def has_the_same_store(self) -> bool:
+        memory = self.call.agent.memory
+        return memory is not None and memory.is_same(self.previous.agent.memory)
+
+    @property
+    def is_store_watched(self) -> bool:
+        """Both requests came from one store, in which an edit would have been recorded."""
+        memory = self.call.agent.memory
+        return memory is not None and memory.watched and self.has_the_same_store
+
+    @property
     def unseen(self) -> bool:
         """The dump lacks a text that would tell a change from a loss."""
         differing = (edge.source for edge in self.edges if not edge.whole and edge.source.kind is not ItemKind.PROMPT)

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from harnesstrace.align.turns import changed_hands, may_not_open_turn, opens_turn
+from harnesstrace.align.turns import changed_hands, may_not_open_turn, opens_or_resumes
 from harnesstrace.criteria.accounting import in_the_history
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.requirements import require
@@ -12,7 +12,7 @@ _ID = "context/resume-faithful"
 
 
 def _later_turns(run: Run) -> list[ModelCall]:
-    later = (each for each in run.model_calls if each.previous and (each.resumed or opens_turn(each)))
+    later = (each for each in run.model_calls if each.previous and opens_or_resumes(each))
     return [each for each in later if not changed_hands(each)]
 
 

@@ -5,7 +5,7 @@ from typing import Final
 
 from harnesstrace.align.diff.scalars import is_set_off
 from harnesstrace.align.notices.wording import Disclosure, wording_of
-from harnesstrace.align.turns import changed_hands, opens_turn, was_handed_off
+from harnesstrace.align.turns import changed_hands, opens_or_resumes, was_handed_off
 from harnesstrace.provenance.allowances.definition import (
     CHANGES,
     EDITS,
@@ -40,7 +40,7 @@ def handoff(violation: Violation) -> Evidence | bool:
     if not changed_hands(request):
         return is_handed_messages and agent_signature(request) != agent_signature(previous)
     is_only_a_new_prompt = request.tools and request.tools == previous.tools and not was_handed_off(request)
-    return Evidence.DOUBTS if is_only_a_new_prompt and not (request.resumed or opens_turn(request)) else True
+    return Evidence.DOUBTS if is_only_a_new_prompt and not opens_or_resumes(request) else True
 
 
 @allowance(*LOSSES, *RESUME_LOSSES, doubt="it is unclear whether the new text says so")
@@ -99,12 +99,12 @@ def rebuilt_prompt(violation: Violation) -> bool:
     """Only the prompt's figures changed, as a clock's do, or a new turn got a prompt with new text in it."""
     (edge,) = violation.edges
     request = hop_of(violation).call
-    given = next((each.given.system for each in request.agent.lineage() if each.given), None)
+    given = request.agent.given_prompt
     if edge.target and isinstance(given, str) and given in edge.source.text and given not in edge.target.text:
         return False
     if edge.target and _FIGURES.sub("", edge.source.text) == _FIGURES.sub("", edge.target.text):
         return True
-    return (request.resumed or opens_turn(request)) and bool(edge.alignment.own_text.strip())
+    return opens_or_resumes(request) and bool(edge.alignment.own_text.strip())
 
 
 @allowance(B.ROLE_CHANGED, B.ROLE_CHANGED_ON_RESUME)

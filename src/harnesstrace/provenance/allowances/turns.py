@@ -49,7 +49,7 @@ def retry(violation: Violation) -> bool:
     request, previous = hop.call, hop.previous
     if _was_told_to_resume(request) and hop.lost:
         return False
-    if came_to_nothing(previous) and _is_the_same_store(hop):
+    if came_to_nothing(previous) and hop.has_the_same_store:
         older = {part for message in turn_of(previous).history for part in message.parts}
         lost_a_result = any(edge.source.kind is ItemKind.RESULT and edge.source.part not in older for edge in hop.lost)
         return not (lost_a_result or any(call.runs and not call.echo for call in previous.calls))
@@ -64,17 +64,12 @@ def _was_told_to_resume(request: ModelCall) -> bool:
     return any(each.resumes and not each.framework for each in request.agent.lineage())
 
 
-def _is_the_same_store(hop: Hop) -> bool:
-    memory = hop.call.agent.memory
-    return memory is not None and memory.is_same(hop.previous.agent.memory)
-
-
 @allowance(*TURN_LOSSES, B.HISTORY_ELSEWHERE, doubt="if the chat was edited or cleared, say so with run.edited()")
 def possible_edit(violation: Violation) -> Evidence | bool:
     """One lost turn may be a user's edit, unless the store shows that there was none, or the last turn lost one too."""
     hop, breach = hop_of(violation), violation.breach
     request, previous, memory = hop.call, hop.previous, violation.agent.memory
-    saw_no_edit = (memory is not None and memory.watched and _is_the_same_store(hop)) or _was_given_more(request)
+    saw_no_edit = hop.is_store_watched or _was_given_more(request)
     if breach is B.LAST_QUESTION_LOST:
         # It may be a window that begins with the last reply, which `context/turns-retained` reports.
         return not (saw_no_edit or _has_an_older_reply(hop))

@@ -9,7 +9,7 @@ from harnesstrace.align.diff.alignment import Fate
 from harnesstrace.align.diff.decode import words
 from harnesstrace.align.diff.scalars import is_set_off
 from harnesstrace.align.diff.texts import contains
-from harnesstrace.align.turns import holds_a_reply, opens_turn, turn_of
+from harnesstrace.align.turns import holds_a_reply, opens_or_resumes, opens_turn, turn_of
 from harnesstrace.provenance.answers import Answer, violation_of
 from harnesstrace.provenance.breaches import Breach, Violation, at_hop
 from harnesstrace.provenance.items import Edge, Hop, Item, ItemKind
@@ -29,7 +29,7 @@ def at_a_hop(hop: Hop) -> Iterator[Violation]:
     tasks = [edge for edge in gone if edge.source.kind is ItemKind.TASK]
     if tasks and not opens_turn(request):
         yield at_hop(Breach.TASK_LOST, hop, tasks)
-    if request.resumed or opens_turn(request):
+    if opens_or_resumes(request):
         yield from _between_turns(hop, gone)
     else:
         yield from _within_a_turn(hop, gone)
@@ -49,9 +49,7 @@ def _within_a_turn(hop: Hop, gone: list[Edge]) -> Iterator[Violation]:
 def _between_turns(hop: Hop, gone: list[Edge]) -> Iterator[Violation]:
     request, previous = hop.call, hop.previous
     if not hop.lost and (call := next(filter(_is_missing, previous.calls), None)):
-        violation = at_hop(Breach.CALL_LOST, hop, [], call, call.ran, request.cite_request())
-        violation.about = request, call
-        yield violation
+        yield at_hop(Breach.CALL_LOST, hop, [], call, call.ran, request.cite_request(), about=(call,))
     elif previous.calls and not opens_turn(request):
         if work := [edge for edge in gone if edge.is_current and not (edge.is_reply or edge.is_reminder)]:
             yield at_hop(Breach.WORK_LOST, hop, work)
@@ -94,22 +92,26 @@ def _what_the_turn_lacks(hop: Hop, gone: list[Edge]) -> Breach | None:
 def _of_old_turns(hop: Hop, gone: list[Edge]) -> Iterator[Violation]:
     """Find the old turns that a window left out. What is lost together with the last reply is no window's."""
     request, memory = hop.call, hop.call.agent.memory
-    if gone and all(edge.source.kind in (ItemKind.TASK, ItemKind.NOTE) for edge in gone):
-        answered = {
-            one.parts[-1] for one, other in pairwise(hop.previous.history) if one.parts and other.role == "assistant"
-        }
-        questions = [edge for edge in gone if edge.source.part in answered or edge.source.content in hop.tasks[-1:]]
-        if not any(edge.target is None and not is_set_off(edge.source.text) for edge in questions):
-            yield at_hop(Breach.NOTE_LOST, hop, gone)
-            return
+    if not gone:
+        return
+    users_texts = [edge for edge in gone if edge.source.kind in (ItemKind.TASK, ItemKind.NOTE)]
+    if len(users_texts) == len(gone) and not _lacks_a_question(hop, gone):
+        yield at_hop(Breach.NOTE_LOST, hop, gone)
+        return
     has_the_last_reply = any(message.role == "assistant" for message in request.added)
+    if has_the_last_reply and request.resumed and hop.is_store_watched:
+        yield at_hop(Breach.STORED_LOST, hop, gone)
     is_a_window = has_the_last_reply or hop.previous.refused or not opens_turn(request)
-    if gone and (is_a_window or (memory and memory.replies and not holds_a_reply(request))):
-        is_stored = request.resumed and memory and memory.watched and memory.is_same(hop.previous.agent.memory)
-        if is_stored and has_the_last_reply:
-            yield at_hop(Breach.STORED_LOST, hop, gone)
-        whole_turns = any(edge.source.kind in (ItemKind.TASK, ItemKind.NOTE) for edge in gone)
-        yield at_hop(Breach.OLD_TURNS_LOST if whole_turns else Breach.OLD_CALLS_LOST, hop, gone)
+    if is_a_window or (memory and memory.replies and not holds_a_reply(request)):
+        yield at_hop(Breach.OLD_TURNS_LOST if users_texts else Breach.OLD_CALLS_LOST, hop, gone)
+
+
+def _lacks_a_question(hop: Hop, gone: list[Edge]) -> bool:
+    """Tell whether one of these texts is a user's question, unlike fetched context or a note, and is wholly gone."""
+    messages = pairwise(hop.previous.history)
+    answered = {one.parts[-1] for one, other in messages if one.parts and other.role == "assistant"}
+    questions = [edge for edge in gone if edge.source.part in answered or edge.source.content in hop.tasks[-1:]]
+    return any(edge.target is None and not is_set_off(edge.source.text) for edge in questions)
 
 
 def passed_over(hop: Hop) -> Iterator[Violation]:
@@ -127,7 +129,7 @@ def of_the_answer(answer: Answer) -> Iterator[Violation]:
     if not answer.text.strip() and last.text and not last.calls:
         yield violation_of(Breach.ANSWER_LOST, answer, last)
     elif answer.origin not in (None, last) and _is_unused(last, set(words(answer.text))):
-        asked_about = text_of(last.history.between(len(last.history) - 1, len(last.history)))
+        asked_about = text_of(last.history.last(1))
         if contains(asked_about, answer.text):
             yield violation_of(Breach.LAST_REPLY_UNUSED, answer, last)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from harnesstrace.align.diff.scalars import is_set_off
-from harnesstrace.align.turns import opens_turn
+from harnesstrace.align.turns import opens_or_resumes, opens_turn
 from harnesstrace.provenance.breaches import Breach, Violation, at_hop
 from harnesstrace.provenance.items import Hop, Item, ItemKind
 from harnesstrace.provenance.matching import items_in
@@ -15,7 +15,7 @@ from harnesstrace.wire.messages import Message, PartType
 
 def at_a_hop(hop: Hop) -> Iterator[Violation]:
     request, previous = hop.call, hop.previous
-    is_later = request.resumed or opens_turn(request)
+    is_later = opens_or_resumes(request)
     same = [(edge, edge.target) for edge in hop.edges if edge.target and edge.target.content == edge.source.content]
     texts = [(edge, to) for edge, to in same if to.part.type is PartType.TEXT]
     if recast := [edge for edge, to in texts if to.role != edge.source.role]:
@@ -49,7 +49,7 @@ def _compared_stretches(previous: ModelCall, request: ModelCall) -> tuple[list[M
             break
         unchanged = target + length
     size = len(new) - unchanged + len(previous.added) + len(request.dropped)
-    return old.between(max(0, len(old) - size), len(old)), new.between(max(0, len(new) - size), len(new))
+    return old.last(size), new.last(size)
 
 
 def _disorder(hop: Hop, old: list[Message], new: list[Message], is_later: bool) -> Breach | None:

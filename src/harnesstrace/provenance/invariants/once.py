@@ -42,9 +42,7 @@ def at_a_hop(hop: Hop) -> Iterator[Violation]:
             yield at_hop(Breach.TEXT_DOUBLED, hop, [], request.cite_request([item.message]))
     if previous and request.repeated_tools and not previous.repeated_tools and request.tools == previous.tools:
         names = Citation(request.span_id, View.SHOWN, ", ".join(request.repeated_tools))
-        violation = at_hop(Breach.TOOLS_REPEATED, hop, [], names)
-        violation.about = request, request.agent
-        yield violation
+        yield at_hop(Breach.TOOLS_REPEATED, hop, [], names, about=(request.agent,))
 
 
 def _repetition(hop: Hop, item: Item, count: int) -> Breach | None:
@@ -74,7 +72,7 @@ def _replies(run: Run) -> set[Content]:
 
 def _is_sent_twice_in_a_row(hop: Hop, item: Item) -> bool:
     request, previous = hop.call, hop.call.previous
-    if items_in(request.history.between(max(0, len(request.history) - 2), len(request.history)))[-2:] != [item, item]:
+    if items_in(request.history.last(2))[-2:] != [item, item]:
         return False
     if previous is None or hop.unsourced.count(item) > 1:
         return not request.second_hand
@@ -111,7 +109,7 @@ def _grew_by_itself(old: str, new: str) -> bool:
 
 def _holds_the_given_prompt_twice(request: ModelCall, text: str) -> bool:
     """Where nothing shows what the caller gave, the prompt's first half stands for it."""
-    given = next((agent.given.system for agent in request.agent.lineage() if agent.given), None)
+    given = request.agent.given_prompt
     if isinstance(given, str) and len(given) >= _PROMPT and text.count(given) > 1:
         return True
     return _has_equal_halves(text)

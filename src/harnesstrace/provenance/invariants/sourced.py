@@ -9,7 +9,7 @@ from harnesstrace.align.diff.scalars import is_set_off
 from harnesstrace.align.diff.sequences import ANCHOR
 from harnesstrace.align.diff.texts import contains
 from harnesstrace.align.notices.wording import phrase
-from harnesstrace.align.turns import opens_turn, turn_of
+from harnesstrace.align.turns import opens_or_resumes, turn_of
 from harnesstrace.provenance.answers import Answer, violation_of
 from harnesstrace.provenance.breaches import Breach, Violation, at_hop
 from harnesstrace.provenance.graph import graph_of
@@ -28,7 +28,7 @@ _LEAST_NOTE: Final = 40
 def at_a_hop(hop: Hop) -> Iterator[Violation]:
     """Find words and calls in the model's role that it never gave. Between turns, they may be of unrecorded ones."""
     request = hop.call
-    if request.resumed or opens_turn(request):
+    if opens_or_resumes(request):
         return
     for item in hop.unsourced:
         if item.role == "assistant" and hop.copies[item] == 1 and item.content not in hop.notes:

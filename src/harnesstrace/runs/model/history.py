@@ -42,6 +42,9 @@ class History:
             found += source[first:last]
         return found
 
+    def last(self, count: int) -> list[Message]:
+        return self.between(max(0, self._size - count), self._size)
+
     def shared_with(self, other: "History") -> int:
         """Count the messages that both begin with."""
         own, theirs = self.between(0, other._size), other.between(0, self._size)

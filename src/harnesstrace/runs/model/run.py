@@ -418,6 +418,11 @@ class Agent(Step, kw_only=True):
             yield agent
             agent = agent.parent
 
+    @property
+    def given_prompt(self) -> Content | None:
+        """The system prompt that the caller gave to it, or else to the nearest agent around it that was given any."""
+        return next((agent.given.system for agent in self.lineage() if agent.given), None)
+
     def watches(self, tool: str) -> bool:
         """Tell whether an invocation of the tool would have been recorded."""
         return "*" in self.watched_tools or any(tool in agent.watched_tools for agent in self.lineage())
