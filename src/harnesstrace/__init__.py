@@ -10,7 +10,7 @@ from harnesstrace._version import __version__
 
 if TYPE_CHECKING:
     from harnesstrace.analysis import analyze
-    from harnesstrace.capture.api import check, context, hook, outcome, run, state, subagent, tool
+    from harnesstrace.capture.api import check, context, hook, inject, job, outcome, run, state, subagent, tool
     from harnesstrace.capture.setup import flush, instrument, uninstrument
 
 __all__ = [
@@ -20,7 +20,9 @@ __all__ = [
     "context",
     "flush",
     "hook",
+    "inject",
     "instrument",
+    "job",
     "outcome",
     "run",
     "state",

@@ -1,8 +1,11 @@
 """The API for instrumentations, ours and a third party's."""
 
 from harnesstrace import semconv
+from harnesstrace.capture.blocking_io import set_sandbox_exit
 from harnesstrace.capture.environment.http_writes import note_post
 from harnesstrace.capture.errors import guarded
+from harnesstrace.capture.hops.jobs import job, saved_step, trace_headers
+from harnesstrace.capture.hops.workflows import Workflow
 from harnesstrace.capture.model_calls.exchange import Exchange, giving, is_model_path, model_exchange
 from harnesstrace.capture.model_calls.transcript import Transcript
 from harnesstrace.capture.patch.instrumentation import Instrumentation, Remedy
@@ -48,6 +51,7 @@ __all__ = [
     "Status",
     "ToolFunction",
     "Transcript",
+    "Workflow",
     "agent",
     "content_parts",
     "context",
@@ -62,14 +66,18 @@ __all__ = [
     "is_bulky",
     "is_content_block",
     "is_model_path",
+    "job",
     "mcp_tools",
     "model_exchange",
     "note_post",
     "observed",
     "resumable",
+    "saved_step",
     "semconv",
+    "set_sandbox_exit",
     "step",
     "subagent",
     "tool_call",
+    "trace_headers",
     "within",
 ]

@@ -1,11 +1,13 @@
 """The API for hand-written harnesses. Everything here does nothing until `instrument()` is called."""
 
-from collections.abc import Callable, Iterable, Iterator
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from typing import Any, Self, TypeVar, cast, overload
 
 from harnesstrace import semconv
 from harnesstrace.capture import session
 from harnesstrace.capture.errors import attempt, guarded
+from harnesstrace.capture.hops import jobs
 from harnesstrace.capture.patch.observer import Call, observed
 from harnesstrace.capture.spans import code_locations, span_context, tracer
 from harnesstrace.capture.spans.content import digest
@@ -16,6 +18,7 @@ from harnesstrace.semconv import Decision, Intent, Kind, Status
 from harnesstrace.wire.jsontext import encodable
 
 F = TypeVar("F", bound=Callable[..., Any])
+H = TypeVar("H", bound=MutableMapping[str, Any])
 
 
 class Block:
@@ -218,6 +221,47 @@ def tool(function: Any = None, /, *, name: str | None = None) -> Any:
     recorded = observed(function, observe)
     tracer.watched_functions.add(recorded)
     return recorded
+
+
+@overload
+def inject(headers: None = None, *, labels: bool = True) -> dict[str, str]: ...
+@overload
+def inject(headers: H, *, labels: bool = True) -> H: ...
+def inject(headers: Any = None, *, labels: bool = True) -> Any:
+    """Add the current position in the run to a message's headers, as W3C trace context, and return them.
+
+    The receiver gives them to `job`. With `labels=False`, the run's labels stay out.
+    """
+    headers = {} if headers is None else headers
+    attempt(lambda: headers.update(jobs.trace_headers(headers, labels=labels)))
+    return headers
+
+
+class JobBlock:
+    """Records a `with` or `async with` block as a part of the run that sent the work."""
+
+    def __init__(self, headers: Mapping[Any, Any] | None, name: str, id: object) -> None:
+        self._begin = lambda: jobs.job(headers, name, None if id is None else str(id))
+        self._entered = contextlib.ExitStack()
+
+    @guarded
+    def __enter__(self) -> None:
+        if span := self._entered.enter_context(self._begin()):
+            self._entered.enter_context(span)
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        self._entered.__exit__(kind, error, traceback)
+
+    async def __aenter__(self) -> None:
+        self.__enter__()
+
+    async def __aexit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        self.__exit__(kind, error, traceback)
+
+
+def job(headers: Mapping[Any, Any] | None = None, *, name: str = "", id: object = None) -> JobBlock:
+    """Record work that arrived with the headers from `inject`. `id` is the same whenever this work is delivered."""
+    return JobBlock(headers, name, id)
 
 
 @guarded

@@ -1,5 +1,6 @@
 """Lets our own short reads and writes happen in an event loop's thread."""
 
+import contextlib
 import functools
 import sys
 from collections.abc import Callable
@@ -7,6 +8,13 @@ from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
+_leave_sandbox: Callable[[], contextlib.AbstractContextManager[object]] | None = None
+
+
+def set_sandbox_exit(leave: Callable[[], contextlib.AbstractContextManager[object]]) -> None:
+    """Do our own reads and writes inside `leave()`, which lifts a library's ban on them in the code that it runs."""
+    global _leave_sandbox
+    _leave_sandbox = leave
 
 
 def running_loop() -> Any:
@@ -28,6 +36,12 @@ def own_io(function: Callable[P, T]) -> Callable[P, T]:
     """
 
     @functools.wraps(function)
+    def unrestricted(*args: P.args, **kwargs: P.kwargs) -> T:
+        if _leave_sandbox is None:
+            return apart(*args, **kwargs)
+        with _leave_sandbox():
+            return apart(*args, **kwargs)
+
     def apart(*args: P.args, **kwargs: P.kwargs) -> T:
         if (loop := running_loop()) is None:
             return function(*args, **kwargs)
@@ -38,4 +52,4 @@ def own_io(function: Callable[P, T]) -> Callable[P, T]:
         finally:
             events._set_running_loop(loop)
 
-    return apart
+    return unrestricted

@@ -9,7 +9,7 @@ import threading
 import time
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, MutableMapping
 from typing import TYPE_CHECKING, Any, Final
 
 from harnesstrace import semconv
@@ -50,6 +50,10 @@ class Session:
         self.conversations = Conversations(256)
         """Those that no run holds."""
         self.resumable: OrderedDict[Hashable, Span] = OrderedDict()
+        self.shared_runs: MutableMapping[str, LiveRun] = weakref.WeakValueDictionary()
+        """By id, the runs that work was sent from or has arrived from."""
+        self.secret = os.urandom(16)
+        """The keys of runs that began elsewhere are derived from it."""
         self.at_exit: dict[Hashable, Callable[[], object]] = {}
         self.listeners: list[Callable[[Span], object]] = []
         """Each is called with every span that ends."""

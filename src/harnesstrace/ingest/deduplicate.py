@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from harnesstrace import semconv
+from harnesstrace.ingest.durable_copies import merged
 from harnesstrace.ingest.from_backends import as_recorded
 from harnesstrace.ingest.stored_span import Event, StoredSpan, text_size
 
@@ -15,11 +16,16 @@ def distinct(spans: Iterable[StoredSpan]) -> list[StoredSpan]:
     """Return one trace's spans, each once and with its log records, whatever order they were read in."""
     found: dict[str, StoredSpan] = {}
     logs: dict[str, StoredSpan] = {}
+    durable: dict[str, list[StoredSpan]] = {}
     for span in _recorded(spans):
         if span.log:
             logs[span.span_id] = span
+        elif semconv.DURABLE in span.attributes:
+            durable.setdefault(span.span_id, []).append(span)
         elif (known := found.get(span.span_id)) is None or _fullness(span) > _fullness(known):
             found[span.span_id] = span
+    for span_id, copies in durable.items():
+        found[span_id] = merged(sorted(copies, key=_fullness, reverse=True))
     events: dict[str, list[Event]] = {}
     for log in logs.values():
         events.setdefault(log.parent_id or "", []).extend(log.events)

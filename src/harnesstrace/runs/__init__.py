@@ -10,6 +10,7 @@ from harnesstrace.ingest.dialects import translate
 from harnesstrace.ingest.stored_span import StoredSpan
 from harnesstrace.runs.build import read_steps
 from harnesstrace.runs.build.builder import Builder, in_order
+from harnesstrace.runs.build.jobs import is_a_job, settle_jobs
 from harnesstrace.runs.conversations.earlier_spans import comparable
 from harnesstrace.runs.conversations.owners import labelled, standard_labels
 from harnesstrace.runs.model.run import Run
@@ -81,11 +82,9 @@ def build_run(
             }
             span = replace(span, attributes=attributes, events=[])
         steps.append(span)
-    if not steps:
+    if all(map(is_a_job, steps)):
         return None
-    run = Run(
-        id=run_id, trace_id=steps[0].trace_id, policy=policy, spans={span.span_id: span for span in in_order(steps)}
-    )
+    run = Run(id=run_id, trace_id=steps[0].trace_id, policy=policy, spans={s.span_id: s for s in _prepared(steps)})
     run.start, run.end = steps[0].start, max(max(span.end, span.start) for span in steps)
     run.source = next(
         (str(span.attributes[semconv.SOURCE]) for span in steps if semconv.SOURCE in span.attributes), None
@@ -95,7 +94,7 @@ def build_run(
     past = comparable(list(earlier), steps) if earlier else []
     run.past_unseen = len(past) < len(earlier)
     run.past_has_gaps = any(map(_lost, past))
-    earlier_spans = [span for each in past for span in in_order(each) if span.span_id not in run.spans]
+    earlier_spans = [span for each in past for span in _prepared(each) if span.span_id not in run.spans]
     Builder(run, messages or MessageTable()).build(earlier_spans)
     run.continues = _continued(run, past) if past else None
     _add_contracts(run, contracts)
@@ -103,9 +102,16 @@ def build_run(
     return BuiltRun(run, outcome, evaluations)
 
 
+def _prepared(spans: list[StoredSpan]) -> list[StoredSpan]:
+    ordered = in_order(spans)
+    return settle_jobs(ordered) if any(map(is_a_job, ordered)) else ordered
+
+
 def _continued(run: Run, past: list[list[StoredSpan]]) -> str | None:
     earlier = {each.previous.span_id for each in run.model_calls if each.previous}
     earlier |= {call.asked.request.span_id for call in run.tool_calls if call.asked}
+    jobs = {agent.job.id for agent in run.agents if agent.job}
+    earlier |= {each.span_id for each in run.earlier_requests if each.agent.job and each.agent.job.id in jobs}
     span = next((span for spans in reversed(past) for span in spans if span.span_id in earlier), None)
     return str(span.attributes.get(semconv.RUN_ID, span.trace_id)) if span else None
 

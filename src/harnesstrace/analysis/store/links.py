@@ -16,6 +16,7 @@ from harnesstrace import semconv
 from harnesstrace.ingest import StoredSpan
 from harnesstrace.ingest.stored_span import request_size
 from harnesstrace.runs.conversations.earlier_turns import MOST_REPLIES, came_to_nothing
+from harnesstrace.runs.conversations.redeliveries import may_be_a_repeat, may_come_again, work_of
 from harnesstrace.runs.conversations.reply_keys import (
     HeldReply,
     keys_given,
@@ -153,6 +154,7 @@ def _links(run: Run, openings: list[ModelCall]) -> Iterator[Hashable]:
         (openings, "response", semconv.PREVIOUS_RESPONSE_ID),
     ):
         yield from ((kind, str(found)) for step in steps if (found := run.spans[step.span_id].attributes.get(name)))
+    yield from (work_of(each.agent) for each in openings if may_be_a_repeat(each.agent))
 
 
 def _produced_keys(run: Run, requests: list[ModelCall]) -> Iterator[Hashable]:
@@ -166,6 +168,8 @@ def _produced_keys(run: Run, requests: list[ModelCall]) -> Iterator[Hashable]:
             yield "response", str(response)
         if came_to_nothing(end):
             yield from _retry_keys(end, 1)
+        if may_come_again(end.agent):
+            yield work_of(end.agent)
 
 
 def _cache_keys(run: Run, requests: list[ModelCall]) -> tuple[list[Hashable], list[Hashable]]:

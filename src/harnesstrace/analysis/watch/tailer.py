@@ -16,6 +16,7 @@ from harnesstrace.ingest import DumpError, StoredSpan, find_files
 from harnesstrace.ingest.io.line_index import LineIndex
 from harnesstrace.ingest.io.trace_lines import spans_on
 from harnesstrace.runs.build import read_steps
+from harnesstrace.runs.build.jobs import is_a_job
 from harnesstrace.scoring.report_model import RunReport
 from harnesstrace.semconv import Finish, Kind
 
@@ -124,9 +125,10 @@ def _files_in(paths: Sequence[str]) -> Iterator[str]:
 
 
 def _has_closed(trace: list[StoredSpan]) -> bool:
-    """Tell whether all roots have ended. An implicit root never ends, so there a plain answer closes the run."""
+    """Tell whether all roots and jobs have ended. A plain answer closes an implicit root, which never ends."""
     ours = [span for span in trace if semconv.RUN_ID in span.attributes]
-    roots = [span for span in ours if semconv.VERSION in span.attributes] or [s for s in trace if s.parent_id is None]
+    roots = [span for span in ours if semconv.VERSION in span.attributes or is_a_job(span)]
+    roots = roots or [span for span in trace if span.parent_id is None]
     if not roots or any(read_steps.flag(root.attributes, semconv.UNFINISHED) for root in roots):
         return False
     if not any(read_steps.flag(root.attributes, semconv.IMPLICIT) and root.end <= root.start for root in roots):

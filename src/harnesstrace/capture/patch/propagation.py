@@ -80,6 +80,8 @@ def _carried(function: Callable[..., Any]) -> Callable[..., Any]:
 def variables(span: Span) -> dict[str, str]:
     """Return the variables that a child process needs in order to record under this span."""
     run, span.is_handed_on = span.run, True
+    if span.job is not None:
+        span.job.open()
     token = f"{run.trace_id}-{span.id}-{run.id}-{span.kind.value}-htk_{run.key.hex()}"
     return {PARENT_VARIABLE: token, "HARNESSTRACE_DIR": run.session.settings.dir}
 

@@ -74,7 +74,9 @@ def begin(span: Span) -> Mirrored | None:
         tracer.id_generator = _Ids(span)
     opens_run = span.parent_id is None
     outer, parent = trace.get_current_span(), shown_parent(span)
-    if opens_run and outer.get_span_context().is_valid:
+    if opens_run and span.kind is Kind.JOB:
+        outer = trace.INVALID_SPAN  # A workflow must have the same trace in every process that replays it.
+    elif opens_run and outer.get_span_context().is_valid:
         span.parent_id = f"{outer.get_span_context().span_id:016x}"
     elif parent is not None and parent.mirror is not None:
         outer = parent.mirror.twin

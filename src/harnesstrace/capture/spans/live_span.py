@@ -7,7 +7,7 @@ import itertools
 import os
 import random
 import time
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, MutableMapping
 from contextvars import ContextVar
 from typing import Any, Final, Protocol, Self
 
@@ -58,6 +58,8 @@ class Recorder(Protocol):
 
     settings: RecordingSettings
     process: int
+    since: int
+    shared_runs: MutableMapping[str, LiveRun]
     redactor: Redactor
     harmless: set[str]
     tool_names: set[str]
@@ -89,6 +91,8 @@ class LiveRun:
         self.id = id or new_id(64)
         self.key = key or os.urandom(16)
         """Keys placeholders and digests. It is never stored, so neither can be tested against a guess."""
+        self.key_id = ""
+        """Names `key`, if the run came over a hop and has another key where it began."""
         self.process = 0 if id else os.getpid()
         """Only the process that began the run numbers its spans."""
         self.sequence: Iterator[int] = itertools.count()
@@ -118,6 +122,8 @@ class Span:
     """It was ended from outside, so a context may still have it as its current span."""
     is_handed_on = False
     """Another process may name it as a parent."""
+    job: Any = None
+    """The `hops.jobs.Job` that it lies in, which decides how it is written."""
 
     def __init__(self, kind: Kind, name: str, run: LiveRun, parent: Span | None) -> None:
         self.kind, self.run, self.parent = kind, run, parent
@@ -140,6 +146,8 @@ class Span:
         """For an instrumentation's own use. Never recorded."""
         self._closers: list[Callable[[Span], object]] = []
         self._ending = False
+        if parent is not None and parent.job is not None:
+            self.job = parent.job
 
     @property
     def alive(self) -> bool:
@@ -314,6 +322,9 @@ class Span:
     def start(self, *, announce: bool = True) -> Self:
         """Start the span. With `announce`, a start record is written, so that the span outlives a kill."""
         run = self.run
+        if self.job is not None:
+            self.job.start_step(self, announce)
+            return self
         # The outcome has no number, so that taking it out of a dump leaves no gap for a criterion to see.
         if run.process == run.session.process and self.kind is not Kind.OUTCOME:
             self.attributes[semconv.SEQUENCE] = number = next(run.sequence)
@@ -337,7 +348,8 @@ class Span:
         if self.parent is None:
             self.attributes[semconv.RUN_SPANS] = self.run.count
         self.end_time = max(at or time.time_ns(), self.start_time)
-        backlog.write(self.run, self._write)
+        if self.job is None or self.job.end_step(self):
+            backlog.write(self.run, self._write)
 
     def _write(self) -> None:
         self.run.session.ended(self)

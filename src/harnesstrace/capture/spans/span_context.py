@@ -72,6 +72,8 @@ class Latest(Generic[T]):
 
 last_conversation: Latest[Conversation] = Latest("harnesstrace.conversation")
 last_root: Latest[Span] = Latest("harnesstrace.root")
+job_attempt: ContextVar[dict[str, str] | None] = ContextVar("harnesstrace.job_attempt", default=None)
+"""The attributes that name the job which this code works on."""
 
 
 def current() -> Span | None:

@@ -57,16 +57,22 @@ def _named(kind: Kind, name: str, run: LiveRun, parent: Span | None) -> Span:
 def _root(state: Session, kind: Kind, name: str, labels: Mapping[str, Any], earlier: Span | None = None) -> Span:
     run = LiveRun(state, key=earlier.run.key if earlier else b"")
     span = _named(kind, name, run, None)
-    span.attributes |= {semconv.VERSION: semconv.FORMAT, semconv.RECORDING_SINCE: state.since}
     if earlier:
         span.links, span.attributes[semconv.RESUMES_RUN] = ((earlier.run.trace_id, earlier.id),), earlier.run.id
         run.secrets = dict(earlier.run.secrets)
+    span.attributes |= span_context.job_attempt.get() or {}
+    span_context.last_root.set(span, share=True)
+    mark_as_root(span, labels)
+    return span
+
+
+def mark_as_root(span: Span, labels: Mapping[str, Any]) -> None:
+    run = span.run
+    span.attributes |= {semconv.VERSION: semconv.FORMAT, semconv.RECORDING_SINCE: run.session.since}
     preset = (pair.partition("=") for pair in os.environ.get(LABELS_VARIABLE, "").split(","))
     run.labels |= {key.strip(): value.strip() for key, _, value in preset if value}
     label(span, {**run.labels, **labels})
-    span_context.last_root.set(span, share=True)
     span.on_end(_close_root)
-    return span
 
 
 def label(span: Span, labels: Mapping[str, Any]) -> None:
@@ -108,13 +114,22 @@ def run(name: str, labels: Mapping[str, Any]) -> Span | None:
     if (state := session.active) is None:
         return None
     parent = current()
-    if parent and not parent.run.implicit and (parent.run.absorbs or parent.kind is not Kind.RUN):
+    if parent and not parent.run.implicit and (parent.run.absorbs or not _is_bare_run(parent)):
         span = _named(Kind.RUN, name, parent.run, parent)
         label(span, labels)
         return span.start()
-    if parent and parent.kind is not Kind.RUN:
+    if parent and not _is_bare_run(parent):
         return _named(Kind.RUN, name, parent.run, parent).start()
     return _root(state, Kind.RUN, name, {**(parent.run.labels if parent else {}), **labels}).start()
+
+
+def _is_bare_run(span: Span) -> bool:
+    """Tell whether the span is a run, or a job that a run sent. A `run()` there is a run of its own."""
+    if span.job is not None and span.job.is_durable:
+        return False
+    if span.kind is Kind.JOB and span.parent is not None:
+        return _is_bare_run(span.parent)
+    return span.kind is Kind.RUN
 
 
 def agent(

@@ -19,7 +19,7 @@ from harnesstrace.runs.conversations.continuations import link_requests
 from harnesstrace.runs.conversations.owners import name_the_owner
 from harnesstrace.runs.model.arguments import same_arguments
 from harnesstrace.runs.model.run import Agent, ModelCall, Run, ToolCall
-from harnesstrace.runs.model.steps import Hook, Ran, Recorded, Step, ToolStep
+from harnesstrace.runs.model.steps import Hook, JobAttempt, Ran, Recorded, Step, ToolStep
 from harnesstrace.semconv import HookEvent, Kind
 from harnesstrace.settings.contracts import Contract
 from harnesstrace.wire.genai_json import MessageTable
@@ -34,6 +34,7 @@ class _Place(Struct):
     tool: Recorded | Ran | None = None
     aside: str | None = None
     """The tool, hook or context step whose model calls are not the agent's turns."""
+    job: JobAttempt | None = None
 
 
 def in_order(spans: list[StoredSpan]) -> list[StoredSpan]:
@@ -122,6 +123,7 @@ class Builder:
         if place is not None:
             agent.parent, agent.is_child = place.agent, kind is Kind.SUBAGENT or place.tool is not None
             agent.aside = place.aside is not None and place.tool is None
+            agent.job = place.job or place.agent.job
             place.agent.agents.append(agent)
             self._events.append((agent, place))
         self._admit(agent, span)
@@ -154,6 +156,8 @@ class Builder:
                 if hook.event in (HookEvent.AROUND_MODEL, HookEvent.AROUND_TOOL)
                 else replace(place, aside=span.span_id)
             )
+        elif kind is Kind.JOB:
+            return replace(place, job=read_steps.job_attempt(span.attributes) or place.job)
         elif kind is Kind.CONTEXT:
             agent.context_steps.append(read_steps.context_step(span))
             return replace(place, aside=span.span_id)

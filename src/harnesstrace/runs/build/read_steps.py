@@ -14,6 +14,7 @@ from harnesstrace.runs.model.steps import (
     FileChange,
     Given,
     Hook,
+    JobAttempt,
     Memory,
     Process,
     Ran,
@@ -135,6 +136,7 @@ def ran(span: StoredSpan) -> Ran:
         step.discovered_at = f"{attributes.get(semconv.CODE_FILE)}:{attributes.get(semconv.CODE_LINE)}"
     if semconv.TOOL_OVERRIDDEN in attributes:
         step.overridden = tuple(map(str, items(attributes, semconv.TOOL_OVERRIDDEN)))
+    step.repeated = semconv.REPEATED in attributes
     step.failed_outside = semconv.ERROR_OUTSIDE_TOOL in attributes
     if semconv.OUTCOME_UNSEEN in attributes:
         step.status = None
@@ -213,6 +215,12 @@ def _memory(attributes: Attributes) -> Memory | None:
     return Memory(thread or None, store, volatile, replies, flag(attributes, semconv.CONVERSATION_WATCHED), stored)
 
 
+def job_attempt(attributes: Attributes) -> JobAttempt | None:
+    if semconv.JOB_ID not in attributes:
+        return None
+    return JobAttempt(str(attributes[semconv.JOB_ID]), str(attributes.get(semconv.JOB_ATTEMPT)))
+
+
 def _exit_tools(attributes: Attributes) -> frozenset[str] | None:
     if semconv.GIVEN_EXIT_TOOLS not in attributes:
         return None
@@ -232,6 +240,8 @@ def agent(span: StoredSpan, kind: Kind, run: Run) -> Agent:
         framework=text(attributes, semconv.FRAMEWORK),
         memory=_memory(attributes),
         recording_since=number(attributes, semconv.RECORDING_SINCE) or 0,
+        job=job_attempt(attributes),
+        detached=semconv.JOB_SENDER in attributes,
         given=given_of(attributes),
         exit_tools=_exit_tools(attributes),
         gated_tools=frozenset(map(str, items(attributes, semconv.GIVEN_GATED_TOOLS))),

@@ -19,6 +19,7 @@ from harnesstrace.runs.model.steps import (
     FileChange,
     Given,
     Hook,
+    JobAttempt,
     Memory,
     Node,
     Process,
@@ -325,6 +326,10 @@ class Agent(Step, kw_only=True):
     memory: Memory | None = None
     """Where its framework keeps its history."""
     recording_since: int = 0
+    job: JobAttempt | None = None
+    """The job that it works on."""
+    detached: bool = False
+    """It gathers the work of a job that its sender did not wait for, or whose sender is not in the dump."""
     given: Given | None = None
     input: Content | None = None
     returned: Value | None = None
@@ -489,6 +494,8 @@ class Run(Node, kw_only=True):
     def roots(self) -> list[Agent]:
         """One, or one more for each time that the run was resumed. A test is no agent: those inside it stand in."""
         tops = [agent for agent in self.agents if agent.parent is None]
+        if any(top.requests for top in tops[:-1] if not top.detached):
+            tops.sort(key=lambda top: not top.detached)  # The last one is that whose caller gets the answer.
         return [
             root
             for top in tops

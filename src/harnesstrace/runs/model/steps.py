@@ -56,6 +56,14 @@ class Memory(Struct, frozen=True):
         return other is not None and (self.thread, self.store) == (other.thread, other.store)
 
 
+class JobAttempt(Struct, frozen=True):
+    """One delivery of a piece of work."""
+
+    id: str
+    """The same at each delivery."""
+    attempt: str
+
+
 class Node(Struct, eq=False, dict=True):
     """A part of a built run. It equals only itself, and prints briefly because it refers to all the others."""
 
@@ -154,6 +162,8 @@ class Ran(ToolStep, kw_only=True):
     """Its exception came from the framework around the function, and not from the function."""
     resumes_in_place: bool = False
     """It paused, and the framework takes it up without doing its work again."""
+    repeated: bool = False
+    """A durable workflow's replay ran it again, since its result was not saved."""
     posts: Content = ""
     """A line for each HTTP request that may have changed something."""
     processes: list[Process] = []
