@@ -1,14 +1,11 @@
 """Carries a run through Celery's queues, in each task's headers."""
 
-import re
 from collections.abc import Iterator
 
 from harnesstrace import recording
 from harnesstrace.recording import Call, Instrumentation, Span
 
 library = Instrumentation("celery", "5.7")
-_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-"""An id that the application chose, such as `nightly-report`, may name other work each time."""
 
 
 @library.around("celery.app.base", "Celery.send_task")
@@ -33,5 +30,7 @@ def _work(call: Call) -> Iterator[Span | None]:
     request, id = call.argument("request") or {}, str(call.argument("uuid"))
     headers = {**(request.get("headers") or {}), **request}
     awaited = False if request.get("ignore_result") else None
-    with recording.job(headers, request.get("task", ""), id if _UUID.fullmatch(id) else None, awaited=awaited) as span:
+    # An id that the application chose, such as `nightly-report`, may name other work each time.
+    unique_id = id if recording.UUID.fullmatch(id) else None
+    with recording.job(headers, request.get("task", ""), unique_id, awaited=awaited) as span:
         yield span

@@ -1,6 +1,5 @@
 """Records a DBOS workflow as one run, across recoveries. The run that started it is kept among its attributes."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,7 +8,6 @@ from harnesstrace.recording import Call, Instrumentation, Span, semconv
 
 library = Instrumentation("dbos", "3.9")
 _CARRIER = "dbos.otelContext"
-_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _PUT_ASIDE = ("DBOSWorkflowSuspendedError", "DBOSWorkflowConflictIDError")
 _MOST_STARTING = 10_000
 _starting: dict[str, tuple[dict[str, Any], str, str]] = {}
@@ -39,7 +37,7 @@ def _send(call: Call) -> Iterator[None]:
 def _about_to_run(call: Call) -> Iterator[None]:
     status = call.argument("status")
     id = unique_id = status["workflow_uuid"]
-    if not _UUID.search(id):  # An id that the application chose is used again with each new database.
+    if not recording.UUID.search(id):  # An id that the application chose is used again with each new database.
         created = status["created_at"] or call.argument("dbos")._sys_db.get_workflow_status(id)["created_at"]
         unique_id = f"{id} {created}"
     if len(_starting) >= _MOST_STARTING:

@@ -78,7 +78,8 @@ def _handle_message(call: Call) -> Iterator[Span | None]:
 
 def _workflow_of(instance: Any) -> _Workflow | None:
     """Return the span of this pass through the workflow. A signal's handler may be the first to ask."""
-    if (workflow := vars(instance).get("_harnesstrace")) is None:
+    workflow: _Workflow | None = vars(instance).get("_harnesstrace")
+    if workflow is None:
         info = instance._info
         workflow = _Workflow.begin(_read_header(info.headers), info.workflow_type, f"temporal {info.run_id}")
         if workflow is not None:

@@ -4,7 +4,7 @@ from harnesstrace import semconv
 from harnesstrace.capture.blocking_io import set_sandbox_exit
 from harnesstrace.capture.environment.http_writes import note_post
 from harnesstrace.capture.errors import guarded
-from harnesstrace.capture.hops.jobs import job, saved_step, trace_headers
+from harnesstrace.capture.hops.jobs import UUID, job, saved_step, trace_headers
 from harnesstrace.capture.hops.workflows import Workflow
 from harnesstrace.capture.model_calls.exchange import Exchange, giving, is_model_path, model_exchange
 from harnesstrace.capture.model_calls.transcript import Transcript
@@ -34,6 +34,7 @@ from harnesstrace.wire.blocks import parts as content_parts
 from harnesstrace.wire.messages import Part, PartType
 
 __all__ = [
+    "UUID",
     "Call",
     "ContextKind",
     "Decision",

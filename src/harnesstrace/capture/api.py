@@ -241,12 +241,13 @@ class JobBlock:
     """Records a `with` or `async with` block as a part of the run that sent the work."""
 
     def __init__(self, headers: Mapping[Any, Any] | None, name: str, id: object) -> None:
-        self._begin = lambda: jobs.job(headers, name, None if id is None else str(id))
+        self._headers, self._name, self._id = headers, name, id
         self._entered = contextlib.ExitStack()
 
     @guarded
     def __enter__(self) -> None:
-        if span := self._entered.enter_context(self._begin()):
+        id = None if self._id is None else str(self._id)
+        if span := self._entered.enter_context(jobs.job(self._headers, self._name, id)):
             self._entered.enter_context(span)
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:

@@ -8,7 +8,14 @@ from pydantic_ai.durable_exec.dbos import DBOSDurability
 
 import harnesstrace
 
-DBOS(config={"name": "depot", "log_level": "ERROR", "system_database_url": "sqlite:///dbos.sqlite", "application_version": "1"})
+DBOS(
+    config={
+        "name": "depot",
+        "log_level": "ERROR",
+        "system_database_url": "sqlite:///dbos.sqlite",
+        "application_version": "1",
+    }
+)
 booking = book_truck if BUG == "not_a_step" else DBOS.step()(book_truck)
 dispatcher = agent("dispatcher", tools=[booking, DBOS.step()(plan_route)], capabilities=[DBOSDurability()])
 

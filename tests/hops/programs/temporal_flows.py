@@ -12,7 +12,9 @@ with workflow.unsafe.imports_passed_through():
     from pydantic_ai.durable_exec.temporal import PydanticAIWorkflow, TemporalDurability
 
 LIMITS = {"start_to_close_timeout": timedelta(seconds=60), "heartbeat_timeout": timedelta(seconds=4)}
-dispatcher = agent("dispatcher", tools=[book_truck, plan_route], capabilities=[TemporalDurability(activity_config=LIMITS)])
+dispatcher = agent(
+    "dispatcher", tools=[book_truck, plan_route], capabilities=[TemporalDurability(activity_config=LIMITS)]
+)
 
 
 @workflow.defn

@@ -48,7 +48,7 @@ def write(carrier: Carrier, headers: Mapping[Any, Any]) -> dict[str, str]:
 def _baggage(present: list[str], labels: Mapping[str, str]) -> str:
     members = [each for each in present if not each.startswith(_LABEL)]
     for name, value in labels.items():
-        more = [*members, f"{_LABEL}{quote(name, safe='')}={quote(value, safe='')}"]
+        more = [*members, f"{_LABEL}{_encoded(name)}={_encoded(value)}"]
         if len(more) <= _MOST_BAGGAGE_MEMBERS and len(",".join(more)) <= _MOST_BAGGAGE_BYTES:
             members = more
     return ",".join(members)
@@ -61,8 +61,17 @@ def read(headers: Mapping[Any, Any]) -> Carrier | None:
         return None
     ours = [each.removeprefix(_LABEL) for each in _members(present, "baggage") if each.startswith(_LABEL)]
     pairs = (each.partition(";")[0].partition("=") for each in ours[:_MOST_BAGGAGE_MEMBERS])
-    labels = {unquote(name.strip()): unquote(value.strip()) for name, _, value in pairs}
+    labels = {_decoded(name): _decoded(value) for name, _, value in pairs}
     return Carrier(found[1], found[2], found[3], Kind(found[4]), int(found[5]), labels)
+
+
+def _encoded(text: str) -> str:
+    """Spaces and plus signs are encoded twice, since the tracers that pass baggage on turn one into the other."""
+    return quote(text.replace("%", "%25").replace("+", "%2B").replace(" ", "%20"), safe="")
+
+
+def _decoded(text: str) -> str:
+    return unquote(unquote(text.strip()))
 
 
 def _trace_headers(headers: Mapping[Any, Any]) -> dict[str, str]:

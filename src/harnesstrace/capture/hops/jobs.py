@@ -1,6 +1,7 @@
 """Both sides of a hop: the headers that go out with a piece of work, and the span that it runs in when it arrives."""
 
 import contextlib
+import re
 from collections.abc import Iterator, Mapping
 from hashlib import blake2b
 from typing import Any, Final, TypeVar
@@ -17,6 +18,7 @@ from harnesstrace.semconv import Kind
 
 MOST_HOPS: Final = 16
 """Past these, work begins a new run, so that a job which enqueues itself for ever does not make one endless run."""
+UUID: Final = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _CALLS: Final = (*TOOL_KINDS, Kind.SUBAGENT, Kind.HOOK)
 J = TypeVar("J", bound="Job")
 

@@ -26,7 +26,7 @@ def usage_accurate(agent: Agent) -> Finding:
         return unknown("the provider's usage is not known for every call", agent)
     if (reported.input, reported.output) in _fair_totals(agent, family):
         return passed()
-    if agent.is_child or agent.resumes or any(call.resumed for call in agent.requests[:1]):
+    if agent.is_child or agent.durable or agent.resumes or any(call.resumed for call in agent.requests[:1]):
         return unknown("the harness may be adding to the usage of an earlier call", agent)
     given, made = _totals(agent.requests)[0]
     provider = Citation(family[-1].span_id, View.ASKED, f"{given:,} in, {made:,} out")

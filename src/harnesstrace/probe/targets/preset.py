@@ -8,14 +8,13 @@ from typing import Any, Literal
 
 from pydantic import JsonValue, ValidationError
 
+from harnesstrace.capture.hops.jobs import UUID
 from harnesstrace.probe.model.request import Request
 from harnesstrace.probe.model.script import Reply, Step, call
 from harnesstrace.settings.project import explained
 from harnesstrace.settings.settings_file import SettingsError, did_you_mean, read_toml
 from harnesstrace.settings.tables import Name, Table
 from harnesstrace.wire.jsontext import loads_or
-
-_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def filled(template: str, **values: str) -> str:
@@ -36,7 +35,7 @@ class Use(Table):
 
     def step(self, text: str) -> Step:
         def later(request: Request) -> Reply:
-            found = _ID.search(request.results[-1].text) if request.results else None
+            found = UUID.search(request.results[-1].text) if request.results else None
             return self.reply(text, id=found.group() if found else "")
 
         return later

@@ -242,6 +242,7 @@ def agent(span: StoredSpan, kind: Kind, run: Run) -> Agent:
         recording_since=number(attributes, semconv.RECORDING_SINCE) or 0,
         job=job_attempt(attributes),
         detached=semconv.JOB_SENDER in attributes,
+        durable=semconv.DURABLE in attributes,
         given=given_of(attributes),
         exit_tools=_exit_tools(attributes),
         gated_tools=frozenset(map(str, items(attributes, semconv.GIVEN_GATED_TOOLS))),

@@ -330,6 +330,8 @@ class Agent(Step, kw_only=True):
     """The job that it works on."""
     detached: bool = False
     """It gathers the work of a job that its sender did not wait for, or whose sender is not in the dump."""
+    durable: bool = False
+    """It runs in a durable workflow, which may give it the results of steps that another machine recorded."""
     given: Given | None = None
     input: Content | None = None
     returned: Value | None = None
