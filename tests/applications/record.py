@@ -12,6 +12,7 @@
 
     [[turns]]
     command = ["some-agent", "--prompt", "Count the words."]
+    input = "y"                                           # what the user types
     replies = [{ shell = { command = "wc -w notes.txt" } }, "Nine."]
 
 A reply is a text, a table from each tool that it calls to the arguments, or a list of those. In any text, `$url` is
@@ -101,9 +102,8 @@ def play(name, environment, folder, kind):
         turns = []
         for turn in application["turns"]:
             model.play(script(turn["replies"], application.get("side_requests", {})))
-            done = subprocess.run(
-                launcher + turn["command"], cwd=work, env=env, input="", capture_output=True, text=True, timeout=300
-            )
+            command, typed = launcher + turn["command"], turn.get("input", "")
+            done = subprocess.run(command, cwd=work, env=env, input=typed, capture_output=True, text=True, timeout=300)
             turns.append(
                 {
                     "status": done.returncode,
