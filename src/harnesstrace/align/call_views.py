@@ -79,8 +79,11 @@ def argument_alignment(call: ToolCall) -> Alignment | None:
     # In strict mode a model writes null for what it leaves out. A null that the schema forbids can mean nothing else.
     null_is_absent = bool(asked.violations or (asked.definition and asked.definition.strict))
     defaults = defaults_in(schema)
-    found = align_arguments(asked.raw, call.ran.arguments, defaults, null_is_absent)
     given = parse_arguments(call.ran.arguments).value
+    if defaults and isinstance(given, dict) and isinstance(wanted := asked.arguments.value, dict):
+        # A function whose own default is None applies the schema's default later.
+        defaults = {key: value for key, value in defaults.items() if key in wanted or given.get(key, value) is not None}
+    found = align_arguments(asked.raw, call.ran.arguments, defaults, null_is_absent)
     if not call.ran.overridden or not isinstance(given, dict):
         return found
     filled = (Change("", written(given.get(key)), True, (key,)) for key in call.ran.overridden if key not in defaults)

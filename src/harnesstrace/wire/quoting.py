@@ -58,6 +58,11 @@ def quotes_text_of(shown: str, result: str, arguments: str) -> bool:
     return any(_letters(text) not in asked and quotes(shown, text) for text in texts)
 
 
+def comes_from(shown: str, result: str, arguments: str) -> bool:
+    """Say whether `shown` quotes a result, or a text inside it."""
+    return quotes(shown, result) or quotes_text_of(shown, result, arguments)
+
+
 def _letters(text: str) -> str:
     """Drop the quotes, escapes and layout in which two encodings of one value differ."""
     if len(text) > 2 * _END:

@@ -1,5 +1,6 @@
 """One run of a function that may be a call's tool."""
 
+import gc
 import inspect
 import time
 from collections.abc import Mapping
@@ -15,6 +16,7 @@ from harnesstrace.capture.tool_discovery.arguments import AskedArguments
 from harnesstrace.capture.tool_discovery.defaults import overridden_defaults
 from harnesstrace.capture.tool_discovery.known_tools import KnownTool
 from harnesstrace.capture.tool_discovery.names import Claim
+from harnesstrace.capture.tool_discovery.yielded import Yielded
 from harnesstrace.semconv import Kind, Status
 from harnesstrace.wire import quoting
 
@@ -60,6 +62,7 @@ class Execution:
         """Its result or its error's message, as text. Only kept until the tool is confirmed."""
         self._result: tuple[Any, semconv.ValueType] | None = None
         self._error: str | None = None
+        self.yielded = Yielded() if self.code.co_flags & YIELDS else None
         self._caller = code_locations.of_frame(frame.f_back)
         self._start, self._end = time.time_ns(), 0
         self._entered: tuple[Any, Any] | None = None
@@ -75,8 +78,24 @@ class Execution:
         if self.span is not None:
             self._place(self.span)
             self.span.notes["execution"] = self
-            if not self.code.co_flags & YIELDS:  # A generator's consumer runs between its steps.
-                self._entered = live_span.enter(self.span)
+            self.resumed()
+
+    def resumed(self) -> None:
+        """Make its span current."""
+        if self._entered is None and self.span is not None and not self.span.ended:
+            self._entered = live_span.enter(self.span)
+
+    def suspended(self, value: Any) -> None:
+        """Note a `yield`, after which a generator's consumer runs. Python reports an `await` in the same way."""
+        if self.yielded is None:
+            return
+        if self.code.co_flags & inspect.CO_ASYNC_GENERATOR:
+            if type(value).__name__ != "async_generator_wrapped_value":
+                return
+            (value,) = gc.get_referents(value)
+        self._end = time.time_ns()
+        self.leave()
+        self.yielded.add(value)
 
     def _facts(self) -> dict[str, Any]:
         return {semconv.TOOL_DISCOVERED: True} if self.claim < Claim.DECLARED else {}
@@ -91,8 +110,12 @@ class Execution:
 
     def returned(self, value: Any) -> None:
         span = self._finish()
-        if self.code.co_flags & YIELDS or type(value) is CoroutineType or type(value).__name__ in _PROMISES:
-            pass  # The result is still to come, or came in pieces.
+        if self.yielded is not None:
+            self.yielded.add(value)
+            if self.yielded:
+                return  # `settle` ends the span.
+        elif type(value) is CoroutineType or type(value).__name__ in _PROMISES:
+            pass  # The result is still to come.
         elif span is not None:
             if not self.call.tool.is_confirmed:
                 self.outcome = value if type(value) is str else _start_of(value)
@@ -105,9 +128,26 @@ class Execution:
 
     def raised(self, error: BaseException) -> None:
         span = self._finish()
+        if self.yielded and type(error) is GeneratorExit:
+            return  # Its consumer had what it wanted.
+        self.yielded = None
         self._error, self.outcome = type(error).__name__, message_of(error)
         if span is not None:
             span.end(error)
+
+    def settle(self, shown: str | None) -> None:
+        """Take for a generator's result what the model is shown of its items."""
+        if self.yielded and shown is not None:
+            self._result = self.yielded.result_in(shown, self.call.asked.raw)
+            self.outcome = self._result and self._result[0]
+        if self.span is not None and self.yielded and (self._result or self.frame is None):
+            self.span.is_abandoned = True
+            self._hold_result(self.span)
+            self.span.end(at=self._end)
+
+    def _hold_result(self, span: Span) -> None:
+        if self._result is not None:
+            span.hold(semconv.TOOL_RESULT, self._result[0]).set(semconv.RESULT_TYPE, self._result[1].value)
 
     def abandon(self) -> None:
         """Stop watching, from any thread. The span says that its outcome was not seen."""
@@ -148,9 +188,8 @@ class Execution:
         span.attributes |= self._facts()
         span.set(semconv.TOOL_CALL_ID, call.id).start(announce=False).text(semconv.TOOL_ARGUMENTS, self.arguments)
         self._place(span)
-        if self._result is not None:
-            span.hold(semconv.TOOL_RESULT, self._result[0]).set(semconv.RESULT_TYPE, self._result[1].value)
-        else:
+        self._hold_result(span)
+        if self._result is None:
             span.status(Status.ERROR).set(semconv.ERROR_TYPE, self._error).hold(semconv.ERROR_MESSAGE, self.outcome)
         span.end(at=self._end)
         self.span = span

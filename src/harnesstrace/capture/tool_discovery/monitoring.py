@@ -12,10 +12,10 @@ from collections import Counter
 from types import CodeType, FrameType
 from typing import Any, Final
 
-from harnesstrace.capture.errors import contain, warn_once
+from harnesstrace.capture.errors import attempt, contain, warn_once
 from harnesstrace.capture.spans import tracer
 from harnesstrace.capture.tool_discovery import contexts, frames
-from harnesstrace.capture.tool_discovery.execution import Execution
+from harnesstrace.capture.tool_discovery.execution import YIELDS, Execution
 from harnesstrace.capture.tool_discovery.search import Search
 
 _monitoring: Any = getattr(sys, "monitoring", None)
@@ -101,13 +101,16 @@ class Monitor:
             _monitoring.use_tool_id(self._id, "harnesstrace")
             _monitoring.register_callback(self._id, events.PY_START, self._on_start)
             _monitoring.register_callback(self._id, events.PY_RETURN, self._on_return)
+            _monitoring.register_callback(self._id, events.PY_YIELD, self._on_yield)
+            _monitoring.register_callback(self._id, events.PY_RESUME, self._on_resume)
             _monitoring.register_callback(self._id, events.PY_UNWIND, self._on_unwind)
         return True
 
     def _set_events(self, *codes: CodeType) -> None:
         events = _monitoring.events
         for code in codes:
-            local = events.PY_START * (code in self._starts) | events.PY_RETURN * (code in self._returns)
+            exits = events.PY_RETURN | (events.PY_YIELD | events.PY_RESUME) * bool(code.co_flags & YIELDS)
+            local = events.PY_START * (code in self._starts) | exits * (code in self._returns)
             _monitoring.set_local_events(self._id, code, local)
         # Python has no local event for an exception that leaves a function.
         self._spare_unwinds = _SPARE_UNWINDS if self._running else self._spare_unwinds
@@ -186,6 +189,14 @@ class Monitor:
             pass
         except Exception as error:
             contain(error, "tool discovery")
+
+    def _on_yield(self, _code: CodeType, _offset: int, value: Any) -> None:
+        if execution := self._running.get(sys._getframe(1)):
+            attempt(execution.suspended, value)
+
+    def _on_resume(self, _code: CodeType, _offset: int) -> None:
+        if execution := self._running.get(sys._getframe(1)):
+            attempt(execution.resumed)
 
     def _on_unwind(self, _code: CodeType, _offset: int, exception: BaseException) -> None:
         try:

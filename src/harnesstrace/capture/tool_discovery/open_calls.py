@@ -104,15 +104,16 @@ class OpenCalls:
             self._characters -= _size(search)
         contexts.end(search)
         _watcher.stop(search)
-        answers: dict[str | None, str] = {}
+        answers = _answers_in(request) if request and any(map(_needs_its_answer, search.calls)) else {}
         for call in search.calls:
+            shown = answers.get(call.id, answers.get(None))
             for execution in call.executions:
+                execution.settle(shown)
                 _abandon(execution)
             if call.shell is not None:
                 call.shell.end()
-            if (call.is_searched or search.functions) and not (call.tool.is_confirmed and call.times_recorded):
-                answers = answers or (_answers_in(request) if request else {})
-                search.conclude(call, answers.get(call.id, answers.get(None)))
+            if _is_undecided(call):
+                search.conclude(call, shown)
             else:
                 call.tool.note_call(call.tool.is_confirmed)
             call.executions = []
@@ -222,6 +223,15 @@ def _answers_in(request: ModelRequest) -> dict[str | None, str]:
         if part.type is PartType.TOOL_RESULT and part.id:
             answers[part.id] = answers.get(part.id, "") + str(part.content)
     return {**answers, None: "\n".join(str(part.content) for part in reversed(parts))}
+
+
+def _is_undecided(call: OpenCall) -> bool:
+    """Say whether the call's function was looked for, and is not already known to have run."""
+    return bool(call.is_searched or call.tool.functions) and not (call.tool.is_confirmed and call.times_recorded)
+
+
+def _needs_its_answer(call: OpenCall) -> bool:
+    return _is_undecided(call) or any(each.yielded for each in call.executions)
 
 
 def prompt_of(request: ModelRequest) -> str:

@@ -172,6 +172,7 @@ def _on_resume(frame: FrameType, searches: contexts.Searches) -> None:
     if frames.is_awaited_for_release(frame) and any(id(frame) in each.stepped_over for each in searches):
         _pause()
     elif execution := _running.get(frame):
+        execution.resumed()
         _go_inside(execution)
 
 
@@ -241,6 +242,7 @@ def _on_exit(frame: FrameType, value: Any) -> None:
     execution, last = _running[frame], frame.f_code.co_code[frame.f_lasti]
     _thread.inside = None
     if last == _YIELD:
+        execution.suspended(value)
         return
     del _running[frame]
     if last == _RETURN:
