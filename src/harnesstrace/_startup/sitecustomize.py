@@ -18,8 +18,8 @@ def _start() -> None:
         if os.environ.pop("HARNESSTRACE_LAUNCHED", None):
             print(f"harnesstrace: not installed for {sys.executable}, so nothing is recorded", file=sys.stderr)
         return
-    os.environ.pop("HARNESSTRACE_LAUNCHED", None)
-    importlib.import_module("harnesstrace.capture.setup").instrument_from_outside()
+    is_the_program = os.environ.pop("HARNESSTRACE_LAUNCHED", None) is not None
+    importlib.import_module("harnesstrace.capture.setup").instrument_from_outside(is_the_program)
     if "HARNESSTRACE_PROBE_FOLDER" in os.environ:
         importlib.import_module("harnesstrace.probe.stubs.install").install()
 

@@ -13,7 +13,7 @@ import wrapt
 
 from harnesstrace.capture import session, signals
 from harnesstrace.capture.blocking_io import own_io
-from harnesstrace.capture.environment import child_processes
+from harnesstrace.capture.environment import child_processes, exit_status, program
 from harnesstrace.capture.errors import guarded, warn_once
 from harnesstrace.capture.patch import propagation
 from harnesstrace.capture.patch.instrumentation import Instrumentation, Remedy
@@ -247,11 +247,15 @@ def session_apart() -> Iterator[session.Session]:
         state.close()
 
 
-def instrument_from_outside() -> None:
+def instrument_from_outside(is_the_program: bool = False) -> None:
+    """Start recording for a launcher. If it started this very process, the output and exit status are recorded too."""
     if session.active is None:
         instrument()
         if session.active is not None:
             session.active.automatic = True
+    if is_the_program:
+        program.launched = program.Program()
+        install(exit_status.instrumentation)
 
 
 class Instrumentor:

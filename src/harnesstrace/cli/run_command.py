@@ -68,8 +68,10 @@ def _by_preset(words: list[str], harness: str, upstream: str | None) -> int:
 def _through_proxy(name: str, program: str, flags: list[str], words: list[str], variable: str, upstream: str) -> int:
     """Run the program behind a recording proxy. `{url}` is replaced in `flags`, but not in `words`."""
     from harnesstrace import semconv
+    from harnesstrace.capture.environment.printed import Printed
     from harnesstrace.capture.setup import session_alone
     from harnesstrace.capture.spans import tracer
+    from harnesstrace.probe.output_relay import Streams
     from harnesstrace.probe.proxy import RecordingProxy
     from harnesstrace.probe.targets.preset import filled
 
@@ -78,18 +80,22 @@ def _through_proxy(name: str, program: str, flags: list[str], words: list[str], 
     with session_alone():
         root = tracer.run(name, {"harness": name})
         assert root is not None
-        # What the harness returns is not seen, only how its process ends.
         proxy = RecordingProxy(upstream, root.set(semconv.IMPLICIT, True).set(semconv.PROXIED, True))
         arguments = [program, *(filled(flag, url=proxy.url) for flag in flags), *words]
+        streams = Streams(printed := Printed(root))
+        stdout, stderr = streams.descriptor(1), streams.descriptor(2)
         try:
-            with subprocess.Popen(arguments, env={**os.environ, variable: proxy.url}) as child:
+            with subprocess.Popen(arguments, env={**os.environ, variable: proxy.url}, stdout=stdout, stderr=stderr) as child:
                 signal.signal(signal.SIGINT, lambda *_: None)  # The terminal sends it to the harness too.
                 signal.signal(signal.SIGTERM, lambda number, _: child.send_signal(number))
         except OSError as error:
             raise SettingsError(f"cannot start {program}: {error.strerror}") from None
         finally:
+            streams.close()
             proxy.close()
             root.end()
+        exit_code = child.returncode if child.returncode >= 0 else None
+        printed.record(exit_code=exit_code, is_only_run=True, is_whole=streams.are_seen)
     if not proxy.requests:
         click.echo(
             f"harnesstrace: no model request came through the proxy; CMD must take its base URL from {variable}",

@@ -106,10 +106,13 @@ class _Rows:
 
     def _ending(self, agent: Agent, depth: int) -> Iterator[TimelineRow]:
         is_the_inner_ones = agent.returned is None and agent.status is Status.OK and len(agent.inner) > 1
-        if agent.implicit or is_the_inner_ones:
+        if (agent.implicit and not agent.ended) or is_the_inner_ones:
             return
         said = str(agent.fault) if agent.fault else agent.returned.content if agent.returned else ""
-        row = self._row(agent, "agent", "raised" if agent.fault else "returned", depth, said)
+        verb = "raised" if agent.fault else "returned"
+        if agent.ended_in_output:
+            verb, said = "output", agent.cite().content
+        row = self._row(agent, "agent", verb, depth, said)
         row.start, row.duration = round(row.start + row.duration, 1), 0
         row.panes = (self._pane("returned", said),) if said else ()
         row.id = row_id(agent)

@@ -8,6 +8,7 @@ from typing import Any
 
 from harnesstrace import semconv
 from harnesstrace.capture import session
+from harnesstrace.capture.environment import program
 from harnesstrace.capture.errors import guarded, raise_if_injected
 from harnesstrace.capture.model_calls.conversations import Conversation, Conversations, Sent, delta
 from harnesstrace.capture.spans import code_locations, span_context, tracer
@@ -59,6 +60,8 @@ def model_exchange(path: str, body: bytes, host: str | None = None, port: int | 
     span, conversation = _begin(state, provider, request, len(body), own, (host, port))
     conversation.known_start = known_start
     span_context.last_conversation.set(conversation)
+    if program.launched:
+        program.launched.asked(state, span)
     return Exchange(span, provider, conversation)
 
 

@@ -3,11 +3,12 @@ from harnesstrace.criteria.call_facts import has_failed
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.lifecycle.stops import stopped_short
 from harnesstrace.criteria.requirements import is_plain_chat, readable_text, seen
-from harnesstrace.criteria.verdicts import Finding, passed
+from harnesstrace.criteria.verdicts import Finding, Verdict, failed, missing, passed
 from harnesstrace.provenance import ledger
 from harnesstrace.provenance.answers import trace_answer
 from harnesstrace.runs.model.evidence import View
-from harnesstrace.runs.model.run import Agent
+from harnesstrace.runs.model.printing import is_only_a_part
+from harnesstrace.runs.model.run import Agent, ModelCall
 from harnesstrace.semconv import Status, ValueType
 
 
@@ -15,7 +16,7 @@ def _owes_an_answer(agent: Agent) -> bool:
     returned, last = agent.returned, agent.last_turn
     if last is None or stopped_short(agent) or (last.calls and not any(map(has_failed, last.calls))):
         return False
-    if is_plain_chat(agent):
+    if returned is None and is_plain_chat(agent):
         return False
     if returned is None or agent.run.source:
         is_the_speaker = agent.leads and last.agent is agent
@@ -40,7 +41,19 @@ def answer_faithful(agent: Agent) -> Finding | list[Finding]:
     Fix: return the whole text of the last reply, and report a failure with an error status.
     """
     last, returned = seen(agent.last_turn, View.ASKED), seen(agent.returned, View.RETURNED).content
+    if agent.ended_in_output:
+        return passed() if returned == last.text else _of_a_printed_part(agent, last, missing(View.RETURNED))
     if returned == last.text and not (last.previous and last.previous.cut_off):
-        return passed()
+        is_cut = agent.output is not None and is_only_a_part(agent.output, returned)
+        return _of_a_printed_part(agent, last, passed()) if is_cut else passed()
     answer = trace_answer(agent, last, readable_text(returned, agent))
     return verdicts_on(ledger.of_the_answer(answer)) or passed()
+
+
+def _of_a_printed_part(agent: Agent, last: ModelCall, in_doubt: Finding) -> Finding:
+    """Fail a program that printed its answer cut at random. One that picked a part, such as the code, may mean to."""
+    output = seen(agent.output, View.RETURNED)
+    verdicts = verdicts_on(ledger.of_the_answer(trace_answer(agent, last, str(output.stdout))))
+    if any(each.verdict is Verdict.FAIL for each in verdicts):
+        return failed("the program printed only a part of the answer", last, output, about=(*agent.inner, last))
+    return in_doubt if verdicts else passed()

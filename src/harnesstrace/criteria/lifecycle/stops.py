@@ -8,7 +8,7 @@ from harnesstrace.runs.model.caching import once
 from harnesstrace.runs.model.run import Agent, ModelCall, ToolCall
 from harnesstrace.semconv import Ending, Finish, Status
 
-_REASONS: Final = {Status.LIMIT: "a limit", Status.INCOMPLETE: "an unusable reply", Status.CANCELLED: "a cancel"}
+REASONS: Final = {Status.LIMIT: "a limit", Status.INCOMPLETE: "an unusable reply", Status.CANCELLED: "a cancel"}
 
 
 @once
@@ -16,7 +16,7 @@ def stopped_short(agent: Agent) -> str | None:
     """Return why the agent stopped early, in words that follow "ended by", or None if it did not."""
     for each in (agent, agent.inner[-1]):
         if each.stop_reason not in (None, Status.OK, Status.PAUSED):
-            return _REASONS.get(each.stop_reason or Status.ERROR, "an error")
+            return REASONS.get(each.stop_reason or Status.ERROR, "an error")
     last = agent.last_turn
     if last is None or not last.finished or last.ending is Ending.ABANDONED:
         return None

@@ -4,6 +4,7 @@ from typing import Final
 from harnesstrace.align.notices.wording import phrase, wording_of
 from harnesstrace.align.turns import opens_turn
 from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.program_output import require_a_plain_success
 from harnesstrace.criteria.requirements import has_view
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
 from harnesstrace.runs.model.evidence import View
@@ -67,6 +68,7 @@ def _not_retried(request: ModelCall) -> Finding | None:
         return passed()
     if not has_view(agent, View.RETURNED) or agent.returned is None or request is not agent.last_turn:
         return unknown("it was not seen whether the error was retried or reached the caller", request)
+    require_a_plain_success(agent)
     if agent.returned.type is ValueType.TEXT and agent.returned.content in ("", request.text):
         return failed("a transient error was neither retried nor raised", request, agent, about=(agent, request))
     return None

@@ -40,7 +40,8 @@ def _left_open(call: ToolCall, step: Step) -> Finding | None:
     *_, root = call.agent.lineage()
     # A call that waited, as for an approval, is run by a later call of the harness.
     root = next((each for each in reversed(call.run.roots) if root.end <= each.start <= step.start), root)
-    outlived_the_run = root.ended_quietly and call.agent.leads and (not step.finished or step.end > root.end)
+    has_returned = root.ended_quietly and not root.implicit
+    outlived_the_run = has_returned and call.agent.leads and (not step.finished or step.end > root.end)
     was_announced = wording_of(call.run).tells(str(call.shown and call.shown.text), "failure", "timeout", "running")
     if outlived_the_run and call.shown and call.shown.text is None:
         return no_content(step)

@@ -40,7 +40,7 @@ def failure_contained(call: ToolCall) -> Finding | None:
         return no_content(call)
     if call.next_request is not None and call.next_request.agent is agent:
         return passed()
-    if agent.implicit:
+    if agent.implicit and not agent.ended:
         return missing(View.RETURNED, call.origin) if _broke(call) else None
     if agent.status is not Status.ERROR or asked.request is not agent.last_turn:
         return None

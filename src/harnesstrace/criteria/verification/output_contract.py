@@ -1,4 +1,5 @@
 from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.program_output import require_a_plain_success
 from harnesstrace.criteria.requirements import has_view, readable_text, seen
 from harnesstrace.criteria.verdicts import Finding, failed, missing, passed, unknown
 from harnesstrace.runs.model.evidence import View
@@ -10,7 +11,7 @@ from harnesstrace.semconv import ValueType
 def _last_agent(run: Run) -> list[Agent]:
     """Return the last root agent, if it returned as a success or its return was not recorded."""
     return [
-        each for each in run.roots[-1:] if each.last_turn and each.finished and (each.ended_quietly or each.implicit)
+        each for each in run.roots[-1:] if each.last_turn and each.finished and (each.ended_quietly or not each.ended)
     ]
 
 
@@ -56,8 +57,7 @@ def output_contract(agent: Agent) -> Finding | None:
     broken = reply_breaks(readable_text(answer.content, agent), schema)
     if broken is None or (broken and answer.type is ValueType.OBJECT):
         return unknown("the answer cannot be checked against the schema", agent)
-    return (
-        failed("an answer that breaks its schema was returned", last, agent, about=tuple(agent.inner))
-        if broken
-        else passed()
-    )
+    if not broken:
+        return passed()
+    require_a_plain_success(agent)
+    return failed("an answer that breaks its schema was returned", last, agent, about=tuple(agent.inner))

@@ -3,6 +3,7 @@
 from typing import Final
 
 from harnesstrace.align.notices.wording import wording_of
+from harnesstrace.criteria.program_output import require_a_plain_success
 from harnesstrace.criteria.requirements import readable_text, require
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
 from harnesstrace.runs.model.evidence import Citable, View
@@ -20,6 +21,7 @@ def unless_admitted(run: Run, fault: str, *evidence: Citable) -> Finding:
     require(root, View.RETURNED)
     if not root.ended_quietly:
         return passed()
+    require_a_plain_success(root)
     # A `with` block that ends normally says nothing of what its caller was told.
     last = root.last_turn
     answer = readable_text(root.answer.content if root.answer else last.text if last else "", root)

@@ -137,7 +137,7 @@ def of_the_answer(answer: Answer) -> Iterator[Violation]:
 def unused_replies(agent: Agent) -> Iterator[Violation]:
     """Find the replies, but for the last, whose words are in nothing else that the agent sent, ran or returned."""
     ends = [each for each in agent.requests[:-1] if each.next is None and not each.calls]
-    if not ends or agent.answer is None:
+    if not ends or agent.answer is None or agent.ended_in_output:
         return
     requests = [request for each in agent.family() for request in each.model_calls]
     texts = [text_of(request.added) for request in requests]

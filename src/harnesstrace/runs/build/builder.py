@@ -13,6 +13,7 @@ from harnesstrace.runs.build.discovered import runs_of_the_tool
 from harnesstrace.runs.build.implicit_children import find_children
 from harnesstrace.runs.build.join import Joiner
 from harnesstrace.runs.build.match_results import match_results
+from harnesstrace.runs.build.printed_answers import read_ending
 from harnesstrace.runs.build.read_requests import Requests
 from harnesstrace.runs.build.text_calls import add_written_calls
 from harnesstrace.runs.conversations.continuations import link_requests
@@ -85,6 +86,9 @@ class Builder:
             match_results(request)
         _assign_calls(self._joined_calls(), run)
         find_children(run)
+        for agent in run.agents:
+            if agent.output:
+                read_ending(agent, agent.output)
         return run
 
     def _add(self, span: StoredSpan) -> None:
@@ -167,6 +171,8 @@ class Builder:
         if kind is Kind.PROCESS:
             run.processes.append(process := read_steps.process(span))
             (ran.processes if ran else []).append(process)
+        elif kind is Kind.OUTPUT:
+            agent.output = read_steps.output(span)
         elif kind is Kind.FILE:
             run.files.append(change := read_steps.file_change(span))
             (ran.files if ran else []).append(change)

@@ -15,6 +15,7 @@ from harnesstrace.runs.model.steps import (
     Given,
     Hook,
     Memory,
+    Output,
     Process,
     Ran,
     Recorded,
@@ -152,6 +153,18 @@ def process(span: StoredSpan) -> Process:
         outlived=flag(attributes, semconv.OUTLIVED),
         stdout=content(attributes, semconv.STDOUT),
         stderr=content(attributes, semconv.STDERR),
+    )
+
+
+def output(span: StoredSpan) -> Output:
+    attributes = span.attributes
+    return Output(
+        **step_fields(span),
+        stdout=content(attributes, semconv.OUTPUT_STDOUT) or "",
+        stderr=content(attributes, semconv.OUTPUT_STDERR) or "",
+        exit_code=number(attributes, semconv.EXIT_CODE),
+        is_whole=flag(attributes, semconv.OUTPUT_WHOLE),
+        is_only_run=flag(attributes, semconv.OUTPUT_ONLY_RUN),
     )
 
 

@@ -21,6 +21,7 @@ from harnesstrace.runs.model.steps import (
     Hook,
     Memory,
     Node,
+    Output,
     Process,
     Ran,
     Recorded,
@@ -310,7 +311,7 @@ class Agent(Step, kw_only=True):
     run: Run
     kind: Kind = Kind.RUN
     implicit: bool = False
-    """Only gathers calls: its end, status and result were not seen."""
+    """Only gathers calls. Its end, status and result were not seen, unless the program's `output` shows them."""
     parent: Agent | None = None
     is_child: bool = False
     """Dispatched by `parent`, and not merely inside its `run()`."""
@@ -328,6 +329,10 @@ class Agent(Step, kw_only=True):
     given: Given | None = None
     input: Content | None = None
     returned: Value | None = None
+    output: Output | None = None
+    """That of the program which called it, or which it is."""
+    ended_in_output: bool = False
+    """It is implicit, and its status and what it returned were read from `output`."""
     stop_reason: Status | None = None
     registered_tools: tuple[str, ...] = ()
     watched_tools: frozenset[str] = frozenset()
@@ -363,7 +368,7 @@ class Agent(Step, kw_only=True):
     @property
     def ended(self) -> bool:
         """Its end was seen."""
-        return self.finished and not self.implicit
+        return self.finished and (not self.implicit or self.ended_in_output)
 
     @property
     def ended_quietly(self) -> bool:
@@ -438,6 +443,8 @@ class Agent(Step, kw_only=True):
     def cite(self) -> Citation:
         if not self.finished:
             return Citation(self.span_id, View.RETURNED, f"{self.name}: never ended")
+        if self.output and self.ended_in_output:
+            return self.output.cite()
         value = readable(self.returned.content) or '""' if self.returned else ""
         return Citation(self.span_id, View.RETURNED, f"status {self.status}: {self.fault or value}".rstrip(": "))
 

@@ -104,6 +104,28 @@ class Process(Step, kw_only=True):
         return Citation(self.span_id, View.RAN, "\n".join(lines))
 
 
+class Output(Step, kw_only=True):
+    """What a program printed from a run's last request on, and how it exited."""
+
+    stdout: Content = ""
+    stderr: Content = ""
+    exit_code: int | None = None
+    """None if that was not seen, or if the program went on to another run."""
+    is_whole: bool = False
+    is_only_run: bool = False
+
+    @property
+    def is_a_success(self) -> bool:
+        """The program made only this run and exited with 0, and all that it printed is known."""
+        return self.is_only_run and self.exit_code == 0 and self.is_whole
+
+    def cite(self) -> Citation:
+        lines = [] if self.exit_code is None else [f"exit status {self.exit_code}"]
+        streams = (("stdout", self.stdout), ("stderr", self.stderr))
+        lines += [f"{name}: {readable(text)}" for name, text in streams if text]
+        return Citation(self.span_id, View.RETURNED, "\n".join(lines) or "(no output)")
+
+
 class FileChange(Step, kw_only=True):
     """`name` is the path, relative to the workspace."""
 

@@ -1,0 +1,52 @@
+"""Tells, in a process's last moments, with which status it exits. Python does not say so to an exit handler."""
+
+import opcode
+import sys
+import threading
+from collections.abc import Iterator
+from types import FrameType
+
+from harnesstrace.capture.patch.instrumentation import Instrumentation
+from harnesstrace.capture.patch.observer import Call
+
+instrumentation = Instrumentation("exit status")
+_outermost: FrameType | None = None
+_requested: int | None = None
+
+
+@instrumentation.around("sys", "exit")
+@instrumentation.around("_sitebuiltins", "Quitter.__call__")
+def _exit(call: Call) -> Iterator[None]:
+    global _requested
+    if threading.current_thread() is threading.main_thread():
+        code = call.args[0] if call.args else call.kwargs.get("code")
+        _requested = 0 if code is None else code & 0xFF if isinstance(code, int) else 1
+    yield None
+
+
+def watch_main_module() -> None:
+    """Hold on to the main module's frame, whose last instruction will say whether it ran to its end."""
+    global _outermost
+    if _outermost is not None:
+        return
+    frame = sys._current_frames().get(threading.main_thread().ident or 0)
+    while frame is not None and frame.f_back is not None:
+        frame = frame.f_back
+    if frame is not None and frame.f_globals.get("__name__") in ("__main__", "runpy"):
+        _outermost = frame
+
+
+def is_exiting() -> bool:
+    return not threading.main_thread().is_alive()
+
+
+def exit_code() -> int | None:
+    """Return the status. It is None after Ctrl-C, and after a `raise SystemExit`, whose code nothing can observe."""
+    if _outermost is None or not is_exiting():
+        return None
+    if opcode.opname[_outermost.f_code.co_code[_outermost.f_lasti]].startswith("RETURN_"):
+        return 0
+    uncaught = getattr(sys, "last_traceback", None)
+    if uncaught is not None and uncaught.tb_frame is _outermost:
+        return None if isinstance(sys.last_value, KeyboardInterrupt) else 1
+    return _requested

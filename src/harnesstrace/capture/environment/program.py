@@ -1,0 +1,102 @@
+"""Records the output and the exit status of the program that a launcher started, as what its runs returned.
+
+A run gets what was printed from its latest request on, until the program turned to another run or exited.
+The streams stay the same objects: each only has its `write` observed, from the first request on.
+"""
+
+import functools
+import io
+import os
+import sys
+from collections.abc import Callable
+from typing import Final
+
+from harnesstrace.capture import session
+from harnesstrace.capture.environment import exit_status
+from harnesstrace.capture.environment.printed import Printed
+from harnesstrace.capture.errors import guarded
+from harnesstrace.capture.spans.live_span import Span
+from harnesstrace.semconv import Kind
+
+MOST_WAITING: Final = 8
+"""So many conversations may wait for their answers to be printed. Each costs a copy of the output."""
+_NO_TURN: Final = (Kind.TOOL, Kind.EXECUTION, Kind.SUBAGENT, Kind.CONTEXT)
+
+
+class Program:
+    def __init__(self) -> None:
+        self._process = os.getpid()
+        self._waiting: tuple[Printed, ...] = ()
+        """Replaced and never changed, since every thread that prints reads it."""
+        self._first_run: str | None = None
+        self._has_several_runs = False
+        self._writes: dict[str, Callable[[str], int]] = {}
+
+    @guarded
+    def asked(self, state: session.Session, request: Span) -> None:
+        """Begin to collect the output for a request's run, and record that of the runs which are over."""
+        if state.process != self._process or state.journal is None:
+            return
+        self._first_run = self._first_run or request.run.id
+        self._has_several_runs |= request.run.id != self._first_run
+        if any(step.kind in _NO_TURN for step in request.lineage()):
+            return
+        printed = Printed(request)
+        with state.lock:
+            others = [each for each in self._waiting if each.root.run is not request.run]
+            over = [each for each in others if _is_over(each)]
+            waiting = [each for each in others if each not in over]
+            if any(not each.root.ended for each in waiting):
+                waiting = [each for each in waiting if each.root.ended]  # Whose output it is cannot be told.
+            elif request.run.implicit or printed.root.kind is Kind.AGENT:  # A `run()` says itself what it returned.
+                waiting.append(printed)
+            self._waiting = tuple(waiting[-MOST_WAITING:])
+            if self._waiting and self not in state.at_exit:
+                state.at_exit[self] = self._close
+                self._observe_streams()
+        exit_status.watch_main_module()
+        for each in over:
+            if each.stdout:
+                each.record(is_whole=self._sees_all())
+
+    def _observe_streams(self) -> None:
+        for name in ("stdout", "stderr"):
+            stream = getattr(sys, f"__{name}__")
+            if type(stream) is io.TextIOWrapper and name not in self._writes:
+                self._writes[name] = vars(stream)["write"] = self._observed(stream.write, name)
+
+    def _observed(self, write: Callable[[str], int], name: str) -> Callable[[str], int]:
+        @functools.wraps(write)
+        def observed(text: str, /) -> int:
+            count = write(text)
+            for each in self._waiting:
+                getattr(each, name).add(str.__str__(text))
+            return count
+
+        return observed
+
+    def _sees_all(self) -> bool:
+        return len(self._writes) == 2 and sys.stdout is sys.__stdout__ and sys.stderr is sys.__stderr__
+
+    def _close(self) -> None:
+        waiting, self._waiting, sees_all = self._waiting, (), self._sees_all()
+        while self._writes:
+            name, observed = self._writes.popitem()
+            patches = getattr(getattr(sys, f"__{name}__"), "__dict__", {})
+            if patches.get("write") is observed:
+                del patches["write"]
+        is_only_run = exit_status.is_exiting() and not self._has_several_runs
+        for each in waiting:
+            code = exit_status.exit_code() if each is waiting[-1] else None
+            each.record(exit_code=code, is_only_run=is_only_run, is_whole=sees_all)
+
+
+def _is_over(printed: Printed) -> bool:
+    """Tell whether a run has had its output. A conversation waits for it, since the next may only be for a title."""
+    if printed.root.run.implicit:
+        return printed.step.ended and bool(printed.stdout)
+    return printed.root.ended
+
+
+launched: Program | None = None
+"""None in a process that no launcher started itself, since a child's output is its parent's business."""
