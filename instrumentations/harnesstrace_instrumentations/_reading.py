@@ -4,8 +4,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from harnesstrace.recording import Call, Exchange, Instrumentation
-from harnesstrace_instrumentations._shared import ResponseBody
+from harnesstrace.recording import Call, Exchange, Instrumentation, ResponseBody
 
 
 class _Body(ResponseBody):

@@ -90,23 +90,6 @@ def execution(
     return span
 
 
-class ResponseBody:
-    """Collects the chunks of a model's response, and finishes the exchange with them."""
-
-    def __init__(self, exchange: Exchange, status: int) -> None:
-        self.exchange, self.status = exchange, status
-        self.chunks: list[bytes] = []
-
-    def keep(self, chunk: bytes) -> None:
-        if not self.chunks:
-            self.exchange.heard()
-        self.chunks.append(chunk)
-
-    def finish(self, error: BaseException | None = None, exhausted: bool = False) -> None:
-        content, self.chunks = b"".join(self.chunks), []
-        self.exchange.finish(self.status, content, error, exhausted=exhausted)
-
-
 def port_of(url: Any) -> int:
     return int(url.port or (80 if url.scheme == "http" else 443))
 

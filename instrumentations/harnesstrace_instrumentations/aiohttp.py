@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
-from harnesstrace.recording import Call, Instrumentation, Span, is_model_path, note_post
+from harnesstrace.recording import Call, Instrumentation, ResponseBody, Span, is_model_path, note_post
 from harnesstrace_instrumentations import _shared
 
 library = Instrumentation("aiohttp", "3.13")
-_open: dict[int, tuple[Any, _shared.ResponseBody]] = {}
+_open: dict[int, tuple[Any, ResponseBody]] = {}
 """Each open response's reader and body, by the reader's id, since it cannot be referred to weakly."""
 
 
@@ -27,7 +27,7 @@ def _request(call: Call) -> Iterator[Span | None]:
     if call.error is not None:
         exchange.finish(getattr(call.error, "status", None), error=call.error)
         return
-    reader, received = call.result.content, _shared.ResponseBody(exchange, call.result.status)
+    reader, received = call.result.content, ResponseBody(exchange, call.result.status)
     _open[id(reader)] = (reader, received)
     for chunk in getattr(reader, "_buffer", ()):
         received.keep(chunk)

@@ -5,7 +5,7 @@ import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
-from harnesstrace.recording import Call, Exchange, Instrumentation, Span, guarded, is_model_path, note_post
+from harnesstrace.recording import Call, Exchange, Instrumentation, ResponseBody, Span, is_model_path, note_post
 from harnesstrace_instrumentations import _shared
 
 
@@ -38,30 +38,31 @@ def _instrumentation(package: str, supports: str) -> Instrumentation:
     return library
 
 
+def _decoder(response: Any, package: str) -> Callable[[bytes], bytes]:
+    """Return the client's own decompression for this response."""
+    rebuild = functools.partial(type(response), response.status_code, headers=response.headers)
+
+    def decode(content: bytes) -> bytes:
+        try:
+            return bytes(rebuild(content=content).content)
+        except sys.modules[package].DecodingError:
+            return b""
+
+    return decode if "content-encoding" in response.headers else bytes
+
+
 class _Tee:
     """Hands each chunk on at once, and keeps it to be parsed when the stream is over."""
 
     def __init__(self, response: Any, exchange: Exchange, package: str) -> None:
-        self._stream, self._received = response.stream, _shared.ResponseBody(exchange, response.status_code)
-        kind: Callable[..., Any] = type(response)
-        self._rebuild = functools.partial(kind, response.status_code, headers=response.headers)
-        self._is_compressed = "content-encoding" in response.headers
-        self._decoding_error: type[Exception] = sys.modules[package].DecodingError
+        self._stream = response.stream
+        self._received = ResponseBody(exchange, response.status_code, _decoder(response, package))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self).get("_stream"), name)
 
-    @guarded
     def _finish(self, error: BaseException | None = None, exhausted: bool = False) -> None:
-        body = self._received
-        if body.exchange.span.ended:
-            return
-        if self._is_compressed:
-            try:
-                body.chunks = [self._rebuild(content=b"".join(body.chunks)).content]  # The client's own decompression.
-            except self._decoding_error:
-                body.chunks = []
-        body.finish(None if isinstance(error, GeneratorExit) else error, exhausted)
+        self._received.finish(None if isinstance(error, GeneratorExit) else error, exhausted)
 
     def __del__(self) -> None:
         if not sys.is_finalizing():

@@ -4,6 +4,7 @@ from harnesstrace import semconv
 from harnesstrace.capture.environment.http_writes import note_post
 from harnesstrace.capture.errors import guarded
 from harnesstrace.capture.model_calls.exchange import Exchange, giving, is_model_path, model_exchange
+from harnesstrace.capture.model_calls.response_body import ResponseBody
 from harnesstrace.capture.model_calls.transcript import Transcript
 from harnesstrace.capture.patch.instrumentation import Instrumentation, Remedy
 from harnesstrace.capture.patch.interceptor import ToolFunction
@@ -44,6 +45,7 @@ __all__ = [
     "Part",
     "PartType",
     "Remedy",
+    "ResponseBody",
     "Span",
     "Status",
     "ToolFunction",

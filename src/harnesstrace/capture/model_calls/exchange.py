@@ -14,7 +14,7 @@ from harnesstrace.capture.model_calls.conversations import Conversation, Convers
 from harnesstrace.capture.spans import code_locations, span_context, tracer
 from harnesstrace.capture.spans.live_span import Span
 from harnesstrace.capture.tool_discovery import open_calls
-from harnesstrace.semconv import Ending, Kind, Status
+from harnesstrace.semconv import Ending, Finish, Kind, Status
 from harnesstrace.wire.jsontext import dumps
 from harnesstrace.wire.known_start import read_after
 from harnesstrace.wire.messages import Message, ModelReply
@@ -168,28 +168,46 @@ class Exchange:
     def __init__(self, span: Span, provider: Provider, conversation: Conversation) -> None:
         self.span = span
         self._provider, self._conversation = provider, conversation
+        self.may_open_calls = True
+
+    @property
+    def is_streamed(self) -> bool:
+        return semconv.REQUEST_STREAM in self.span.attributes
 
     def heard(self) -> None:
         """Record the time at which the first bytes of a streamed response arrived."""
-        if semconv.REQUEST_STREAM in self.span.attributes:
+        if self.is_streamed:
             self.span.attributes.setdefault(semconv.FIRST_CHUNK, (time.time_ns() - self.span.start_time) / 1e9)
+
+    def expect_tools(self, status: int, body: bytes) -> None:
+        """Look out for the tools of a reply that has its finish reason, though its stream is still open."""
+        if not self.span.run.session.settings.find_tools:
+            return
+        reply = self._parsed(status, body)
+        if reply.finish == Finish.TOOL_CALL and self._conversation.span_id == self.span.id:
+            self._conversation.answered(reply, False)
+            self._open_calls(reply)
 
     @guarded
     def finish(
-        self, status: int | None, body: bytes = b"", error: BaseException | None = None, *, exhausted: bool = True
+        self,
+        status: int | None,
+        body: bytes = b"",
+        error: BaseException | None = None,
+        *,
+        exhausted: bool = True,
+        at: int | None = None,
     ) -> None:
-        """End with the decoded bytes that arrived. `exhausted` is False if the client stopped reading."""
+        """End with the decoded bytes that arrived. `exhausted` is False if the client stopped reading, `at` then."""
         span = self.span
         if span.ended:
             return
-        try:
-            reply = parse_reply(self._provider, status, body) if status else ModelReply(ending=Ending.CUT)
-        except (AttributeError, TypeError, LookupError, ValueError) as unreadable:
-            raise_if_injected(unreadable)
-            reply = ModelReply(error_type="unreadable_response")
+        reply = self._parsed(status, body)
         if reply.ending is Ending.CUT:
             if isinstance(error, Exception):
                 reply.ending = Ending.DROPPED
+            elif reply.finish and not exhausted:
+                reply.ending = Ending.COMPLETE  # Only the closing event was left unread.
             elif error is not None or not exhausted:
                 reply.ending = Ending.ABANDONED
         failed = reply.error_type is not None or reply.ending in (Ending.CUT, Ending.DROPPED)
@@ -199,9 +217,21 @@ class Exchange:
         span.set(semconv.HTTP_STATUS, status)
         if failed:
             span.status(Status.ERROR)
-        span.end(error if reply.ending is not Ending.COMPLETE else None)
-        if self._conversation.span_id == span.id and span.run.session is session.active:
-            open_calls.note(self._conversation, reply, span.parent)
+        span.end(error if reply.ending is not Ending.COMPLETE else None, at)
+        if self._conversation.span_id == span.id:
+            self._open_calls(reply)
+
+    def _parsed(self, status: int | None, body: bytes) -> ModelReply:
+        try:
+            return parse_reply(self._provider, status, body) if status else ModelReply(ending=Ending.CUT)
+        except (AttributeError, TypeError, LookupError, ValueError) as unreadable:
+            raise_if_injected(unreadable)
+            return ModelReply(error_type="unreadable_response")
+
+    def _open_calls(self, reply: ModelReply) -> None:
+        if self.may_open_calls and self.span.run.session is session.active:
+            self.may_open_calls = False
+            open_calls.note(self._conversation, reply, self.span.parent)
 
 
 def _hold_reply(span: Span, reply: ModelReply) -> None:
