@@ -20,6 +20,14 @@ def commands_of(call: ToolCall) -> list[Process]:
     return _commands(call) if call.runs and call.runs[-1].processes else []
 
 
+def lingers(process: Process, call: ToolCall) -> bool:
+    """Return whether the process was seen to be still running when the tool returned."""
+    if process.in_shell:
+        return False
+    ended = process.exit_code is not None or process.signal is not None
+    return not ended or (call.ran is not None and process.end > call.ran.end)
+
+
 @once
 def _commands(call: ToolCall) -> list[Process]:
     """Return the processes whose command the model wrote, or else the last one if its output is in the result."""
@@ -34,6 +42,8 @@ def _commands(call: ToolCall) -> list[Process]:
     last = ran.processes[-1]
     if not isinstance(last.command, str):
         return [last]  # Without content nothing can be ruled out, and nothing will be decided.
+    if last.partial and lingers(last, call):
+        return []  # The tool started a server, and quotes its greeting.
     result = _unquoted(ran.result.content) if ran.result and isinstance(ran.result.content, str) else ""
     outputs = [_unquoted(text) for text in (last.stdout, last.stderr) if isinstance(text, str)]
     quoted = any(

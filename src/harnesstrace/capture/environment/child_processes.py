@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import shlex
+import stat
 import subprocess
 import time
 import weakref
@@ -13,6 +14,9 @@ from typing import Any, Final
 from harnesstrace import semconv
 from harnesstrace.capture import session
 from harnesstrace.capture.blocking_io import own_io
+from harnesstrace.capture.environment import pipes
+from harnesstrace.capture.environment.lasting_shells import LastingShell, reads_commands
+from harnesstrace.capture.environment.pipes import STREAMS, Pipe, whole_lines
 from harnesstrace.capture.patch.instrumentation import Instrumentation
 from harnesstrace.capture.patch.observer import Call
 from harnesstrace.capture.spans import tracer
@@ -23,10 +27,17 @@ from harnesstrace.semconv import Kind
 instrumentation = Instrumentation("subprocess")
 _DETACHES: Final = re.compile(r"(?<![&>|])&(?![&>])|\b(?:nohup|setsid|disown)\b")
 _children: "weakref.WeakKeyDictionary[Any, _Child]" = weakref.WeakKeyDictionary()
+_terminals: "weakref.WeakKeyDictionary[Any, Pipe]" = weakref.WeakKeyDictionary()
+"""Those of ptyprocess, whose file object hides its lowest layer."""
+_masters: dict[int, tuple[int, int]] = {}
+"""By the descriptor of a pseudo-terminal's slave: that of its master, and the slave's device number."""
 
 
 class _Child:
     def __init__(self, span: Span, pid: int, command: str, managed: bool) -> None:
+        self.streams: dict[str, Pipe | None] = {}
+        """Those that the caller captures. None stands for one that we cannot observe, such as a file."""
+        self._communicated: dict[str, int] = {}
         self.span, self._pid, self._command = span, pid, command
         self._managed = managed
         """Its input is a pipe of ours, like a server's or a lasting shell's: it ends when the harness does."""
@@ -35,15 +46,45 @@ class _Child:
     def exited(self, code: int | None) -> None:
         if code is not None and self._exit_time is None:
             self._exit_time = time.time_ns()
+            for pipe in filter(None, self.streams.values()):
+                pipe.has_writer = False
             self.span.set(*((semconv.SIGNAL, -code) if code < 0 else (semconv.EXIT_CODE, code)))
             if code == 0:  # A wait with a timeout may only have been a poll.
                 self.span.attributes.pop(semconv.TIMED_OUT, None)
 
     def wrote(self, stdout: Any, stderr: Any) -> None:
-        self.span.text(semconv.STDOUT, stdout).text(semconv.STDERR, stderr)
+        """Record what `communicate` gave the caller, however long it is."""
+        for name, output in zip(STREAMS, (stdout, stderr), strict=True):
+            if output is not None:
+                self.span.text(STREAMS[name], output)
+                self._communicated[name] = len(output)
+
+    def _record_streams(self, *, is_a_server: bool) -> None:
+        """Record what the caller has read by now. What it reads after the call is no part of the call's result."""
+        partial = []
+        streams, self.streams = self.streams, {}
+        for name, pipe in streams.items():
+            if pipe is not None:
+                pipe.release()
+            if pipe is None or is_a_server or not (pipe.at_end or pipe.output.size):
+                partial += [] if name in self._communicated else [name]
+                continue
+            partial += [] if pipe.at_end else [name]
+            if self._communicated.get(name) == pipe.output.size:
+                continue
+            text, skipped = pipe.text()
+            if name in self._communicated and (skipped or len(text) - text.count("\r\n") <= self._communicated[name]):
+                continue
+            self.span.text(STREAMS[name], text if pipe.at_end else whole_lines(text))
+            self.span.set(semconv.SKIPPED_PREFIX + name, skipped or None).set(
+                semconv.TERMINAL, pipe.is_terminal or None
+            )
+        self.span.set(semconv.PARTIAL, partial or None)
 
     def tool_ended(self, tool: Span) -> None:
-        if not self._runs() and not _DETACHES.search(self._command) and not self._leads_a_group():
+        runs = self._runs()
+        self._record_streams(is_a_server=runs and self._managed)
+        if not runs and not _DETACHES.search(self._command) and not self._leads_a_group():
             self.span.end(at=self._exit_time)
             return
         *_, root = tool.lineage()
@@ -106,27 +147,126 @@ class _Child:
         return bool(words) and all(os.path.basename(word) in self._command for word in words)
 
 
+def _command_line(words: Any) -> str:
+    return os.fsdecode(words) if isinstance(words, str | bytes | os.PathLike) else shlex.join(map(os.fsdecode, words))
+
+
+def _begin(process: Any, command: str, began: int, *, managed: bool) -> _Child | None:
+    """Start the span of a process, if a tool call has started it."""
+    here, waiting = tracer.current(), session.active and session.active.open_calls
+    if here is None or here.kind not in TOOL_KINDS or here.ended:
+        if not waiting or (here := waiting.shell_for(command)) is None:
+            return None
+        here.start_time = min(here.start_time, began)
+    if (span := tracer.step(Kind.PROCESS, "", here)) is None:
+        return None
+    span.start_time = began
+    span.set(semconv.PID, process.pid).start().hold(semconv.COMMAND, command)
+    child = _children[process] = _Child(span, process.pid, command, managed)
+    here.on_end(child.tool_ended)
+    return child
+
+
+def _keep_shell(process: Any, command: str, stdin: Pipe, streams: dict[str, Pipe]) -> None:
+    weakref.finalize(process, LastingShell(command, stdin, streams).release).atexit = False
+
+
 @instrumentation.around("subprocess", "Popen.__init__")
 def _start(call: Call) -> Iterator[None]:
-    here, waiting = tracer.current(), session.active and session.active.open_calls
-    is_in_a_tool = here is not None and here.kind in TOOL_KINDS and not here.ended
-    if not is_in_a_tool and not waiting:
-        return
     began = time.time_ns()
     yield None
     if call.error is not None:
         return
-    words = call.instance.args
-    command = (
-        os.fsdecode(words) if isinstance(words, str | bytes | os.PathLike) else shlex.join(map(os.fsdecode, words))
-    )
-    if not is_in_a_tool and waiting and (here := waiting.shell_for(command)):
-        here.start_time = min(here.start_time, began)
-    if here and (span := tracer.step(Kind.PROCESS, "", here)):
-        span.start_time = began
-        span.set(semconv.PID, call.instance.pid).start().hold(semconv.COMMAND, command)
-        child = _children[call.instance] = _Child(span, call.instance.pid, command, call.instance.stdin is not None)
-        here.on_end(child.tool_ended)
+    process, command = call.instance, _command_line(call.instance.args)
+    master, typed_at = _master_of(call.argument("stdout")), _master_of(call.argument("stdin"))
+    can_be_typed_into = process.stdin is not None or (master is not None and typed_at == master)
+    is_a_shell = can_be_typed_into and (process.stdout or master is not None) and reads_commands(command)
+    child = _begin(process, command, began, managed=bool(is_a_shell) or process.stdin is not None)
+    if child is None and not is_a_shell:
+        return
+    streams = {name: Pipe(file.fileno(), file) for name in STREAMS if (file := getattr(process, name))}
+    if master is not None:
+        streams["stdout"] = Pipe(master)
+    if is_a_shell:
+        stdin = Pipe(process.stdin.fileno(), process.stdin) if process.stdin else streams["stdout"]
+        _keep_shell(process, command, stdin, streams)
+    elif child is not None:
+        child.streams |= streams
+        if _is_a_file(call.argument("stdout")):
+            child.streams.setdefault("stdout", None)
+
+
+def _descriptor(target: Any) -> int | None:
+    """Return the descriptor that `Popen` was given for a stream. `PIPE` and the like are negative numbers."""
+    fd = target if target is None or isinstance(target, int) else target.fileno()
+    return fd if fd is not None and fd >= 0 else None
+
+
+def _is_a_file(target: Any) -> bool:
+    fd = _descriptor(target)
+    return fd is not None and fd > 2 and stat.S_ISREG(os.fstat(fd).st_mode)
+
+
+def _master_of(target: Any) -> int | None:
+    if not _masters or (fd := _descriptor(target)) is None or fd not in _masters:
+        return None
+    master, device = _masters[fd]
+    return master if os.fstat(fd).st_rdev == device and os.isatty(master) else None
+
+
+@instrumentation.around("os", "openpty", optional=True)
+def _open_terminal(call: Call) -> Iterator[None]:
+    yield None
+    if call.error is None:
+        master, slave = call.result
+        pipes.forget(master)  # All masters look like one file, so only this shows that the number is used again.
+        _masters[slave] = (master, os.fstat(slave).st_rdev)
+
+
+@instrumentation.around("ptyprocess.ptyprocess", "PtyProcess.spawn", optional=True)
+def _spawn_in_a_terminal(call: Call) -> Iterator[None]:
+    began = time.time_ns()
+    yield None
+    if call.error is not None:
+        return
+    process, command = call.result, _command_line(call.result.argv)
+    pipes.forget(process.fd)
+    is_a_shell = reads_commands(command)
+    child = _begin(process, command, began, managed=is_a_shell)
+    if is_a_shell:
+        pipe = _terminals[process] = Pipe(process.fd)
+        _keep_shell(process, command, pipe, {"stdout": pipe})
+    elif child is not None:
+        child.streams["stdout"] = _terminals[process] = Pipe(process.fd)
+
+
+@instrumentation.around("ptyprocess.ptyprocess", "PtyProcess.read", "PtyProcess.readline", optional=True)
+def _read_a_terminal(call: Call) -> Iterator[None]:
+    if pipe := _terminals.get(call.instance):
+        yield None
+        pipe.got(b"" if isinstance(call.error, EOFError) else call.result)
+
+
+@instrumentation.around("ptyprocess.ptyprocess", "PtyProcess._writeb", optional=True)
+def _type_in_a_terminal(call: Call) -> Iterator[None]:
+    if pipe := _terminals.get(call.instance):
+        pipe.sends(call.argument("b"))
+        yield None
+
+
+@instrumentation.around("ptyprocess.ptyprocess", "PtyProcess.close", optional=True)
+def _close_a_terminal(call: Call) -> Iterator[None]:
+    if pipe := _terminals.pop(call.instance, None):
+        pipe.release()
+        yield None
+
+
+@instrumentation.around("ptyprocess.ptyprocess", "PtyProcess.isalive", "PtyProcess.wait", optional=True)
+def _wait_in_a_terminal(call: Call) -> Iterator[None]:
+    if child := _children.get(call.instance):
+        yield None
+        signal = call.instance.signalstatus
+        child.exited(-signal if signal else call.instance.exitstatus)
 
 
 @instrumentation.around("subprocess", "Popen.wait", "Popen.poll", "Popen.communicate")

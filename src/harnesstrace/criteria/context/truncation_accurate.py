@@ -41,8 +41,10 @@ def truncation_accurate(cut: Cut) -> Finding | None:
         return passed() if gives_the_loss(notice, found) else None
     total = Amount(sum(amount.number for amount in amounts), amounts[0].unit)
     verdicts = [is_near(amount, found) for amount in (*amounts, total)]
-    if any(verdicts):
+    if any(verdicts) and cut.has_its_end:
         return passed()
+    if not cut.is_measured:
+        return unknown("the output was not recorded exactly, so its loss cannot be counted", cut.source, cut.shown)
     if None in verdicts:
         return unknown("the loss is stated in a unit that cannot be counted here", cut.shown)
     if len(found.lost) > 1 and tells_of_uncounted_loss(notice):

@@ -20,8 +20,10 @@ def truncation_recoverable(cut: Cut) -> Finding:
     Fix: keep the head and the tail, or save the whole result and tell the model how to read it.
     """
     found, wording = cut.alignment, wording_of(cut.call.run)
-    if (found.head and found.tail) or wording.tells(f"{cut.own_text}\n{cut.shown.adjacent_text}", "pointer"):
+    if wording.tells(f"{cut.own_text}\n{cut.shown.adjacent_text}", "pointer"):
         return passed()
+    if found.head and found.tail:
+        return passed() if cut.has_its_end else unknown("the end of the command's output was not seen", cut.source)
     known = wording.read(cut.own_text, "pointer", besides=("cut",)) is Disclosure.NO or is_english(cut.own_text)
     in_words = wording.tells(re.sub(r"\.{3}|…|✂", "", cut.own_text), "cut")
     understood = cut.notice is Disclosure.NO or (cut.notice is Disclosure.YES and (known or in_words))

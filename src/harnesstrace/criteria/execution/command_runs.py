@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Final
 
-from harnesstrace.align.commands import commands_of
+from harnesstrace.align.commands import commands_of, lingers
 from harnesstrace.align.diff.compare import text_around
 from harnesstrace.align.notices.harness_text import read_about
 from harnesstrace.align.notices.wording import Disclosure, phrase, wording_of
@@ -46,8 +46,7 @@ class CommandRun(Node):
     @property
     def lingers(self) -> bool:
         """Return whether the process was still running when the tool returned."""
-        ended = self.process.exit_code is not None or self.process.signal is not None
-        return not ended or (self.call.ran is not None and self.process.end > self.call.ran.end)
+        return lingers(self.process, self.call)
 
     @property
     def timed_out(self) -> bool:

@@ -4,7 +4,7 @@ from harnesstrace.align.diff.decode import words
 from harnesstrace.align.notices.wording import Disclosure, phrase
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.execution.command_runs import HIDDEN_ERRORS, CommandRun, command_runs
-from harnesstrace.criteria.verdicts import Finding, by_wording, failed, passed, unknown
+from harnesstrace.criteria.verdicts import Finding, Verdict, by_wording, failed, passed, unknown
 
 _SHORT: Final = 400
 """In so few characters of the harness's own, a bare number is taken for the exit code."""
@@ -24,6 +24,13 @@ def exit_status_shown(command: CommandRun) -> Finding:
 
     Fix: add the exit code to the result, after any truncation.
     """
+    found, process = _exit_status(command), command.process
+    if found.verdict is Verdict.FAIL and process.stdout is not None and "stdout" in process.partial:
+        return unknown("the tool stopped reading, which may be why the command failed", process, command.shown)
+    return found
+
+
+def _exit_status(command: CommandRun) -> Finding:
     process, said = command.process, command.said
     if process.signal:
         if command.shown.is_error or str(process.signal) in words(said) or str(128 + process.signal) in words(said):

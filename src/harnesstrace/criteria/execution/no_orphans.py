@@ -19,7 +19,8 @@ class _Started(NamedTuple):
 
 def _processes(run: Run) -> Iterator[_Started | Finding]:
     for call in run.tool_calls:
-        yield from (_Started(call, process) for ran in call.runs for process in ran.processes if process.finished)
+        started = (process for ran in call.runs for process in ran.processes if not process.in_shell)
+        yield from (_Started(call, process) for process in started if process.finished)
         if not call.runs and may_hide_a_command(call):
             yield missing(View.RAN, call)
 

@@ -9,7 +9,9 @@ from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
 
 def _failed_with_stderr(command: CommandRun) -> bool:
     stderr = command.process.stderr
-    return command.failed and (not isinstance(stderr, str) or bool(stderr.strip()))
+    return command.failed and (
+        not isinstance(stderr, str) or bool(stderr.strip()) or "stderr" in command.process.partial
+    )
 
 
 @criterion(
@@ -23,6 +25,8 @@ def stderr_shown(command: CommandRun) -> Finding:
     Fix: return both stdout and stderr.
     """
     process, shown = command.process, command.shown
+    if "stderr" in process.partial and not process.stderr:
+        return unknown("the tool was not seen to read stderr, so it was not recorded", process)
     if process.stderr is None:
         return unknown("the harness did not capture stderr separately, so it was not recorded", process)
     found = align_texts(readable_text(process.stderr, process), f"{text_shown(command.call)}\n{shown.adjacent_text}")

@@ -152,6 +152,10 @@ def process(span: StoredSpan) -> Process:
         outlived=flag(attributes, semconv.OUTLIVED),
         stdout=content(attributes, semconv.STDOUT),
         stderr=content(attributes, semconv.STDERR),
+        partial=tuple(items(attributes, semconv.PARTIAL)),
+        skipped=tuple(name for name in ("stdout", "stderr") if semconv.SKIPPED_PREFIX + name in attributes),
+        terminal=flag(attributes, semconv.TERMINAL),
+        in_shell=flag(attributes, semconv.IN_SHELL),
     )
 
 

@@ -89,6 +89,13 @@ class Process(Step, kw_only=True):
     outlived: bool = False
     stdout: Content | None = None
     stderr: Content | None = None
+    partial: tuple[str, ...] = ()
+    """Those of `stdout` and `stderr` that were not seen to their end."""
+    skipped: tuple[str, ...] = ()
+    """Those that were so long that their middle was not recorded."""
+    terminal: bool = False
+    in_shell: bool = False
+    """It is a command that was typed into a shell that stays open."""
 
     @property
     def failed(self) -> bool:
@@ -97,7 +104,7 @@ class Process(Step, kw_only=True):
     def cite(self) -> Citation:
         ending = f"signal {self.signal}" if self.signal else f"exit code {self.exit_code}"
         if self.outlived or (self.exit_code is None and not self.signal):
-            ending = "still running"
+            ending = "exit code not seen" if self.in_shell else "still running"
         lines = [f"$ {readable(self.command)}", f"timed out, {ending}" if self.timed_out else ending]
         streams = (("stdout", self.stdout), ("stderr", self.stderr))
         lines += [f"{name}: {readable(text)}" for name, text in streams if text]
