@@ -77,7 +77,9 @@ def measure(application, folder):
         coverage=report["summary"]["coverage"],
         findings=sorted({finding["criterion"] for finding in report["findings"] if finding["layer"] == "harness"}),
         differences=sorted({difference["criterion"] for difference in report["differences"]}),
-        unchanged=behaviour(folder / "plain") == behaviour(folder / "recorded") if (folder / "plain").exists() else None,
+        unchanged=behaviour(folder / "plain") == behaviour(folder / "recorded")
+        if (folder / "plain").exists()
+        else None,
     )
 
 

@@ -150,15 +150,11 @@ def the_providers_call_is_handed_over(name, arguments):
     return handle_ledger({"id": "1", "function": {"name": name, "arguments": json.dumps(arguments)}})
 
 
-def ledger_tool(topic, task_id=None):
-    return json.dumps({"output": work(about=[topic])})
-
-
-HANDLERS = {"ledger": Spec("ledger", lambda args, **more: ledger_tool(args.get("topic"), more.get("task_id")))}
+HANDLERS = {"ledger": Spec("ledger", lambda args, **more: work(about=[args.get("topic")]))}
 
 
 @way
-def a_lambda_before_the_function(name, arguments):
+def a_lambda_in_a_registry(name, arguments):
     return HANDLERS[name].execute(arguments, task_id="one")
 
 
@@ -207,11 +203,6 @@ def one_environment_for_every_call(_name, arguments):
     return "<output>{output}</output>".format(**Environment().execute({**arguments, "tool_call_id": "1"}))
 
 
-class Response:
-    def __init__(self, message):
-        self.message, self._log = message, "private"
-
-
 class Bound:
     def __init__(self, name, args):
         self.name, self.args = name, args
@@ -219,12 +210,12 @@ class Bound:
 
 class Reader(Bound):
     async def execute(self):
-        return Response(work(about=[self.args["topic"]]))
+        return Outcome("complete", work(about=[self.args["topic"]]))
 
 
 @way
 async def an_object_for_each_call(name, arguments):
-    return (await Reader(name, arguments).execute()).message
+    return (await Reader(name, arguments).execute()).output
 
 
 class Toolkit:

@@ -50,12 +50,23 @@ def quotes_at_length(shown: str, result: str) -> bool:
 
 
 def quotes_text_of(shown: str, result: str, arguments: str) -> bool:
-    """Say whether `shown` quotes a text inside a JSON result, other than one that repeats the call's arguments."""
+    """Say whether `shown` quotes a text inside a JSON result."""
+    return any(quotes(shown, text) for text in _texts_inside(result, arguments))
+
+
+def copies_text_of(shown: str, result: str, arguments: str) -> bool:
+    """Say whether `shown` is a copy of a text inside a JSON result, which is no mere label such as a path or a state."""
+    least = min(_LONG_SAMPLE, len(_letters(shown)) // 4)
+    return any(len(_letters(text)) >= least and is_copy(shown, text) for text in _texts_inside(result, arguments))
+
+
+def _texts_inside(result: str, arguments: str) -> list[str]:
+    """Return the longest texts of a JSON result, other than those that repeat the call's arguments."""
     if not result.startswith(("{", "[")):
-        return False
+        return []
     asked = _letters(arguments)
     texts = heapq.nlargest(_MOST_TEXTS, strings_in(loads_or(result, None)), key=len)
-    return any(_letters(text) not in asked and quotes(shown, text) for text in texts)
+    return [text for text in texts if _letters(text) not in asked]
 
 
 def comes_from(shown: str, result: str, arguments: str) -> bool:

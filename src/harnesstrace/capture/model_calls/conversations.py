@@ -79,7 +79,15 @@ class Conversation:
             return _CERTAIN if extends else 2 + own
         if extends:
             return 2 if own else int(not self._call_ids and not self._words and not self.failed)
-        return int(own and self._resembles(request))
+        return int(own and (self._resembles(request) or self._goes_on_from_a_rebuilt_history(new)))
+
+    def _goes_on_from_a_rebuilt_history(self, new: list[Raw]) -> bool:
+        """Recognize a history in which the harness's own messages have moved, such as a reminder that stands last."""
+        old = self.request.items
+        shared = next((at for at, (one, other) in enumerate(zip(old, new, strict=False)) if one != other), 0)
+        if self._call_ids or self._words:
+            return shared > 0 and self._is_quoted(new[shared:])
+        return 1 < shared == len(old) - 1 and any(_is_reply(bytes(item)) for item in new[shared : shared + 2])
 
     def _was_unusable(self) -> bool:
         """Return whether the reply was cut off or malformed, so that a harness may discard it and ask again."""

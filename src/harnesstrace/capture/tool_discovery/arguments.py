@@ -16,6 +16,18 @@ from harnesstrace.wire.jsontext import loads_or
 _SCALARS: Final = (str, int, float, bool)
 _PRINTABLE: Final = (PurePath, uuid.UUID, decimal.Decimal, datetime.date, datetime.time)
 _RECEIVERS: Final = ("self", "cls")
+_ENVELOPES: Final = (
+    "arguments",
+    "args",
+    "input",
+    "params",
+    "parameters",
+    "kwargs",
+    "tool_input",
+    "tool_args",
+    "function",
+)
+"""The fields in which an object that stands for a whole call keeps its arguments."""
 _MOST_FIELDS: Final = 256
 """A larger dict is a cache or an index. To read it at each function's entry would stall the program."""
 _MOST_CONVERTED: Final = 1000
@@ -59,10 +71,13 @@ def parameters_of(code: CodeType, variables: Mapping[str, Any]) -> Parameters:
 
 
 class AskedArguments:
-    """The arguments that the model wrote. `fields` are the names in the tool's schema, if that is known."""
+    """The arguments that the model wrote. `fields` are the names in the tool's schema, if that is known.
 
-    def __init__(self, raw: str, fields: Collection[str] | None) -> None:
-        self.raw, self._fields = raw, fields
+    `labels` are the call's other texts: its id and its tool's name.
+    """
+
+    def __init__(self, raw: str, fields: Collection[str] | None, labels: Collection[str | None] = ()) -> None:
+        self.raw, self._fields, self._own_texts = raw, fields, ("", raw, *labels)
         self.value = loads_or(raw.strip() or "{}", raw)
         self.is_empty = type(self.value) is dict and not _has_a_value(self.value)
         """There is no value to follow. In strict mode, a model writes null for each argument that it leaves out."""
@@ -75,16 +90,34 @@ class AskedArguments:
             # With no value to follow, any other value may be what tells one user's call from another's.
             own = {*(self._fields or ()), *self.value}
             others = (value for name, value in given.loose.items() if name not in own)
-            return None if any(type(each) is str for each in others) else Match(self.select(given), False)
+            is_anothers = any(type(each) is str and each not in self._own_texts for each in others)
+            return None if is_anothers else Match(self.select(given), False)
         for table, is_declared in _tables(given):
             if _covers(self.value, table):
                 return Match(self._only_fields(table), is_declared)
+        for table in self._enclosed(given):
+            if _covers(self.value, table):
+                return Match(self._only_fields(table), False)
         by_position = [*given.named.values(), *given.rest]
         if len(by_position) >= len(self.value) and all(map(_covers, self.value.values(), by_position)):
             # Under the function's own names, so that two arguments in each other's place are seen to be.
             names = [*given.named, *list(self.value)[len(given.named) :]][: len(self.value)]
             return Match(dict(zip(names, by_position, strict=False)), False)
         return self._match_text(given)
+
+    def _enclosed(self, given: Parameters) -> Iterator[Mapping[str, Any]]:
+        """Yield the tables that are still JSON text, or lie inside an object that stands for the whole call."""
+        waiting = [*given.loose.values(), *(value for table, _ in _tables(given) for value in _in_envelopes(table))]
+        for _ in range(2):  # As in `call.function.arguments`.
+            tables = [table for value in waiting if (table := self._as_table(value))]
+            yield from tables
+            waiting = [value for table in tables for value in _in_envelopes(table)]
+
+    def _as_table(self, value: Any) -> Mapping[str, Any]:
+        if type(value) is not str:
+            return _fields_of_model(value)
+        may_be_them = value.startswith("{") and len(value) <= 2 * len(self.raw) + _MOST_CONVERTED
+        return _fields_of_model(loads_or(value)) if may_be_them else {}
 
     def match_declared(self, given: Parameters) -> Match | None:
         """Find those arguments that the function declares. A harness may keep others, such as a reason, for itself."""
@@ -141,6 +174,19 @@ def _tables(given: Parameters) -> Iterator[tuple[Mapping[str, Any], bool]]:
             yield fields, True
     if fields := _fields_of_model(given.receiver):
         yield fields, False
+
+
+def _in_envelopes(table: Mapping[str, Any]) -> list[Any]:
+    return [table[name] for name in _ENVELOPES if name in table]
+
+
+def texts_given(given: Parameters) -> list[str]:
+    """Return the texts among a function's parameters, their fields, and the fields of those."""
+    values, texts = list(given.loose.values()), []
+    for _ in range(3):
+        texts += [each for each in values if type(each) is str]
+        values = [inner for each in values[:_MOST_FIELDS] for inner in list(_fields_of_model(each).values())]
+    return texts
 
 
 def _is_a_small_dict(value: Any) -> bool:

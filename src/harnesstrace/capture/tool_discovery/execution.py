@@ -3,7 +3,7 @@
 import gc
 import inspect
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from types import CoroutineType, FrameType
 from typing import Any, Final
 
@@ -30,7 +30,7 @@ class OpenCall:
     def __init__(self, tool: KnownTool, id: str | None, arguments: str, parent: Span) -> None:
         self.tool, self.id, self.parent = tool, id, parent
         self.name = tool.name.name
-        self.asked = AskedArguments(arguments, tool.fields)
+        self.asked = AskedArguments(arguments, tool.fields, (id, self.name))
         self.is_searched = tool.needs_search
         """Any function may be its tool, and not only the known ones."""
         self.search: object = None
@@ -54,6 +54,14 @@ class Execution:
         self.other_texts: list[str] = []
         """Of a candidate: its other arguments. One that returns such a text only formats a result."""
         self.is_elsewhere = False
+        self.is_matched = True
+        """It was given its call's arguments."""
+        self.is_general = False
+        """It takes the arguments as a dict, a text or by position, and nothing else speaks for it."""
+        self.is_given_the_name = False
+        self.module = frame.f_globals.get("__name__")
+        self.around: Execution | None = None
+        """The innermost candidate for the same call that it runs in."""
         self.path: set[str] = set()
         self.events = 0
         """How many it has cost so far."""
@@ -120,7 +128,7 @@ class Execution:
             if not self.call.tool.is_confirmed:
                 self.outcome = value if type(value) is str else _start_of(value)
             span.result(as_parts(value))
-        else:
+        elif not (self.is_general and type(value) is not str and is_bulky(value)):
             self._result = describe(value)
             self.outcome = self._result[0]
         if span is not None:
@@ -171,22 +179,39 @@ class Execution:
         """Say whether the model was shown what it returned or raised."""
         if self.outcome is None:
             return False
+        asked = self.call.asked.raw
         if self.is_elsewhere or self.claim is Claim.NAMESAKE:
-            return quoting.is_copy(shown, self.outcome)
+            return quoting.is_copy(shown, self.outcome) or quoting.copies_text_of(shown, self.outcome, asked)
         if self.claim is Claim.NONE and any(quoting.quotes(self.outcome, text) for text in self.other_texts):
             return False
-        if self.claim is Claim.NONE and quoting.is_copy(self.arguments or "", self.outcome):
-            return False  # It only checks or converts the arguments.
-        return quoting.quotes(shown, self.outcome)
+        if self.claim is Claim.NONE and self.only_checks and (self.is_general or self.outcome != shown):
+            return False
+        if self.span is not None:
+            return quoting.comes_from(shown, self.outcome, asked)
+        return quoting.quotes(shown, self.outcome) or quoting.copies_text_of(shown, self.outcome, asked)
+
+    @property
+    def only_checks(self) -> bool:
+        """It returned nothing, yes or no, or the arguments in another form."""
+        return self.outcome in ("", "true", "false") or quoting.is_copy(self.arguments or "", self.outcome or "")
+
+    def lineage(self) -> Iterator["Execution"]:
+        """Yield the candidates that it runs in, from the inside."""
+        outer = self.around
+        while outer is not None:
+            yield outer
+            outer = outer.around
 
     def record_afterwards(self) -> None:
-        """Write the span of a candidate whose result has been shown."""
+        """Write the span of a candidate whose result has been shown. It takes over the span of its command."""
         call = self.call
-        if (span := tracer.step(Kind.EXECUTION, call.name, call.parent)) is None:
+        if (span := call.shell or tracer.step(Kind.EXECUTION, call.name, call.parent)) is None:
             return
-        span.start_time = self._start
         span.attributes |= self._facts()
-        span.set(semconv.TOOL_CALL_ID, call.id).start(announce=False).text(semconv.TOOL_ARGUMENTS, self.arguments)
+        if span is not call.shell:
+            span.start_time = self._start
+            span.set(semconv.TOOL_CALL_ID, call.id).start(announce=False)
+        span.text(semconv.TOOL_ARGUMENTS, self.arguments)
         self._place(span)
         self._hold_result(span)
         if self._result is None:

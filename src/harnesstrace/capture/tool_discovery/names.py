@@ -21,6 +21,7 @@ ENTRY_METHODS: Final = (
 """The methods through which tool objects are called, from the innermost to the outermost."""
 _FUNCTION_FIELDS: Final = ("fn", "func", "function", "handler", "callable", "impl", "entrypoint", "run", "execute")
 _HOLDERS: Final = [prefix + name for name in _FUNCTION_FIELDS for prefix in ("", "_")]
+_NAME_FIELDS: Final = ("name", "_name", "NAME", "tool_name", "get_name")
 _CLASS_SUFFIXES: Final = ("", "_tool", "_executor", "_handler")
 _WORD_START: Final = re.compile("(?<=[a-z0-9])(?=[A-Z])")
 _MOST_VALUES: Final = 3000
@@ -82,12 +83,12 @@ class ToolName:
         return any(each.__code__ is code for each in declared_functions(str(self.declared)))
 
     def _is_name_of(self, thing: Any) -> bool:
-        """Say whether an object or a class has this name: in a field, a constant property or its class's name."""
+        """Say whether an object or a class has this name: in a field, a constant getter or its class's name."""
         kind = thing if issubclass(type(thing), type) else type(thing)
         for fields in (fields_of(thing), *map(vars, kind.__mro__)):
-            for value in (fields.get("name"), fields.get("_name")):
-                if type(value) is property and type(value.fget) is FunctionType:
-                    value = value.fget.__code__.co_consts[-1] if value.fget.__code__.co_consts else None
+            for value in (fields[each] for each in _NAME_FIELDS if each in fields):
+                if getter := function_inside(value.fget if type(value) is property else value):
+                    value = getter.__code__.co_consts[-1] if getter.__code__.co_consts else None
                 if type(value) is str and value == self.name:
                     return True
         written = _snake_case(kind.__name__)

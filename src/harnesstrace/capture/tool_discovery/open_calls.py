@@ -110,12 +110,12 @@ class OpenCalls:
             for execution in call.executions:
                 execution.settle(shown)
                 _abandon(execution)
-            if call.shell is not None:
-                call.shell.end()
             if _is_undecided(call):
                 search.conclude(call, shown)
             else:
                 call.tool.note_call(call.tool.is_confirmed)
+            if call.shell is not None:
+                call.shell.end()
             call.executions = []
 
     def _close_under(self, scope: Span) -> None:

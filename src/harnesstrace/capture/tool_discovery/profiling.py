@@ -231,11 +231,12 @@ def _limit_tool(execution: Execution, frame: FrameType) -> None:
         _thread.inside = None
         _pause()
     elif frame is not execution.frame:
-        child = frames.child_of(execution.frame, frame)
-        if child is None:
+        inner = list(itertools.takewhile(lambda each: each is not execution.frame, frames.stack_of(frame)))
+        if inner[-1].f_back is None:
             _thread.inside = None
         else:
-            _step_over(child, contexts.searches_here())
+            helpers = (each for each in reversed(inner) if not each.f_code.co_flags & YIELDS)
+            _step_over(next(helpers, None), contexts.searches_here())
 
 
 def _on_exit(frame: FrameType, value: Any) -> None:

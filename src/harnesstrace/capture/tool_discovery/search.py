@@ -15,15 +15,13 @@ from typing import Any, Final
 from harnesstrace.capture import functions
 from harnesstrace.capture.spans import tracer
 from harnesstrace.capture.spans.live_span import Span
-from harnesstrace.capture.tool_discovery import frames
+from harnesstrace.capture.tool_discovery import candidates, frames
 from harnesstrace.capture.tool_discovery.arguments import AskedArguments, Match, Parameters, parameters_of
 from harnesstrace.capture.tool_discovery.execution import Execution, OpenCall
 from harnesstrace.capture.tool_discovery.known_tools import KnownTool
 from harnesstrace.capture.tool_discovery.names import ENTRY_METHODS, Claim, ToolName, functions_of
 from harnesstrace.semconv import Kind
-from harnesstrace.wire import quoting
 
-_MOST_CANDIDATES: Final = 16
 _MOST_RUNS: Final = 32
 """For each call. Further uses of the function are the harness's own, as in a loop over records."""
 _MOST_LOOKS: Final = 100
@@ -62,8 +60,6 @@ class Search:
         self._registries: dict[tuple[str, object], set[CodeType]] = {}
         self._held: set[tuple[str, CodeType]] = set()
         """Each tool's name with the functions of an object of that name, once the object has been called."""
-        self._unmatched: set[Execution] = set()
-        """The candidates that were not given their call's arguments."""
 
     def enter(self, frame: FrameType, *, elsewhere: bool = False) -> Execution | None:
         """Look at a function that is being entered, and return its execution if it may be a tool's.
@@ -122,7 +118,7 @@ class Search:
     ) -> Execution | None:
         """Try the function as the tool of these calls, which all have one name."""
         tool, code = calls[0].tool, frame.f_code
-        if not calls[0].is_searched and code not in tool.functions:
+        if (not calls[0].is_searched and code not in tool.functions) or self._serves_another_tool(calls[0], given):
             return None
         outer = self.execution_around()
         call, match = _matching(calls, given, outer, AskedArguments.match)
@@ -135,12 +131,14 @@ class Search:
             return None
         if not elsewhere and (claim is Claim.DECLARED or (match and claim >= Claim.NEAR)):
             return _recorded(call, frame, claim, given, match, place, outer)
-        if not _is_a_candidate(call, claim, given, match, elsewhere):
-            return None
-        candidate = _candidate(call, frame, claim, given, match, elsewhere)
-        if not match:
-            self._unmatched.add(candidate)
-        return candidate
+        return candidates.candidate_for(call, frame, claim, given, match, elsewhere)
+
+    def _serves_another_tool(self, call: OpenCall, given: Parameters) -> bool:
+        """Say whether the function is given the name of another call's tool, and not this one's."""
+        if _is_given_the_name(call, given):
+            return False
+        others = (each for each in given.named.values() if type(each) is str and each in self._by_tool)
+        return any(name not in call.asked.raw for name in others)
 
     def _belongs_to(self, tool: KnownTool, code: CodeType, given: Parameters) -> bool:
         """Say whether more than its own name speaks for the function: an earlier call, or the tool's object."""
@@ -163,7 +161,10 @@ class Search:
             self._held.update((name.name, code) for code in inner if code.co_name not in ENTRY_METHODS)
         if by_object or claim >= Claim.NAMED:
             return claim
-        return max(claim, self._registered_claim(call, frame, match))
+        is_worth_a_look = claim or functions.is_the_programs(frame.f_code.co_filename)
+        if is_worth_a_look or (match and not call.asked.is_empty):
+            return max(claim, self._registered_claim(call, frame))
+        return claim
 
     def _may_be_a_namesake(self, call: OpenCall, frame: FrameType, given: Parameters) -> bool:
         """Libraries have many functions called `search`. And with no argument to follow, any `read` would do."""
@@ -175,11 +176,9 @@ class Search:
             return False
         return _class_of(frame.f_code) != _class_of(frame.f_back.f_code)
 
-    def _registered_claim(self, call: OpenCall, frame: FrameType, match: Match | None) -> Claim:
+    def _registered_claim(self, call: OpenCall, frame: FrameType) -> Claim:
         """Look for the function in a registry that its own module or its caller can see."""
         code, caller, name = frame.f_code, frame.f_back, call.tool.name
-        if not functions.is_the_programs(code.co_filename) and (not match or call.asked.is_empty):
-            return Claim.NONE
         places = [self._registered(name, id(frame.f_globals), frame.f_globals)]
         if caller is not None and not frames.is_ignored(caller.f_code.co_filename):
             places.append(self._registered(name, id(caller.f_globals), caller.f_globals))
@@ -199,36 +198,16 @@ class Search:
         """Record the candidate whose result the model is now shown, and remember what was learnt of the tool."""
         tool = call.tool
         recorded = [each for each in call.executions if each.span is not None]
-        confirmed = next((each for each in recorded if shown is not None and _is_shown(each, shown)), None)
-        if confirmed is None and call.shell is None and shown is not None:
-            # Where a function with the name and the arguments has run, a helper's result does not overrule it.
-            candidates = [each for each in call.executions if each.span is None and not recorded]
-            if confirmed := self._source_of(shown, candidates):
-                confirmed.record_afterwards()
-                recorded = [confirmed]
+        confirmed = next((each for each in recorded if shown is not None and each.is_shown_in(shown)), None)
+        # Where a function with the name and the arguments has run, a helper's result does not overrule it.
+        if not recorded and shown is not None and (confirmed := candidates.source_of(shown, call.executions)):
+            confirmed.record_afterwards()
+            recorded = [confirmed]
         for execution in recorded:
             tool.add(execution.code, execution.claim, execution.path)
             tool.runs_elsewhere |= execution.is_elsewhere
             tool.is_handed_over |= self.was_handed_over
         tool.note_call(confirmed is not None)
-        self._unmatched.difference_update(call.executions)
-
-    def _source_of(self, shown: str, candidates: list[Execution]) -> Execution | None:
-        """Return the candidate whose result the model is shown, if there is one."""
-        for each in sorted(candidates, key=lambda each: (each.is_elsewhere, -each.claim)):
-            # With other arguments it may have served another user, whose result opens with the same words.
-            if each in self._unmatched and not quoting.quotes_at_length(shown, each.outcome or ""):
-                continue
-            if each.is_shown_in(shown):
-                return each
-        return None
-
-
-def _is_shown(execution: Execution, shown: str) -> bool:
-    """Say whether the model is shown what a recorded execution returned, or the text inside that object."""
-    if execution.is_shown_in(shown):
-        return True
-    return quoting.quotes_text_of(shown, execution.outcome or "", execution.call.asked.raw)
 
 
 def _claim_of_an_entry(code: CodeType) -> Claim:
@@ -291,27 +270,3 @@ def _is_given_the_name(call: OpenCall, given: Parameters) -> bool:
 def _outranks(outer: Execution, call: OpenCall, claim: Claim, match: Match | None) -> bool:
     """Say whether a function inside `outer` has the same call's arguments, and a better claim to be its tool."""
     return outer.call is call and match is not None and claim > outer.claim
-
-
-def _is_a_candidate(call: OpenCall, claim: Claim, given: Parameters, match: Match | None, elsewhere: bool) -> bool:
-    """Say whether the function's result is worth keeping until the next request shows whether it was the tool's."""
-    if len(call.executions) >= _MOST_CANDIDATES:
-        return False
-    if elsewhere:
-        return claim is not Claim.NONE and match is not None
-    if claim is not Claim.NONE:
-        return True
-    if match is None or call.tool.name.declared:
-        return False
-    return match.is_declared and not _is_given_the_name(call, given)
-
-
-def _candidate(
-    call: OpenCall, frame: FrameType, claim: Claim, given: Parameters, match: Match | None, elsewhere: bool
-) -> Execution:
-    arguments = match.arguments if match else call.asked.select(given)
-    execution = Execution(call, frame, claim, arguments)
-    execution.is_elsewhere = elsewhere
-    own = [id(each) for each in arguments.values()]
-    execution.other_texts = [each for each in given.loose.values() if type(each) is str and id(each) not in own]
-    return execution

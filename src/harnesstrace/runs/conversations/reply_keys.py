@@ -79,8 +79,8 @@ def _text_keys(before: str, question: str, text: str) -> list[Hashable]:
 @once
 def keys_given(request: ModelCall) -> list[Hashable]:
     """Return the keys of the request's own reply."""
-    if request.calls:
-        return [call_key(part) for part in request.reply if part.type is _CALL]
+    if calls := [call_key(part) for part in request.reply if part.type is _CALL]:
+        return calls
     if not (text := tail_of(request.text)):
         return []
     question = None
