@@ -66,7 +66,8 @@ def measure(application, folder):
     harnesstrace.analyze([journal], criteria=[collect])
     report = harnesstrace.analyze([journal]).to_dict()
     turns = json.loads((folder / "recorded/turns.json").read_text())
-    calls = [call for run in runs.values() for call in run.tool_calls if call.asked]
+    # A call that ends one turn is answered in the next, and so is in both runs.
+    calls = [call for run in runs.values() for call in run.tool_calls if call.asked and not call.asked.request.carried]
     return Row(
         application=application["requirements"][0].replace("==", " "),
         python=application["python"],

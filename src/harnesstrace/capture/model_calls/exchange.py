@@ -1,6 +1,7 @@
 """One HTTP attempt at a model API: the shown and asked views."""
 
 import contextlib
+import itertools
 import time
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
@@ -15,9 +16,9 @@ from harnesstrace.capture.spans import code_locations, span_context, tracer
 from harnesstrace.capture.spans.live_span import Span
 from harnesstrace.capture.tool_discovery import open_calls
 from harnesstrace.semconv import Ending, Finish, Kind, Status
-from harnesstrace.wire.jsontext import dumps
+from harnesstrace.wire.jsontext import dumps, loads_or
 from harnesstrace.wire.known_start import read_after
-from harnesstrace.wire.messages import Message, ModelReply
+from harnesstrace.wire.messages import Message, ModelReply, PartType
 from harnesstrace.wire.model_request import ModelRequest
 from harnesstrace.wire.providers import providers_at
 from harnesstrace.wire.providers.provider import Provider
@@ -169,6 +170,8 @@ class Exchange:
         self.span = span
         self._provider, self._conversation = provider, conversation
         self.may_open_calls = True
+        self._early_calls = 0
+        """How many were opened before the reply had its finish reason."""
 
     @property
     def is_streamed(self) -> bool:
@@ -180,13 +183,18 @@ class Exchange:
             self.span.attributes.setdefault(semconv.FIRST_CHUNK, (time.time_ns() - self.span.start_time) / 1e9)
 
     def expect_tools(self, status: int, body: bytes) -> None:
-        """Look out for the tools of a reply that has its finish reason, though its stream is still open."""
-        if not self.span.run.session.settings.find_tools:
+        """Look out for the tools of the calls that are complete, though the stream is still open."""
+        if not self.span.run.session.settings.find_tools or self._conversation.span_id != self.span.id:
             return
         reply = self._parsed(status, body)
-        if reply.finish == Finish.TOOL_CALL and self._conversation.span_id == self.span.id:
+        if reply.finish == Finish.TOOL_CALL:
             self._conversation.answered(reply, False)
             self._open_calls(reply)
+        elif reply.finish is None and self.span.run.session is session.active:
+            calls = (part for part in reply.parts if part.type is PartType.TOOL_CALL)
+            complete = list(itertools.takewhile(lambda part: loads_or(str(part.content)), calls))
+            open_calls.note(self._conversation, ModelReply(parts=complete), self.span.parent, self._early_calls)
+            self._early_calls = max(self._early_calls, len(complete))
 
     @guarded
     def finish(
@@ -231,7 +239,7 @@ class Exchange:
     def _open_calls(self, reply: ModelReply) -> None:
         if self.may_open_calls and self.span.run.session is session.active:
             self.may_open_calls = False
-            open_calls.note(self._conversation, reply, self.span.parent)
+            open_calls.note(self._conversation, reply, self.span.parent, self._early_calls)
 
 
 def _hold_reply(span: Span, reply: ModelReply) -> None:

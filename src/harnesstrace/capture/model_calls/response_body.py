@@ -13,6 +13,11 @@ from harnesstrace.semconv import Kind
 _FINISH_REASON: Final = re.compile(rb'eason": ?"(\w+)|"response\.completed"')
 """As in `finish_reason`, `stop_reason` and `finishReason`. Inside a reply's text, the quotes would be escaped."""
 _WITHOUT_CALLS: Final = (b"stop", b"end_turn")
+_NAME: Final = re.compile(rb'"name": ?"\w')
+_END_OF_A_PART: Final = re.compile(rb'"name": ?"\w|content_block_stop|contentBlockStop')
+"""After a call's name, any of these shows that its arguments are complete."""
+_MOST_EARLY_LOOKS: Final = 16
+"""Each one parses the stream so far. Later calls are looked out for from the finish reason on."""
 _UNCLOSED: Final = "unclosed streams"
 
 
@@ -24,6 +29,7 @@ class ResponseBody:
         self._chunks: list[bytes] = []
         self._last_read = time.time_ns()
         self._awaits_finish_reason = exchange.is_streamed
+        self._has_a_call, self._early_looks = False, 0
         self._in_scope: set[ResponseBody] = set()
         exchange.span.run.session.at_exit[self] = self.abandon
 
@@ -35,6 +41,16 @@ class ResponseBody:
         if self._awaits_finish_reason and (found := _FINISH_REASON.search(chunk)):
             self._awaits_finish_reason = False
             self._at_finish_reason(may_have_calls=found[1] not in _WITHOUT_CALLS)
+        elif self._awaits_finish_reason and (_END_OF_A_PART if self._has_a_call else _NAME).search(chunk):
+            self._at_a_call()
+
+    @guarded
+    def _at_a_call(self) -> None:
+        """Prepare for a harness that starts each tool as soon as its call is complete."""
+        if self._has_a_call and self._early_looks < _MOST_EARLY_LOOKS and not self._exchange.span.nearest(Kind.AGENT):
+            self._early_looks += 1
+            self._exchange.expect_tools(self._status, b"".join(self._chunks))
+        self._has_a_call = True
 
     @guarded
     def _at_finish_reason(self, may_have_calls: bool) -> None:

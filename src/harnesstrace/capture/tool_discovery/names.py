@@ -22,6 +22,7 @@ ENTRY_METHODS: Final = (
 _FUNCTION_FIELDS: Final = ("fn", "func", "function", "handler", "callable", "impl", "entrypoint", "run", "execute")
 _HOLDERS: Final = [prefix + name for name in _FUNCTION_FIELDS for prefix in ("", "_")]
 _NAME_FIELDS: Final = ("name", "_name", "NAME", "tool_name", "get_name")
+_SCHEMA_FIELDS: Final = ("definition", "metadata", "schema", "spec", "info", "function")
 _CLASS_SUFFIXES: Final = ("", "_tool", "_executor", "_handler")
 _WORD_START: Final = re.compile("(?<=[a-z0-9])(?=[A-Z])")
 _MOST_VALUES: Final = 3000
@@ -83,9 +84,11 @@ class ToolName:
         return any(each.__code__ is code for each in declared_functions(str(self.declared)))
 
     def _is_name_of(self, thing: Any) -> bool:
-        """Say whether an object or a class has this name: in a field, a constant getter or its class's name."""
+        """Say whether an object or a class has this name: in a field, a constant getter, its schema or its class's name."""
         kind = thing if issubclass(type(thing), type) else type(thing)
-        for fields in (fields_of(thing), *map(vars, kind.__mro__)):
+        tables: list[Mapping[str, Any]] = [fields_of(thing), *map(vars, kind.__mro__)]
+        schemas = _schemas_in(tables)
+        for fields in (*tables, *schemas, *_schemas_in(schemas)):
             for value in (fields[each] for each in _NAME_FIELDS if each in fields):
                 if getter := function_inside(value.fget if type(value) is property else value):
                     value = getter.__code__.co_consts[-1] if getter.__code__.co_consts else None
@@ -124,6 +127,12 @@ def declared_functions(declared: str) -> list[FunctionType]:
         kind: Any = thing if issubclass(type(thing), type) else type(thing)
         thing = next((each[name] for each in (fields_of(thing), *map(vars, kind.__mro__)) if name in each), None)
     return functions_of(thing)
+
+
+def _schemas_in(tables: list[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    """Return the fields of the descriptions that a tool's object holds of itself."""
+    held = (table[name] for table in tables for name in _SCHEMA_FIELDS if name in table)
+    return [each if type(each) is dict else fields_of(each) for each in held]
 
 
 def _is_module(namespace: Mapping[str, Any], name: str) -> bool:

@@ -47,14 +47,17 @@ class OpenCalls:
         self._characters = 0
         state.at_exit[OpenCalls] = self._close_all
 
-    def open(self, conversation: Conversation, reply: ModelReply, parent: Span) -> None:
-        if not (calls := list(self._unwatched(conversation.request, reply, parent))):
+    def open(self, conversation: Conversation, reply: ModelReply, parent: Span, known: int) -> None:
+        if not (calls := list(self._unwatched(conversation.request, reply, parent, known))):
             return
-        search = Search(calls)
         with self._state.lock:
-            self.close(conversation.number)
-            self._searches[conversation.number] = search
-            self._characters += _size(search)
+            if known and (search := self._searches.get(conversation.number)):
+                _watcher.stop(search)
+                search.add(calls)
+            else:
+                self.close(conversation.number)
+                search = self._searches[conversation.number] = Search(calls)
+            self._characters += _size(calls)
             while len(self._searches) > 1 and self._is_over_a_limit():
                 self.close(next(iter(self._searches)))
         scope = parent.nearest(*SCOPES)
@@ -71,9 +74,9 @@ class OpenCalls:
     def _is_over_a_limit(self) -> bool:
         return len(self._searches) > _MOST_CONVERSATIONS or self._characters > _MOST_CHARACTERS
 
-    def _unwatched(self, request: ModelRequest, reply: ModelReply, parent: Span) -> Iterator[OpenCall]:
+    def _unwatched(self, request: ModelRequest, reply: ModelReply, parent: Span, known: int) -> Iterator[OpenCall]:
         asked = [part for part in reply.parts if part.type is PartType.TOOL_CALL and part.name]
-        for part in asked:
+        for part in asked[known:]:
             if not _is_watched(str(part.name), parent) and (tool := self._offered(str(part.name), request)):
                 yield OpenCall(tool, part.id, str(part.content), parent)
         texts = [] if asked else [str(part.content) for part in reply.parts if part.type is PartType.TEXT]
@@ -101,7 +104,7 @@ class OpenCalls:
         with self._state.lock:
             if (search := self._searches.pop(conversation, None)) is None:
                 return
-            self._characters -= _size(search)
+            self._characters -= _size(search.calls)
         contexts.end(search)
         _watcher.stop(search)
         answers = _answers_in(request) if request and any(map(_needs_its_answer, search.calls)) else {}
@@ -158,14 +161,14 @@ class OpenCalls:
         return [call for search in reversed(list(self._searches.values())) for call in search.calls]
 
 
-def note(conversation: Conversation, reply: ModelReply, parent: Span | None) -> None:
-    """Open the calls of a reply that has just arrived in this context."""
+def note(conversation: Conversation, reply: ModelReply, parent: Span | None, known: int = 0) -> None:
+    """Open the calls of a reply that has just arrived in this context. The first `known` of them are open already."""
     state = session.active
     if state is not None and state.settings.find_tools and parent is not None and reply.parts:
         if state.open_calls is None:
             with state.lock:
                 state.open_calls = state.open_calls or OpenCalls(state)
-        state.open_calls.open(conversation, reply, parent)
+        state.open_calls.open(conversation, reply, parent, known)
 
 
 def leave_ended_tool() -> None:
@@ -202,8 +205,8 @@ def _abandon(execution: Execution) -> None:
     execution.abandon()
 
 
-def _size(search: Search) -> int:
-    return sum(len(call.asked.raw) for call in search.calls)
+def _size(calls: list[OpenCall]) -> int:
+    return sum(len(call.asked.raw) for call in calls)
 
 
 def _texts_of(call: OpenCall) -> list[str]:

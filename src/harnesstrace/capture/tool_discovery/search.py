@@ -30,22 +30,12 @@ _MOST_LOOKS: Final = 100
 
 class Search:
     def __init__(self, calls: list[OpenCall]) -> None:
-        self.calls = calls
+        self.calls: list[OpenCall] = []
         self.run = calls[0].parent.run
         self.is_open = True
-        self._by_tool: dict[str, list[OpenCall]] = {}
-        for call in calls:
-            call.search = self
-            self._by_tool.setdefault(call.name, []).append(call)
-        self.tools = [each[0].tool for each in self._by_tool.values()]
-        self.is_broad = any(call.is_searched for call in calls)
-        """Every function is of interest, and not only those in `functions`."""
-        self.functions = {code for tool in self.tools for code in tool.functions}
-        self.path = self.tools[0].path if len(self.tools) == 1 else set().union(*(tool.path for tool in self.tools))
-        stack = list(frames.stack_of(sys._getframe(1))) if self.is_broad else []
-        self.dispatchers = {each.f_code for each in stack}
+        self.dispatchers: set[CodeType] = set()
         """The functions that were on the stack at the reply, or were given a call's arguments or its name."""
-        self._packages = set(map(_package_of, stack))
+        self._packages: set[str] = set()
         """Those of the application, even where it is installed."""
         self.task: weakref.ref[Any] | None = None
         """The asyncio task that holds the reply."""
@@ -60,6 +50,24 @@ class Search:
         self._registries: dict[tuple[str, object], set[CodeType]] = {}
         self._held: set[tuple[str, CodeType]] = set()
         """Each tool's name with the functions of an object of that name, once the object has been called."""
+        self.add(calls)
+
+    def add(self, calls: list[OpenCall]) -> None:
+        """Take more calls of the same reply. Nothing is changed in place, since a tool's thread may be reading it."""
+        self.calls = [*self.calls, *calls]
+        by_tool: dict[str, list[OpenCall]] = {}
+        for call in self.calls:
+            call.search = self
+            by_tool.setdefault(call.name, []).append(call)
+        self._by_tool = by_tool
+        self.tools = [each[0].tool for each in by_tool.values()]
+        self.is_broad = any(call.is_searched for call in self.calls)
+        """Every function is of interest, and not only those in `functions`."""
+        self.functions = {code for tool in self.tools for code in tool.functions}
+        self.path = self.tools[0].path if len(self.tools) == 1 else set().union(*(tool.path for tool in self.tools))
+        stack = list(frames.stack_of(sys._getframe(1))) if self.is_broad else []
+        self.dispatchers.update(each.f_code for each in stack)
+        self._packages.update(map(_package_of, stack))
 
     def enter(self, frame: FrameType, *, elsewhere: bool = False) -> Execution | None:
         """Look at a function that is being entered, and return its execution if it may be a tool's.

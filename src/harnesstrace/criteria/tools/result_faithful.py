@@ -7,6 +7,7 @@ from harnesstrace.align.commands import commands_of
 from harnesstrace.align.diff.alignment import Change, Fate, Loss
 from harnesstrace.align.diff.decode import words
 from harnesstrace.align.diff.scalars import is_one_moment
+from harnesstrace.align.diff.structures import written
 from harnesstrace.align.notices.harness_text import fresh_text, read_about
 from harnesstrace.align.notices.wording import Disclosure, phrase, wording_of
 from harnesstrace.criteria.accounting import in_the_history
@@ -88,6 +89,8 @@ def result_faithful(call: ToolCall) -> Finding | None:
         return passed()
     if found.changed or found.fate is Fate.UNCLEAR or (call.run.source and found.fate is Fate.PROJECTED):
         return rendered_otherwise(call)
+    if found.lost and all(_tells_nothing_new(call, loss) for loss in found.lost):
+        return passed()
     if any(loss.is_choice for loss in found.lost):
         return advised("some fields or items of the result were left out", call.origin, call.shown)
     return None
@@ -105,6 +108,15 @@ def _tells_of_failure(loss: Loss) -> bool:
     if phrase("success_field").match(name):
         return loss.text == "false"
     return bool(phrase("failure_field").match(name)) and loss.text not in ("false", "0")
+
+
+def _tells_nothing_new(call: ToolCall, loss: Loss) -> bool:
+    """Return whether a field that was left out only says that nothing failed, or repeats an argument."""
+    name = str(loss.place[-1]) if loss.is_choice and not loss.items else ""
+    if phrase("failure_field").match(name):
+        return not _tells_of_failure(loss)
+    asked = call.asked.arguments.value if call.asked else None
+    return isinstance(asked, dict) and name in asked and written(asked[name]) == loss.text
 
 
 def _is_marked(call: ToolCall, change: Change) -> bool:
