@@ -85,7 +85,9 @@ def _through_proxy(name: str, program: str, flags: list[str], words: list[str], 
         streams = Streams(printed := Printed(root))
         stdout, stderr = streams.descriptor(1), streams.descriptor(2)
         try:
-            with subprocess.Popen(arguments, env={**os.environ, variable: proxy.url}, stdout=stdout, stderr=stderr) as child:
+            with subprocess.Popen(
+                arguments, env={**os.environ, variable: proxy.url}, stdout=stdout, stderr=stderr
+            ) as child:
                 signal.signal(signal.SIGINT, lambda *_: None)  # The terminal sends it to the harness too.
                 signal.signal(signal.SIGTERM, lambda number, _: child.send_signal(number))
         except OSError as error:

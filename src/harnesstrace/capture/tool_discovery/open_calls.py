@@ -77,8 +77,8 @@ class OpenCalls:
             if not _is_watched(str(part.name), parent) and (tool := self._offered(str(part.name), request)):
                 yield OpenCall(tool, part.id, str(part.content), parent)
         texts = [] if asked else [str(part.content) for part in reply.parts if part.type is PartType.TEXT]
-        for call in text_calls.calls_in("\n".join(texts)) if texts else ():
-            if not _is_watched(call.name, parent) and text_calls.is_taught(call, prompt_of(request)):
+        for call in text_calls.taught_calls("\n".join(texts), lambda: prompt_of(request)) if texts else ():
+            if not _is_watched(call.name, parent):
                 kind = "code" if call.protocol is text_calls.Protocol.CODE else "function"
                 tool = self._tools.get(call.name) or self._meet(ToolDefinition(call.name, type=kind))
                 yield OpenCall(tool, None, call.arguments, parent)

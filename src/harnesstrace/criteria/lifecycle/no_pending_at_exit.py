@@ -1,6 +1,5 @@
 from harnesstrace.align.notices.wording import phrase
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.program_output import require_a_plain_success
 from harnesstrace.criteria.requirements import has_view, readable_text
 from harnesstrace.criteria.verdicts import Finding, failed, missing, passed, unknown
 from harnesstrace.runs.model.evidence import View

@@ -18,6 +18,7 @@ from harnesstrace.runs.model.caching import once
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import ModelCall, ToolCall
 from harnesstrace.wire.messages import size_of, text_of
+from harnesstrace.wire.text_calls import is_an_observation
 
 
 def _awaits_an_answer(call: ToolCall) -> bool:
@@ -128,7 +129,8 @@ def _among_text(call: ToolCall) -> Finding:
         if call.denial or is_bad(call) or call.children:
             return passed()
         require(call, View.RAN)
-        if wording_of(call.run).tells(text, "failure", "refusal") or not is_english(text):
+        is_its_own = len(asked_of(call).request.calls) == 1 and is_an_observation(text)
+        if is_its_own or wording_of(call.run).tells(text, "failure", "refusal") or not is_english(text):
             return unknown("the call did not run, and it is unclear whether the text refuses it", call, call.shown)
         return failed("a call was neither run nor refused", call, call.shown, basis=Basis.WORDING)
     if found is None or found.fate is not Fate.REPLACED or has_failed(call) or (call.recorded and call.recorded.failed):

@@ -1,11 +1,14 @@
 """Finds what the next request told the model about each of its calls."""
 
+from collections import Counter
+
 from msgspec.structs import replace
 
 from harnesstrace.runs.model.arguments import same_arguments
 from harnesstrace.runs.model.caching import cached_property
 from harnesstrace.runs.model.run import ModelCall, Shown, ToolCall
 from harnesstrace.wire.messages import Content, Message, Part, PartType, joined, parts_of
+from harnesstrace.wire.text_calls import after_the_reply
 
 _CALL, _RESULT, _BLOB = PartType.TOOL_CALL, PartType.TOOL_RESULT, PartType.BLOB
 _LONGEST_WAIT = 200
@@ -69,26 +72,24 @@ def _split_parts(
 ) -> tuple[list[Part], list[Part], list[Part], Content]:
     """Split new messages into calls, results, blobs, and the text that is not the model's."""
     found: dict[PartType, list[Part]] = {_CALL: [], _RESULT: [], _BLOB: []}
-    notes = []
+    notes: list[Content] = []
+    is_written = reply.calls[0].asked and reply.calls[0].asked.written
     for message in added:
         for part in message.parts:
             if part.type in found:
                 found[part.type].append(part)
             elif part.type is PartType.TEXT and message.role != "assistant":
                 notes.append(_new_text(part.content, request))
-            elif part.type is PartType.TEXT and (appended := _after_the_reply(part.content, reply)):
-                notes.append(appended)
+            elif part.type is PartType.TEXT and is_written:
+                notes += filter(None, [appended_to_the_reply(part.content, reply, request)])
     echoes, results, blobs = found.values()
     return echoes, results, blobs, joined(notes) if notes else ""
 
 
-def _after_the_reply(text: Content, reply: ModelCall) -> str:
-    """Return what a harness appended to a reply that wrote its calls as text, as ReAct does with an observation."""
-    asked, said = reply.calls[0].asked, reply.text
-    if asked is None or asked.written is None or not isinstance(text, str) or not isinstance(said, str):
-        return ""
-    _, found, after = text.partition(said.strip())
-    return after.strip() if found and any(map(str.isspace, after.strip())) else ""
+def appended_to_the_reply(text: Content, reply: ModelCall, request: ModelCall) -> str:
+    """Return what a text in the model's role holds beyond its reply, as an observation in ReAct."""
+    new = _new_text(text, request)
+    return after_the_reply(new, reply.text) if isinstance(new, str) and isinstance(reply.text, str) else ""
 
 
 def _new_text(text: Content, request: ModelCall) -> Content:
@@ -130,15 +131,18 @@ class _Results:
         self._calls = calls
 
     @cached_property
-    def _echoed(self) -> set[str | None]:
-        return {call.echo.id for call in self._calls if call.echo}
+    def _owed(self) -> Counter[str | None]:
+        """By id, the results that are kept for calls which the history shows, and which have not taken theirs."""
+        return Counter(call.echo.id for call in self._calls if call.echo)
 
     def take(self, call: ToolCall) -> Part | None:
         """Remove and return the first result with the call's id or, where either has none, with its name."""
         asked = call.asked
         assert asked is not None
-        if call.echo is None and asked.id in self._echoed:
-            return None  # The result under this id is its twin's.
+        if call.echo is not None:
+            self._owed[call.echo.id] -= 1
+        elif asked.id in self._owed and len(self._by_id.get(asked.id, ())) <= self._owed[asked.id]:
+            return None  # The results under this id are its twins'.
         wanted = {asked.id, call.echo.id if call.echo else None} - {None}
         places = [each[-1] for id in wanted if id and (each := self._by_id.get(id))]
         by_name = reversed(self._by_id.get(None, ())) if wanted else self._left

@@ -25,7 +25,12 @@ def read_ending(agent: Agent, output: Output) -> None:
 def _answer(last: ModelCall, output: Output) -> Value | None:
     if last.calls or not last.text:
         return None
-    if last.previous and last.previous.cut_off and last.appended and not is_printed_in(last.previous.text, output.stdout):
+    if (
+        last.previous
+        and last.previous.cut_off
+        and last.appended
+        and not is_printed_in(last.previous.text, output.stdout)
+    ):
         return None  # The answer's start may have been printed before the last request.
     if not is_printed_in(last.text, output.stdout):
         return Value(output.stdout) if is_only_a_part(output, last.text) else None
