@@ -28,12 +28,22 @@ def lingers(process: Process, call: ToolCall) -> bool:
     return not ended or (call.ran is not None and process.end > call.ran.end)
 
 
+def is_handed_on(call: ToolCall) -> bool:
+    """Return whether the tool passed a text of the model's to a program that printed nothing, as to `tmux send-keys`."""
+    silent = (each for ran in call.runs[-1:] for each in ran.processes if not each.stdout)
+    lines = [_unquoted(each.command) for each in silent if isinstance(each.command, str)]
+    return bool(lines) and any(text and text in line for text in map(_unquoted, _texts_given(call)) for line in lines)
+
+
+def _texts_given(call: ToolCall) -> list[str]:
+    given = call.asked.arguments.value if call.asked else parse_arguments(call.runs[-1].arguments or "").value
+    return [leaf for leaf in leaves(given) if isinstance(leaf, str)]
+
+
 @once
 def _commands(call: ToolCall) -> list[Process]:
     """Return the processes whose command the model wrote, or else the last one if its output is in the result."""
-    ran = call.runs[-1]
-    given = call.asked.arguments.value if call.asked else parse_arguments(ran.arguments or "").value
-    texts = [leaf for leaf in leaves(given) if isinstance(leaf, str)]
+    ran, texts = call.runs[-1], _texts_given(call)
     if all(process.command and process.command in texts for process in ran.processes):
         return ran.processes
     written = [_unquoted(text) for text in (*texts, "".join(texts))]

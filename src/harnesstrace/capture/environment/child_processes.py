@@ -6,6 +6,7 @@ import re
 import shlex
 import stat
 import subprocess
+import sys
 import time
 import weakref
 from collections.abc import Iterator
@@ -26,6 +27,8 @@ from harnesstrace.semconv import Kind
 
 instrumentation = Instrumentation("subprocess")
 _DETACHES: Final = re.compile(r"(?<![&>|])&(?![&>])|\b(?:nohup|setsid|disown)\b")
+_MOST_DESCRIPTORS: Final = 256
+"""So many are tried for the other end of a pipe, at a system call each. If it is further off, the output is not seen."""
 _children: "weakref.WeakKeyDictionary[Any, _Child]" = weakref.WeakKeyDictionary()
 _terminals: "weakref.WeakKeyDictionary[Any, Pipe]" = weakref.WeakKeyDictionary()
 """Those of ptyprocess, whose file object hides its lowest layer."""
@@ -37,6 +40,8 @@ class _Child:
     def __init__(self, span: Span, pid: int, command: str, managed: bool) -> None:
         self.streams: dict[str, Pipe | None] = {}
         """Those that the caller captures. None stands for one that we cannot observe, such as a file."""
+        self.shell: LastingShell | None = None
+        """Its command line is that of a shell that runs what it reads."""
         self._communicated: dict[str, int] = {}
         self.span, self._pid, self._command = span, pid, command
         self._managed = managed
@@ -48,6 +53,8 @@ class _Child:
             self._exit_time = time.time_ns()
             for pipe in filter(None, self.streams.values()):
                 pipe.has_writer = False
+            if self.shell is not None and code >= 0:
+                self.shell.exit_code = code
             self.span.set(*((semconv.SIGNAL, -code) if code < 0 else (semconv.EXIT_CODE, code)))
             if code == 0:  # A wait with a timeout may only have been a poll.
                 self.span.attributes.pop(semconv.TIMED_OUT, None)
@@ -76,13 +83,14 @@ class _Child:
             if name in self._communicated and (skipped or len(text) - text.count("\r\n") <= self._communicated[name]):
                 continue
             self.span.text(STREAMS[name], text if pipe.at_end else whole_lines(text))
-            self.span.set(semconv.SKIPPED_PREFIX + name, skipped or None).set(
-                semconv.TERMINAL, pipe.is_terminal or None
-            )
+            self.span.set(semconv.SKIPPED_PREFIX + name, skipped or None)
+            self.span.set(semconv.TERMINAL, pipe.is_terminal or None)
         self.span.set(semconv.PARTIAL, partial or None)
 
     def tool_ended(self, tool: Span) -> None:
         runs = self._runs()
+        if self.shell is not None and (runs or self.shell.was_used):
+            self.streams = {}  # They are the shell's, which records each command apart.
         self._record_streams(is_a_server=runs and self._managed)
         if not runs and not _DETACHES.search(self._command) and not self._leads_a_group():
             self.span.end(at=self._exit_time)
@@ -167,8 +175,12 @@ def _begin(process: Any, command: str, began: int, *, managed: bool) -> _Child |
     return child
 
 
-def _keep_shell(process: Any, command: str, stdin: Pipe, streams: dict[str, Pipe]) -> None:
-    weakref.finalize(process, LastingShell(command, stdin, streams).release).atexit = False
+def _observe(process: Any, child: _Child | None, streams: dict[str, Pipe], shell: LastingShell | None) -> None:
+    if shell is not None:
+        weakref.finalize(process, shell.release).atexit = False
+    if child is not None:
+        child.streams |= streams
+        child.shell = shell
 
 
 @instrumentation.around("subprocess", "Popen.__init__")
@@ -178,22 +190,29 @@ def _start(call: Call) -> Iterator[None]:
     if call.error is not None:
         return
     process, command = call.instance, _command_line(call.instance.args)
-    master, typed_at = _master_of(call.argument("stdout")), _master_of(call.argument("stdin"))
+    stdout, stderr = call.argument("stdout"), call.argument("stderr")
+    master, typed_at = _master_of(stdout), _master_of(call.argument("stdin"))
     can_be_typed_into = process.stdin is not None or (master is not None and typed_at == master)
     is_a_shell = can_be_typed_into and (process.stdout or master is not None) and reads_commands(command)
     child = _begin(process, command, began, managed=bool(is_a_shell) or process.stdin is not None)
     if child is None and not is_a_shell:
         return
     streams = {name: Pipe(file.fileno(), file) for name in STREAMS if (file := getattr(process, name))}
-    if master is not None:
-        streams["stdout"] = Pipe(master)
+    is_merged = stderr == subprocess.STDOUT or (_descriptor(stdout) is not None and stderr == stdout)
+    for name, target in {"stdout": stdout, "stderr": None if is_merged else stderr}.items():
+        if (fd := _descriptor(target)) is None or fd <= 2:
+            continue
+        if (ours := _master_of(fd) or _reading_end(fd)) is not None:
+            streams[name] = Pipe(ours)
+        elif child is not None and not stat.S_ISCHR(os.fstat(fd).st_mode):  # That is, not the null device.
+            child.streams[name] = None
+    shell = None
     if is_a_shell:
         stdin = Pipe(process.stdin.fileno(), process.stdin) if process.stdin else streams["stdout"]
-        _keep_shell(process, command, stdin, streams)
-    elif child is not None:
-        child.streams |= streams
-        if _is_a_file(call.argument("stdout")):
-            child.streams.setdefault("stdout", None)
+        shell = LastingShell(command, stdin, streams, is_merged=is_merged)
+    if child is not None:
+        child.span.set(semconv.MERGED, is_merged or None)
+    _observe(process, child, streams, shell)
 
 
 def _descriptor(target: Any) -> int | None:
@@ -202,9 +221,12 @@ def _descriptor(target: Any) -> int | None:
     return fd if fd is not None and fd >= 0 else None
 
 
-def _is_a_file(target: Any) -> bool:
-    fd = _descriptor(target)
-    return fd is not None and fd > 2 and stat.S_ISREG(os.fstat(fd).st_mode)
+def _reading_end(fd: int) -> int | None:
+    """Find the other end of a pipe that the caller made, as Trio does. `os.pipe` gives that the lower number."""
+    if sys.platform != "linux" or not stat.S_ISFIFO(os.fstat(fd).st_mode):
+        return None  # Elsewhere the two ends need not look alike.
+    wanted, nearby = pipes.identity(fd), range(fd - 1, max(2, fd - _MOST_DESCRIPTORS), -1)
+    return next((other for other in nearby if pipes.identity(other) == wanted), None)
 
 
 def _master_of(target: Any) -> int | None:
@@ -233,11 +255,13 @@ def _spawn_in_a_terminal(call: Call) -> Iterator[None]:
     pipes.forget(process.fd)
     is_a_shell = reads_commands(command)
     child = _begin(process, command, began, managed=is_a_shell)
-    if is_a_shell:
-        pipe = _terminals[process] = Pipe(process.fd)
-        _keep_shell(process, command, pipe, {"stdout": pipe})
-    elif child is not None:
-        child.streams["stdout"] = _terminals[process] = Pipe(process.fd)
+    if child is None and not is_a_shell:
+        return
+    if child is not None:
+        child.span.set(semconv.MERGED, True)
+    pipe = _terminals[process] = Pipe(process.fd)
+    streams = {"stdout": pipe}
+    _observe(process, child, streams, LastingShell(command, pipe, streams, is_merged=True) if is_a_shell else None)
 
 
 @instrumentation.around("ptyprocess.ptyprocess", "PtyProcess.read", "PtyProcess.readline", optional=True)

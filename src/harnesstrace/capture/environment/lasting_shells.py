@@ -44,8 +44,11 @@ class _Command:
 class LastingShell:
     """What is typed is never recorded, since it may be a password. The command is taken from the call's arguments."""
 
-    def __init__(self, line: str, stdin: Pipe, streams: dict[str, Pipe]) -> None:
-        self._streams, self._stdin = streams, stdin
+    def __init__(self, line: str, stdin: Pipe, streams: dict[str, Pipe], *, is_merged: bool) -> None:
+        self.was_used = False
+        self.exit_code: int | None = None
+        """The shell's own. It is that of the command with which the shell ended."""
+        self._streams, self._stdin, self._is_merged = streams, stdin, is_merged
         self._is_interactive = stdin.is_terminal or "-i" in line.split()
         self._greetings = dict.fromkeys(streams, "")
         self._running: _Command | None = None
@@ -87,6 +90,8 @@ class LastingShell:
             self._greetings[name] = self._greetings[name] or pipe.text()[0][-_GREETING:]
             pipe.output = Output()
         span.set(semconv.IN_SHELL, True).set(semconv.TERMINAL, self._stdin.is_terminal or None)
+        span.set(semconv.MERGED, self._is_merged or None)
+        self.was_used = True
         command = self._running = _Command(span.start().hold(semconv.COMMAND, text), _bare(text))
         tool.on_end(lambda _: self._finish(command))
 
@@ -121,7 +126,7 @@ class LastingShell:
             span.set(semconv.PARTIAL, list(found))
         for name, each in found.items() if was_in_step else ():
             span.text(STREAMS[name], each.text if has_ended else whole_lines(each.text))
-        span.set(semconv.EXIT_CODE, ending.exit_code if ending else None).end()
+        span.set(semconv.EXIT_CODE, ending.exit_code if ending else self.exit_code).end()
 
 
 def _arguments(tool: Span | None) -> list[str]:

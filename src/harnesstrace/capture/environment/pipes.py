@@ -33,7 +33,7 @@ class Output:
 
     def add(self, data: bytes) -> None:
         self.size += len(data)
-        room = KEPT_BYTES - len(self._head)
+        room = max(0, KEPT_BYTES - len(self._head))
         self._head += data[:room]
         if len(data) > room:
             self._tail += data[room:]
@@ -66,7 +66,7 @@ class Pipe:
         self.has_writer = True
         """The child is not known to have exited."""
         self.on_write: Callable[[bytes], object] | None = None
-        self._identity = _identity(fd)
+        self._identity = identity(fd)
         binary = getattr(file, "buffer", file)
         raw = getattr(binary, "raw", binary)
         self._raw = raw if type(raw) is io.FileIO else None
@@ -90,7 +90,7 @@ class Pipe:
 
     def is_same_file(self) -> bool:
         """Say whether the number still stands for this pipe. It may have been closed in a way that we do not see."""
-        return _identity(self.fd) == self._identity
+        return identity(self.fd) == self._identity
 
     def got(self, data: bytes | None, size: object = -1) -> None:
         """Note the result of a read that asked for `size` bytes."""
@@ -107,8 +107,9 @@ class Pipe:
     def _read(self, read: Callable[..., Any], *args: Any) -> Any:
         data = read(*args)
         self.got(data, *args)
-        if data and (not args or args[0] in (None, -1)) and os.name == "posix" and os.get_blocking(self.fd):
-            self.at_end = True
+        if data and (not args or args[0] in (None, -1)) and os.name == "posix":
+            with contextlib.suppress(OSError):  # Another thread may have closed it.
+                self.at_end = os.get_blocking(self.fd)
         return data
 
     def _read_into(self, read: Callable[..., Any], *args: Any) -> Any:
@@ -136,7 +137,8 @@ _OF_A_FILE: Final[dict[str, Callable[..., Any]]] = {
 }
 
 
-def _identity(fd: int) -> tuple[int, int] | None:
+def identity(fd: int) -> tuple[int, int] | None:
+    """Return what tells the file behind a descriptor from a later one with its number, or None if it is closed."""
     try:
         status = os.fstat(fd)
     except OSError:

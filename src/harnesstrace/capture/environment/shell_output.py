@@ -19,7 +19,7 @@ _ECHO_SAMPLE: Final = 20
 class Separated(NamedTuple):
     text: str
     has_ended: bool = False
-    """The tool's last sentinel, or the next prompt, was read."""
+    """A sentinel after the command, or the next prompt, was read."""
     exit_code: int | None = None
 
 
@@ -42,17 +42,15 @@ def without_echo(text: str, typed: str) -> str:
 
 
 def before_sentinels(text: str, typed: str, command: str) -> Separated:
-    """Remove what the tool's own `echo` and `printf` statements printed, and read the exit code from that."""
+    """Keep what lies between the tool's own `echo` and `printf` statements, and read the exit code from those."""
     has_ended, exit_code = False, None
-    for number, (sentinel, closes) in enumerate(reversed(list(_sentinels(typed, command)))):
+    for sentinel, closes in reversed(list(_sentinels(typed, command))):
         if not (matches := list(sentinel.finditer(text))):
             continue
         last = matches[-1]
-        if number == 0 and closes:
-            has_ended, text = True, text[: last.start()]
-        else:
-            text = text[: last.start()] + text[last.end() :]
-        if has_ended and exit_code is None and last.lastindex:
+        text = text[: last.start()] if closes else text[last.end() :]
+        has_ended = has_ended or closes
+        if closes and last.lastindex:
             exit_code = int(last[1])
     return Separated(text, has_ended, exit_code)
 

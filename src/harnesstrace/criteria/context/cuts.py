@@ -1,15 +1,17 @@
 """The subject of the truncation criteria: a result that did not reach the model whole."""
 
+import re
 from typing import Final
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from harnesstrace.align.call_views import result_alignment, swapped_with
-from harnesstrace.align.commands import commands_of, lingers
-from harnesstrace.align.diff.alignment import Alignment, Fate
-from harnesstrace.align.diff.compare import text_around
-from harnesstrace.align.diff.texts import align_texts
+from harnesstrace.align.command_output import joined, losses, outputs_of, wrapping
+from harnesstrace.align.commands import commands_of, is_handed_on, lingers
+from harnesstrace.align.diff.alignment import Alignment, Fate, Method
+from harnesstrace.align.diff.decode import plain, words
+from harnesstrace.align.notices.amounts import TOLERANCE
 from harnesstrace.align.notices.harness_text import fresh_text, loss_notice
 from harnesstrace.align.notices.wording import Disclosure, phrase
 from harnesstrace.criteria.requirements import is_unwatched
@@ -31,6 +33,9 @@ _LEAST_OF_A_COMMAND: Final = 100
 """A tool that passes on less of its command's output is reporting on it, and not cutting it."""
 _MOST_OF_A_SHELL: Final = 1000
 """So many characters in the output of a shell that stays open may be prompts and echo that were not recognised."""
+_LEAST_LIMIT: Final = 1000
+"""Characters. No tool's limit is lower, so a shorter result is taken to be whole even if its source was not seen."""
+_FIELD: Final = re.compile(r"[^,\n]+")
 
 
 class Cut(Struct, frozen=True):
@@ -41,6 +46,8 @@ class Cut(Struct, frozen=True):
     notice: Disclosure
     is_measured: bool = True
     """All of the source is recorded as the harness had it, so the size of the loss is known."""
+    has_markup: bool = False
+    """The harness may have counted colours or escapes, which the alignment leaves out."""
     has_its_end: bool = True
     """The recorded source ends where the real one did."""
 
@@ -72,7 +79,8 @@ def _cut(call: ToolCall, shown: Shown) -> Cut | Finding | None:
     definition = call.asked.definition if call.asked else None
     if notice is Disclosure.NO and definition and phrase("describes_a_cap").search(definition.description):
         notice = Disclosure.UNCLEAR
-    return Cut(call, origin, shown, found, notice)
+    result = call.result.content if call.result else None
+    return Cut(call, origin, shown, found, notice, has_markup=isinstance(result, str) and "\x1b[" in result)
 
 
 def is_offloaded(call: ToolCall) -> bool:
@@ -86,31 +94,65 @@ def is_offloaded(call: ToolCall) -> bool:
 def _cut_output(call: ToolCall, shown: Shown) -> Cut | Finding | None:
     """Find a cut that a shell tool made in its command's output, which counts as the harness's doing."""
     if not (commands := commands_of(call)):
+        if len(shown.text or "") >= _LEAST_LIMIT and phrase("shell_tool").search(call.name) and is_handed_on(call):
+            return unknown("the command ran behind another program, such as tmux, so its output was not seen", shown)
         return None
     process = commands[-1]
     if shown.text is None:
         return no_content(shown)
     if process.partial and lingers(process, call):
         return None  # The result reports on a job, and is not its output.
-    found = [_cut_stream(call, shown, process, name) for name in ("stdout", "stderr")]
-    return next((each for each in found if isinstance(each, Cut)), found[0] or found[1])
-
-
-def _cut_stream(call: ToolCall, shown: Shown, process: Process, name: str) -> Cut | Finding | None:
-    output, other = (process.stdout, process.stderr) if name == "stdout" else (process.stderr, process.stdout)
-    is_whole = name not in process.partial and name not in process.skipped
-    found = align_texts(output, shown.text or "") if isinstance(output, str) and output.strip() else None
-    if (
-        found is None
-        or found.fate is not Fate.CUT
-        or found.kept < _LEAST_OF_A_COMMAND
-        or not (found.head or found.tail)
-    ):
-        if is_whole or process.timed_out or (name == "stderr" and not output):
-            return None
+    streams = losses(process, shown.text)
+    if streams and (found := _cut_streams(call, shown, process, streams)):
+        return found
+    is_unseen = "stdout" in process.partial or process.skipped or (process.partial and process.stderr)
+    if is_unseen and not process.timed_out:
         return unknown("only a part of the command's output was seen, so a cut cannot be ruled out", process, shown)
-    found = replace(found, added=tuple(text_around(piece, other) for piece in found.added))
-    notice = loss_notice(call, found, shown.adjacent_text)
+    return None
+
+
+def _cut_streams(call: ToolCall, shown: Shown, process: Process, streams: list[Alignment]) -> Cut | Finding | None:
+    found = joined(streams)
+    if found.kept < _LEAST_OF_A_COMMAND and found.method is not Method.NOT_ALIGNABLE:
+        return None
+    found = replace(found, added=tuple(phrase("command_facts").sub(" ", piece) for piece in found.added))
+    notice = _notice(call, found, shown)
+    is_one_stretch = len(found.lost) == 2 * len(streams)
+    if found.fate is not Fate.CUT or not (found.head or found.tail or is_one_stretch):
+        if notice is Disclosure.YES or 2 * len(shown.text or "") >= sum(map(len, outputs_of(process))):
+            return None
+        return unknown("the result holds a part of the command's output, in another form", process, shown)
     if process.in_shell and notice is not Disclosure.YES and len(found.cut_text) <= _MOST_OF_A_SHELL:
         return unknown("the text that was left out may be the shell's own, and not the command's", process, shown)
-    return Cut(call, process, shown, found, notice, is_whole and not process.terminal, name not in process.partial)
+    is_measured = len(streams) == 1 and not (process.partial or process.skipped)
+    has_markup = process.terminal or any(map(_has_markup, outputs_of(process)))
+    return Cut(call, process, shown, found, notice, is_measured, has_markup, "stdout" not in process.partial)
+
+
+def _has_markup(text: str) -> bool:
+    return len(plain(text)) < (1 - TOLERANCE / 2) * len(text)
+
+
+def _notice(call: ToolCall, found: Alignment, shown: Shown) -> Disclosure:
+    """Say whether the tool told of the cut. What it also says of commands that it did not cut tells nothing."""
+    notice = loss_notice(call, found, shown.adjacent_text)
+    if notice is not Disclosure.UNCLEAR:
+        return notice
+    usual = _usual_fields(call.run)
+    fresh = (field for piece in found.added for field in _FIELD.findall(piece) if _shape(field) not in usual)
+    return loss_notice(call, replace(found, added=("\n".join(fresh),)), shown.adjacent_text)
+
+
+@once
+def _usual_fields(run: Run) -> set[str]:
+    results = ((commands_of(call)[-1], shown.text) for call, shown in run.answered if commands_of(call))
+    uncut = (
+        wrapping(process, text)
+        for process, text in results
+        if text and outputs_of(process) and not (process.partial or losses(process, text))
+    )
+    return {_shape(field) for text in uncut for field in _FIELD.findall(phrase("command_facts").sub(" ", text))}
+
+
+def _shape(field: str) -> str:
+    return " ".join(words(re.sub(r"\d+", "0", field)))

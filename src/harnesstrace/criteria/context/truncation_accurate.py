@@ -43,8 +43,8 @@ def truncation_accurate(cut: Cut) -> Finding | None:
     verdicts = [is_near(amount, found) for amount in (*amounts, total)]
     if any(verdicts) and cut.has_its_end:
         return passed()
-    if not cut.is_measured:
-        return unknown("the output was not recorded exactly, so its loss cannot be counted", cut.source, cut.shown)
+    if not cut.is_measured or (cut.has_markup and amounts[0].unit != "line"):
+        return unknown("the loss cannot be counted as the harness counted it", cut.source, cut.shown)
     if None in verdicts:
         return unknown("the loss is stated in a unit that cannot be counted here", cut.shown)
     if len(found.lost) > 1 and tells_of_uncounted_loss(notice):

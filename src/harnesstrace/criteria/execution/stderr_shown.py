@@ -1,3 +1,4 @@
+from harnesstrace.align.command_output import without_labels
 from harnesstrace.align.diff.alignment import Fate
 from harnesstrace.align.diff.sequences import ANCHOR
 from harnesstrace.align.diff.texts import align_texts
@@ -27,9 +28,14 @@ def stderr_shown(command: CommandRun) -> Finding:
     process, shown = command.process, command.shown
     if "stderr" in process.partial and not process.stderr:
         return unknown("the tool was not seen to read stderr, so it was not recorded", process)
+    if process.merged and isinstance(process.stdout, str) and not process.partial:
+        found = align_texts(process.stdout, text_shown(command.call))
+        if not process.stdout.strip() or (found.arrived and found.tail):
+            return passed()
     if process.stderr is None:
         return unknown("the harness did not capture stderr separately, so it was not recorded", process)
-    found = align_texts(readable_text(process.stderr, process), f"{text_shown(command.call)}\n{shown.adjacent_text}")
+    text = without_labels(f"{text_shown(command.call)}\n{shown.adjacent_text}")
+    found = align_texts(readable_text(process.stderr, process), text)
     if found.whole or found.kept >= ANCHOR:
         return passed()
     if command.tells("cut", "pointer") or found.fate is not Fate.REPLACED:

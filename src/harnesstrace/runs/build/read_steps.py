@@ -155,6 +155,7 @@ def process(span: StoredSpan) -> Process:
         partial=tuple(items(attributes, semconv.PARTIAL)),
         skipped=tuple(name for name in ("stdout", "stderr") if semconv.SKIPPED_PREFIX + name in attributes),
         terminal=flag(attributes, semconv.TERMINAL),
+        merged=flag(attributes, semconv.MERGED),
         in_shell=flag(attributes, semconv.IN_SHELL),
     )
 

@@ -94,6 +94,8 @@ class Process(Step, kw_only=True):
     skipped: tuple[str, ...] = ()
     """Those that were so long that their middle was not recorded."""
     terminal: bool = False
+    merged: bool = False
+    """Its stderr is a part of `stdout`."""
     in_shell: bool = False
     """It is a command that was typed into a shell that stays open."""
 
