@@ -153,7 +153,7 @@ def with_echo():
 
         def shell(command):
             child.sendline(f'{command}; echo "__END"_$?__')
-            child.expect_exact('_$?__\r\n')
+            child.expect_exact("_$?__\r\n")
             child.expect(r"__END_(\d+)__", searchwindowsize=4000)
             output, code = child.before, int(child.match[1])
             child.expect_exact("$ ")
@@ -164,7 +164,9 @@ def with_echo():
 
 LASTING = {
     "echo": lambda: with_a_sentinel("{command}\necho {mark} $?\n"),
-    "printf": lambda: with_a_sentinel("{{ {command}\n}} </dev/null; status=$?; printf '\\n%s:%d\\n' {mark} \"$status\"\n"),
+    "printf": lambda: with_a_sentinel(
+        "{{ {command}\n}} </dev/null; status=$?; printf '\\n%s:%d\\n' {mark} \"$status\"\n"
+    ),
     "prompt": with_a_prompt,
     "terminal": with_echo,
 }

@@ -25,6 +25,8 @@ _BLOCK: Final = re.compile(
     re.MULTILINE,
 )
 _LANGUAGE: Final = re.compile(r"(py|python|ipython|tool_code|code|execute(?:_ipython)?)|(?=\w*(?:bash|shell))\w+|z?sh")
+_EDIT: Final = re.compile(r"(?:[^\n]{0,300}\n)?<{5,9} ")
+"""The mark that opens a search-and-replace block, whose fence names the language of the file and is never run."""
 _CODE_TAG: Final = re.compile(r"code|execute\w{0,12}")
 _NO_TOOL: Final = re.compile(r"think\w*|thoughts?|reason\w*|plan|summary|response|output|json|ya?ml|xml|te?xt|markdown")
 _DEFINITION: Final = r"""(?:^(?:#+ |[-*] |\d+\. )[*`]*{0}[*`]*(?:$|[:(]| [-(])|name\W{{1,4}}{0}(?:["'<]|$))"""
@@ -226,6 +228,8 @@ def _block(label: str, line: str, body: str, *, is_a_fence: bool) -> TextCall | 
     """Read one block. `line` is what follows the label, such as a path."""
     mark = f"```{label}" if is_a_fence else f"<{label}"
     language = None if line else _LANGUAGE.fullmatch(label)
+    if language and _EDIT.match(body):
+        return None
     has_parameters = not is_a_fence and _PARAMETER.match(body.lstrip())
     if language and not has_parameters and (is_a_fence or _CODE_TAG.fullmatch(label)):
         return TextCall(Protocol.CODE, "python" if language[1] else "bash", body.strip(), mark + ">" * (not is_a_fence))

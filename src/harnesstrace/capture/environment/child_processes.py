@@ -22,7 +22,7 @@ from harnesstrace.capture.patch.instrumentation import Instrumentation
 from harnesstrace.capture.patch.observer import Call
 from harnesstrace.capture.spans import tracer
 from harnesstrace.capture.spans.live_span import TOOL_KINDS, Span
-from harnesstrace.capture.tool_discovery.open_calls import STANDS_FOR_A_COMMAND
+from harnesstrace.capture.tool_discovery.execution import STANDS_FOR_A_COMMAND
 from harnesstrace.semconv import Kind
 
 instrumentation = Instrumentation("subprocess")
@@ -43,6 +43,8 @@ class _Child:
         self.shell: LastingShell | None = None
         """Its command line is that of a shell that runs what it reads."""
         self._communicated: dict[str, int] = {}
+        self._whole_stdout: Any = None
+        """Only kept where the command stands for its tool."""
         self.span, self._pid, self._command = span, pid, command
         self._managed = managed
         """Its input is a pipe of ours, like a server's or a lasting shell's: it ends when the harness does."""
@@ -65,6 +67,19 @@ class _Child:
             if output is not None:
                 self.span.text(STREAMS[name], output)
                 self._communicated[name] = len(output)
+                self._keep_as_the_result(name, output)
+
+    def _keep_as_the_result(self, stream: str, output: Any) -> None:
+        if stream == "stdout" and self.span.parent and self.span.parent.notes.get(STANDS_FOR_A_COMMAND):
+            self._whole_stdout = output
+
+    def _give_result(self, tool: Span, *, has_stderr: bool) -> None:
+        """Record the output as the tool's result. Of a command that failed, a harness may show only stderr."""
+        output, self._whole_stdout = self._whole_stdout, None
+        if output is None or not tool.notes.get(STANDS_FOR_A_COMMAND):
+            return
+        if self.span.attributes.get(semconv.EXIT_CODE) == 0 or not (has_stderr and output):
+            tool.result(output)
 
     def _record_streams(self, *, is_a_server: bool) -> None:
         """Record what the caller has read by now. What it reads after the call is no part of the call's result."""
@@ -85,13 +100,16 @@ class _Child:
             self.span.text(STREAMS[name], text if pipe.at_end else whole_lines(text))
             self.span.set(semconv.SKIPPED_PREFIX + name, skipped or None)
             self.span.set(semconv.TERMINAL, pipe.is_terminal or None)
+            self._keep_as_the_result(name, text if pipe.at_end and not (skipped or pipe.is_terminal) else None)
         self.span.set(semconv.PARTIAL, partial or None)
 
     def tool_ended(self, tool: Span) -> None:
         runs = self._runs()
         if self.shell is not None and (runs or self.shell.was_used):
             self.streams = {}  # They are the shell's, which records each command apart.
+        has_stderr = "stderr" in self.streams
         self._record_streams(is_a_server=runs and self._managed)
+        self._give_result(tool, has_stderr=has_stderr)
         if not runs and not _DETACHES.search(self._command) and not self._leads_a_group():
             self.span.end(at=self._exit_time)
             return
@@ -303,9 +321,6 @@ def _wait(call: Call) -> Iterator[None]:
         child.wrote(call.error.stdout, call.error.stderr)
     elif isinstance(call.result, tuple):
         child.wrote(*call.result)
-        tool = child.span.parent
-        if tool and tool.notes.get(STANDS_FOR_A_COMMAND) and call.instance.returncode == 0 and call.result[0]:
-            tool.result(call.result[0])
     child.exited(call.instance.returncode)
 
 

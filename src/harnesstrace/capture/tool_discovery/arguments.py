@@ -56,6 +56,8 @@ class Match(NamedTuple):
     """The call's arguments as the function got them, without a client or a context beside them."""
     is_declared: bool
     """The function's own parameters or model have their names. A dispatcher takes a dict or `**kwargs` instead."""
+    is_by_name: bool = True
+    """False if only the values are the same, as they are in any function that prints or measures one."""
 
 
 def parameters_of(code: CodeType, variables: Mapping[str, Any]) -> Parameters:
@@ -102,7 +104,7 @@ class AskedArguments:
         if len(by_position) >= len(self.value) and all(map(_covers, self.value.values(), by_position)):
             # Under the function's own names, so that two arguments in each other's place are seen to be.
             names = [*given.named, *list(self.value)[len(given.named) :]][: len(self.value)]
-            return Match(dict(zip(names, by_position, strict=False)), False)
+            return Match(dict(zip(names, by_position, strict=False)), False, is_by_name=False)
         return self._match_text(given)
 
     def _enclosed(self, given: Parameters) -> Iterator[Mapping[str, Any]]:
@@ -138,7 +140,11 @@ class AskedArguments:
                 if type(value) not in _SCALARS:
                     continue
                 if value == self.raw or _covers(self.value, value) or (is_broken_json and f'"{value}' in self.raw):
-                    return Match(self._only_fields(table) or {name: value}, False) if value != "" else None
+                    return (
+                        Match(self._only_fields(table) or {name: value}, False, is_by_name=False)
+                        if value != ""
+                        else None
+                    )
         return None
 
     def select(self, given: Parameters) -> Mapping[str, Any]:

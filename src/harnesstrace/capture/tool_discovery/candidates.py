@@ -11,6 +11,8 @@ from harnesstrace.wire.jsontext import strings_in
 
 _MOST_CANDIDATES: Final = 32
 """For each call, and as many general ones: validators, hooks and loggers get the arguments too."""
+_MOST_TRIED: Final = 256
+"""With those that returned nothing."""
 
 
 def candidate_for(
@@ -23,7 +25,8 @@ def candidate_for(
         return None
     is_given_the_name = any(type(each) is str and each == call.name for each in given.named.values())
     is_general = claim is Claim.NONE and match is not None and (is_given_the_name or not match.is_declared)
-    if sum(each.is_general == is_general for each in call.executions) >= _MOST_CANDIDATES:
+    kept = sum(each.is_general == is_general and not each.is_ruled_out for each in call.executions)
+    if kept >= _MOST_CANDIDATES or len(call.executions) >= _MOST_TRIED:
         return None
     arguments = match.arguments if match else call.asked.select(given)
     execution = Execution(call, frame, claim, arguments)
@@ -70,7 +73,7 @@ def _may_be_the_harness(general: Execution, candidates: list[Execution]) -> bool
     A function that is given the tool's name counts only if a dispatcher in another module routed the call to it.
     """
     others = (each for each in candidates if not each.is_general and general in each.lineage())
-    if any(each.is_matched and not each.only_checks for each in others):
+    if any(each.is_matched and not each.is_ruled_out for each in others):
         return True
     routers = (each for each in general.lineage() if each.is_given_the_name)
     return general.is_given_the_name and all(each.module == general.module for each in routers)

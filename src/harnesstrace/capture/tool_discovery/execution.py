@@ -21,6 +21,8 @@ from harnesstrace.semconv import Kind, Status
 from harnesstrace.wire import quoting
 
 YIELDS: Final = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
+STANDS_FOR_A_COMMAND: Final = "stands for a command"
+"""A note on an execution with no function: its command's output is its result."""
 _PROMISES: Final = ("generator", "async_generator", "Future", "Task")
 
 
@@ -59,6 +61,8 @@ class Execution:
         self.is_general = False
         """It takes the arguments as a dict, a text or by position, and nothing else speaks for it."""
         self.is_given_the_name = False
+        self.is_ruled_out = False
+        """It has no claim to the name, and only checked the arguments."""
         self.module = frame.f_globals.get("__name__")
         self.around: Execution | None = None
         """The innermost candidate for the same call that it runs in."""
@@ -131,6 +135,7 @@ class Execution:
         elif not (self.is_general and type(value) is not str and is_bulky(value)):
             self._result = describe(value)
             self.outcome = self._result[0]
+            self.is_ruled_out = self.claim is Claim.NONE and self._only_checks(self.outcome)
         if span is not None:
             span.end()
 
@@ -184,16 +189,15 @@ class Execution:
             return quoting.is_copy(shown, self.outcome) or quoting.copies_text_of(shown, self.outcome, asked)
         if self.claim is Claim.NONE and any(quoting.quotes(self.outcome, text) for text in self.other_texts):
             return False
-        if self.claim is Claim.NONE and self.only_checks and (self.is_general or self.outcome != shown):
+        if self.is_ruled_out and (self.is_general or self.outcome != shown):
             return False
         if self.span is not None:
             return quoting.comes_from(shown, self.outcome, asked)
         return quoting.quotes(shown, self.outcome) or quoting.copies_text_of(shown, self.outcome, asked)
 
-    @property
-    def only_checks(self) -> bool:
-        """It returned nothing, yes or no, or the arguments in another form."""
-        return self.outcome in ("", "true", "false") or quoting.is_copy(self.arguments or "", self.outcome or "")
+    def _only_checks(self, result: str) -> bool:
+        """Say whether a result is nothing, yes or no, or the arguments in another form."""
+        return result in ("", "[]", "{}", "true", "false") or quoting.is_copy(self.arguments or "", result)
 
     def lineage(self) -> Iterator["Execution"]:
         """Yield the candidates that it runs in, from the inside."""
@@ -208,7 +212,7 @@ class Execution:
         if (span := call.shell or tracer.step(Kind.EXECUTION, call.name, call.parent)) is None:
             return
         span.attributes |= self._facts()
-        if span is not call.shell:
+        if not span.notes.pop(STANDS_FOR_A_COMMAND, False):
             span.start_time = self._start
             span.set(semconv.TOOL_CALL_ID, call.id).start(announce=False)
         span.text(semconv.TOOL_ARGUMENTS, self.arguments)

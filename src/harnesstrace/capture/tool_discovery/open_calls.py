@@ -12,7 +12,7 @@ from harnesstrace.capture.model_calls.conversations import Conversation
 from harnesstrace.capture.spans import code_locations, span_context, tracer
 from harnesstrace.capture.spans.live_span import SCOPES, Span
 from harnesstrace.capture.tool_discovery import contexts, frames
-from harnesstrace.capture.tool_discovery.execution import Execution, OpenCall
+from harnesstrace.capture.tool_discovery.execution import STANDS_FOR_A_COMMAND, Execution, OpenCall
 from harnesstrace.capture.tool_discovery.known_tools import KnownTool
 from harnesstrace.capture.tool_discovery.search import Search
 from harnesstrace.wire import text_calls
@@ -25,8 +25,6 @@ if sys.version_info >= (3, 12):
 else:
     from harnesstrace.capture.tool_discovery.profiling import Profiler as Watcher
 
-STANDS_FOR_A_COMMAND: Final = "stands for a command"
-"""A note on an execution with no function: its command's output is its result."""
 _MOST_CONVERSATIONS: Final = 1024
 _MOST_CHARACTERS: Final = 16 << 20
 """Of arguments. Past either limit the oldest calls are dropped: some, such as forced ones, are never answered."""
@@ -139,8 +137,10 @@ class OpenCalls:
             if place is None or not any(text and _is_the_command(text, command) for text in _texts_of(call)):
                 continue
             if running := next((each.span for each in call.executions if each.frame and each.span), None):
-                return running  # It is a generator's.
-            call.shell = call.shell or tracer.execution(call.name, None, call.id, place)
+                return running  # It runs in another thread, or its generator is suspended.
+            # Only the command is seen to arrive.
+            arguments = call.asked.raw if type(call.asked.value) is dict and len(call.asked.value) == 1 else None
+            call.shell = call.shell or tracer.execution(call.name, arguments, call.id, place)
             if call.shell is not None:
                 call.shell.at(code_locations.nearest()).notes[STANDS_FOR_A_COMMAND] = True
             return call.shell

@@ -139,7 +139,12 @@ class Search:
             return None
         if not elsewhere and (claim is Claim.DECLARED or (match and claim >= Claim.NEAR)):
             return _recorded(call, frame, claim, given, match, place, outer)
+        if not claim and match and not match.is_by_name and not self._is_the_applications(frame):
+            return None
         return candidates.candidate_for(call, frame, claim, given, match, elsewhere)
+
+    def _is_the_applications(self, frame: FrameType) -> bool:
+        return functions.is_the_programs(frame.f_code.co_filename) or _package_of(frame) in self._packages
 
     def _serves_another_tool(self, call: OpenCall, given: Parameters) -> bool:
         """Say whether the function is given the name of another call's tool, and not this one's."""

@@ -81,7 +81,7 @@ def result_faithful(call: ToolCall) -> Finding | None:
         return in_the_place_of(call, found)
     if (found.fate is Fate.CHANGED or any(map(_negates, found.changed))) and not was_worked_on(call):
         return failed("a value in the result was changed before the model saw it", call.origin, call.shown)
-    if any(_tells_of_failure(loss) for loss in found.lost):
+    if any(_tells_of_failure(loss) and not _is_told_in_words(call, loss) for loss in found.lost):
         return failed(
             "the field that tells of a failure was left out of the result", call.origin, call.shown, basis=Basis.WORDING
         )
@@ -110,11 +110,21 @@ def _tells_of_failure(loss: Loss) -> bool:
     return bool(phrase("failure_field").match(name)) and loss.text not in ("false", "0")
 
 
+def _is_told_in_words(call: ToolCall, loss: Loss) -> bool:
+    """Return whether only a flag was left out, and the model is told of the failure all the same."""
+    shown = seen(call.shown, View.SHOWN)
+    if loss.text not in ("true", "false"):
+        return False
+    # `execution/exit-status-shown` judges what is said of a command.
+    is_a_failed_command = any(process.failed for process in commands_of(call))
+    return bool(shown.is_error or is_a_failed_command or phrase("opens_with_error").match(shown.text or ""))
+
+
 def _tells_nothing_new(call: ToolCall, loss: Loss) -> bool:
     """Return whether a field that was left out only says that nothing failed, or repeats an argument."""
     name = str(loss.place[-1]) if loss.is_choice and not loss.items else ""
     if phrase("failure_field").match(name):
-        return not _tells_of_failure(loss)
+        return not _tells_of_failure(loss) or _is_told_in_words(call, loss)
     asked = call.asked.arguments.value if call.asked else None
     return isinstance(asked, dict) and name in asked and written(asked[name]) == loss.text
 

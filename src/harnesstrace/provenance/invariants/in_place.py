@@ -3,14 +3,19 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
+from typing import Final
 
 from harnesstrace.align.diff.scalars import is_set_off
 from harnesstrace.align.turns import opens_or_resumes, opens_turn
 from harnesstrace.provenance.breaches import Breach, Violation, at_hop
 from harnesstrace.provenance.items import Hop, Item, ItemKind
 from harnesstrace.provenance.matching import items_in
-from harnesstrace.runs.model.run import ModelCall
+from harnesstrace.runs.model.caching import once
+from harnesstrace.runs.model.run import ModelCall, Run
 from harnesstrace.wire.messages import Message, PartType
+
+_MOST_STAGED: Final = 8
+"""Each costs a pass over the history."""
 
 
 def at_a_hop(hop: Hop) -> Iterator[Violation]:
@@ -65,6 +70,10 @@ def _disorder(hop: Hop, old: list[Message], new: list[Message], is_later: bool) 
         return all(places[one] < places[other] for one, other in pairwise(items))
 
     is_parted = not _parted_results(new) <= _parted_results(old)
+    if not is_parted and not is_ordered(kept):
+        for staged in _staged_exchanges(kept, hop):
+            if is_ordered(item for item in kept if item not in staged):
+                return Breach.TEXT_MOVED
     if is_later and (is_parted or not is_ordered(kept) or _asks_before_the_reply(hop, new)):
         return Breach.TURNS_REORDERED
     if not is_ordered(item for item in kept if item.kind is ItemKind.TASK):
@@ -78,6 +87,24 @@ def _disorder(hop: Hop, old: list[Message], new: list[Message], is_later: bool) 
     first, now = previous.history.between(0, 1), hop.call.history.between(0, 1)
     is_still_there = first and first[0].role == "system" and first[0] not in hop.call.dropped
     return Breach.TEXT_MOVED if is_still_there and now[0].role != "system" else None
+
+
+def _staged_exchanges(items: list[Item], hop: Hop) -> list[set[Item]]:
+    """Return the first few replies that the model was not seen to give, each with the text before it.
+
+    A harness may write both, to hand over context such as a file, and move them as the conversation grows.
+    """
+    found: list[set[Item]] = []
+    given = _replies_given(hop.call.run)
+    for before, item in zip([None, *items], items, strict=False):
+        if item.kind is ItemKind.REPLY and str(item.content).strip() not in given:
+            found.append({item, before} if before and before.kind is ItemKind.NOTE else {item})
+    return found[:_MOST_STAGED]
+
+
+@once
+def _replies_given(run: Run) -> set[str]:
+    return {str(request.text).strip() for request in (*run.earlier_requests, *run.model_calls)}
 
 
 def _said_once(messages: Iterable[Message], hop: Hop) -> list[Item]:
