@@ -36,6 +36,8 @@ _DEEPEST_WRAPPER: Final = 5
 """Layers around a result. A block in a list in a record, encoded once more, has four."""
 _MOST_CANDIDATES: Final = 24
 """The fields of a wrapper, and the places that are tried in it. A record with more is data, and no wrapper."""
+_LONGEST_NAME: Final = 200
+"""A longer text in an object is a text, and not what was recorded of a path, a date or an object."""
 _FIELD: Final = re.compile(r"""["']\s*:\s*["'\d\[{tfnTFN-]""")
 _RANKS: Final = {Fate.WHOLE: 2, Fate.REPLACED: 0}
 
@@ -127,6 +129,8 @@ def _from_data(data: Any, source: str, target: str, converts: bool) -> Alignment
         return member
     written_out = _best_serialisation(data, source, plain(target))
     textual = align_texts(written_out, target)
+    if not textual.whole and _holds_json_of(target, data):  # It only looks like a stretch of the record's own JSON.
+        return _payload_alone(data, target, converts) or not_alignable(target)
     if textual.whole or (textual.fate is Fate.CUT and _FIELD.search(target) and not structural):
         return textual
     found = align_rendering(data, target) or _payload_alone(data, target, converts)
@@ -135,9 +139,23 @@ def _from_data(data: Any, source: str, target: str, converts: bool) -> Alignment
     return found or _untraced(data, source, target)
 
 
+def _holds_json_of(target: str, data: Any) -> bool:
+    """Tell whether the target holds, whole and unescaped, a field of a record that is itself JSON text."""
+    if not isinstance(data, dict) and not _is_a_pair(data):
+        return False
+    return any(
+        isinstance(leaf, str) and leaf.startswith(("{", "[")) and '"' in leaf and leaf in target
+        for leaf in leaves(data)
+    )
+
+
+def _is_a_pair(data: Any) -> bool:
+    return isinstance(data, list) and len(data) == 2 and type(data[0]) is not type(data[1])
+
+
 def _one_member(data: Any, target: str) -> Alignment | None:
     """Align a target that is one member of a pair of unlike values, such as a result and data for the screen."""
-    if not isinstance(data, list) or len(data) != 2 or type(data[0]) is type(data[1]):
+    if not _is_a_pair(data):
         return None
     for at, member in enumerate(data):
         if member and (found := align(written(member), target)).whole and not found.added:
@@ -239,14 +257,21 @@ def _are_alike(item: Any, other: Any) -> bool:
 
 
 def _payload_alone(data: Any, target: str, converts: bool) -> Alignment | None:
-    """Align a target that is the largest field of a record, without the others. Returns None for any other."""
+    """Align a target that is the largest field of a record, without the others. Returns None for any other.
+
+    A list of one block, and a pair of unlike values, count as records.
+    """
+    if isinstance(data, list) and (len(data) == 1 or _is_a_pair(data)):
+        data = {str(at): item for at, item in enumerate(data)}
     if not isinstance(data, dict):
         return None
     key = max(data, key=lambda name: len(written(data[name])))
     if data[key] is None:
         return None
-    inner = align(written(data[key]), target, ValueType.OBJECT if converts else ValueType.TEXT)
-    if not inner.whole and not (inner.fate in (Fate.CUT, Fate.PROJECTED) and inner.head):
+    is_a_text = isinstance(data[key], str) and len(data[key]) > _LONGEST_NAME
+    inner = align(written(data[key]), target, ValueType.OBJECT if converts and not is_a_text else ValueType.TEXT)
+    keeps_an_end = inner.head or (is_a_text and inner.tail) or not isinstance(data[key], str)
+    if not inner.whole and not (inner.fate in (Fate.CUT, Fate.PROJECTED) and keeps_an_end):
         return None
     others = align_structures({name: item for name, item in data.items() if name != key}, {})
     if len(data) > 1 and inner.added and not inner.lost:
