@@ -334,7 +334,7 @@ def test_another_users_use_of_the_function_is_not_recorded(arguments, in_a_run):
 
 def test_a_pools_thread_forgets_the_call_of_its_last_job():
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
-        pool.submit(Conversation("orders", {"state": "open"}).ask).result()
+        pool.submit(Conversation("orders", {"state": "open"}).ask)
         pool.submit(orders, "open", "bob").result()
     assert "bob" not in journal_text()
 

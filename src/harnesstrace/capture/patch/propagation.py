@@ -44,6 +44,31 @@ def _run_once(thread: threading.Thread) -> Callable[[], None]:
     return observed(open_calls.as_job(thread.run, may_be_awaited=False), take_off)
 
 
+@instrumentation.around("threading", "Thread.join")
+def _join(call: Call) -> Iterator[None]:
+    yield None
+    if call.error is None and not call.instance.is_alive():
+        open_calls.take_from(call.instance)
+
+
+@instrumentation.around("concurrent.futures._base", "Future.set_result")
+def _set_result(call: Call) -> Iterator[None]:
+    contexts.leave_with(call.instance)
+    yield None
+
+
+@instrumentation.around("concurrent.futures._base", "Future.result")
+def _result(call: Call) -> Iterator[None]:
+    yield None
+    open_calls.take_from(call.instance)
+
+
+@instrumentation.around("asyncio.base_events", "BaseEventLoop.call_soon_threadsafe")
+def _from_another_thread(call: Call) -> Iterator[None]:
+    open_calls.follow_into(call.instance)
+    yield None
+
+
 @instrumentation.around("anyio.to_thread", "run_sync", optional=True)
 def _anyio_worker(call: Call) -> Iterator[None]:
     if call.args:

@@ -16,6 +16,8 @@ from harnesstrace.capture.tool_discovery.search import Search
 Searches = tuple[Search, ...]
 _MOST_SEARCHES: Final = 8
 """For one context. It has several where a tool runs an agent, or where it leaves calls unanswered."""
+_LEFT: Final = "_harnesstrace_searches"
+"""On a thread or a future: weak references to the searches that began in it."""
 _own: ContextVar[Searches] = ContextVar("harnesstrace.searches", default=())
 _handing_over: ContextVar[bool] = ContextVar("harnesstrace.handing_over", default=False)
 """True in a callback that passes a finished task's result on, as those of `gather` and `wait_for` do."""
@@ -36,10 +38,11 @@ class Job:
     def begin(self) -> None:
         """Give them to this thread, in place of those of its earlier jobs."""
         _own.set(self.searches)
-        _thread.latest = ()
+        _thread.latest, _thread.has_ended_a_job = (), False
 
     def end(self, on_step: Callable[[], object] | None) -> None:
         _own.set(())
+        _thread.has_ended_a_job = True
         self.searches, loop, self._loop = (), self._loop, None
         if self.task is not None and (replies := _open(_thread.latest)):
             self.replies = replies
@@ -62,6 +65,7 @@ class _Thread(threading.local):
     latest: Searches = ()
     """The last search that began in this thread, in any of its contexts."""
     outlasts_its_loop = False
+    has_ended_a_job = False
 
 
 _thread: Final = _Thread()
@@ -89,6 +93,28 @@ def begin(search: Search) -> None:
     _adopt((search,))
     _thread.latest, _thread.outlasts_its_loop = (search,), running_loop() is not None
     search.run.searches[search] = None
+    vars(threading.current_thread())[_LEFT] = (weakref.ref(search),)
+
+
+def leave_with(future: object) -> None:
+    """Give the searches that the finished job or task began to whoever takes this future's result."""
+    if running_loop():
+        begun = _own.get() if _handing_over.get() else ()
+    else:
+        begun = _thread.latest if _thread.has_ended_a_job else ()
+    if begun := _open(begun):
+        vars(future)[_LEFT] = tuple(map(weakref.ref, begun))
+
+
+def take_from(finished: object) -> bool:
+    """Adopt the searches of a thread or a future that this thread has waited for. Return whether there were any."""
+    if _LEFT not in vars(finished) or running_loop():
+        return False
+    searches = _open(search for each in vars(finished).pop(_LEFT, ()) if (search := each()))
+    _adopt(searches)
+    for search in searches:
+        search.was_handed_over = True
+    return bool(searches)
 
 
 def end(search: Search) -> None:

@@ -199,6 +199,18 @@ def as_job(function: Callable[..., Any], *, may_be_awaited: bool = True) -> Call
     return work
 
 
+def take_from(finished: object) -> None:
+    """Search in this thread for the tools of a reply that a thread or a future, which it waited for, has fetched."""
+    if contexts.take_from(finished) and _on_step:
+        _on_step()
+
+
+def follow_into(loop: Any) -> None:
+    """Search in the tasks that this thread is about to start on another thread's event loop."""
+    if _on_step and (searches := contexts.searches_here()):
+        contexts.follow_tasks(loop, searches, _on_step)
+
+
 def _abandon(execution: Execution) -> None:
     if execution.frame is not None:
         _watcher.forget(execution.frame)
