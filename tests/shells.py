@@ -140,7 +140,9 @@ def with_a_sentinel(template):
 def with_a_prompt():
     """pexpect's own wrapper. It types a command line by line, and the exit code takes a command of its own."""
     with spawn("bash", ["--norc", "--noprofile"], echo=False, env={**os.environ, "PS1": "$ ", "TERM": "dumb"}) as child:
-        repl = pexpect.replwrap.REPLWrapper(child, "$ ", "PS1='[READY'']> ' PS2='[MORE'']> '", "[READY]> ", "[MORE]> ")
+        repl = pexpect.replwrap.REPLWrapper(
+            child, r"\$ ", "PS1='[READY'']> ' PS2='[MORE'']> '", "[READY]> ", "[MORE]> "
+        )
         yield lambda command: (repl.run_command(command), int(repl.run_command("echo $?")))
 
 
@@ -153,7 +155,7 @@ def with_echo():
 
         def shell(command):
             child.sendline(f'{command}; echo "__END"_$?__')
-            child.expect_exact('_$?__\r\n')
+            child.expect_exact("_$?__\r\n")
             child.expect(r"__END_(\d+)__", searchwindowsize=4000)
             output, code = child.before, int(child.match[1])
             child.expect_exact("$ ")
@@ -164,7 +166,7 @@ def with_echo():
 
 LASTING = {
     "echo": lambda: with_a_sentinel("{command}\necho {mark} $?\n"),
-    "printf": lambda: with_a_sentinel("{{ {command}\n}} </dev/null; status=$?; printf '\\n%s:%d\\n' {mark} \"$status\"\n"),
+    "printf": lambda: with_a_sentinel("{{ {command}\n}} </dev/null; s=$?; printf '\\n%s:%d\\n' {mark} \"$s\"\n"),
     "prompt": with_a_prompt,
     "terminal": with_echo,
 }

@@ -1,20 +1,22 @@
 """Aligns what a command printed with the result that the model was shown."""
 
-import os
 import re
 from typing import Final
 
 from msgspec.structs import replace
 
+from harnesstrace.align.commands import commands_of, script_of, texts_given
 from harnesstrace.align.diff.alignment import Alignment
 from harnesstrace.align.diff.compare import text_around
 from harnesstrace.align.diff.decode import plain
-from harnesstrace.align.diff.sequences import ANCHOR
+from harnesstrace.align.diff.sequences import ANCHOR, start_in
 from harnesstrace.align.diff.texts import align_texts
-from harnesstrace.runs.model.steps import Process
+from harnesstrace.runs.model.caching import once
+from harnesstrace.runs.model.run import ToolCall
+from harnesstrace.wire.shell_output import as_displayed, before_sentinels
 
 _LABEL: Final = re.compile(r"(?:^|(?<=\\n))(?:\[std(?:out|err)\]|std(?:out|err):) ", re.IGNORECASE | re.MULTILINE)
-_LINK_OR_TITLE: Final = re.compile(r"\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
+_LONE_RETURN: Final = re.compile(r"\r(?![\r\n])")
 
 
 def without_labels(text: str) -> str:
@@ -22,49 +24,59 @@ def without_labels(text: str) -> str:
     return _LABEL.sub("", text)
 
 
-def outputs_of(process: Process) -> list[str]:
-    return [text for text in (process.stdout, process.stderr) if isinstance(text, str) and text.strip()]
+@once
+def outputs_of(call: ToolCall) -> list[str]:
+    """Return the streams of the call's last command, without what the tool made the shell print around them."""
+    process = commands_of(call)[-1]
+    outputs = [text for text in (process.stdout, process.stderr) if isinstance(text, str)]
+    script = script_of(process)
+    if command := max((text.strip() for text in texts_given(call) if text.strip() in script), key=len, default=""):
+        before, _, after = script.partition(command)
+        if "echo " in before + after or "printf " in before + after:
+            typed = f"{before}\n{command}{after}"
+            outputs = [before_sentinels(text, typed, command).text for text in outputs]
+    return [text for text in outputs if text.strip()]
 
 
-def losses(process: Process, shown: str) -> list[Alignment]:
+def losses(call: ToolCall, shown: str) -> list[Alignment]:
     """Align each stream of which something is missing. `added` holds neither the other stream nor the command."""
-    outputs, found = outputs_of(process), []
+    outputs, found = outputs_of(call), []
     for output in outputs:
         each = _align(output, shown)
         if each.lost or (not each.whole and 2 * len(shown) < len(output)):
             others = [other for other in outputs if other is not output]
-            added = (_without_command(text_around(piece, *others), process) for piece in each.added)
+            added = (_without_command(call, text_around(piece, *others)) for piece in each.added)
             found.append(replace(each, added=tuple(added)))
     return found
 
 
-def wrapping(process: Process, shown: str) -> str:
+def wrapping(call: ToolCall, shown: str) -> str:
     """Return what the tool put around the command's output."""
-    return _without_command(text_around(shown, *outputs_of(process)), process)
+    return _without_command(call, text_around(shown, *outputs_of(call)))
 
 
 def _align(output: str, shown: str) -> Alignment:
     if not _LABEL.search(output):
         shown = without_labels(shown)
-    if "\x1b]" in output and "\x1b]" not in plain(shown):
-        output = _LINK_OR_TITLE.sub("", output)
-    return align_texts(output, shown)
+    if "\x1b" in output and "\x1b]" not in plain(shown):
+        output = as_displayed(output)
+    if "\r" not in output or not _LONE_RETURN.search(output):
+        return align_texts(output, shown)
+    # A progress bar writes over its line. A tool may pass on each state as a line, or only the last.
+    last_states = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in output.split("\n"))
+    shown = _LONE_RETURN.sub("\n", plain(shown))
+    every, last = align_texts(_LONE_RETURN.sub("\n", output), shown), align_texts(last_states, shown)
+    return every if every.kept > last.kept + output.count("\r") or not every.lost else last
 
 
-def _without_command(text: str, process: Process) -> str:
+def _without_command(call: ToolCall, text: str) -> str:
     """Remove the command where the result repeats it, since its words and figures would pass for a notice."""
-    if not isinstance(process.command, str):
+    text, command = plain(text), plain(max(texts_given(call), key=len, default=""))
+    at, size = start_in(command, text)
+    if size < ANCHOR:
         return text
-    # The script of `bash -c`, as `shlex.join` has written it.
-    script = process.command.replace("'\"'\"'", "'").partition("c '")[2].removesuffix("'")
-    text = plain(text)
-    for command in (plain(process.command), plain(script)):
-        if command and command in text:
-            text = re.sub(rf"(?<!\w){re.escape(command)}(?!\w)", " ", text)
-        elif (at := text.find(command[:ANCHOR])) >= 0 and len(command) > ANCHOR:
-            end = at + len(os.path.commonprefix([command, text[at:]]))
-            text = text[:at] + text[end:].removeprefix("...").removeprefix("…")  # It was shortened.
-    return text
+    rest = text[at + size :]
+    return text[:at] + (rest.removeprefix("...").removeprefix("…") if size < len(command) else rest)
 
 
 def joined(found: list[Alignment]) -> Alignment:

@@ -29,13 +29,14 @@ def lingers(process: Process, call: ToolCall) -> bool:
 
 
 def is_handed_on(call: ToolCall) -> bool:
-    """Return whether the tool passed a text of the model's to a program that printed nothing, as to `tmux send-keys`."""
+    """Return whether the tool gave a text of the model's to a program that printed nothing, as to `tmux send-keys`."""
     silent = (each for ran in call.runs[-1:] for each in ran.processes if not each.stdout)
     lines = [_unquoted(each.command) for each in silent if isinstance(each.command, str)]
-    return bool(lines) and any(text and text in line for text in map(_unquoted, _texts_given(call)) for line in lines)
+    return bool(lines) and any(text and text in line for text in map(_unquoted, texts_given(call)) for line in lines)
 
 
-def _texts_given(call: ToolCall) -> list[str]:
+def texts_given(call: ToolCall) -> list[str]:
+    """Return the texts among the arguments of a call that ran."""
     given = call.asked.arguments.value if call.asked else parse_arguments(call.runs[-1].arguments or "").value
     return [leaf for leaf in leaves(given) if isinstance(leaf, str)]
 
@@ -43,11 +44,13 @@ def _texts_given(call: ToolCall) -> list[str]:
 @once
 def _commands(call: ToolCall) -> list[Process]:
     """Return the processes whose command the model wrote, or else the last one if its output is in the result."""
-    ran, texts = call.runs[-1], _texts_given(call)
+    ran, texts = call.runs[-1], texts_given(call)
     if all(process.command and process.command in texts for process in ran.processes):
         return ran.processes
     written = [_unquoted(text) for text in (*texts, "".join(texts))]
     if chosen := [process for process in ran.processes if _is_written_by_model(process, written)]:
+        return chosen
+    if chosen := [process for process in ran.processes if any(_is_a_statement(text, process) for text in texts)]:
         return chosen
     last = ran.processes[-1]
     if not isinstance(last.command, str):
@@ -65,6 +68,20 @@ def _commands(call: ToolCall) -> list[Process]:
 
 def _unquoted(text: str) -> str:
     return "".join(plain(text).translate(_NO_QUOTES).split())
+
+
+def script_of(process: Process) -> str:
+    """Return the command line, with the quotes inside its arguments as they were before `shlex.join`."""
+    return process.command.replace("'\"'\"'", "'") if isinstance(process.command, str) else ""
+
+
+def _is_a_statement(text: str, process: Process) -> bool:
+    """Tell whether the tool put the text into a script of its own, as in `cd work && TEXT; pwd`."""
+    before, found, after = script_of(process).partition(text.strip() or "\0")
+    before, after = before.rstrip(" "), after.lstrip(" ")
+    opens = not before or before.endswith(("\n", ";", "&&", " (", "'(", "{", "-c '", "-lc '")) or before == "("
+    closes = after in ("", "'") or after.startswith(("\n", ";", "&&", ")", "2>&1", "<"))
+    return bool(found) and opens and closes
 
 
 def _is_written_by_model(process: Process, texts: list[str]) -> bool:

@@ -28,7 +28,7 @@ from harnesstrace.semconv import Kind
 instrumentation = Instrumentation("subprocess")
 _DETACHES: Final = re.compile(r"(?<![&>|])&(?![&>])|\b(?:nohup|setsid|disown)\b")
 _MOST_DESCRIPTORS: Final = 256
-"""So many are tried for the other end of a pipe, at a system call each. If it is further off, the output is not seen."""
+"""So many are tried for the other end of a pipe, at a system call each. If it is further off, it is not observed."""
 _children: "weakref.WeakKeyDictionary[Any, _Child]" = weakref.WeakKeyDictionary()
 _terminals: "weakref.WeakKeyDictionary[Any, Pipe]" = weakref.WeakKeyDictionary()
 """Those of ptyprocess, whose file object hides its lowest layer."""

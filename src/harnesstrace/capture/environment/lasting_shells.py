@@ -1,26 +1,24 @@
 """Records each command that a tool call types into a shell that stays open, as a process of that call."""
 
 import os
-import re
 import threading
 from typing import Final
 
 from harnesstrace import semconv
 from harnesstrace.capture import session
-from harnesstrace.capture.environment import shell_output
 from harnesstrace.capture.environment.pipes import STREAMS, Output, Pipe, whole_lines
-from harnesstrace.capture.environment.shell_output import Separated
 from harnesstrace.capture.spans import tracer
 from harnesstrace.capture.spans.live_span import TOOL_KINDS, Span
 from harnesstrace.capture.tool_discovery import contexts
 from harnesstrace.semconv import Kind
+from harnesstrace.wire import shell_output
 from harnesstrace.wire.jsontext import loads_or, strings_in
+from harnesstrace.wire.shell_output import Separated
 
 _SHELLS: Final = ("sh", "bash", "zsh", "dash", "ksh", "ash", "fish")
 _TAKES_A_VALUE: Final = ("--rcfile", "--init-file", "-o", "+o", "-O", "+O")
-_PLACEHOLDER: Final = re.compile(r"\[redacted:[^\]]*\]")
 _MOST_TYPED: Final = 64 << 10
-"""Characters. Of a longer command, such as one that holds a file, the start and the end are enough to find its output."""
+"""Characters. Of a longer command, such as one that holds a file, the two ends are enough to find its output."""
 _GREETING: Final = 2000
 """Characters. A prompt is looked for in so much of what the shell printed before its first command."""
 
@@ -77,7 +75,7 @@ class LastingShell:
 
     def _begin(self, typed: str, tool: Span | None) -> None:
         """Start a span, if this text holds a command that the call was given."""
-        given = (text for text in _arguments(tool) if shell_output.start_of(_bare(text), typed) is not None)
+        given = (text for text in _arguments(tool) if shell_output.start_of(text, typed) is not None)
         if not (text := max(given, key=len, default="")):
             return
         waiting = session.active and session.active.open_calls
@@ -92,7 +90,7 @@ class LastingShell:
         span.set(semconv.IN_SHELL, True).set(semconv.TERMINAL, self._stdin.is_terminal or None)
         span.set(semconv.MERGED, self._is_merged or None)
         self.was_used = True
-        command = self._running = _Command(span.start().hold(semconv.COMMAND, text), _bare(text))
+        command = self._running = _Command(span.start().hold(semconv.COMMAND, text), text)
         tool.on_end(lambda _: self._finish(command))
 
     def _is_an_aside(self, command: _Command, typed: str) -> bool:
@@ -136,10 +134,6 @@ def _arguments(tool: Span | None) -> list[str]:
         return [text for call in calls for text in strings_in(call.asked.value)]
     held = (span.content.get(semconv.TOOL_ARGUMENTS) for span in tool.lineage() if span.kind in TOOL_KINDS)
     return strings_in(next((loads_or(each, each) for each in held if each), None))
-
-
-def _bare(command: str) -> str:
-    return _PLACEHOLDER.sub(" ", command)
 
 
 def _ends_of(text: str) -> str:

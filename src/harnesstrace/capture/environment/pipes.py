@@ -1,7 +1,7 @@
 """Observes what the application reads from a child process, and writes to it. It never reads or writes itself.
 
-A file object is observed at its lowest layer, the `FileIO`, through attributes of that one instance. So every layer above
-keeps its type. `os.read`, `os.write` and `os.close` are wrapped only while some pipe is observed.
+A file object is observed at its lowest layer, the `FileIO`, through attributes of that one instance. So every layer
+above keeps its type. `os.read`, `os.write` and `os.close` are wrapped only while some pipe is observed.
 """
 
 import contextlib
@@ -16,8 +16,8 @@ from types import MethodType
 from typing import Any, Final
 
 from harnesstrace import semconv
-from harnesstrace.capture.environment.shell_output import as_displayed
 from harnesstrace.capture.errors import attempt
+from harnesstrace.wire.shell_output import as_displayed
 
 STREAMS: Final = {"stdout": semconv.STDOUT, "stderr": semconv.STDERR}
 KEPT_BYTES: Final = 512 << 10

@@ -13,7 +13,7 @@ from harnesstrace.align.diff.alignment import Alignment, Fate, Method
 from harnesstrace.align.diff.decode import plain, words
 from harnesstrace.align.notices.amounts import TOLERANCE
 from harnesstrace.align.notices.harness_text import fresh_text, loss_notice
-from harnesstrace.align.notices.wording import Disclosure, phrase
+from harnesstrace.align.notices.wording import Disclosure, phrase, wording_of
 from harnesstrace.criteria.requirements import is_unwatched
 from harnesstrace.criteria.verdicts import Finding, missing, no_content, unknown
 from harnesstrace.runs.model.caching import once
@@ -102,7 +102,7 @@ def _cut_output(call: ToolCall, shown: Shown) -> Cut | Finding | None:
         return no_content(shown)
     if process.partial and lingers(process, call):
         return None  # The result reports on a job, and is not its output.
-    streams = losses(process, shown.text)
+    streams = losses(call, shown.text)
     if streams and (found := _cut_streams(call, shown, process, streams)):
         return found
     is_unseen = "stdout" in process.partial or process.skipped or (process.partial and process.stderr)
@@ -117,16 +117,25 @@ def _cut_streams(call: ToolCall, shown: Shown, process: Process, streams: list[A
         return None
     found = replace(found, added=tuple(phrase("command_facts").sub(" ", piece) for piece in found.added))
     notice = _notice(call, found, shown)
+    if notice is not Disclosure.YES and _is_masked(call, found):
+        return None
     is_one_stretch = len(found.lost) == 2 * len(streams)
-    if found.fate is not Fate.CUT or not (found.head or found.tail or is_one_stretch):
-        if notice is Disclosure.YES or 2 * len(shown.text or "") >= sum(map(len, outputs_of(process))):
+    is_cut = found.fate is Fate.CUT or len(found.cut_text) > found.kept  # A cut may run through a number.
+    if not is_cut or not (found.head or found.tail or is_one_stretch):
+        if notice is Disclosure.YES or 2 * len(shown.text or "") >= sum(map(len, outputs_of(call))):
             return None
         return unknown("the result holds a part of the command's output, in another form", process, shown)
     if process.in_shell and notice is not Disclosure.YES and len(found.cut_text) <= _MOST_OF_A_SHELL:
         return unknown("the text that was left out may be the shell's own, and not the command's", process, shown)
     is_measured = len(streams) == 1 and not (process.partial or process.skipped)
-    has_markup = process.terminal or any(map(_has_markup, outputs_of(process)))
+    has_markup = process.terminal or any(map(_has_markup, outputs_of(call)))
     return Cut(call, process, shown, found, notice, is_measured, has_markup, "stdout" not in process.partial)
+
+
+def _is_masked(call: ToolCall, found: Alignment) -> bool:
+    """Return whether each loss lies within a line, and a mask stands in its place."""
+    masks = sum(wording_of(call.run).tells(piece, "mask") for piece in found.added)
+    return 0 < len(found.lost) <= masks and all("\n" not in loss.text.strip() for loss in found.lost)
 
 
 def _has_markup(text: str) -> bool:
@@ -145,13 +154,13 @@ def _notice(call: ToolCall, found: Alignment, shown: Shown) -> Disclosure:
 
 @once
 def _usual_fields(run: Run) -> set[str]:
-    results = ((commands_of(call)[-1], shown.text) for call, shown in run.answered if commands_of(call))
-    uncut = (
-        wrapping(process, text)
-        for process, text in results
-        if text and outputs_of(process) and not (process.partial or losses(process, text))
-    )
-    return {_shape(field) for text in uncut for field in _FIELD.findall(phrase("command_facts").sub(" ", text))}
+    fields: list[str] = []
+    for call, shown in run.answered:
+        if not shown.text or not commands_of(call) or commands_of(call)[-1].partial:
+            continue
+        if outputs_of(call) and not losses(call, shown.text):
+            fields += _FIELD.findall(phrase("command_facts").sub(" ", wrapping(call, shown.text)))
+    return set(map(_shape, fields))
 
 
 def _shape(field: str) -> str:

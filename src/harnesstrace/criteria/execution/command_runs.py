@@ -50,6 +50,8 @@ class CommandRun(Node):
 
     @property
     def timed_out(self) -> bool:
+        if self.process.in_shell:  # No wait for a process shows its timeout, so the tool's word is taken.
+            return bool(self.shown.text) and self.tells("timeout") and not phrase("stated_exit_code").search(self.said)
         if not self.process.timed_out:
             return False
         return self.process.exit_code is None or self.lingers or has_failed(self.call)

@@ -5,7 +5,7 @@ from harnesstrace.align.notices.wording import Disclosure, phrase, wording_of
 from harnesstrace.criteria.definition import Severity, criterion
 from harnesstrace.criteria.execution.command_runs import HIDDEN_ERRORS, CommandRun, command_runs
 from harnesstrace.criteria.requirements import text_shown
-from harnesstrace.criteria.verdicts import Basis, Finding, by_wording, failed, passed
+from harnesstrace.criteria.verdicts import Basis, Finding, by_wording, failed, passed, unknown
 from harnesstrace.runs.model.run import Run, ToolCall
 from harnesstrace.semconv import Status
 
@@ -58,6 +58,8 @@ def _of_a_command(command: CommandRun) -> Finding:
         and not align(process.stdout or "", shown.content).arrived
         and not command.tells("cut")
     ):
+        if process.in_shell and process.exit_code != 0:
+            return unknown("the output that was left out may have come after the timeout", process, shown)
         return failed("the output before the timeout was thrown away", process, shown)
     if runs_on and not command.tells("running"):
         message = "the process ran on after the timeout, which the model was not told"

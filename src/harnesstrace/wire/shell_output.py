@@ -8,6 +8,7 @@ from typing import Final, NamedTuple
 
 _ESCAPE: Final = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-Z]|[=>78M])")
 _WORD: Final = re.compile(r"\w+")
+_PLACEHOLDER: Final = re.compile(r"\[redacted:[^\[\]]*\]")
 _PRINTS: Final = re.compile(r"""\b(?:echo|printf) (?:[^'"\n\r;&|<>)}]|'[^']*'|"[^"]*")++""")
 _VARIABLE: Final = re.compile(r"\$(?:\?|\w+|\{[^{}]*\}|\([^()]*\))")
 _HOLDS_THE_STATUS: Final = re.compile(r"""\b(\w+)="?\$\?""")
@@ -44,22 +45,26 @@ def without_echo(text: str, typed: str) -> str:
 def before_sentinels(text: str, typed: str, command: str) -> Separated:
     """Keep what lies between the tool's own `echo` and `printf` statements, and read the exit code from those."""
     has_ended, exit_code = False, None
-    for sentinel, closes in reversed(list(_sentinels(typed, command))):
-        if not (matches := list(sentinel.finditer(text))):
-            continue
-        last = matches[-1]
-        text = text[: last.start()] if closes else text[last.end() :]
-        has_ended = has_ended or closes
-        if closes and last.lastindex:
-            exit_code = int(last[1])
+    start = start_of(command, typed) or 0
+    end = _after_words(_words(command), typed, start) or start
+    for sentinel, at in reversed(list(_sentinels(typed, command))):
+        if start <= at < end:
+            # The tool has split the command, or else the statement is the command's own and holds a secret.
+            text = text if _PLACEHOLDER.search(command) else sentinel.sub("", text)
+        elif matches := list(sentinel.finditer(text)):
+            last, closes = matches[-1], at >= end
+            text = text[: last.start()] if closes else text[last.end() :]
+            has_ended = has_ended or closes
+            exit_code = int(last[1]) if closes and last.lastindex else exit_code
     return Separated(text, has_ended, exit_code)
 
 
-def _sentinels(typed: str, command: str) -> Iterator[tuple[re.Pattern[str], bool]]:
-    """Yield a pattern for each line that the tool prints, and whether it comes after the command. Group 1 is `$?`."""
-    statuses = {"?", *_HOLDS_THE_STATUS.findall(typed)}
-    commands_words, start = set(_WORD.findall(command)), start_of(command, typed) or 0
+def _sentinels(typed: str, command: str) -> Iterator[tuple[re.Pattern[str], int]]:
+    """Yield a pattern for each line that the tool prints, with its statement's position. Group 1 is `$?`."""
+    statuses, commands_words = {"?", *_HOLDS_THE_STATUS.findall(typed)}, set(_words(command))
     for statement in _PRINTS.finditer(typed):
+        if commands_words.issuperset(_WORD.findall(statement[0])):
+            continue  # It is the command's own.
         try:
             program, *words = shlex.split(statement[0])
         except ValueError:
@@ -74,12 +79,12 @@ def _sentinels(typed: str, command: str) -> Iterator[tuple[re.Pattern[str], bool
             printed = "".join(piece + value for piece, value in zip(pieces, values, strict=False))
         printed = printed.replace("\\n", "\n").strip()
         literals = _VARIABLE.split(printed)
-        if commands_words.issuperset(_WORD.findall(" ".join(literals))):
-            continue  # It is the command's own, or has nothing to be known by.
+        if not _WORD.search(" ".join(literals)):
+            continue  # It has nothing to be known by.
         names = (variable.strip("${}") for variable in _VARIABLE.findall(printed))
         fields = (r"(\d{1,3})" if name in statuses else ".{0,9000}" for name in names)
         pattern = "".join(re.escape(literal) + next(fields, "") for literal in literals)
-        yield re.compile(pattern.removeprefix(".{0,9000}") + "\n?"), statement.start() > start
+        yield re.compile(pattern.removeprefix(".{0,9000}") + "\n?"), statement.start()
 
 
 def before_prompt(text: str, greeting: str) -> Separated:
@@ -99,11 +104,23 @@ def before_prompt(text: str, greeting: str) -> Separated:
 def start_of(command: str, typed: str) -> int | None:
     """Return where the command begins a statement of the typed text. A tool may have added redirections to it."""
     first_line = next((line for line in command.splitlines() if line.strip() and line.lstrip()[0] != "#"), "")
-    if not (words := _WORD.findall(first_line)):
+    if not (words := _words(first_line)):
         return None
     opening = rf"(?:^|[\n\r;&({{]|\beval )[^\w\n\r;&({{]*+{words[0]}\b"
-    for match in re.finditer(opening, typed):
-        later = (word[0] for word in _WORD.finditer(typed, match.end()))
-        if "<<" not in typed[: match.start()] and all(word in later for word in words[1:]):
-            return match.start()
-    return None
+    match = re.search(opening, typed.partition("<<")[0])  # A here document holds no statements.
+    return match.start() if match and _after_words(words[1:], typed, match.end()) is not None else None
+
+
+def _words(command: str) -> list[str]:
+    """Return its words, but for its secrets: the command is redacted, and what was typed is not."""
+    return _WORD.findall(_PLACEHOLDER.sub(" ", command))
+
+
+def _after_words(words: list[str], typed: str, at: int) -> int | None:
+    """Return where the last of the words ends, if they all stand in the typed text in this order, from `at` on."""
+    later = _WORD.finditer(typed, at)
+    for word in words:
+        if (found := next((each for each in later if each[0] == word), None)) is None:
+            return None
+        at = found.end()
+    return at
