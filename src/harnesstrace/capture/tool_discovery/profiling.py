@@ -16,7 +16,7 @@ from typing import Any, Final
 
 from harnesstrace.capture.blocking_io import running_loop, running_task
 from harnesstrace.capture.errors import attempt, contain
-from harnesstrace.capture.tool_discovery import contexts, frames
+from harnesstrace.capture.tool_discovery import async_exceptions, contexts, frames
 from harnesstrace.capture.tool_discovery.execution import YIELDS, Execution
 from harnesstrace.capture.tool_discovery.names import Claim
 from harnesstrace.capture.tool_discovery.search import Search
@@ -46,6 +46,7 @@ _running: Final[dict[FrameType, Execution]] = {}
 class Profiler:
     def start(self, search: Search) -> None:
         """Begin in the context that got the reply, once the client's own frames have returned."""
+        async_exceptions.guard()
         _thread.inside = None  # A tool may run an agent of its own.
         stack = frames.stack_of(sys._getframe(1))
         if not _step_over(
