@@ -34,7 +34,8 @@ def read_to_the_finish_reason(messages, **options):
     for chunk in stream:
         deltas.append(chunk.choices[0].delta)
         if chunk.choices[0].finish_reason:
-            return deltas
+            break
+    return deltas
 
 
 def test_it_is_recorded_when_recording_ends(model):
@@ -75,7 +76,9 @@ def test_one_that_is_left_midway_ends_when_it_was_last_read(model):
 def test_the_tools_of_its_calls_are_found(model):
     model.play([call("sound", {"place": "the bar"}), call("sound", {"place": "the quay"}), "Four metres."])
     messages = [QUESTION]
-    while pieces := [piece for delta in read_to_the_finish_reason(messages, tools=TOOLS) for piece in delta.tool_calls or ()]:
+    while pieces := [
+        piece for delta in read_to_the_finish_reason(messages, tools=TOOLS) for piece in delta.tool_calls or ()
+    ]:
         function = {"name": "sound", "arguments": "".join(piece.function.arguments or "" for piece in pieces)}
         messages += [
             {"role": "assistant", "tool_calls": [{"id": pieces[0].id, "type": "function", "function": function}]},

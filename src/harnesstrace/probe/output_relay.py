@@ -13,6 +13,8 @@ from harnesstrace.capture.environment.printed import MOST_KEPT, Printed, Tail
 
 _CHUNK: Final = 1 << 20
 """Bytes. No pipe holds more."""
+_MOST_BYTES: Final = 4 * MOST_KEPT + 4
+"""They hold more characters than are kept."""
 
 
 class _Relay:
@@ -83,9 +85,7 @@ class Streams:
         for number, start, tail in self._files:
             try:
                 with open(f"/dev/fd/{number}", "rb") as file:
-                    size = os.fstat(number).st_size
-                    skipped = max(0, size - start - MOST_KEPT)
-                    tail.add(os.pread(file.fileno(), MOST_KEPT, start + skipped).decode(errors="replace"))
-                    tail.is_whole = not skipped
+                    begin = max(start, os.fstat(number).st_size - _MOST_BYTES)
+                    tail.add(os.pread(file.fileno(), _MOST_BYTES, begin).decode(errors="replace"))
             except OSError:  # Only Linux opens it anew for reading.
                 self.are_seen = False

@@ -3,7 +3,7 @@
 import ast
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from enum import StrEnum
 from itertools import islice
 from typing import Any, Final, NamedTuple
@@ -231,7 +231,9 @@ def _block(label: str, line: str, body: str, *, is_a_fence: bool) -> TextCall | 
         return TextCall(Protocol.CODE, "python" if language[1] else "bash", body.strip(), mark + ">" * (not is_a_fence))
     if _NO_TOOL.fullmatch(label) or _is_an_ending(label):
         return None
-    arguments = _parameters(body) if has_parameters else {"arguments": line, "content": body.strip("\n")}
+    arguments: Mapping[str, object] = (
+        _parameters(body) if has_parameters else {"content": body.strip("\n"), "args": line.split()}
+    )
     return TextCall(Protocol.NAMED_BLOCK, label, dumps({key: value for key, value in arguments.items() if value}), mark)
 
 

@@ -27,8 +27,6 @@ def _exit(call: Call) -> Iterator[None]:
 def watch_main_module() -> None:
     """Hold on to the main module's frame, whose last instruction will say whether it ran to its end."""
     global _outermost
-    if _outermost is not None:
-        return
     frame = sys._current_frames().get(threading.main_thread().ident or 0)
     while frame is not None and frame.f_back is not None:
         frame = frame.f_back
@@ -40,13 +38,19 @@ def is_exiting() -> bool:
     return not threading.main_thread().is_alive()
 
 
-def exit_code() -> int | None:
-    """Return the status. It is None after Ctrl-C, and after a `raise SystemExit`, whose code nothing can observe."""
-    if _outermost is None or not is_exiting():
+def take_exit_code() -> int | None:
+    """Return the status, and let go of the frame, so that the program's objects are freed in their usual order.
+
+    It is None after Ctrl-C, and after a `raise SystemExit`, whose code nothing can observe.
+    """
+    global _outermost
+    frame, _outermost = _outermost, None
+    if frame is None or not is_exiting():
         return None
-    if opcode.opname[_outermost.f_code.co_code[_outermost.f_lasti]].startswith("RETURN_"):
+    last_instruction = opcode.opname[frame.f_code.co_code[frame.f_lasti]]
+    if last_instruction.startswith("RETURN_"):
         return 0
     uncaught = getattr(sys, "last_traceback", None)
-    if uncaught is not None and uncaught.tb_frame is _outermost:
+    if uncaught is not None and uncaught.tb_frame is frame:
         return None if isinstance(sys.last_value, KeyboardInterrupt) else 1
-    return _requested
+    return None if last_instruction == "RAISE_VARARGS" else _requested  # An earlier `sys.exit` may have been caught.

@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import sys
-from collections import deque
 from typing import Final
 
 from harnesstrace import semconv
@@ -24,24 +23,28 @@ class Tail:
     """The end of what was written to one stream."""
 
     def __init__(self) -> None:
-        self._pieces: deque[str] = deque()
+        self._pieces: list[str] = []
         self._size = 0
-        self.is_whole = True
+        """Of all that was written."""
+        self._next_trim = MOST_KEPT
 
     def add(self, text: str) -> None:
-        self._pieces.append(text[-MOST_KEPT:])
-        self._size += min(len(text), MOST_KEPT)
-        self.is_whole &= len(text) <= MOST_KEPT
-        while self._size > MOST_KEPT and self._pieces:
-            self._size -= len(self._pieces.popleft())
-            self.is_whole = False
+        self._pieces.append(text)
+        self._size += len(text)
+        if self._size > self._next_trim:
+            self._next_trim, count = self._size + MOST_KEPT, len(self._pieces)
+            self._pieces[:count] = ["".join(self._pieces[:count])[-MOST_KEPT:]]  # Another thread may be adding.
+
+    @property
+    def is_whole(self) -> bool:
+        return self._size <= MOST_KEPT
 
     def __bool__(self) -> bool:
         return self._size > 0
 
     def text(self) -> str:
         """Return the text in a form in which redaction finds secrets: without colours, folds or a first half line."""
-        text = _ESCAPE.sub("", "".join(self._pieces))
+        text = _ESCAPE.sub("", "".join(self._pieces)[-MOST_KEPT:])
         return _unfolded(text if self.is_whole else text.partition("\n")[2]).strip()
 
 

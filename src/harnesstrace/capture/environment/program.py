@@ -1,19 +1,16 @@
 """Records the output and the exit status of the program that a launcher started, as what its runs returned.
 
 A run gets what was printed from its latest request on, until the program turned to another run or exited.
-The streams stay the same objects: each only has its `write` observed, from the first request on.
 """
 
-import functools
-import io
 import os
-import sys
-from collections.abc import Callable
 from typing import Final
 
+from harnesstrace import semconv
 from harnesstrace.capture import session
 from harnesstrace.capture.environment import exit_status
 from harnesstrace.capture.environment.printed import Printed
+from harnesstrace.capture.environment.stream_tap import StreamTap
 from harnesstrace.capture.errors import guarded
 from harnesstrace.capture.spans.live_span import Span
 from harnesstrace.semconv import Kind
@@ -21,6 +18,11 @@ from harnesstrace.semconv import Kind
 MOST_WAITING: Final = 8
 """So many conversations may wait for their answers to be printed. Each costs a copy of the output."""
 _NO_TURN: Final = (Kind.TOOL, Kind.EXECUTION, Kind.SUBAGENT, Kind.CONTEXT)
+_OWNERS: Final = (
+    *(semconv.LABEL_PREFIX + name for name in ("user", "conversation", "session")),
+    semconv.USER_ID,
+    semconv.CONVERSATION_ID,
+)
 
 
 class Program:
@@ -30,7 +32,7 @@ class Program:
         """Replaced and never changed, since every thread that prints reads it."""
         self._first_run: str | None = None
         self._has_several_runs = False
-        self._writes: dict[str, Callable[[str], int]] = {}
+        self._taps: list[StreamTap] = []
 
     @guarded
     def asked(self, state: session.Session, request: Span) -> None:
@@ -53,41 +55,32 @@ class Program:
             self._waiting = tuple(waiting[-MOST_WAITING:])
             if self._waiting and self not in state.at_exit:
                 state.at_exit[self] = self._close
-                self._observe_streams()
-        exit_status.watch_main_module()
+                self._taps = [StreamTap(name, self._printed) for name in ("stdout", "stderr")]
+                exit_status.watch_main_module()
         for each in over:
-            if each.stdout:
+            if each.stdout and self._is_its_own(each):
                 each.record(is_whole=self._sees_all())
 
-    def _observe_streams(self) -> None:
-        for name in ("stdout", "stderr"):
-            stream = getattr(sys, f"__{name}__")
-            if type(stream) is io.TextIOWrapper and name not in self._writes:
-                self._writes[name] = vars(stream)["write"] = self._observed(stream.write, name)
+    def _printed(self, stream: str, text: str) -> None:
+        for each in self._waiting:
+            getattr(each, stream).add(text)
 
-    def _observed(self, write: Callable[[str], int], name: str) -> Callable[[str], int]:
-        @functools.wraps(write)
-        def observed(text: str, /) -> int:
-            count = write(text)
-            for each in self._waiting:
-                getattr(each, name).add(str.__str__(text))
-            return count
-
-        return observed
+    def _is_its_own(self, printed: Printed) -> bool:
+        """Keep a service's log out of one user's run, where `forget` would not find what it says of the others."""
+        has_an_owner = any(name in step.attributes for step in printed.step.lineage() for name in _OWNERS)
+        return not (self._has_several_runs and has_an_owner)
 
     def _sees_all(self) -> bool:
-        return len(self._writes) == 2 and sys.stdout is sys.__stdout__ and sys.stderr is sys.__stderr__
+        return all(tap.sees_all() for tap in self._taps)
 
     def _close(self) -> None:
         waiting, self._waiting, sees_all = self._waiting, (), self._sees_all()
-        while self._writes:
-            name, observed = self._writes.popitem()
-            patches = getattr(getattr(sys, f"__{name}__"), "__dict__", {})
-            if patches.get("write") is observed:
-                del patches["write"]
+        while self._taps:
+            self._taps.pop().remove()
+        exit_code = exit_status.take_exit_code()
         is_only_run = exit_status.is_exiting() and not self._has_several_runs
-        for each in waiting:
-            code = exit_status.exit_code() if each is waiting[-1] else None
+        for each in filter(self._is_its_own, waiting):
+            code = exit_code if each is waiting[-1] else None
             each.record(exit_code=code, is_only_run=is_only_run, is_whole=sees_all)
 
 

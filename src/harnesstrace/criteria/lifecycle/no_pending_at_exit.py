@@ -1,5 +1,6 @@
 from harnesstrace.align.notices.wording import phrase
 from harnesstrace.criteria.definition import Severity, criterion
+from harnesstrace.criteria.program_output import require_a_plain_success
 from harnesstrace.criteria.requirements import has_view, readable_text
 from harnesstrace.criteria.verdicts import Finding, failed, missing, passed, unknown
 from harnesstrace.runs.model.evidence import View
@@ -34,4 +35,5 @@ def no_pending_at_exit(child: Agent) -> Finding:
     answer = readable_text(owner.answer.content, owner) if owner.answer else ""
     if phrase("admits_pending").search(answer):
         return unknown("a child had not finished, but the answer may say so", child, owner)
+    require_a_plain_success(owner)
     return failed("the run ended while a child was still at work", child, owner, about=(child, *child.family()))

@@ -63,7 +63,7 @@ def stop_reason_surfaced(agent: Agent) -> Finding:
 
 def _as_printed(root: Agent, output: Output) -> Finding | None:
     """Judge what the program made of its run's end. None leaves that to what its framework returned."""
-    if output.exit_code:
+    if output.exit_code and (output.is_only_run or root.implicit):
         return passed()
     has_raised = root.status in (Status.ERROR, Status.LIMIT, Status.INCOMPLETE)
     if not has_raised and not root.implicit:
