@@ -34,7 +34,8 @@ def read_to_the_finish_reason(messages, **options):
     for chunk in stream:
         deltas.append(chunk.choices[0].delta)
         if chunk.choices[0].finish_reason:
-            return deltas
+            break
+    return deltas
 
 
 def test_it_is_recorded_when_recording_ends(model):
