@@ -6,6 +6,7 @@
 
     python = "3.12"
     requirements = ["some-agent==1.0"]
+    shell = "shell"                                       # the tool that runs commands
     env = { SOME_BASE_URL = "$url/v1" }
     files = { "home/.some-agent/config.toml" = "..." }
     side_requests = { "Write a title" = "A title" }       # words in a request outside the task, and its reply
@@ -75,8 +76,14 @@ def script(replies, side_requests):
     return answer
 
 
+def files_in(folder):
+    """Return the text of each file under a folder, by its path."""
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): path.read_text(errors="replace") for path in files}
+
+
 def play(name, environment, folder, kind):
-    """Play every turn, "recorded" or "plain", and write the requests and the output to the folder of that name."""
+    """Play every turn, "recorded" or "plain", and write the requests, output and files to the folder of that name."""
     # Both kinds work at the same path, since applications tell the model where they are.
     scratch, out = folder / "scratch", folder / kind
     for stale in (scratch, out):
@@ -111,6 +118,7 @@ def play(name, environment, folder, kind):
                     "stderr": done.stderr,
                     "unplayed": len(turn["replies"]),
                     "requests": [request.body for request in model.requests],
+                    "files": files_in(scratch),
                 }
             )
     (out / "turns.json").write_text(json.dumps(turns, indent=1))

@@ -5,10 +5,11 @@ import re
 from dataclasses import dataclass
 
 import harnesstrace
+from harnesstrace.align.commands import commands_of
 from harnesstrace.criteria import criterion
 
-# Ids, times and durations differ between any two runs.
-_VARYING = re.compile(r"[0-9a-f-]*[0-9][0-9a-f.-]*")
+# Ids, times and durations differ between any two runs. A lone digit, such as an exit status, does not.
+_VARYING = re.compile(r"[0-9a-f-]{6,}|\d[\d.]*\d|\d(?= ?m?s\b)")
 
 
 @dataclass
@@ -19,14 +20,17 @@ class Row:
     """Every turn took all of its replies, and ended with status 0."""
     calls: list[tuple[str, bool]]
     """Each call's tool, and whether it was seen to run."""
+    shell_calls: list[bool]
+    """For each call of the shell, whether its command's output was seen."""
     linked: bool
     """Every turn after the first continues an earlier one."""
     score: float | None
     coverage: float | None
     findings: list[str]
+    advice: list[str]
     differences: list[str]
-    unchanged: bool | None
-    """The requests and the output are the same without recording. None if that was not tried."""
+    changed: list[str] | None
+    """What is not the same without recording. None if that was not tried."""
 
     def cells(self):
         return {
@@ -36,23 +40,41 @@ class Row:
             "Calls": len(self.calls),
             "Seen to run": sum(seen for _, seen in self.calls),
             "Tools seen/used": f"{len({tool for tool, seen in self.calls if seen})}/{len(dict(self.calls))}",
-            "Linked": self.linked,
+            "Shell output seen": f"{sum(self.shell_calls)}/{len(self.shell_calls)}",
+            "Turns joined": self.linked,
             "Score": self.score,
             "Coverage": self.coverage,
             "Findings": ", ".join(self.findings) or "none",
+            "Advice": ", ".join(self.advice) or "none",
             "Unexplained": ", ".join(self.differences) or "none",
-            "Unchanged": self.unchanged,
+            "Changed by recording": "not tried" if self.changed is None else ", ".join(self.changed) or "nothing",
         }
 
 
 def behaviour(folder):
-    """Return each turn's status, requests and printed words, without what varies from run to run."""
-    turns = json.loads((folder / "turns.json").read_text())
-    return [
-        (turn["status"], sorted(_VARYING.sub("0", json.dumps(body)) for body in turn["requests"]))
-        + tuple(_VARYING.sub("0", turn["stdout"]).split())
-        for turn in turns
-    ]
+    """Return what each turn sent, printed and wrote, without what varies from run to run."""
+    found = {}
+    for number, turn in enumerate(json.loads((folder / "turns.json").read_text()), 1):
+        found[f"turn {number} status"] = [turn["status"]]
+        found[f"turn {number} requests"] = sorted(steady(json.dumps(body)) for body in turn["requests"])
+        for stream in ("stdout", "stderr"):
+            found[f"turn {number} {stream}"] = [steady(turn[stream])]
+        for path, text in turn["files"].items():
+            found.setdefault(f"turn {number} {steady(path)}", []).append(steady(text))
+    return {name: sorted(values) for name, values in found.items()}
+
+
+def steady(text):
+    return " ".join(_VARYING.sub("0", text).split())
+
+
+def changed_by_recording(folder):
+    plain, recorded = behaviour(folder / "plain"), behaviour(folder / "recorded")
+    return [name for name in plain | recorded if plain.get(name) != recorded.get(name)]
+
+
+def has_output(call):
+    return any(process.stdout or process.stderr for process in commands_of(call))
 
 
 def measure(application, folder):
@@ -73,14 +95,14 @@ def measure(application, folder):
         python=application["python"],
         played=not any(turn["status"] or turn["unplayed"] for turn in turns),
         calls=[(call.name, bool(call.runs)) for call in calls],
+        shell_calls=[has_output(call) for call in calls if call.name == application["shell"]],
         linked=sum(run.continues is not None for run in runs.values()) >= len(turns) - 1,
         score=report["summary"]["harness_score"],
         coverage=report["summary"]["coverage"],
         findings=sorted({finding["criterion"] for finding in report["findings"] if finding["layer"] == "harness"}),
+        advice=sorted({finding["criterion"] for finding in report["findings"] if finding["layer"] == "advice"}),
         differences=sorted({difference["criterion"] for difference in report["differences"]}),
-        unchanged=behaviour(folder / "plain") == behaviour(folder / "recorded")
-        if (folder / "plain").exists()
-        else None,
+        changed=changed_by_recording(folder) if (folder / "plain").exists() else None,
     )
 
 
