@@ -7,6 +7,7 @@ from harnesstrace.capture.errors import guarded
 from harnesstrace.capture.hops.jobs import UUID, job, saved_step, trace_headers
 from harnesstrace.capture.hops.workflows import Workflow
 from harnesstrace.capture.model_calls.exchange import Exchange, giving, is_model_path, model_exchange
+from harnesstrace.capture.model_calls.response_body import ResponseBody
 from harnesstrace.capture.model_calls.transcript import Transcript
 from harnesstrace.capture.patch.instrumentation import Instrumentation, Remedy
 from harnesstrace.capture.patch.interceptor import ToolFunction
@@ -48,6 +49,7 @@ __all__ = [
     "Part",
     "PartType",
     "Remedy",
+    "ResponseBody",
     "Span",
     "Status",
     "ToolFunction",

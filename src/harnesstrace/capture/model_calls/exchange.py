@@ -1,6 +1,7 @@
 """One HTTP attempt at a model API: the shown and asked views."""
 
 import contextlib
+import itertools
 import time
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
@@ -8,15 +9,16 @@ from typing import Any
 
 from harnesstrace import semconv
 from harnesstrace.capture import session
+from harnesstrace.capture.environment import program
 from harnesstrace.capture.errors import guarded, raise_if_injected
 from harnesstrace.capture.model_calls.conversations import Conversation, Conversations, Sent, delta
 from harnesstrace.capture.spans import code_locations, span_context, tracer
 from harnesstrace.capture.spans.live_span import Span
 from harnesstrace.capture.tool_discovery import open_calls
-from harnesstrace.semconv import Ending, Kind, Status
-from harnesstrace.wire.jsontext import dumps
+from harnesstrace.semconv import Ending, Finish, Kind, Status
+from harnesstrace.wire.jsontext import dumps, loads_or
 from harnesstrace.wire.known_start import read_after
-from harnesstrace.wire.messages import Message, ModelReply
+from harnesstrace.wire.messages import Message, ModelReply, PartType
 from harnesstrace.wire.model_request import ModelRequest
 from harnesstrace.wire.providers import providers_at
 from harnesstrace.wire.providers.provider import Provider
@@ -59,6 +61,8 @@ def model_exchange(path: str, body: bytes, host: str | None = None, port: int | 
     span, conversation = _begin(state, provider, request, len(body), own, (host, port))
     conversation.known_start = known_start
     span_context.last_conversation.set(conversation)
+    if program.launched:
+        program.launched.asked(state, span)
     return Exchange(span, provider, conversation)
 
 
@@ -165,28 +169,53 @@ class Exchange:
     def __init__(self, span: Span, provider: Provider, conversation: Conversation) -> None:
         self.span = span
         self._provider, self._conversation = provider, conversation
+        self.may_open_calls = True
+        self._early_calls = 0
+        """How many were opened before the reply had its finish reason."""
+
+    @property
+    def is_streamed(self) -> bool:
+        return semconv.REQUEST_STREAM in self.span.attributes
 
     def heard(self) -> None:
         """Record the time at which the first bytes of a streamed response arrived."""
-        if semconv.REQUEST_STREAM in self.span.attributes:
+        if self.is_streamed:
             self.span.attributes.setdefault(semconv.FIRST_CHUNK, (time.time_ns() - self.span.start_time) / 1e9)
+
+    def expect_tools(self, status: int, body: bytes) -> None:
+        """Look out for the tools of the calls that are complete, though the stream is still open."""
+        if not self.span.run.session.settings.find_tools or self._conversation.span_id != self.span.id:
+            return
+        reply = self._parsed(status, body)
+        if reply.finish == Finish.TOOL_CALL:
+            self._conversation.answered(reply, False)
+            self._open_calls(reply)
+        elif reply.finish is None and self.span.run.session is session.active:
+            calls = (part for part in reply.parts if part.type is PartType.TOOL_CALL)
+            complete = list(itertools.takewhile(lambda part: loads_or(str(part.content)), calls))
+            open_calls.note(self._conversation, ModelReply(parts=complete), self.span.parent, self._early_calls)
+            self._early_calls = max(self._early_calls, len(complete))
 
     @guarded
     def finish(
-        self, status: int | None, body: bytes = b"", error: BaseException | None = None, *, exhausted: bool = True
+        self,
+        status: int | None,
+        body: bytes = b"",
+        error: BaseException | None = None,
+        *,
+        exhausted: bool = True,
+        at: int | None = None,
     ) -> None:
-        """End with the decoded bytes that arrived. `exhausted` is False if the client stopped reading."""
+        """End with the decoded bytes that arrived. `exhausted` is False if the client stopped reading, `at` then."""
         span = self.span
         if span.ended:
             return
-        try:
-            reply = parse_reply(self._provider, status, body) if status else ModelReply(ending=Ending.CUT)
-        except (AttributeError, TypeError, LookupError, ValueError) as unreadable:
-            raise_if_injected(unreadable)
-            reply = ModelReply(error_type="unreadable_response")
+        reply = self._parsed(status, body)
         if reply.ending is Ending.CUT:
             if isinstance(error, Exception):
                 reply.ending = Ending.DROPPED
+            elif reply.finish and not exhausted:
+                reply.ending = Ending.COMPLETE  # Only the closing event was left unread.
             elif error is not None or not exhausted:
                 reply.ending = Ending.ABANDONED
         failed = reply.error_type is not None or reply.ending in (Ending.CUT, Ending.DROPPED)
@@ -196,9 +225,21 @@ class Exchange:
         span.set(semconv.HTTP_STATUS, status)
         if failed:
             span.status(Status.ERROR)
-        span.end(error if reply.ending is not Ending.COMPLETE else None)
-        if self._conversation.span_id == span.id and span.run.session is session.active:
-            open_calls.note(self._conversation, reply, span.parent)
+        span.end(error if reply.ending is not Ending.COMPLETE else None, at)
+        if self._conversation.span_id == span.id:
+            self._open_calls(reply)
+
+    def _parsed(self, status: int | None, body: bytes) -> ModelReply:
+        try:
+            return parse_reply(self._provider, status, body) if status else ModelReply(ending=Ending.CUT)
+        except (AttributeError, TypeError, LookupError, ValueError) as unreadable:
+            raise_if_injected(unreadable)
+            return ModelReply(error_type="unreadable_response")
+
+    def _open_calls(self, reply: ModelReply) -> None:
+        if self.may_open_calls and self.span.run.session is session.active:
+            self.may_open_calls = False
+            open_calls.note(self._conversation, reply, self.span.parent, self._early_calls)
 
 
 def _hold_reply(span: Span, reply: ModelReply) -> None:

@@ -12,7 +12,7 @@ from harnesstrace.capture.model_calls.conversations import Conversation
 from harnesstrace.capture.spans import code_locations, span_context, tracer
 from harnesstrace.capture.spans.live_span import SCOPES, Span
 from harnesstrace.capture.tool_discovery import contexts, frames
-from harnesstrace.capture.tool_discovery.execution import Execution, OpenCall
+from harnesstrace.capture.tool_discovery.execution import STANDS_FOR_A_COMMAND, Execution, OpenCall
 from harnesstrace.capture.tool_discovery.known_tools import KnownTool
 from harnesstrace.capture.tool_discovery.search import Search
 from harnesstrace.wire import text_calls
@@ -25,8 +25,6 @@ if sys.version_info >= (3, 12):
 else:
     from harnesstrace.capture.tool_discovery.profiling import Profiler as Watcher
 
-STANDS_FOR_A_COMMAND: Final = "stands for a command"
-"""A note on an execution with no function: its command's output is its result."""
 _MOST_CONVERSATIONS: Final = 1024
 _MOST_CHARACTERS: Final = 16 << 20
 """Of arguments. Past either limit the oldest calls are dropped: some, such as forced ones, are never answered."""
@@ -47,14 +45,17 @@ class OpenCalls:
         self._characters = 0
         state.at_exit[OpenCalls] = self._close_all
 
-    def open(self, conversation: Conversation, reply: ModelReply, parent: Span) -> None:
-        if not (calls := list(self._unwatched(conversation.request, reply, parent))):
+    def open(self, conversation: Conversation, reply: ModelReply, parent: Span, known: int) -> None:
+        if not (calls := list(self._unwatched(conversation.request, reply, parent, known))):
             return
-        search = Search(calls)
         with self._state.lock:
-            self.close(conversation.number)
-            self._searches[conversation.number] = search
-            self._characters += _size(search)
+            if known and (search := self._searches.get(conversation.number)):
+                _watcher.stop(search)
+                search.add(calls)
+            else:
+                self.close(conversation.number)
+                search = self._searches[conversation.number] = Search(calls)
+            self._characters += _size(calls)
             while len(self._searches) > 1 and self._is_over_a_limit():
                 self.close(next(iter(self._searches)))
         scope = parent.nearest(*SCOPES)
@@ -71,14 +72,14 @@ class OpenCalls:
     def _is_over_a_limit(self) -> bool:
         return len(self._searches) > _MOST_CONVERSATIONS or self._characters > _MOST_CHARACTERS
 
-    def _unwatched(self, request: ModelRequest, reply: ModelReply, parent: Span) -> Iterator[OpenCall]:
+    def _unwatched(self, request: ModelRequest, reply: ModelReply, parent: Span, known: int) -> Iterator[OpenCall]:
         asked = [part for part in reply.parts if part.type is PartType.TOOL_CALL and part.name]
-        for part in asked:
+        for part in asked[known:]:
             if not _is_watched(str(part.name), parent) and (tool := self._offered(str(part.name), request)):
                 yield OpenCall(tool, part.id, str(part.content), parent)
         texts = [] if asked else [str(part.content) for part in reply.parts if part.type is PartType.TEXT]
-        for call in text_calls.calls_in("\n".join(texts)) if texts else ():
-            if not _is_watched(call.name, parent) and text_calls.is_taught(call, prompt_of(request)):
+        for call in text_calls.taught_calls("\n".join(texts), lambda: prompt_of(request)) if texts else ():
+            if not _is_watched(call.name, parent):
                 kind = "code" if call.protocol is text_calls.Protocol.CODE else "function"
                 tool = self._tools.get(call.name) or self._meet(ToolDefinition(call.name, type=kind))
                 yield OpenCall(tool, None, call.arguments, parent)
@@ -101,20 +102,21 @@ class OpenCalls:
         with self._state.lock:
             if (search := self._searches.pop(conversation, None)) is None:
                 return
-            self._characters -= _size(search)
+            self._characters -= _size(search.calls)
         contexts.end(search)
         _watcher.stop(search)
-        answers: dict[str | None, str] = {}
+        answers = _answers_in(request) if request and any(map(_needs_its_answer, search.calls)) else {}
         for call in search.calls:
+            shown = answers.get(call.id, answers.get(None))
             for execution in call.executions:
+                execution.settle(shown)
                 _abandon(execution)
-            if call.shell is not None:
-                call.shell.end()
-            if (call.is_searched or search.functions) and not (call.tool.is_confirmed and call.times_recorded):
-                answers = answers or (_answers_in(request) if request else {})
-                search.conclude(call, answers.get(call.id, answers.get(None)))
+            if _is_undecided(call):
+                search.conclude(call, shown)
             else:
                 call.tool.note_call(call.tool.is_confirmed)
+            if call.shell is not None:
+                call.shell.end()
             call.executions = []
 
     def _close_under(self, scope: Span) -> None:
@@ -135,8 +137,10 @@ class OpenCalls:
             if place is None or not any(text and _is_the_command(text, command) for text in _texts_of(call)):
                 continue
             if running := next((each.span for each in call.executions if each.frame and each.span), None):
-                return running  # It is a generator's.
-            call.shell = call.shell or tracer.execution(call.name, None, call.id, place)
+                return running  # It runs in another thread, or its generator is suspended.
+            # Only the command is seen to arrive.
+            arguments = call.asked.raw if type(call.asked.value) is dict and len(call.asked.value) == 1 else None
+            call.shell = call.shell or tracer.execution(call.name, arguments, call.id, place)
             if call.shell is not None:
                 call.shell.at(code_locations.nearest()).notes[STANDS_FOR_A_COMMAND] = True
             return call.shell
@@ -157,14 +161,14 @@ class OpenCalls:
         return [call for search in reversed(list(self._searches.values())) for call in search.calls]
 
 
-def note(conversation: Conversation, reply: ModelReply, parent: Span | None) -> None:
-    """Open the calls of a reply that has just arrived in this context."""
+def note(conversation: Conversation, reply: ModelReply, parent: Span | None, known: int = 0) -> None:
+    """Open the calls of a reply that has just arrived in this context. The first `known` of them are open already."""
     state = session.active
     if state is not None and state.settings.find_tools and parent is not None and reply.parts:
         if state.open_calls is None:
             with state.lock:
                 state.open_calls = state.open_calls or OpenCalls(state)
-        state.open_calls.open(conversation, reply, parent)
+        state.open_calls.open(conversation, reply, parent, known)
 
 
 def leave_ended_tool() -> None:
@@ -195,14 +199,26 @@ def as_job(function: Callable[..., Any], *, may_be_awaited: bool = True) -> Call
     return work
 
 
+def take_from(finished: object) -> None:
+    """Search in this thread for the tools of a reply that a thread or a future, which it waited for, has fetched."""
+    if contexts.take_from(finished) and _on_step:
+        _on_step()
+
+
+def follow_into(loop: Any) -> None:
+    """Search in the tasks that this thread is about to start on another thread's event loop."""
+    if _on_step and (searches := contexts.searches_here()):
+        contexts.follow_tasks(loop, searches, _on_step)
+
+
 def _abandon(execution: Execution) -> None:
     if execution.frame is not None:
         _watcher.forget(execution.frame)
     execution.abandon()
 
 
-def _size(search: Search) -> int:
-    return sum(len(call.asked.raw) for call in search.calls)
+def _size(calls: list[OpenCall]) -> int:
+    return sum(len(call.asked.raw) for call in calls)
 
 
 def _texts_of(call: OpenCall) -> list[str]:
@@ -222,6 +238,15 @@ def _answers_in(request: ModelRequest) -> dict[str | None, str]:
         if part.type is PartType.TOOL_RESULT and part.id:
             answers[part.id] = answers.get(part.id, "") + str(part.content)
     return {**answers, None: "\n".join(str(part.content) for part in reversed(parts))}
+
+
+def _is_undecided(call: OpenCall) -> bool:
+    """Say whether the call's function was looked for, and is not already known to have run."""
+    return bool(call.is_searched or call.tool.functions) and not (call.tool.is_confirmed and call.times_recorded)
+
+
+def _needs_its_answer(call: OpenCall) -> bool:
+    return _is_undecided(call) or any(each.yielded for each in call.executions)
 
 
 def prompt_of(request: ModelRequest) -> str:

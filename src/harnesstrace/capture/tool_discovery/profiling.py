@@ -16,7 +16,7 @@ from typing import Any, Final
 
 from harnesstrace.capture.blocking_io import running_loop, running_task
 from harnesstrace.capture.errors import attempt, contain
-from harnesstrace.capture.tool_discovery import contexts, frames
+from harnesstrace.capture.tool_discovery import async_exceptions, contexts, frames
 from harnesstrace.capture.tool_discovery.execution import YIELDS, Execution
 from harnesstrace.capture.tool_discovery.names import Claim
 from harnesstrace.capture.tool_discovery.search import Search
@@ -46,6 +46,7 @@ _running: Final[dict[FrameType, Execution]] = {}
 class Profiler:
     def start(self, search: Search) -> None:
         """Begin in the context that got the reply, once the client's own frames have returned."""
+        async_exceptions.guard()
         _thread.inside = None  # A tool may run an agent of its own.
         stack = frames.stack_of(sys._getframe(1))
         if not _step_over(
@@ -171,6 +172,7 @@ def _on_resume(frame: FrameType, searches: contexts.Searches) -> None:
     if frames.is_awaited_for_release(frame) and any(id(frame) in each.stepped_over for each in searches):
         _pause()
     elif execution := _running.get(frame):
+        execution.resumed()
         _go_inside(execution)
 
 
@@ -229,17 +231,19 @@ def _limit_tool(execution: Execution, frame: FrameType) -> None:
         _thread.inside = None
         _pause()
     elif frame is not execution.frame:
-        child = frames.child_of(execution.frame, frame)
-        if child is None:
+        inner = list(itertools.takewhile(lambda each: each is not execution.frame, frames.stack_of(frame)))
+        if inner[-1].f_back is None:
             _thread.inside = None
         else:
-            _step_over(child, contexts.searches_here())
+            helpers = (each for each in reversed(inner) if not each.f_code.co_flags & YIELDS)
+            _step_over(next(helpers, None), contexts.searches_here())
 
 
 def _on_exit(frame: FrameType, value: Any) -> None:
     execution, last = _running[frame], frame.f_code.co_code[frame.f_lasti]
     _thread.inside = None
     if last == _YIELD:
+        execution.suspended(value)
         return
     del _running[frame]
     if last == _RETURN:

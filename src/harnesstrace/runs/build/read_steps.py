@@ -16,6 +16,7 @@ from harnesstrace.runs.model.steps import (
     Hook,
     JobAttempt,
     Memory,
+    Output,
     Process,
     Ran,
     Recorded,
@@ -154,6 +155,23 @@ def process(span: StoredSpan) -> Process:
         outlived=flag(attributes, semconv.OUTLIVED),
         stdout=content(attributes, semconv.STDOUT),
         stderr=content(attributes, semconv.STDERR),
+        partial=tuple(items(attributes, semconv.PARTIAL)),
+        skipped=tuple(name for name in ("stdout", "stderr") if semconv.SKIPPED_PREFIX + name in attributes),
+        terminal=flag(attributes, semconv.TERMINAL),
+        merged=flag(attributes, semconv.MERGED),
+        in_shell=flag(attributes, semconv.IN_SHELL),
+    )
+
+
+def output(span: StoredSpan) -> Output:
+    attributes = span.attributes
+    return Output(
+        **step_fields(span),
+        stdout=content(attributes, semconv.OUTPUT_STDOUT) or "",
+        stderr=content(attributes, semconv.OUTPUT_STDERR) or "",
+        exit_code=number(attributes, semconv.EXIT_CODE),
+        is_whole=flag(attributes, semconv.OUTPUT_WHOLE),
+        is_only_run=flag(attributes, semconv.OUTPUT_ONLY_RUN),
     )
 
 

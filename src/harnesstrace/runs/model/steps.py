@@ -97,6 +97,15 @@ class Process(Step, kw_only=True):
     outlived: bool = False
     stdout: Content | None = None
     stderr: Content | None = None
+    partial: tuple[str, ...] = ()
+    """Those of `stdout` and `stderr` that were not seen to their end."""
+    skipped: tuple[str, ...] = ()
+    """Those that were so long that their middle was not recorded."""
+    terminal: bool = False
+    merged: bool = False
+    """Its stderr is a part of `stdout`."""
+    in_shell: bool = False
+    """It is a command that was typed into a shell that stays open."""
 
     @property
     def failed(self) -> bool:
@@ -105,11 +114,33 @@ class Process(Step, kw_only=True):
     def cite(self) -> Citation:
         ending = f"signal {self.signal}" if self.signal else f"exit code {self.exit_code}"
         if self.outlived or (self.exit_code is None and not self.signal):
-            ending = "still running"
+            ending = "exit code not seen" if self.in_shell else "still running"
         lines = [f"$ {readable(self.command)}", f"timed out, {ending}" if self.timed_out else ending]
         streams = (("stdout", self.stdout), ("stderr", self.stderr))
         lines += [f"{name}: {readable(text)}" for name, text in streams if text]
         return Citation(self.span_id, View.RAN, "\n".join(lines))
+
+
+class Output(Step, kw_only=True):
+    """What a program printed from a run's last request on, and how it exited."""
+
+    stdout: Content = ""
+    stderr: Content = ""
+    exit_code: int | None = None
+    """None if that was not seen, or if the program went on to another run."""
+    is_whole: bool = False
+    is_only_run: bool = False
+
+    @property
+    def is_a_success(self) -> bool:
+        """The program made only this run and exited with 0, and all that it printed is known."""
+        return self.is_only_run and self.exit_code == 0 and self.is_whole
+
+    def cite(self) -> Citation:
+        lines = [] if self.exit_code is None else [f"exit status {self.exit_code}"]
+        streams = (("stdout", self.stdout), ("stderr", self.stderr))
+        lines += [f"{name}: {readable(text)}" for name, text in streams if text]
+        return Citation(self.span_id, View.RETURNED, "\n".join(lines) or "(no output)")
 
 
 class FileChange(Step, kw_only=True):
