@@ -24,13 +24,14 @@ from harnesstrace.capture.setup import session_apart
 from harnesstrace.criteria.definition import Criterion
 from harnesstrace.criteria.engine import CRASHED
 from harnesstrace.ingest import StoredSpan
+from harnesstrace.probe.replay.approvals import Approval
 from harnesstrace.probe.replay.in_process import replay
 from harnesstrace.scoring.report_model import RunReport, RunVerdict
 from harnesstrace.settings.policy import Policy
 from harnesstrace.settings.project import Project, Settings
 from harnesstrace.wire.jsontext import as_text
 
-__all__ = ["Chat", "Story", "offer", "replay", "run_tool"]
+__all__ = ["Approval", "Chat", "Story", "offer", "replay", "run_tool"]
 
 TASK: Final = "Find out why the nightly build fails."
 _ids = itertools.count(1)

@@ -33,14 +33,18 @@ def load_run(
     progress: Progress = lambda _: None,
     *,
     whole_chat: bool = False,
+    later: list[str] | None = None,
 ) -> list[tuple[RunReport, Run]]:
     """Score and build the runs that a user names. `whole_chat` adds the earlier turns of their conversations.
 
     `name` is a run's or a trace's id, the start of one, a conversation's id, or `last`. Raises `DumpError`.
+    `later` is filled with the ids of the runs that follow them in their conversations.
     """
 
     def choose(runs: Sequence[Named]) -> list[Named]:
         chosen = _runs_named(name, runs)
+        if later is not None:
+            later[:] = later or _later_turns(chosen, runs)
         return _with_earlier_turns(chosen, runs) if whole_chat else chosen
 
     def from_index(journal: IndexedJournal) -> Traces:
@@ -108,6 +112,12 @@ def _runs_named(name: str, runs: Sequence[Named]) -> list[Named]:
     if len({run.trace_id for run in found}) > 1:
         raise DumpError(f"{len(found)} runs have an id that starts with {name!r}, such as {found[0].id}")
     return found
+
+
+def _later_turns(chosen: Sequence[Named], runs: Sequence[Named]) -> list[str]:
+    threads = threads_of(runs)
+    last = {threads[run.id]: run.start for run in chosen}
+    return [run.id for run in runs if run.start > last.get(threads[run.id], run.start)]
 
 
 def _with_earlier_turns(chosen: Sequence[Named], runs: Sequence[Named]) -> list[Named]:

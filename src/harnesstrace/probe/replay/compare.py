@@ -1,21 +1,23 @@
 """Scores a replay, and says what became of each finding of the original."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
+from harnesstrace.probe.replay.approvals import WaitingApprovals
 from harnesstrace.probe.replay.player import Player
 from harnesstrace.probe.replay.recording import Recording
-from harnesstrace.probe.trial_files import GIVEN, MISSES, lines_of
+from harnesstrace.probe.trial_files import GIVEN, MISSES, RESUMED, lines_of
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import Run
 from harnesstrace.scoring.report_model import FindingFate, Report, Rerun, RunReport, RunVerdict
 
 
-def add_fates(
-    report: Report, originals: Sequence[RunReport], recording: Recording, player: Player, folder: Path
-) -> None:
-    """Add to the replay's report what became of each original finding. `folder` is the replay's trial folder."""
-    missed, given = lines_of(folder / MISSES), set(lines_of(folder / GIVEN))
+def add_fates(report: Report, originals: Sequence[RunReport], recording: Recording, player: Player) -> None:
+    """Add to the replay's report what became of each original finding."""
+    missed, given = lines_of(player.folder / MISSES), set(lines_of(player.folder / GIVEN))
+    resumed = set(lines_of(player.folder / RESUMED))
+    # A result that no stub gave cannot have differed.
+    unneeded = {each.span_id for each in recording.results if each.span_id not in given or each.tool in player.safe}
+    inexact = {span_id: why for span_id, why in recording.inexact.items() if span_id not in unneeded}
     departures = [
         *(f"{tool} ran where the recording has no result of it" for tool in dict.fromkeys(missed)),
         *player.departures,
@@ -28,9 +30,14 @@ def add_fates(
         for each in _findings(original):
             fate = FindingFate(each.criterion, each.layer, each.tool, each.message, "still there")
             if _key(each) not in now:
-                fate.why = _why_not_reached(each, run, recording, player, given) or "the replay could not decide it" * (
-                    each.criterion in undecided
-                )
+                if not resumed.isdisjoint(run.spans):
+                    fate.why = "the replay resumed the run in your code's place: give a function that decides"
+                elif not _cited(each).isdisjoint(inexact):
+                    fate.why = "its step could not be reproduced exactly"
+                elif why := _why_not_reached(each, run, recording, player, given):
+                    fate.why = why
+                elif each.criterion in undecided:
+                    fate.why = "the replay could not decide it"
                 fate.status = "not reached" if fate.why else "fixed"
             elif each.criterion.startswith("execution/") and each.tool:
                 fate.why = f"a fix inside {each.tool} itself only shows with --safe {each.tool}"
@@ -42,11 +49,28 @@ def add_fates(
         if key not in fates
     ]
     report.replay = Rerun([run.id for run in originals], [*fates.values(), *new], departures[:20])
-    report.notices += recording.notices
+    report.notices += dict.fromkeys(inexact.values())
+    if departures:
+        report.notices += _about_approvals(WaitingApprovals(player.folder), given, bool(resumed))
     report.notices += [
         f"{tool} calls a model itself, and its stub does not: --safe {tool} replays that too"
         for tool in sorted(player.unplayed_tools())
     ]
+
+
+def _about_approvals(waiting: WaitingApprovals, given: set[str], was_resumed: bool) -> list[str]:
+    """Say how to give decisions, if a replay that left the recording may have lacked one."""
+    how = "give what users type with --approve and --deny, or your function with --decide (`decide=` in a test)"
+    if was_resumed:
+        return [f"the replay resumed a paused run by itself, so your code never got the result: {how}"]
+    asked = [each for each in waiting.recorded if each.opens in given and (each.id in given or not each.is_inferred)]
+    if asked and asked[-1].closes and asked[-1].closes[0] not in given:
+        return [f"the decision on {asked[-1].approval.tool or 'a paused run'} may not have reached your code: {how}"]
+    return []
+
+
+def _cited(verdict: RunVerdict) -> set[str]:
+    return {*(each.span_id for each in verdict.evidence), *([verdict.location.span_id] if verdict.location else [])}
 
 
 def _findings(run: RunReport) -> list[RunVerdict]:
@@ -59,9 +83,7 @@ def _key(verdict: RunVerdict) -> tuple[str, str | None]:
 
 def _why_not_reached(verdict: RunVerdict, run: Run, recording: Recording, player: Player, given: set[str]) -> str:
     """Return why a finding's steps did not come again as they were, in which case its absence proves nothing."""
-    cited = {*(each.span_id for each in verdict.evidence), *([verdict.location.span_id] if verdict.location else [])}
-    if not cited.isdisjoint(recording.inexact):
-        return "its step could not be reproduced exactly"
+    cited = _cited(verdict)
     unused = cited & {each.span_id for each in recording.results} - given
     if unused and any(each.view == View.SHOWN for each in verdict.evidence):
         return "its tool was not called"

@@ -1,12 +1,16 @@
 """A replay in the process of a test."""
 
+import asyncio
 import contextlib
+import inspect
+import io
 import os
 import sys
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 from harnesstrace.analysis import score_dumps
@@ -15,15 +19,18 @@ from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.capture.errors import STRICT
 from harnesstrace.capture.setup import session_instead
 from harnesstrace.probe.model.scripted_model import ScriptedModel
+from harnesstrace.probe.replay.approvals import Approval, WaitingApprovals
 from harnesstrace.probe.replay.compare import add_fates
+from harnesstrace.probe.replay.keyboard import keyboard
+from harnesstrace.probe.replay.paused_runs import PausedRuns
 from harnesstrace.probe.replay.player import Player
+from harnesstrace.probe.replay.read_approvals import approvals_in
 from harnesstrace.probe.replay.recording import Recording
 from harnesstrace.probe.replay.rerouting import rerouting
 from harnesstrace.probe.replay.tool_results import hand_over
 from harnesstrace.probe.sandbox.audit_guard import AuditGuard
 from harnesstrace.probe.stubs.install import Stubs
 from harnesstrace.probe.stubs.missed_stubs import StubCheck
-from harnesstrace.probe.targets.python import allowing
 from harnesstrace.probe.trial_files import STOPPED
 from harnesstrace.report.text import fate_line, one_line
 from harnesstrace.scoring.gates import replay_gates
@@ -35,10 +42,53 @@ class ReplayStopped(BaseException):
     """A real model or tool was about to be called. It is no `Exception`, so that the harness does not catch it."""
 
 
+class Turns(list[str]):
+    """What the user said. A loop over it also gives the decisions that came between one turn and the next."""
+
+    def __init__(
+        self,
+        texts: list[str],
+        waiting: WaitingApprovals,
+        paused: PausedRuns,
+        decide: Callable[[Approval], object] | None,
+    ) -> None:
+        super().__init__(texts)
+        self._waiting, self._paused, self._decide = waiting, paused, decide
+
+    def __iter__(self) -> Iterator[str]:
+        for text in self[:]:
+            yield text
+            for result in self._give_decisions():
+                if inspect.iscoroutine(result):
+                    _run_alone(result)
+
+    async def __aiter__(self) -> AsyncIterator[str]:
+        for text in self[:]:
+            yield text
+            for result in self._give_decisions():
+                if inspect.isawaitable(result):
+                    await result
+
+    def _give_decisions(self) -> Iterator[object]:
+        while self._decide and (due := self._waiting.take()):
+            yield self._decide(due.approval)
+        while self._paused.can_resume():
+            yield self._paused.resume()
+
+
+def _run_alone(coroutine: Coroutine[Any, Any, Any]) -> None:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        asyncio.run(coroutine)
+    else:
+        coroutine.close()
+        raise TypeError("a recorded decision must be awaited: write `async for turn in recorded.turns`")
+
+
 @dataclass
 class Replay:
-    turns: list[str]
-    """What the user said in the recording."""
+    turns: Turns
     report: Report | None = None
     """Of the replay, once the block has ended."""
 
@@ -50,26 +100,33 @@ def replay(
     safe: Collection[str] = (),
     allow_write: Collection[str | os.PathLike[str]] = (),
     check: bool = True,
+    decide: Callable[[Approval], object] | None = None,
+    approve: str | None = None,
+    deny: str | None = None,
 ) -> Iterator[Replay]:
     """Inside the block, models and tools answer from the file, which `harnesstrace replay --save` writes.
 
     At its end an `AssertionError` tells of a harness finding, or of where the run left the recording, unless `check` is
     false. The tools in `safe` really run. Files can be changed only in the temporary folder and under `allow_write`.
+
+    A person's recorded decision is given to `decide`, between two of the turns. Code that reads it from standard input
+    gets `approve` or `deny`, which are `y` and `n` unless given.
     """
     scorer = Scorer(load_project())
     original = score_dumps(path, scorer)
     loaded = load_reported(original.runs, original, [os.fspath(path)], scorer)
     entries, runs = zip(*loaded, strict=True)
     recording = Recording(runs)
-    result = Replay(recording.turns())
     with tempfile.TemporaryDirectory(prefix="replay-") as name:
         folder = Path(name)
-        hand_over(recording.results, folder)
-        player = Player(recording, allowing(folder, {}, safe))
-        script = StubCheck(player, folder, [*safe, *recording.not_always_run()], lambda: None)
+        hand_over(recording.results, approvals_in(runs, approve, deny), folder)
+        player, waiting = Player(recording, folder, safe), WaitingApprovals(folder)
+        paused = PausedRuns(folder, waiting)
+        result = Replay(Turns(recording.turns(), waiting, paused, decide))
+        script = StubCheck(player, folder, [*safe, *recording.may_not_run(entries)], lambda: None)
         writable = [os.path.realpath(each) for each in (tempfile.gettempdir(), *allow_write)]
         try:
-            with ScriptedModel(script) as model, _stubbed(folder, model, safe, writable):
+            with ScriptedModel(script) as model, _stubbed(folder, model, safe, writable), _deciding(waiting, paused):
                 yield result
         finally:
             if (folder / STOPPED).exists():
@@ -77,12 +134,24 @@ def replay(
         if not player.requests:
             raise AssertionError("the block sent no request to a model")
         report = result.report = score_dumps(folder / "journal", scorer)
-        add_fates(report, entries, recording, player, folder)
+        add_fates(report, entries, recording, player)
     assert report.replay is not None
     report.gates = list(replay_gates(report.replay, report, findings_too=True))
     if check and not all(gate.passed for gate in report.gates):
         lines = [*report.replay.departures, *map(fate_line, report.replay.findings), *report.notices]
         raise AssertionError("\n".join(map(one_line, ["The replay did not pass:", *lines])))
+
+
+@contextlib.contextmanager
+def _deciding(waiting: WaitingApprovals, paused: PausedRuns) -> Iterator[None]:
+    """Watch for paused runs, and answer on standard input unless the test has put its own text there."""
+    with contextlib.ExitStack() as stack:
+        if waiting.recorded:
+            paused.library.instrument()
+            stack.callback(paused.library.uninstrument)
+        if waiting.recorded and not isinstance(sys.stdin, io.StringIO):
+            stack.enter_context(mock.patch.object(sys, "stdin", keyboard(waiting, sys.stdin)))
+        yield
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """Answers each request of a replay from the recording, and notes where the run leaves it."""
 
-from collections.abc import Callable
+from collections.abc import Collection
+from pathlib import Path
 from typing import Final
 
 from harnesstrace.probe.model.request import Request
@@ -8,6 +9,8 @@ from harnesstrace.probe.model.script import Reply, error
 from harnesstrace.probe.replay.recording import Recording
 from harnesstrace.probe.replay.request_matching import earns_the_refusal, fit_of, outline_of
 from harnesstrace.probe.scenarios.toolbox import finish
+from harnesstrace.probe.targets.python import allowing
+from harnesstrace.probe.trial_files import GIVEN, add_line
 from harnesstrace.runs.model.run import ModelCall
 
 ENDING: Final = "The recording ends here."
@@ -15,8 +18,10 @@ _MOST_STRAYS: Final = 20
 
 
 class Player:
-    def __init__(self, recording: Recording, allows: Callable[[str, Request], bool]) -> None:
-        self._recording, self._allows = recording, allows
+    def __init__(self, recording: Recording, folder: Path, safe: Collection[str]) -> None:
+        """`folder` is the replay's trial folder, and the tools in `safe` really run."""
+        self._recording, self._allows = recording, allowing(folder, {}, safe)
+        self.folder, self.safe = folder, safe
         self._numbers = {each.span_id: number for number, each in enumerate(recording.requests, 1)}
         self._following: dict[str | None, list[ModelCall]] = {}
         for each in recording.requests:
@@ -48,6 +53,7 @@ class Player:
             self._ready.remove(recorded)
             self._ready += self._following.get(recorded.span_id, ())
             self.reached.add(recorded.span_id)
+            add_line(self.folder / GIVEN, recorded.span_id)
             if reply.failure is None or earns_the_refusal(request, recorded, reply.failure.overflow):
                 return reply
         nearest = max(

@@ -35,6 +35,11 @@ class RecordedTools:
         result = self._take(span)
         return result.seconds if result else 0, functools.partial(self._give, result, call.function, span)
 
+    def runs_for_real(self, span: Span) -> None:
+        """Note that a safe tool gives its own result, in place of the recorded one."""
+        if result := self._take(span):
+            add_line(self._folder / GIVEN, result.span_id)
+
     def _take(self, span: Span) -> RecordedResult | None:
         """Take the recorded result for this execution: by the call's id, or else by its arguments, or else the next."""
         around = span.parent if span.parent and span.parent.kind is Kind.TOOL else span
@@ -52,7 +57,7 @@ class RecordedTools:
         return found
 
     def _give(self, result: RecordedResult | None, function: Any, span: Span) -> Any:
-        if result is None:
+        if result is None or result.is_lost:
             add_line(self._folder / MISSES, span.subject)
             return RuntimeError("the recording has no result of this call")
         add_line(self._folder / GIVEN, result.span_id)

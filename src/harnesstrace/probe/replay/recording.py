@@ -13,6 +13,7 @@ from harnesstrace.probe.targets.trial import ProbeError
 from harnesstrace.runs.model.run import ModelCall, Run, ToolCall
 from harnesstrace.runs.model.steps import Ran, Recorded
 from harnesstrace.scoring.dialogue import first_prompt, questions_in
+from harnesstrace.scoring.report_model import RunReport
 from harnesstrace.semconv import Ending, Finish, Kind, Status, ValueType
 from harnesstrace.wire.messages import Content, PartType
 from harnesstrace.wire.providers import traits_of
@@ -35,9 +36,8 @@ class Recording:
     def __init__(self, runs: Sequence[Run]) -> None:
         """Read the runs. Raise `ProbeError` if they lack what a replay needs."""
         self.runs = runs
-        self.notices: list[str] = []
-        self.inexact: set[str] = set()
-        """The spans that cannot be given again as they were."""
+        self.inexact: dict[str, str] = {}
+        """The spans that cannot be given again as they were, each with the reason."""
         self._by_parent: dict[str, dict[str | None, list[StoredSpan]]] = {}
         calls = [call for run in runs for call in run.tool_calls]
         self.inside_tools = self._made_inside_tools(calls)
@@ -48,13 +48,19 @@ class Recording:
         self._refuse_without_text(calls)
         self.replies = {request.span_id: self._reply(request) for request in self.requests}
         self.results = [result for call in calls for result in self._results(call)]
-        if any(run.continues and any(hook.answer is not None for hook in run.hooks) for run in runs):
-            self.notices.append("a person answered a paused run: that is not among the turns, so give the answer again")
-        self.notices = list(dict.fromkeys(self.notices))
 
-    def not_always_run(self) -> set[str]:
-        """Return the tools of which a recorded call was answered with no execution."""
-        return {call.name for request in self.requests for call in request.calls if not call.runs}
+    def may_not_run(self, originals: Sequence[RunReport]) -> set[str]:
+        """Return the tools whose calls may be answered with no stub, without a sign that the real tool ran.
+
+        Either that happened in the recording too, or a fix may refuse the call: the tool has a finding, and the function
+        that the recording saw run is one that gets a stub.
+        """
+        calls = [call for request in self.requests for call in request.calls]
+        with_findings = {
+            each.tool for run in originals for each in (*run.verdicts, *run.others) if each.verdict == "fail"
+        }
+        unsure = {call.name for call in calls if not all(_gets_a_stub(call, each) for each in call.runs)}
+        return {call.name for call in calls if not call.runs or call.name in with_findings - unsure}
 
     def turns(self) -> list[str]:
         """Return what the user said."""
@@ -80,7 +86,7 @@ class Recording:
             for each in self.requests
         )
         results = sum(bool(call.result and not _is_text(call.result.content)) for call in calls)
-        if replies or results:
+        if replies:
             raise ProbeError(
                 f"the recording lacks the text of {replies} replies and {results} tool results: "
                 "record with content on, and replay the journal"
@@ -107,7 +113,7 @@ class Recording:
         if request.finish not in _PLAYABLE or any(
             part.type in (PartType.OTHER, PartType.COMPACTION, PartType.BLOB) for part in request.reply
         ):
-            self._is_inexact(request.span_id, "a reply's hosted tools, images or unusual ending were left out")
+            self.inexact[request.span_id] = "a reply's hosted tools, images or unusual ending were left out"
         return reply
 
     def _results(self, call: ToolCall) -> Iterator[RecordedResult]:
@@ -124,12 +130,13 @@ class Recording:
             if step.fault and step.status is not Status.CANCELLED:
                 result.raised = step.fault.type, with_made_up_secrets(str(step.fault.message))
             elif value := step.result:
+                result.is_lost = not _is_text(value.content)
                 result.type, result.text = value.type, with_made_up_secrets(str(value.content))
                 result.blocks = [(part.type, with_made_up_secrets(str(part.content))) for part in value.parts]
             self._add_surroundings(result, step, call)
             yield result
         if not steps and not call.watched and call.shown and call.shown.has_call_id and call.shown.text is not None:
-            self._is_inexact(call.shown.request.span_id, f"only what the model was shown of {call.name} was recorded")
+            self.inexact[call.shown.request.span_id] = f"only what the model was shown of {call.name} was recorded"
             yield RecordedResult(
                 span_id="", tool=call.name, call_id=call_id, arguments=given, text=with_made_up_secrets(call.shown.text)
             )
@@ -140,7 +147,7 @@ class Recording:
         has_siblings = call.asked is not None and len(call.asked.request.calls) > 1
         result.seconds = seconds + _LONGEST_WAIT if was_given_up else min(seconds, _LONGEST_WAIT) * has_siblings
         if step.status is Status.PAUSED or result.type == ValueType.OBJECT or not (step.result or step.fault):
-            self._is_inexact(step.span_id, f"what {call.name} gave was not a plain value, so its stub may differ")
+            self.inexact[step.span_id] = f"what {call.name} gave was not a plain value, so its stub may differ"
         if isinstance(step, Ran) and step.span_id in run.spans:
             result.attributes = {semconv.POSTS: step.posts} if step.posts and _is_text(step.posts) else {}
             result.inner = [
@@ -158,9 +165,12 @@ class Recording:
                 found.setdefault(span.parent_id, []).append(span)
         return self._by_parent[run.id]
 
-    def _is_inexact(self, span_id: str, notice: str) -> None:
-        self.inexact.add(span_id)
-        self.notices.append(notice)
+
+def _gets_a_stub(call: ToolCall, ran: Ran) -> bool:
+    """Say whether the function that ran is declared as the tool, or has its name."""
+    span = call.run.spans.get(ran.span_id)
+    function = str(span.attributes.get(semconv.CODE_FUNCTION, "")) if span else ""
+    return ran.discovered_at is None or function.rpartition(".")[2] == call.name
 
 
 def _scripted(call: ToolCall) -> ScriptedCall:

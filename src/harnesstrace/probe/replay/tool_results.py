@@ -6,7 +6,8 @@ from typing import Any, Final
 import msgspec
 from msgspec import Struct
 
-from harnesstrace.probe.trial_files import RESULTS
+from harnesstrace.probe.replay.approvals import RecordedApproval
+from harnesstrace.probe.trial_files import APPROVALS, RESULTS
 from harnesstrace.redaction import PLACEHOLDER
 
 _MADE_UP_KEY: Final = "sk-proj-Rep1ay"
@@ -30,6 +31,8 @@ class RecordedResult(Struct, kw_only=True):
     blocks: list[tuple[str, str]] = []
     """Each with its type."""
     is_error: bool = False
+    is_lost: bool = False
+    """The recording has no text of it."""
     raised: tuple[str, str] | None = None
     """An exception's class and message."""
     seconds: float = 0
@@ -42,5 +45,6 @@ def with_made_up_secrets(text: str) -> str:
     return PLACEHOLDER.sub(lambda match: _MADE_UP_KEY + match[0][-9:-1] * 5, text)
 
 
-def hand_over(results: list[RecordedResult], folder: Path) -> None:
+def hand_over(results: list[RecordedResult], approvals: list[RecordedApproval], folder: Path) -> None:
     (folder / RESULTS).write_bytes(msgspec.json.encode(results))
+    (folder / APPROVALS).write_bytes(msgspec.json.encode(approvals))

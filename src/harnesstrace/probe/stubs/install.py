@@ -21,6 +21,8 @@ from harnesstrace.capture.patch.observer import Call
 from harnesstrace.capture.spans import tracer
 from harnesstrace.capture.spans.live_span import REPLACEABLE, Span
 from harnesstrace.probe import trial_files as files
+from harnesstrace.probe.replay.approvals import WaitingApprovals
+from harnesstrace.probe.replay.keyboard import keyboard
 from harnesstrace.probe.replay.recorded_tools import RecordedTools
 from harnesstrace.probe.replay.rerouting import rerouting
 from harnesstrace.probe.sandbox.audit_guard import AuditGuard
@@ -61,6 +63,7 @@ class Stubs:
         self._doubled: set[str] = set()
         self._port, self._safe = plan["port"], set(plan["safe"])
         self._values = RecordedTools(folder) if (folder / files.RESULTS).exists() else _Effects(plan["effects"])
+        self.approvals = WaitingApprovals(folder)
 
     def withdraw(self) -> None:
         self._found.withdraw()
@@ -104,8 +107,11 @@ class Stubs:
         if not call.tool.only_relays and span.subject not in self._safe:
             call.function = _stub(call, *self._values(call, span))
             files.add_line(self._folder / files.STUBBED, span.subject)
+        elif span.subject in self._safe and isinstance(self._values, RecordedTools):
+            self._values.runs_for_real(span)
 
     def after_span(self, span: Span) -> None:
+        self.approvals.after_span(span)
         if span.attributes.get(HOOK_DECISION) in (Decision.DENY, Decision.ASK):
             files.add_line(self._folder / files.STUBBED, files.DENIED)
 
@@ -201,6 +207,9 @@ def install() -> None:
         session.active.listeners.append(stubs.after_span)
         if (folder / files.RESULTS).exists():
             rerouting(plan["port"]).instrument()
+        # A child that the harness talks to through a pipe keeps that pipe.
+        if stubs.approvals.recorded and sys.stdin and os.path.samestat(os.fstat(0), (folder / files.STDIN).stat()):
+            sys.stdin = keyboard(stubs.approvals, sys.stdin)
         _follow_into_children()
         _watch_for_a_hang(session.active, plan["deadline"])
         sys.addaudithook(AuditGuard(folder, plan))
