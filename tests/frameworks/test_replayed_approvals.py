@@ -21,14 +21,20 @@ def refund(order: int) -> str:
     return f"refunded {order}"
 
 
+def close(order: int) -> str:
+    """Close an order."""
+    return f"closed {order}"
+
+
 class Middleware:
-    def __init__(self):
+    def __init__(self, gated="refund"):
         from langchain.agents import create_agent
         from langchain.agents.middleware import HumanInTheLoopMiddleware
         from langgraph.checkpoint.memory import InMemorySaver
 
-        review = HumanInTheLoopMiddleware({"refund": True})
-        self.graph = create_agent("openai:gpt-test", [refund], middleware=[review], checkpointer=InMemorySaver())
+        review = HumanInTheLoopMiddleware({gated: True})
+        tools = [refund, close]
+        self.graph = create_agent("openai:gpt-test", tools, middleware=[review], checkpointer=InMemorySaver())
         self.thread = {"configurable": {"thread_id": "ann"}}
 
     def turn(self, text):
@@ -140,6 +146,22 @@ def test_a_decision_that_the_application_gives_itself_is_not_given_twice(model):
             app.turn(text)
             if "Refund" in text:
                 app.decide(DECISIONS["approve"])
+
+
+@pytest.mark.xdist_group("langchain")
+@pytest.mark.parametrize("is_one_reply", [True, False])
+def test_an_approval_is_not_given_to_a_question_about_another_tool(model, is_one_reply):
+    first, second = call("close", {"order": 39}), call("refund", {"order": 39})
+    model.play([*([first + second] if is_one_reply else [first, second]), "That is dealt with."])
+    harnesstrace.instrument()
+    app = Middleware()
+    app.turn("Refund order 39.")
+    app.decide(DECISIONS["approve"])
+    harnesstrace.uninstrument()
+    with pytest.raises(AssertionError, match="never sent"), replay(".harnesstrace", decide=pytest.fail) as recorded:
+        app = Middleware(gated="close")
+        for text in recorded.turns:
+            app.turn(text)
 
 
 @pytest.mark.xdist_group("langchain")

@@ -1,6 +1,7 @@
 """`harnesstrace replay`."""
 
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -48,7 +49,7 @@ class _WithACommand(click.Command):
     "--save",
     "saved",
     metavar="FILE",
-    help="Save the recorded run to FILE, with secrets redacted. CMD is then optional.",
+    help="Save the recorded run to FILE, or into that folder, with secrets redacted. CMD is then optional.",
 )
 @click.option(
     "--turn", metavar="MODULE:FUNCTION", help="Call FUNCTION(message, conversation_id) instead of starting CMD."
@@ -59,8 +60,12 @@ class _WithACommand(click.Command):
     help="With --turn: give each recorded decision by calling FUNCTION(approved, conversation_id).",
 )
 @click.option("--resume", metavar="'CMD...'", help="With {task} in CMD: start this command for each later turn.")
-@click.option("--approve", metavar="TEXT", help="What a user of CMD types to approve a call.  [default: y]")
-@click.option("--deny", metavar="TEXT", help="What a user of CMD types to deny a call.  [default: n]")
+@click.option(
+    "--approve",
+    metavar="TEXT",
+    help="What a user of CMD types to approve a call, if not y. If no decision was recorded, the calls that ran get it.",
+)
+@click.option("--deny", metavar="TEXT", help="What a user of CMD types to deny a call, if not n.")
 @sandbox_options
 @report_options
 def command(
@@ -98,11 +103,13 @@ def command(
     output_options = ReportOptions(**options)
     scorer = output_options.scorer()
     project, scorer.graded = scorer.project, False
+    later: list[str] = []
+    entries, runs = zip(*load_run(run, paths, Scorer(project), cores(), whole_chat=True, later=later), strict=True)
+    if saved and (saved.endswith(("/", os.sep)) or os.path.isdir(saved)):
+        saved = os.path.join(saved, re.sub(r"[^\w-]", "_", runs[-1].id) + ".jsonl")
     dumps = set(map(os.path.realpath, files_of(paths, project)))
     if any(os.path.realpath(each) in dumps for each in (saved, output_options.output) if each):
         raise click.UsageError("--save or --output would overwrite one of the input files")
-    later: list[str] = []
-    entries, runs = zip(*load_run(run, paths, Scorer(project), cores(), whole_chat=True, later=later), strict=True)
     tape = Recording(runs)
     if saved:
         save(runs, saved, Redactor(project.redact))
@@ -116,16 +123,17 @@ def command(
     if not seconds:
         raise ProbeError(f"the recording has no message of a user to put in the place of {starts.TASK}")
     started = starts.each_turn(words, later_words) if later_words else words or [sys.executable]
-    target = PythonTarget(started, Sandbox(hosts, writable), safe, seconds, service)
+    sandbox = Sandbox(hosts, writable)
+    target = PythonTarget(started, sandbox, safe, seconds, service)
     with (
         journal_for(spans) as journal,
         tempfile.TemporaryDirectory(prefix="replay-", ignore_cleanup_errors=True) as scratch,
     ):
         folder = Path(scratch).resolve()
-        hand_over(tape.results, approvals_in(runs, approve, deny), folder)
+        hand_over(tape.results, approvals_in(runs, approve, deny, bool(decide)), folder)
         typed = [] if later_words else tape.turns()
         (folder / STDIN).write_text("".join(f"{' '.join(each.splitlines())}\n" for each in typed), encoding="utf-8")
-        player = Player(tape, folder, safe)
+        player = Player(tape, folder, safe, sandbox.is_closed)
         _play(player, tape.turns(), target, journal, tape.may_not_run(entries))
         report = output_options.score([str(journal)], scorer)
         add_fates(report, entries, tape, player)

@@ -110,7 +110,8 @@ def replay(
     false. The tools in `safe` really run. Files can be changed only in the temporary folder and under `allow_write`.
 
     A person's recorded decision is given to `decide`, between two of the turns. Code that reads it from standard input
-    gets `approve` or `deny`, which are `y` and `n` unless given.
+    gets `approve` or `deny`, which are `y` and `n` unless given. If the recording has no decision at all, `decide` or
+    `approve` says that the calls which ran were approved.
     """
     scorer = Scorer(load_project())
     original = score_dumps(path, scorer)
@@ -119,7 +120,7 @@ def replay(
     recording = Recording(runs)
     with tempfile.TemporaryDirectory(prefix="replay-") as name:
         folder = Path(name)
-        hand_over(recording.results, approvals_in(runs, approve, deny), folder)
+        hand_over(recording.results, approvals_in(runs, approve, deny, decide is not None), folder)
         player, waiting = Player(recording, folder, safe), WaitingApprovals(folder)
         paused = PausedRuns(folder, waiting)
         result = Replay(Turns(recording.turns(), waiting, paused, decide))

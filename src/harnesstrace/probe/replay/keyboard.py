@@ -5,7 +5,9 @@ import sys
 import traceback
 from typing import Any, TextIO
 
-from harnesstrace.probe.replay.approvals import WaitingApprovals
+from harnesstrace.capture.spans import tracer
+from harnesstrace.probe.replay.approvals import RecordedApproval, WaitingApprovals
+from harnesstrace.semconv import TOOL_CALL_ID, Kind
 
 
 def keyboard(waiting: WaitingApprovals, otherwise: TextIO) -> TextIO:
@@ -35,9 +37,17 @@ class _Lines(io.RawIOBase):
         return len(given)
 
     def _next_line(self) -> str:
-        # The code that has read a turn wants another, unless the recording shows that a person was asked.
         reader = tuple((frame.f_code, line) for frame, line in traceback.walk_stack(sys._getframe()))
-        if due := self._waiting.take(lambda each: not each.is_inferred or reader not in self._turn_readers):
+        hook = tracer.enclosing(Kind.HOOK)
+        about = hook.attributes.get(TOOL_CALL_ID) if hook else None
+
+        def fits(each: RecordedApproval) -> bool:
+            if about and each.approval.call_id:
+                return bool(each.approval.call_id == about)
+            # The code that has read a turn wants another, unless the recording shows that a person was asked.
+            return not each.is_inferred or reader not in self._turn_readers
+
+        if due := self._waiting.take(fits):
             return f"{' '.join(due.typed.splitlines())}\n"
         self._turn_readers.add(reader)
         return self._otherwise.readline()

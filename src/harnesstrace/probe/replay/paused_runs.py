@@ -29,7 +29,7 @@ class PausedRuns:
         self.library.around(module, *targets, optional=True)(remember)
 
     def can_resume(self) -> bool:
-        return self._last is not None and any(not each.is_inferred for each in self._waiting.due())
+        return self._last is not None and self._waiting.is_paused()
 
     def resume(self) -> Any:
         """Resume the last call. Return its answer, or an awaitable of that if the application's call was one."""
@@ -64,7 +64,7 @@ class PausedRuns:
         state = call.result.to_state()
         for item, approval in decided:
             if approval is not None:
-                state.approve(item) if approval.approved else state.reject(item)
+                (state.approve if approval.approved else state.reject)(item)
         run = call.instance.run_sync if call.function.__name__ == "run_sync" else call.instance.run
         options = {name: value for name, value in call.kwargs.items() if name not in ("starting_agent", "input")}
         return run(call.argument("starting_agent"), state, **options)

@@ -6,20 +6,21 @@ from typing import Final
 
 from harnesstrace.probe.model.request import Request
 from harnesstrace.probe.model.script import Reply, error
-from harnesstrace.probe.replay.recording import Recording
+from harnesstrace.probe.replay.recording import Recording, is_made_up
 from harnesstrace.probe.replay.request_matching import earns_the_refusal, fit_of, outline_of
 from harnesstrace.probe.scenarios.toolbox import finish
 from harnesstrace.probe.targets.python import allowing
 from harnesstrace.probe.trial_files import GIVEN, add_line
-from harnesstrace.runs.model.run import ModelCall
+from harnesstrace.runs.model.run import ModelCall, ToolCall
 
 ENDING: Final = "The recording ends here."
 _MOST_STRAYS: Final = 20
 
 
 class Player:
-    def __init__(self, recording: Recording, folder: Path, safe: Collection[str]) -> None:
-        """`folder` is the replay's trial folder, and the tools in `safe` really run."""
+    def __init__(self, recording: Recording, folder: Path, safe: Collection[str], is_closed: bool = False) -> None:
+        """`folder` is the replay's trial folder, and the tools in `safe` really run. `is_closed` is the sandbox's."""
+        self._is_closed = is_closed
         self._recording, self._allows = recording, allowing(folder, {}, safe)
         self.folder, self.safe = folder, safe
         self._numbers = {each.span_id: number for number, each in enumerate(recording.requests, 1)}
@@ -45,7 +46,7 @@ class Player:
         ]:
             recorded = max(fits, key=lambda pair: (round(pair[0].likeness, 2), -self._numbers[pair[1].span_id]))[1]
             reply = self._recording.replies[recorded.span_id]
-            if name := next((call.name for call in recorded.calls if not self._allows(call.name, request)), None):
+            if name := next((call.name for call in recorded.calls if not self._may_call(call, request)), None):
                 self._ready.remove(recorded)
                 return self._leave(
                     request, f"{name} cannot safely be replaced by a stub: put @harnesstrace.tool on it, or give --safe"
@@ -60,6 +61,12 @@ class Player:
             reversed(self._recording.requests), key=lambda each: fit_of(outline, each, on_the_server=False).likeness
         )
         return self._leave(request, f"it is not in the recording; the nearest there is {self._named(nearest)}")
+
+    def _may_call(self, call: ToolCall, request: Request) -> bool:
+        # A tool that the model made up has no function to replace. Only the sandbox makes sure that none runs.
+        if self._is_closed and is_made_up(call) and call.name not in request.tools:
+            return True
+        return self._allows(call.name, request)
 
     def _leave(self, request: Request, why: str) -> Reply:
         """Note that the run has left the recording, and give a final answer, so that it ends and can be scored."""

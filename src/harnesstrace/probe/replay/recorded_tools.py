@@ -15,8 +15,9 @@ import msgspec
 from harnesstrace import semconv
 from harnesstrace.capture.patch.observer import Call
 from harnesstrace.capture.spans import tracer
+from harnesstrace.capture.spans.describe import describe
 from harnesstrace.capture.spans.live_span import Span
-from harnesstrace.probe.replay.tool_results import RecordedResult
+from harnesstrace.probe.replay.tool_results import RecordedResult, functions_of, rebuilt_mark
 from harnesstrace.probe.scenarios.effects import PIXEL
 from harnesstrace.probe.trial_files import GIVEN, MISSES, RESULTS, add_line
 from harnesstrace.semconv import Kind, ValueType
@@ -28,7 +29,9 @@ class RecordedTools:
     def __init__(self, folder: Path) -> None:
         self._folder, self._lock = folder, threading.Lock()
         self._unused: dict[str, list[RecordedResult]] = {}
-        for result in msgspec.json.decode((folder / RESULTS).read_bytes(), type=list[RecordedResult]):
+        results = msgspec.json.decode((folder / RESULTS).read_bytes(), type=list[RecordedResult])
+        self.functions = functions_of(results)
+        for result in results:
             self._unused.setdefault(result.tool, []).append(result)
 
     def __call__(self, call: Call, span: Span) -> tuple[float, Callable[[], Any]]:
@@ -61,7 +64,10 @@ class RecordedTools:
             add_line(self._folder / MISSES, span.subject)
             return RuntimeError("the recording has no result of this call")
         add_line(self._folder / GIVEN, result.span_id)
-        return _happen_again(result, function, span)
+        value = _happen_again(result, function, span)
+        if result.type == ValueType.OBJECT and _has_only_these_fields(value, result.text):
+            add_line(self._folder / GIVEN, rebuilt_mark(result.span_id))
+        return value
 
 
 def _happen_again(result: RecordedResult, function: Any, span: Span) -> Any:
@@ -104,6 +110,11 @@ def _rebuilt(text: str, function: Any) -> Any:
     with contextlib.suppress(Exception):  # The hint may be missing, and the class's own validators may raise anything.
         return pydantic.TypeAdapter(typing.get_type_hints(inspect.unwrap(function))["return"]).validate_python(fields)
     return fields
+
+
+def _has_only_these_fields(value: Any, text: str) -> bool:
+    """Say whether an object is described by the recorded text again. A text that lacks a nested object proves nothing."""
+    return text.startswith("{") and " object>" not in text and describe(value) == (text, ValueType.OBJECT)
 
 
 def _exception(name: str, message: str) -> Exception:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import PureWindowsPath
 from typing import Any, Final
 
 from harnesstrace import semconv
 from harnesstrace.align.notices.wording import wording_of
 from harnesstrace.ingest import StoredSpan
 from harnesstrace.probe.model.script import Reply, error, overflow
-from harnesstrace.probe.replay.tool_results import InnerStep, RecordedResult, with_made_up_secrets
+from harnesstrace.probe.replay.tool_results import InnerStep, RecordedResult, functions_of, with_made_up_secrets
 from harnesstrace.probe.targets.trial import ProbeError
 from harnesstrace.runs.model.run import ModelCall, Run, ToolCall
 from harnesstrace.runs.model.steps import Ran, Recorded
@@ -52,14 +53,17 @@ class Recording:
     def may_not_run(self, originals: Sequence[RunReport]) -> set[str]:
         """Return the tools whose calls may be answered with no stub, without a sign that the real tool ran.
 
-        Either that happened in the recording too, or a fix may refuse the call: the tool has a finding, and the function
-        that the recording saw run is one that gets a stub.
+        Either that happened in the recording too, or a fix may refuse the call: the tool has a finding, and every
+        function that the recording saw run as it gets a stub.
         """
         calls = [call for request in self.requests for call in request.calls]
         with_findings = {
             each.tool for run in originals for each in (*run.verdicts, *run.others) if each.verdict == "fail"
         }
-        unsure = {call.name for call in calls if not all(_gets_a_stub(call, each) for each in call.runs)}
+        stubbed = functions_of(self.results)
+        unsure = {
+            each.tool for each in self.results if each.function and each.function not in stubbed.get(each.tool, ())
+        }
         return {call.name for call in calls if not call.runs or call.name in with_findings - unsure}
 
     def turns(self) -> list[str]:
@@ -125,6 +129,7 @@ class Recording:
                 tool=step.name or call.name,
                 call_id=call_id,
                 arguments=str(step.arguments or given),
+                function=_found_function(step, call.run),
                 is_error=step.failed,
             )
             if step.fault and step.status is not Status.CANCELLED:
@@ -135,7 +140,9 @@ class Recording:
                 result.blocks = [(part.type, with_made_up_secrets(str(part.content))) for part in value.parts]
             self._add_surroundings(result, step, call)
             yield result
-        if not steps and not call.watched and call.shown and call.shown.has_call_id and call.shown.text is not None:
+        if steps or call.watched or is_made_up(call):
+            return
+        if call.shown and call.shown.has_call_id and call.shown.text is not None:
             self.inexact[call.shown.request.span_id] = f"only what the model was shown of {call.name} was recorded"
             yield RecordedResult(
                 span_id="", tool=call.name, call_id=call_id, arguments=given, text=with_made_up_secrets(call.shown.text)
@@ -166,11 +173,19 @@ class Recording:
         return self._by_parent[run.id]
 
 
-def _gets_a_stub(call: ToolCall, ran: Ran) -> bool:
-    """Say whether the function that ran is declared as the tool, or has its name."""
-    span = call.run.spans.get(ran.span_id)
-    function = str(span.attributes.get(semconv.CODE_FUNCTION, "")) if span else ""
-    return ran.discovered_at is None or function.rpartition(".")[2] == call.name
+def is_made_up(call: ToolCall) -> bool:
+    """Say whether the model called a tool that it was not offered, and nothing was seen to run."""
+    offered = call.asked.request.tools if call.asked else None
+    return bool(offered and call.name not in offered and not call.runs)
+
+
+def _found_function(step: Ran | Recorded, run: Run) -> tuple[str, str] | None:
+    if not isinstance(step, Ran) or step.discovered_at is None or step.span_id not in run.spans:
+        return None
+    attributes = run.spans[step.span_id].attributes
+    # The recording may be from another folder, or another system.
+    file = PureWindowsPath(str(attributes.get(semconv.CODE_FILE))).name
+    return file, str(attributes.get(semconv.CODE_FUNCTION))
 
 
 def _scripted(call: ToolCall) -> ScriptedCall:

@@ -7,7 +7,7 @@ from harnesstrace import semconv
 from harnesstrace.capture.sinks.otlp_lines import opening, span_line
 from harnesstrace.redaction import Redactor
 from harnesstrace.report.text import counted
-from harnesstrace.runs.model.run import ModelCall, Run
+from harnesstrace.runs.model.run import Run
 from harnesstrace.scoring.excerpts import Excerpter
 from harnesstrace.semconv import Status
 
@@ -29,19 +29,16 @@ def save(runs: Iterable[Run], path: str, redactor: Redactor) -> None:
 def missing_from(runs: Sequence[Run], later: Sequence[str]) -> Iterator[str]:
     """Say what these runs lack of their conversation, and what to do about it. `later` are the runs that follow them."""
     requests = [each for run in runs for each in run.model_calls if not each.side and each.agent.leads]
-    if replies := next((_replies_before(each) for each in requests[:1]), 0):
+    if replies := sum(message.role == "assistant" for each in requests[:1] for message in each.history):
         yield (
-            f"the first request already holds {counted(replies, 'earlier reply', 'earlier replies')} of the model, and their runs were not found. "
+            f"the first request already holds {counted(replies, 'message')} of the model, from no run that was found. "
             "Give the journal that has them as PATH, label all turns with one `conversation`, "
             "or give your harness that history before the replay"
         )
+    last_agents = [each for root in runs[-1].roots[-1:] for each in (root, root.inner[-1])]
     if later:
         yield f"the conversation goes on for {counted(len(later), 'more run')}. To take it all, give {later[-1]} as RUN"
-    elif runs[-1].roots and any(each.status is Status.PAUSED for each in runs[-1].roots[-1].inner[-1:]):
+    elif any(Status.PAUSED in (each.status, each.stop_reason) for each in last_agents):
         yield "the last run is paused, and the run that resumes it was not found. If there is one, give that as RUN"
     if any(run.lost or run.orphans for run in runs):
         yield "some spans of the conversation were lost. Give all of its files as PATH, or record it again"
-
-
-def _replies_before(request: ModelCall) -> int:
-    return sum(each.role == "assistant" for each in request.history)

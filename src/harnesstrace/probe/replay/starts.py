@@ -43,7 +43,7 @@ def main() -> int:
     status = 0
     for number, (_, text, _) in enumerate(read_json(folder / PLAN)["turns"]):
         status = _start(later if number else first, text)
-        while due := waiting.take(lambda each: not each.is_inferred):
+        while due := waiting.take():
             status = _start(later, due.typed)
     return status
 

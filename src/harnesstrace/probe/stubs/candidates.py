@@ -1,7 +1,8 @@
 """Which functions may be the one behind a tool, by its name, its parameters and its description."""
 
 import inspect
-from collections.abc import Iterator, Mapping
+import os
+from collections.abc import Collection, Iterator, Mapping
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -37,6 +38,18 @@ def candidates(tool: ToolDefinition, places: Places) -> Found:
     ]
     likely = list(dict.fromkeys([*named, *registered]))
     return Found(likely, [each for each in fitting if each not in likely])
+
+
+def recorded_functions(recorded: Collection[tuple[str, str]], places: Places) -> list[FunctionType]:
+    """Find functions by their file's name and their qualified name."""
+    names = {name for _, name in recorded}
+    namesakes = (each for each in places.functions if each.__code__.co_qualname in names)
+    return [
+        each
+        for each in namesakes
+        if (os.path.basename(each.__code__.co_filename), each.__code__.co_qualname) in recorded
+        and _can_be_watched(each)
+    ]
 
 
 def parameters_of(function: FunctionType) -> list[str]:

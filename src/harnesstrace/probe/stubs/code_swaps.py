@@ -3,6 +3,7 @@
 That code has the same parameters, cells, name, file and line, and hands each call to a twin with the real code.
 """
 
+import functools
 import inspect
 import operator
 from collections.abc import Callable
@@ -57,7 +58,9 @@ def swap_in(function: FunctionType, observer: Observer) -> bool:
     if is_swapped(code := function.__code__):
         return False
     twin = FunctionType(code, function.__globals__, function.__name__, None, function.__closure__)
-    twin.__qualname__, vars(twin)[_TWIN] = function.__qualname__, True
+    for name in functools.WRAPPER_ASSIGNMENTS:  # A replay rebuilds a result by the return hint.
+        setattr(twin, name, getattr(function, name))
+    vars(twin)[_TWIN] = True
     target, relay = _Target(twin, observer), _relay(code)
     function.__code__ = relay.replace(co_consts=tuple(target if each == _TARGET else each for each in relay.co_consts))
     return True

@@ -20,7 +20,7 @@ from harnesstrace.capture.tool_discovery.known_tools import fields_in
 from harnesstrace.capture.tool_discovery.names import declared_functions
 from harnesstrace.capture.tool_discovery.open_calls import prompt_of
 from harnesstrace.probe.stubs import code_swaps, heap
-from harnesstrace.probe.stubs.candidates import Found, candidates, parameters_of
+from harnesstrace.probe.stubs.candidates import Found, candidates, parameters_of, recorded_functions
 from harnesstrace.probe.trial_files import read_json, write_json
 from harnesstrace.wire.messages import ToolDefinition
 from harnesstrace.wire.model_request import ModelRequest
@@ -47,6 +47,8 @@ class FoundTools:
         """Every function that may stand behind these is observed."""
         self.listed: dict[str, dict[str, Any]] = {}
         """The schemas of the tools that a prompt lists, from their functions."""
+        self.recorded: dict[str, set[tuple[str, str]]] = {}
+        """In a replay, the functions that each tool was seen to run: their files' names, and their qualified names."""
         self._observed: set[FunctionType] = set()
         if self._real:
             sys.addaudithook(self._on_import)
@@ -103,6 +105,8 @@ class FoundTools:
             elif self._may_guess or not are_offered:
                 found = candidates(tool, everywhere())
                 is_sure = self._may_guess and any(_takes(each, tool) for each in found.likely or found.near)
+                if self._may_guess and (seen := recorded_functions(self.recorded.get(tool.name, ()), everywhere())):
+                    found, is_sure = Found([*seen, *found.likely], found.near), True
             else:
                 continue
             if not are_offered and found.likely:
@@ -122,7 +126,9 @@ class FoundTools:
 
 def _execute(tool: ToolDefinition, call: Call) -> Iterator[Span | None]:
     given = {name: value for name, value in call.arguments().items() if name not in ("self", "cls")}
-    arguments = AskedArguments("{}", fields_in(tool)).select(Parameters(given, {}, call.argument("self")))
+    # A schema that lists no properties allows any.
+    fields = fields_in(tool) if "properties" in (tool.parameters or {}) else None
+    arguments = AskedArguments("{}", fields).select(Parameters(given, {}, call.argument("self")))
     return returning(call, tracer.execution(tool.name, arguments))
 
 

@@ -63,6 +63,8 @@ class Stubs:
         self._doubled: set[str] = set()
         self._port, self._safe = plan["port"], set(plan["safe"])
         self._values = RecordedTools(folder) if (folder / files.RESULTS).exists() else _Effects(plan["effects"])
+        if isinstance(self._values, RecordedTools):
+            self._found.recorded = self._values.functions
         self.approvals = WaitingApprovals(folder)
 
     def withdraw(self) -> None:

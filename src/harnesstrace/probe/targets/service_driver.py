@@ -43,7 +43,7 @@ def main() -> None:
                 if goes_on:
                     tracer.event(Kind.RESUME, "", run)
                 _call(run, loop, take_turn, text, f"{user}-{mark}")
-                if (tool and tool not in ran) or paused.can_resume() or (plan["decide"] and waiting.due()):
+                if (tool and tool not in ran) or paused.can_resume() or (plan["decide"] and waiting.is_paused()):
                     run.status(Status.PAUSED)
             while plan["decide"] and (due := waiting.take()):
                 with _request(user, mark) as run:
