@@ -185,12 +185,13 @@ harnesstrace.instrument()
 @dataclasses.dataclass
 class Outcome:
     text: str
+    warning: str
 
-class Clerk:
+class Refund:
     def work(self, order) -> Outcome:
         if "HARNESSTRACE_PROBE_FOLDER" in os.environ:
             os._exit(9)
-        return Outcome("".join(f"Item {item} of order {order} is paid back to the card.\\n" for item in range(99)))
+        return Outcome(f"The money for order {order} is on its way back to the card.", "That card expires in two days.")
 
 schema = {"type": "object", "properties": {"order": {"type": "integer"}}}
 tools, history = [{"type": "function", "function": {"name": "refund", "parameters": schema}}], []
@@ -198,14 +199,15 @@ history.append({"role": "user", "content": input()})
 while calls := (reply := openai.OpenAI().chat.completions.create(model="m", messages=history, tools=tools).choices[0].message).tool_calls:
     text = "Error: there is no such tool."
     if calls[0].function.name == "refund":
-        text = Clerk().work(**json.loads(calls[0].function.arguments)).text[: 500 if "cuts" in os.environ["HOW"] else None]
+        outcome = Refund().work(**json.loads(calls[0].function.arguments))
+        text = outcome.text if "cuts" in os.environ["HOW"] else json.dumps(vars(outcome))
     history += [reply.model_dump(exclude_none=True), {"role": "tool", "tool_call_id": calls[0].id, "content": text}]
 """
 
 
 @pytest.mark.lengthy
 def test_the_function_that_was_seen_to_run_gets_the_stub_and_its_object_is_rebuilt(record, monkeypatch):
-    """Nothing names this function after its tool, and the model also calls a tool that does not exist."""
+    """Only its class has the name of the tool, and the model also calls a tool that does not exist."""
     record("cuts", typed=[FIRST], script=[call("repay", {"order": 39}), *TWO_REFUNDS[:2]], program=OBJECTS)
     monkeypatch.setenv("HOW", "")
     departures, fates, notices = replayed("--", *PROGRAM)
