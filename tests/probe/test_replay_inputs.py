@@ -188,7 +188,7 @@ class Outcome:
     warning: str
 
 class Refund:
-    def work(self, order) -> Outcome:
+    def execute(self, order) -> Outcome:
         if "HARNESSTRACE_PROBE_FOLDER" in os.environ:
             os._exit(9)
         return Outcome(f"The money for order {order} is on its way back to the card.", "That card expires in two days.")
@@ -199,7 +199,7 @@ history.append({"role": "user", "content": input()})
 while calls := (reply := openai.OpenAI().chat.completions.create(model="m", messages=history, tools=tools).choices[0].message).tool_calls:
     text = "Error: there is no such tool."
     if calls[0].function.name == "refund":
-        outcome = Refund().work(**json.loads(calls[0].function.arguments))
+        outcome = Refund().execute(**json.loads(calls[0].function.arguments))
         text = outcome.text if "cuts" in os.environ["HOW"] else json.dumps(vars(outcome))
     history += [reply.model_dump(exclude_none=True), {"role": "tool", "tool_call_id": calls[0].id, "content": text}]
 """

@@ -108,7 +108,10 @@ def _rebuilt(text: str, function: Any) -> Any:
 
     fields = loads_or(text, text)
     with contextlib.suppress(Exception):  # The hint may be missing, and the class's own validators may raise anything.
-        return pydantic.TypeAdapter(typing.get_type_hints(inspect.unwrap(function))["return"]).validate_python(fields)
+        hint = typing.get_type_hints(function := inspect.unwrap(function))["return"]
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            hint = typing.get_args(hint)[0]  # The result is an item that it yields.
+        return pydantic.TypeAdapter(hint).validate_python(fields)
     return fields
 
 
