@@ -38,7 +38,9 @@ TRAFFIC: Final = ("har", "vcr")
 """The sources that hold requests as they were really sent."""
 
 LIBRARY_PREFIX: Final = "site-packages/"
-"""Before the path of code that is not the program's own."""
+"""Before the path of installed code."""
+RELEASE_MARK: Final = " @ "
+"""In `CODE_STACK`, before the name and the version of the distribution that a file belongs to."""
 
 
 class Component(StrEnum):
@@ -284,7 +286,12 @@ CODE_LINE: Final = "code.line.number"
 CODE_FUNCTION: Final = "code.function.name"
 """The function there."""
 CODE_CALLER: Final = "harness.code.caller"
-"""`file:line:function` of the program's line that called a tool's function, or that gave a run's result."""
+"""`file:line:function` of the program's line that gave a run's result."""
+CODE_STACK: Final = "harness.code.stack"
+"""On a model call or an execution: `file:line:function` of the harness's callers, innermost first. It is left out
+where the run's last span of that kind had the same."""
+CODE_RELAYS: Final = "harness.code.relays"
+"""Beside a request's stack: how many of its first functions take the messages as a parameter."""
 TOOL_DISCOVERED: Final = "harness.tool.discovered"
 """True on an execution whose function nothing declared as the tool: it was found by following the call."""
 OUTCOME_UNSEEN: Final = "harness.tool.outcome_unseen"

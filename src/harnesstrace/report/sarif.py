@@ -89,8 +89,9 @@ def _result(finding: FindingGroup, runs: int) -> dict[str, Any]:
 
 def _physical(location: Location | None) -> dict[str, Any]:
     """Locate a finding in a file of the repository, since GitHub shows no alert for any other."""
-    if location and location.file and (path := _from_here(location.file)):
-        return {"artifactLocation": {"uri": quote(path)}, "region": {"startLine": max(1, location.line or 1)}}
+    for place in location.places() if location else ():
+        if place.file and (path := _from_here(place.file)):
+            return {"artifactLocation": {"uri": quote(path)}, "region": {"startLine": max(1, place.line or 1)}}
     stubs = (Path(FILE_NAME), Path("pyproject.toml"), Path("README.md"), *sorted(Path().glob("[!.]*")))
     path = next((each.name for each in stubs if each.is_file()), FILE_NAME)
     return {"artifactLocation": {"uri": quote(path)}, "region": {"startLine": 1}}

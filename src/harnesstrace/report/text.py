@@ -149,7 +149,9 @@ def place(location: Location) -> str:
         return location.step
     line = f":{location.line}" if location.line else ""
     function = f" in {location.function}" if location.function and location.function != "<module>" else ""
-    return f"{location.file}{line}{function}, {location.step}"
+    release = f" ({location.release})" if location.release else ""
+    second = f"; or {place(location.second)}" if location.second else ""
+    return f"{location.file}{line}{function}{release}, {location.step}{second}"
 
 
 def finding_line(run: RunReport, verdict: RunVerdict, severity: str) -> str:

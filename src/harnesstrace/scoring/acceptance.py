@@ -54,6 +54,7 @@ def _agent_names(finding: Finding) -> Iterator[str]:
 def _places(run: Run, criterion: Criterion, finding: Finding) -> Iterator[str]:
     """Yield the ways to write a finding's place in the code: its file, alone or with the line or the function."""
     location = locate(run, criterion, finding)
-    if location and location.file:
-        yield location.file
-        yield from (f"{location.file}:{detail}" for detail in (location.line, location.function) if detail)
+    for place in location.places() if location else ():
+        if place.file:
+            yield place.file
+            yield from (f"{place.file}:{detail}" for detail in (place.line, place.function) if detail)

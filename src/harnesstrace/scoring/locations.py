@@ -1,16 +1,18 @@
-"""The first step at which a finding's two views part, its line in the program, and the setting that mends it."""
+"""The first step at which a finding's two views part, the lines that may be its cause, and the setting that mends it."""
 
-from collections.abc import Iterable
-from typing import Final
+from collections.abc import Iterator
+from typing import Final, NamedTuple
 
 from harnesstrace import semconv
 from harnesstrace.align.call_views import align_value
+from harnesstrace.capture.spans.code_owners import Owner
 from harnesstrace.criteria.definition import Criterion
 from harnesstrace.criteria.verdicts import Finding
 from harnesstrace.runs.build import read_steps
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import Agent, ModelCall, Run, ToolCall
-from harnesstrace.runs.model.steps import Hook, Step
+from harnesstrace.runs.model.steps import Hook, Process, Step
+from harnesstrace.scoring.code_lines import Line, caller_of, code_of, relays_of, release_near, stack_of
 from harnesstrace.scoring.report_model import Location
 from harnesstrace.semconv import Decision, HookEvent
 
@@ -19,22 +21,24 @@ _IN_THE_TOOL: Final = ("execution/", "tools/registry-faithful", "governance/prot
 _BEFORE_A_REQUEST: Final = (HookEvent.BEFORE_MODEL, HookEvent.AROUND_MODEL)
 
 
+class _Suspect(NamedTuple):
+    """A line that may be the cause, if it was recorded, and what it does."""
+
+    line: Line | None
+    does: str
+
+
 def locate(run: Run, criterion: Criterion, finding: Finding) -> Location | None:
     subject = subject_of(finding)
     if isinstance(subject, ToolCall):
-        if hook := next((each for each in finding.sources if isinstance(each, Hook)), None):
-            return _at(subject.agent, hook, _named(hook))
-        return _in_a_call(subject, criterion, {source.cite().view for source in finding.sources})
+        return _in_a_call(subject, criterion, finding)
     if isinstance(subject, ModelCall):
-        changer = _changer_before(subject)
-        return (
-            _at(subject.agent, changer, _named(changer))
-            if changer
-            else _at(subject.agent, subject, _a_request(subject))
-        )
+        if changer := _changer_before(subject):
+            return _at_a_step(subject.agent, changer)
+        return _at(subject.agent, subject, *_before(subject))
     if isinstance(subject, Agent):
-        return _at(subject, subject, f"the end of {subject.name or 'the run'}", by_caller=True)
-    return _at(run.agents[0], subject, _named(subject)) if subject is not None and run.agents else None
+        return _at(subject, subject, *_at_the_end(subject))
+    return _at_a_step(run.agents[0], subject) if subject is not None and run.agents else None
 
 
 def subject_of(finding: Finding) -> ToolCall | Step | None:
@@ -42,27 +46,82 @@ def subject_of(finding: Finding) -> ToolCall | Step | None:
     return next((each for each in things if isinstance(each, ToolCall | Step)), None)
 
 
-def _in_a_call(call: ToolCall, criterion: Criterion, views: set[View]) -> Location | None:
-    ran, agent = call.ran, call.agent
-    if ran is not None and criterion.id.startswith(_IN_THE_TOOL):
-        return _at(agent, ran, f"the tool {call.name}")
-    if hook := next((each for each in reversed(call.hooks) if has_changed(each, call.run)), None):
-        return _at(agent, hook, _named(hook))
-    request = call.next_request
-    if (
-        View.SHOWN in views
-        and request is not None
-        and _was_recorded_whole(call)
-        and (changer := _changer_before(request))
-    ):
-        return _at(agent, changer, _named(changer))
+def _in_a_call(call: ToolCall, criterion: Criterion, finding: Finding) -> Location | None:
+    ran, agent, run, request = call.ran, call.agent, call.run, call.next_request
+    if hook := next((each for each in finding.sources if isinstance(each, Hook)), None):
+        return _at_a_step(agent, hook)
+    is_of_a_command = any(isinstance(each, Process) for each in finding.sources)
+    if ran is not None and (is_of_a_command or criterion.id.startswith(_IN_THE_TOOL)):
+        return _at(agent, ran, _Suspect(code_of(ran, run), f"the tool {call.name}"))
+    if hook := next((each for each in reversed(call.hooks) if has_changed(each, run)), None):
+        return _at_a_step(agent, hook)
+    is_of_what_was_shown = any(source.cite().view is View.SHOWN for source in finding.sources)
+    if is_of_what_was_shown and request and _was_recorded_whole(call) and (changer := _changer_before(request)):
+        return _at_a_step(agent, changer)
     step = call.origin or request or (call.asked.request if call.asked else None)
-    who = agent.framework or "the harness"
-    return (
-        _at(agent, step, f"where {who} handles the call of {call.name}", by_caller=True, others=[request])
-        if step
-        else None
-    )
+    return _at(agent, step, *_around(call, is_of_what_was_shown)) if step else None
+
+
+def _around(call: ToolCall, is_of_what_was_shown: bool) -> Iterator[_Suspect]:
+    """Yield the lines that a call and its result pass through, from the tool's caller outward to the loop."""
+    run, request = call.run, call.next_request or (call.asked.request if call.asked else None)
+    handles = f"where {call.agent.framework or 'the harness'} handles the call of {call.name}"
+    callers = stack_of(call.ran, run) if call.ran else []
+    caller = callers[0] if callers else call.ran and caller_of(call.ran, run)
+    if call.ran and call.agent.framework and not (caller and caller.is_the_programs):
+        # What a framework does with a call is set where the tool is declared.
+        yield _Suspect(code_of(call.ran, run), handles)
+    if caller:
+        yield _Suspect(caller, handles)
+    if request:
+        yield _Suspect(_loop_of(request, callers), f"where {_a_request(request)} is built" if caller else handles)
+        if is_of_what_was_shown:
+            yield from _before(request)
+    if call.ran:
+        yield _Suspect(code_of(call.ran, run), f"the tool {call.name}")
+
+
+def _before(request: ModelCall) -> Iterator[_Suspect]:
+    """Yield the lines that a request's messages pass through: where they are put together, and where they are sent."""
+    name, stack = _a_request(request), stack_of(request, request.run)
+    yield _Suspect(_loop_of(request, _last_callers(request)), f"where {name} is built")
+    yield _Suspect(_builder_of(request), f"where {name} is built")
+    yield _Suspect(stack[0] if stack else code_of(request, request.run), f"where {name} is sent")
+    yield from (_Suspect(line, f"which asks for {name}") for line in stack[1:2])
+
+
+def _at_the_end(agent: Agent) -> Iterator[_Suspect]:
+    """Yield the lines between the last reply and what the caller gets."""
+    run, request, inner = agent.run, agent.last_turn, agent.inner[-1]
+    ends = f"the end of {agent.name or 'the run'}"
+    returns = caller_of(agent, run)
+    stack = stack_of(request, run) if request else []
+    if returns and (not stack or returns.scope in {line.scope for line in stack}):
+        yield _Suspect(returns, ends)
+    if inner.framework:
+        yield _Suspect(code_of(inner, run), ends)
+    if request:
+        yield _Suspect(_loop_of(request, _last_callers(request)), "where the last reply is read")
+    yield _Suspect(code_of(agent, run) if not returns else returns, ends)
+    yield from (_Suspect(line, "which passes the last reply on") for line in stack)
+
+
+def _loop_of(request: ModelCall, callers: list[Line]) -> Line | None:
+    """Return the line of the innermost function that both sends the request and has a tool run by these callers."""
+    scopes = {line.scope for line in callers}
+    return next((line for line in stack_of(request, request.run) if line.scope in scopes), None) or _builder_of(request)
+
+
+def _builder_of(request: ModelCall) -> Line | None:
+    """Return the line of the innermost function that was not given the request's messages."""
+    stack = stack_of(request, request.run)
+    return stack[min(relays_of(request, request.run), len(stack) - 1)] if stack else code_of(request, request.run)
+
+
+def _last_callers(request: ModelCall) -> list[Line]:
+    """Return the stack of the agent's last tool before this request."""
+    earlier = (call.ran for call in reversed(request.agent.tool_calls) if call.ran and call.ran.start < request.start)
+    return stack_of(ran, request.run) if (ran := next(earlier, None)) else []
 
 
 def _was_recorded_whole(call: ToolCall) -> bool:
@@ -108,35 +167,35 @@ def _a_request(request: ModelCall) -> str:
     return f"request {calls.index(request) + 1}" if request in calls else "the request"
 
 
-def _at(
-    agent: Agent, step: Step, name: str, *, by_caller: bool = False, others: Iterable[Step | None] = ()
-) -> Location:
-    """Locate a step. For a library's step, use the nearest line of the program."""
-    run = agent.run
-    for each in filter(None, (step, *others, *agent.lineage())):
-        if code := (by_caller and _caller_of(each, run)) or code_of(each, run):
-            return Location(step.span_id, name, *code)
-    line = read_steps.number(run.spans[step.span_id].attributes, semconv.ORIGIN) if step.span_id in run.spans else None
-    return Location(step.span_id, name, (run.spans[step.span_id].file or run.file) if line else None, line)
+def _at_a_step(agent: Agent, step: Step) -> Location:
+    return _at(agent, step, _Suspect(code_of(step, agent.run), _named(step)))
 
 
-def code_of(step: Step, run: Run) -> tuple[str, int | None, str | None] | None:
-    """Return a step's file, line and function, if they are the program's."""
-    attributes = run.spans[step.span_id].attributes if step.span_id in run.spans else {}
-    file = read_steps.text(attributes, semconv.CODE_FILE)
-    if not file or file.startswith(semconv.LIBRARY_PREFIX):
-        return None
-    return (
-        file,
-        read_steps.number(attributes, semconv.CODE_LINE),
-        read_steps.text(attributes, semconv.CODE_FUNCTION),
+def _at(agent: Agent, step: Step, *suspects: _Suspect) -> Location:
+    """Locate a step at the likeliest suspect, and at the next one that is in another function.
+
+    The program's line comes before a framework's, since it is the one that a user can change.
+    """
+    run, does = agent.run, suspects[0].does
+    known = [(line, what) for line, what in suspects if line]
+    own = [each for each in known if each[0].is_the_programs]
+    own += [(line, does) for each in (step, *agent.lineage()) if not own and (line := code_of(each, run))][:1]
+    if not own and not known:
+        span = run.spans.get(step.span_id)
+        number = read_steps.number(span.attributes, semconv.ORIGIN) if span else None
+        return Location(step.span_id, does, (span.file or run.file) if span and number else None, number)
+
+    def location(line: Line, what: str, second: Location | None = None) -> Location:
+        return Location(step.span_id, what, line.file, line.line, line.function, release_near(line, run), second)
+
+    line, what = (own or known)[0]
+    others = [each for each in known if each[0].scope != line.scope]
+    if not others:
+        return location(line, what)
+    is_the_frameworks = others[0][0].owner is Owner.FRAMEWORK and others[0][1] == what
+    return location(
+        line, what, location(others[0][0], "the framework's code for it" if is_the_frameworks else others[0][1])
     )
-
-
-def _caller_of(step: Step, run: Run) -> tuple[str, int | None, str | None] | None:
-    attributes = run.spans[step.span_id].attributes if step.span_id in run.spans else {}
-    pieces = (read_steps.text(attributes, semconv.CODE_CALLER) or "").rsplit(":", 2)
-    return (pieces[0], int(pieces[1]), pieces[2]) if len(pieces) == 3 and pieces[1].isdecimal() else None
 
 
 def setting_for(criterion: Criterion, finding: Finding) -> str | None:

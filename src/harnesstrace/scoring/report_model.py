@@ -32,9 +32,16 @@ class Location(Struct, frozen=True, gc=False, omit_defaults=True):
     span_id: str
     step: str
     file: str | None = None
-    """The program's own, relative to the project; for a transcript, that file."""
+    """Relative to the project, or below `site-packages/`; for a transcript, that file."""
     line: int | None = None
     function: str | None = None
+    release: str | None = None
+    """Of an installed file: its distribution's name and version."""
+    second: "Location | None" = None
+    """Where else the cause may be."""
+
+    def places(self) -> "list[Location]":
+        return [self, self.second] if self.second else [self]
 
 
 class Evidence(Struct, frozen=True, gc=False):

@@ -190,8 +190,8 @@ def _listed(
 def _quoted(location: Location | None, quote: Excerpter) -> Location | None:
     if location is None:
         return None
-    file, function = (text and quote(text, 400) for text in (location.file, location.function))
-    return replace(location, step=quote(location.step, 160), file=file, function=function)
+    texts = {name: (text := getattr(location, name)) and quote(text, 400) for name in ("file", "function", "release")}
+    return replace(location, step=quote(location.step, 160), second=_quoted(location.second, quote), **texts)
 
 
 def _aligned(evidence: tuple[Evidence, ...], finding: Finding, quote: Excerpter) -> tuple[Evidence, ...]:

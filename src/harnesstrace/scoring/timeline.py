@@ -7,9 +7,10 @@ from harnesstrace.runs.model.arguments import same_arguments
 from harnesstrace.runs.model.evidence import readable
 from harnesstrace.runs.model.run import Agent, Delta, ModelCall, Run, ToolCall
 from harnesstrace.runs.model.steps import ContextStep, Hook, Step
+from harnesstrace.scoring.code_lines import code_of
 from harnesstrace.scoring.dialogue import questions_in, status_of
 from harnesstrace.scoring.excerpts import Excerpter
-from harnesstrace.scoring.locations import code_of, has_changed
+from harnesstrace.scoring.locations import has_changed
 from harnesstrace.scoring.report_model import Pane, Ranges, Timeline, TimelineRow
 from harnesstrace.semconv import Decision, HookKind, Status, ValueType
 from harnesstrace.wire.messages import Content, Message, Part, PartType

@@ -138,7 +138,7 @@ def _started(
     # What a sampler may go by is there from the start.
     span.attributes |= {semconv.OPERATION: provider.operation, semconv.PROVIDER: provider.vendor}
     span.set(semconv.SERVER_ADDRESS, host).set(semconv.SERVER_PORT, port)
-    span.start().at(code_locations.nearest())
+    span.start().at(code_locations.nearest()).called_from(code_locations.stack())
     span.attributes |= {
         semconv.API: provider.api,
         semconv.REQUEST_BYTES: size,

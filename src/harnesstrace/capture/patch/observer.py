@@ -138,12 +138,12 @@ class _Watch:
 
 
 def _note_code(span: Span, call: Call) -> None:
-    """Put the observed function's location on the span, if it is the program's own."""
+    """Put the observed function's location on the span, if it is the program's own, and a tool's callers."""
     place = code_locations.of_function(call.function)
+    if span.kind is Kind.EXECUTION:
+        span.called_from(code_locations.stack(without=place))
     if place is not None and code_locations.is_the_programs(place.file):
         span.at(place)
-        if span.kind is Kind.EXECUTION and (caller := code_locations.caller_of(place)):
-            span.attributes[semconv.CODE_CALLER] = str(caller)
         if span.kind is Kind.CONTEXT and (
             given := next((list(each) for each in call.args if type(each) is list), None)
         ):

@@ -1,6 +1,7 @@
 """Where in the program a step is: the `code.*` attributes."""
 
 import functools
+import itertools
 import os
 import sys
 import threading
@@ -11,17 +12,32 @@ from typing import Any, Final, NamedTuple
 from harnesstrace import semconv
 from harnesstrace.capture import functions
 from harnesstrace.capture.blocking_io import own_io
+from harnesstrace.capture.spans.code_owners import Owner, is_ours, owner_of, path_in_packages, release_of
 from harnesstrace.settings.settings_file import project_folder
 from harnesstrace.wire.jsontext import encodable
 
 HANDED_FROM: Final = "_harnesstrace_handed_from"
 """On a pool's thread: the program's line that handed it its work."""
-_OURS: Final = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
-_INSTRUMENTATIONS: Final = f"{os.sep}harnesstrace_instrumentations{os.sep}"
+MOST_FRAMES: Final = 6
+"""Of a stack. That reaches from a client's wrapper to the loop, and each frame costs about 80 bytes."""
 _EVENT_LOOP: Final = os.path.join("asyncio", "events.py")
 _MOST_FILES: Final = 10_000
-_is_own: dict[str, bool] = {}
-"""By its name, whether a file is the program's."""
+_HISTORY_PARAMETERS: Final = ("messages", "msgs", "history", "contents", "conversation")
+_PROJECT, _FRAMEWORK, _PLUMBING = Owner.PROJECT, Owner.FRAMEWORK, Owner.PLUMBING
+_PROGRAM: Final = (Owner.PROJECT, Owner.APPLICATION)
+
+
+class _Owners(dict[str, Owner]):
+    def __missing__(self, file: str) -> Owner:
+        if len(self) > _MOST_FILES:
+            self.clear()
+        owner = self[file] = owner_of(file)
+        return owner
+
+
+_owners = _Owners()
+Stack = tuple[tuple[CodeType, int], ...]
+"""The harness's functions that are running, innermost first, each with the line that it is at."""
 
 
 class CodePlace(NamedTuple):
@@ -52,31 +68,64 @@ def of_code(code: CodeType) -> CodePlace:
     return CodePlace(code.co_filename, code.co_firstlineno, code.co_qualname)
 
 
-def of_frame(frame: FrameType | None) -> CodePlace | None:
-    """Return the line that the frame is at, if that is the program's."""
-    return _at(frame) if frame is not None and is_the_programs(frame.f_code.co_filename) else None
-
-
 def nearest(*, past_the_loop: bool = False) -> CodePlace | None:
     """Return the program's line that is nearest on the stack. By default the search ends at the event loop."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        file = frame.f_code.co_filename
-        if _is_own.get(file) or (file not in _is_own and is_the_programs(file)):
-            return _at(frame)
-        if frame.f_code.co_name == "_run" and not past_the_loop and file.endswith(_EVENT_LOOP):
+        code = frame.f_code
+        if _owners[code.co_filename] in _PROGRAM:
+            return CodePlace(code.co_filename, frame.f_lineno, code.co_qualname)
+        if code.co_name == "_run" and not past_the_loop and code.co_filename.endswith(_EVENT_LOOP):
             return None
         frame = frame.f_back
     handed: CodePlace | None = getattr(threading.current_thread(), HANDED_FROM, None)
     return handed
 
 
-def caller_of(callee: CodePlace) -> CodePlace | None:
-    """Return the line that is calling the function now, if that is the program's."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None and (is_ours(frame.f_code.co_filename) or _is_of(frame.f_code, callee)):
+def stack(frame: FrameType | None = None, *, without: CodePlace | None = None) -> Stack:
+    """Return the harness's frames from this one outward, as far as the event loop. `without` is a function to skip.
+
+    A framework has one frame for each of its files. The project's nearest frame is kept however far out it is.
+    """
+    found: list[tuple[CodeType, int]] = []
+    has_the_project, last_file = False, ""
+    frame = frame or sys._getframe(1)
+    while frame is not None and not (has_the_project and len(found) >= MOST_FRAMES):
+        code = frame.f_code
+        owner = _owners[code.co_filename]
+        if owner is _PLUMBING:
+            if code.co_name == "_run" and code.co_filename.endswith(_EVENT_LOOP):
+                break
+        elif without is None or not _is_of(code, without):
+            is_a_repeat = owner is _FRAMEWORK and code.co_filename == last_file
+            if owner is _PROJECT or not (has_the_project or is_a_repeat or len(found) >= MOST_FRAMES):
+                found.append((code, frame.f_lineno))
+                has_the_project, last_file = owner is _PROJECT, code.co_filename
         frame = frame.f_back
-    return of_frame(frame)
+    return tuple(found)
+
+
+def stack_attributes(frames: Stack, *, of_a_request: bool) -> dict[str, Any]:
+    found: dict[str, Any] = {semconv.CODE_STACK: [_described(code, line) for code, line in frames]}
+    if of_a_request and (relays := sum(1 for _ in itertools.takewhile(_is_given_the_history, frames))):
+        found[semconv.CODE_RELAYS] = relays
+    return found
+
+
+def _described(code: CodeType, line: int) -> str:
+    file = code.co_filename
+    place = str(CodePlace(file, line, code.co_qualname))
+    release = release_of(file) if functions.is_installed(file) else None
+    return f"{place}{semconv.RELEASE_MARK}{release}" if release else place
+
+
+def _is_given_the_history(frame: tuple[CodeType, int]) -> bool:
+    """Guess from its parameters whether a function only passes on messages that its caller has put together."""
+    code = frame[0]
+    parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    if code.co_name == "<lambda>" or any(name.endswith(_HISTORY_PARAMETERS) for name in parameters):
+        return True
+    return functions.takes_any_arguments(code) and not set(parameters) - {"self"}
 
 
 def is_from_the_program(error: BaseException) -> bool:
@@ -85,28 +134,16 @@ def is_from_the_program(error: BaseException) -> bool:
         return True
     if error.__cause__ is not None or error.__context__ is not None:
         return True
-    return any(is_the_programs(frame.f_code.co_filename) for frame, _ in traceback.walk_tb(error.__traceback__))
+    return any(_owners[frame.f_code.co_filename] is _PROJECT for frame, _ in traceback.walk_tb(error.__traceback__))
 
 
 def is_the_programs(file: str) -> bool:
-    if file not in _is_own:
-        if len(_is_own) > _MOST_FILES:
-            _is_own.clear()
-        is_generated = file.startswith("<") and not file.startswith("<ipython")
-        _is_own[file] = functions.is_the_programs(file) and not is_generated and not is_ours(file)
-    return _is_own.get(file, False)
-
-
-def is_ours(file: str) -> bool:
-    return file.startswith(_OURS) or _INSTRUMENTATIONS in file
+    """Tell whether a file is the project's or an installed application's."""
+    return _owners[file] in _PROGRAM
 
 
 def _is_of(code: CodeType, place: CodePlace) -> bool:
     return code.co_firstlineno == place.line and code.co_filename == place.file
-
-
-def _at(frame: FrameType) -> CodePlace:
-    return CodePlace(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_qualname)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -115,7 +152,7 @@ def _shown(file: str) -> str:
     """Shorten a file's path so that it says as little of this machine as it can."""
     path = encodable(os.path.abspath(file)).replace(os.sep, "/")
     if functions.is_installed(path):
-        return semconv.LIBRARY_PREFIX + path.rpartition("-packages/")[2]
+        return semconv.LIBRARY_PREFIX + path_in_packages(path)
     for folder, short in ((project_folder().as_posix(), ""), (os.path.expanduser("~").replace(os.sep, "/"), "~/")):
         if path.startswith(f"{folder}/"):
             return short + path.removeprefix(f"{folder}/")

@@ -102,6 +102,8 @@ class LiveRun:
         """The open searches for its tools, which `tool_discovery/contexts.py` keeps here."""
         self.states: set[str] = set()
         """The named state that exists."""
+        self.stacks: dict[Kind, code_locations.Stack] = {}
+        """The stack that was last recorded on a span of each kind."""
         self.implicit = False
         self.absorbs = False
         """A `run()` inside it is a part of it, and not a run of its own."""
@@ -217,6 +219,13 @@ class Span:
     def at(self, place: code_locations.CodePlace | None) -> Self:
         if place is not None:
             self.attributes |= place.attributes()
+        return self
+
+    def called_from(self, stack: code_locations.Stack) -> Self:
+        """Record the step's stack, unless the run's last step of this kind had the same."""
+        if self.run.stacks.get(self.kind, ()) != stack:
+            self.run.stacks[self.kind] = stack
+            self.attributes |= code_locations.stack_attributes(stack, of_a_request=self.kind is Kind.MODEL)
         return self
 
     def offered(self, tools: list[ToolDefinition]) -> Self:

@@ -60,7 +60,7 @@ class Execution:
         """Its result or its error's message, as text. Only kept until the tool is confirmed."""
         self._result: tuple[Any, semconv.ValueType] | None = None
         self._error: str | None = None
-        self._caller = code_locations.of_frame(frame.f_back)
+        self._callers = code_locations.stack(frame.f_back) if frame.f_back else ()
         self._start, self._end = time.time_ns(), 0
         self._entered: tuple[Any, Any] | None = None
 
@@ -85,9 +85,7 @@ class Execution:
         span.at(code_locations.of_code(self.code))
         span.attributes.pop(semconv.TOOL_OVERRIDDEN, None)
         span.set(semconv.TOOL_OVERRIDDEN, self._overridden or None)
-        span.attributes.pop(semconv.CODE_CALLER, None)
-        if self._caller is not None:
-            span.attributes[semconv.CODE_CALLER] = str(self._caller)
+        span.called_from(self._callers)
 
     def returned(self, value: Any) -> None:
         span = self._finish()

@@ -10,7 +10,7 @@ from typing import Any, Final
 
 from harnesstrace.capture import functions
 from harnesstrace.capture.blocking_io import own_io
-from harnesstrace.capture.spans import code_locations
+from harnesstrace.capture.spans import code_owners
 
 _CLIENTS: Final = re.compile(r"-packages[/\\](?:openai[/\\]|http(?:x|core)2?[/\\]|anthropic[/\\](?:_|resources))")
 _VALIDATORS: Final = re.compile(r"-packages[/\\](?:pydantic[/\\]|typing_)")
@@ -25,7 +25,7 @@ def is_a_clients(file: str) -> bool:
 @functools.lru_cache(maxsize=8192)
 def is_ignored(file: str) -> bool:
     """Say whether the file is ours, a client's, pydantic's or the standard library's, and so holds no tool."""
-    if functions.is_standard_library(file) or code_locations.is_ours(file):
+    if functions.is_standard_library(file) or code_owners.is_ours(file):
         return True
     return is_a_clients(file) or bool(_VALIDATORS.search(file))
 
