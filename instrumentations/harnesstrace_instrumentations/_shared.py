@@ -1,7 +1,9 @@
 """What the instrumentations have in common."""
 
+import functools
 import inspect
 import os
+import sys
 import weakref
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from typing import Any
@@ -116,7 +118,15 @@ def exchange(call: Call, path: str, body: object, host: str | None, port: int | 
     body = body.encode(errors="replace") if isinstance(body, str) else body
     begun = recording.model_exchange(path, body, host, port) if isinstance(body, bytes) else None
     call.keep_open = begun is not None
+    if begun is not None:
+        begun.sent_by(_client(call.function.__module__))
     return begun
+
+
+@functools.cache
+def _client(module: str) -> str:
+    package = module.partition(".")[0]
+    return f"{package} {getattr(sys.modules.get(package), '__version__', '')}".strip()
 
 
 def note_sizes(span: Span | None, before: int, after: int) -> None:

@@ -174,7 +174,7 @@ def _tool_call(call: Call) -> Iterator[Span | None]:
         span.status(Status.PAUSED)
 
 
-@library.around("agent_framework._tools", "FunctionTool._invoke_function")
+@library.around("agent_framework._tools", "FunctionTool._invoke_function", runs_tools=True)
 def _execute(call: Call) -> Iterator[Span | None]:
     tool, given = call.instance, call.argument("call_kwargs")
     call.tool = recording.ToolFunction(only_relays=_shared.module_of(tool.func) in _RELAYS)

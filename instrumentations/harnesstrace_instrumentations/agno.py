@@ -215,7 +215,7 @@ def _note_approvals(requirements: Any) -> None:
             )
 
 
-@library.around("agno.tools.function", "FunctionCall.execute", "FunctionCall.aexecute")
+@library.around("agno.tools.function", "FunctionCall.execute", "FunctionCall.aexecute", runs_tools=True)
 def _tool_call(call: Call) -> Iterator[Span | None]:
     """Record a tool call. The function is shared between calls, so this call gets an observed copy of it."""
     asked, function = call.instance, call.instance.function

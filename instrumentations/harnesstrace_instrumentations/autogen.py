@@ -94,7 +94,7 @@ def _round(call: Call) -> Iterator[None]:
         yield None
 
 
-@library.around(_ASSISTANT, "AssistantAgent._execute_tool_call")
+@library.around(_ASSISTANT, "AssistantAgent._execute_tool_call", runs_tools=True)
 def _tool_call(call: Call) -> Iterator[Span | None]:
     asked = call.argument("tool_call")
     span = recording.tool_call(asked.name, asked.id, asked.arguments)
@@ -104,7 +104,7 @@ def _tool_call(call: Call) -> Iterator[Span | None]:
         span.result(result.content).status(Status.ERROR if result.is_error else Status.OK)
 
 
-@library.around("autogen_core.tools._function_tool", "FunctionTool.run")
+@library.around("autogen_core.tools._function_tool", "FunctionTool.run", runs_tools=True)
 def _function(call: Call) -> Iterator[None]:
     """Observe the program's function. A plain one runs in a thread that does not inherit the context."""
     tool, around = call.instance, recording.enclosing(Kind.TOOL)

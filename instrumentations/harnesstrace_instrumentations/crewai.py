@@ -79,7 +79,7 @@ def _tool_call(call: Call) -> Iterator[Span | None]:
         span.result(call.result.get("result")).status(Status.ERROR if call.result.get("tool_failure") else Status.OK)
 
 
-@library.around("crewai.tools.base_tool", "BaseTool.run", "Tool.run")
+@library.around("crewai.tools.base_tool", "BaseTool.run", "Tool.run", runs_tools=True)
 def _execute(call: Call) -> Iterator[Span | None]:
     around = recording.enclosing(Kind.TOOL)
     call.tool = recording.ToolFunction(
@@ -94,7 +94,7 @@ def _execute(call: Call) -> Iterator[Span | None]:
     )
 
 
-@library.around("crewai.tools.structured_tool", "CrewStructuredTool.invoke", "CrewStructuredTool.ainvoke")
+@library.around("crewai.tools.structured_tool", "CrewStructuredTool.invoke", "CrewStructuredTool.ainvoke", runs_tools=True)
 def _execute_a_written_call(call: Call) -> Iterator[Span | None]:
     """Observe a tool that a model called in text. That path does not go through `BaseTool.run`."""
     tool, given = call.instance, call.argument("input")

@@ -209,7 +209,7 @@ def _tool_call(call: Call) -> Iterator[Span | None]:
             span.status(Status.ERROR)
 
 
-@library.around("google.adk.tools.function_tool", "FunctionTool._invoke_callable")
+@library.around("google.adk.tools.function_tool", "FunctionTool._invoke_callable", runs_tools=True)
 def _execute(call: Call) -> Iterator[Span | None]:
     if call.argument("target") is not call.instance.func:
         return

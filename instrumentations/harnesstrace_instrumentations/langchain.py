@@ -72,7 +72,7 @@ def _generate(call: Call) -> Iterator[None]:
         yield None
 
 
-@library.around("langchain_core.tools.base", "BaseTool.run", "BaseTool.arun")
+@library.around("langchain_core.tools.base", "BaseTool.run", "BaseTool.arun", runs_tools=True)
 def _run(call: Call) -> Iterator[None]:
     """Patch a tool's `_run` at its first use, since each subclass has its own."""
     for owner, name in _shared.own_methods(call.instance, ("_run", "_arun"), "langchain_core.tools.base"):

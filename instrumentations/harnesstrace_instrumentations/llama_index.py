@@ -137,7 +137,7 @@ def _tool_call(call: Call) -> Iterator[Span | None]:
         _shared.handoff(str(arguments.get("to_agent")), keeps_history=False)  # The memory may drop anything.
 
 
-@library.around("llama_index.core.tools.function_tool", "FunctionTool.call", "FunctionTool.acall")
+@library.around("llama_index.core.tools.function_tool", "FunctionTool.call", "FunctionTool.acall", runs_tools=True)
 def _call(call: Call) -> Iterator[None]:
     tool, field = call.instance, "_async_fn" if call.function.__name__ == "acall" else "_fn"
 

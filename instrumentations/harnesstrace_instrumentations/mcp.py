@@ -11,7 +11,7 @@ library = Instrumentation("mcp", "1.30 and 2.4")
 _MOST_NAMES = 10_000
 
 
-@library.around("mcp.client.session", "ClientSession.call_tool")
+@library.around("mcp.client.session", "ClientSession.call_tool", runs_tools=True)
 def _call_tool(call: Call) -> Iterator[Span | None]:
     span = recording.execution(call.argument("name"), call.argument("arguments") or {})
     call.tool = recording.ToolFunction(as_result=_as_result)

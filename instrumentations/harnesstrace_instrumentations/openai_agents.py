@@ -141,7 +141,7 @@ def _pause_key(interruptions: list[Any]) -> tuple[str, ...] | None:
 
 
 def _finish(span: Span, result: Any) -> None:
-    if key := _pause_key(result.interruptions):
+    if key := _pause_key(getattr(result, "interruptions", [])):
         recording.resumable(span.status(Status.PAUSED), key)
     else:
         _given.exit_tools(span, _exit_tools(result.last_agent)).returned(result.final_output)
@@ -188,7 +188,7 @@ def _run_streamed(call: Call) -> Iterator[Span | None]:
             _finish(span, result)
         span.end(error)
 
-    result.run_loop_task.add_done_callback(done)
+    (getattr(result, "run_loop_task", None) or result._run_impl_task).add_done_callback(done)
 
 
 @library.around("agents.result", "RunResultStreaming.stream_events")
@@ -256,7 +256,7 @@ def _closure(invoker: Any) -> Any:
     return built if _FUNCTION in getattr(getattr(built, "__code__", None), "co_freevars", ()) else None
 
 
-@library.around("agents.tool", "_FailureHandlingFunctionToolInvoker.__call__")
+@library.around("agents.tool", "_FailureHandlingFunctionToolInvoker.__call__", runs_tools=True)
 def _invoke(call: Call) -> Iterator[None]:
     """Observe the user's function. Only a closure holds it, so this one call gets a copy of that closure."""
     if (built := _closure(call.instance)) is None:

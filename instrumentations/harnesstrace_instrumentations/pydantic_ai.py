@@ -193,7 +193,7 @@ def _note_retry_limit(agent: Span, name: str, limit: int, is_a_retry: bool) -> N
         agent.attributes.pop(key, None)
 
 
-@library.around("pydantic_ai.toolsets.function", "FunctionToolset.call_tool")
+@library.around("pydantic_ai.toolsets.function", "FunctionToolset.call_tool", runs_tools=True)
 def _execute(call: Call) -> Iterator[Span | None]:
     span = recording.execution(call.argument("name"), call.argument("tool_args"))
     yield span and span.code(getattr(call.instance.tools.get(call.argument("name")), "function", None))

@@ -115,7 +115,7 @@ def _tool_call(call: Call) -> Iterator[Span | None]:
         span.result(call.result)
 
 
-@library.around("smolagents.tools", "Tool.__call__")
+@library.around("smolagents.tools", "Tool.__call__", runs_tools=True)
 def _execute(call: Call) -> Iterator[Span | None]:
     tool = call.instance
     arguments: Any = {**dict(zip(tool.inputs, call.args, strict=False)), **call.kwargs}
@@ -132,7 +132,7 @@ def _execute(call: Call) -> Iterator[Span | None]:
     return _shared.execution(call, tool.name, arguments, function=tool.forward)
 
 
-@library.around("smolagents.local_python_executor", "LocalPythonExecutor.__call__")
+@library.around("smolagents.local_python_executor", "LocalPythonExecutor.__call__", runs_tools=True)
 def _interpret(call: Call) -> Iterator[Span | None]:
     here = recording.current()
     if here is None or here.kind is not Kind.AGENT:

@@ -209,7 +209,7 @@ def _tool_call(call: Call) -> Iterator[Span | None]:
     yield span
 
 
-@library.around("strands.tools.decorator", "DecoratedFunctionTool.stream")
+@library.around("strands.tools.decorator", "DecoratedFunctionTool.stream", runs_tools=True)
 def _stream(call: Call) -> Iterator[None]:
     name = call.instance.tool_name
 

@@ -43,6 +43,15 @@ RELEASE_MARK: Final = " @ "
 """In `CODE_STACK`, before the name and the version of the distribution that a file belongs to."""
 
 
+class HookState(StrEnum):
+    """What became of a hook point: a function of a library that an instrumentation observes."""
+
+    FIRED = "fired"
+    ATTACHED = "attached"
+    NOT_IMPORTED = "not imported"
+    MISSING = "missing"
+
+
 class Component(StrEnum):
     """The part of a harness that a span or a criterion belongs to."""
 
@@ -298,6 +307,12 @@ OUTCOME_UNSEEN: Final = "harness.tool.outcome_unseen"
 """True on a discovered execution that could not be watched to its end. Its status and its end time are not its own."""
 PROXIED: Final = "harness.proxied"
 """True on the root of a run that was recorded through the proxy."""
+HTTP_CLIENT: Final = "harness.http.client"
+"""On a model call: the package that sent it, and its version. It is left out where the run's last call had the same."""
+MISSING_HOOKS: Final = "harness.recorder.missing_hooks"
+"""On a root: `library module:target` for each hook point that an installed release lacks."""
+RECORDER_ERRORS: Final = "harness.recorder.errors"
+"""On a root: each place where the recorder has failed in this process so far, with the type of the exception."""
 
 # Runs, agents and subagents
 

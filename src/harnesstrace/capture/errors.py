@@ -21,6 +21,8 @@ STRICT = "HARNESSTRACE_STRICT"
 
 log = logging.getLogger("harnesstrace")
 _warned: set[str] = set()
+failures: dict[str, str] = {}
+"""By the place where recording failed, the type of the first exception there."""
 
 
 def warn_once(key: str, message: str) -> None:
@@ -70,6 +72,7 @@ def contain(error: Exception, where: str) -> None:
     raise_if_injected(error)
     if os.environ.get(STRICT) == "1":
         raise error
+    failures.setdefault(where, type(error).__name__)
     # An exception's message may quote the agent's data, so it is only for those who ask for debug output.
     warn_once(where, f"recording failed in {where} ({type(error).__name__}); the agent is not affected")
     log.debug("harnesstrace: error in %s", where, exc_info=error)

@@ -166,6 +166,12 @@ class Exchange:
         self.span = span
         self._provider, self._conversation = provider, conversation
 
+    def sent_by(self, client: str) -> None:
+        """Record the HTTP client's name and version, unless the run's last request had the same."""
+        if self.span.run.http_client != client:
+            self.span.run.http_client = client
+            self.span.set(semconv.HTTP_CLIENT, client)
+
     def heard(self) -> None:
         """Record the time at which the first bytes of a streamed response arrived."""
         if semconv.REQUEST_STREAM in self.span.attributes:

@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 import wrapt
 
 from harnesstrace.capture.errors import guarded, warn_once
+from harnesstrace.capture.patch import missing_hooks
 from harnesstrace.capture.patch.observer import Call, Observer, observed
 from harnesstrace.capture.spans.live_span import Span
+from harnesstrace.semconv import HookState
 
 _ABSENT = object()
 
@@ -26,23 +28,53 @@ class Remedy(NamedTuple):
     only_mcp: bool = False
 
 
+class _Point(NamedTuple):
+    target: str
+    observer: Observer
+    optional: bool
+    runs_tools: bool
+
+
 class Instrumentation:
     """The observers for one library. Name it in the entry-point group `harnesstrace.instrumentations`."""
 
     def __init__(self, library: str, supports: str = "", remedies: Sequence[Remedy] = ()) -> None:
         self.library, self.supports, self.remedies = library, supports, remedies
-        self.missing: list[str] = []
-        """The hook points that this version of the library does not have."""
-        self._points: dict[str, list[tuple[str, Observer, bool]]] = {}
+        self._points: dict[str, list[_Point]] = {}
+        self._attached: dict[str, tuple[int, str, Observer]] = {}
+        self._fired: set[tuple[int, str, Observer]] = set()
         self._patched: dict[tuple[int, str, Observer], tuple[Any, str, Any, Any]] = {}
         self._awaited: set[str] = set()
         self._active = False
 
-    def around(self, module: str, *targets: str, optional: bool = False) -> Callable[[Observer], Observer]:
-        """Observe `Class.method` or `function` of a module, from when that is imported."""
+    @property
+    def missing(self) -> list[str]:
+        """The hook points that this version of the library does not have, each as `module:target`."""
+        return [point for library, point in list(missing_hooks.points) if library == self.library]
+
+    def hook_states(self) -> dict[str, HookState]:
+        """Return the state of each hook point, leaving out the optional ones that are not attached."""
+        states = {
+            f"{module}:{point.target}": HookState.NOT_IMPORTED
+            for module, points in self._points.items()
+            for point in points
+            if not point.optional
+        }
+        for name, key in list(self._attached.items()):
+            states[name] = HookState.FIRED if key in self._fired else HookState.ATTACHED
+        return states | dict.fromkeys(self.missing, HookState.MISSING)
+
+    def around(
+        self, module: str, *targets: str, optional: bool = False, runs_tools: bool = False
+    ) -> Callable[[Observer], Observer]:
+        """Observe `Class.method` or `function` of a module, from when that is imported.
+
+        `runs_tools` marks the hook points that see a tool's function run. In a release that lacks one of them, the
+        library's tools are found by following the call instead.
+        """
 
         def register(observer: Observer) -> Observer:
-            self._points.setdefault(module, []).extend((target, observer, optional) for target in targets)
+            self._points.setdefault(module, []).extend(_Point(each, observer, optional, runs_tools) for each in targets)
             return observer
 
         return register
@@ -52,7 +84,10 @@ class Instrumentation:
         for name in self._points:
             if name in sys.modules:
                 self._apply(name, sys.modules[name])
-            elif name not in self._awaited:
+                continue
+            if missing_hooks.is_absent(name):
+                self._note_missing(name, self._points[name])
+            if name not in self._awaited:
                 self._awaited.add(name)
                 wrapt.register_post_import_hook(functools.partial(self._apply, name), name)
 
@@ -63,6 +98,10 @@ class Instrumentation:
             if vars(owner).get(name) is wrapper:
                 delattr(owner, name) if original is _ABSENT else setattr(owner, name, original)
         self._patched.clear()
+        self._attached.clear()
+        self._fired.clear()
+        for point in self.missing:
+            del missing_hooks.points[self.library, point]
 
     def patch(self, owner: Any, name: str, observer: Observer) -> None:
         """Observe a method of a class that is only known at run time, once however often this is called."""
@@ -73,6 +112,7 @@ class Instrumentation:
 
         @functools.wraps(observer)
         def while_patched(call: Call) -> Iterator[Span | None]:
+            self._fired.add(key)
             return observer(call) if key in self._patched and self._patched[key][3] is proxy else iter(())
 
         proxy = _observed_attribute(owner, target, while_patched)
@@ -81,18 +121,26 @@ class Instrumentation:
 
     @guarded
     def _apply(self, name: str, module: ModuleType) -> None:
-        for target, observer, optional in self._points[name] if self._active else ():
-            *path, attribute = target.split(".")
+        for point in self._points[name] if self._active else ():
+            *path, attribute = point.target.split(".")
             try:
-                self.patch(functools.reduce(getattr, path, module), attribute, observer)
+                owner = functools.reduce(getattr, path, module)
+                self.patch(owner, attribute, point.observer)
             except AttributeError:
-                if not optional:
-                    self.missing.append(target)
-                    tested = f" (tested with {self.supports})" if self.supports else ""
-                    warn_once(
-                        target,
-                        f"this version of {self.library} has no {name}:{target}, so one view is not recorded{tested}",
-                    )
+                self._note_missing(name, [point])
+            else:
+                self._attached[f"{name}:{point.target}"] = (id(owner), attribute, point.observer)
+                missing_hooks.points.pop((self.library, f"{name}:{point.target}"), None)
+
+    def _note_missing(self, module: str, points: list[_Point]) -> None:
+        for point in (each for each in points if not each.optional):
+            missing_hooks.points[self.library, f"{module}:{point.target}"] = point.runs_tools
+            tested = f" (tested with {self.supports})" if self.supports else ""
+            warn_once(
+                f"missing hooks of {self.library}",
+                f"this version of {self.library} lacks some hook points{tested}, so a part of it is not recorded; "
+                "`harnesstrace doctor` says which",
+            )
 
 
 def _observed_attribute(owner: Any, target: Any, observer: Observer) -> Any:

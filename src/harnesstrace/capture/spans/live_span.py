@@ -104,6 +104,8 @@ class LiveRun:
         """The named state that exists."""
         self.stacks: dict[Kind, code_locations.Stack] = {}
         """The stack that was last recorded on a span of each kind."""
+        self.http_client = ""
+        """The one that sent its last request."""
         self.implicit = False
         self.absorbs = False
         """A `run()` inside it is a part of it, and not a run of its own."""
@@ -120,6 +122,8 @@ class Span:
     """It was ended from outside, so a context may still have it as its current span."""
     is_handed_on = False
     """Another process may name it as a parent."""
+    cannot_watch_tools = False
+    """Of an agent: its framework's release lacks a hook point that sees a tool's function run."""
 
     def __init__(self, kind: Kind, name: str, run: LiveRun, parent: Span | None) -> None:
         self.kind, self.run, self.parent = kind, run, parent
@@ -295,6 +299,8 @@ class Span:
         """
         watched, registered = list(watched), None if registered is None else list(registered)
         self.run.session.tool_names.update(watched, registered or ())
+        if self.cannot_watch_tools:
+            watched, replaceable = [], ()
         self.notes.setdefault(REPLACEABLE, set()).update(watched if replaceable is None else replaceable)
         self.set(semconv.REGISTERED_TOOLS, registered)
         return self.set(

@@ -8,8 +8,9 @@ from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 from harnesstrace import semconv
-from harnesstrace.capture import session
+from harnesstrace.capture import errors, session
 from harnesstrace.capture.blocking_io import own_io, running_task
+from harnesstrace.capture.patch import missing_hooks
 from harnesstrace.capture.session import Session
 from harnesstrace.capture.spans import code_locations, off_loop, span_context
 from harnesstrace.capture.spans.labels import stored_label
@@ -78,7 +79,10 @@ def label(span: Span, labels: Mapping[str, Any]) -> None:
 
 def _close_root(root: Span) -> None:
     if watched_tools:
+        root.cannot_watch_tools = False  # These are watched by their decorator.
         root.tools(watched=watched_tools)
+    root.set(semconv.MISSING_HOOKS, [" ".join(point) for point in list(missing_hooks.points)] or None)
+    root.set(semconv.RECORDER_ERRORS, [" ".join(each) for each in list(errors.failures.items())] or None)
     if not root.run.implicit:
         root.run.conversations = None
         if workspace := root.run.session.workspace:
@@ -138,6 +142,7 @@ def agent(
     with state.lock:
         earlier = state.resumable.pop(key, None) or state.resumable.pop(resumes, None)
     span = _named(Kind.AGENT, name, parent.run, parent) if parent else _root(state, Kind.AGENT, name, {}, earlier)
+    span.cannot_watch_tools = framework in missing_hooks.libraries_without_tools()
     span.set(semconv.FRAMEWORK, framework).set(semconv.CONVERSATION_STORE, store)
     if conversation is not None:
         span.attributes[semconv.CONVERSATION_ID] = stored_label(span, semconv.CONVERSATION_ID, str(conversation))

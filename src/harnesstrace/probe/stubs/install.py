@@ -16,6 +16,7 @@ from harnesstrace.capture import session, setup
 from harnesstrace.capture.blocking_io import own_io
 from harnesstrace.capture.functions import is_the_programs
 from harnesstrace.capture.launcher import recording_environment
+from harnesstrace.capture.patch import missing_hooks
 from harnesstrace.capture.patch.instrumentation import Instrumentation
 from harnesstrace.capture.patch.observer import Call
 from harnesstrace.capture.spans import tracer
@@ -74,15 +75,15 @@ class Stubs:
             )
         agent = next((span for span in here.lineage() if REPLACEABLE in span.notes), None) if here else None
         by_framework = {*tracer.mcp_tools, *(agent.notes[REPLACEABLE] if agent else ())} - {"*"}
+        if missing_hooks.libraries_without_tools():  # One library may run the tools of another.
+            by_framework = set()
         opening = [bytes(each) for each in (request.tools, *request.items[:2])]
         if opening != self._opening or self._found.has_closures:
             self._opening = opening
             self._found.cover(request, {*by_framework, *tracer.watched_tools})
         names = {*(tracer.watched_tools - self._namesakes()), *self._found.sure, *by_framework}
-        # With a hook point missing, no tool is sure to be replaced.
-        sure = not any(library.missing for library in setup.installed)
         covered: dict[str, Any] = {
-            "tools": sorted(names) if sure else [],
+            "tools": sorted(names),
             "mcp": sorted(tracer.mcp_tools),
             "by_name": bool(agent),
             "hand_written": sorted(names - by_framework),
