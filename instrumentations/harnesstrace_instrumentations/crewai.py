@@ -94,7 +94,9 @@ def _execute(call: Call) -> Iterator[Span | None]:
     )
 
 
-@library.around("crewai.tools.structured_tool", "CrewStructuredTool.invoke", "CrewStructuredTool.ainvoke", runs_tools=True)
+@library.around(
+    "crewai.tools.structured_tool", "CrewStructuredTool.invoke", "CrewStructuredTool.ainvoke", runs_tools=True
+)
 def _execute_a_written_call(call: Call) -> Iterator[Span | None]:
     """Observe a tool that a model called in text. That path does not go through `BaseTool.run`."""
     tool, given = call.instance, call.argument("input")

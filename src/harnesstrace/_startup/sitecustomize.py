@@ -1,9 +1,19 @@
-"""Python imports this at start-up under `harnesstrace run` and `harnesstrace probe`."""
+"""Python imports this at start-up under `harnesstrace run`, `doctor` and `probe`. Any Python 3 must be able to run it."""
 
 import importlib
 import importlib.util
 import os
 import sys
+
+
+def _tell_the_doctor(obstacle: str) -> None:
+    """Leave a note on a Python that cannot record, in the form of `checkup.ProcessNotes`."""
+    folder = os.environ.get("HARNESSTRACE_DOCTOR_FOLDER", "")
+    if os.path.isdir(folder):
+        import json
+
+        with open(os.path.join(folder, f"{os.getpid()}.json"), "w") as file:
+            json.dump({"executable": sys.executable, "python": sys.version.split()[0], "obstacle": obstacle}, file)
 
 
 def _start() -> None:
@@ -15,11 +25,16 @@ def _start() -> None:
         importlib.import_module(__name__)
     sys.modules.setdefault(__name__, ours)
     if importlib.util.find_spec("harnesstrace") is None:
+        _tell_the_doctor("not installed")
         if os.environ.pop("HARNESSTRACE_LAUNCHED", None):
             print(f"harnesstrace: not installed for {sys.executable}, so nothing is recorded", file=sys.stderr)
         return
     os.environ.pop("HARNESSTRACE_LAUNCHED", None)
-    importlib.import_module("harnesstrace.capture.setup").instrument_from_outside()
+    try:
+        importlib.import_module("harnesstrace.capture.setup").instrument_from_outside()
+    except Exception as error:
+        _tell_the_doctor(type(error).__name__)
+        raise
     if "HARNESSTRACE_PROBE_FOLDER" in os.environ:
         importlib.import_module("harnesstrace.probe.stubs.install").install()
 

@@ -4,10 +4,12 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-_STARTUP = Path(__file__).parents[1] / "_startup"
+STARTUP_FOLDER = Path(__file__).parents[1] / "_startup"
+CHECKUP_VARIABLE = "HARNESSTRACE_DOCTOR_FOLDER"
+"""Under `harnesstrace doctor`: where each process leaves its notes."""
 
 
 def recording_environment(base: Mapping[str, str], *, announced: bool = True) -> dict[str, str]:
     """Add the variables that start recording. With `announced`, a Python that lacks harnesstrace says so."""
-    folders = dict.fromkeys((str(_STARTUP), *filter(None, base.get("PYTHONPATH", "").split(os.pathsep))))
+    folders = dict.fromkeys((str(STARTUP_FOLDER), *filter(None, base.get("PYTHONPATH", "").split(os.pathsep))))
     return {**base, "PYTHONPATH": os.pathsep.join(folders), **({"HARNESSTRACE_LAUNCHED": "1"} if announced else {})}

@@ -15,6 +15,7 @@ from harnesstrace.capture import session, signals
 from harnesstrace.capture.blocking_io import own_io
 from harnesstrace.capture.environment import child_processes
 from harnesstrace.capture.errors import guarded, warn_once
+from harnesstrace.capture.launcher import CHECKUP_VARIABLE
 from harnesstrace.capture.patch import propagation
 from harnesstrace.capture.patch.instrumentation import Instrumentation, Remedy
 from harnesstrace.capture.sinks.otlp_variables import is_wanted
@@ -88,6 +89,10 @@ def _start(arguments: dict[str, Any]) -> None:
             running.close()
         session.active = session.Session(_settings(given))
         _hand_down(session.active.settings)
+        if CHECKUP_VARIABLE in os.environ:
+            from harnesstrace.capture import checkup
+
+            checkup.follow(session.active, installed)
         if running is not None:
             return
         propagation.adopt_parent()
@@ -152,15 +157,24 @@ def _entry_points() -> list[tuple[str, str]]:
 
 
 @functools.cache
-def remedies() -> dict[str, Sequence[Remedy]]:
-    """Return each instrumentation's remedies, by the name of its library. No library is imported."""
+def _instrumentations() -> dict[str, Instrumentation]:
+    """Return each instrumentation by the name of its library. No library is imported."""
     found = {}
     for _, target in _entry_points():
         module, _, name = target.partition(":")
         with contextlib.suppress(ImportError):  # A third party's may import its library.
             instrumentation = getattr(importlib.import_module(module), name)
-            found[instrumentation.library] = instrumentation.remedies
+            found[instrumentation.library] = instrumentation
     return found
+
+
+@functools.cache
+def remedies() -> dict[str, Sequence[Remedy]]:
+    return {library: each.remedies for library, each in _instrumentations().items()}
+
+
+def tested_releases() -> dict[str, str]:
+    return {library: each.supports for library, each in _instrumentations().items()}
 
 
 @guarded

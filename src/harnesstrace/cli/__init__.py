@@ -12,7 +12,20 @@ import click
 from harnesstrace._gc_tuning import collecting_rarely
 from harnesstrace._version import __version__
 
-COMMANDS = ("analyze", "show", "view", "watch", "explain", "compare", "run", "probe", "replay", "confirm", "forget")
+COMMANDS = (
+    "analyze",
+    "show",
+    "view",
+    "watch",
+    "explain",
+    "compare",
+    "run",
+    "doctor",
+    "probe",
+    "replay",
+    "confirm",
+    "forget",
+)
 GATE_FAILED, BAD_INPUT = 1, 2
 
 

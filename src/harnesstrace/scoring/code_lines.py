@@ -1,6 +1,5 @@
 """Reads from a run's spans which lines of the harness its steps came from."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from harnesstrace import semconv
@@ -71,9 +70,9 @@ def release_near(line: Line, run: Run) -> str | None:
 
 
 @once
-def _stack_holders(run: Run) -> dict[str, Mapping[str, Any]]:
+def _stack_holders(run: Run) -> dict[str, dict[str, Any]]:
     """For each span, find the attributes that hold its stack: its own, or those of an earlier span of its kind."""
-    latest: dict[str | None, Mapping[str, Any]] = {}
+    latest: dict[str | None, dict[str, Any]] = {}
     found = {}
     for span in sorted(run.spans.values(), key=lambda span: read_steps.number(span.attributes, semconv.SEQUENCE) or 0):
         kind = read_steps.text(span.attributes, semconv.KIND)
@@ -84,7 +83,7 @@ def _stack_holders(run: Run) -> dict[str, Mapping[str, Any]]:
     return found
 
 
-def _attributes(step: Step, run: Run) -> Mapping[str, Any]:
+def _attributes(step: Step, run: Run) -> dict[str, Any]:
     return run.spans[step.span_id].attributes if step.span_id in run.spans else {}
 
 

@@ -1,4 +1,4 @@
-"""The first step at which a finding's two views part, the lines that may be its cause, and the setting that mends it."""
+"""Finds the lines that may be a finding's cause, and the setting that mends it."""
 
 from collections.abc import Iterator
 from typing import Final, NamedTuple
@@ -102,7 +102,7 @@ def _at_the_end(agent: Agent) -> Iterator[_Suspect]:
         yield _Suspect(code_of(inner, run), ends)
     if request:
         yield _Suspect(_loop_of(request, _last_callers(request)), "where the last reply is read")
-    yield _Suspect(code_of(agent, run) if not returns else returns, ends)
+    yield _Suspect(returns or code_of(agent, run), ends)
     yield from (_Suspect(line, "which passes the last reply on") for line in stack)
 
 

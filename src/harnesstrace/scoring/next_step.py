@@ -10,6 +10,9 @@ from harnesstrace.runs.model.run import Run
 
 PRESETS: Final = {"claude-code": "claude-code", "codex": "codex", "pi": "openclaw", "claude-agent-sdk": "claude-code"}
 """By a transcript's format or a framework, the probe's preset for its harness."""
+USE_THE_PROXY: Final = "record with `harnesstrace run --upstream BASE_URL -- CMD`"
+_NO_TEXT: Final = "the text is not in the journal: record with `content` on, unless the text is too large to store"
+_NO_PAST: Final = "a part of the history is not in the request: record the turns that the provider keeps too"
 _NEEDS_CODE: Final = re.compile(r": (?:call|put|tell why with) (.*(?:harnesstrace\.|run\.stopped))?.*")
 """Advice to the end of its line. The group is set if it names our API."""
 _OF_THE_WIRE: Final = (MISSING_VIEW[View.ASKED], MISSING_VIEW[View.SHOWN], PARTIAL_REQUESTS)
@@ -19,7 +22,7 @@ _VIEWS: Final = {message: view for view, message in MISSING_VIEW.items()}
 def fitted(message: str, run: Run) -> str:
     """Return a verdict's message with advice that suits how the run was recorded."""
     if message == NO_CONTENT and semconv.VERSION in next(iter(run.spans.values())).resource:
-        return "the text is not in the journal: record with `content` on, unless the text is too large to store"
+        return _NO_TEXT
     if not any(_NEEDS_CODE.findall(message)):
         return message
     if way := _way_without_code(message, run):
@@ -27,9 +30,21 @@ def fitted(message: str, run: Run) -> str:
     if run.source:
         return message
     if message == PARTIAL_REQUESTS:
-        return "a part of the history is not in the request: record the turns that the provider keeps too"
+        return _NO_PAST
     view = _VIEWS.get(message)
     return f"the {view} view is missing: {_way_when_instrumented(view, run)}" if view else message
+
+
+def way_to_see(view: View, run: Run) -> str:
+    """Return the step that would show a view that a run lacks."""
+    return fitted(MISSING_VIEW[view], run).partition(": ")[2]
+
+
+def split_advice(message: str) -> tuple[str, str] | None:
+    """Split a fitted message into what was not seen and the step that would show it. None if it names no step."""
+    what, _, step = message.partition(": ")
+    names_a_step = what.endswith("view is missing") or "harnesstrace" in step or "run.stopped" in step
+    return (what, step) if names_a_step or message in (NO_CONTENT, _NO_TEXT, _NO_PAST) else None
 
 
 def _way_without_code(message: str, run: Run) -> str | None:
@@ -54,6 +69,8 @@ def _way_when_instrumented(view: View, run: Run) -> str:
             return "the tool was watched, but not all that it was given or gave back could be recorded"
         return "put @harnesstrace.tool on the tool's function, or name it in the `tools` setting"
     if view is View.RECORDED:
+        if any(semconv.MISSING_HOOKS in span.attributes for span in run.spans.values()):
+            return "this release of the framework lacks a hook point; `harnesstrace doctor` names the one to install"
         return "only a supported framework gives it, and this step was made outside one"
     if view is View.RETURNED:
         if all(agent.implicit for agent in run.roots):
@@ -62,5 +79,5 @@ def _way_when_instrumented(view: View, run: Run) -> str:
             return "in a `with harnesstrace.run()` block, pass the answer to `run.returned()`"
         return "the run's end is not in the recording; analyze it again when it has ended"
     if not run.model_calls:
-        return "no known client made a model call; record with `harnesstrace run --upstream BASE_URL -- CMD`"
+        return f"no known client made a model call; {USE_THE_PROXY}"
     return "no recorded model call holds it; if another client made one, use `harnesstrace run --upstream`"

@@ -146,7 +146,7 @@ def agent(
     span.set(semconv.FRAMEWORK, framework).set(semconv.CONVERSATION_STORE, store)
     if conversation is not None:
         span.attributes[semconv.CONVERSATION_ID] = stored_label(span, semconv.CONVERSATION_ID, str(conversation))
-    span.start().set(semconv.FRAMEWORK_VERSION, _version(framework)).text(semconv.INPUT, task)
+    span.start().set(semconv.FRAMEWORK_VERSION, version_of(framework)).text(semconv.INPUT, task)
     span.at(code_locations.nearest(past_the_loop=True))
     if earlier is not None and (earlier.run is span.run or parent is None):
         event(Kind.RESUME, "", span)
@@ -165,7 +165,7 @@ def resumable(span: Span, key: Hashable) -> None:
 
 @functools.cache
 @own_io
-def _version(distribution: str) -> str | None:
+def version_of(distribution: str) -> str | None:
     from importlib import metadata
 
     return next((each.version for each in metadata.distributions(name=distribution, path=sys.path)), None)

@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
 from typing import Any, Final
 
-from harnesstrace.capture import session, setup
+from harnesstrace.capture import session
 from harnesstrace.capture.blocking_io import own_io
 from harnesstrace.capture.functions import is_the_programs
 from harnesstrace.capture.launcher import recording_environment
