@@ -1,4 +1,4 @@
-"""Python imports this at start-up under `harnesstrace run`, `doctor` and `probe`. Any Python 3 must be able to run it."""
+"""Python imports this at start-up under `harnesstrace run`, `doctor` and `probe`."""
 
 import importlib
 import importlib.util
@@ -12,8 +12,9 @@ def _tell_the_doctor(obstacle: str) -> None:
     if os.path.isdir(folder):
         import json
 
+        note = {"executable": sys.executable, "python": sys.version.split()[0], "obstacle": obstacle}
         with open(os.path.join(folder, f"{os.getpid()}.json"), "w") as file:
-            json.dump({"executable": sys.executable, "python": sys.version.split()[0], "obstacle": obstacle}, file)
+            json.dump({**note, "has_pip": importlib.util.find_spec("pip") is not None}, file)
 
 
 def _start() -> None:

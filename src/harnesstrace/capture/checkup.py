@@ -3,11 +3,11 @@
 import atexit
 import contextlib
 import os
+import re
 import sys
 import threading
 import traceback
 from collections.abc import Callable, Mapping, Sequence
-from itertools import takewhile
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Final
@@ -28,6 +28,7 @@ from harnesstrace.wire.providers import providers_at
 
 _MOST: Final = 20
 """Of each list. A program may connect to any number of hosts, and a reader needs only some examples."""
+_OPTION: Final = re.compile(r"-(?P<flags>[bBdEiIOPqsSuvx]{0,9})(?:(?P<valued>[cmWX])(?P<value>.*))?", re.DOTALL)
 _NATIVE_CLIENTS: Final = ("curl_cffi", "grpc", "primp", "pycurl", "rnet")
 """They open their sockets outside Python, so only their import can be seen."""
 
@@ -53,19 +54,20 @@ class Launch(Struct, frozen=True):
     """A program that was started."""
 
     program: str
-    options: tuple[str, ...]
-    """The short options that come first, such as `-I`."""
+    flags: str
+    """The letters of its first options, read as Python would, such as `IS`."""
     keeps_startup: bool = True
     """Its environment still has our start-up folder in PYTHONPATH."""
 
 
 class ProcessNotes(Struct):
-    """The start-up script writes the first three fields, even in a Python that lacks harnesstrace."""
+    """The start-up script writes the first four fields, even in a Python that lacks harnesstrace."""
 
     executable: str
     python: str
     obstacle: str | None = None
     """`not installed`, or the type of the exception that starting to record raised."""
+    has_pip: bool = True
     journal: str | None = None
     """Its folder. Empty if the journal is turned off, and None if recording never began."""
     libraries: list[LibraryNotes] = []
@@ -81,9 +83,21 @@ class ProcessNotes(Struct):
 
 def launch_of(words: Sequence[Any], environment: Mapping[Any, Any] | None = None) -> Launch:
     program, *arguments = map(os.fsdecode, words)
-    options = takewhile(lambda word: word[:1] == "-" and word[1:].isalpha() and len(word) <= 5, arguments)
     paths = os.environ.get("PYTHONPATH") if environment is None else environment.get("PYTHONPATH")
-    return Launch(os.path.basename(program), tuple(options), str(STARTUP_FOLDER) in os.fsdecode(paths or ""))
+    return Launch(os.path.basename(program), _flags_in(arguments), str(STARTUP_FOLDER) in os.fsdecode(paths or ""))
+
+
+def _flags_in(arguments: Sequence[str]) -> str:
+    flags, words = "", iter(arguments)
+    for word in words:
+        if not (option := _OPTION.fullmatch(word)):
+            break
+        flags += option["flags"]
+        if option["valued"] in ("c", "m"):
+            break
+        if option["valued"] and not option["value"]:
+            next(words, None)
+    return flags
 
 
 class _Checkup:

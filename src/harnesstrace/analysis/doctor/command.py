@@ -23,6 +23,7 @@ from harnesstrace.capture.checkup import Launch, ProcessNotes, launch_of
 from harnesstrace.capture.launcher import CHECKUP_VARIABLE, recording_environment
 from harnesstrace.capture.sinks.journal_folder import JOURNAL_FILE, files_in
 from harnesstrace.scoring.next_step import USE_THE_PROXY
+from harnesstrace.semconv import HookState
 from harnesstrace.settings.settings_file import SettingsError
 
 _PYTHON: Final = re.compile(r"(?:python|pypy)[\d.]*w?(?:\.exe)?")
@@ -94,7 +95,7 @@ def _add_libraries(found: Diagnosis, processes: Sequence[ProcessNotes]) -> None:
         library = libraries.setdefault(notes.name, Library(notes.name))
         library.version, library.tested_with = library.version or notes.version, notes.tested_with
         for point, state in notes.hooks.items():
-            library.hooks[point] = min(state, library.hooks.get(point, state), key=list(type(state)).index)
+            library.hooks[point] = min(state, library.hooks.get(point, state), key=list(HookState).index)
     found.libraries = list(libraries.values())
 
 
@@ -105,7 +106,8 @@ def _crash(status: int, processes: Sequence[ProcessNotes]) -> Iterator[Gap]:
         return
     ending = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
     what = f"the program {ending}{f' after {cause}' if cause else ''}, so it may not have reached all of its steps"
-    yield Gap("crash", what, "mend the error that it printed, and run `doctor` again")
+    step = "find out what ended it, such as a limit on memory" if status < 0 else "mend the error that it printed"
+    yield Gap("crash", what, f"{step}, and run `doctor` again")
 
 
 def _unrecorded_requests(processes: Sequence[ProcessNotes]) -> Iterator[Gap]:
@@ -117,9 +119,13 @@ def _unrecorded_requests(processes: Sequence[ProcessNotes]) -> Iterator[Gap]:
 def _obstacles(words: Sequence[str], processes: Sequence[ProcessNotes]) -> Iterator[Gap]:
     """Yield what kept a Python from recording."""
     for each in (each for each in processes if each.obstacle):
-        install = f"`{shlex.quote(each.executable)} -m pip install harnesstrace`"
+        python = shlex.quote(each.executable)
+        installer = f"{python} -m pip install" if each.has_pip else f"uv pip install --python {python}"
+        install = f"`{installer} harnesstrace`"
         if tuple(map(int, re.findall(r"\d+", each.python)[:2])) < _LOWEST_PYTHON:
-            yield Gap("not recorded", f"{each.executable} is Python {each.python}, and we need 3.11", USE_THE_PROXY)
+            yield Gap(
+                "not recorded", f"{each.executable} is Python {each.python}, and harnesstrace needs 3.11", USE_THE_PROXY
+            )
         elif each.obstacle == "not installed":
             yield Gap("not recorded", f"harnesstrace is not installed for {each.executable}", f"run {install}")
         else:
@@ -149,7 +155,7 @@ def _is_python(launch: Launch) -> bool:
 
 def _skipping_options(launch: Launch) -> list[str]:
     """Return the options by which a Python skips our start-up script."""
-    return [f"-{flag}" for flag in "ISE" if _is_python(launch) and any(flag in each for each in launch.options)]
+    return [f"-{flag}" for flag in "ISE" if _is_python(launch) and flag in launch.flags]
 
 
 def _why_no_python(launch: Launch) -> Gap:

@@ -60,18 +60,28 @@ def _clients(runs: Sequence[Run]) -> list[Client]:
 
 
 def _libraries(runs: Sequence[Run]) -> list[Library]:
-    found: dict[str, Library] = {}
-    for span in (span for run in runs for span in run.spans.values()):
-        if name := read_steps.text(span.attributes, semconv.FRAMEWORK):
-            library = found.setdefault(name, Library(name))
-            library.version = read_steps.text(span.attributes, semconv.FRAMEWORK_VERSION) or library.version
-            library.agents += 1
-        for entry in read_steps.items(span.attributes, semconv.MISSING_HOOKS):
-            name, _, point = str(entry).rpartition(" ")
-            found.setdefault(name, Library(name)).hooks[point] = HookState.MISSING
-    for library in found.values():
-        library.tested_with = tested_releases().get(library.name, "")
+    """List each release that ran an agent or lacked a hook point. A journal may hold several of one library."""
+    found: dict[tuple[str, str | None], Library] = {}
+
+    def release(name: str, version: str | None) -> Library:
+        return found.setdefault((name, version), Library(name, version, tested_releases().get(name, "")))
+
+    for run in runs:
+        versions: dict[str, str | None] = {}
+        for attributes in (span.attributes for span in run.spans.values()):
+            if name := read_steps.text(attributes, semconv.FRAMEWORK):
+                versions[name] = read_steps.text(attributes, semconv.FRAMEWORK_VERSION) or versions.get(name)
+                release(name, versions[name]).agents += 1
+        for name, point in _pairs([run], semconv.MISSING_HOOKS):
+            release(name, versions.get(name)).hooks[point] = HookState.MISSING
     return list(found.values())
+
+
+def _pairs(runs: Sequence[Run], attribute: str) -> list[tuple[str, str]]:
+    """Split the distinct entries of an attribute at their last space."""
+    spans = (span for run in runs for span in run.spans.values())
+    entries = dict.fromkeys(str(each) for span in spans for each in read_steps.items(span.attributes, attribute))
+    return [entry.rpartition(" ")[::2] for entry in entries]
 
 
 def _tools(runs: Sequence[Run]) -> list[Tool]:
@@ -127,10 +137,7 @@ def _tool_gaps(runs: Sequence[Run]) -> Iterator[Gap]:
 
 
 def _recorder_gaps(runs: Sequence[Run]) -> Iterator[Gap]:
-    spans = (span for run in runs for span in run.spans.values())
-    entries = {str(each) for span in spans for each in read_steps.items(span.attributes, semconv.RECORDER_ERRORS)}
-    for where, _, error in (entry.rpartition(" ") for entry in sorted(entries)):
-        yield failure_gap(where, error)
+    yield from (failure_gap(*failure) for failure in _pairs(runs, semconv.RECORDER_ERRORS))
     if lost := sum(run.lost for run in runs if not run.source):
         step = "examine the journal's whole folder, on a disk that has room, and not a part or an export of it"
         yield Gap("recorder", f"{counted(lost, 'span')} of these runs could not be found", step)

@@ -7,17 +7,17 @@ from rich.console import Console
 
 from harnesstrace.analysis.doctor.diagnosis import Diagnosis, Library
 from harnesstrace.report.console import console_on, heading, say, table
-from harnesstrace.report.text import NONE, counted, one_line, sentence
+from harnesstrace.report.text import NONE, counted, one_line
 from harnesstrace.semconv import HookState
 
 _HOW: Final = {
-    "declared": "by a framework, @tool or the settings",
-    "discovered": "by following the call",
-    "mcp": "on an MCP server",
-    "subagent": "as a subagent",
-    "not run": "no: its calls did not run",
-    "not called": "no: it was never called",
-    "not found": "NO",
+    "declared": "watched through a framework, @tool or the settings",
+    "discovered": "found by following the call",
+    "mcp": "run by an MCP server",
+    "subagent": "run as a subagent",
+    "not run": "refused, or answered by the harness itself",
+    "not called": "offered, but never called",
+    "not found": "NOT FOUND",
 }
 
 
@@ -33,13 +33,13 @@ def write(found: Diagnosis, stream: TextIO, *, every_hook: bool) -> None:
         heading(console, "Tools")
     for tool in found.tools:
         counts = f"{counted(tool.calls, 'call')}, {tool.executions:,} seen to run; " if tool.calls else ""
-        say(console, one_line(f"{tool.name}: {counts}found: {_HOW[tool.found]}"), 2)
+        say(console, one_line(f"{tool.name}: {counts}{_HOW[tool.found]}"), 2)
         if tool.place:
             console.print(f"    {one_line(tool.place)}", soft_wrap=True)
     heading(console, f"Gaps: {len(found.gaps) or 'none'}")
     for number, gap in enumerate(found.gaps, 1):
-        say(console, f"{number}. {one_line(gap.what)}.", 2, "yellow")
-        console.print(f"     Next: {sentence(gap.step)}", soft_wrap=True)  # Unwrapped, so that a command can be copied.
+        console.print(f"  {number}. {one_line(gap.what)}.", style="yellow", soft_wrap=True)
+        console.print(f"     Next: {one_line(gap.step)}.", soft_wrap=True)  # Unwrapped, so that it can be copied.
     if not found.gaps:
         say(console, "That says nothing of the harness's health: `harnesstrace analyze` scores it.", 2)
 
