@@ -299,8 +299,8 @@ CODE_FUNCTION: Final = "code.function.name"
 CODE_CALLER: Final = "harness.code.caller"
 """`file:line:function` of the program's line that gave a run's result."""
 CODE_STACK: Final = "harness.code.stack"
-"""On a model call or an execution: `file:line:function` of the harness's callers, innermost first. It is left out
-where the run's last span of that kind had the same."""
+"""On a model call or an execution: `file:line:function` of the harness's callers, innermost first; on an agent or a
+tool call, of the framework's function. It is left out where the run's last span of that kind had the same."""
 CODE_RELAYS: Final = "harness.code.relays"
 """Beside a request's stack: how many of its first functions take the messages as a parameter."""
 TOOL_DISCOVERED: Final = "harness.tool.discovered"

@@ -32,6 +32,13 @@ class Line(NamedTuple):
         return self.file, (self.function or "").partition(".<locals>.<")[0]
 
 
+class Suspect(NamedTuple):
+    """A line that may be a finding's cause, if it was recorded, and what it does."""
+
+    line: Line | None
+    does: str
+
+
 def code_of(step: Step, run: Run) -> Line | None:
     """Return a step's function, or for other steps the program's nearest line. None if that is a library's."""
     attributes = _attributes(step, run)
@@ -48,7 +55,7 @@ def caller_of(step: Step, run: Run) -> Line | None:
 
 
 def stack_of(step: Step, run: Run) -> list[Line]:
-    """Return the harness's lines that led to a request or an execution, innermost first."""
+    """Return the harness's lines that led to a step, innermost first."""
     entries = read_steps.items(_stack_holders(run).get(step.span_id, {}), semconv.CODE_STACK)
     return [line for entry in entries if (line := _parsed(str(entry)))]
 

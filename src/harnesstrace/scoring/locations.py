@@ -1,31 +1,26 @@
 """Finds the lines that may be a finding's cause, and the setting that mends it."""
 
 from collections.abc import Iterator
-from typing import Final, NamedTuple
+from typing import Final
 
 from harnesstrace import semconv
 from harnesstrace.align.call_views import align_value
-from harnesstrace.capture.spans.code_owners import Owner
 from harnesstrace.criteria.definition import Criterion
 from harnesstrace.criteria.verdicts import Finding
 from harnesstrace.runs.build import read_steps
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import Agent, ModelCall, Run, ToolCall
 from harnesstrace.runs.model.steps import Hook, Process, Step
-from harnesstrace.scoring.code_lines import Line, caller_of, code_of, relays_of, release_near, stack_of
+from harnesstrace.scoring import framework_lines
+from harnesstrace.scoring.code_lines import Line, Suspect, caller_of, code_of, relays_of, release_near, stack_of
 from harnesstrace.scoring.report_model import Location
 from harnesstrace.semconv import Decision, HookEvent
 
 _IN_THE_TOOL: Final = ("execution/", "tools/registry-faithful", "governance/protected-untouched")
 """What these find is done by the tool's own function."""
+_MOST_PLACES: Final = 3
+"""More lines than this would be a stack trace, and no hint."""
 _BEFORE_A_REQUEST: Final = (HookEvent.BEFORE_MODEL, HookEvent.AROUND_MODEL)
-
-
-class _Suspect(NamedTuple):
-    """A line that may be the cause, if it was recorded, and what it does."""
-
-    line: Line | None
-    does: str
 
 
 def locate(run: Run, criterion: Criterion, finding: Finding) -> Location | None:
@@ -35,9 +30,14 @@ def locate(run: Run, criterion: Criterion, finding: Finding) -> Location | None:
     if isinstance(subject, ModelCall):
         if changer := _changer_before(subject):
             return _at_a_step(subject.agent, changer)
-        return _at(subject.agent, subject, *_before(subject))
+        return _at(
+            subject.agent,
+            subject,
+            *_in_both(_before(subject), framework_lines.around_a_request(subject.agent, subject)),
+        )
     if isinstance(subject, Agent):
-        return _at(subject, subject, *_at_the_end(subject))
+        in_the_framework = framework_lines.around_a_request(subject.inner[-1], subject.last_turn)
+        return _at(subject, subject, *_in_both(_at_the_end(subject), in_the_framework))
     return _at_a_step(run.agents[0], subject) if subject is not None and run.agents else None
 
 
@@ -52,17 +52,25 @@ def _in_a_call(call: ToolCall, criterion: Criterion, finding: Finding) -> Locati
         return _at_a_step(agent, hook)
     is_of_a_command = any(isinstance(each, Process) for each in finding.sources)
     if ran is not None and (is_of_a_command or criterion.id.startswith(_IN_THE_TOOL)):
-        return _at(agent, ran, _Suspect(code_of(ran, run), f"the tool {call.name}"))
+        return _at(agent, ran, Suspect(code_of(ran, run), f"the tool {call.name}"))
     if hook := next((each for each in reversed(call.hooks) if has_changed(each, run)), None):
         return _at_a_step(agent, hook)
     is_of_what_was_shown = any(source.cite().view is View.SHOWN for source in finding.sources)
     if is_of_what_was_shown and request and _was_recorded_whole(call) and (changer := _changer_before(request)):
         return _at_a_step(agent, changer)
     step = call.origin or request or (call.asked.request if call.asked else None)
-    return _at(agent, step, *_around(call, is_of_what_was_shown)) if step else None
+    has_left_the_handler = is_of_what_was_shown and _was_recorded_whole(call)
+    nearest_request = request or (call.asked.request if call.asked else None)
+    in_the_framework = framework_lines.around_a_call(call, nearest_request, has_left_the_handler=has_left_the_handler)
+    return _at(agent, step, *_in_both(_around(call, is_of_what_was_shown), in_the_framework)) if step else None
 
 
-def _around(call: ToolCall, is_of_what_was_shown: bool) -> Iterator[_Suspect]:
+def _in_both(in_the_program: Iterator[Suspect], in_the_framework: list[Suspect]) -> list[Suspect]:
+    own = [Suspect(line if line and line.is_the_programs else None, does) for line, does in in_the_program]
+    return [*own, *in_the_framework]
+
+
+def _around(call: ToolCall, is_of_what_was_shown: bool) -> Iterator[Suspect]:
     """Yield the lines that a call and its result pass through, from the tool's caller outward to the loop."""
     run, request = call.run, call.next_request or (call.asked.request if call.asked else None)
     handles = f"where {call.agent.framework or 'the harness'} handles the call of {call.name}"
@@ -70,40 +78,42 @@ def _around(call: ToolCall, is_of_what_was_shown: bool) -> Iterator[_Suspect]:
     caller = callers[0] if callers else call.ran and caller_of(call.ran, run)
     if call.ran and call.agent.framework and not (caller and caller.is_the_programs):
         # What a framework does with a call is set where the tool is declared.
-        yield _Suspect(code_of(call.ran, run), handles)
+        yield Suspect(code_of(call.ran, run), handles)
     if caller:
-        yield _Suspect(caller, handles)
-    if request:
-        yield _Suspect(_loop_of(request, callers), f"where {_a_request(request)} is built" if caller else handles)
+        yield Suspect(caller, handles)
+    if not request:
+        yield Suspect(None, handles)
+    else:
+        yield Suspect(_loop_of(request, callers), f"where {_a_request(request)} is built" if caller else handles)
         if is_of_what_was_shown:
             yield from _before(request)
     if call.ran:
-        yield _Suspect(code_of(call.ran, run), f"the tool {call.name}")
+        yield Suspect(code_of(call.ran, run), f"the tool {call.name}")
 
 
-def _before(request: ModelCall) -> Iterator[_Suspect]:
+def _before(request: ModelCall) -> Iterator[Suspect]:
     """Yield the lines that a request's messages pass through: where they are put together, and where they are sent."""
     name, stack = _a_request(request), stack_of(request, request.run)
-    yield _Suspect(_loop_of(request, _last_callers(request)), f"where {name} is built")
-    yield _Suspect(_builder_of(request), f"where {name} is built")
-    yield _Suspect(stack[0] if stack else code_of(request, request.run), f"where {name} is sent")
-    yield from (_Suspect(line, f"which asks for {name}") for line in stack[1:2])
+    yield Suspect(_loop_of(request, _last_callers(request)), f"where {name} is built")
+    yield Suspect(_builder_of(request), f"where {name} is built")
+    yield Suspect(stack[0] if stack else code_of(request, request.run), f"where {name} is sent")
+    yield from (Suspect(line, f"which asks for {name}") for line in stack[1:2])
 
 
-def _at_the_end(agent: Agent) -> Iterator[_Suspect]:
+def _at_the_end(agent: Agent) -> Iterator[Suspect]:
     """Yield the lines between the last reply and what the caller gets."""
     run, request, inner = agent.run, agent.last_turn, agent.inner[-1]
     ends = f"the end of {agent.name or 'the run'}"
     returns = caller_of(agent, run)
     stack = stack_of(request, run) if request else []
     if returns and (not stack or returns.scope in {line.scope for line in stack}):
-        yield _Suspect(returns, ends)
+        yield Suspect(returns, ends)
     if inner.framework:
-        yield _Suspect(code_of(inner, run), ends)
+        yield Suspect(code_of(inner, run), ends)
     if request:
-        yield _Suspect(_loop_of(request, _last_callers(request)), "where the last reply is read")
-    yield _Suspect(returns or code_of(agent, run), ends)
-    yield from (_Suspect(line, "which passes the last reply on") for line in stack)
+        yield Suspect(_loop_of(request, _last_callers(request)), "where the last reply is read")
+    yield Suspect(returns or code_of(agent, run), ends)
+    yield from (Suspect(line, "which passes the last reply on") for line in stack)
 
 
 def _loop_of(request: ModelCall, callers: list[Line]) -> Line | None:
@@ -168,34 +178,29 @@ def _a_request(request: ModelCall) -> str:
 
 
 def _at_a_step(agent: Agent, step: Step) -> Location:
-    return _at(agent, step, _Suspect(code_of(step, agent.run), _named(step)))
+    return _at(agent, step, Suspect(code_of(step, agent.run), _named(step)))
 
 
-def _at(agent: Agent, step: Step, *suspects: _Suspect) -> Location:
-    """Locate a step at the likeliest suspect, and at the next one that is in another function.
-
-    The program's line comes before a framework's, since it is the one that a user can change.
-    """
+def _at(agent: Agent, step: Step, *suspects: Suspect) -> Location:
+    """Locate a step at up to three suspects: the program's first, since a user can change those, then a framework's."""
     run, does = agent.run, suspects[0].does
     known = [(line, what) for line, what in suspects if line]
-    own = [each for each in known if each[0].is_the_programs]
-    own += [(line, does) for each in (step, *agent.lineage()) if not own and (line := code_of(each, run))][:1]
-    if not own and not known:
-        span = run.spans.get(step.span_id)
-        number = read_steps.number(span.attributes, semconv.ORIGIN) if span else None
-        return Location(step.span_id, does, (span.file or run.file) if span and number else None, number)
+    own = {line.scope: (line, what) for line, what in reversed(known) if line.is_the_programs}
+    chosen = [each for each in dict.fromkeys(known) if each in own.values()][:2]
+    if not chosen:
+        chosen = [(line, does) for each in (step, *agent.lineage(), *run.roots) if (line := code_of(each, run))][:1]
+    for line, what in known:
+        if not line.is_the_programs and all(line.file != other.file for other, _ in chosen):
+            chosen.append((line, what))
 
-    def location(line: Line, what: str, second: Location | None = None) -> Location:
-        return Location(step.span_id, what, line.file, line.line, line.function, release_near(line, run), second)
-
-    line, what = (own or known)[0]
-    others = [each for each in known if each[0].scope != line.scope]
-    if not others:
-        return location(line, what)
-    is_the_frameworks = others[0][0].owner is Owner.FRAMEWORK and others[0][1] == what
-    return location(
-        line, what, location(others[0][0], "the framework's code for it" if is_the_frameworks else others[0][1])
-    )
+    location = None
+    for line, what in reversed(chosen[:_MOST_PLACES]):
+        location = Location(step.span_id, what, line.file, line.line, line.function, release_near(line, run), location)
+    if location:
+        return location
+    span = run.spans.get(step.span_id)
+    number = read_steps.number(span.attributes, semconv.ORIGIN) if span else None
+    return Location(step.span_id, does, (span.file or run.file) if span and number else None, number)
 
 
 def setting_for(criterion: Criterion, finding: Finding) -> str | None:

@@ -41,7 +41,7 @@ class Location(Struct, frozen=True, gc=False, omit_defaults=True):
     """Where else the cause may be."""
 
     def places(self) -> "list[Location]":
-        return [self, self.second] if self.second else [self]
+        return [self, *self.second.places()] if self.second else [self]
 
 
 class Evidence(Struct, frozen=True, gc=False):

@@ -24,6 +24,7 @@ from harnesstrace.semconv import Kind
 
 _ORDINARY = ToolFunction()
 _OF_A_FUNCTION = (Kind.EXECUTION, Kind.HOOK, Kind.CONTEXT, Kind.RUN, Kind.SUBAGENT)
+_OF_A_FRAMEWORK = (Kind.AGENT, Kind.TOOL)
 _LAZY = (types.CoroutineType, types.GeneratorType, types.AsyncGeneratorType)
 
 
@@ -91,7 +92,9 @@ class _Watch:
                 steps = observer(call)
                 self.span = next(steps)
                 self._steps = steps
-                if self.span is not None and self.span.kind in _OF_A_FUNCTION:
+                if self.span is not None and self.span.kind in _OF_A_FRAMEWORK:
+                    self.span.called_from(code_locations.framework_function(call.function))
+                elif self.span is not None and self.span.kind in _OF_A_FUNCTION:
                     _note_code(self.span, call)
                     if session.active.interceptor is not None and self.span.kind is Kind.EXECUTION:
                         session.active.interceptor.before_tool(call, self.span)

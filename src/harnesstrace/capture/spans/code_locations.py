@@ -105,6 +105,14 @@ def stack(frame: FrameType | None = None, *, without: CodePlace | None = None) -
     return tuple(found)
 
 
+def framework_function(function: Any) -> Stack:
+    """Return a stack of just this function, if it is a framework's. Its tasks and threads have no frame of it."""
+    inner = functions.function_inside(function)
+    if inner is None or _owners[inner.__code__.co_filename] is not _FRAMEWORK:
+        return ()
+    return ((inner.__code__, inner.__code__.co_firstlineno),)
+
+
 def stack_attributes(frames: Stack, *, of_a_request: bool) -> dict[str, Any]:
     found: dict[str, Any] = {semconv.CODE_STACK: [_described(code, line) for code, line in frames]}
     if of_a_request and (relays := sum(1 for _ in itertools.takewhile(_is_given_the_history, frames))):

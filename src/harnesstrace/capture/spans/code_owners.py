@@ -16,10 +16,14 @@ _INSTRUMENTATIONS: Final = f"{os.sep}harnesstrace_instrumentations{os.sep}"
 _SCRIPTS: Final = sysconfig.get_path("scripts")
 _FRAMEWORKS: Final = (
     *("agents/", "agent_framework", "agno/", "autogen_", "claude_agent_sdk/", "crewai/", "deepagents/", "google/adk/"),
-    *("langchain", "langgraph/", "llama_index/", "pydantic_ai/", "pydantic_graph/", "smolagents/", "strands/"),
-    "workflows/",
+    *("langchain", "langgraph/", "llama_index/", "pydantic_ai/", "smolagents/", "strands/"),
 )
 """How the paths of the instrumented frameworks begin."""
+_SCHEDULERS: Final = (
+    *("langchain_core/runnables/", "langgraph/_internal/", "langgraph/pregel/", "llama_index_instrumentation/"),
+    *("pydantic_graph/", "workflows/"),
+)
+"""The parts of those that run any kind of step, and know nothing of messages or tools."""
 _PLUMBING: Final = frozenset(
     (
         *("aiohttp", "httpcore", "httpcore2", "httpx", "httpx2", "requests", "urllib3"),
@@ -54,6 +58,8 @@ def owner_of(file: str) -> Owner:
 
 def owner_of_installed(path: str) -> Owner:
     """Classify a file by its path below site-packages."""
+    if path.startswith(_SCHEDULERS):
+        return Owner.PLUMBING
     if path.startswith(_FRAMEWORKS):
         return Owner.FRAMEWORK
     return Owner.PLUMBING if path.partition("/")[0] in _PLUMBING else Owner.APPLICATION
