@@ -6,12 +6,14 @@ import os
 import sys
 import threading
 import traceback
+from collections.abc import Iterator
 from types import CodeType, FrameType, FunctionType
 from typing import Any, Final, NamedTuple
 
 from harnesstrace import semconv
 from harnesstrace.capture import functions
 from harnesstrace.capture.blocking_io import own_io
+from harnesstrace.capture.spans.awaiting_frames import awaiting_frames
 from harnesstrace.capture.spans.code_owners import Owner, is_ours, owner_of, path_in_packages, release_of
 from harnesstrace.settings.settings_file import project_folder
 from harnesstrace.wire.jsontext import encodable
@@ -83,26 +85,33 @@ def nearest(*, past_the_loop: bool = False) -> CodePlace | None:
 
 
 def stack(frame: FrameType | None = None, *, without: CodePlace | None = None) -> Stack:
-    """Return the harness's frames from this one outward, as far as the event loop. `without` is a function to skip.
+    """Return the harness's frames from this one outward, and those that await its task. `without` is one to skip.
 
     A framework has one frame for each of its files. The project's nearest frame is kept however far out it is.
     """
     found: list[tuple[CodeType, int]] = []
     has_the_project, last_file = False, ""
-    frame = frame or sys._getframe(1)
-    while frame is not None and not (has_the_project and len(found) >= MOST_FRAMES):
-        code = frame.f_code
+    for caller in _outward(frame or sys._getframe(1)):
+        code = caller.f_code
         owner = _owners[code.co_filename]
-        if owner is _PLUMBING:
-            if code.co_name == "_run" and code.co_filename.endswith(_EVENT_LOOP):
-                break
-        elif without is None or not _is_of(code, without):
-            is_a_repeat = owner is _FRAMEWORK and code.co_filename == last_file
-            if owner is _PROJECT or not (has_the_project or is_a_repeat or len(found) >= MOST_FRAMES):
-                found.append((code, frame.f_lineno))
-                has_the_project, last_file = owner is _PROJECT, code.co_filename
-        frame = frame.f_back
+        if owner is _PLUMBING or (without is not None and _is_of(code, without)):
+            continue
+        is_a_repeat = owner is _FRAMEWORK and code.co_filename == last_file
+        if owner is _PROJECT or not (has_the_project or is_a_repeat or len(found) >= MOST_FRAMES):
+            found.append((code, caller.f_lineno))
+            has_the_project, last_file = owner is _PROJECT, code.co_filename
+        if has_the_project and len(found) >= MOST_FRAMES:
+            break
     return tuple(found)
+
+
+def _outward(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None:
+        if frame.f_code.co_name == "_run" and frame.f_code.co_filename.endswith(_EVENT_LOOP):
+            yield from awaiting_frames()
+            return
+        yield frame
+        frame = frame.f_back
 
 
 def framework_function(function: Any) -> Stack:
