@@ -3,7 +3,7 @@
 A stack holds only the functions that were running. The faulty line is often in a helper that one of them had called.
 """
 
-import os
+import posixpath
 
 from harnesstrace.capture.spans.code_owners import Owner
 from harnesstrace.runs.model.run import Agent, ModelCall, ToolCall
@@ -16,7 +16,7 @@ def around_a_request(agent: Agent, request: ModelCall | None) -> list[Suspect]:
     stack = _lines(agent, request)
     handler = [line.file for line in _handler(agent)[:1]]
     # The loop lies nearest to the code that handles calls. Of several such frames it is the outermost.
-    callers = sorted(reversed(stack[1:]), key=lambda line: -_shared_folders(line.file, *handler))
+    callers = sorted(stack[:0:-1], key=lambda line: -_nearness(line.file, *handler))
     loop = callers or _lines(agent, agent)
     return [*_first(loop, "the framework's loop"), *_first(stack, "its code for the model's API")]
 
@@ -35,8 +35,8 @@ def _handler(agent: Agent) -> list[Line]:
     return _lines(agent, next((call.recorded for call in agent.tool_calls if call.records), None))
 
 
-def _shared_folders(*files: str) -> int:
-    return os.path.commonprefix(files).count("/") if len(files) > 1 else 0
+def _nearness(*files: str) -> int:
+    return len(posixpath.commonpath(files)) if len(files) > 1 else 0
 
 
 def _lines(agent: Agent, step: Step | None) -> list[Line]:

@@ -186,7 +186,8 @@ def _at(agent: Agent, step: Step, *suspects: Suspect) -> Location:
     run, does = agent.run, suspects[0].does
     known = [(line, what) for line, what in suspects if line]
     own = {line.scope: (line, what) for line, what in reversed(known) if line.is_the_programs}
-    chosen = [each for each in dict.fromkeys(known) if each in own.values()][:2]
+    has_a_framework = any(not line.is_the_programs for line, _ in known)
+    chosen = [each for each in dict.fromkeys(known) if each in own.values()][: 1 if has_a_framework else None]
     if not chosen:
         chosen = [(line, does) for each in (step, *agent.lineage(), *run.roots) if (line := code_of(each, run))][:1]
     for line, what in known:
