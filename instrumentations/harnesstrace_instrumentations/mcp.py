@@ -19,7 +19,7 @@ _awaited_tasks: "weakref.WeakKeyDictionary[Span, dict[str, tuple[str, Any]]]" = 
 _task_headers: ContextVar[Any] = ContextVar("harnesstrace.mcp_task", default=None)
 
 
-@library.around("mcp.client.session", "ClientSession.call_tool")
+@library.around("mcp.client.session", "ClientSession.call_tool", runs_tools=True)
 def _call_tool(call: Call) -> Iterator[Span | None]:
     name, arguments = call.argument("name"), call.argument("arguments") or {}
     span = recording.execution(name, arguments)

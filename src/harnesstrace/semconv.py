@@ -38,7 +38,18 @@ TRAFFIC: Final = ("har", "vcr")
 """The sources that hold requests as they were really sent."""
 
 LIBRARY_PREFIX: Final = "site-packages/"
-"""Before the path of code that is not the program's own."""
+"""Before the path of installed code."""
+RELEASE_MARK: Final = " @ "
+"""In `CODE_STACK`, before the name and the version of the distribution that a file belongs to."""
+
+
+class HookState(StrEnum):
+    """What became of a hook point: a function of a library that an instrumentation observes."""
+
+    FIRED = "fired"
+    ATTACHED = "attached"
+    NOT_IMPORTED = "not imported"
+    MISSING = "missing"
 
 
 class Component(StrEnum):
@@ -288,13 +299,24 @@ CODE_LINE: Final = "code.line.number"
 CODE_FUNCTION: Final = "code.function.name"
 """The function there."""
 CODE_CALLER: Final = "harness.code.caller"
-"""`file:line:function` of the program's line that called a tool's function, or that gave a run's result."""
+"""`file:line:function` of the program's line that gave a run's result."""
+CODE_STACK: Final = "harness.code.stack"
+"""On a model call or an execution: `file:line:function` of the harness's callers, innermost first; on an agent or a
+tool call, of the framework's function. It is left out where the run's last span of that kind had the same."""
+CODE_RELAYS: Final = "harness.code.relays"
+"""Beside a request's stack: how many of its first functions take the messages as a parameter."""
 TOOL_DISCOVERED: Final = "harness.tool.discovered"
 """True on an execution whose function nothing declared as the tool: it was found by following the call."""
 OUTCOME_UNSEEN: Final = "harness.tool.outcome_unseen"
 """True on a discovered execution that could not be watched to its end. Its status and its end time are not its own."""
 PROXIED: Final = "harness.proxied"
 """True on the root of a run that was recorded through the proxy."""
+HTTP_CLIENT: Final = "harness.http.client"
+"""On a model call: the package that sent it, and its version. It is left out where the run's last call had the same."""
+MISSING_HOOKS: Final = "harness.recorder.missing_hooks"
+"""On a root: `library module:target` for each hook point that an installed release lacks."""
+RECORDER_ERRORS: Final = "harness.recorder.errors"
+"""On a root: each place where the recorder has failed in this process so far, with the type of the exception."""
 
 # Runs, agents and subagents
 

@@ -142,7 +142,7 @@ def _started(
     # What a sampler may go by is there from the start.
     span.attributes |= {semconv.OPERATION: provider.operation, semconv.PROVIDER: provider.vendor}
     span.set(semconv.SERVER_ADDRESS, host).set(semconv.SERVER_PORT, port)
-    span.start().at(code_locations.nearest())
+    span.start().at(code_locations.nearest()).called_from(code_locations.stack())
     span.attributes |= {
         semconv.API: provider.api,
         semconv.REQUEST_BYTES: size,
@@ -176,6 +176,12 @@ class Exchange:
     @property
     def is_streamed(self) -> bool:
         return semconv.REQUEST_STREAM in self.span.attributes
+
+    def sent_by(self, client: str) -> None:
+        """Record the HTTP client's name and version, unless the run's last request had the same."""
+        if self.span.run.http_client != client:
+            self.span.run.http_client = client
+            self.span.set(semconv.HTTP_CLIENT, client)
 
     def heard(self) -> None:
         """Record the time at which the first bytes of a streamed response arrived."""

@@ -24,6 +24,7 @@ from harnesstrace.semconv import Kind
 
 _ORDINARY = ToolFunction()
 _OF_A_FUNCTION = (Kind.EXECUTION, Kind.HOOK, Kind.CONTEXT, Kind.RUN, Kind.SUBAGENT)
+_OF_A_FRAMEWORK = (Kind.AGENT, Kind.TOOL)
 _LAZY = (types.CoroutineType, types.GeneratorType, types.AsyncGeneratorType)
 
 
@@ -91,7 +92,9 @@ class _Watch:
                 steps = observer(call)
                 self.span = next(steps)
                 self._steps = steps
-                if self.span is not None and self.span.kind in _OF_A_FUNCTION:
+                if self.span is not None and self.span.kind in _OF_A_FRAMEWORK:
+                    self.span.called_from(code_locations.framework_function(call.function))
+                elif self.span is not None and self.span.kind in _OF_A_FUNCTION:
                     _note_code(self.span, call)
                     if session.active.interceptor is not None and self.span.kind is Kind.EXECUTION:
                         session.active.interceptor.before_tool(call, self.span)
@@ -138,12 +141,12 @@ class _Watch:
 
 
 def _note_code(span: Span, call: Call) -> None:
-    """Put the observed function's location on the span, if it is the program's own."""
+    """Put the observed function's location on the span, if it is the program's own, and a tool's callers."""
     place = code_locations.of_function(call.function)
+    if span.kind is Kind.EXECUTION:
+        span.called_from(code_locations.stack(without=place))
     if place is not None and code_locations.is_the_programs(place.file):
         span.at(place)
-        if span.kind is Kind.EXECUTION and (caller := code_locations.caller_of(place)):
-            span.attributes[semconv.CODE_CALLER] = str(caller)
         if span.kind is Kind.CONTEXT and (
             given := next((list(each) for each in call.args if type(each) is list), None)
         ):

@@ -106,6 +106,10 @@ class LiveRun:
         """The open searches for its tools, which `tool_discovery/contexts.py` keeps here."""
         self.states: set[str] = set()
         """The named state that exists."""
+        self.stacks: dict[Kind, code_locations.Stack] = {}
+        """The stack that was last recorded on a span of each kind."""
+        self.http_client = ""
+        """The one that sent its last request."""
         self.implicit = False
         self.absorbs = False
         """A `run()` inside it is a part of it, and not a run of its own."""
@@ -122,6 +126,8 @@ class Span:
     """It was ended from outside, so a context may still have it as its current span."""
     is_handed_on = False
     """Another process may name it as a parent."""
+    cannot_watch_tools = False
+    """Of an agent: its framework's release lacks a hook point that sees a tool's function run."""
     job: Any = None
     """The `hops.jobs.Job` that it lies in, which decides how it is written."""
 
@@ -227,6 +233,13 @@ class Span:
             self.attributes |= place.attributes()
         return self
 
+    def called_from(self, stack: code_locations.Stack) -> Self:
+        """Record the step's stack, unless the run's last step of this kind had the same."""
+        if self.run.stacks.get(self.kind, ()) != stack:
+            self.run.stacks[self.kind] = stack
+            self.attributes |= code_locations.stack_attributes(stack, of_a_request=self.kind is Kind.MODEL)
+        return self
+
     def offered(self, tools: list[ToolDefinition]) -> Self:
         """Record the tools of a request to a model."""
         tools = [ToolDefinition(self.clean(t.name), t.parameters, t.description, t.type, t.strict) for t in tools]
@@ -294,6 +307,8 @@ class Span:
         """
         watched, registered = list(watched), None if registered is None else list(registered)
         self.run.session.tool_names.update(watched, registered or ())
+        if self.cannot_watch_tools:
+            watched, replaceable = [], ()
         self.notes.setdefault(REPLACEABLE, set()).update(watched if replaceable is None else replaceable)
         self.set(semconv.REGISTERED_TOOLS, registered)
         return self.set(
