@@ -1,6 +1,6 @@
 """The ways in which applications define and dispatch a tool that is called `ledger`. Tests load this as installed code.
 
-Each function in `WAYS` dispatches a call, and returns the text for the model. The tool is the function that calls `work`.
+Each function in `WAYS` dispatches a call, and returns the text for the model. The tool is what calls `work`.
 """
 
 import asyncio

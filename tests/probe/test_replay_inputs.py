@@ -196,7 +196,8 @@ class Refund:
 schema = {"type": "object", "properties": {"order": {"type": "integer"}}}
 tools, history = [{"type": "function", "function": {"name": "refund", "parameters": schema}}], []
 history.append({"role": "user", "content": input()})
-while calls := (reply := openai.OpenAI().chat.completions.create(model="m", messages=history, tools=tools).choices[0].message).tool_calls:
+create = openai.OpenAI().chat.completions.create
+while calls := (reply := create(model="m", messages=history, tools=tools).choices[0].message).tool_calls:
     text = "Error: there is no such tool."
     if calls[0].function.name == "refund":
         outcome = Refund().execute(**json.loads(calls[0].function.arguments))

@@ -63,7 +63,7 @@ class _WithACommand(click.Command):
 @click.option(
     "--approve",
     metavar="TEXT",
-    help="What a user of CMD types to approve a call, if not y. If no decision was recorded, the calls that ran get it.",
+    help="What a user of CMD types to approve a call, if not y. With no recorded decision, the calls that ran get it.",
 )
 @click.option("--deny", metavar="TEXT", help="What a user of CMD types to deny a call, if not n.")
 @sandbox_options

@@ -55,7 +55,7 @@ def quotes_text_of(shown: str, result: str, arguments: str) -> bool:
 
 
 def copies_text_of(shown: str, result: str, arguments: str) -> bool:
-    """Say whether `shown` is a copy of a text inside a JSON result, which is no mere label such as a path or a state."""
+    """Say whether `shown` is a copy of a text inside a JSON result, other than a label such as a path or a state."""
     least = min(_LONG_SAMPLE, len(_letters(shown)) // 4)
     return any(len(_letters(text)) >= least and is_copy(shown, text) for text in _texts_inside(result, arguments))
 

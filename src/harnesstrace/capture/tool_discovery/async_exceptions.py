@@ -1,7 +1,8 @@
 """Keeps `PyThreadState_SetAsyncExc`, with which timeouts interrupt a thread, from hanging Python 3.11.
 
 That function sets a flag for the whole interpreter, and only the delivery of an exception clears it. While it is set, a
-thread with a profile function spins at its next call: for ever, if the exception was withdrawn or its thread is blocked.
+thread with a profile function spins at its next call. That lasts for ever if the exception was withdrawn or its thread
+is blocked.
 """
 
 import functools

@@ -84,7 +84,7 @@ class ToolName:
         return any(each.__code__ is code for each in declared_functions(str(self.declared)))
 
     def _is_name_of(self, thing: Any) -> bool:
-        """Say whether an object or a class has this name: in a field, a constant getter, its schema or its class's name."""
+        """Say whether an object or a class has this name: in a field, a constant getter, its schema or its type."""
         kind = thing if issubclass(type(thing), type) else type(thing)
         tables: list[Mapping[str, Any]] = [fields_of(thing), *map(vars, kind.__mro__)]
         schemas = _schemas_in(tables)

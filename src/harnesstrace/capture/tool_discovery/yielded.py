@@ -37,7 +37,7 @@ class Yielded:
         self._characters += len(item)
 
     def result_in(self, shown: str, arguments: str) -> Described | None:
-        """Return the joined texts if the model is shown two of them in a row, or else the last item that it is shown."""
+        """Return the joined texts if the model is shown two of them in a row, or else the last item shown."""
         ends = [*pairwise(self._pieces[:2]), *pairwise(self._pieces[-2:])]
         for separator in _SEPARATORS:
             if any(one.strip() and (one + separator + other).strip() in shown for one, other in ends):

@@ -4,7 +4,7 @@ from itertools import chain
 
 from harnesstrace.align.call_views import result_alignment, swapped_with
 from harnesstrace.align.commands import commands_of
-from harnesstrace.align.diff.alignment import Change, Fate, Loss
+from harnesstrace.align.diff.alignment import Alignment, Change, Fate, Loss
 from harnesstrace.align.diff.decode import words
 from harnesstrace.align.diff.scalars import is_one_moment
 from harnesstrace.align.diff.structures import written
@@ -89,6 +89,10 @@ def result_faithful(call: ToolCall) -> Finding | None:
         return passed()
     if found.changed or found.fate is Fate.UNCLEAR or (call.run.source and found.fate is Fate.PROJECTED):
         return rendered_otherwise(call)
+    return _of_lost_fields(call, found)
+
+
+def _of_lost_fields(call: ToolCall, found: Alignment) -> Finding | None:
     if found.lost and all(_tells_nothing_new(call, loss) for loss in found.lost):
         return passed()
     if any(loss.is_choice for loss in found.lost):

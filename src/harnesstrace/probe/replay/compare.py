@@ -27,7 +27,7 @@ def add_fates(report: Report, originals: Sequence[RunReport], recording: Recordi
     withheld = _withheld(waiting, given, originals)
     departures = [
         *(
-            f"{tool} was denied, since the recording has no approval of it: if its calls were approved, give --approve y"
+            f"{tool} was denied, since the recording has no approval of it: if it was approved, give --approve y"
             for tool in withheld
         ),
         *(f"{tool} ran where the recording has no result of it" for tool in dict.fromkeys(missed)),

@@ -116,7 +116,7 @@ def _rebuilt(text: str, function: Any) -> Any:
 
 
 def _has_only_these_fields(value: Any, text: str) -> bool:
-    """Say whether an object is described by the recorded text again. A text that lacks a nested object proves nothing."""
+    """Say whether the recorded text describes an object again. A text that lacks a nested object proves nothing."""
     return text.startswith("{") and " object>" not in text and describe(value) == (text, ValueType.OBJECT)
 
 

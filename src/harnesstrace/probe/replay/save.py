@@ -27,7 +27,7 @@ def save(runs: Iterable[Run], path: str, redactor: Redactor) -> None:
 
 
 def missing_from(runs: Sequence[Run], later: Sequence[str]) -> Iterator[str]:
-    """Say what these runs lack of their conversation, and what to do about it. `later` are the runs that follow them."""
+    """Say what these runs lack of their conversation, and what to do about it. `later` are the runs after them."""
     requests = [each for run in runs for each in run.model_calls if not each.side and each.agent.leads]
     if replies := sum(message.role == "assistant" for each in requests[:1] for message in each.history):
         yield (

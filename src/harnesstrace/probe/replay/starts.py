@@ -21,7 +21,7 @@ _PLACEHOLDER: Final = re.compile(r"(-[\w-]+=)?\{task\}")
 
 
 def takes_turns(words: Sequence[str]) -> bool:
-    """Say whether an argument is `{task}`. Within a longer one it is not filled in, since a shell might run the text."""
+    """Say whether an argument is `{task}`. Within a longer one it is not filled in, since a shell might run it."""
     return any(map(_PLACEHOLDER.fullmatch, words[1:]))
 
 
