@@ -252,7 +252,7 @@ def converse(turns, gated, decide):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_a_replay_approves_exactly_what_the_recording_approved(model, seed):
+def test_a_replay_approves_exactly_what_the_recording_approved(model, seed, nothing_declared):
     """The calls' ids repeat from turn to turn, and the replayed harness asks about one more tool."""
     rng, script = random.Random(seed), []
     for turn in range(3):

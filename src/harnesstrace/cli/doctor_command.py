@@ -42,7 +42,7 @@ class _Command(click.Command):
 def command(
     paths: tuple[str, ...], format: str | None, output: str | None, hooks: bool, runs: int, config: str | None
 ) -> None:
-    """Say what was recorded, what was not, and the step that closes each gap.
+    """Say what was recorded, what was not, and how to mend that.
 
     With CMD, it records that program as `harnesstrace run` does, and examines what the program did. Otherwise it
     examines PATH, or else the journal. The exit status is 1 if there is a gap.

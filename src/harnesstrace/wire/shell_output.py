@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator
 from typing import Final, NamedTuple
 
-_ESCAPE: Final = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-Z]|[=>78M])")
+_ESCAPE: Final = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])")
 _WORD: Final = re.compile(r"\w+")
 _PLACEHOLDER: Final = re.compile(r"\[redacted:[^\[\]]*\]")
 _PRINTS: Final = re.compile(r"""\b(?:echo|printf) (?:[^'"\n\r;&|<>)}]|'[^']*'|"[^"]*")++""")
@@ -24,9 +24,14 @@ class Separated(NamedTuple):
     exit_code: int | None = None
 
 
+def without_escapes(text: str) -> str:
+    """Remove a terminal's escape sequences, such as colours."""
+    return _ESCAPE.sub("", text)
+
+
 def as_displayed(text: str) -> str:
     """Remove a terminal's escape sequences and the carriage returns at the ends of its lines."""
-    return "\n".join(line.strip("\r") for line in _ESCAPE.sub("", text).split("\n"))
+    return "\n".join(line.strip("\r") for line in without_escapes(text).split("\n"))
 
 
 def without_echo(text: str, typed: str) -> str:
@@ -77,6 +82,7 @@ def _sentinels(typed: str, command: str) -> Iterator[tuple[re.Pattern[str], int]
             pieces = re.split("%[sdi]", words[0])
             values = [*words[1 : len(pieces)], *[""] * len(pieces)]
             printed = "".join(piece + value for piece, value in zip(pieces, values, strict=False))
+        opens_a_line = printed.startswith("\\n")
         printed = printed.replace("\\n", "\n").strip()
         literals = _VARIABLE.split(printed)
         if not _WORD.search(" ".join(literals)):
@@ -84,7 +90,7 @@ def _sentinels(typed: str, command: str) -> Iterator[tuple[re.Pattern[str], int]
         names = (variable.strip("${}") for variable in _VARIABLE.findall(printed))
         fields = (r"(\d{1,3})" if name in statuses else ".{0,9000}" for name in names)
         pattern = "".join(re.escape(literal) + next(fields, "") for literal in literals)
-        yield re.compile(pattern.removeprefix(".{0,9000}") + "\n?"), statement.start()
+        yield re.compile("\n?" * opens_a_line + pattern.removeprefix(".{0,9000}") + "\n?"), statement.start()
 
 
 def before_prompt(text: str, greeting: str) -> Separated:

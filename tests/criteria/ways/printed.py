@@ -29,7 +29,7 @@ def a_cut_off_answer_is_printed(s):
 
 @fails(STOP, "exited as if")
 def a_cut_off_answer_is_printed_under_a_banner(s):
-    exits(s, f"Harbour bot 2.1\nAssistant: {cut_off(s)}")
+    exits(s, f"Welcome to the harbour bot, 2.1\nAssistant: {cut_off(s)}")
 
 
 @holds(STOP)

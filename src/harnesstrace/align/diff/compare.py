@@ -36,8 +36,8 @@ _DEEPEST_WRAPPER: Final = 5
 """Layers around a result. A block in a list in a record, encoded once more, has four."""
 _MOST_CANDIDATES: Final = 24
 """The fields of a wrapper, and the places that are tried in it. A record with more is data, and no wrapper."""
-_LONGEST_NAME: Final = 200
-"""A longer text in an object is a text, and not what was recorded of a path, a date or an object."""
+_NAME: Final = re.compile(r"\S{0,200}+(?:\s\S{1,200}+){0,4}+")
+"""What may have been recorded of a path, a date or an object. More words, or longer ones, are a text."""
 _FIELD: Final = re.compile(r"""["']\s*:\s*["'\d\[{tfnTFN-]""")
 _RANKS: Final = {Fate.WHOLE: 2, Fate.REPLACED: 0}
 
@@ -268,7 +268,7 @@ def _payload_alone(data: Any, target: str, converts: bool) -> Alignment | None:
     key = max(data, key=lambda name: len(written(data[name])))
     if data[key] is None:
         return None
-    is_a_text = isinstance(data[key], str) and len(data[key]) > _LONGEST_NAME
+    is_a_text = isinstance(data[key], str) and not _NAME.fullmatch(data[key])
     inner = align(written(data[key]), target, ValueType.OBJECT if converts and not is_a_text else ValueType.TEXT)
     keeps_an_end = inner.head or (is_a_text and inner.tail) or not isinstance(data[key], str)
     if not inner.whole and not (inner.fate in (Fate.CUT, Fate.PROJECTED) and keeps_an_end):

@@ -190,7 +190,7 @@ def _no_model_call(processes: Sequence[ProcessNotes]) -> Gap:
     """Explain, by the best evidence that there is, why a Python that was recording made no model call."""
     start = "no model call was recorded"
     if posts := _some(f"{each.host} (…/{each.path})" for process in processes for each in process.requests):
-        step = "use the provider's Chat Completions endpoint, or another API that docs/providers.md lists"
+        step = "use the provider's Chat Completions endpoint, or its Responses or Messages one"
         return Gap("model calls", f"{start}: the program posted to {posts}, which is no model API that we know", step)
     if sockets := _some(f"{to} through {by}" for process in processes for by, to in process.connections):
         return Gap("model calls", f"{start}, though the program connected to {sockets}", USE_THE_PROXY)

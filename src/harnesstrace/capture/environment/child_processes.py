@@ -21,7 +21,7 @@ from harnesstrace.capture.environment.pipes import STREAMS, Pipe, whole_lines
 from harnesstrace.capture.patch.instrumentation import Instrumentation
 from harnesstrace.capture.patch.observer import Call
 from harnesstrace.capture.spans import tracer
-from harnesstrace.capture.spans.live_span import TOOL_KINDS, Span
+from harnesstrace.capture.spans.live_span import Span
 from harnesstrace.capture.tool_discovery.execution import STANDS_FOR_A_COMMAND
 from harnesstrace.semconv import Kind
 
@@ -179,8 +179,8 @@ def _command_line(words: Any) -> str:
 
 def _begin(process: Any, command: str, began: int, *, managed: bool) -> _Child | None:
     """Start the span of a process, if a tool call has started it."""
-    here, waiting = tracer.current(), session.active and session.active.open_calls
-    if here is None or here.kind not in TOOL_KINDS or here.ended:
+    here, waiting = tracer.running_tool(), session.active and session.active.open_calls
+    if here is None:
         if not waiting or (here := waiting.shell_for(command)) is None:
             return None
         here.start_time = min(here.start_time, began)

@@ -62,8 +62,7 @@ class LastingShell:
     def _typed(self, data: bytes) -> None:
         if session.active is None:
             return
-        typed, here = data.decode(self._stdin.encoding, "replace"), tracer.current()
-        tool = here if here is not None and here.kind in TOOL_KINDS and not here.ended else None
+        typed, tool = data.decode(self._stdin.encoding, "replace"), tracer.running_tool()
         with self._lock:
             if self._running is None or (tool is not None and tool is not self._running.span.parent):
                 self._begin(typed, tool)
@@ -96,11 +95,13 @@ class LastingShell:
     def _is_an_aside(self, command: _Command, typed: str) -> bool:
         """Say whether the command has ended, and the tool now asks something for itself, such as the directory."""
         pipe = self._streams["stdout"]
-        if not pipe.output.size or not self._separated(command, pipe.text()[0]).has_ended:
+        if not pipe.output.size or typed.strip() in command.text:
+            return False
+        if not self._separated(command, pipe.text()[0], self._greetings["stdout"]).has_ended:
             return False
         return all(shell_output.start_of(line, typed) is None for line in command.text.splitlines())
 
-    def _separated(self, command: _Command, text: str, greeting: str = "") -> Separated:
+    def _separated(self, command: _Command, text: str, greeting: str) -> Separated:
         if self._is_interactive:
             text = shell_output.without_echo(text, command.typed)
         found = shell_output.before_sentinels(text, command.typed, command.text)

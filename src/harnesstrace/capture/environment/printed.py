@@ -1,7 +1,6 @@
 """What a program printed, and the span that holds it together with the program's exit status."""
 
 import os
-import re
 import shutil
 import sys
 from typing import Final
@@ -12,10 +11,10 @@ from harnesstrace.capture.blocking_io import own_io
 from harnesstrace.capture.spans import backlog
 from harnesstrace.capture.spans.live_span import Span
 from harnesstrace.semconv import Kind
+from harnesstrace.wire.shell_output import without_escapes
 
 MOST_KEPT: Final = 200_000
 """Characters of each stream. That is more than a model's longest answer, which a terminal interface draws last."""
-_ESCAPE: Final = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)?|[ -/]*[0-~])")
 _FRAME: Final = " │┃║|"
 
 
@@ -44,7 +43,7 @@ class Tail:
 
     def text(self) -> str:
         """Return the text in a form in which redaction finds secrets: without colours, folds or a first half line."""
-        text = _ESCAPE.sub("", "".join(self._pieces)[-MOST_KEPT:])
+        text = without_escapes("".join(self._pieces)[-MOST_KEPT:])
         return _unfolded(text if self.is_whole else text.partition("\n")[2]).strip()
 
 

@@ -51,6 +51,9 @@ _NAMES: Final = (
     semconv.TOOL_NAME,
     semconv.TOOL_CALL_ID,
     semconv.RESULT_TYPE,
+    semconv.CODE_STACK,
+    semconv.CODE_RELAYS,
+    semconv.HTTP_CLIENT,
 )
 _NUMBERS_AT_START: Final = {name: number for number, name in enumerate(_NAMES)}
 _NUMBERS_AT_END: Final = {name: number for name, number in _NUMBERS_AT_START.items() if name != semconv.KIND}

@@ -36,6 +36,14 @@ def enclosing(*kinds: Kind) -> Span | None:
     return span.nearest(*kinds) if span else None
 
 
+def running_tool() -> Span | None:
+    """Return the tool's span in which this code runs, directly or in a job that the tool waits for."""
+    span = current()
+    while span is not None and span.kind is Kind.JOB:
+        span = span.parent
+    return span if span is not None and span.kind in TOOL_KINDS and not span.ended else None
+
+
 def _named(kind: Kind, name: str, run: LiveRun, parent: Span | None) -> Span:
     span = Span(kind, name, run, parent)
     shown = span.clean(str(name))

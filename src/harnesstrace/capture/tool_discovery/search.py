@@ -13,7 +13,7 @@ from types import CodeType, FrameType
 from typing import Any, Final
 
 from harnesstrace.capture import functions
-from harnesstrace.capture.spans import tracer
+from harnesstrace.capture.spans import code_locations, tracer
 from harnesstrace.capture.spans.live_span import Span
 from harnesstrace.capture.tool_discovery import candidates, frames
 from harnesstrace.capture.tool_discovery.arguments import AskedArguments, Match, Parameters, parameters_of
@@ -135,7 +135,7 @@ class Search:
         if _is_given_the_name(call, given) or (match and not call.asked.is_empty):
             self.dispatchers.add(code)
         claim = tool.functions.get(code) or self._claim_of(call, frame, given, match)
-        if outer is not None and not _outranks(outer, call, claim, match):
+        if (outer is not None and not _outranks(outer, call, claim, match)) or _is_dispatch(code, claim, place):
             return None
         if not elsewhere and (claim is Claim.DECLARED or (match and claim >= Claim.NEAR)):
             return _recorded(call, frame, claim, given, match, place, outer)
@@ -221,6 +221,11 @@ class Search:
             tool.runs_elsewhere |= execution.is_elsewhere
             tool.is_handed_over |= self.was_handed_over
         tool.note_call(confirmed is not None)
+
+
+def _is_dispatch(code: CodeType, claim: Claim, place: Span) -> bool:
+    """Say whether it is a framework's code between a call, which the framework has reported, and its tool."""
+    return place.kind is Kind.TOOL and claim < Claim.NAMED and not code_locations.is_the_programs(code.co_filename)
 
 
 def _claim_of_an_entry(code: CodeType) -> Claim:

@@ -24,8 +24,11 @@ def _pairings(run: Run) -> Iterator[_Pairing]:
     for requests in run.conversations:
         balance: dict[str, int] = {}
         late = {call.asked.id for each in requests for call in each.calls if call.asked and call.asked.answered_later}
+        # A call that was written as text is no part of a message, and its result has no id.
+        written = [call for each in requests for call in each.calls if call.asked and call.asked.written]
+        exempt = late | {key for call in written for key in ("", call.name)}
         for request in requests:
-            if not (touched := _tally(balance, request) - late):
+            if not (touched := _tally(balance, request) - exempt):
                 continue
             # Results with no id, or with a tracer's own, can only be counted.
             if ("" in touched or request.second_hand) and not sum(balance[key] for key in touched):
