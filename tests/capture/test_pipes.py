@@ -73,8 +73,9 @@ def test_a_commands_own_statements_are_never_taken_for_sentinels(name, recording
     commands = [choose.choice(["; ", "\n"]).join(choose.choices(PIECES, k=3)) for _ in range(25)]
     with shells.opened(name) as shell:
         results = [in_a_tool(shell, command) for command in commands]
+    added = "\n" if name == "printf" else ""  # That tool puts its sentinel on a new line.
     for (output, code), span in zip(results, spans("process"), strict=True):
-        assert re.sub(r"\[redacted:.*?\]", KEY, span.attributes[semconv.STDOUT]) == output
+        assert re.sub(r"\[redacted:.*?\]", KEY, span.attributes[semconv.STDOUT]) + added == output
         assert span.attributes[semconv.EXIT_CODE] == code
 
 

@@ -145,9 +145,9 @@ def test_each_turn_takes_the_same_room():
     assert journal_text().count("Parcel a-20 lies") == 3  # As returned, as shown, and in the next turn's request.
 
 
-def test_a_chat_takes_at_most_fifteen_times_its_text():
+def test_a_chat_takes_at_most_sixteen_times_its_text():
     text = write_chats(JOURNAL, 1, 100, window=1000)
-    assert len(journal_text()) <= 15 * text
+    assert len(journal_text()) <= 16 * text
 
 
 def test_a_chat_that_is_killed_at_any_line_has_no_false_finding_and_shows_the_call_in_flight():

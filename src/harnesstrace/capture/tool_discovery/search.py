@@ -135,7 +135,7 @@ class Search:
         if _is_given_the_name(call, given) or (match and not call.asked.is_empty):
             self.dispatchers.add(code)
         claim = tool.functions.get(code) or self._claim_of(call, frame, given, match)
-        if (outer is not None and not _outranks(outer, call, claim, match)) or _is_dispatch(code, claim, place):
+        if (outer is not None and not _outranks(outer, call, claim, match)) or _is_dispatch(code, tool, place):
             return None
         if not elsewhere and (claim is Claim.DECLARED or (match and claim >= Claim.NEAR)):
             return _recorded(call, frame, claim, given, match, place, outer)
@@ -223,9 +223,11 @@ class Search:
         tool.note_call(confirmed is not None)
 
 
-def _is_dispatch(code: CodeType, claim: Claim, place: Span) -> bool:
+def _is_dispatch(code: CodeType, tool: KnownTool, place: Span) -> bool:
     """Say whether it is a framework's code between a call, which the framework has reported, and its tool."""
-    return place.kind is Kind.TOOL and claim < Claim.NAMED and not code_locations.is_the_programs(code.co_filename)
+    if place.kind is not Kind.TOOL or tool.name.declared or tool.name.claim_by_name(code):
+        return False
+    return not code_locations.is_the_programs(code.co_filename)
 
 
 def _claim_of_an_entry(code: CodeType) -> Claim:
