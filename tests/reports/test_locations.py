@@ -1,6 +1,8 @@
 """From a finding to its line, in each format."""
 
+import asyncio
 import json
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -68,6 +70,36 @@ def test_a_finding_names_the_line_where_the_views_part(model, calls, bug, criter
     finding = next(each for each in harnesstrace.analyze().findings if each.criterion == criterion)
     location = finding.examples[0].location
     assert (location.file, location.line) == ("program.py", line_of(mark))
+
+
+def test_an_installed_application_is_the_program_and_its_console_script_is_not(model):
+    packages = Path("env/site-packages")
+    for folder in ("builder", "builder_cli-2.1.dist-info"):
+        (packages / folder).mkdir(parents=True)
+    source = LOOP.format(cut="[:300]", window="messages").rpartition("agent(")[0]
+    (packages / "builder/loop.py").write_text(source)
+    (packages / "builder_cli-2.1.dist-info/RECORD").write_text("builder/loop.py,,\n")
+    model.play([call("read_log", {"name": "job"}), say("I looked.")])
+    python(f"import sys; sys.path.append('{packages.resolve()}'); from builder.loop import agent; agent('Why?')")
+    location = harnesstrace.analyze().findings[0].examples[0].location
+    assert (location.file, location.release) == ("site-packages/builder/loop.py", "builder-cli 2.1")
+    assert "<dispatch>" in source.splitlines()[location.line - 1]
+
+
+def test_where_a_framework_may_be_the_cause_its_file_and_version_are_named(model, recording):
+    agents = pytest.importorskip("agents")
+
+    def fail():
+        raise KeyError("The ledger is not in the attic, nor in the cellar.")
+
+    tool = agents.function_tool(fail, failure_error_function=None)
+    model.play([call("fail", {})])
+    with pytest.raises(agents.UserError):
+        asyncio.run(agents.Runner.run(agents.Agent("clerk", model="m", tools=[tool]), "Find the ledger."))
+    location = harnesstrace.analyze().findings[0].examples[0].location
+    assert location.function.endswith("fail")
+    assert location.second.file.startswith("site-packages/agents/")
+    assert location.second.release == f"openai-agents {version('openai-agents')}"
 
 
 def test_every_format_has_the_line(model):

@@ -10,6 +10,6 @@ CHECKUP_VARIABLE = "HARNESSTRACE_DOCTOR_FOLDER"
 
 
 def recording_environment(base: Mapping[str, str], *, announced: bool = True) -> dict[str, str]:
-    """Add the variables that start recording. With `announced`, a Python that lacks harnesstrace says so."""
+    """Add the variables that start recording. With `announced`, the first Python is taken for the whole program."""
     folders = dict.fromkeys((str(STARTUP_FOLDER), *filter(None, base.get("PYTHONPATH", "").split(os.pathsep))))
     return {**base, "PYTHONPATH": os.pathsep.join(folders), **({"HARNESSTRACE_LAUNCHED": "1"} if announced else {})}

@@ -38,7 +38,7 @@ def examine_command(words: Sequence[str], scorer: Scorer, most_runs: int, *, spa
     journal, since = os.path.abspath(scorer.project.journal), time.strftime("%Y%m%dT%H%M%S", time.gmtime())
     with tempfile.TemporaryDirectory(prefix="harnesstrace-", ignore_cleanup_errors=True) as folder:
         base = {**os.environ, "HARNESSTRACE_DIR": journal, CHECKUP_VARIABLE: folder}
-        status = _run(words, recording_environment(base, announced=False), spare_stdout)
+        status = _run(words, recording_environment(base), spare_stdout)
         by_id = _read_notes(Path(folder))
     files = _journal_files(by_id, journal, since)
     found = examine(files, scorer, most_runs) if files else Diagnosis()
