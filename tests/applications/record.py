@@ -110,7 +110,7 @@ def play(name, environment, folder, kind):
         for turn in application["turns"]:
             model.play(script(turn["replies"], application.get("side_requests", {})))
             command, typed = launcher + turn["command"], turn.get("input", "")
-            done = subprocess.run(command, cwd=work, env=env, input=typed, capture_output=True, text=True, timeout=300)
+            done = subprocess.run(command, cwd=work, env=env, input=typed, capture_output=True, text=True, timeout=120)
             turns.append(
                 {
                     "status": done.returncode,
