@@ -262,6 +262,11 @@ def a_path_is_made_absolute(s):
 
 
 @holds("arguments-faithful")
+def a_path_is_made_absolute_and_the_result_names_it(s):
+    given(s, {"path": "a.txt"}, "Read 3 lines of /work/a.txt", path="/work/a.txt")
+
+
+@holds("arguments-faithful")
 def the_arguments_become_one_model(s):
     given(s, {"path": "a.txt"}, request={"path": "a.txt", "lines": 10})
 

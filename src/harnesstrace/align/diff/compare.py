@@ -160,7 +160,7 @@ def _one_member(data: Any, target: str) -> Alignment | None:
     for at, member in enumerate(data):
         if member and (found := align(written(member), target)).whole and not found.added:
             other = Loss(written(data[1 - at]), (1 - at,), is_choice=True)
-            return Alignment(Method.STRUCTURAL, len(target), lost=(other,))
+            return Alignment(Method.STRUCTURAL, len(target), lost=() if data[1 - at] is None else (other,))
     return None
 
 

@@ -1,7 +1,7 @@
 from typing import Final
 
 from harnesstrace.align.call_views import argument_alignment
-from harnesstrace.align.diff.alignment import Alignment, Fate
+from harnesstrace.align.diff.alignment import Alignment, Change, Fate
 from harnesstrace.align.diff.scalars import is_unrecorded
 from harnesstrace.align.diff.texts import contains
 from harnesstrace.align.notices.harness_text import fresh_text, harness_text, read_about
@@ -46,7 +46,7 @@ def arguments_faithful(call: ToolCall) -> Finding:
 
     Arguments are exact: a null, an empty value and the layout of code all count, and so does a key that is given twice.
     A declared default, a conversion to the schema's type and a recorded hook's change are allowed. Another spelling of
-    a one-line value, such as in lower case, is an unexplained difference.
+    a one-line value, such as in lower case, is an unexplained difference, unless the result shows it.
 
     Fix: refuse arguments that do not parse or fit, or tell the model what you changed.
     """
@@ -56,7 +56,7 @@ def arguments_faithful(call: ToolCall) -> Finding:
     found, ran = seen(argument_alignment(call), View.RAN), seen(call.ran, View.RAN)
     readable_text(asked.raw, asked)
     if (change := _change(asked, ran, found)) is None:
-        return passed() if found.whole else _respelt(asked, ran, found)
+        return passed() if found.whole else _respelt(call, asked, ran, found)
     if ran.discovered_at and found.fate is Fate.PROJECTED and _only_lacks_common_fields(asked, ran):
         return unknown("an argument that every tool has did not reach this one: it may be for the harness", asked, ran)
     if call.agent.implicit and call.next_request is None and not (ran.call_id or asked.malformed):
@@ -84,15 +84,22 @@ def _change(asked: Asked, ran: Ran, found: Alignment) -> str | None:
     return _CHANGES.get(found.fate)
 
 
-def _respelt(asked: Asked, ran: Ran, found: Alignment) -> Finding:
+def _respelt(call: ToolCall, asked: Asked, ran: Ran, found: Alignment) -> Finding:
     """Judge arguments that differ, but may be the same values in another form."""
     sides, schema = (asked, ran.cite_arguments()), (asked.definition and asked.definition.parameters) or {}
     changes = [each for each in found.changed if not (each.place and declares_a_conversion(schema, each.place[0]))]
-    if found.changed and not changes and not found.lost:
+    if found.changed and all(_is_shown(call, each) for each in changes) and not found.lost:
         return passed()
     if any(each.place and not each.after.startswith("{") and not is_unrecorded(each.after) for each in changes):
         return unexplained("the tool got an argument in another form than the model gave", *sides)
     return unknown("the arguments were converted in a way that cannot be compared", *sides)
+
+
+def _is_shown(call: ToolCall, change: Change) -> bool:
+    """Say whether the result holds a value's new form, such as the absolute path that a relative one became."""
+    shown = call.shown.text if call.shown else None
+    is_distinct = change.after not in change.before  # Otherwise the result may only quote the old form.
+    return shown is not None and is_distinct and contains(shown, change.after)
 
 
 def _only_lacks_common_fields(asked: Asked, ran: Ran) -> bool:
