@@ -101,6 +101,15 @@ def test_nor_does_it_in_a_rendering(rendering, pair):
     assert told(record, RENDERINGS[rendering](copy)).verdict("tools/result-faithful").verdict != "pass"
 
 
+@pytest.mark.parametrize(
+    ("others", "is_a_cut"), [([None], False), ([["a preview"], "the file as it was"], False), ([{"file": "b"}], True)]
+)
+def test_one_member_of_a_tuple_is_a_choice_and_one_item_of_a_list_is_a_cut(others, is_a_cut):
+    shown = {"file": "shop.py", "lines_changed": 1}
+    story = told([shown, *others], json.dumps(shown))
+    assert (story.verdict("context/truncation-disclosed").verdict == "fail") == is_a_cut
+
+
 def ran_with(asked, given):
     with Story() as story:
         story.ask("read", asked)

@@ -155,9 +155,10 @@ def test_the_step_for_a_tool_that_was_not_found_closes_the_gap(model):
     found = diagnose(hidden)
     (gap,) = found["gaps"]
     assert tools_in(found)["tides"][:3] == (1, 0, "not found") and "@harnesstrace.tool" in gap["step"]
+    setting = gap["step"].split("`")[-2].replace("package.module:function", "agent:lookup")
+    Path("harnesstrace.toml").write_text(setting)
     model.play(TASK)
-    marked = hidden.replace("def lookup", "import harnesstrace\n@harnesstrace.tool(name='tides')\ndef lookup")
-    assert tools_in(diagnose(marked))["tides"][:3] == (1, 1, "declared")
+    assert tools_in(diagnose(hidden))["tides"][:3] == (1, 1, "declared")
 
 
 def test_an_empty_journal_is_a_gap():

@@ -67,7 +67,7 @@ def _way_when_instrumented(view: View, run: Run) -> str:
     if view is View.RAN:
         if all(call.watched for call in run.tool_calls):
             return "the tool was watched, but not all that it was given or gave back could be recorded"
-        return "put @harnesstrace.tool on the tool's function, or name it in the `tools` setting"
+        return "put @harnesstrace.tool on the tool's function, or name it in the setting `recording.tools`"
     if view is View.RECORDED:
         if any(semconv.MISSING_HOOKS in span.attributes for span in run.spans.values()):
             return "this release of the framework lacks a hook point; `harnesstrace doctor` names the one to install"

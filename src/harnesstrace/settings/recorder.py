@@ -23,6 +23,7 @@ PROBE_VARIABLE = "HARNESSTRACE_PROBE_FOLDER"
 REDACT_SETS = ("+email", "+phone", "+card")
 _PRIVACY = ("content", "journal", "redact")
 _SCALARS = ("journal", "content", "full_history", "find_tools", "workspace", "journal_max_mb", "journal_max_days")
+_KEYS = ("dir", "redact", "tools", *_SCALARS)
 
 
 class RecordingSettings(Struct, kw_only=True):
@@ -50,10 +51,9 @@ class RecordingSettings(Struct, kw_only=True):
 
 
 def check_table(table: Any, where: object) -> RecordingSettings:
-    known = ("dir", "redact", "tools", *_SCALARS)
     for key in table if isinstance(table, dict) else ():
-        if key not in known:
-            raise SettingsError(f"{where}: recording.{key}: unknown key{did_you_mean(key, known)}")
+        if key not in _KEYS:
+            raise SettingsError(f"{where}: recording.{key}: unknown key{did_you_mean(key, _KEYS)}")
     try:
         settings = msgspec.convert(table, RecordingSettings, strict=False)
         for pattern in settings.redact:
@@ -105,7 +105,7 @@ def _refuse_strays(table: dict[str, Any], where: object) -> None:
     """Reject a misspelt table or a misplaced key, since it may be the setting that should keep a secret out."""
     for name, value in table.items():
         if name not in (*TABLES, "version"):
-            hint = "; it belongs under [recording]" if name in _PRIVACY else did_you_mean(name, TABLES)
+            hint = "; it belongs under [recording]" if name in _KEYS else did_you_mean(name, TABLES)
             raise SettingsError(f"{where}: {name}: unknown key{hint}")
         for key in _PRIVACY if name != "recording" and isinstance(value, dict) else ():
             if key in value:

@@ -38,6 +38,7 @@ _MOST_CANDIDATES: Final = 24
 """The fields of a wrapper, and the places that are tried in it. A record with more is data, and no wrapper."""
 _NAME: Final = re.compile(r"\S{0,200}+(?:\s\S{1,200}+){0,4}+")
 """What may have been recorded of a path, a date or an object. More words, or longer ones, are a text."""
+_JSON_TYPES: Final = 7
 _FIELD: Final = re.compile(r"""["']\s*:\s*["'\d\[{tfnTFN-]""")
 _RANKS: Final = {Fate.WHOLE: 2, Fate.REPLACED: 0}
 
@@ -141,7 +142,7 @@ def _from_data(data: Any, source: str, target: str, converts: bool) -> Alignment
 
 def _holds_json_of(target: str, data: Any) -> bool:
     """Tell whether the target holds, whole and unescaped, a field of a record that is itself JSON text."""
-    if not isinstance(data, dict) and not _is_a_pair(data):
+    if not isinstance(data, dict) and not _is_a_tuple(data):
         return False
     return any(
         isinstance(leaf, str) and leaf.startswith(("{", "[")) and '"' in leaf and leaf in target
@@ -149,18 +150,20 @@ def _holds_json_of(target: str, data: Any) -> bool:
     )
 
 
-def _is_a_pair(data: Any) -> bool:
-    return isinstance(data, list) and len(data) == 2 and type(data[0]) is not type(data[1])
+def _is_a_tuple(data: Any) -> bool:
+    """Tell whether a list's members are each of another type, as when a function returns several things at once."""
+    return isinstance(data, list) and 1 < len(data) <= _JSON_TYPES and len(set(map(type, data))) == len(data)
 
 
 def _one_member(data: Any, target: str) -> Alignment | None:
-    """Align a target that is one member of a pair of unlike values, such as a result and data for the screen."""
-    if not _is_a_pair(data):
+    """Align a target that is one member of a tuple, such as a result and data for the screen."""
+    if not _is_a_tuple(data):
         return None
     for at, member in enumerate(data):
         if member and (found := align(written(member), target)).whole and not found.added:
-            other = Loss(written(data[1 - at]), (1 - at,), is_choice=True)
-            return Alignment(Method.STRUCTURAL, len(target), lost=() if data[1 - at] is None else (other,))
+            others = ((place, each) for place, each in enumerate(data) if place != at and each is not None)
+            lost = tuple(Loss(written(each), (place,), is_choice=True) for place, each in others)
+            return Alignment(Method.STRUCTURAL, len(target), lost=lost)
     return None
 
 
@@ -259,9 +262,9 @@ def _are_alike(item: Any, other: Any) -> bool:
 def _payload_alone(data: Any, target: str, converts: bool) -> Alignment | None:
     """Align a target that is the largest field of a record, without the others. Returns None for any other.
 
-    A list of one block, and a pair of unlike values, count as records.
+    A list of one block, and a tuple, count as records.
     """
-    if isinstance(data, list) and (len(data) == 1 or _is_a_pair(data)):
+    if isinstance(data, list) and (len(data) == 1 or _is_a_tuple(data)):
         data = {str(at): item for at, item in enumerate(data)}
     if not isinstance(data, dict):
         return None

@@ -18,6 +18,7 @@ from harnesstrace.runs.model.run import Run, ToolCall
 from harnesstrace.scoring.next_step import split_advice, way_to_see
 from harnesstrace.scoring.report_model import RunReport
 from harnesstrace.semconv import HookState
+from harnesstrace.wire.jsontext import dumps
 
 _BEST_EVIDENCE_FIRST: Final = ("declared", "mcp", "discovered", "subagent", "not found", "not run", "not called")
 
@@ -133,7 +134,10 @@ def _tool_gaps(runs: Sequence[Run]) -> Iterator[Gap]:
     counts = Counter(call.name for call in unseen)
     for name, call in {call.name: call for call in unseen}.items():
         what = f"{counted(counts[name], 'call')} of {name} got a result, but no function was seen to run"
-        yield Gap("tool", what, way_to_see(View.RAN, call.run))
+        step = way_to_see(View.RAN, call.run)
+        if "recording.tools" in step:
+            step += f', as in `recording.tools.{dumps(name)} = "package.module:function"` in harnesstrace.toml'
+        yield Gap("tool", what, step)
 
 
 def _recorder_gaps(runs: Sequence[Run]) -> Iterator[Gap]:
@@ -155,7 +159,7 @@ def _evidence_gaps(runs: Sequence[RunReport], steps_given: set[str]) -> Iterator
         if verdict.verdict == "unknown" and (advice := split_advice(verdict.message)):
             criteria.setdefault(advice, set()).add(verdict.criterion)
     for (what, step), undecided in sorted(criteria.items(), key=lambda item: -len(item[1])):
-        if step not in steps_given:
+        if not any(each.startswith(step) for each in steps_given):
             yield Gap("evidence", f"{what}, which leaves {counted(len(undecided), 'criterion')} undecided", step)
 
 

@@ -15,7 +15,7 @@ _HOW: Final = {
     "discovered": "found by following the call",
     "mcp": "run by an MCP server",
     "subagent": "run as a subagent",
-    "not run": "refused, or answered by the harness itself",
+    "not run": "refused, left unanswered, or answered by the harness itself",
     "not called": "offered, but never called",
     "not found": "NOT FOUND",
 }
