@@ -40,7 +40,8 @@ def _instrumentation(package: str, supports: str) -> Instrumentation:
 
 def _decoder(response: Any, package: str) -> Callable[[bytes], bytes]:
     """Return the client's own decompression for this response."""
-    rebuild = functools.partial(type(response), response.status_code, headers=response.headers)
+    kind: Callable[..., Any] = type(response)
+    rebuild = functools.partial(kind, response.status_code, headers=response.headers)
 
     def decode(content: bytes) -> bytes:
         try:

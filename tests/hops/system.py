@@ -8,8 +8,9 @@ import subprocess
 from pathlib import Path
 
 import harnesstrace
+from harnesstrace import semconv
 from harnesstrace.probe import call
-from tests.support import eventually, failures, listens, tool_at, verdicts
+from tests.support import eventually, failures, listens, spans, tool_at, verdicts
 
 PROGRAMS = Path(__file__).with_name("programs")
 GATE_TOKEN = "ghp_" + "Zq7x" * 9
@@ -73,6 +74,8 @@ def healthy_run(model_calls):
     assert (run.model_calls, run.failures, run.differences, run.harness_score) == (model_calls, [], [], 100)
     assert verdicts(run)["observability/trace-complete"] == "pass"
     assert false_findings_in_parts() == {}
+    files = {span.attributes.get(semconv.CODE_FILE, "") for span in spans("model")}
+    assert not any(file.startswith(semconv.LIBRARY_PREFIX) for file in files)  # No engine passes for the program.
     return run
 
 

@@ -31,7 +31,7 @@ class _Relay:
         decode = codecs.getincrementaldecoder("utf-8")("replace").decode
         # If the reader has gone, so does our end, and the program finds its pipe broken as it would have.
         with open(self._source, "rb", buffering=0) as source, contextlib.suppress(OSError):
-            while self._stopped not in select.select([source, self._stopped], [], [])[0]:
+            while self._stopped not in select.select([self._source, self._stopped], [], [])[0]:
                 if not (data := source.read(_CHUNK)):
                     return
                 self._pass_on(data, decode(data))

@@ -30,11 +30,12 @@ _PLUMBING: Final = frozenset(
         *("aiobotocore", "anthropic", "azure", "botocore", "cohere", "google", "groq", "litellm", "mistralai"),
         *("fastmcp", "huggingface_hub", "mcp", "ollama", "openai"),
         *("anyio", "backoff", "pydantic", "tenacity", "trio", "typing_extensions.py", "wrapt"),
-        *("langfuse", "langsmith", "logfire", "openinference", "opentelemetry"),
+        *("ddtrace", "langfuse", "langsmith", "lmnr", "logfire", "openinference", "opentelemetry", "sentry_sdk"),
+        *("a2a", "billiard", "celery", "dbos", "docket", "dramatiq", "kombu", "rq", "temporalio"),
         *("_pytest", "click", "fastapi", "fire", "pluggy", "starlette", "typer", "uvicorn", "uvloop"),
     )
 )
-"""HTTP and model clients, wrappers, tracers and launchers. They carry a call along, and are no part of a harness."""
+"""HTTP and model clients, wrappers, tracers, queues and launchers. They only carry a call along."""
 
 
 class Owner(Enum):

@@ -45,9 +45,10 @@ class PausedRuns:
                 and (each.approval.call_id == call_id if call_id else each.approval.answer is not None)
             )
         )
-        if found is not None:
-            add_line(self._folder / RESUMED, found.id)
-        return found and found.approval
+        if found is None:
+            return None
+        add_line(self._folder / RESUMED, found.id)
+        return found.approval
 
     def _graph(self, call: Call) -> Any:
         from langgraph.types import Command
