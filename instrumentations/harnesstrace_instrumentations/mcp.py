@@ -63,7 +63,7 @@ def _poll_task(call: Call) -> Iterator[None]:
         span.set(semconv.MCP_METHOD, "tools/call").end()
 
 
-@library.around("mcp.server.runner", "ServerRunner._on_request")
+@library.around("mcp.server.runner", "ServerRunner._on_request", optional=True)
 def _serve(call: Call) -> Iterator[Span | None]:
     if call.argument("method") == "tools/call":
         yield from _tool_job((call.argument("params") or {}).get("_meta"))

@@ -77,9 +77,9 @@ def script(replies, side_requests):
 
 
 def files_in(folder):
-    """Return the text of each file under a folder, by its path."""
-    files = (path for path in folder.rglob("*") if path.is_file())
-    return {str(path.relative_to(folder)): path.read_text(errors="replace") for path in files}
+    """Return each text file under a folder, by its path. Binary ones, such as databases, hold times of their own."""
+    texts = ((path, path.read_text(errors="replace")) for path in folder.rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): text for path, text in texts if not {"\0", "\ufffd"} & set(text)}
 
 
 def play(name, environment, folder, kind):
@@ -100,6 +100,7 @@ def play(name, environment, folder, kind):
             **{key: value for key, value in model.env.items() if "API_KEY" not in key and model.url not in value},
             "HOME": str(home),
             "LANG": "C.UTF-8",
+            "PYTHONHASHSEED": "0",
             "PATH": f"{environment / 'bin'}:/usr/bin:/bin",
             "PYTHONPATH": f"{ROOT / 'src'}:{ROOT / 'instrumentations'}",
             "HARNESSTRACE_DIR": str(out / "journal"),

@@ -58,14 +58,19 @@ def behaviour(folder):
         found[f"turn {number} status"] = [turn["status"]]
         found[f"turn {number} requests"] = sorted(steady(json.dumps(body)) for body in turn["requests"])
         for stream in ("stdout", "stderr"):
-            found[f"turn {number} {stream}"] = [steady(turn[stream])]
+            found[f"turn {number} {stream}"] = [in_any_order(turn[stream])]
         for path, text in turn["files"].items():
-            found.setdefault(f"turn {number} {steady(path)}", []).append(steady(text))
+            found.setdefault(f"turn {number} {steady(path)}", []).append(in_any_order(text))
     return {name: sorted(values) for name, values in found.items()}
 
 
 def steady(text):
     return " ".join(_VARYING.sub("0", text).split())
+
+
+def in_any_order(text):
+    """Concurrent tasks write their events in an order that varies from run to run."""
+    return " ".join(sorted(steady(text).split()))
 
 
 def changed_by_recording(folder):
