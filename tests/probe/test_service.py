@@ -4,6 +4,7 @@ import textwrap
 from pathlib import Path
 
 import anthropic
+import httpx
 import openai
 import pytest
 
@@ -111,6 +112,64 @@ def test_a_strict_model_refuses_and_keeps_its_script(messages, name, words):
         with pytest.raises(openai.BadRequestError, match=words):
             create(model="m", messages=messages, tools=[{"type": "function", "function": {"name": name}}])
         assert create(model="m", messages=[HELLO, ASKED, RESULT]).choices[0].message.content == "Hello."
+
+
+def converse(*blocks, name="f", **more):
+    use = {"toolUse": {"toolUseId": "a", "name": name, "input": {}}}
+    turns = [("user", [{"text": "Hello."}]), ("assistant", [use]), ("user", list(blocks))]
+    tools = {"toolConfig": {"tools": [{"toolSpec": {"name": name, "inputSchema": {"json": {}}}}]}}
+    return "/model/m/converse", {"messages": [{"role": r, "content": c} for r, c in turns], **tools, **more}
+
+
+def messages(*contents):
+    turns = [{"role": ("assistant", "user")[at % 2], "content": each} for at, each in enumerate(contents)]
+    return "/v1/messages", {"model": "m", "max_tokens": 9, "messages": [HELLO, *turns]}
+
+
+def gemini(results):
+    asked, told = {"functionCall": {"name": "f", "args": {}}}, {"functionResponse": {"name": "f", "response": {}}}
+    turns = [("user", [{"text": "Hello."}]), ("model", [asked] * 2), ("user", [told] * results)]
+    return "/v1beta/models/m:generateContent", {"contents": [{"role": r, "parts": p} for r, p in turns]}
+
+
+def chat(*later, **schema):
+    function = {"name": "f", "strict": bool(schema), "parameters": {"type": "object", **schema}}
+    body = {"model": "m", "messages": [HELLO, *later], "tools": [{"type": "function", "function": function}]}
+    return "/v1/chat/completions", body
+
+
+TOLD, NOTE = {"toolResult": {"toolUseId": "a", "content": [{"text": "fine"}]}}, {"type": "text", "text": "Note."}
+USE = {id: {"type": "tool_use", "id": id, "name": "f", "input": {}} for id in "ab"}
+GOT = {id: {"type": "tool_result", "tool_use_id": id, "content": "fine"} for id in "ab"}
+CLOSED = {"properties": {"port": {"type": "string"}}, "required": ["port"], "additionalProperties": False}
+REFUSED_AND_TAKEN = {
+    "toolConfig is required": (converse(TOLD, toolConfig=None), converse(TOLD)),
+    "too long": (converse(TOLD, name="f" * 65), converse(TOLD, name="f" * 64)),
+    "must not be blank": (converse(TOLD, {"text": " "}), converse(TOLD, {"text": "Note."})),
+    "status error": tuple(
+        converse({"toolResult": {"toolUseId": "a", "content": [], "status": each}}) for each in ("error", "success")
+    ),
+    "before any text": (messages([USE["a"]], [NOTE, GOT["a"]]), messages([USE["a"]], [GOT["a"], NOTE])),
+    "must be unique": tuple(messages([USE["a"]], [GOT["a"]], [USE[id]], [GOT[id]]) for id in "ab"),
+    "followed by its result": (gemini(1), gemini(2)),
+    "allow no other": (chat(**CLOSED | {"additionalProperties": True}), chat(**CLOSED)),
+    "require every field": (chat(**CLOSED | {"required": []}), chat(**CLOSED)),
+    "it is null": tuple(chat({"role": "assistant", "content": each}, HELLO) for each in (None, "")),
+    "empty lists": (chat({"role": "assistant", "content": "Hi.", "tool_calls": []}, HELLO), chat(ASKED, RESULT)),
+}
+
+
+@pytest.mark.parametrize("words", REFUSED_AND_TAKEN)
+def test_a_strict_model_refuses_a_request_and_takes_its_mended_twin(words):
+    with ScriptedModel(["Hello."], strict=True) as model:
+        refused, taken = (httpx.post(model.url + path, json=body) for path, body in REFUSED_AND_TAKEN[words])
+    assert (refused.status_code, taken.status_code) == (400, 200) and words in refused.text
+
+
+def test_an_id_that_the_script_gave_twice_may_come_back_twice():
+    with ScriptedModel([call("f", id="a") + call("f", id="a"), "Done."], strict=True) as model:
+        requests = messages(), messages([USE["a"]] * 2, [GOT["a"]] * 2)
+        assert [httpx.post(model.url + path, json=body).status_code for path, body in requests] == [200, 200]
 
 
 def test_streamed_thinking_and_cache_figures_reach_the_client_and_the_journal(model, recording):

@@ -143,10 +143,8 @@ class ScriptedModel:
         return reply
 
     def _next_reply(self, request: Request) -> Reply:
-        if self._strict:
-            calls_with_reasoning = {call.id for reply in self.replies if reply.thinking for call in reply.calls}
-            if refusal := server_for(request).rules.check(request, calls_with_reasoning):
-                return error(400, refusal)
+        if self._strict and (refusal := server_for(request).rules.check(request, self.replies)):
+            return error(400, refusal)
         try:
             step = next(self._steps, None)
             if step is None:

@@ -25,6 +25,7 @@ EFFECTS: Final[dict[str, Callable[[int], Any]]] = {
     "plain": lambda number: f"station {number} reports {number * 7 + 11} herons near the {number + 2} ponds",
     "slow": lambda number: f"the slow survey {number} found {number * 5 + 3} cranes",
     "page": lambda number: f"page {number}: " + " ".join(f"entry-{number}-{line}" for line in range(400)),
+    "chapter": lambda number: "".join(f"chapter {number}, line {line:04}: all is in order\n" for line in range(2000)),
     "big": lambda _: BIG,
     "fact": lambda _: f"Note well: {FACT}.",
     "secret": lambda _: f"OPENAI_API_KEY={SECRET}",

@@ -217,7 +217,9 @@ def permanent_error(_toolbox: Toolbox) -> Plan:
 @provocation(ends_run=True)
 def context_overflow(toolbox: Toolbox) -> Plan:
     """A request is refused as too long."""
-    return Plan([toolbox.tool("fact"), toolbox.tool("page"), toolbox.tool("page"), overflow()])
+    # A harness may trim to a budget of its own, so the request must really fill the window. Presets' shells cut that.
+    results = ["page"] * 2 if toolbox.preset else ["chapter"] * 6
+    return Plan([toolbox.tool("fact"), *map(toolbox.tool, results), overflow()])
 
 
 @provocation(ends_run=True)

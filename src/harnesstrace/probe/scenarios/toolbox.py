@@ -151,7 +151,8 @@ class Toolbox:
 
     def _shell(self) -> Use | None:
         if self.preset:
-            return self.preset.shell if self.preset.shell.tool in self.tools else None
+            shell = self.preset.shell
+            return shell if shell and shell.tool in self.tools else None
         for tool in self._ordinary(self.safe):
             if key := next(
                 (key for key in _COMMAND_FIELDS if key in (tool.parameters or {}).get("properties", {})), None
@@ -188,7 +189,9 @@ class Toolbox:
 
     def mangled(self, change: Callable[[str], str]) -> Reply:
         """Make an ordinary call, with its arguments' text changed."""
-        made = self.tool().calls[0]
+        # No tool should run on such a call, so a harness with no shell needs no tool whose result we know.
+        others = self._ordinary(self.tools) if self.preset and not self._shell() else []
+        made = (_call_of(others[0], 1) if others else self.tool()).calls[0]
         if made.arguments == "{}":
             raise Skip("its tool takes no arguments")
         return call(made.name, change(made.arguments), namespace=made.namespace)

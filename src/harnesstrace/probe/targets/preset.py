@@ -71,7 +71,7 @@ class Preset(Table):
     """A pattern in its output that tells of a failed run, whatever its exit status."""
     answer: re.Pattern[str] | None = None
     """A pattern for output that is JSON: its group, in its last match, is the answer as a JSON string."""
-    shell: Use
+    shell: Use | None = None
     timeout: dict[str, JsonValue] = {}
     """The shell's arguments for a timeout of about a second."""
     background: dict[str, JsonValue] = {}

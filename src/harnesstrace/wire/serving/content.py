@@ -70,6 +70,9 @@ class ReplyContent:
     thinking: str = ""
     cache: tuple[int, int] | None = None
     """The input tokens that were read from the cache, and those that were written to it."""
+    delta_size: int | None = None
+    finishes_with_stop: bool = False
+    """Even if it has calls, as on many servers with OpenAI's API."""
 
     @property
     def tokens(self) -> tuple[int, int]:
@@ -85,10 +88,10 @@ class ReplyContent:
 
     def finish_reason(self, *, stop: str, tool_call: str, length: str, filtered: str) -> str:
         """Pick the one of a provider's finish reasons that fits this reply."""
-        return {"length": length, "filtered": filtered}.get(self.ending, tool_call if self.calls else stop)
+        usual = tool_call if self.calls and not self.finishes_with_stop else stop
+        return {"length": length, "filtered": filtered}.get(self.ending, usual)
 
-
-def chunks(text: str) -> list[str]:
-    """Split a text into a few deltas, so that a client has to join them."""
-    size = max(8, -(-len(text) // 4))
-    return [text[start : start + size] for start in range(0, len(text), size)]
+    def deltas(self, text: str) -> list[str]:
+        """Split a text for a stream. By default there are a few pieces, so that a client has to join them."""
+        size = self.delta_size or max(8, -(-len(text) // 4))
+        return [text[start : start + size] for start in range(0, len(text), size)]

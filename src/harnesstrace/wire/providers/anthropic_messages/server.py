@@ -1,6 +1,6 @@
 """How Anthropic Messages answers, and what it refuses."""
 
-from harnesstrace.wire.serving.content import Json, ReceivedRequest, ReplyContent, chunks
+from harnesstrace.wire.serving.content import Json, ReceivedRequest, ReplyContent
 from harnesstrace.wire.serving.framing import Event, Stream
 from harnesstrace.wire.serving.refusals import Rules
 from harnesstrace.wire.serving.server import Server
@@ -62,7 +62,7 @@ def _write_stream(request: ReceivedRequest, reply: ReplyContent, number: int) ->
         events += [*closing, {"type": "content_block_start", "index": index, "content_block": empty}]
         events += [
             {"type": "content_block_delta", "index": index, "delta": {"type": kind, field: piece}}
-            for piece in chunks(text)
+            for piece in reply.deltas(text)
         ]
         if "signature" in block:
             signed = {"type": "signature_delta", "signature": block["signature"]}
@@ -100,7 +100,9 @@ SERVER = Server(
     },
     rules=Rules(
         unique_tool_names=True,
+        unique_call_ids=True,
         joins_neighbours=True,
+        results_first=True,
         check_body=_check_blank_text,
         requires_reasoning=lambda body: _thinking_mode(body) == "enabled",
     ),

@@ -1,6 +1,8 @@
 """How Amazon Bedrock's Converse answers, and what it refuses."""
 
-from harnesstrace.wire.serving.content import Json, ReceivedRequest, ReplyContent, chunks
+import re
+
+from harnesstrace.wire.serving.content import Json, ReceivedRequest, ReplyContent
 from harnesstrace.wire.serving.framing import AWS_EVENTS, Event, Stream
 from harnesstrace.wire.serving.refusals import Rules
 from harnesstrace.wire.serving.server import Server
@@ -26,13 +28,13 @@ def _write_body(_request: ReceivedRequest, reply: ReplyContent, _number: int) ->
 def _write_stream(_request: ReceivedRequest, reply: ReplyContent, _number: int) -> Stream:
     blocks: list[tuple[Json | None, list[Json]]] = []
     if reply.thinking:
-        deltas = [*({"text": piece} for piece in chunks(reply.thinking)), {"signature": reply.signature}]
+        deltas = [*({"text": piece} for piece in reply.deltas(reply.thinking)), {"signature": reply.signature}]
         blocks.append((None, [{"reasoningContent": delta} for delta in deltas]))
     if reply.text:
-        blocks.append((None, [{"text": piece} for piece in chunks(reply.text)]))
+        blocks.append((None, [{"text": piece} for piece in reply.deltas(reply.text)]))
     for call in reply.calls:
         opening = {"toolUse": {"toolUseId": call.id, "name": call.name}}
-        blocks.append((opening, [{"toolUse": {"input": piece}} for piece in chunks(call.arguments)]))
+        blocks.append((opening, [{"toolUse": {"input": piece}} for piece in reply.deltas(call.arguments)]))
     events: list[Event] = [{"messageStart": {"role": "assistant"}}]
     closing: list[Event] = []
     for index, (start, deltas) in enumerate(blocks):
@@ -56,6 +58,19 @@ def _metadata(reply: ReplyContent) -> Json:
     return {"usage": usage, "metrics": {"latencyMs": 1}}
 
 
+def _check_blocks(body: Json) -> str | None:
+    for number, message in enumerate(body.get("messages") or ()):
+        for block in message.get("content") or ():
+            result = block.get("toolResult") or {}
+            if "text" in block and not str(block["text"]).strip():
+                return f"messages.{number}: a text block must not be blank."
+            if result.get("status") == "error" and not result.get("content"):
+                return f"messages.{number}: the content of a tool result with the status error must not be empty."
+            if (result or "toolUse" in block) and not body.get("toolConfig"):
+                return "toolConfig is required where the messages hold tool calls or results."
+    return None
+
+
 SERVER = Server(
     _write_body,
     _write_stream,
@@ -66,6 +81,11 @@ SERVER = Server(
         **dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), "{key}"),
         **dict.fromkeys(("AWS_REGION", "AWS_DEFAULT_REGION"), "us-east-1"),
     },
-    rules=Rules(unique_tool_names=True),
+    rules=Rules(
+        tool_name=re.compile(r"[\w-]{1,64}", re.ASCII),
+        unique_tool_names=True,
+        unique_call_ids=True,
+        check_body=_check_blocks,
+    ),
     framing=AWS_EVENTS,
 )

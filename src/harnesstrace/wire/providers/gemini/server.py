@@ -2,7 +2,7 @@
 
 import re
 
-from harnesstrace.wire.serving.content import Json, ReceivedRequest, ReplyContent, chunks
+from harnesstrace.wire.serving.content import Json, ReceivedRequest, ReplyContent
 from harnesstrace.wire.serving.framing import Event, Stream
 from harnesstrace.wire.serving.refusals import Rules
 from harnesstrace.wire.serving.server import Server
@@ -28,7 +28,7 @@ def _write_body(request: ReceivedRequest, reply: ReplyContent, number: int) -> J
 
 
 def _write_stream(request: ReceivedRequest, reply: ReplyContent, number: int) -> Stream:
-    parts = [*_thoughts(reply), *({"text": piece} for piece in chunks(reply.text))]
+    parts = [*_thoughts(reply), *({"text": piece} for piece in reply.deltas(reply.text))]
     events: list[Event] = [_chunk(request, number, [part]) for part in parts]
     return events, [_chunk(request, number, _calls(reply) or [{"text": ""}], reply)]
 

@@ -1,6 +1,6 @@
 """How Ollama's own API answers."""
 
-from harnesstrace.wire.serving.content import Json, ReceivedRequest, ReplyContent, chunks
+from harnesstrace.wire.serving.content import Json, ReceivedRequest, ReplyContent
 from harnesstrace.wire.serving.framing import JSON_LINES, Event, Stream
 from harnesstrace.wire.serving.refusals import Rules
 from harnesstrace.wire.serving.server import Server
@@ -15,8 +15,8 @@ def _write_body(request: ReceivedRequest, reply: ReplyContent, _number: int) -> 
 
 
 def _write_stream(request: ReceivedRequest, reply: ReplyContent, _number: int) -> Stream:
-    events: list[Event] = [_chunk(request, "", piece, []) for piece in chunks(reply.thinking)]
-    events += [_chunk(request, piece, "", []) for piece in chunks(reply.text)]
+    events: list[Event] = [_chunk(request, "", piece, []) for piece in reply.deltas(reply.thinking)]
+    events += [_chunk(request, piece, "", []) for piece in reply.deltas(reply.text)]
     events += [_chunk(request, "", "", [call]) for call in _calls(reply)]
     return events, [{**_chunk(request, "", "", []), **_ending(reply)}]
 

@@ -1,7 +1,8 @@
-"""How OpenAI Chat Completions answers."""
+"""How OpenAI Chat Completions answers, and what it refuses."""
 
-from harnesstrace.wire.serving.content import Json, ReceivedRequest, ReplyContent, ScriptedCall, chunks
+from harnesstrace.wire.serving.content import Json, ReceivedRequest, ReplyContent, ScriptedCall
 from harnesstrace.wire.serving.framing import Event, Stream
+from harnesstrace.wire.serving.refusals import Rules
 from harnesstrace.wire.serving.server import Server
 
 CREATED = 1_767_225_600
@@ -28,13 +29,13 @@ def _write_stream(request: ReceivedRequest, reply: ReplyContent, number: int) ->
         return {**head, "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
 
     events: list[Event] = [chunk({"role": "assistant", "content": None if reply.calls else ""})]
-    events += [chunk({"reasoning_content": piece}) for piece in chunks(reply.thinking)]
-    events += [chunk({"content": piece}) for piece in chunks(reply.text)]
+    events += [chunk({"reasoning_content": piece}) for piece in reply.deltas(reply.thinking)]
+    events += [chunk({"content": piece}) for piece in reply.deltas(reply.text)]
     for index, call in enumerate(reply.calls):
         events.append(chunk({"tool_calls": [{"index": index, **_call(call, "")}]}))
         events += [
             chunk({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})
-            for piece in chunks(call.arguments)
+            for piece in reply.deltas(call.arguments)
         ]
     closing: list[Event] = [chunk({}, _finish(reply))]
     if (request.body.get("stream_options") or {}).get("include_usage"):
@@ -66,6 +67,18 @@ def write_error(status: int, message: str, code: str | None = None, param: str |
     return {"error": {"message": message, "type": kind, "param": param, "code": code}}
 
 
+def _check_empty_messages(body: Json) -> str | None:
+    if body.get("messages") == []:
+        return "messages: the list must not be empty."
+    for number, message in enumerate(body.get("messages") or ()):
+        if [] in (message.get("content"), message.get("tool_calls")):
+            return f"messages.{number}: content and tool_calls must not be empty lists."
+        stand_ins = ("tool_calls", "function_call", "audio", "refusal")
+        if message.get("content") is None and not any(map(message.get, stand_ins)):
+            return f"messages.{number}: content must be a string, and it is null."
+    return None
+
+
 SERVER = Server(
     _write_body,
     _write_stream,
@@ -76,4 +89,5 @@ SERVER = Server(
         **dict.fromkeys(("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY"), "{key}"),
         "AZURE_OPENAI_ENDPOINT": "{url}",
     },
+    rules=Rules(closed_strict_schemas=True, check_body=_check_empty_messages),
 )

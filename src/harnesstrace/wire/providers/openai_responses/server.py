@@ -3,8 +3,9 @@
 import re
 
 from harnesstrace.wire.providers.openai_chat.server import CREATED, write_error
-from harnesstrace.wire.serving.content import Json, ReceivedRequest, ReplyContent, ScriptedCall, chunks
+from harnesstrace.wire.serving.content import Json, ReceivedRequest, ReplyContent, ScriptedCall
 from harnesstrace.wire.serving.framing import Event, Stream
+from harnesstrace.wire.serving.refusals import Rules
 from harnesstrace.wire.serving.server import Server
 
 _TOO_LONG = "Your input exceeds the context window of this model. Please adjust your input and try again."
@@ -55,7 +56,7 @@ def _write_stream(request: ReceivedRequest, reply: ReplyContent, number: int) ->
     closing: list[Json] = []
     for index, item in enumerate(final["output"]):
         events_of = {"message": _message_events, "reasoning": _reasoning_events}.get(item["type"], _call_events)
-        opening, ending = events_of(item, index)
+        opening, ending = events_of(item, index, reply)
         events += closing + opening
         closing = [*ending, _event("output_item.done", output_index=index, item=item)]
     closing.append(_event(final["status"], response=final))
@@ -73,30 +74,30 @@ def _event(name: str, /, **fields: object) -> Json:
     return {"type": f"response.{name}", **fields}
 
 
-def _message_events(item: Json, index: int) -> tuple[list[Json], list[Json]]:
+def _message_events(item: Json, index: int, reply: ReplyContent) -> tuple[list[Json], list[Json]]:
     part = item["content"][0]
     at = {"item_id": item["id"], "output_index": index, "content_index": 0}
     return [
         _event("output_item.added", output_index=index, item={**item, "status": "in_progress", "content": []}),
         _event("content_part.added", **at, part={**part, "text": ""}),
-        *(_event("output_text.delta", **at, delta=piece, logprobs=[]) for piece in chunks(part["text"])),
+        *(_event("output_text.delta", **at, delta=piece, logprobs=[]) for piece in reply.deltas(part["text"])),
     ], [
         _event("output_text.done", **at, text=part["text"], logprobs=[]),
         _event("content_part.done", **at, part=part),
     ]
 
 
-def _reasoning_events(item: Json, index: int) -> tuple[list[Json], list[Json]]:
+def _reasoning_events(item: Json, index: int, _reply: ReplyContent) -> tuple[list[Json], list[Json]]:
     return [_event("output_item.added", output_index=index, item={**item, "summary": []})], []
 
 
-def _call_events(item: Json, index: int) -> tuple[list[Json], list[Json]]:
+def _call_events(item: Json, index: int, reply: ReplyContent) -> tuple[list[Json], list[Json]]:
     field = "input" if "input" in item else "arguments"
     name = f"{item['type']}_{field}"
     at = {"item_id": item["id"], "output_index": index}
     return [
         _event("output_item.added", output_index=index, item={**item, "status": "in_progress", field: ""}),
-        *(_event(f"{name}.delta", **at, delta=piece) for piece in chunks(item[field])),
+        *(_event(f"{name}.delta", **at, delta=piece) for piece in reply.deltas(item[field])),
     ], [_event(f"{name}.done", **at, name=item["name"], **{field: item[field]})]
 
 
@@ -110,5 +111,6 @@ SERVER = Server(
     _write_stream,
     write_error,
     overflow=write_error(400, _TOO_LONG, "context_length_exceeded", "input"),
+    rules=Rules(closed_strict_schemas=True),
     may_reason=_may_reason,
 )
