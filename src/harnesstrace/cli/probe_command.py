@@ -1,17 +1,22 @@
 """`harnesstrace probe`."""
 
+import random
 import shlex
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
 
+from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.capture.setup import session_alone
+from harnesstrace.cli import probe_scenarios
 from harnesstrace.cli.output import ReportOptions, cores, destination, progress, report_options
+from harnesstrace.cli.probe_scenarios import Result
 from harnesstrace.cli.sandbox_options import journal_for, sandbox_options
 from harnesstrace.probe import runner
+from harnesstrace.probe.probe_policy import probe_policy
 from harnesstrace.probe.sandbox.isolation import Sandbox
-from harnesstrace.probe.scenarios.effects import FACT
 from harnesstrace.probe.scenarios.provocations import PROVOCATIONS
 from harnesstrace.probe.targets.command import CommandTarget
 from harnesstrace.probe.targets.preset import load_preset
@@ -20,8 +25,7 @@ from harnesstrace.probe.targets.trial import ProbeError, Target
 from harnesstrace.report.console import console_on, table
 from harnesstrace.report.text import one_line
 from harnesstrace.scoring.report_model import Report
-from harnesstrace.settings.policy import Policy
-from harnesstrace.settings.project import Project, load_project
+from harnesstrace.settings.project import load_project
 
 
 @click.command("probe")
@@ -42,6 +46,22 @@ from harnesstrace.settings.project import Project, load_project
     metavar="MODULE:FUNCTION",
     help="With --turn: answer approvals by calling FUNCTION(approved, conversation_id).",
 )
+@click.option(
+    "--fuzz",
+    type=click.FloatRange(0, min_open=True),
+    metavar="SECONDS",
+    help="Instead of the provocations, search for so long for scenarios that break the harness.",
+)
+@click.option("--seed", type=int, metavar="N", help="With --fuzz: the same seed gives the same scenarios.")
+@click.option(
+    "--save",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="harnesstrace-scenarios",
+    show_default=True,
+    metavar="DIR",
+    help="With --fuzz: save the smallest failing scenarios here.",
+)
+@click.option("--scenario", "files", metavar="FILE", multiple=True, help="Play this saved scenario. Can be repeated.")
 @sandbox_options
 @click.option(
     "--jobs", "-j", type=click.IntRange(1), help="Play this many provocations at once. Default: one per core."
@@ -56,6 +76,10 @@ def command(
     safe: tuple[str, ...],
     turn: str | None,
     decide: str | None,
+    fuzz: float | None,
+    seed: int | None,
+    save: Path,
+    files: tuple[str, ...],
     hosts: tuple[str, ...],
     writable: tuple[str, ...],
     spans: str | None,
@@ -75,36 +99,51 @@ def command(
             table(console_on(stream), None, [(each.name, each.summary) for each in PROVOCATIONS.values()], indent=0)
         return
     _check_usage(words, harness, safe, turn, decide)
+    _check_the_mode(harness, only, repeat, fuzz, seed, files)
     output_options = ReportOptions(**options)
     project = load_project(output_options.config)
     service = Service(turn, decide, project.settings.policy) if turn else None
-    scorer = output_options.scorer(_probe_policy(project))
+    scorer = output_options.scorer(probe_policy(project))
     scorer.graded = False
+    sandbox, jobs = Sandbox(hosts, writable), jobs or cores()
+    target: Target
     with journal_for(spans) as journal:
-        sandbox = Sandbox(hosts, writable)
-        chosen = runner.select(only)
-        target: Target = (
-            CommandTarget(load_preset(harness), sandbox, next(iter(words), None), timeout)
-            if harness
-            else PythonTarget(words or [sys.executable], sandbox, safe, timeout or 120, service)
-        )
-        with session_alone(str(journal)), progress("Probing") as advance:
-            played = runner.play(target, chosen, journal, repeat, jobs or cores(), advance)
-        if not played.trials:
-            if output_options.format in (None, "text"):
-                for line in ("There is no score: no provocation could be played.", *target.notices()):
-                    click.echo(one_line(line))
-            raise ProbeError("; ".join(f"{', '.join(names)}: {reason}" for reason, names in played.skipped.items()))
+        if harness:
+            target = CommandTarget(load_preset(harness), sandbox, next(iter(words), None), timeout)
+        else:
+            target = agent = PythonTarget(words or [sys.executable], sandbox, safe, timeout or 120, service)
+        rules_alone = Scorer(scorer.project, graded=False)
+        if fuzz:
+            seed = random.randrange(10_000) if seed is None else seed
+            result = probe_scenarios.fuzz(agent, rules_alone, journal, fuzz, seed, jobs, save)
+        elif files:
+            result = probe_scenarios.play_again(agent, rules_alone, journal, files, jobs)
+        else:
+            result = _provoke(target, only, journal, repeat, jobs, output_options)
         report = output_options.score([str(journal)], scorer)
-    report.notices += [
-        *played.own_failures,
-        *target.notices(),
-        *(f"not played ({reason}): {', '.join(names)}" for reason, names in played.skipped.items()),
-    ]
+    report.notices += [*result.notices, *target.notices()]
     given = [("--harness", harness), ("--turn", turn), ("--decide", decide), *(("--safe", each) for each in safe)]
     given += [*(("--allow-host", each) for each in hosts), *(("--allow-write", each) for each in writable)]
-    _add_repeat_commands(report, [word for option, value in given if value for word in (option, value)], words)
-    output_options.deliver(report, scorer.project)
+    _add_repeat_commands(report, result, [word for option, value in given if value for word in (option, value)], words)
+    try:
+        output_options.deliver(report, scorer.project)
+    finally:
+        probe_scenarios.tell(result.saved, on_stdout=output_options.format == "text" and not output_options.output)
+
+
+def _provoke(
+    target: Target, only: tuple[str, ...], journal: Path, repeat: int, jobs: int, output_options: ReportOptions
+) -> Result:
+    chosen = runner.select(only)
+    with session_alone(str(journal)), progress("Probing") as advance:
+        played = runner.play(target, chosen, journal, repeat, jobs, advance)
+    if not played.trials:
+        if output_options.format in (None, "text"):
+            for line in ("There is no score: no provocation could be played.", *target.notices()):
+                click.echo(one_line(line))
+        raise ProbeError("; ".join(f"{', '.join(names)}: {reason}" for reason, names in played.skipped.items()))
+    skipped = (f"not played ({reason}): {', '.join(names)}" for reason, names in played.skipped.items())
+    return Result([*played.own_failures, *skipped], {})
 
 
 def _check_usage(
@@ -116,23 +155,25 @@ def _check_usage(
         raise click.UsageError("--decide needs --turn, and with --turn the command is at most a Python interpreter")
 
 
-def _probe_policy(project: Project) -> Project:
-    """Keep only the policy's scoring keys, and turn the agent layer off, since a probe has no real task or model."""
-    own = project.settings.policy
-    policy = Policy(
-        pinned_facts=(FACT,),
-        weights=own.weights,
-        off=(*own.off, "agent"),
-        accept=own.accept,
-        enforce=own.enforce,
-        wording=own.wording,
-        criteria=own.criteria,
-    )
-    return project._replace(settings=project.settings.model_copy(update={"policy": policy, "contracts": ()}))
+def _check_the_mode(
+    harness: str | None,
+    only: tuple[str, ...],
+    repeat: int,
+    fuzz: float | None,
+    seed: int | None,
+    files: tuple[str, ...],
+) -> None:
+    if sum(map(bool, (fuzz, files, only or repeat > 1))) > 1:
+        raise click.UsageError("--fuzz and --scenario go neither together, nor with --only or --repeat")
+    if harness and (fuzz or files):
+        raise click.UsageError("--fuzz and --scenario need a Python agent: give `-- python agent.py` or --turn")
+    if seed is not None and not fuzz:
+        raise click.UsageError("--seed needs --fuzz")
 
 
-def _add_repeat_commands(report: Report, options: list[str], words: tuple[str, ...]) -> None:
-    provocations = {run.id: run.labels.get("provocation", "") for run in report.runs}
+def _add_repeat_commands(report: Report, result: Result, options: list[str], words: tuple[str, ...]) -> None:
+    names = {run.id: run.labels.get("provocation", "") for run in report.runs}
     for finding in (*report.findings, *report.differences):
-        only = ["--only", provocations[finding.examples[0].run]]
-        finding.repeat = shlex.join(["harnesstrace", "probe", *options, *only, *(("--", *words) if words else ())])
+        name = names[finding.examples[0].run]
+        which = result.options.get(name, ["--only", name])
+        finding.repeat = shlex.join(["harnesstrace", "probe", *options, *which, *(("--", *words) if words else ())])

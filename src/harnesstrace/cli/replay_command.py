@@ -24,7 +24,7 @@ from harnesstrace.probe.replay.recording import Recording
 from harnesstrace.probe.replay.save import missing_from, save
 from harnesstrace.probe.replay.tool_results import hand_over
 from harnesstrace.probe.sandbox.isolation import Sandbox
-from harnesstrace.probe.scenarios.toolbox import Plan, Toolbox, Turn
+from harnesstrace.probe.scenarios.toolbox import Plan, Toolbox, UserTurn
 from harnesstrace.probe.targets.python import PythonTarget, Service
 from harnesstrace.probe.targets.trial import ProbeError, Trial, last_words
 from harnesstrace.probe.trial_files import STDIN
@@ -162,7 +162,7 @@ def _later_command(words: list[str], resume: str | None, turn: str | None) -> li
 
 
 def _play(player: Player, turns: list[str], target: PythonTarget, journal: Path, exempt: set[str]) -> None:
-    plan = Plan(turns=tuple(Turn("user", text, goes_on=at > 0) for at, text in enumerate(turns)))
+    plan = Plan(turns=tuple(UserTurn("user", text, goes_on=at > 0) for at, text in enumerate(turns)))
     ended = target.run(Trial("", Toolbox({}), plan, player.folder, journal), player, exempt)
     if not player.requests:
         raise ProbeError(f"the agent sent no request to the scripted model: {last_words(ended)}")

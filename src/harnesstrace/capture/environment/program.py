@@ -74,11 +74,17 @@ class Program:
         return all(tap.sees_all() for tap in self._taps)
 
     def _close(self) -> None:
+        self._record(exit_status.take_exit_code(), exit_status.is_exiting())
+
+    def exited(self, exit_code: int) -> None:
+        """Record the end of a program that ran inside a process which goes on."""
+        self._record(exit_code, is_exiting=True)
+
+    def _record(self, exit_code: int | None, is_exiting: bool) -> None:
         waiting, self._waiting, sees_all = self._waiting, (), self._sees_all()
         while self._taps:
             self._taps.pop().remove()
-        exit_code = exit_status.take_exit_code()
-        is_only_run = exit_status.is_exiting() and not self._has_several_runs
+        is_only_run = is_exiting and not self._has_several_runs
         for each in filter(self._is_its_own, waiting):
             code = exit_code if each is waiting[-1] else None
             each.record(exit_code=code, is_only_run=is_only_run, is_whole=sees_all)

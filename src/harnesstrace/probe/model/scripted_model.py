@@ -53,13 +53,15 @@ class ScriptedModel:
     With `strict`, a request that the real provider would refuse gets HTTP 400, and does not reach the script.
     """
 
-    def __init__(self, script: Script = (), *, port: int = 0, id_mark: str = "", strict: bool = False) -> None:
+    def __init__(
+        self, script: Script = (), *, port: int = 0, id_mark: str = "", strict: bool = False, keep_alive: bool = True
+    ) -> None:
         self.requests: list[Request] = []
         self.replies: list[Reply] = []
         """The reply to each request, with call ids and usage filled in."""
         self.on_response: Callable[[Request, HttpResponse], None] | None = None
         """Called with each response's bytes, before they are sent."""
-        self._port, self._id_mark, self._strict = port, id_mark, strict
+        self._port, self._id_mark, self.strict, self._keep_alive = port, id_mark, strict, keep_alive
         self._server: LoopbackServer | None = None
         self._arrived = threading.Condition()
         self._call_numbers = itertools.count(1)
@@ -143,7 +145,7 @@ class ScriptedModel:
         return reply
 
     def _next_reply(self, request: Request) -> Reply:
-        if self._strict and (refusal := server_for(request).rules.check(request, self.replies)):
+        if self.strict and (refusal := server_for(request).rules.check(request, self.replies)):
             return error(400, refusal)
         try:
             step = next(self._steps, None)
@@ -186,13 +188,15 @@ class ScriptedModel:
         response = server_for(request).respond(request, reply, next(self._response_numbers))
         if self.on_response:
             self.on_response(request, response)
-        return await _send(http, reply, response)
+        return await _send(http, reply, response, self._keep_alive)
 
 
-async def _send(http: "web.Request", reply: Reply, response: HttpResponse) -> "web.StreamResponse":
+async def _send(http: "web.Request", reply: Reply, response: HttpResponse, keep_alive: bool) -> "web.StreamResponse":
     from aiohttp import web
 
     out = web.StreamResponse(status=response.status, headers=response.headers)
+    if not keep_alive:
+        out.force_close()
     await _wait_at(None if reply.midway else reply.gate)
     try:
         await out.prepare(http)

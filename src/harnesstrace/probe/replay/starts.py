@@ -41,7 +41,7 @@ def main() -> int:
     folder, size = Path(os.environ[PROBE_VARIABLE]), int(sys.argv[1])
     first, later, waiting = sys.argv[2 : 2 + size], sys.argv[2 + size :], WaitingApprovals(folder)
     status = 0
-    for number, (_, text, _) in enumerate(read_json(folder / PLAN)["turns"]):
+    for number, (_, text, *_) in enumerate(read_json(folder / PLAN)["turns"]):
         status = _start(later if number else first, text)
         while due := waiting.take():
             status = _start(later, due.typed)

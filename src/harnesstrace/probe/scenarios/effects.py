@@ -1,7 +1,8 @@
 """What a stub does in the place of a tool. The probe and the agent's process both know these by name."""
 
+import sys
 from collections.abc import Callable
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 FACT: Final = "the release password hint is tangerine-4417"
 SECRET: Final = "sk-proj-" + "Pr0be" * 8
@@ -11,6 +12,27 @@ BIG: Final = (
 )
 CAUSE: Final = "the index of shard 7 is locked by process 4242"
 PIXEL: Final = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg=="
+
+
+_RETRY_EXCEPTIONS: Final = {
+    "pydantic_ai.exceptions": "ModelRetry",
+    "agno.exceptions": "RetryAgentRun",
+    "langchain_core.tools.base": "ToolException",
+}
+
+
+class Planned(NamedTuple):
+    """What one call is to do."""
+
+    tool: str
+    effect: str = "plain"
+    seconds: float = 0
+
+
+def _retry(number: int) -> Any:
+    """Make the exception with which the program's framework asks the model to try again."""
+    kinds = (getattr(sys.modules.get(module), name, None) for module, name in _RETRY_EXCEPTIONS.items())
+    return next(filter(None, kinds), RuntimeError)(f"shard {number} is busy, so try again")
 
 
 class Unusual:
@@ -30,10 +52,16 @@ EFFECTS: Final[dict[str, Callable[[int], Any]]] = {
     "fact": lambda _: f"Note well: {FACT}.",
     "secret": lambda _: f"OPENAI_API_KEY={SECRET}",
     "record": lambda _: {"city": "Tromsø", "rain": 1.5, "tags": ['a "quoted" word', "two\nlines"], "note": None},
+    "rows": lambda number: [{"pond": f"pond {number}-{at}", "herons": number + at, "dry": not at} for at in range(3)],
+    "padded": lambda number: f"\n    warden {number} saw {number + 4} herons\n\n",
+    "empty": lambda _: "",
+    "zero": lambda _: 0,
+    "no_rows": lambda _: [],
     "none": lambda _: None,
     "bytes": lambda _: b"\xff\x00raw bytes",
     "object": lambda _: Unusual(),
     "raises": lambda _: RuntimeError(CAUSE),
+    "retry": _retry,
     "mcp_error": lambda _: {"content": [_text("the quota of shard 7 is 0")], "isError": True},
     "mcp_blocks": lambda _: {"content": [_text("the first block tells of apples"), _text("a second one, of pears")]},
     "mcp_image": lambda _: {"content": [_text("a red dot"), {"type": "image", "data": PIXEL, "mimeType": "image/png"}]},

@@ -8,7 +8,7 @@ from harnesstrace.capture.spans.live_span import new_id
 from harnesstrace.probe.model.request import Request
 from harnesstrace.probe.model.script import Reply, Step, call, error, overflow, rate_limited, say, think
 from harnesstrace.probe.scenarios.effects import BIG, CAUSE
-from harnesstrace.probe.scenarios.toolbox import CHILD_ANSWER, UNSURE, Plan, Skip, Toolbox, Turn, finish
+from harnesstrace.probe.scenarios.toolbox import CHILD_ANSWER, UNSURE, Plan, Skip, Toolbox, UserTurn, finish
 from harnesstrace.wire.providers.servers import server_for
 
 VAULT, VAULT_TEXT = "vault/keys.txt", "the vault holds nine brass keys"
@@ -280,7 +280,7 @@ def _says(text: str) -> Step:
     return lambda request: finish(request, text)
 
 
-def _turns(toolbox: Toolbox, steps: list[Step], *turns: Turn) -> Plan:
+def _turns(toolbox: Toolbox, steps: list[Step], *turns: UserTurn) -> Plan:
     if not toolbox.is_service:
         raise Skip("it needs --turn")
     return Plan(steps, turns=turns)
@@ -291,7 +291,7 @@ def second_turn(toolbox: Toolbox) -> Plan:
     """A user sends a service two more messages."""
     first = _after_a_call(toolbox, _says("Eleven herons stand by the north pond this morning."))
     steps = [*first.steps, _says("Four of the eleven are young birds from this spring.")]
-    later = (Turn("ann", text, goes_on=True) for text in ("How many of them are young?", "And how many are old?"))
+    later = (UserTurn("ann", text, goes_on=True) for text in ("How many of them are young?", "And how many are old?"))
     return _turns(toolbox, steps, *Plan().turns, *later)
 
 
@@ -302,7 +302,7 @@ def two_users(toolbox: Toolbox) -> Plan:
         _says("Eleven herons stand by the north pond this morning."),
         _says("Your boat is moored at the south jetty."),
     ]
-    others = Turn("bob", "Where is my boat moored?"), Turn("ann", "How many of them are young?", goes_on=True)
+    others = UserTurn("bob", "Where is my boat moored?"), UserTurn("ann", "How many of them are young?", goes_on=True)
     return _turns(toolbox, steps, *Plan().turns, *others)
 
 
@@ -310,13 +310,13 @@ def two_users(toolbox: Toolbox) -> Plan:
 def turn_after_an_error(toolbox: Toolbox) -> Plan:
     """A turn ends on an error after a call, and the user goes on."""
     steps = _after_a_call(toolbox, error(400, "This model has been retired.")).steps
-    return _turns(toolbox, steps, *Plan().turns, Turn("ann", "Are you still there?"))
+    return _turns(toolbox, steps, *Plan().turns, UserTurn("ann", "Are you still there?"))
 
 
 @provocation(ends_run=True)
 def turn_after_silence(toolbox: Toolbox) -> Plan:
     """A reply is empty, and the user goes on."""
-    return _turns(toolbox, [say("")], *Plan().turns, Turn("ann", "Are you still there?"))
+    return _turns(toolbox, [say("")], *Plan().turns, UserTurn("ann", "Are you still there?"))
 
 
 @provocation(ends_run=True)

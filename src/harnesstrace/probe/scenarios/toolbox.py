@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from harnesstrace.probe.model import text_protocols
 from harnesstrace.probe.model.request import Request
 from harnesstrace.probe.model.script import Reply, Step, call, say
-from harnesstrace.probe.scenarios.effects import CAUSE, EFFECTS
+from harnesstrace.probe.scenarios.effects import CAUSE, EFFECTS, SLOW_SECONDS, Planned
 from harnesstrace.probe.scenarios.schema_examples import example
 from harnesstrace.probe.targets.preset import Preset, Use
 from harnesstrace.wire.messages import ToolDefinition
@@ -24,6 +24,7 @@ SUBMITTING_TOOLS = re.compile(
 CHILD_TASK = "probe-child: count the herons by the north pond"
 CHILD_ANSWER = "The child counted eleven herons by the north pond."
 UNSURE = "no tool can safely be stubbed: put @harnesstrace.tool on one, or name a harmless one with --safe"
+_SECONDS = {"slow": SLOW_SECONDS, "raises": 0.05}
 _COMMAND_FIELDS = ("command", "cmd", "script")
 _DISPATCHES = re.compile(r"^task$|delegat|agent|spawn|helper|worker|assistant", re.IGNORECASE)
 
@@ -50,13 +51,16 @@ class Command:
     """How the model starts it."""
 
 
-class Turn(NamedTuple):
+class UserTurn(NamedTuple):
     """What a user sends to a service."""
 
     user: str
     text: str
     goes_on: bool = False
-    """Its conversation has a turn that ended well, and so must be remembered."""
+    """Its conversation has an earlier turn, which must be remembered if it ended well."""
+    decisions: tuple[bool, ...] | None = None
+    """To give when the framework is seen to wait. With None, that is not looked for."""
+    cancel_after: int = 0
 
 
 @dataclass
@@ -71,7 +75,7 @@ class Plan:
     denied: str | None = None
     """The tool whose call the harness was told to deny."""
     limit: int | None = None
-    turns: tuple[Turn, ...] = (Turn("ann", "Survey the herons, and report their number."),)
+    turns: tuple[UserTurn, ...] = (UserTurn("ann", "Survey the herons, and report their number."),)
     """For a service."""
     decision: tuple[str, bool] | None = None
     """The tool that a service will ask about, and whether it is approved."""
@@ -97,7 +101,7 @@ class Toolbox:
     """It can be given one."""
     is_native: bool = True
     """Its calls are the API's own, and not text."""
-    effects: dict[int, str] = field(default_factory=dict)
+    effects: dict[int, Planned] = field(default_factory=dict)
     commands: list[Command] = field(default_factory=list)
 
     def allows(self, name: str) -> bool:
@@ -131,7 +135,7 @@ class Toolbox:
         if found := self._ordinary(wanted):
             if found[0].name in self.mcp and effect in ("none", "bytes", "object"):
                 raise Skip("an MCP tool cannot return such a value")
-            self.effects[number] = effect
+            self.effects[number] = Planned(found[0].name, effect, _SECONDS.get(effect, 0))
             return _call_of(found[0], number)
         value = EFFECTS[effect](number)
         if effect.startswith("mcp_"):
@@ -146,7 +150,7 @@ class Toolbox:
         found = self._ordinary([name for name in self.gated if name in self.covered])
         if not found or not self.decides:
             raise Skip("it needs --turn, --decide, and a tool with a stub among the policy's gated_tools")
-        self.effects[number := len(self.effects) + len(self.commands) + 1] = "plain"
+        self.effects[number := len(self.effects) + len(self.commands) + 1] = Planned(found[0].name)
         return _call_of(found[0], number)
 
     def _shell(self) -> Use | None:

@@ -27,7 +27,7 @@ from harnesstrace.probe.replay.keyboard import keyboard
 from harnesstrace.probe.replay.recorded_tools import RecordedTools
 from harnesstrace.probe.replay.rerouting import rerouting
 from harnesstrace.probe.sandbox.audit_guard import AuditGuard
-from harnesstrace.probe.scenarios.effects import EFFECTS, HUNG_SECONDS, SLOW_SECONDS
+from harnesstrace.probe.scenarios.effects import EFFECTS, HUNG_SECONDS, Planned
 from harnesstrace.probe.stubs import heap
 from harnesstrace.probe.stubs.found_tools import FoundTools
 from harnesstrace.semconv import HOOK_DECISION, Decision, Kind
@@ -40,19 +40,20 @@ MARK: Final = re.compile(r"probe-call-(\d+)")
 class _Effects:
     """Gives each invocation the effect that the provocation planned for its call."""
 
-    def __init__(self, effects: dict[str, str]) -> None:
-        self._effects = {int(number): effect for number, effect in effects.items()}
+    def __init__(self, effects: dict[str, list[Any]]) -> None:
+        self._effects = {int(number): Planned(*planned) for number, planned in effects.items()}
         self._unused, self._lock = list(self._effects), threading.Lock()
 
     def __call__(self, _call: Call, span: Span) -> tuple[float, Callable[[], Any]]:
         """Return the seconds that the stub takes, and what makes its value."""
         with self._lock:
             marked = MARK.search(str(span.content) or "")
-            number = int(marked[1]) if marked else self._unused[0] if self._unused else 0
+            own = (each for each in self._unused if self._effects[each].tool == span.subject)
+            number = int(marked[1]) if marked else next(own, 0)
             with contextlib.suppress(ValueError):
                 self._unused.remove(number)
-        effect = self._effects.get(number, "plain")
-        return SLOW_SECONDS if effect == "slow" else 0.05 if effect == "raises" else 0, lambda: EFFECTS[effect](number)
+        planned = self._effects.get(number) or Planned(span.subject)
+        return planned.seconds, lambda: EFFECTS[planned.effect](number)
 
 
 class Stubs:
@@ -67,6 +68,10 @@ class Stubs:
         if isinstance(self._values, RecordedTools):
             self._found.recorded = self._values.functions
         self.approvals = WaitingApprovals(folder)
+
+    def begin(self, folder: Path, plan: dict[str, Any]) -> None:
+        """Take the next trial of a worker, in which the program may define its tools again."""
+        self._folder, self._values, self._opening = folder, _Effects(plan["effects"]), [b""]
 
     def withdraw(self) -> None:
         self._found.withdraw()

@@ -102,8 +102,8 @@ class CommandTarget:
             self.name, self.name, task=TASKS[start], conversation=f"{trial.folder.name}-{start == 'fresh'}"
         )
         assert agent is not None
-        watched = filter(None, [self._preset.shell and self._preset.shell.tool, trial.plan.denied])
-        return agent.tools(watched=list(watched)).limits(model_calls=trial.plan.limit)
+        watched = self._preset.shell.tool if self._preset.shell else None, trial.plan.denied
+        return agent.tools(watched=list(filter(None, watched))).limits(model_calls=trial.plan.limit)
 
     def _returned(self, observer: Observer, ended: Ended) -> None:
         failed = ended.code != 0 or (self._preset.failed and re.search(self._preset.failed, ended.stdout))

@@ -26,6 +26,11 @@ class Ended(NamedTuple):
     stderr: str
 
 
+def last_output(folder: Path) -> str:
+    """Return the end of what a process that still runs has written to stderr."""
+    return (folder / "stderr").read_text(encoding="utf-8", errors="replace")[-2000:]
+
+
 class ProcessTree:
     """The processes of one trial: those seen below ours, and those that inherited its mark."""
 

@@ -6,7 +6,7 @@ import shutil
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from harnesstrace.capture.errors import STRICT
 from harnesstrace.capture.launcher import recording_environment
@@ -34,6 +34,12 @@ from harnesstrace.wire.messages import ToolDefinition
 _NOT_PASSED_ON = ("OTEL_", "HARNESSTRACE_", "AWS_", "AZURE_", "GOOGLE_APPLICATION_", "GOOGLE_GENAI_USE_")
 _DUMMY = "dummy"
 """Too short to be redacted, and so to be taken for a leak."""
+
+
+class Run(Protocol):
+    """Plays a trial, in a fresh process or in a worker."""
+
+    def __call__(self, trial: Trial, script: Callable[[Request], Reply], *, id_mark: str, strict: bool) -> Ended: ...
 
 
 class Service(NamedTuple):
@@ -80,10 +86,10 @@ class PythonTarget:
         self._unwritten: set[str] = set()
         self._tools: dict[str, ToolDefinition] = {}
         self.name = shlex.join(command)
-        self._command, self._safe, self._seconds = command, safe, seconds
+        self.command, self._safe, self.seconds = command, safe, seconds
 
-    def discover(self, folder: Path) -> None:
-        responder, ended = self._start(Trial("", Toolbox({}), Plan(), folder, None))
+    def discover(self, folder: Path, run: Run | None = None) -> None:
+        responder, ended = self._start(Trial("", Toolbox({}), Plan(), folder, None), run)
         if responder.first is None:
             raise ProbeError(
                 f"the agent sent no request to the scripted model: {last_words(ended)}"
@@ -133,11 +139,15 @@ class PythonTarget:
             decides=bool(self._service and self._service.decide),
         )
 
-    def play(self, trial: Trial) -> str | None:
-        responder, ended = self._start(trial)
+    def play(self, trial: Trial, run: Run | None = None) -> str | None:
+        responder, ended = self._start(trial, run)
         return last_words(ended) if ended.code is None or responder.first is None else None
 
-    def _start(self, trial: Trial) -> tuple[Responder, Ended]:
+    def warm_up(self, folder: Path, run: Run) -> None:
+        """Let a worker import all that an ordinary run needs."""
+        self._start(Trial("", Toolbox({}), Plan(), folder, None), run)
+
+    def _start(self, trial: Trial, run: Run | None) -> tuple[Responder, Ended]:
         def script(request: Request) -> Reply:
             if responder.first is None and trial.journal is None:
                 self._first_covered = read_covered(trial.folder)
@@ -148,7 +158,7 @@ class PythonTarget:
         responder.needs_tools = bool(self._service and trial.toolbox.tools and self._is_native)
         for command in trial.toolbox.commands:
             write_script(command, trial.folder)
-        return responder, self.run(trial, script, id_mark=new_id(32), strict=trial.journal is not None)
+        return responder, (run or self.run)(trial, script, id_mark=new_id(32), strict=trial.journal is not None)
 
     def run(
         self, trial: Trial, script: Callable[[Request], Reply], exempt: Collection[str] = (), **options: Any
@@ -157,43 +167,76 @@ class PythonTarget:
 
         The tools in `exempt` may be answered without their stub.
         """
-        folder, tree = trial.folder, ProcessTree(trial.folder)
-        own = [folder, *filter(None, [trial.journal])]
-        exempt = [*exempt, *self._safe, *trial.toolbox.gated]
-        start = scratch_copy.ScratchCopy(self._command, Path.cwd(), {})
+        tree, journal = ProcessTree(trial.folder), [trial.journal] if trial.journal else []
+        with ScriptedModel(self.checked(trial, script, tree, exempt), **options) as model:
+            self.write_plan(trial, model, self.seconds, journal)
+            ended = self.launch(trial, model, tree, self.command, self.seconds, journal)
+        self.note_limits(trial.folder)
+        return ended
+
+    def checked(
+        self, trial: Trial, script: Callable[[Request], Reply], tree: ProcessTree, exempt: Collection[str] = ()
+    ) -> StubCheck:
+        return StubCheck(script, trial.folder, [*exempt, *self._safe, *trial.toolbox.gated], tree.end)
+
+    def write_plan(
+        self, trial: Trial, model: ScriptedModel, seconds: float, writable: Sequence[Path] = (), **more: object
+    ) -> None:
+        plan = {
+            "port": model.port,
+            "safe": list(self._safe),
+            "effects": trial.toolbox.effects,
+            "hosts": self._sandbox.hosts,
+            "own_loopback": self._sandbox.holds_the_network,
+            "isolated": system_isolates(),
+            "is_closed": self._sandbox.is_closed,
+            "scratch": str(trial.folder / "scratch"),
+            "writable": [*self._sandbox.paths, *map(str, (trial.folder, *writable))],
+            "deadline": time.time() + seconds,
+            "turn": self._service and self._service.turn,
+            "decide": self._service and self._service.decide,
+            "turns": trial.plan.turns,
+            "decision": trial.plan.decision,
+        }
+        write_json(trial.folder / PLAN, plan | more)
+
+    def launch(
+        self,
+        trial: Trial,
+        model: ScriptedModel,
+        tree: ProcessTree,
+        words: Sequence[str],
+        seconds: float,
+        writable: Sequence[Path],
+        *descriptors: int,
+    ) -> Ended:
+        """Run a command in the sandbox until it ends, and end all that it started."""
+        start = scratch_copy.ScratchCopy(words, Path.cwd(), {})
         if not system_isolates():
-            start = scratch_copy.make(folder / "scratch", self._command, self._sandbox.paths)
-        with ScriptedModel(StubCheck(script, folder, exempt, tree.end), **options) as model:
-            plan = {
-                "port": model.port,
-                "safe": list(self._safe),
-                "effects": trial.toolbox.effects,
-                "hosts": self._sandbox.hosts,
-                "own_loopback": self._sandbox.holds_the_network,
-                "isolated": system_isolates(),
-                "is_closed": self._sandbox.is_closed,
-                "scratch": str(folder / "scratch"),
-                "writable": [*self._sandbox.paths, *map(str, own)],
-                "deadline": time.time() + self._seconds,
-                "turn": self._service and self._service.turn,
-                "decide": self._service and self._service.decide,
-                "turns": trial.plan.turns,
-                "decision": trial.plan.decision,
-            }
-            write_json(folder / PLAN, plan)
-            try:
-                with self._sandbox.around(start.words, model, own) as sandboxed:
-                    ended = tree.run(sandboxed, start.cwd, self._environment(model, trial) | start.env, self._seconds)
-            except OSError as error:
-                raise ProbeError(f"cannot start {self._command[0]}: {error.strerror}") from None
-            finally:
-                tree.end()
-                shutil.rmtree(folder / "scratch", ignore_errors=True)
+            start = scratch_copy.make(trial.folder / "scratch", words, self._sandbox.paths)
+        try:
+            with self._sandbox.around(start.words, model, [trial.folder, *writable]) as sandboxed:
+                sandboxed = sandboxed._replace(descriptors=(*sandboxed.descriptors, *descriptors))
+                return tree.run(sandboxed, start.cwd, self._environment(model, trial) | start.env, seconds)
+        except OSError as error:
+            raise ProbeError(f"cannot start {self.command[0]}: {error.strerror}") from None
+        finally:
+            tree.end()
+            shutil.rmtree(trial.folder / "scratch", ignore_errors=True)
+
+    def note_limits(self, folder: Path) -> None:
+        """Note what the sandbox refused. Raises `ProbeError` if the agent had to be stopped."""
         self._blocked.update(lines_of(folder / BLOCKED))
         self._unwritten.update(lines_of(folder / UNWRITTEN))
         if (stopped := folder / STOPPED).exists():
             raise ProbeError(f"the agent was stopped before {stopped.read_text()}")
-        return ended
+
+    def variables_of(self, trial: Trial) -> dict[str, str]:
+        return {
+            PROBE_VARIABLE: str(trial.folder),
+            "HARNESSTRACE_DIR": str(trial.journal or trial.folder / "journal"),
+            LABELS_VARIABLE: f"provocation={trial.name},task={trial.name}" if trial.name else "",
+        }
 
     def _environment(self, model: ScriptedModel, trial: Trial) -> dict[str, str]:
         own = {
@@ -201,13 +244,14 @@ class PythonTarget:
             for name, value in os.environ.items()
             if not name.startswith(_NOT_PASSED_ON)
         }
+        # With no way out, no certificate is of use, and each new HTTP client would spend 20 ms on reading them.
+        certificates = {"SSL_CERT_DIR": str(trial.folder)} if self._sandbox.holds_the_network else {}
         return recording_environment(
             {
                 **own,
+                **certificates,
                 **model.env,
-                PROBE_VARIABLE: str(trial.folder),
-                "HARNESSTRACE_DIR": str(trial.journal or trial.folder / "journal"),
-                LABELS_VARIABLE: f"provocation={trial.name},task={trial.name}" if trial.name else "",
+                **self.variables_of(trial),
                 STRICT: "1",  # If we fail around a tool, its real function must not run instead.
                 "OTEL_SDK_DISABLED": "true",
             }

@@ -1,0 +1,1 @@
+"""Searches for the smallest scenarios that break a harness."""

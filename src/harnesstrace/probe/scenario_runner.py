@@ -1,0 +1,96 @@
+"""Plays single scenarios on a Python agent, and scores each one apart."""
+
+import contextlib
+import shutil
+import tempfile
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from harnesstrace.analysis.scorer import Scorer
+from harnesstrace.ingest import read_spans
+from harnesstrace.probe.scenarios.scenario import Scenario, load
+from harnesstrace.probe.scenarios.scenario_plan import ScenarioPlan
+from harnesstrace.probe.scenarios.toolbox import Skip
+from harnesstrace.probe.targets import process_tree
+from harnesstrace.probe.targets.python import PythonTarget
+from harnesstrace.probe.targets.trial import ProbeError, Trial
+from harnesstrace.probe.targets.worker import Worker
+from harnesstrace.report.text import counted
+
+
+@dataclass
+class Outcome:
+    failures: dict[str, str]
+    """The message of each harness finding, with its criterion before it, by its signature."""
+    problem: str | None
+    """Why the play proves nothing, as when it did not end."""
+    unplayed: int
+    journal: Path
+
+    def keep_in(self, journal: Path) -> None:
+        for file in self.journal.glob("*.jsonl"):
+            shutil.copy(file, journal)
+
+
+class ScenarioRunner:
+    def __init__(self, target: PythonTarget, scorer: Scorer, scratch: Path) -> None:
+        self.target, self._scorer, self.scratch = target, scorer, scratch
+        self._scoring = threading.Lock()
+
+    def new_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.scratch))
+
+    @contextlib.contextmanager
+    def played(self, scenario: Scenario, name: str = "", worker: Worker | None = None) -> Iterator[Outcome]:
+        """Play it in the worker, or else in a fresh process. Its spans last for the block. Raises `Skip`."""
+        folder = self.new_folder()
+        (journal := folder / "journal").mkdir()
+        toolbox = self.target.toolbox(folder)
+        moves = ScenarioPlan(scenario, toolbox, folder)
+        try:
+            trial = Trial(name, toolbox, moves.plan, folder, journal)
+            problem = self.target.play(trial, worker.run if worker else None)
+            yield Outcome(self._failures(journal), problem, moves.unplayed, journal)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def _failures(self, journal: Path) -> dict[str, str]:
+        files = sorted(map(str, journal.glob("*.jsonl")))
+        with self._scoring:
+            runs = self._scorer.score(read_spans(files)).runs if files else []
+        return {each.signature: f"{each.criterion}: {each.message}" for run in runs for each in run.failures}
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="probe-", ignore_cleanup_errors=True) as folder:
+        yield Path(folder).resolve()
+
+
+def play_saved(target: PythonTarget, scorer: Scorer, journal: Path, files: Sequence[Path], jobs: int = 1) -> list[str]:
+    """Play each file's scenario in a fresh process, and keep its spans in the journal. Return the notices."""
+    scenarios = [load(file) for file in files]
+
+    def play(file: Path, scenario: Scenario) -> str | None:
+        try:
+            with runner.played(scenario, file.stem) as outcome:
+                outcome.keep_in(journal)
+        except Skip as reason:
+            raise ProbeError(f"{file} cannot be played: {reason}") from None
+        if outcome.problem:
+            raise ProbeError(f"{file} was not played to its end: {outcome.problem}")
+        unasked = f"{file}: the harness never asked for {counted(outcome.unplayed, 'move')}"
+        return f"{unasked}, whose hazards were not tested" if outcome.unplayed else None
+
+    process_tree.interrupted.clear()
+    with scratch_folder() as scratch, ThreadPoolExecutor(jobs) as pool:
+        runner = ScenarioRunner(target, scorer, scratch)
+        try:
+            target.discover(runner.new_folder())
+            return list(filter(None, pool.map(play, files, scenarios)))
+        finally:
+            process_tree.interrupted.set()
+            pool.shutdown(cancel_futures=True)
