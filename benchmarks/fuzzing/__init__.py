@@ -1,0 +1,1 @@
+"""Fuzzes a healthy agent of each framework."""

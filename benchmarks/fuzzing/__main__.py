@@ -1,0 +1,27 @@
+"""Fuzz a healthy agent of each framework, and print the smallest scenarios that break it."""
+
+import argparse
+import subprocess
+import sys
+from pathlib import Path
+
+from benchmarks.fuzzing.services import VARIANTS
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.fuzzing", description=__doc__)
+    parser.add_argument("frameworks", nargs="*", metavar="FRAMEWORK", help=", ".join(VARIANTS))
+    parser.add_argument("--out", type=Path, required=True, help="gets each one's scenarios, spans and report")
+    parser.add_argument("--seconds", default="30")
+    parser.add_argument("--seed", default="1")
+    options = parser.parse_args()
+    for framework in options.frameworks or VARIANTS:
+        (folder := options.out / framework).mkdir(parents=True)
+        print(f"\n{framework}", file=sys.stderr)
+        command = [sys.executable, "-m", "harnesstrace", "probe", "--turn", f"benchmarks.fuzzing.services:{framework}"]
+        command += ["--fuzz", options.seconds, "--seed", options.seed, "--save", folder, "--spans", folder / "spans"]
+        subprocess.run([*command, "--output", folder / "report.txt"], cwd=Path(__file__).parents[2], check=False)
+
+
+if __name__ == "__main__":
+    main()
