@@ -17,8 +17,8 @@ VARIANTS = {
 """Each framework's story, API, and whether it streams."""
 
 
-@functools.lru_cache(1)
-def _agent(framework, _scenario):
+@functools.lru_cache(2)
+def _agent(framework, _conversation):
     return importlib.import_module(f"benchmarks.mutation.agents.{framework}").build(*VARIANTS[framework])
 
 
@@ -27,7 +27,6 @@ def __getattr__(framework):
         raise AttributeError(framework)
 
     def reply(text, conversation):
-        user, _, scenario = conversation.partition("-")
-        return _agent(framework, scenario)(text, user)
+        return _agent(framework, conversation)(text, "ann")
 
     return reply

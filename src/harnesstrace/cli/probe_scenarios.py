@@ -49,7 +49,7 @@ def fuzz(
             f"{counted(fuzzed.unconfirmed, 'failure')} did not come again in a fresh process, and are left out"
         )
     if fuzzed.unfinished:
-        notices.append(f"{counted(len(fuzzed.unfinished), 'scenario')} did not end in time, so they prove nothing")
+        notices.append(f"no verdict on {counted(len(fuzzed.unfinished), 'scenario')} that hung or ended the process")
     if not fuzzed.is_warm:
         notices.append("each scenario needed a new process: give `python SCRIPT` or `python -m MODULE`, or use --turn")
     return Result(notices, {found.name: ["--scenario", str(path)] for path, found in saved.items()}, saved)

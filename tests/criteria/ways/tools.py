@@ -356,6 +356,24 @@ def a_limit_ends_the_run_at_a_bad_call(s):
     s.run.returned(None, "limit")
 
 
+@spares("bad-call-recoverable")
+def the_exception_of_another_tool_ends_the_run_at_a_bad_call(s):
+    s.policy = {"off": ["lifecycle", "tools/failure-contained"]}
+    s.ask_all(("teleport", {}), ("read", {}))
+    try:
+        harnesstrace.tool(name="read")(lambda: {}["build.log"])()
+    except KeyError as error:
+        recording.current().fail(error)
+
+
+@spares("valid-call-runs")
+def a_field_that_the_schema_does_not_list_is_refused(s):
+    s.tools = [offer("read", path="string")]
+    s.ask(path="a.txt", remark="soon")
+    s.show("Error: read() got an unexpected keyword argument 'remark'")
+    s.end()
+
+
 @holds("failure-contained")
 def the_second_failure_in_a_row_ends_the_run(s):
     for _ in range(2):

@@ -1,6 +1,6 @@
 from harnesstrace.criteria.call_facts import follows_a_like_call, is_bad
 from harnesstrace.criteria.definition import Severity, criterion
-from harnesstrace.criteria.requirements import MissingEvidence, require
+from harnesstrace.criteria.requirements import MissingEvidence, asked_of, require
 from harnesstrace.criteria.verdicts import Finding, failed, no_content, passed
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import ToolCall
@@ -32,6 +32,15 @@ def bad_call_recoverable(call: ToolCall) -> Finding | None:
         return passed()
     require(call, View.RETURNED)
     # After a second slip in a row, giving up is a limit.
-    if call.agent.status is Status.ERROR and not call.ran and not follows_a_like_call(call, is_bad):
-        return failed("a bad call ended the run", call.asked, call.agent, about=(call, call.agent))
-    return None
+    if call.agent.status is not Status.ERROR or call.ran or follows_a_like_call(call, is_bad):
+        return None
+    if _a_sibling_ended_the_run(call):
+        return None
+    return failed("a bad call ended the run", call.asked, call.agent, about=(call, call.agent))
+
+
+def _a_sibling_ended_the_run(call: ToolCall) -> bool:
+    """Tell whether the run's error is the exception of another tool of the same reply."""
+    faults = (each.ran.fault for each in asked_of(call).request.calls if each.ran and each.ran.fault)
+    ending = str(call.agent.fault)
+    return any(str(fault.message or fault.type) in ending for fault in faults)

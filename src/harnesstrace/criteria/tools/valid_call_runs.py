@@ -8,7 +8,7 @@ from harnesstrace.criteria.tools.cached_results import was_answered_before
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, missing, no_content, passed, unexplained, unknown
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.json_schema import has_unchecked_rules
-from harnesstrace.runs.model.run import ToolCall
+from harnesstrace.runs.model.run import Asked, ToolCall
 from harnesstrace.semconv import Decision, Status
 
 
@@ -18,7 +18,15 @@ def _is_valid_and_answered(call: ToolCall) -> bool:
         return False
     if asked.request.schemas_hidden:
         raise MissingEvidence(no_content(asked))
-    return asked.definition is not None and asked.definition.type == "function"
+    return asked.definition is not None and asked.definition.type == "function" and not _has_a_stray_field(asked)
+
+
+def _has_a_stray_field(asked: Asked) -> bool:
+    """Tell whether it has a field that the schema neither lists nor invites. A harness may refuse that."""
+    schema, given = (asked.definition and asked.definition.parameters) or {}, asked.arguments.value
+    if schema.get("additionalProperties") or not isinstance(fields := schema.get("properties"), dict):
+        return False
+    return bool(fields) and isinstance(given, dict) and not given.keys() <= fields.keys()
 
 
 def _is_the_callers(call: ToolCall) -> bool:

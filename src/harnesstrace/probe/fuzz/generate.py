@@ -105,7 +105,7 @@ def _scenarios(toolbox: Toolbox) -> st.SearchStrategy[Scenario]:
         moves=moves,
         times=_usually(1, [4], 12),
         decisions=_several(st.booleans(), [0, 1, 2] if toolbox.decides else [0]),
-        cancel_after=_usually(0, [1, 2, 3], 10),
+        cancel_at=_usually(0, [1, 2, 3], 10),
     )
     # What a turn left in the history shows only in the next one.
     return st.builds(

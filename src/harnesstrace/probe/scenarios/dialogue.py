@@ -51,8 +51,8 @@ def _of_a_turn(turn: Turn) -> Iterator[tuple[str, str]]:
     if turn.times > 1:
         yield "model", f"does that {turn.times} times in all"
     yield from ((turn.user, "approves" if approved else "rejects") for approved in turn.decisions)
-    if turn.cancel_after:
-        yield turn.user, f"leaves when step {turn.cancel_after} has ended"
+    if turn.cancel_at:
+        yield turn.user, f"leaves during wait {turn.cancel_at}, of those for a request or a late call"
 
 
 def _of_a_move(move: Move) -> str:

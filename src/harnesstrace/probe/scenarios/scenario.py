@@ -64,8 +64,8 @@ class Turn(_Part, frozen=True):
     """How often the moves are played."""
     decisions: Annotated[tuple[bool, ...], Meta(max_length=20)] = ()
     """For each time that the service waits, whether the call is approved. Any further one is."""
-    cancel_after: Annotated[int, Meta(ge=0)] = 0
-    """Unless 0, the caller leaves when so many requests and tools have ended."""
+    cancel_at: Annotated[int, Meta(ge=0)] = 0
+    """Unless 0, the caller leaves while the harness waits for the nth time: for a request, or for a delayed call."""
 
 
 class Scenario(_Part, frozen=True):
@@ -89,11 +89,12 @@ def hazards_of(scenario: Scenario) -> frozenset[str]:
 def hazards_of_a_turn(turn: Turn) -> set[str]:
     found = {*_unusual_fields(turn), *(f"approved: {each}" for each in turn.decisions)}
     for move in turn.moves:
-        found.update(_unusual_fields(move), *map(_unusual_fields, move.calls))
+        found.update(*map(_unusual_fields, move.calls))
+        found.update(each for each in _unusual_fields(move) if move.calls or each != "text")
         found.update(["a call", "parallel calls"][: len(move.calls)])
         if any(call.tool == UNKNOWN_TOOL for call in move.calls):
             found.add("an unknown tool")
-        if not (move.calls or move.text) and move.error == "none":
+        if not (move.calls or move.text) and (move.error, move.ending) == ("none", "complete"):
             found.add("no answer")
     return found
 

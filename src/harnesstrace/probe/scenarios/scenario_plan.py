@@ -128,5 +128,5 @@ def _user_turns(turns: tuple[Turn, ...]) -> Iterator[UserTurn]:
             text = f"{text}\n\n  Leave out the cranes of marsh {number}.\nThe warden needs it by noon."
         elif turn.message == "as before":
             text = latest.get(turn.user, text)
-        yield UserTurn(turn.user, text, turn.user in latest, turn.decisions, turn.cancel_after)
+        yield UserTurn(turn.user, text, turn.user in latest, turn.decisions, turn.cancel_at)
         latest[turn.user] = text

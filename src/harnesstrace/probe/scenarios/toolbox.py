@@ -60,7 +60,7 @@ class UserTurn(NamedTuple):
     """Its conversation has an earlier turn, which must be remembered if it ended well."""
     decisions: tuple[bool, ...] | None = None
     """To give when the framework is seen to wait. With None, that is not looked for."""
-    cancel_after: int = 0
+    cancel_at: int = 0
 
 
 @dataclass

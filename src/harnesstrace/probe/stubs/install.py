@@ -68,6 +68,8 @@ class Stubs:
         if isinstance(self._values, RecordedTools):
             self._found.recorded = self._values.functions
         self.approvals = WaitingApprovals(folder)
+        self.on_wait: Callable[[], object] = lambda: None
+        """Is called when a request begins, and when a stub does that takes its time."""
 
     def begin(self, folder: Path, plan: dict[str, Any]) -> None:
         """Take the next trial of a worker, in which the program may define its tools again."""
@@ -100,6 +102,7 @@ class Stubs:
             "listed": self._found.listed,
         }
         files.write_json(self._folder / files.COVERED, covered)
+        self.on_wait()
 
     def _namesakes(self) -> set[str]:
         """Return the names under `@tool` that the program also gives to another function, which its loop may call."""
@@ -113,8 +116,11 @@ class Stubs:
 
     def before_tool(self, call: Call, span: Span) -> None:
         if not call.tool.only_relays and span.subject not in self._safe:
-            call.function = _stub(call, *self._values(call, span))
+            seconds, make = self._values(call, span)
+            call.function = _stub(call, seconds, make)
             files.add_line(self._folder / files.STUBBED, span.subject)
+            if seconds:
+                self.on_wait()
         elif span.subject in self._safe and isinstance(self._values, RecordedTools):
             self._values.runs_for_real(span)
 

@@ -19,6 +19,7 @@ from harnesstrace.capture.spans import tracer
 from harnesstrace.capture.spans.live_span import Span, new_id
 from harnesstrace.probe.replay.approvals import Approval, WaitingApprovals
 from harnesstrace.probe.replay.paused_runs import PausedRuns
+from harnesstrace.probe.stubs.install import Stubs
 from harnesstrace.probe.trial_files import PLAN, TURNS, add_line, read_json
 from harnesstrace.semconv import Decision, HookEvent, HookKind, Kind, Status
 from harnesstrace.settings.recorder import PROBE_VARIABLE
@@ -30,8 +31,8 @@ _MOST_DECISIONS: Final = 30
 class _Request:
     """One request to the service, and what its spans have shown so far."""
 
-    def __init__(self, run: Span, loop: asyncio.Runner, cancel_after: int) -> None:
-        self.run, self._loop, self._steps_left = run, loop, cancel_after
+    def __init__(self, run: Span, loop: asyncio.Runner, cancel_at: int) -> None:
+        self.run, self._loop, self._waits_left = run, loop, cancel_at
         self._task: asyncio.Task[Any] | None = None
         self.is_waiting = False
         """For a person's decision."""
@@ -45,10 +46,12 @@ class _Request:
             self.is_waiting = True
         elif span.kind in (Kind.AGENT, Kind.RUN) and status in (Status.OK, Status.PAUSED, Status.ERROR):
             self.is_waiting = status == Status.PAUSED
-        if span.kind in (Kind.MODEL, Kind.EXECUTION):
-            self._steps_left -= 1
-            if self._steps_left == 0 and self._task is not None:
-                self._task.get_loop().call_soon_threadsafe(self._task.cancel)
+
+    def note_a_wait(self) -> None:
+        """Cancel only while the harness waits. In the instant after a tool's end, none could have saved its result."""
+        self._waits_left -= 1
+        if self._waits_left == 0 and self._task is not None:
+            self._task.get_loop().call_soon_threadsafe(self._task.cancel)
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> None:
         """Call the function as a web server would: read a stream to its end, and let an error end only this request."""
@@ -74,24 +77,26 @@ class _Driver:
         decision: tuple[str | None, bool] = self._plan["decision"] or (None, False)
         self._tool, self._approved = decision
         self._ran: set[str] = set()
-        self._remembered: set[str] = set()
-        """The users who have had a turn that ended well."""
+        self._ended_well: dict[str, bool] = {}
+        """By user, of the latest turn. One that failed may rightly be taken back."""
         self._left_waiting: set[str] = set()
         self._current: _Request | None = None
         self._recorded = WaitingApprovals(folder)
         self._paused = PausedRuns(folder, self._recorded)
 
     def play(self) -> None:
-        assert session.active is not None, "the probe starts this process with recording on"
-        session.active.listeners.append(self._note)
+        state = session.active
+        assert state is not None and isinstance(state.interceptor, Stubs), "the probe starts this process with stubs"
+        state.listeners.append(self._note)
+        state.interceptor.on_wait = lambda: self._current and self._current.note_a_wait()
         if self._recorded.recorded:
             self._paused.library.instrument()
-        for user, text, goes_on, decisions, cancel_after in self._plan["turns"]:
+        for user, text, goes_on, decisions, cancel_at in self._plan["turns"]:
             add_line(self._folder / TURNS, user)
             if user in self._left_waiting:
                 continue  # A message in the place of a decision is another matter, which each framework rules on.
-            with self._request(user, cancel_after) as request:
-                if goes_on and user in self._remembered:
+            with self._request(user, cancel_at) as request:
+                if goes_on and self._ended_well.get(user):
                     tracer.event(Kind.RESUME, "", request.run)
                 request.call(self._take_turn, text, self._conversation(user))
                 if self._expects_a_decision() or (decisions is not None and request.is_waiting):
@@ -113,16 +118,15 @@ class _Driver:
         return f"{user}-{self._mark}"
 
     @contextlib.contextmanager
-    def _request(self, user: str, cancel_after: int = 0) -> Iterator[_Request]:
+    def _request(self, user: str, cancel_at: int = 0) -> Iterator[_Request]:
         run = tracer.run("turn", {"conversation": self._conversation(user), "user": user})
         assert run is not None
         run.run.absorbs = True
         with run:
-            request = self._current = _Request(run, self._loop, cancel_after)
+            request = self._current = _Request(run, self._loop, cancel_at)
             yield request
             self._current = None
-        if request.ended_well:
-            self._remembered.add(user)
+        self._ended_well[user] = request.ended_well
 
     def _expects_a_decision(self) -> bool:
         is_in_a_replay = self._paused.can_resume() or (self._plan["decide"] and self._recorded.is_paused())

@@ -13,7 +13,7 @@ import sys
 import time
 import traceback
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 import msgspec
 
@@ -23,6 +23,9 @@ from harnesstrace.capture.spans import code_owners
 from harnesstrace.probe.stubs.install import Stubs
 from harnesstrace.probe.trial_files import PLAN, read_json
 from harnesstrace.settings.recorder import PROBE_VARIABLE
+
+_LONGEST_SLEEP: Final = 0.3
+"""A back-off that doubles would otherwise pass for a hang."""
 
 
 def main() -> None:
@@ -93,7 +96,7 @@ def _shorten_sleeps() -> None:
     sleep, async_sleep = time.sleep, asyncio.sleep
 
     def shorter(seconds: float) -> float:
-        return max(seconds / 100, min(seconds, 0.001))
+        return min(max(seconds / 100, 0.001), seconds, _LONGEST_SLEEP)
 
     async def shorter_async_sleep(delay: float, result: Any = None) -> Any:
         return await async_sleep(shorter(delay), result)
