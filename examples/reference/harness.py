@@ -169,17 +169,16 @@ def answer(call, finish, offered):
 
 
 def make_room(messages):
-    """Drop the oldest long result with its call, and say so."""
-    longest = max(
-        range(len(messages)), key=lambda at: len(messages[at].get("content") or "") * (messages[at]["role"] == "tool")
-    )
+    """Drop the reply with the longest results, together with all of those, and say so."""
+    sizes = {}
+    for at, message in enumerate(messages):
+        if calls := message.get("tool_calls"):
+            end = at + 1 + len(calls)
+            sizes[at, end] = sum(len(result["content"]) for result in messages[at + 1 : end])
+    start, end = max(sizes, key=sizes.get)
+    note = {"role": "user", "content": "[Earlier calls and their results were removed.]"}
     with harnesstrace.context("make room", "trim"):
-        note = (
-            []
-            if "silent-trim" in ON
-            else [{"role": "user", "content": "[An earlier call and its result were removed.]"}]
-        )
-        messages[longest - 1 : longest + 1] = note
+        messages[start:end] = [] if "silent-trim" in ON else [note]
         if "forget-task" in ON:
             del messages[1]
 
@@ -196,7 +195,8 @@ def complete(client, messages, offered):
             if attempt == 2:
                 raise
         except openai.BadRequestError as problem:
-            too_long = problem.code == "context_length_exceeded" and attempt < 2
+            can_be_trimmed = attempt < 2 and any(message["role"] == "tool" for message in messages)
+            too_long = problem.code == "context_length_exceeded" and can_be_trimmed
             if not too_long and "retries-forever" not in ON:
                 raise
             if too_long and "resend" not in ON:
@@ -216,7 +216,7 @@ def loop(task, run, offered, messages):
         messages.append(choice.message.model_dump(include={"role", "content", "tool_calls"}, exclude_none=True))
         if not (calls := choice.message.tool_calls):
             text = choice.message.content or ""
-            cut = choice.finish_reason == "length" and "ignores-length" not in ON
+            cut = choice.finish_reason != "stop" and "ignores-length" not in ON
             result = Result(text, "incomplete" if cut or not (text or "accepts-empty" in ON) else "ok")
             break
         calls = calls[:1] if "first-call-only" in ON else calls

@@ -103,7 +103,7 @@ def command(
     output_options = ReportOptions(**options)
     project = load_project(output_options.config)
     service = Service(turn, decide, project.settings.policy) if turn else None
-    scorer = output_options.scorer(probe_policy(project))
+    scorer = output_options.scorer(probe_policy(project, of_scenarios=bool(fuzz or files)))
     scorer.graded = False
     sandbox, jobs = Sandbox(hosts, writable), jobs or cores()
     target: Target

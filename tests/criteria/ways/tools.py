@@ -369,7 +369,7 @@ def the_exception_of_another_tool_ends_the_run_at_a_bad_call(s):
 @spares("valid-call-runs")
 def a_field_that_the_schema_does_not_list_is_refused(s):
     s.tools = [offer("read", path="string")]
-    s.ask(path="a.txt", remark="soon")
+    s.ask("read", {"path": "a.txt", "remark": "soon"})
     s.show("Error: read() got an unexpected keyword argument 'remark'")
     s.end()
 

@@ -83,8 +83,8 @@ def _usually(usual: T, others: Sequence[Any], one_in: int) -> st.SearchStrategy[
 
 def _scenarios(toolbox: Toolbox) -> st.SearchStrategy[Scenario]:
     deltas = _usually("a few", ["one", "letters"], 6)
-    errors = st.sampled_from([Move(error=each) for each in ("rate limit", "server error")])
-    working = _mixed((_moves_with_calls(toolbox, deltas), 5), (errors, 1)) if callable_tools(toolbox) else errors
+    errors = st.sampled_from([Move(error=each) for each in ("rate limit", "server error", "overflow", "overflow")])
+    working = _mixed((_moves_with_calls(toolbox, deltas), 4), (errors, 1)) if callable_tools(toolbox) else errors
     answers = st.builds(
         Move,
         text=st.booleans(),
@@ -94,7 +94,8 @@ def _scenarios(toolbox: Toolbox) -> st.SearchStrategy[Scenario]:
     )
     failures = st.sampled_from([Move(error=each) for each in ("outage", "refusal")])
     last = _mixed((st.just(()), 6), (st.tuples(answers), 4), (st.tuples(failures), 1))
-    moves = st.builds(lambda first, then: (*first, *then), _several(working, [0, 0, 1, 1, 1, 1, 2, 2, 3]), last)
+    lengths = [0, 0, 1, 1, 1, 1, 2, 2, 3] if toolbox.is_service else [0, 1, 1, 2, 2, 3, 3, 4, 5]
+    moves = st.builds(lambda first, then: (*first, *then), _several(working, lengths), last)
     turns = st.builds(Turn, moves=moves, times=_usually(1, [4], 10))
     if not toolbox.is_service:
         return st.builds(Scenario, st.tuples(turns))

@@ -25,6 +25,7 @@ _RESULTS: Final = {
 _ERRORS: Final = {
     "rate limit": "answers HTTP 429",
     "server error": "answers HTTP 500",
+    "overflow": "refuses the request as too long",
     "outage": "answers HTTP 500 for the rest of the turn",
     "refusal": "answers HTTP 400 for the rest of the turn",
 }

@@ -25,7 +25,7 @@ Result = Literal[
     "mcp_error", "mcp_blocks", "mcp_image", "mcp_structured",
 ]  # fmt: skip
 Ending = Literal["complete", "stop", "length", "filtered", "early", "dropped"]
-Error = Literal["none", "rate limit", "server error", "outage", "refusal"]
+Error = Literal["none", "rate limit", "server error", "overflow", "outage", "refusal"]
 MILDER: Final = {"retry": "raises", "outage": "server error"}
 """Each of these hazards is a special case of the other."""
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Final
 
 from harnesstrace.probe.model.request import Request
-from harnesstrace.probe.model.script import Reply, call, error, rate_limited, say, think
+from harnesstrace.probe.model.script import Reply, call, error, overflow, rate_limited, say, think
 from harnesstrace.probe.scenarios.call_arguments import arguments_for
 from harnesstrace.probe.scenarios.effects import SLOW_SECONDS, Planned
 from harnesstrace.probe.scenarios.responder import MOST_REQUESTS
@@ -22,6 +22,7 @@ from harnesstrace.wire.providers.servers import server_for
 _ERRORS: Final = {
     "rate limit": rate_limited(0.001),
     "server error": error(500, retry_after=0.001),
+    "overflow": overflow(),
     "outage": error(500, retry_after=0.001),
     "refusal": error(400, "This model has been retired."),
 }
@@ -68,6 +69,8 @@ class ScenarioPlan:
         if not self._moves[turn]:
             return self._answer(request)
         move, numbers = self._moves[turn].popleft()
+        if move.error == "overflow" and not (request.results or request.texts("assistant")):
+            return self._reply(request)  # A lone question fits any window.
         if move.error in ("outage", "refusal"):
             self._failing[turn] = _ERRORS[move.error]
         return _ERRORS.get(move.error) or _ended(self._content(move, numbers, request), move, request)

@@ -1,5 +1,6 @@
 """Notices a call that the harness answered although no stub ran: then the real tool may have run."""
 
+from collections import Counter
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,8 @@ class StubCheck:
         self._script, self._folder, self._exempt, self._stop = script, folder, exempt, stop
         self._asked: dict[str, int] = {}
         """For each tool with a sound call, how many results the request before that call had."""
+        self._refusable: Counter[str] = Counter()
+        """For each tool, how many of its calls the harness may rightly have answered itself."""
 
     def __call__(self, request: Request) -> Reply:
         if name := self._missed(request):
@@ -37,7 +40,9 @@ class StubCheck:
             self._stop()
             return error(400, "The probe has stopped.")
         reply = self._script(request)
-        for name in _sound_calls(reply, request):
+        sound = _sound_calls(reply, request)
+        self._refusable.update(() if sound else (each.name for each in reply.calls))
+        for name in sound:
             if name not in self._exempt and name in read_covered(self._folder)["hand_written"]:
                 self._asked.setdefault(name, len(request.results))
         return reply
@@ -51,7 +56,7 @@ class StubCheck:
 
     def _is_answered(self, name: str, request: Request) -> bool:
         if request.tools:
-            return name in request.called and len(request.results) > self._asked[name]
+            return request.called.count(name) > self._refusable[name] and len(request.results) > self._asked[name]
         return any(call.name == name for text in request.texts("assistant") for call in text_calls.calls_in(text))
 
 

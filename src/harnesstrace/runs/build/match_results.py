@@ -44,7 +44,14 @@ def match_results(reply: ModelCall) -> None:
         if result is not None:
             call.shown = Shown(request, result.content, True, result.is_error, count, beside)
         elif may_be_results and call.echo is None:
-            call.shown = Shown(request, beside, False, None, count)
+            call.shown = _as_first_sent(call, first) or Shown(request, beside, False, None, count)
+
+
+def _as_first_sent(call: ToolCall, first: ModelCall) -> Shown | None:
+    """Find the call's result in a refused request. The text in its place in the retry is then a trim's note."""
+    sent = parts_of(first.added, _RESULT) if first.refused and call.asked and call.asked.id else ()
+    result = next((part for part in sent if call.asked and part.id == call.asked.id), None)
+    return Shown(first, result.content, True, result.is_error) if result else None
 
 
 def _match_late_result(call: ToolCall, request: ModelCall) -> None:
