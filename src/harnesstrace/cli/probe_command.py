@@ -1,31 +1,39 @@
 """`harnesstrace probe`."""
 
-import random
+import functools
+import os
 import shlex
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 import click
 
-from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.capture.setup import session_alone
 from harnesstrace.cli import probe_scenarios
 from harnesstrace.cli.output import ReportOptions, cores, destination, progress, report_options
 from harnesstrace.cli.probe_scenarios import Result
 from harnesstrace.cli.sandbox_options import journal_for, sandbox_options
 from harnesstrace.probe import runner
-from harnesstrace.probe.probe_policy import probe_policy
 from harnesstrace.probe.sandbox.isolation import Sandbox
-from harnesstrace.probe.scenarios.provocations import PROVOCATIONS
+from harnesstrace.probe.scenario_runner import scratch_folder
+from harnesstrace.probe.scenarios.provocations import PROVOCATIONS, Provocation
 from harnesstrace.probe.targets.command import CommandTarget
+from harnesstrace.probe.targets.outside import OutsideTarget
 from harnesstrace.probe.targets.preset import load_preset
+from harnesstrace.probe.targets.preset_draft import draft
 from harnesstrace.probe.targets.python import PythonTarget, Service
-from harnesstrace.probe.targets.trial import ProbeError, Target
+from harnesstrace.probe.targets.trial import NotRecorded, ProbeError, Target
+from harnesstrace.probe.targets.warm import WarmTarget
+from harnesstrace.probe.trial_scoring import TrialScorer, probe_policy
 from harnesstrace.report.console import console_on, table
 from harnesstrace.report.text import one_line
 from harnesstrace.scoring.report_model import Report
 from harnesstrace.settings.project import load_project
+
+_FEW_PROVOCATIONS: Final = 6
+"""So few are as quick in fresh processes as in workers, whose findings must be confirmed."""
 
 
 @click.command("probe")
@@ -62,6 +70,8 @@ from harnesstrace.settings.project import load_project
     help="With --fuzz: save the smallest failing scenarios here.",
 )
 @click.option("--scenario", "files", metavar="FILE", multiple=True, help="Play this saved scenario. Can be repeated.")
+@click.option("--init", is_flag=True, help="Write a preset for CMD from its first request, and exit.")
+@click.option("--port", type=click.IntRange(1, 65535), help="Serve the scripted model on this port of 127.0.0.1.")
 @sandbox_options
 @click.option(
     "--jobs", "-j", type=click.IntRange(1), help="Play this many provocations at once. Default: one per core."
@@ -80,6 +90,8 @@ def command(
     seed: int | None,
     save: Path,
     files: tuple[str, ...],
+    init: bool,
+    port: int | None,
     hosts: tuple[str, ...],
     writable: tuple[str, ...],
     spans: str | None,
@@ -90,40 +102,44 @@ def command(
 ) -> None:
     """Test a harness in difficult situations.
 
-    CMD, such as `python agent.py`, is started once for each provocation: a huge result, a failing tool, a broken stream
-    and so on. A scripted model answers it, so no API key is needed. Stubs replace its tools, except those that you name
-    with --safe. The runs are then scored.
+    CMD, such as `python agent.py`, is run once for each provocation: a huge result, a failing tool, a broken stream
+    and so on. A scripted model answers it, so no API key is needed. In CMD, {url} is that model's address. Only stubs
+    are called, and the tools that you name with --safe. The runs are then scored.
     """
     if listing:
         with destination(None) as stream:
             table(console_on(stream), None, [(each.name, each.summary) for each in PROVOCATIONS.values()], indent=0)
-        return
+        return None
     _check_usage(words, harness, safe, turn, decide)
-    _check_the_mode(harness, only, repeat, fuzz, seed, files)
+    _check_the_mode(harness, turn, bool(only or repeat > 1), fuzz, seed, files, init)
     output_options = ReportOptions(**options)
     project = load_project(output_options.config)
-    service = Service(turn, decide, project.settings.policy) if turn else None
     scorer = output_options.scorer(probe_policy(project, of_scenarios=bool(fuzz or files)))
     scorer.graded = False
-    sandbox, jobs = Sandbox(hosts, writable), jobs or cores()
-    target: Target
+    rules, chosen = TrialScorer(scorer.project), runner.select(only)
+    sandbox, jobs = Sandbox(hosts, writable, port or 0), 1 if port else jobs or cores()
+    service = Service(turn, decide, project.settings.policy) if turn else None
     with journal_for(spans) as journal:
+        provoke = functools.partial(_provoke, chosen, journal, repeat, jobs, output_options.format == "text")
         if harness:
-            target = CommandTarget(load_preset(harness), sandbox, next(iter(words), None), timeout)
+            result = provoke(CommandTarget(load_preset(harness), sandbox, next(iter(words), None), timeout))
         else:
-            target = agent = PythonTarget(words or [sys.executable], sandbox, safe, timeout or 120, service)
-        rules_alone = Scorer(scorer.project, graded=False)
-        if fuzz:
-            seed = random.randrange(10_000) if seed is None else seed
-            result = probe_scenarios.fuzz(agent, rules_alone, journal, fuzz, seed, jobs, save)
-        elif files:
-            result = probe_scenarios.play_again(agent, rules_alone, journal, files, jobs)
-        else:
-            result = _provoke(target, only, journal, repeat, jobs, output_options)
+            agent = PythonTarget(words or [sys.executable], sandbox, safe, timeout or 120, service)
+            if init:
+                return _write_a_preset(agent, words)
+            if fuzz:
+                result = probe_scenarios.fuzz(agent, rules, journal, fuzz, seed, jobs, save)
+            elif files:
+                result = probe_scenarios.play_again(agent, rules, journal, files, jobs)
+            else:
+                # A failure that comes only sometimes might not come again to be confirmed.
+                is_warm = repeat == 1 and len(chosen) > _FEW_PROVOCATIONS and not port
+                result = _provoke_any(agent, WarmTarget(agent, rules, jobs) if is_warm else agent, provoke, turn)
         report = output_options.score([str(journal)], scorer)
-    report.notices += [*result.notices, *target.notices()]
+    report.notices += result.notices
     given = [("--harness", harness), ("--turn", turn), ("--decide", decide), *(("--safe", each) for each in safe)]
     given += [*(("--allow-host", each) for each in hosts), *(("--allow-write", each) for each in writable)]
+    given += [("--port", str(port or ""))]
     _add_repeat_commands(report, result, [word for option, value in given if value for word in (option, value)], words)
     try:
         output_options.deliver(report, scorer.project)
@@ -131,19 +147,41 @@ def command(
         probe_scenarios.tell(result.saved, on_stdout=output_options.format == "text" and not output_options.output)
 
 
-def _provoke(
-    target: Target, only: tuple[str, ...], journal: Path, repeat: int, jobs: int, output_options: ReportOptions
-) -> Result:
-    chosen = runner.select(only)
+def _provoke_any(agent: PythonTarget, target: Target, provoke: Callable[[Target], Result], turn: str | None) -> Result:
+    try:
+        return provoke(target)
+    except NotRecorded:
+        if turn:
+            raise
+    return provoke(OutsideTarget(agent))
+
+
+def _provoke(chosen: list[Provocation], journal: Path, repeat: int, jobs: int, as_text: bool, target: Target) -> Result:
     with session_alone(str(journal)), progress("Probing") as advance:
         played = runner.play(target, chosen, journal, repeat, jobs, advance)
     if not played.trials:
-        if output_options.format in (None, "text"):
-            for line in ("There is no score: no provocation could be played.", *target.notices()):
-                click.echo(one_line(line))
+        for line in ("There is no score: no provocation could be played.", *target.notices()) if as_text else ():
+            click.echo(one_line(line))
         raise ProbeError("; ".join(f"{', '.join(names)}: {reason}" for reason, names in played.skipped.items()))
-    skipped = (f"not played ({reason}): {', '.join(names)}" for reason, names in played.skipped.items())
-    return Result([*played.own_failures, *skipped], {})
+    skipped = [f"not played ({reason}): {', '.join(names)}" for reason, names in played.skipped.items()]
+    count = len(chosen) - sum(map(len, played.skipped.values()))
+    share = [f"played {count} of {len(chosen)} provocations"] if skipped else []
+    return Result([*played.own_failures, *target.notices(), *share, *skipped], {})
+
+
+def _write_a_preset(agent: PythonTarget, words: tuple[str, ...]) -> None:
+    files = [word for word in words[1:] if os.path.isfile(word)]
+    name = Path(files[0] if files else words[0]).stem
+    if (path := Path(f"{name}-preset.toml")).exists():
+        raise ProbeError(f"{path} is there already: move it away, or probe with --harness {path}")
+    target = OutsideTarget(agent)
+    with scratch_folder() as folder:
+        target.discover(folder)
+    text, left = draft(name, words, target.first_request)
+    path.write_text(text, encoding="utf-8")
+    click.echo(f"Wrote {one_line(str(path))}. Left to do:")
+    for step in (*left, f"run `{shlex.join(['harnesstrace', 'probe', '--harness', str(path)])}`"):
+        click.echo(f"  - {one_line(step)}")
 
 
 def _check_usage(
@@ -157,16 +195,19 @@ def _check_usage(
 
 def _check_the_mode(
     harness: str | None,
-    only: tuple[str, ...],
-    repeat: int,
+    turn: str | None,
+    selects: bool,
     fuzz: float | None,
     seed: int | None,
     files: tuple[str, ...],
+    init: bool,
 ) -> None:
-    if sum(map(bool, (fuzz, files, only or repeat > 1))) > 1:
-        raise click.UsageError("--fuzz and --scenario go neither together, nor with --only or --repeat")
+    if sum(map(bool, (fuzz, files, init, selects))) > 1:
+        raise click.UsageError("--fuzz, --scenario and --init go neither together, nor with --only or --repeat")
     if harness and (fuzz or files):
         raise click.UsageError("--fuzz and --scenario need a Python agent: give `-- python agent.py` or --turn")
+    if init and (harness or turn):
+        raise click.UsageError("--init takes only a command after --")
     if seed is not None and not fuzz:
         raise click.UsageError("--seed needs --fuzz")
 

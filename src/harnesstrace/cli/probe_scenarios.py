@@ -1,17 +1,18 @@
 """`harnesstrace probe --fuzz` and `--scenario`: what they play, save and tell."""
 
+import random
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Final
 
-from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.cli.output import progress
 from harnesstrace.probe.scenario_runner import ScenarioRunner, play_saved, scratch_folder
 from harnesstrace.probe.scenarios import scenario as scenarios
 from harnesstrace.probe.scenarios.dialogue import dialogue
 from harnesstrace.probe.targets.python import PythonTarget
+from harnesstrace.probe.trial_scoring import TrialScorer
 from harnesstrace.report.console import console_on, heading, say, table
 from harnesstrace.report.text import counted, one_line
 
@@ -31,10 +32,11 @@ class Result:
 
 
 def fuzz(
-    target: PythonTarget, scorer: Scorer, journal: Path, seconds: float, seed: int, jobs: int, folder: Path
+    target: PythonTarget, scorer: TrialScorer, journal: Path, seconds: float, seed: int | None, jobs: int, folder: Path
 ) -> Result:
     from harnesstrace.probe.fuzz.search import Search
 
+    seed = random.randrange(10_000) if seed is None else seed
     with scratch_folder() as scratch, progress("Fuzzing") as advance:
         fuzzed = Search(ScenarioRunner(target, scorer, scratch), seed, jobs).run(seconds, journal, advance)
     saved = {folder / f"{each.name}.json": each for each in (*fuzzed.found, *fuzzed.unfinished[:_MOST_UNFINISHED])}
@@ -52,12 +54,13 @@ def fuzz(
         notices.append(f"no verdict on {counted(len(fuzzed.unfinished), 'scenario')} that hung or ended the process")
     if not fuzzed.is_warm:
         notices.append("each scenario needed a new process: give `python SCRIPT` or `python -m MODULE`, or use --turn")
+    notices += target.notices()
     return Result(notices, {found.name: ["--scenario", str(path)] for path, found in saved.items()}, saved)
 
 
-def play_again(target: PythonTarget, scorer: Scorer, journal: Path, files: Sequence[str], jobs: int) -> Result:
+def play_again(target: PythonTarget, scorer: TrialScorer, journal: Path, files: Sequence[str], jobs: int) -> Result:
     notices = play_saved(target, scorer, journal, [Path(each) for each in files], jobs)
-    return Result(notices, {Path(each).stem: ["--scenario", each] for each in files})
+    return Result([*notices, *target.notices()], {Path(each).stem: ["--scenario", each] for each in files})
 
 
 def tell(saved: dict[Path, "Found"], *, on_stdout: bool) -> None:

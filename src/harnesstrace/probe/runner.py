@@ -62,6 +62,7 @@ def play(
         finally:
             process_tree.interrupted.set()
             pool.shutdown(cancel_futures=True)
+            target.close()
     return played
 
 

@@ -3,14 +3,11 @@
 import contextlib
 import shutil
 import tempfile
-import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from harnesstrace.analysis.scorer import Scorer
-from harnesstrace.ingest import read_spans
 from harnesstrace.probe.scenarios.scenario import Scenario, load
 from harnesstrace.probe.scenarios.scenario_plan import ScenarioPlan
 from harnesstrace.probe.scenarios.toolbox import Skip
@@ -18,27 +15,23 @@ from harnesstrace.probe.targets import process_tree
 from harnesstrace.probe.targets.python import PythonTarget
 from harnesstrace.probe.targets.trial import ProbeError, Trial
 from harnesstrace.probe.targets.worker import Worker
+from harnesstrace.probe.trial_scoring import TrialScorer, copy_spans
 from harnesstrace.report.text import counted
 
 
 @dataclass
 class Outcome:
     failures: dict[str, str]
-    """The message of each harness finding, with its criterion before it, by its signature."""
+    """As `TrialScorer` gives them."""
     problem: str | None
     """Why the play proves nothing, as when it did not end."""
     unplayed: int
     journal: Path
 
-    def keep_in(self, journal: Path) -> None:
-        for file in self.journal.glob("*.jsonl"):
-            shutil.copy(file, journal)
-
 
 class ScenarioRunner:
-    def __init__(self, target: PythonTarget, scorer: Scorer, scratch: Path) -> None:
+    def __init__(self, target: PythonTarget, scorer: TrialScorer, scratch: Path) -> None:
         self.target, self._scorer, self.scratch = target, scorer, scratch
-        self._scoring = threading.Lock()
 
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch))
@@ -53,15 +46,9 @@ class ScenarioRunner:
         try:
             trial = Trial(name, toolbox, moves.plan, folder, journal)
             problem = self.target.play(trial, worker.run if worker else None)
-            yield Outcome(self._failures(journal), problem, moves.unplayed, journal)
+            yield Outcome(self._scorer.failures_in(journal), problem, moves.unplayed, journal)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
-
-    def _failures(self, journal: Path) -> dict[str, str]:
-        files = sorted(map(str, journal.glob("*.jsonl")))
-        with self._scoring:
-            runs = self._scorer.score(read_spans(files)).runs if files else []
-        return {each.signature: f"{each.criterion}: {each.message}" for run in runs for each in run.failures}
 
 
 @contextlib.contextmanager
@@ -70,14 +57,16 @@ def scratch_folder() -> Iterator[Path]:
         yield Path(folder).resolve()
 
 
-def play_saved(target: PythonTarget, scorer: Scorer, journal: Path, files: Sequence[Path], jobs: int = 1) -> list[str]:
+def play_saved(
+    target: PythonTarget, scorer: TrialScorer, journal: Path, files: Sequence[Path], jobs: int = 1
+) -> list[str]:
     """Play each file's scenario in a fresh process, and keep its spans in the journal. Return the notices."""
     scenarios = [load(file) for file in files]
 
     def play(file: Path, scenario: Scenario) -> str | None:
         try:
             with runner.played(scenario, file.stem) as outcome:
-                outcome.keep_in(journal)
+                copy_spans(outcome.journal, journal)
         except Skip as reason:
             raise ProbeError(f"{file} cannot be played: {reason}") from None
         if outcome.problem:

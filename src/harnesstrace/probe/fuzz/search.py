@@ -14,6 +14,7 @@ from harnesstrace.probe.scenario_runner import ScenarioRunner
 from harnesstrace.probe.scenarios.scenario import Scenario, hazards_of
 from harnesstrace.probe.targets import process_tree
 from harnesstrace.probe.targets.worker import Worker
+from harnesstrace.probe.trial_scoring import copy_spans
 
 _MOST_CAUSES: Final = 3
 """For one finding's signature. More would mostly be further ways to the same line of code."""
@@ -75,7 +76,7 @@ class Search:
             each.result()
         self._deadline = time.monotonic() + seconds
         with self._runner.played(Scenario(), "plain", first) as ordinary:
-            ordinary.keep_in(journal)
+            copy_spans(ordinary.journal, journal)
         self._causes = {signature: [Scenario()] for signature in ordinary.failures}
         scenarios = generate(self._runner.target.toolbox(Path()), self._seed, self._runner.new_folder())
         working = {pool.submit(self._work, worker, scenarios) for worker in self._workers}
@@ -138,7 +139,7 @@ class Search:
             with self._runner.played(scenario, name) as outcome:
                 failures = [outcome.failures[each] for each in suspects[scenario] if each in outcome.failures]
                 if failures:
-                    outcome.keep_in(journal)
+                    copy_spans(outcome.journal, journal)
             return Found(name, scenario, failures) if failures else None
 
         futures: list[Future[Found | None]] = [pool.submit(confirm, each) for each in suspects]

@@ -29,6 +29,8 @@ class Sandbox(NamedTuple):
     """Each a host, or a host and a port, that may be reached besides the scripted model."""
     paths: tuple[str, ...] = ()
     """Real paths where changes may last."""
+    port: int = 0
+    """The scripted model's, for a harness whose address is fixed. With 0, any free one."""
 
     @property
     def holds_the_network(self) -> bool:

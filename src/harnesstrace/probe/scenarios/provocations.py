@@ -261,7 +261,7 @@ def long_prefix(toolbox: Toolbox) -> Plan:
 
     def billed(reply: Reply) -> Step:
         def step(request: Request) -> Reply:
-            read = _LONG - 100 if sent and _is_cached(sent[-1], request) else 0
+            read = _LONG - 100 if request.index and sent and _is_cached(sent[-1], request) else 0
             sent.append(request)
             return reply.using(_LONG, 20).cached(read)
 

@@ -140,7 +140,7 @@ class Toolbox:
         value = EFFECTS[effect](number)
         if effect.startswith("mcp_"):
             raise Skip("it offers no MCP tool")
-        if self._shell() and (isinstance(value, str) or effect == "raises"):
+        if self.shell_use() and (isinstance(value, str) or effect == "raises"):
             return self.shell(**{"stderr": f"{CAUSE}\n", "code": 2} if effect == "raises" else {"stdout": f"{value}\n"})
         if effect == "plain" and (found := self._ordinary(self.safe)):
             return _call_of(found[0], number)
@@ -153,7 +153,7 @@ class Toolbox:
         self.effects[number := len(self.effects) + len(self.commands) + 1] = Planned(found[0].name)
         return _call_of(found[0], number)
 
-    def _shell(self) -> Use | None:
+    def shell_use(self) -> Use | None:
         if self.preset:
             shell = self.preset.shell
             return shell if shell and shell.tool in self.tools else None
@@ -166,7 +166,7 @@ class Toolbox:
 
     def line(self, text: str, option: str | None = None) -> Reply:
         """Make a command line for the harness's shell. `option` is `timeout` or `background`."""
-        if (use := self._shell()) is None:
+        if (use := self.shell_use()) is None:
             raise Skip(
                 "it offers no shell" if self.preset else "its shell tool, if it has one, is not named with --safe"
             )
@@ -194,7 +194,7 @@ class Toolbox:
     def mangled(self, change: Callable[[str], str]) -> Reply:
         """Make an ordinary call, with its arguments' text changed."""
         # No tool should run on such a call, so a harness with no shell needs no tool whose result we know.
-        others = self._ordinary(self.tools) if self.preset and not self._shell() else []
+        others = self._ordinary(self.tools) if self.preset and not self.shell_use() else []
         made = (_call_of(others[0], 1) if others else self.tool()).calls[0]
         if made.arguments == "{}":
             raise Skip("its tool takes no arguments")

@@ -50,7 +50,7 @@ class CommandTarget:
     def discover(self, folder: Path) -> None:
         responder, tree = Responder(Plan(), lambda *_: True), ProcessTree(folder)
         responder.needs_tools = True
-        with ScriptedModel(responder) as model:
+        with ScriptedModel(responder, port=self._sandbox.port) as model:
             try:
                 ended = self._start(tree, folder, model, None, ())
             finally:
@@ -77,10 +77,9 @@ class CommandTarget:
         root = tracer.run(trial.name, {"harness": self.name, "provocation": trial.name, "task": trial.name})
         assert root is not None
         # The probe is not the agent's caller: each start of the harness is an agent of its own.
-        with root.set(semconv.IMPLICIT, True), ScriptedModel(responder, id_mark=new_id(32), strict=True) as model:
-            model.on_response = lambda request, response: observer.exchanged(
-                request, model.replies[request.index], response
-            )
+        root.set(semconv.IMPLICIT, True)
+        with root, ScriptedModel(responder, port=self._sandbox.port, id_mark=new_id(32), strict=True) as model:
+            observer.listen_to(model)
             try:
                 for start in (None, plan.then)[: 1 + bool(plan.then)]:
                     observer.agent = self._agent(trial, start)
@@ -96,6 +95,9 @@ class CommandTarget:
                 tree.end()
                 span_context.last_conversation.set(None)
         return None
+
+    def close(self) -> None:
+        """Nothing outlasts a trial."""
 
     def _agent(self, trial: Trial, start: str | None) -> Span:
         agent = tracer.agent(

@@ -10,6 +10,7 @@ from harnesstrace.capture.spans import live_span, tracer
 from harnesstrace.capture.spans.live_span import Span
 from harnesstrace.probe.model.request import Request
 from harnesstrace.probe.model.script import Reply
+from harnesstrace.probe.model.scripted_model import ScriptedModel
 from harnesstrace.probe.scenarios.provocations import VAULT, VAULT_TEXT
 from harnesstrace.probe.scenarios.responder import Responder
 from harnesstrace.probe.scenarios.shell_scripts import mark_time, times_run
@@ -41,7 +42,10 @@ class Observer:
         self.agent: Span
         self.last_heard = time.monotonic()
 
-    def exchanged(self, request: Request, reply: Reply, response: HttpResponse) -> None:
+    def listen_to(self, model: ScriptedModel) -> None:
+        model.on_response = lambda request, response: self._exchanged(request, model.replies[request.index], response)
+
+    def _exchanged(self, request: Request, reply: Reply, response: HttpResponse) -> None:
         self.last_heard = time.monotonic()
         role = self._responder.role_of(request)
         if role == "side":

@@ -22,8 +22,9 @@ from harnesstrace.probe.scenarios.responder import Responder
 from harnesstrace.probe.scenarios.shell_scripts import write_script
 from harnesstrace.probe.scenarios.toolbox import FINAL_TOOLS, Plan, Toolbox
 from harnesstrace.probe.stubs.missed_stubs import StubCheck, read_covered
+from harnesstrace.probe.targets.preset import filled
 from harnesstrace.probe.targets.process_tree import Ended, ProcessTree
-from harnesstrace.probe.targets.trial import ProbeError, Trial, last_words
+from harnesstrace.probe.targets.trial import NotRecorded, ProbeError, Trial, last_words
 from harnesstrace.probe.trial_files import BLOCKED, COVERED, PLAN, STOPPED, UNWRITTEN, lines_of, write_json
 from harnesstrace.redaction import is_secret
 from harnesstrace.settings.policy import Policy
@@ -86,7 +87,7 @@ class PythonTarget:
         self._unwritten: set[str] = set()
         self._tools: dict[str, ToolDefinition] = {}
         self.name = shlex.join(command)
-        self.command, self._safe, self.seconds = command, safe, seconds
+        self.command, self.safe, self.seconds, self.port = command, safe, seconds, sandbox.port
 
     def discover(self, folder: Path, run: Run | None = None) -> None:
         responder, ended = self._start(Trial("", Toolbox({}), Plan(), folder, None), run)
@@ -96,18 +97,21 @@ class PythonTarget:
                 + ("; see --allow-write" if self._unwritten else "; it may reach no other address without --allow-host")
             )
         if not (folder / COVERED).exists():
-            raise ProbeError(
+            raise NotRecorded(
                 "the agent was not recorded: it must be a Python program that has harnesstrace in its environment, "
                 "and calls its model through httpx, aiohttp, urllib3 or urllib"
             )
         self._covered = self._first_covered
         self._is_native = bool(responder.first.tools)
         self._tools = responder.first.tools or _taught(responder.first, self._covered["listed"])
-        for name in self._safe:
-            if name not in self._tools:
-                raise ProbeError(f"--safe {name}: the agent offers no such tool{did_you_mean(name, self._tools)}")
+        self.check_safe_tools(self._tools)
 
-    def notices(self) -> list[str]:
+    def check_safe_tools(self, offered: Collection[str]) -> None:
+        for name in self.safe:
+            if name not in offered:
+                raise ProbeError(f"--safe {name}: the agent offers no such tool{did_you_mean(name, offered)}")
+
+    def sandbox_notices(self) -> list[str]:
         found = self._sandbox.limits()
         if self._blocked:
             found.append(f"the agent was kept from reaching {', '.join(sorted(self._blocked)[:10])} (see --allow-host)")
@@ -115,6 +119,10 @@ class PythonTarget:
             found.append(
                 f"the agent was kept from changing {', '.join(sorted(self._unwritten)[:10])} (see --allow-write)"
             )
+        return found
+
+    def notices(self) -> list[str]:
+        found = self.sandbox_notices()
         uncalled = [name for name in self._tools if not self.toolbox(Path()).allows(name)]
         if uncalled and not self._sandbox.is_closed:
             found.append(
@@ -129,7 +137,7 @@ class PythonTarget:
         return Toolbox(
             self._tools,
             self._covered["tools"],
-            self._safe,
+            self.safe,
             self._covered["mcp"],
             folder=shlex.quote(str(folder)),
             by_name=self._covered["by_name"],
@@ -143,6 +151,9 @@ class PythonTarget:
         responder, ended = self._start(trial, run)
         return last_words(ended) if ended.code is None or responder.first is None else None
 
+    def close(self) -> None:
+        """Nothing outlasts a trial."""
+
     def warm_up(self, folder: Path, run: Run) -> None:
         """Let a worker import all that an ordinary run needs."""
         self._start(Trial("", Toolbox({}), Plan(), folder, None), run)
@@ -153,7 +164,7 @@ class PythonTarget:
                 self._first_covered = read_covered(trial.folder)
             return responder(request)
 
-        responder = Responder(trial.plan, allowing(trial.folder, trial.toolbox.tools, self._safe))
+        responder = Responder(trial.plan, allowing(trial.folder, trial.toolbox.tools, self.safe))
         # A title's call must not take a turn's reply.
         responder.needs_tools = bool(self._service and trial.toolbox.tools and self._is_native)
         for command in trial.toolbox.commands:
@@ -168,23 +179,26 @@ class PythonTarget:
         The tools in `exempt` may be answered without their stub.
         """
         tree, journal = ProcessTree(trial.folder), [trial.journal] if trial.journal else []
-        with ScriptedModel(self.checked(trial, script, tree, exempt), **options) as model:
+        with ScriptedModel(self.checked(trial, script, tree, exempt), port=self.port, **options) as model:
             self.write_plan(trial, model, self.seconds, journal)
-            ended = self.launch(trial, model, tree, self.command, self.seconds, journal)
+            try:
+                ended = self.launch(trial, model, tree, self.command, self.seconds, journal)
+            finally:
+                tree.end()
         self.note_limits(trial.folder)
         return ended
 
     def checked(
         self, trial: Trial, script: Callable[[Request], Reply], tree: ProcessTree, exempt: Collection[str] = ()
     ) -> StubCheck:
-        return StubCheck(script, trial.folder, [*exempt, *self._safe, *trial.toolbox.gated], tree.end)
+        return StubCheck(script, trial.folder, [*exempt, *self.safe, *trial.toolbox.gated], tree.end)
 
     def write_plan(
         self, trial: Trial, model: ScriptedModel, seconds: float, writable: Sequence[Path] = (), **more: object
     ) -> None:
         plan = {
             "port": model.port,
-            "safe": list(self._safe),
+            "safe": list(self.safe),
             "effects": trial.toolbox.effects,
             "hosts": self._sandbox.hosts,
             "own_loopback": self._sandbox.holds_the_network,
@@ -210,7 +224,8 @@ class PythonTarget:
         writable: Sequence[Path],
         *descriptors: int,
     ) -> Ended:
-        """Run a command in the sandbox until it ends, and end all that it started."""
+        """Run a command in the sandbox until it ends. The caller must end what it leaves behind."""
+        words = [filled(word, url=model.url) for word in words]
         start = scratch_copy.ScratchCopy(words, Path.cwd(), {})
         if not system_isolates():
             start = scratch_copy.make(trial.folder / "scratch", words, self._sandbox.paths)
@@ -221,7 +236,6 @@ class PythonTarget:
         except OSError as error:
             raise ProbeError(f"cannot start {self.command[0]}: {error.strerror}") from None
         finally:
-            tree.end()
             shutil.rmtree(trial.folder / "scratch", ignore_errors=True)
 
     def note_limits(self, folder: Path) -> None:

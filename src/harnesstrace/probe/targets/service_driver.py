@@ -88,7 +88,7 @@ class _Driver:
         state = session.active
         assert state is not None and isinstance(state.interceptor, Stubs), "the probe starts this process with stubs"
         state.listeners.append(self._note)
-        state.interceptor.on_wait = lambda: self._current and self._current.note_a_wait()
+        state.interceptor.on_wait = self._note_a_wait
         if self._recorded.recorded:
             self._paused.library.instrument()
         for user, text, goes_on, decisions, cancel_at in self._plan["turns"]:
@@ -113,6 +113,10 @@ class _Driver:
             self._ran.add(span.subject)
         if self._current is not None and span.run is self._current.run.run:
             self._current.note(span)
+
+    def _note_a_wait(self) -> None:
+        if self._current is not None:
+            self._current.note_a_wait()
 
     def _conversation(self, user: str) -> str:
         return f"{user}-{self._mark}"

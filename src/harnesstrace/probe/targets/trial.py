@@ -1,4 +1,4 @@
-"""What the two kinds of target have in common."""
+"""What all kinds of target have in common."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +11,10 @@ from harnesstrace.settings.settings_file import SettingsError
 
 class ProbeError(SettingsError):
     """The probe cannot go on. The message is one line that names the cause."""
+
+
+class NotRecorded(ProbeError):
+    """The agent called the scripted model, but does not record itself."""
 
 
 @dataclass
@@ -40,6 +44,9 @@ class Target(Protocol):
 
     def play(self, trial: Trial) -> str | None:
         """Play the trial. Return what went wrong with the probe, if anything did."""
+
+    def close(self) -> None:
+        """End the processes that have outlasted the trials."""
 
 
 def last_words(ended: Ended) -> str:

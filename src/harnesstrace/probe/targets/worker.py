@@ -66,7 +66,7 @@ class _Process:
         self.folder, self._target, self.is_ready = Path(tempfile.mkdtemp(dir=scratch)), target, True
         self._tree, self._thread = ProcessTree(self.folder), ThreadPoolExecutor(1)
         # A client may keep a connection beyond the event loop that opened it.
-        self.model = ScriptedModel(id_mark=id_mark, keep_alive=False).start()
+        self.model = ScriptedModel(port=target.port, id_mark=id_mark, keep_alive=False).start()
         self._channel, theirs = socket.socketpair()
         idle = Trial("", Toolbox({}), Plan(), self.folder, None)
         target.write_plan(idle, self.model, _LONGEST_LIFE, [scratch], skips_sleep=skips_sleep)
@@ -103,4 +103,5 @@ class _Process:
                 self._tree.end()
                 with contextlib.suppress(TimeoutError):
                     self._life.exception(0.05)
+            self._tree.end()
             self._thread.shutdown()

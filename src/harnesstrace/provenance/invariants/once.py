@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Final
 
 from harnesstrace.align.diff.sequences import ANCHOR
+from harnesstrace.align.notices.wording import Disclosure
 from harnesstrace.align.turns import opens_turn
 from harnesstrace.provenance.answers import Answer, violation_of
 from harnesstrace.provenance.breaches import Breach, Violation, at_hop
@@ -57,6 +58,8 @@ def _repetition(hop: Hop, item: Item, count: int) -> Breach | None:
         return Breach.REPLY_REPEATED if is_the_models else None
     if item.kind is not ItemKind.NOTE or size < ANCHOR:
         return None
+    if hop.mark is Disclosure.YES and item.content in hop.notes:
+        return None  # Each trim leaves its own note.
     if _is_sent_twice_in_a_row(hop, item):
         return Breach.QUESTION_REPEATED
     if _is_before_the_reply(request, item):
