@@ -11,7 +11,7 @@ import pytest
 from harnesstrace.probe.scenarios.scenario import Call, Move, Scenario, Turn, hazards_of, load, save
 from harnesstrace.testing import play_scenario
 from tests.probe.test_probe import REFERENCE, SAFE, agent, driven, found, probe
-from tests.support import cli
+from tests.support import cli, free_port
 
 pytestmark = pytest.mark.lengthy
 
@@ -50,6 +50,10 @@ SERVICE = """
 LATER_BATCH = Scenario((Turn(), Turn(moves=(Move((Call("look"),) * 2),))))
 
 
+def fuzz(count):
+    return "--fuzz", 250, "--seed", 1, "--count", count
+
+
 @pytest.fixture
 def service():
     Path("service.py").write_text(textwrap.dedent(SERVICE))
@@ -58,7 +62,7 @@ def service():
 
 def test_a_bug_that_needs_two_hazards_is_found_shrunk_saved_and_played_again(service, monkeypatch):
     monkeypatch.setenv("BUG", "later batch")
-    done = cli("probe", *service, "--allow-write", ".", "--fuzz", 6, "--seed", 1, "-o", "report.json")
+    done = cli("probe", *service, "--allow-write", ".", *fuzz(40), "-j", 1, "-o", "report.json")
     report = json.loads(Path("report.json").read_text())
     finding = next(each for each in report["findings"] if each["criterion"] == "tools/call-answered")
     words = shlex.split(finding["repeat"])
@@ -83,7 +87,7 @@ def test_moves_that_the_harness_never_asks_for_are_reported(service):
 
 
 def test_the_reference_harness_survives():
-    report = probe(*SAFE, "--fuzz", 8, "--seed", 3, "--", sys.executable, REFERENCE)
+    report = probe(*SAFE, *fuzz(80), "--", sys.executable, REFERENCE)
     assert report["findings"] == [] and not Path("harnesstrace-scenarios").exists()
     assert not any("hung" in each or "new process" in each for each in report["notices"])
 
@@ -95,24 +99,24 @@ WORN_OUT = """
         said = openai.OpenAI().chat.completions.create(model="m", messages=[{"role": "user", "content": "Count."}])
         choice = said.choices[0]
         is_whole = choice.finish_reason == "stop" and choice.message.content
-        run.returned("Something else entirely." if openai.runs > 3 else choice.message.content, "ok" if is_whole else "error")
+        run.returned("" if openai.runs > 2 else choice.message.content, "ok" if is_whole else "error")
 """
 
 
 def test_a_failure_that_only_a_used_process_shows_is_not_reported():
-    report = probe("--fuzz", 2, "--seed", 1, *agent(WORN_OUT))
+    report = probe(*fuzz(8), "-j", 1, *agent(WORN_OUT))
     assert report["findings"] == [] and any("did not come again" in each for each in report["notices"])
 
 
 def test_a_program_that_cannot_run_twice_gets_a_process_each_time():
     once = WORN_OUT.replace("    with harnesstrace", "    assert openai.runs == 1\n    with harnesstrace")
-    report = probe("--fuzz", 2, "--seed", 1, *agent(once))
+    report = probe(*fuzz(2), *agent(once))
     assert report["findings"] == [] and any("needed a new process" in each for each in report["notices"])
 
 
 def test_workers_give_the_verdicts_of_fresh_processes():
-    only = "plain,big-result,parallel-failure,malformed-call,cut-off-answer,long-prefix,permanent-error"
-    warm, fresh = (probe("--only", only, "--repeat", times, *driven("openai_agents")) for times in (1, 2))
+    only = "plain,big-result,parallel,none-result,cut-off-answer,long-prefix,permanent-error"
+    warm, fresh = (probe("--only", only, *port, *driven("openai_agents")) for port in ((), ("--port", free_port())))
 
     def verdicts(report):
         return {

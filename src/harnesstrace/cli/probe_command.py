@@ -13,7 +13,7 @@ import click
 from harnesstrace.capture.setup import session_alone
 from harnesstrace.cli import probe_scenarios
 from harnesstrace.cli.output import ReportOptions, cores, destination, progress, report_options
-from harnesstrace.cli.probe_scenarios import Result
+from harnesstrace.cli.probe_scenarios import FuzzOptions, Result
 from harnesstrace.cli.sandbox_options import journal_for, sandbox_options
 from harnesstrace.probe import runner
 from harnesstrace.probe.sandbox.isolation import Sandbox
@@ -61,6 +61,7 @@ _FEW_PROVOCATIONS: Final = 6
     help="Instead of the provocations, search for so long for scenarios that break the harness.",
 )
 @click.option("--seed", type=int, metavar="N", help="With --fuzz: the same seed gives the same scenarios.")
+@click.option("--count", type=click.IntRange(1), metavar="N", help="With --fuzz: stop after N new scenarios.")
 @click.option(
     "--save",
     type=click.Path(file_okay=False, path_type=Path),
@@ -88,6 +89,7 @@ def command(
     decide: str | None,
     fuzz: float | None,
     seed: int | None,
+    count: int | None,
     save: Path,
     files: tuple[str, ...],
     init: bool,
@@ -111,7 +113,7 @@ def command(
             table(console_on(stream), None, [(each.name, each.summary) for each in PROVOCATIONS.values()], indent=0)
         return None
     _check_usage(words, harness, safe, turn, decide)
-    _check_the_mode(harness, turn, bool(only or repeat > 1), fuzz, seed, files, init)
+    _check_the_mode(harness, turn, bool(only or repeat > 1), fuzz, (seed, count) != (None, None), files, init)
     output_options = ReportOptions(**options)
     project = load_project(output_options.config)
     scorer = output_options.scorer(probe_policy(project, of_scenarios=bool(fuzz or files)))
@@ -128,7 +130,7 @@ def command(
             if init:
                 return _write_a_preset(agent, words)
             if fuzz:
-                result = probe_scenarios.fuzz(agent, rules, journal, fuzz, seed, jobs, save)
+                result = probe_scenarios.fuzz(agent, rules, journal, jobs, FuzzOptions(fuzz, seed, count, save))
             elif files:
                 result = probe_scenarios.play_again(agent, rules, journal, files, jobs)
             else:
@@ -198,7 +200,7 @@ def _check_the_mode(
     turn: str | None,
     selects: bool,
     fuzz: float | None,
-    seed: int | None,
+    tunes_the_search: bool,
     files: tuple[str, ...],
     init: bool,
 ) -> None:
@@ -208,8 +210,8 @@ def _check_the_mode(
         raise click.UsageError("--fuzz and --scenario need a Python agent: give `-- python agent.py` or --turn")
     if init and (harness or turn):
         raise click.UsageError("--init takes only a command after --")
-    if seed is not None and not fuzz:
-        raise click.UsageError("--seed needs --fuzz")
+    if tunes_the_search and not fuzz:
+        raise click.UsageError("--seed and --count need --fuzz")
 
 
 def _add_repeat_commands(report: Report, result: Result, options: list[str], words: tuple[str, ...]) -> None:

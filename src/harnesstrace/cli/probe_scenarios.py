@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING, Final, NamedTuple
 
 from harnesstrace.cli.output import progress
 from harnesstrace.probe.scenario_runner import ScenarioRunner, play_saved, scratch_folder
@@ -31,14 +31,20 @@ class Result:
     saved: dict[Path, "Found"] = field(default_factory=dict)
 
 
-def fuzz(
-    target: PythonTarget, scorer: TrialScorer, journal: Path, seconds: float, seed: int | None, jobs: int, folder: Path
-) -> Result:
+class FuzzOptions(NamedTuple):
+    seconds: float
+    seed: int | None
+    most: int | None
+    folder: Path
+
+
+def fuzz(target: PythonTarget, scorer: TrialScorer, journal: Path, jobs: int, options: FuzzOptions) -> Result:
     from harnesstrace.probe.fuzz.search import Search
 
+    seconds, seed, most, folder = options
     seed = random.randrange(10_000) if seed is None else seed
     with scratch_folder() as scratch, progress("Fuzzing") as advance:
-        fuzzed = Search(ScenarioRunner(target, scorer, scratch), seed, jobs).run(seconds, journal, advance)
+        fuzzed = Search(ScenarioRunner(target, scorer, scratch), seed, most, jobs).run(seconds, journal, advance)
     saved = {folder / f"{each.name}.json": each for each in (*fuzzed.found, *fuzzed.unfinished[:_MOST_UNFINISHED])}
     for path, found in saved.items():
         scenarios.save(found.scenario, path, found.failures)

@@ -1,9 +1,10 @@
 """Plays generated scenarios in workers, shrinks each new failure, and confirms it in a fresh process."""
 
+import itertools
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Final
@@ -43,8 +44,9 @@ class Fuzzed:
 
 
 class Search:
-    def __init__(self, runner: ScenarioRunner, seed: int, jobs: int) -> None:
-        self._runner, self._seed = runner, seed
+    def __init__(self, runner: ScenarioRunner, seed: int, count: int | None, jobs: int) -> None:
+        """With a `count`, no more than so many scenarios are generated."""
+        self._runner, self._seed, self._count = runner, seed, count
         self._workers = [Worker(runner.target, runner.scratch, skips_sleep=True) for _ in range(jobs)]
         self._lock, self._result = threading.Lock(), Fuzzed()
         self._causes: dict[str, list[Scenario]] = {}
@@ -79,6 +81,7 @@ class Search:
             copy_spans(ordinary.journal, journal)
         self._causes = {signature: [Scenario()] for signature in ordinary.failures}
         scenarios = generate(self._runner.target.toolbox(Path()), self._seed, self._runner.new_folder())
+        scenarios = itertools.islice(scenarios, self._count)
         working = {pool.submit(self._work, worker, scenarios) for worker in self._workers}
         while working:
             done, working = wait(working, 0.25, FIRST_EXCEPTION)
@@ -142,7 +145,8 @@ class Search:
                     copy_spans(outcome.journal, journal)
             return Found(name, scenario, failures) if failures else None
 
-        futures: list[Future[Found | None]] = [pool.submit(confirm, each) for each in suspects]
+        # The smallest come first, and so become the findings' examples.
+        futures = [pool.submit(confirm, each) for each in sorted(suspects, key=lambda each: len(hazards_of(each)))]
         for at, future in enumerate(futures):
             progress(at / len(futures), "Confirming in fresh processes")
             if found := future.result():
