@@ -1,5 +1,7 @@
 """What the other commands cost."""
 
+import os
+import re
 import subprocess
 import sys
 import time
@@ -56,9 +58,20 @@ def _probe(_):
     safe = ("--safe", "shell", "--safe", "delegate")
     cost = measured(*HARNESSTRACE, "probe", *safe, "--", sys.executable, ROOT / "examples/reference/harness.py")
     row("A full `probe` of the reference harness", f"{cost.wall:.0f} s")
+    cost = measured(*HARNESSTRACE, "probe", "--", sys.executable, ROOT / "benchmarks/fuzzing/agent.py")
+    row("A full `probe` of an Agents SDK agent", f"{cost.wall:.0f} s")
+
+
+def _fuzz(folder):
+    """The probe, its model and the agent share one core, so a minute of the search is a minute of CPU."""
+    report, core = folder / "fuzzed.json", str(min(os.sched_getaffinity(0)))
+    options = ("--turn", "benchmarks.fuzzing.agent:reply", "--fuzz", "60", "--seed", "1", "--output", report)
+    measured("taskset", "--cpu-list", core, *HARNESSTRACE, "probe", *options)
+    played = re.search(r"played ([\d,]+) scenarios", report.read_text())[1]
+    row("Scenarios that `probe --fuzz` plays on that agent in a CPU minute", played)
 
 
 def main(folder):
     table("Other commands", "harnesstrace")
-    for rows in (_watch, _page, _replay, _probe):
+    for rows in (_watch, _page, _replay, _probe, _fuzz):
         rows(folder)
