@@ -86,6 +86,20 @@ def test_moves_that_the_harness_never_asks_for_are_reported(service):
     assert "never asked for 1 move" in probe(*service, "--scenario", "early.json")["notices"][0]
 
 
+@pytest.mark.parametrize("moves", [(Move((Call("shell"),) * 2),), (Move((Call("lookup"),)),) * 2])
+def test_the_reference_harness_trims_with_a_note_each_time_and_gets_no_finding(moves):
+    overflowing = tuple(each for move in moves for each in (move, Move(error="overflow")))
+    save(Scenario((Turn(moves=overflowing),)), Path("trims.json"), [])
+    report = play_scenario("trims.json", command=[sys.executable, REFERENCE], safe=["shell"])
+    assert report.summary.tool_calls == sum(len(move.calls) for move in moves)
+
+
+def test_a_childs_refused_call_is_not_taken_for_a_missed_stub():
+    moves = Move((Call("delegate"), Call("lookup"))), Move((Call("lookup", "broken JSON"),))
+    save(Scenario((Turn(moves=moves),)), Path("child.json"), [])
+    assert play_scenario("child.json", command=[sys.executable, REFERENCE], safe=["delegate"]).summary.tool_calls == 3
+
+
 def test_the_reference_harness_survives():
     report = probe(*SAFE, *fuzz(80), "--", sys.executable, REFERENCE)
     assert report["findings"] == [] and not Path("harnesstrace-scenarios").exists()

@@ -80,6 +80,11 @@ class Plan:
     decision: tuple[str, bool] | None = None
     """The tool that a service will ask about, and whether it is approved."""
 
+    @property
+    def needs_a_request(self) -> bool:
+        """Say whether the harness must reach the model. Its caller may leave before the first request has arrived."""
+        return not any(turn.cancel_at for turn in self.turns)
+
 
 @dataclass
 class Toolbox:

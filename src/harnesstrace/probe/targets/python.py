@@ -149,7 +149,8 @@ class PythonTarget:
 
     def play(self, trial: Trial, run: Run | None = None) -> str | None:
         responder, ended = self._start(trial, run)
-        return last_words(ended) if ended.code is None or responder.first is None else None
+        is_silent = responder.first is None and trial.plan.needs_a_request
+        return last_words(ended) if ended.code is None or is_silent else None
 
     def close(self) -> None:
         """Nothing outlasts a trial."""

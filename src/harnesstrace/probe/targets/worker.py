@@ -45,7 +45,7 @@ class Worker:
         process = self._process = self._process or _Process(self._target, self._scratch, self._skips_sleep, id_mark)
         seconds = min(self._target.seconds, _WARM_SECONDS) if self._skips_sleep and not is_first else None
         ended = process.play(trial, script, strict, seconds or self._target.seconds)
-        has_asked = bool(process.model.requests)
+        has_asked = bool(process.model.requests) or not trial.plan.needs_a_request
         if not (process.is_ready and has_asked):
             self.close()
         self._target.note_limits(process.folder)
