@@ -34,13 +34,17 @@ def bad_call_recoverable(call: ToolCall) -> Finding | None:
     # After a second slip in a row, giving up is a limit.
     if call.agent.status is not Status.ERROR or call.ran or follows_a_like_call(call, is_bad):
         return None
-    if _a_sibling_ended_the_run(call):
+    if _has_another_cause(call):
         return None
     return failed("a bad call ended the run", call.asked, call.agent, about=(call, call.agent))
 
 
-def _a_sibling_ended_the_run(call: ToolCall) -> bool:
-    """Tell whether the run's error is the exception of another tool of the same reply."""
-    faults = (each.ran.fault for each in asked_of(call).request.calls if each.ran and each.ran.fault)
+def _has_another_cause(call: ToolCall) -> bool:
+    """Tell whether something else in the reply may have ended the run: its end, its ids, or a tool's exception."""
+    reply = asked_of(call).request
+    ids = [each.asked.id for each in reply.calls if each.asked and each.asked.id]
+    if reply.cut_off or len(set(ids)) < len(ids):
+        return True
+    faults = (each.ran.fault for each in reply.calls if each.ran and each.ran.fault)
     ending = str(call.agent.fault)
     return any(str(fault.message or fault.type) in ending for fault in faults)

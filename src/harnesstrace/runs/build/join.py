@@ -8,7 +8,7 @@ from harnesstrace.runs.build.call_index import MANY_CALLS, CallIndex
 from harnesstrace.runs.model.arguments import leaves, parse_arguments, same_arguments
 from harnesstrace.runs.model.run import Agent, ModelCall, ToolCall
 from harnesstrace.runs.model.steps import Hook, Recorded, ToolStep
-from harnesstrace.semconv import HookEvent, HookKind
+from harnesstrace.semconv import Decision, HookEvent, HookKind
 from harnesstrace.wire.messages import Content
 
 _MOST_OPEN = 2000
@@ -82,7 +82,16 @@ class Joiner:
             return any(other.name == hook.name and other.event == hook.event for other in call.hooks)
 
         def fit(call: ToolCall) -> tuple[bool, ...]:
-            return _fits(call, hook.arguments), not has_fired(call), bool(call.runs) == hook.event.startswith("after")
+            own = [other for other in call.hooks if other.name == hook.name]
+            awaits_it = bool(own) and own[-1].decision == Decision.ASK and hook.decision != Decision.ASK
+            is_in_step = bool(call.runs) == hook.event.startswith("after")
+            return (
+                hook.tool in (None, call.name),
+                _fits(call, hook.arguments),
+                awaits_it,
+                not has_fired(call),
+                is_in_step,
+            )
 
         named = self._with_id(agent, hook.call_id)
         if not named and hook.tool:

@@ -1,0 +1,32 @@
+"""Play the scenario of each defect that docs/defects.md lists, and fail if one does not show its finding."""
+
+import re
+import sys
+from pathlib import Path
+
+from harnesstrace.testing import play_scenario
+
+ROOT = Path(__file__).parents[2]
+_ROW = re.compile(r"^\|.*\| `([\w/-]+)` \| \[[\w.-]+\]\(\.\./([\w./-]+)\) \| (.*) \|$", re.MULTILINE)
+
+
+def listed():
+    """Yield each defect's framework, criterion and scenario."""
+    for criterion, file, frameworks in _ROW.findall((ROOT / "docs/defects.md").read_text("utf-8")):
+        yield from ((each, criterion, ROOT / file) for each in re.findall(r"`(\w+)`", frameworks))
+
+
+def shows(framework, criterion, file):
+    try:
+        play_scenario(file, turn=f"benchmarks.fuzzing.services:{framework}")
+    except AssertionError as findings:
+        return criterion in str(findings)
+    return False
+
+
+if __name__ == "__main__":
+    missed = [each for each in listed() if not shows(*each)]
+    for each in missed:
+        print("not shown:", *each)
+    print(f"{len(list(listed())) - len(missed)} listed defects were shown, and {len(missed)} were not.")
+    sys.exit(bool(missed))
