@@ -86,7 +86,13 @@ def test_moves_that_the_harness_never_asks_for_are_reported(service):
     assert "never asked for 1 move" in probe(*service, "--scenario", "early.json")["notices"][0]
 
 
-@pytest.mark.parametrize("moves", [(Move((Call("shell"),) * 2),), (Move((Call("lookup"),)),) * 2])
+@pytest.mark.parametrize(
+    "moves",
+    [
+        (Move((Call("lookup", result="empty"), Call("shell")), ids="the same"),),
+        (Move((Call("lookup"),), ids="restarted"),) * 3,
+    ],
+)
 def test_the_reference_harness_trims_with_a_note_each_time_and_gets_no_finding(moves):
     overflowing = tuple(each for move in moves for each in (move, Move(error="overflow")))
     save(Scenario((Turn(moves=overflowing),)), Path("trims.json"), [])

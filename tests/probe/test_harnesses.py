@@ -86,7 +86,10 @@ def test_a_preset_describes_another_harness_without_code(monkeypatch, shown, pri
     report = probe("--harness", "mine.toml", "--only", "plain,exit-code,subagent", "--spans", "spans")
     assert "execution/exit-status-shown" in found(report) and (shown or len(found(report)) == 1)
     assert {span.attributes["harness.returned"] for span in spans("agent", "spans")} == {printed}
-    assert report["notices"] == ["not played (its preset names no subagent tool): subagent"]
+    assert report["notices"] == [
+        "played 2 of 3 provocations",
+        "not played (its preset names no subagent tool): subagent",
+    ]
 
 
 @pytest.mark.parametrize("name", ["claude-code", "codex", "deepseek", "openclaw"])

@@ -218,19 +218,19 @@ def test_the_function_that_was_seen_to_run_gets_the_stub_and_its_object_is_rebui
 
 
 @harnesstrace.tool
-def refund(order):
+def credit_berth(order):
     return "refunded"
 
 
 @harnesstrace.tool
-def delete(order):
+def scrap_berth(order):
     return "deleted"
 
 
 def converse(turns, gated, decide):
     """Run a loop that asks about the gated tools, last call first. Return the decisions."""
     client, history, decisions = openai.OpenAI(), [], []
-    tools = [{"type": "function", "function": {"name": name}} for name in ("refund", "delete")]
+    tools = [{"type": "function", "function": {"name": name}} for name in ("credit_berth", "scrap_berth")]
     for text in turns:
         history.append({"role": "user", "content": text})
         with harnesstrace.run("turn", conversation="chat-7"):
@@ -252,23 +252,23 @@ def converse(turns, gated, decide):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_a_replay_approves_exactly_what_the_recording_approved(model, seed, nothing_declared):
+def test_a_replay_approves_exactly_what_the_recording_approved(model, seed):
     """The calls' ids repeat from turn to turn, and the replayed harness asks about one more tool."""
     rng, script = random.Random(seed), []
     for turn in range(3):
-        names = [rng.choice(["refund", "delete"]) for _ in range(3)]
+        names = [rng.choice(["credit_berth", "scrap_berth"]) for _ in range(3)]
         calls = [ScriptedCall(name, f'{{"order": {turn * 10 + at}}}', f"c{at}") for at, name in enumerate(names)]
         script += [Reply(calls=tuple(calls)), f"Batch {turn} is dealt with."]
     model.play(script)
     harnesstrace.instrument()
     turns = ["Clear Monday.", "What about the weekend?", "Finish the year."]
-    before = converse(turns, ["refund"], lambda: rng.random() < 0.6)
+    before = converse(turns, ["credit_berth"], lambda: rng.random() < 0.6)
     harnesstrace.uninstrument()
     with replay(".harnesstrace", check=False, approve="yes") as recorded:
-        after = converse(recorded.turns, ["refund", "delete"], lambda: input() == "yes")
+        after = converse(recorded.turns, ["credit_berth", "scrap_berth"], lambda: input() == "yes")
     assert len(after) == 9
-    assert [each for each in after if each[0] == "refund"] == before
-    assert not any(approved for name, _, approved in after if name == "delete")
+    assert [each for each in after if each[0] == "credit_berth"] == before
+    assert not any(approved for name, _, approved in after if name == "scrap_berth")
 
 
 def chat_of(turns, chat, conversation="chat-7"):

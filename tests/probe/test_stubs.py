@@ -97,9 +97,11 @@ def test_a_copy_of_a_found_function_is_stopped_before_it_runs(ending):
 
 def test_a_call_that_is_answered_with_no_stub_stops_the_probe():
     ending = "loop(lambda topic: mark(f'ran {os.urandom(4).hex()}') or 'done inline')"
-    done = cli("probe", "--spans", "spans", "--jobs", "1", *agent(HEAD + ending))
+    done = cli("probe", "--spans", "spans", "--jobs", "1", "--repeat", "2", *agent(HEAD + ending))
     assert done.returncode == 2 and "answered a call of ledger, and no stub ran" in done.stderr
     assert len(list(Path("spans").glob("ran *"))) == 1
+    in_a_worker = cli("probe", "--jobs", "1", *agent(HEAD + ending))
+    assert (in_a_worker.returncode, in_a_worker.stderr) == (2, done.stderr)
 
 
 @pytest.mark.parametrize(("setting", "is_called"), [("", False), ('tools = {ledger = "agent:ledger"}', True)])

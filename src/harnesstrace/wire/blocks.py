@@ -80,7 +80,7 @@ def result(
 ) -> Iterator[Part]:
     """Yield a tool's result, followed by the blobs that it holds."""
     call_id = None if id is None else str(id)
-    tool = name and str(name)
+    tool = str(name) if name else None
     if not _holds_blocks(content):
         yield Part(PartType.TOOL_RESULT, as_text(content), call_id, tool, is_error, pending)
         return

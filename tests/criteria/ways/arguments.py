@@ -141,6 +141,7 @@ def an_approved_call_is_said_to_be_rejected(s):
 @doubts(RUNS, "a pattern")
 def a_call_may_break_a_pattern(s):
     s.tools[0]["function"]["parameters"]["properties"] = {"book": {"type": "string", "pattern": "^A-"}}
+    s.tools[0]["function"]["parameters"]["additionalProperties"] = True
     not_run(s, "Error: the book's name is wrong.")
 
 

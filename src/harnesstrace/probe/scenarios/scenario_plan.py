@@ -17,6 +17,7 @@ from harnesstrace.probe.scenarios.toolbox import FINAL_TOOLS, Plan, Skip, Toolbo
 from harnesstrace.probe.trial_files import TURNS, lines_of
 from harnesstrace.wire import tool_lists
 from harnesstrace.wire.messages import ToolDefinition
+from harnesstrace.wire.providers import traits_of
 from harnesstrace.wire.providers.servers import server_for
 
 _ERRORS: Final = {
@@ -103,7 +104,8 @@ class ScenarioPlan:
         # A child, or the receiver of a handoff, has other tools.
         tool: ToolDefinition = offered.get(asked.tool) or next(iter(offered.values()))
         is_real = tool.name in self._toolbox.safe or FINAL_TOOLS.fullmatch(tool.name)
-        namespace, _, name = tool.name.rpartition(".") if request.api == "responses" else ("", "", tool.name)
+        has_namespaces = traits_of(request.api).has_tool_namespaces
+        namespace, _, name = tool.name.rpartition(".") if has_namespaces else ("", "", tool.name)
         arguments = arguments_for(tool, "valid" if is_real else asked.arguments, f"probe-call-{number}")
         return call(name, arguments, namespace=namespace or None)
 
@@ -111,7 +113,7 @@ class ScenarioPlan:
 def _ended(reply: Reply, move: Move, request: Request) -> Reply:
     """Give a reply its ids, its deltas and its ending."""
     reply = replace(reply, delta_size=_DELTA_SIZES.get(move.deltas))
-    if request.api == "chat":  # Many servers have this API, each with its quirks.
+    if server_for(request).has_many_makers:
         first = f"call_{next(_numbers)}"
         ids = ({"the same": first, "restarted": f"call_{at}"}.get(move.ids) for at in range(len(reply.calls)))
         calls = tuple(replace(each, id=id) for each, id in zip(reply.calls, ids, strict=True))

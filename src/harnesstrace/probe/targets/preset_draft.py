@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from harnesstrace.probe.model.request import Request
 from harnesstrace.probe.model.scripted_model import DUMMY_KEY
 from harnesstrace.probe.scenarios.toolbox import Toolbox
-from harnesstrace.wire.providers.servers import SERVERS
+from harnesstrace.wire.providers.servers import server_for
 
 
 def draft(name: str, words: Sequence[str], first: Request) -> tuple[str, list[str]]:
@@ -20,7 +20,7 @@ def draft(name: str, words: Sequence[str], first: Request) -> tuple[str, list[st
     ]
     for at in asked[-1:]:
         arguments[at] = "{task}"
-    variables = SERVERS["chat" if first.api == "responses" else first.api].variables
+    variables = server_for(first).variables
     program = words[0] if os.sep not in words[0] else os.path.abspath(shutil.which(words[0]) or words[0])
     lines = [
         "version = 1",

@@ -121,13 +121,16 @@ def _is_a_note(item: Item) -> bool:
     return item.kind is ItemKind.NOTE and is_set_off(item.text)
 
 
-def _parted_results(messages: list[Message]) -> set[str]:
+def _parted_results(messages: list[Message]) -> set[str | None]:
     """Return the ids of the results that stand before their calls."""
     seen: set[str | None] = set()
-    early, parted = set(), set()
+    early: set[str | None] = set()
+    parted: set[str | None] = set()
     for item in items_in(messages):
         if item.kind is ItemKind.RESULT and item.part.id not in seen:
             early.add(item.part.id)
+        elif item.kind is ItemKind.RESULT:
+            parted.discard(item.part.id)  # The id is used again, and the later call has a result of its own.
         elif item.kind is ItemKind.CALL and item.part.id:
             if item.part.id in early and item.part.id not in seen:
                 parted.add(item.part.id)

@@ -34,6 +34,7 @@ def match_results(reply: ModelCall) -> None:
         not first.resumed or any(m.role == "assistant" and m.parts != reply.reply for m in added)
     )
     untaken = _Results(results, reply.calls)
+    refused = _Results(list(parts_of(first.added, _RESULT)), reply.calls) if first is not request else None
     for call in reply.calls:
         call.next_request = request
         result = untaken.take(call)
@@ -44,14 +45,10 @@ def match_results(reply: ModelCall) -> None:
         if result is not None:
             call.shown = Shown(request, result.content, True, result.is_error, count, beside)
         elif may_be_results and call.echo is None:
-            call.shown = _as_first_sent(call, first) or Shown(request, beside, False, None, count)
-
-
-def _as_first_sent(call: ToolCall, first: ModelCall) -> Shown | None:
-    """Find the call's result in a refused request. The text in its place in the retry is then a trim's note."""
-    sent = parts_of(first.added, _RESULT) if first.refused and call.asked and call.asked.id else ()
-    result = next((part for part in sent if call.asked and part.id == call.asked.id), None)
-    return Shown(first, result.content, True, result.is_error) if result else None
+            call.shown = Shown(request, beside, False, None, count)
+            # If a refused request had the result, the text in its place is only the note of a trim.
+            if refused and (sent := refused.take(call)):
+                call.shown = Shown(first, sent.content, True, sent.is_error)
 
 
 def _match_late_result(call: ToolCall, request: ModelCall) -> None:

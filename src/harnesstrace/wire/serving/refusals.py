@@ -70,7 +70,7 @@ class Rules(Struct, frozen=True):
             if waiting and not results and not may_wait:
                 break
             calls = self._count(message, PartType.TOOL_CALL)
-            waiting, asked = waiting - results + calls, asked | calls.keys()
+            waiting, asked = (waiting - results) | calls, asked | calls.keys()
         return "messages: each tool call must be followed by its result." if waiting else None
 
     def _count(self, message: Message, kind: PartType) -> Counter[str | None]:

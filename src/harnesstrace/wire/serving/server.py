@@ -38,6 +38,8 @@ class Server(msgspec.Struct, frozen=True):
     framing: Framing = SERVER_SENT_EVENTS
     call_id_prefix: str = "call"
     error_headers: Callable[[int], dict[str, str]] = lambda _status: {}
+    has_many_makers: bool = False
+    """Other servers have this API too, with quirks such as ids that repeat, and calls that finish with `stop`."""
     may_reason: Callable[[Json], bool] = lambda _body: True
     """Whether the real model could answer a request with this body with reasoning."""
 

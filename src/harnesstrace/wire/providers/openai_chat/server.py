@@ -6,6 +6,11 @@ from harnesstrace.wire.serving.refusals import Rules
 from harnesstrace.wire.serving.server import Server
 
 CREATED = 1_767_225_600
+OPENAI_VARIABLES = {
+    **dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), "{url}/v1"),
+    **dict.fromkeys(("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY"), "{key}"),
+    "AZURE_OPENAI_ENDPOINT": "{url}",
+}
 _TOO_LONG = (
     "This model's maximum context length is 128000 tokens. However, your messages resulted in 131072 tokens. "
     "Please reduce the length of the messages."
@@ -84,10 +89,7 @@ SERVER = Server(
     _write_stream,
     write_error,
     overflow=write_error(400, _TOO_LONG, "context_length_exceeded", "messages"),
-    variables={
-        **dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), "{url}/v1"),
-        **dict.fromkeys(("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY"), "{key}"),
-        "AZURE_OPENAI_ENDPOINT": "{url}",
-    },
+    variables=OPENAI_VARIABLES,
+    has_many_makers=True,
     rules=Rules(closed_strict_schemas=True, check_body=_check_empty_messages),
 )

@@ -2,7 +2,7 @@
 
 import re
 
-from harnesstrace.wire.providers.openai_chat.server import CREATED, write_error
+from harnesstrace.wire.providers.openai_chat.server import CREATED, OPENAI_VARIABLES, write_error
 from harnesstrace.wire.serving.content import Json, ReceivedRequest, ReplyContent, ScriptedCall
 from harnesstrace.wire.serving.framing import Event, Stream
 from harnesstrace.wire.serving.refusals import Rules
@@ -111,6 +111,7 @@ SERVER = Server(
     _write_stream,
     write_error,
     overflow=write_error(400, _TOO_LONG, "context_length_exceeded", "input"),
+    variables=OPENAI_VARIABLES,
     rules=Rules(closed_strict_schemas=True),
     may_reason=_may_reason,
 )
