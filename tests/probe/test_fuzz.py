@@ -135,7 +135,7 @@ def test_a_program_that_cannot_run_twice_gets_a_process_each_time():
 
 
 def test_workers_give_the_verdicts_of_fresh_processes():
-    only = "plain,big-result,parallel,none-result,cut-off-answer,long-prefix,permanent-error"
+    only = "plain,big-result,parallel,none-result,cut-off-answer,long-prefix,permanent-error,empty-answer"
     warm, fresh = (probe("--only", only, *port, *driven("openai_agents")) for port in ((), ("--port", free_port())))
 
     def verdicts(report):

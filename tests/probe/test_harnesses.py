@@ -151,7 +151,7 @@ def test_a_real_run_of_claude_code_is_recorded_through_the_proxy(model, tmp_path
     assert (done.returncode, done.stdout.strip()) == (0, "It printed hello.")
     (run,) = harnesstrace.analyze().runs
     assert (run.views, run.tool_calls, run.failures, run.labels["harness"]) == (
-        ("asked", "shown"),
+        ("asked", "returned", "shown"),
         1,
         [],
         "claude-code",

@@ -217,20 +217,20 @@ def test_the_function_that_was_seen_to_run_gets_the_stub_and_its_object_is_rebui
     assert "cannot safely be replaced" in replayed("--allow-write", ".", "--", *PROGRAM)[0][0]
 
 
-@harnesstrace.tool
-def credit_berth(order):
-    return "refunded"
-
-
-@harnesstrace.tool
-def scrap_berth(order):
-    return "deleted"
-
-
 def converse(turns, gated, decide):
     """Run a loop that asks about the gated tools, last call first. Return the decisions."""
     client, history, decisions = openai.OpenAI(), [], []
-    tools = [{"type": "function", "function": {"name": name}} for name in ("credit_berth", "scrap_berth")]
+
+    @harnesstrace.tool
+    def credit_berth(order):
+        return "refunded"
+
+    @harnesstrace.tool
+    def scrap_berth(order):
+        return "deleted"
+
+    functions = {"credit_berth": credit_berth, "scrap_berth": scrap_berth}
+    tools = [{"type": "function", "function": {"name": name}} for name in functions]
     for text in turns:
         history.append({"role": "user", "content": text})
         with harnesstrace.run("turn", conversation="chat-7"):
@@ -246,7 +246,7 @@ def converse(turns, gated, decide):
                             approved = decide()
                             hook.allow() if approved else hook.deny()
                         decisions.append((name, arguments["order"], approved))
-                    result = globals()[name](**arguments) if approved else "Denied by the user."
+                    result = functions[name](**arguments) if approved else "Denied by the user."
                     history.append({"role": "tool", "tool_call_id": asked.id, "content": result})
     return decisions
 

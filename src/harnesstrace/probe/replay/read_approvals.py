@@ -32,13 +32,23 @@ def approvals_in(runs: Sequence[Run], approve: str | None, deny: str | None, dec
     }
     calls = list(by_place.values())
     turns = [each for run in runs for each in run.model_calls if each.finished and each.agent.leads and not each.side]
-    found = [*_about_calls(calls, hooks), *_answers(calls, hooks, turns)]
+    decisions, answers = list(_about_calls(calls, hooks)), list(_answers(calls, hooks, turns))
+    _tie_to_their_questions(decisions, answers)
+    found = [*decisions, *answers]
     if (approve is not None or decides) and all(each.is_inferred for each in found):
         for each in found:
             each.approval.approved, each.is_inferred, each.is_withheld = each.is_withheld, False, False
     for each in found:
         each.typed = _typed(each.approval, approve, deny)
     return sorted(found, key=lambda each: each.is_inferred)
+
+
+def _tie_to_their_questions(decisions: list[RecordedApproval], answers: list[RecordedApproval]) -> None:
+    """Make a decision that was read from an answer due only when that answer is."""
+    by_call = {(each.opens[0], each.approval.call_id): each for each in answers if each.approval.call_id}
+    for each in decisions:
+        if answer := by_call.get((each.opens[0], each.approval.call_id)):
+            each.opens, each.other_tools = answer.opens, answer.other_tools
 
 
 def _about_calls(calls: list[ToolCall], hooks: list[Hook]) -> Iterator[RecordedApproval]:
