@@ -48,6 +48,7 @@ accuracy: .venv/dev.installed tools
 	$(BIN)/python -m benchmarks.accuracy
 	$(BIN)/python -m benchmarks.mutation
 	$(BIN)/python -m benchmarks.fuzzing.known
+	$(BIN)/python -m benchmarks.fuzzing.releases
 
 probe-table: .venv/dev.installed tools
 	for script in scripts/install/slow/deepseek.sh scripts/install/slow/openclaw.sh; do sh $$script || exit 1; done

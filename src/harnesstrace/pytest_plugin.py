@@ -17,9 +17,16 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         choices=_LEVELS,
         help="also fail a test on a harness finding this severe or worse, or if no model call was seen",
     )
+    group.addoption("--harnesstrace-update", action="store_true", help="let check_snapshot() write its snapshot")
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    if config.getoption("harnesstrace_update"):
+        from harnesstrace.probe.snapshot_test import UPDATE_VARIABLE
+
+        patch = pytest.MonkeyPatch()
+        patch.setenv(UPDATE_VARIABLE, "1")
+        config.add_cleanup(patch.undo)
     config.addinivalue_line("markers", "harnesstrace(fail_on=None, **labels): record this test as a run")
     if config.getoption("harnesstrace") or config.getoption("harnesstrace_fail_on"):
         from harnesstrace.capture.setup import instrument_from_outside

@@ -6,7 +6,8 @@
     assert story.verdict("context/truncation-disclosed").verdict == "fail"
 
 A story goes through the real recorder, with no network, no journal and no settings file. `replay` makes a recorded
-run a regression test of your harness, and `play_scenario` one that the fuzzer has saved.
+run a regression test of your harness, and `play_scenario` one that the fuzzer has saved. `check_snapshot`
+fails on any change in its behaviour.
 """
 
 import contextlib
@@ -27,12 +28,13 @@ from harnesstrace.ingest import StoredSpan
 from harnesstrace.probe.replay.approvals import Approval
 from harnesstrace.probe.replay.in_process import replay
 from harnesstrace.probe.scenario_test import play_scenario
+from harnesstrace.probe.snapshot_test import check_snapshot
 from harnesstrace.scoring.report_model import RunReport, RunVerdict
 from harnesstrace.settings.policy import Policy
 from harnesstrace.settings.project import Project, Settings
 from harnesstrace.wire.jsontext import as_text
 
-__all__ = ["Approval", "Chat", "Story", "offer", "play_scenario", "replay", "run_tool"]
+__all__ = ["Approval", "Chat", "Story", "check_snapshot", "offer", "play_scenario", "replay", "run_tool"]
 
 TASK: Final = "Find out why the nightly build fails."
 _ids = itertools.count(1)

@@ -1,7 +1,7 @@
 """Analyzes dumps and returns a report."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from harnesstrace._gc_tuning import collecting_rarely
@@ -72,6 +72,7 @@ def score_dumps(
     cluster: str | None = None,
     progress: Progress = lambda _: None,
     period: Period = ALL_TIME,
+    labels: Mapping[str, str] | None = None,
 ) -> Report:
     if scorer.judging and scorer.project.settings.judge is None:
         raise SettingsError("the judge needs a [judge] table, with base_url and model, in harnesstrace.toml")
@@ -91,7 +92,18 @@ def score_dumps(
         raise nothing_readable(files, problems)
     if period != ALL_TIME:
         _limit_to_period(period, scored)
+    for name, value in (labels or {}).items():
+        _limit_to_label(name, value, scored)
     return assemble(scored, scorer, problems, by)
+
+
+def _limit_to_label(name: str, value: str, scored: Scored) -> None:
+    values = [(run.resource | run.labels).get(name) for run in scored.runs]
+    scored.runs = [run for run, its in zip(scored.runs, values, strict=True) if its == value]
+    scored.spans = sum(run.spans for run in scored.runs)
+    if not scored.runs:
+        known = ", ".join(sorted({each for each in values if each is not None})[:10])
+        raise DumpError(f"no run has {name}={value}: " + (f"there are {known}" if known else "none has that label"))
 
 
 def _limit_to_period(period: Period, scored: Scored) -> None:

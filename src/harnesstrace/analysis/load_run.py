@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
+from pathlib import Path
 from typing import TypeVar
 
 from harnesstrace.analysis import files_of, read_dumps, score_dumps
@@ -74,6 +75,14 @@ def load_reported(
         return by_trace(span for path in files for span in read_file(path, lambda _: None) if span.trace_id in wanted)
 
     return _build(runs, read_dumps(paths, scorer.project, read), scorer.project)
+
+
+def runs_in(folder: Path, project: Project) -> list[Run]:
+    """Build each run of a small journal by itself, without scoring it."""
+    traces = by_trace(span for file in sorted(folder.glob("*.jsonl")) for span in read_file(str(file), lambda _: None))
+    spans = (pair for trace in traces.values() for pair in spans_by_run(trace).items())
+    built = (build_run(run_id, own, project.settings.policy, (), []) for run_id, own in spans)
+    return sorted((each.run for each in built if each), key=lambda run: run.start)
 
 
 @contextlib.contextmanager

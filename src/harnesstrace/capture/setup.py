@@ -209,12 +209,10 @@ def uninstrument() -> None:
 
 
 @contextlib.contextmanager
-def session_alone(probe_journal: str | None = None) -> Iterator[None]:
-    """Record by hand, with nothing patched. A probe's spans go to its own journal and nowhere else."""
-    state = session.active = session.Session(
-        recorder.RecordingSettings(dir=probe_journal) if probe_journal else _settings({})
-    )
-    state.exporting, state.settings.find_tools = probe_journal is None, False
+def session_alone() -> Iterator[None]:
+    """Record by hand, with nothing patched."""
+    state = session.active = session.Session(_settings({}))
+    state.settings.find_tools = False
     try:
         yield
     finally:

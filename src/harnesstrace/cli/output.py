@@ -22,7 +22,7 @@ from harnesstrace.analysis.timelines import add_for_a_page
 from harnesstrace.cli import GATE_FAILED
 from harnesstrace.report.text import one_line
 from harnesstrace.report.without_text import leave_text_out
-from harnesstrace.scoring.gates import replay_gates
+from harnesstrace.scoring.gates import behaviour_gates, replay_gates
 from harnesstrace.scoring.report_model import Report
 from harnesstrace.settings.gates_table import Gates
 from harnesstrace.settings.project import Project, load_project
@@ -148,6 +148,7 @@ class ReportOptions:
             # Gates of the user's own decide which findings may stay.
             has_own = any(gate.name not in ("task success", "coverage", "replanning score") for gate in report.gates)
             report.gates += replay_gates(report.replay, report, findings_too=not has_own)
+        report.gates += behaviour_gates(report)
         if self.no_text:
             leave_text_out(report, project.journal)
         with destination(self.output) as stream:

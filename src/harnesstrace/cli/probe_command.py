@@ -1,16 +1,12 @@
 """`harnesstrace probe`."""
 
-import functools
 import os
 import shlex
-import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Final
 
 import click
 
-from harnesstrace.capture.setup import session_alone
 from harnesstrace.cli import probe_scenarios
 from harnesstrace.cli.output import ReportOptions, cores, destination, progress, report_options
 from harnesstrace.cli.probe_scenarios import FuzzOptions, Result
@@ -19,12 +15,12 @@ from harnesstrace.probe import runner
 from harnesstrace.probe.sandbox.isolation import Sandbox
 from harnesstrace.probe.scenario_runner import scratch_folder
 from harnesstrace.probe.scenarios.provocations import PROVOCATIONS, Provocation
-from harnesstrace.probe.targets.command import CommandTarget
+from harnesstrace.probe.snapshot.check import SnapshotCheck
+from harnesstrace.probe.targets.choice import play_on, target_for
 from harnesstrace.probe.targets.outside import OutsideTarget
-from harnesstrace.probe.targets.preset import load_preset
 from harnesstrace.probe.targets.preset_draft import draft
 from harnesstrace.probe.targets.python import PythonTarget, Service
-from harnesstrace.probe.targets.trial import NotRecorded, ProbeError, Target
+from harnesstrace.probe.targets.trial import ProbeError, Target
 from harnesstrace.probe.targets.warm import WarmTarget
 from harnesstrace.probe.trial_scoring import TrialScorer, probe_policy
 from harnesstrace.report.console import console_on, table
@@ -68,9 +64,22 @@ _FEW_PROVOCATIONS: Final = 6
     default="harnesstrace-scenarios",
     show_default=True,
     metavar="DIR",
-    help="With --fuzz: save the smallest failing scenarios here.",
+    help="With --fuzz: save the smallest failing scenarios here. A snapshot takes in all that are here.",
 )
-@click.option("--scenario", "files", metavar="FILE", multiple=True, help="Play this saved scenario. Can be repeated.")
+@click.option(
+    "--scenario",
+    "files",
+    metavar="FILE",
+    multiple=True,
+    help="Play this saved scenario, or add it to the snapshot. Can be repeated.",
+)
+@click.option(
+    "--snapshot",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="PATH",
+    help="Compare the harness's behaviour with this file, and exit with 1 if it differs.",
+)
+@click.option("--update", is_flag=True, help="With --snapshot: write the file.")
 @click.option("--init", is_flag=True, help="Write a preset for CMD from its first request, and exit.")
 @click.option("--port", type=click.IntRange(1, 65535), help="Serve the scripted model on this port of 127.0.0.1.")
 @sandbox_options
@@ -92,6 +101,8 @@ def command(
     count: int | None,
     save: Path,
     files: tuple[str, ...],
+    snapshot: Path | None,
+    update: bool,
     init: bool,
     port: int | None,
     hosts: tuple[str, ...],
@@ -114,34 +125,47 @@ def command(
         return None
     _check_usage(words, harness, safe, turn, decide)
     _check_the_mode(harness, turn, bool(only or repeat > 1), fuzz, (seed, count) != (None, None), files, init)
+    if (update and not snapshot) or (snapshot and (fuzz or init or only or repeat > 1)):
+        raise click.UsageError("--update needs --snapshot, which goes with none of --fuzz, --init, --only and --repeat")
+    if snapshot and options["output"] and os.path.realpath(options["output"]) == os.path.realpath(snapshot):
+        raise click.UsageError("--output would overwrite the snapshot")
     output_options = ReportOptions(**options)
     project = load_project(output_options.config)
-    scorer = output_options.scorer(probe_policy(project, of_scenarios=bool(fuzz or files)))
+    scorer = output_options.scorer(probe_policy(project, of_scenarios=bool(fuzz or files or snapshot)))
     scorer.graded = False
     rules, chosen = TrialScorer(scorer.project), runner.select(only)
     sandbox, jobs = Sandbox(hosts, writable, port or 0), 1 if port else jobs or cores()
     service = Service(turn, decide, project.settings.policy) if turn else None
+    target = target_for(words, harness, service, sandbox, safe, timeout)
+    if init and isinstance(target, PythonTarget):
+        return _write_a_preset(target, words)
+    saved = [*sorted(save.glob("*.json")), *map(Path, files)] if snapshot else []
+    check = SnapshotCheck(snapshot, update, saved, scorer.project, jobs) if snapshot else None
     with journal_for(spans) as journal:
-        provoke = functools.partial(_provoke, chosen, journal, repeat, jobs, output_options.format == "text")
-        if harness:
-            result = provoke(CommandTarget(load_preset(harness), sandbox, next(iter(words), None), timeout))
-        else:
-            agent = PythonTarget(words or [sys.executable], sandbox, safe, timeout or 120, service)
-            if init:
-                return _write_a_preset(agent, words)
+
+        def play(target: Target) -> Result:
+            if check:
+                with progress("Playing") as advance:
+                    check.play(target, journal, advance)
+                return Result([], {})
             if fuzz:
-                result = probe_scenarios.fuzz(agent, rules, journal, jobs, FuzzOptions(fuzz, seed, count, save))
-            elif files:
-                result = probe_scenarios.play_again(agent, rules, journal, files, jobs)
-            else:
-                # A failure that comes only sometimes might not come again to be confirmed.
-                is_warm = repeat == 1 and len(chosen) > _FEW_PROVOCATIONS and not port
-                result = _provoke_any(agent, WarmTarget(agent, rules, jobs) if is_warm else agent, provoke, turn)
+                return probe_scenarios.fuzz(target, rules, journal, jobs, FuzzOptions(fuzz, seed, count, save))
+            if files:
+                return probe_scenarios.play_again(target, rules, journal, files, jobs)
+            # A failure that comes only sometimes might not come again to be confirmed.
+            if isinstance(target, PythonTarget) and repeat == 1 and len(chosen) > _FEW_PROVOCATIONS and not port:
+                target = WarmTarget(target, rules, jobs)
+            return _provoke(chosen, journal, repeat, jobs, output_options.format == "text", target)
+
+        result = play_on(target, play)
         report = output_options.score([str(journal)], scorer)
     report.notices += result.notices
+    if check:
+        check.conclude(report)
     given = [("--harness", harness), ("--turn", turn), ("--decide", decide), *(("--safe", each) for each in safe)]
     given += [*(("--allow-host", each) for each in hosts), *(("--allow-write", each) for each in writable)]
     given += [("--port", str(port or ""))]
+    given += [("--snapshot", str(snapshot or ""))]
     _add_repeat_commands(report, result, [word for option, value in given if value for word in (option, value)], words)
     try:
         output_options.deliver(report, scorer.project)
@@ -149,17 +173,8 @@ def command(
         probe_scenarios.tell(result.saved, on_stdout=output_options.format == "text" and not output_options.output)
 
 
-def _provoke_any(agent: PythonTarget, target: Target, provoke: Callable[[Target], Result], turn: str | None) -> Result:
-    try:
-        return provoke(target)
-    except NotRecorded:
-        if turn:
-            raise
-    return provoke(OutsideTarget(agent))
-
-
 def _provoke(chosen: list[Provocation], journal: Path, repeat: int, jobs: int, as_text: bool, target: Target) -> Result:
-    with session_alone(str(journal)), progress("Probing") as advance:
+    with progress("Probing") as advance:
         played = runner.play(target, chosen, journal, repeat, jobs, advance)
     if not played.trials:
         for line in ("There is no score: no provocation could be played.", *target.notices()) if as_text else ():
@@ -206,8 +221,6 @@ def _check_the_mode(
 ) -> None:
     if sum(map(bool, (fuzz, files, init, selects))) > 1:
         raise click.UsageError("--fuzz, --scenario and --init go neither together, nor with --only or --repeat")
-    if harness and (fuzz or files):
-        raise click.UsageError("--fuzz and --scenario need a Python agent: give `-- python agent.py` or --turn")
     if init and (harness or turn):
         raise click.UsageError("--init takes only a command after --")
     if tunes_the_search and not fuzz:
@@ -218,5 +231,5 @@ def _add_repeat_commands(report: Report, result: Result, options: list[str], wor
     names = {run.id: run.labels.get("provocation", "") for run in report.runs}
     for finding in (*report.findings, *report.differences):
         name = names[finding.examples[0].run]
-        which = result.options.get(name, ["--only", name])
+        which = result.options.get(name, [] if report.behaviour else ["--only", name])
         finding.repeat = shlex.join(["harnesstrace", "probe", *options, *which, *(("--", *words) if words else ())])

@@ -11,7 +11,7 @@ from harnesstrace.cli.output import progress
 from harnesstrace.probe.scenario_runner import ScenarioRunner, play_saved, scratch_folder
 from harnesstrace.probe.scenarios import scenario as scenarios
 from harnesstrace.probe.scenarios.dialogue import dialogue
-from harnesstrace.probe.targets.python import PythonTarget
+from harnesstrace.probe.targets.trial import Target
 from harnesstrace.probe.trial_scoring import TrialScorer
 from harnesstrace.report.console import console_on, heading, say, table
 from harnesstrace.report.text import counted, one_line
@@ -38,7 +38,7 @@ class FuzzOptions(NamedTuple):
     folder: Path
 
 
-def fuzz(target: PythonTarget, scorer: TrialScorer, journal: Path, jobs: int, options: FuzzOptions) -> Result:
+def fuzz(target: Target, scorer: TrialScorer, journal: Path, jobs: int, options: FuzzOptions) -> Result:
     from harnesstrace.probe.fuzz.search import Search
 
     seconds, seed, most, folder = options
@@ -64,7 +64,7 @@ def fuzz(target: PythonTarget, scorer: TrialScorer, journal: Path, jobs: int, op
     return Result(notices, {found.name: ["--scenario", str(path)] for path, found in saved.items()}, saved)
 
 
-def play_again(target: PythonTarget, scorer: TrialScorer, journal: Path, files: Sequence[str], jobs: int) -> Result:
+def play_again(target: Target, scorer: TrialScorer, journal: Path, files: Sequence[str], jobs: int) -> Result:
     notices = play_saved(target, scorer, journal, [Path(each) for each in files], jobs)
     return Result([*notices, *target.notices()], {Path(each).stem: ["--scenario", each] for each in files})
 

@@ -5,31 +5,32 @@ import re
 import shlex
 import shutil
 import sys
-import tempfile
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import click
 
-from harnesstrace.analysis import files_of
-from harnesstrace.analysis.load_run import load_run
+from harnesstrace.analysis import files_of, score_dumps
+from harnesstrace.analysis.load_run import load_reported, load_run
 from harnesstrace.analysis.scorer import Scorer
-from harnesstrace.cli.output import ReportOptions, cores, report_options
+from harnesstrace.analysis.timelines import add_for_a_page
+from harnesstrace.cli.output import ReportOptions, cores, progress, report_options
 from harnesstrace.cli.sandbox_options import journal_for, sandbox_options
+from harnesstrace.ingest import find_files
 from harnesstrace.probe.replay import starts
-from harnesstrace.probe.replay.compare import add_fates
-from harnesstrace.probe.replay.player import Player
-from harnesstrace.probe.replay.read_approvals import approvals_in
 from harnesstrace.probe.replay.recording import Recording
+from harnesstrace.probe.replay.rerun import Conversation, Replayer
+from harnesstrace.probe.replay.rerun_report import report_of
 from harnesstrace.probe.replay.save import missing_from, save
-from harnesstrace.probe.replay.tool_results import hand_over
 from harnesstrace.probe.sandbox.isolation import Sandbox
-from harnesstrace.probe.scenarios.toolbox import Plan, Toolbox, UserTurn
+from harnesstrace.probe.scenario_runner import scratch_folder
 from harnesstrace.probe.targets.python import PythonTarget, Service
-from harnesstrace.probe.targets.trial import ProbeError, Trial, last_words
-from harnesstrace.probe.trial_files import STDIN
+from harnesstrace.probe.targets.trial import ProbeError
+from harnesstrace.probe.trial_scoring import copy_spans
 from harnesstrace.redaction import Redactor
 from harnesstrace.report.text import counted, one_line
+from harnesstrace.scoring.conversations import threads_of
+from harnesstrace.settings.project import Project
 
 
 class _WithACommand(click.Command):
@@ -66,6 +67,7 @@ class _WithACommand(click.Command):
     help="What a user of CMD types to approve a call, if not y. With no recorded decision, the calls that ran get it.",
 )
 @click.option("--deny", metavar="TEXT", help="What a user of CMD types to deny a call, if not n.")
+@click.option("--strict", is_flag=True, help="Exit with 1 if a request, a tool's arguments or an answer differs.")
 @sandbox_options
 @report_options
 def command(
@@ -78,6 +80,7 @@ def command(
     resume: str | None,
     approve: str | None,
     deny: str | None,
+    strict: bool,
     safe: tuple[str, ...],
     hosts: tuple[str, ...],
     writable: tuple[str, ...],
@@ -93,7 +96,7 @@ def command(
     exit status is 1 if a defect remains, or if the agent departs from the recording.
 
     RUN is `last`, or the id of a run, a trace or a conversation. It is looked up in PATH, or else in the journal.
-    Earlier turns of its conversation are replayed too.
+    Earlier turns of its conversation are replayed too. RUN may also be a file that --save wrote, or a folder of them.
     """
     if not (words or turn or saved):
         raise click.UsageError("give `-- python agent.py`, --turn or --save")
@@ -104,13 +107,16 @@ def command(
     scorer = output_options.scorer()
     project, scorer.graded = scorer.project, False
     later: list[str] = []
-    entries, runs = zip(*load_run(run, paths, Scorer(project), cores(), whole_chat=True, later=later), strict=True)
+    is_a_path = run != "last" and os.path.exists(run)
+    if is_a_path and (paths or saved):
+        raise click.UsageError("a saved run, or a folder of them, goes with neither PATH nor --save")
+    conversations = _saved_in(run, project) if is_a_path else [_load(run, paths, project, later)]
+    runs = conversations[0].recording.runs
     if saved and (saved.endswith(("/", os.sep)) or os.path.isdir(saved)):
         saved = os.path.join(saved, re.sub(r"[^\w-]", "_", runs[-1].id) + ".jsonl")
-    dumps = set(map(os.path.realpath, files_of(paths, project)))
+    dumps = set(map(os.path.realpath, files_of([run] if is_a_path else paths, project)))
     if any(os.path.realpath(each) in dumps for each in (saved, output_options.output) if each):
         raise click.UsageError("--save or --output would overwrite one of the input files")
-    tape = Recording(runs)
     if saved:
         save(runs, saved, Redactor(project.redact))
         click.echo(f"harnesstrace: saved {counted(len(runs), 'run')} in {one_line(saved)}", err=True)
@@ -119,28 +125,46 @@ def command(
     if not (words or turn):
         return
     service = Service(turn, decide, project.settings.policy) if turn else None
-    seconds = (timeout or 600) * (len(tape.turns()) if later_words else 1)
-    if not seconds:
+    turns = [len(each.recording.turns()) if later_words else 1 for each in conversations]
+    if not all(turns):
         raise ProbeError(f"the recording has no message of a user to put in the place of {starts.TASK}")
     started = starts.each_turn(words, later_words) if later_words else words or [sys.executable]
     sandbox = Sandbox(hosts, writable)
-    target = PythonTarget(started, sandbox, safe, seconds, service)
-    with (
-        journal_for(spans) as journal,
-        tempfile.TemporaryDirectory(prefix="replay-", ignore_cleanup_errors=True) as scratch,
-    ):
-        folder = Path(scratch).resolve()
-        hand_over(tape.results, approvals_in(runs, approve, deny, bool(decide)), folder)
-        typed = [] if later_words else tape.turns()
-        (folder / STDIN).write_text("".join(f"{' '.join(each.splitlines())}\n" for each in typed), encoding="utf-8")
-        player = Player(tape, folder, safe, sandbox.is_closed)
-        _play(player, tape.turns(), target, journal, tape.may_not_run(entries))
-        report = output_options.score([str(journal)], scorer)
-        add_fates(report, entries, tape, player)
-    if report.replay and report.replay.departures:
-        report.notices += missing_from(runs, later)
+    target = PythonTarget(started, sandbox, safe, (timeout or 600) * max(turns), service)
+    with journal_for(spans) as journal, scratch_folder() as scratch:
+        giving = approve, deny, bool(decide), not later_words
+        replayer = Replayer(target, project, scratch, safe, sandbox.is_closed, *giving)
+        with progress("Replaying") as advance:
+            replays = replayer.replay_all(conversations, advance, finds_varying=strict or len(conversations) > 1)
+        report = report_of(replays, scorer, output_options.by, later, strict=strict)
+        for each in replays:
+            copy_spans(each.journal, journal)
+        if scorer.marks:
+            add_for_a_page(report, [str(journal)], scorer)
     report.notices += target.notices()
     output_options.deliver(report, project)
+
+
+def _load(run: str, paths: Sequence[str], project: Project, later: list[str]) -> Conversation:
+    entries, runs = zip(*load_run(run, paths, Scorer(project), cores(), whole_chat=True, later=later), strict=True)
+    return Conversation(runs[-1].id, entries, Recording(runs))
+
+
+def _saved_in(path: str, project: Project) -> list[Conversation]:
+    """Read each file as one conversation."""
+    found, scorer = [], Scorer(project)
+    for file in find_files([path]):
+        original = score_dumps(file, scorer)
+        if len(set(threads_of(original.runs).values())) != 1:
+            raise ProbeError(f"{file} does not hold one conversation: save each one with --save")
+        entries, runs = zip(*load_reported(original.runs, original, [file], scorer), strict=True)
+        try:
+            found.append(Conversation(file, entries, Recording(runs)))
+        except ProbeError as error:
+            raise ProbeError(f"{file}: {error}") from None
+    if not found:
+        raise ProbeError(f"{path} holds no saved run")
+    return found
 
 
 def _later_command(words: list[str], resume: str | None, turn: str | None) -> list[str] | None:
@@ -159,16 +183,3 @@ def _later_command(words: list[str], resume: str | None, turn: str | None) -> li
         if shutil.which(program) is None:
             raise ProbeError(f"cannot start {program}: no such program")
     return later
-
-
-def _play(player: Player, turns: list[str], target: PythonTarget, journal: Path, exempt: set[str]) -> None:
-    plan = Plan(turns=tuple(UserTurn("user", text, goes_on=at > 0) for at, text in enumerate(turns)))
-    ended = target.run(Trial("", Toolbox({}), plan, player.folder, journal), player, exempt)
-    if not player.requests:
-        raise ProbeError(f"the agent sent no request to the scripted model: {last_words(ended)}")
-    if not any(journal.glob("*.jsonl")):
-        raise ProbeError(
-            "the agent was not recorded: it must be a Python program that has harnesstrace in its environment"
-        )
-    if ended.code is None:
-        player.departures.append("the agent did not end in time (see --timeout)")

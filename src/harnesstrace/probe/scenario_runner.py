@@ -1,4 +1,4 @@
-"""Plays single scenarios on a Python agent, and scores each one apart."""
+"""Plays single scenarios on a target, and scores each one apart."""
 
 import contextlib
 import shutil
@@ -12,9 +12,7 @@ from harnesstrace.probe.scenarios.scenario import Scenario, load
 from harnesstrace.probe.scenarios.scenario_plan import ScenarioPlan
 from harnesstrace.probe.scenarios.toolbox import Skip
 from harnesstrace.probe.targets import process_tree
-from harnesstrace.probe.targets.python import PythonTarget
-from harnesstrace.probe.targets.trial import ProbeError, Trial
-from harnesstrace.probe.targets.worker import Worker
+from harnesstrace.probe.targets.trial import Performer, ProbeError, Target, Trial
 from harnesstrace.probe.trial_scoring import TrialScorer, copy_spans
 from harnesstrace.report.text import counted
 
@@ -30,22 +28,22 @@ class Outcome:
 
 
 class ScenarioRunner:
-    def __init__(self, target: PythonTarget, scorer: TrialScorer, scratch: Path) -> None:
+    def __init__(self, target: Target, scorer: TrialScorer, scratch: Path) -> None:
         self.target, self._scorer, self.scratch = target, scorer, scratch
 
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch))
 
     @contextlib.contextmanager
-    def played(self, scenario: Scenario, name: str = "", worker: Worker | None = None) -> Iterator[Outcome]:
-        """Play it in the worker, or else in a fresh process. Its spans last for the block. Raises `Skip`."""
+    def played(self, scenario: Scenario, name: str = "", performer: Performer | None = None) -> Iterator[Outcome]:
+        """Play it, by default in a fresh process. Its spans last for the block. Raises `Skip`."""
         folder = self.new_folder()
         (journal := folder / "journal").mkdir()
         toolbox = self.target.toolbox(folder)
         moves = ScenarioPlan(scenario, toolbox, folder)
         try:
             trial = Trial(name, toolbox, moves.plan, folder, journal)
-            problem = self.target.play(trial, worker.run if worker else None)
+            problem = (performer or self.target).play(trial)
             yield Outcome(self._scorer.failures_in(journal), problem, moves.unplayed, journal)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
@@ -57,9 +55,7 @@ def scratch_folder() -> Iterator[Path]:
         yield Path(folder).resolve()
 
 
-def play_saved(
-    target: PythonTarget, scorer: TrialScorer, journal: Path, files: Sequence[Path], jobs: int = 1
-) -> list[str]:
+def play_saved(target: Target, scorer: TrialScorer, journal: Path, files: Sequence[Path], jobs: int = 1) -> list[str]:
     """Play each file's scenario in a fresh process, and keep its spans in the journal. Return the notices."""
     scenarios = [load(file) for file in files]
 

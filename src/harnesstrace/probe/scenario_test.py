@@ -1,7 +1,6 @@
 """A saved scenario as a regression test."""
 
 import os
-import sys
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
@@ -18,30 +17,27 @@ def play_scenario(
     command: Sequence[str] = (),
     turn: str | None = None,
     decide: str | None = None,
+    harness: str | None = None,
     safe: Collection[str] = (),
     timeout: float = 120,
 ) -> Report:
     """Play a scenario that `probe --fuzz` saved, in the sandbox, and raise `AssertionError` on a harness finding.
 
-    Give either `command`, or `turn` and perhaps `decide`. All mean what the options of `harnesstrace probe` do.
+    Give `command`, `harness`, or `turn` and perhaps `decide`. All mean what the options of `harnesstrace probe` do.
     """
     __tracebackhide__ = True
     # Recording and stories need none of this, which takes long to import.
-    from harnesstrace.probe.sandbox.isolation import Sandbox
     from harnesstrace.probe.scenario_runner import play_saved, scratch_folder
     from harnesstrace.probe.scenarios.dialogue import dialogue
     from harnesstrace.probe.scenarios.scenario import load
-    from harnesstrace.probe.targets.python import PythonTarget, Service
+    from harnesstrace.probe.targets.choice import play_on, target_of_a_test
     from harnesstrace.probe.trial_scoring import TrialScorer, probe_policy
 
-    if isinstance(command, str) or bool(command) == bool(turn):
-        raise TypeError("give either `command`, as a list of words, or `turn`")
     project = load_project()
-    service = Service(turn, decide, project.settings.policy) if turn else None
-    target = PythonTarget(list(map(str, command)) or [sys.executable], Sandbox(), safe, timeout, service)
+    target = target_of_a_test(project, command, turn, decide, harness, safe, timeout)
     project = probe_policy(project, of_scenarios=True)
     with scratch_folder() as journal:
-        notices = play_saved(target, TrialScorer(project), journal, [Path(path)])
+        notices = play_on(target, lambda each: play_saved(each, TrialScorer(project), journal, [Path(path)]))
         report = score_dumps([str(journal)], Scorer(project, graded=False))
     report.notices += notices
     if failures := [f"{each.criterion}: {each.message}" for run in report.runs for each in run.failures]:

@@ -10,7 +10,7 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
-from harnesstrace.report import text
+from harnesstrace.report import behaviour, text
 from harnesstrace.report.reference import definitions
 from harnesstrace.scoring.conversations import threads_of
 from harnesstrace.scoring.report_model import Report, RunReport
@@ -85,7 +85,7 @@ def _template(name: str) -> jinja2.Template:
         anchor=anchor,
         tone=text.tone,
     )
-    return environment.from_string(_file(name), {"text": text, "terms": definitions()})
+    return environment.from_string(_file(name), {"text": text, "behaviour": behaviour, "terms": definitions()})
 
 
 def _inert(value: Any) -> Any:

@@ -1,11 +1,12 @@
-"""JUnit XML: a suite for each run, a case for each criterion that applied, and a suite for the gates."""
+"""JUnit XML: a suite for each run, a case for each criterion that applied, and suites for gates and changes."""
 
 from typing import TextIO
 from xml.etree import ElementTree
 
 from harnesstrace.criteria.engine import CRASHED
+from harnesstrace.report import behaviour
 from harnesstrace.report.text import inert, no_score_lines, place
-from harnesstrace.scoring.report_model import Report, RunVerdict
+from harnesstrace.scoring.report_model import BehaviourChanges, Change, Report, RunVerdict
 
 Case = tuple[str, str, str | None, str, str]
 """Its class, name, child element, message and text."""
@@ -13,7 +14,7 @@ Case = tuple[str, str, str | None, str, str]
 
 def write(report: Report, stream: TextIO) -> None:
     stream.write('<?xml version="1.0" encoding="UTF-8"?>\n<testsuites name="harnesstrace">\n')
-    if lines := no_score_lines(report.summary):
+    if report.shows_findings and (lines := no_score_lines(report.summary)):
         _suite(stream, "score", [("score", "harness score", "skipped", " ".join(lines), "")])
     if report.gates:
         _suite(
@@ -21,11 +22,19 @@ def write(report: Report, stream: TextIO) -> None:
             "gates",
             [("gates", gate.name, None if gate.passed else "failure", gate.message, "") for gate in report.gates],
         )
-    for run in report.runs:
+    if report.behaviour and report.behaviour.changes:
+        _suite(stream, "behaviour", [_change(each, report.behaviour) for each in report.behaviour.changes])
+    for run in report.runs if report.shows_findings else ():
         name = f"{run.labels.get('task') or run.name} ({run.id})"
         verdicts = (*run.verdicts, *(each for each in run.others if each.verdict == "unknown"))
         _suite(stream, name, [_case(name, each) for each in verdicts if _is_a_case(each)], run.seconds)
     stream.write("</testsuites>\n")
+
+
+def _change(change: Change, found: BehaviourChanges) -> Case:
+    details = "\n".join((*behaviour.remarks(change, found), *change.diff))
+    tag = "failure" if found.must_match else "skipped"
+    return "behaviour", change.summary, tag, behaviour.title(change, found), details
 
 
 def _is_a_case(verdict: RunVerdict) -> bool:

@@ -1,13 +1,13 @@
 """Markdown for a pull request. Recorded text goes only into code, where it can neither link nor mention."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import TextIO
 
-from harnesstrace.report import text
+from harnesstrace.report import behaviour, text
 from harnesstrace.report.text import inert, one_line, percent, points
-from harnesstrace.scoring.report_model import FindingGroup, Report
+from harnesstrace.scoring.report_model import BehaviourChanges, FindingGroup, Report
 
 _MOST_FINDINGS = 20
 """GitHub refuses a comment of over 65,536 characters."""
@@ -34,7 +34,45 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join([line(header), "|" + "---|" * len(header), *map(line, rows)])
 
 
+def with_names(words: str) -> str:
+    """Escape a sentence of our own, in which each recorded name stands between backticks."""
+    pieces = one_line(words).split("`")
+    if len(pieces) % 2 and all(map(_PLAIN.fullmatch, pieces[::2])) and all(map(str.strip, pieces[1:-1])):
+        return "`".join(pieces)
+    return escaped(words)
+
+
+def fenced(lines: str, language: str) -> str:
+    fence = "`" * max(3, _longest_run(lines) + 1)
+    return f"{fence}{language}\n{inert(lines)}\n{fence}"
+
+
 def write(report: Report, stream: TextIO) -> None:
+    blocks = list(changes(report.behaviour)) if report.behaviour else []
+    remarks = report.notices[:20]
+    if report.shows_findings:
+        blocks += _scores_and_findings(report)
+        remarks = [*filter(None, [text.views_remark(report)]), *remarks]
+    if remarks:
+        blocks += ["### Notices", "\n".join(f"- {escaped(remark)}" for remark in remarks)]
+    stream.write("\n\n".join(blocks) + "\n")
+
+
+def changes(found: BehaviourChanges) -> Iterator[str]:
+    yield f"## harnesstrace: {escaped(behaviour.headline(found))}"
+    for change in found.changes[: behaviour.MOST_CHANGES]:
+        yield f"### {with_names(text.sentence(behaviour.title(change, found)))}"
+        yield " ".join(map(escaped, behaviour.remarks(change, found)))
+        if change.diff:
+            yield fenced("\n".join(map(behaviour.diff_line, change.diff))[:2500], "diff")
+    if len(found.changes) > behaviour.MOST_CHANGES:
+        yield f"{len(found.changes) - behaviour.MOST_CHANGES} more changes are in the HTML and JSON reports."
+    if found.varying:
+        yield "### Values that vary, and are not compared"
+        yield "\n".join(f"- {escaped(each)}" for each in found.varying[: behaviour.MOST_CHANGES])
+
+
+def _scores_and_findings(report: Report) -> list[str]:
     summary = report.summary
     components = [
         (name, points(part.score), percent(part.coverage), str(part.challenged))
@@ -62,15 +100,12 @@ def write(report: Report, stream: TextIO) -> None:
     for labels, groups in report.groups.items():
         rows = [[" / ".join(group.labels.values()), *text.group_cells(group)] for group in groups]
         blocks += [f"### By {escaped(labels)}", table((labels, *text.GROUP_COLUMNS), rows)]
-    if remarks := [*filter(None, [text.views_remark(report)]), *report.notices[:20]]:
-        blocks += ["### Notices", "\n".join(f"- {escaped(remark)}" for remark in remarks)]
-    stream.write("\n\n".join(blocks) + "\n")
+    return blocks
 
 
 def _finding(finding: FindingGroup, runs: int) -> str:
     example = finding.examples[0]
-    quoted = inert("\n".join(f"{each.view}: {each.excerpt}" for each in example.evidence[:3]))
-    fence = "`" * max(3, _longest_run(quoted) + 1)
+    quoted = fenced("\n".join(f"{each.view}: {each.excerpt}" for each in example.evidence[:3]), "text")
     advice = (
         f"Accepted: {escaped(finding.accepted)}"
         if finding.accepted
@@ -79,4 +114,4 @@ def _finding(finding: FindingGroup, runs: int) -> str:
     what = f"{escaped(example.message)}; {escaped(text.where(finding, runs))}"
     title = f"**`{finding.criterion}`** ({text.grade(finding)}): {what}"
     at = f"At: {escaped(text.place(example.location))}\n\n" if example.location else ""
-    return f"{title}\n\n{fence}text\n{quoted}\n{fence}\n\n{at}{advice}"
+    return f"{title}\n\n{quoted}\n\n{at}{advice}"

@@ -6,19 +6,54 @@ from typing import TextIO
 from rich.console import Console
 from rich.text import Text
 
-from harnesstrace.report import text
+from harnesstrace.report import behaviour, text
 from harnesstrace.report.console import SEVERITY_STYLES, console_on, evidence, heading, say, score_style, table
 from harnesstrace.report.text import counted, percent, points
-from harnesstrace.scoring.report_model import FindingGroup, Group, Report
+from harnesstrace.scoring.report_model import BehaviourChanges, FindingGroup, Group, Report
 
 _MOST_FINDINGS = 30
 _MOST_UNKNOWNS = 4
 _MOST_NOTICES = 20
 _BAR = 20
+_DIFF_STYLES = {"-": "red", "+": "green"}
 
 
 def write(report: Report, stream: TextIO) -> None:
-    console, summary = console_on(stream), report.summary
+    console = console_on(stream)
+    if report.shows_findings:
+        _scores_and_findings(console, report)
+    if report.behaviour:
+        if report.shows_findings:
+            console.print()
+        write_changes(console, report.behaviour)
+    if not report.shows_findings:
+        _notices(console, report)
+    elif report.gates:
+        heading(console, "Gates")
+        results = {True: Text("pass", "green"), False: Text("FAIL", "bold red")}
+        table(console, None, [(results[gate.passed], gate.name, gate.message) for gate in report.gates])
+
+
+def write_changes(console: Console, found: BehaviourChanges) -> None:
+    say(console, f"harnesstrace: {text.one_line(behaviour.headline(found))}", style="bold")
+    for number, change in enumerate(found.changes):
+        console.print()
+        say(console, text.sentence(text.one_line(behaviour.title(change, found))), 2, "bold")
+        if number < behaviour.MOST_CHANGES:
+            for remark in behaviour.remarks(change, found):
+                say(console, text.one_line(remark), 4)
+            for line in change.diff:
+                console.print(
+                    Text(f"      {behaviour.diff_line(line)}", _DIFF_STYLES.get(line[:1], "dim")), soft_wrap=True
+                )
+    if found.varying:
+        heading(console, "Values that vary from play to play, and are not compared")
+        for each in found.varying[: behaviour.MOST_CHANGES]:
+            say(console, text.one_line(each), 2)
+
+
+def _scores_and_findings(console: Console, report: Report) -> None:
+    summary = report.summary
     sizes = (
         (summary.runs, "run"),
         (summary.model_calls, "model call"),
@@ -60,20 +95,11 @@ def write(report: Report, stream: TextIO) -> None:
     for labels, groups in report.groups.items():
         _groups(console, labels, groups)
     _gaps(console, report)
+    _notices(console, report)
     if lines := text.replay_lines(report):
         heading(console, "Replay")
         for line in lines:
             say(console, text.one_line(line), 2, "green" if line.startswith("fixed") else "")
-    if report.gates:
-        heading(console, "Gates")
-        table(
-            console,
-            None,
-            [
-                (Text("pass", "green") if g.passed else Text("FAIL", "bold red"), g.name, g.message)
-                for g in report.gates
-            ],
-        )
 
 
 def _bar(console: Console, score: float | None) -> Text:
@@ -167,6 +193,9 @@ def _gaps(console: Console, report: Report) -> None:
             say(console, f"{counted(count, 'criterion')}: {text.one_line(reason)}", 2)
         if remark:
             say(console, text.one_line(remark), 2)
+
+
+def _notices(console: Console, report: Report) -> None:
     if report.notices:
         heading(console, "Notices")
         for notice in report.notices[:_MOST_NOTICES]:

@@ -36,6 +36,10 @@ def leave_text_out(report: Report, journal: Path) -> None:
         for example in finding.examples:
             example.evidence, example.location = _evidence(example.evidence), _location(example.location)
             example.message = _LEFT_OUT if finding.judged else example.message
+    if report.behaviour is not None:
+        report.behaviour.varying = []
+        for change in report.behaviour.changes:
+            change.diff = []
     for groups in report.groups.values():
         for group in groups:
             group.labels = {name: renamed.get((name, value), value) for name, value in group.labels.items()}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from harnesstrace.scoring.findings import SEVERITY_ORDER
 from harnesstrace.scoring.harness_score import crashed_criteria
-from harnesstrace.scoring.report_model import GateResult, Report, Rerun, RunReport, Score, Summary
+from harnesstrace.scoring.report_model import SAME_BEHAVIOUR, GateResult, Report, Rerun, RunReport, Score, Summary
 from harnesstrace.scoring.statistics import difference
 from harnesstrace.settings.gates_table import Gates
 
@@ -99,6 +99,19 @@ def _of_the_same_tasks(earlier: list[RunReport], now: list[RunReport]) -> list[R
 
     tasks = set(map(task, now))
     return [run for run in earlier if task(run) in tasks] if tasks <= set(map(task, earlier)) else earlier
+
+
+def behaviour_gates(report: Report) -> Iterator[GateResult]:
+    """Comparing nothing is no pass."""
+    if (found := report.behaviour) is None or not found.must_match:
+        return
+    if found.changes:
+        more = f", and {len(found.changes) - 1} more" * (len(found.changes) > 1)
+        yield GateResult(SAME_BEHAVIOUR, False, found.changes[0].summary + more)
+    elif found.not_compared or not found.compared:
+        yield GateResult(SAME_BEHAVIOUR, False, f"not every {found.unit} could be compared")
+    else:
+        yield GateResult(SAME_BEHAVIOUR, True, f"as in {found.against}")
 
 
 def replay_gates(rerun: Rerun, report: Report, *, findings_too: bool) -> Iterator[GateResult]:

@@ -11,6 +11,8 @@ from msgspec import UNSET, Struct, UnsetType, field
 from harnesstrace.settings.gates_table import LEAST_COVERAGE
 
 SCHEMA: Final = 3
+SAME_BEHAVIOUR: Final = "same behaviour"
+"""The name of a gate."""
 VerdictName = Literal["fail", "unknown", "pass", "n/a"]
 BasisName = Literal["structure", "wording", "judge"]
 Outcome = Literal["success", "failure", "unknown"]
@@ -389,6 +391,38 @@ class Rerun(Struct):
     """Where the run left the recording."""
 
 
+class Change(Struct):
+    """One way in which a harness behaves differently."""
+
+    summary: str
+    places: list[str]
+    """The scenarios or conversations that show it, the smallest first."""
+    diff: list[str]
+    """In the smallest. Each line begins with `-`, `+` or a space."""
+    story: list[str] = []
+    """What happens in the smallest."""
+    then: list[str] = []
+    """What happens only after it."""
+    findings_new: list[str] = []
+    findings_gone: list[str] = []
+
+
+class BehaviourChanges(Struct):
+    """What a harness does now, against a snapshot or a recording."""
+
+    against: str
+    unit: Literal["scenario", "conversation"]
+    compared: int
+    changes: list[Change]
+    varying: list[str] = []
+    """The values that differed between two plays, and so are not compared."""
+    not_compared: int = 0
+    must_match: bool = False
+    """A change fails the command."""
+    is_written: bool = False
+    """The snapshot now holds the new behaviour."""
+
+
 class Report(Struct, kw_only=True):
     schema: int
     generator: str = ""
@@ -402,12 +436,18 @@ class Report(Struct, kw_only=True):
     delivery: DeliveryModes | None = None
     gates: list[GateResult] = []
     replay: Rerun | None = None
+    behaviour: BehaviourChanges | None = None
     notices: list[str] = []
     """What was skipped, lost or matched nothing."""
     unscored_traces: list[str] = []
     """The ids of the traces on which scoring failed. Their defects are unknown, so every gate fails."""
     weights: dict[str, float] = {}
     runs: list[RunReport]
+
+    @property
+    def shows_findings(self) -> bool:
+        """False for a snapshot's report with no other gate, since its findings do not count."""
+        return self.behaviour is None or self.replay is not None or any(g.name != SAME_BEHAVIOUR for g in self.gates)
 
     def __repr__(self) -> str:
         summary = self.summary

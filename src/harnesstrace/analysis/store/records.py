@@ -52,6 +52,16 @@ class Scored:
     """Traces with no model call, tool call or agent in them."""
     unscored_traces: set[str] = field(default_factory=set)
 
+    def include(self, other: "Scored") -> None:
+        """Add the totals of a dump that was scored apart."""
+        self.runs += other.runs
+        self.spans += other.spans
+        self.losses += other.losses
+        self.rows_matched |= other.rows_matched
+        self.notices += other.notices
+        self.other_traces += other.other_traces
+        self.unscored_traces |= other.unscored_traces
+
     def add(self, records: Iterable[Record], table: VerdictTable) -> None:
         for record in records:
             self.notices += record.notices

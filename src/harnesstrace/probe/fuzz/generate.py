@@ -37,6 +37,7 @@ _SETTINGS: Final = hypothesis.settings(
     max_examples=_BATCH, database=None, phases=[hypothesis.Phase.generate], derandomize=False, deadline=None
 )
 _RESULTS: Final = [each for each in get_args(Result)[1:] if not each.startswith("mcp_")]
+_SHELL_RESULTS: Final = ["raises", "empty", "padded", "page", "big"]
 _MCP_RESULTS: Final = ["raises", "empty", "big", *(each for each in get_args(Result) if each.startswith("mcp_"))]
 
 
@@ -98,7 +99,8 @@ def _scenarios(toolbox: Toolbox) -> st.SearchStrategy[Scenario]:
     moves = st.builds(lambda first, then: (*first, *then), _several(working, lengths), last)
     turns = st.builds(Turn, moves=moves, times=_usually(1, [4], 10))
     if not toolbox.is_service:
-        return st.builds(Scenario, st.tuples(turns))
+        restarts = _usually((), [(Turn(),)] * toolbox.resumes, 2)
+        return st.builds(lambda first, then: Scenario((first, *then)), turns, restarts)
     turns = st.builds(
         Turn,
         user=_usually("ann", ["bob"], 6),
@@ -116,6 +118,8 @@ def _scenarios(toolbox: Toolbox) -> st.SearchStrategy[Scenario]:
 
 def _moves_with_calls(toolbox: Toolbox, deltas: st.SearchStrategy[Any]) -> st.SearchStrategy[Move]:
     def calls_of(tool: str) -> st.SearchStrategy[Call]:
+        if tool == toolbox.shell_name:
+            return st.builds(Call, st.just(tool), result=_usually("plain", _SHELL_RESULTS, 2))
         if tool in toolbox.safe or tool == UNKNOWN_TOOL:
             return st.just(Call(tool))
         return st.builds(

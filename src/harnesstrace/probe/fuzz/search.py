@@ -14,7 +14,8 @@ from harnesstrace.probe.fuzz.shrink import shrink
 from harnesstrace.probe.scenario_runner import ScenarioRunner
 from harnesstrace.probe.scenarios.scenario import Scenario, hazards_of
 from harnesstrace.probe.targets import process_tree
-from harnesstrace.probe.targets.worker import Worker
+from harnesstrace.probe.targets.trial import Performer
+from harnesstrace.probe.targets.worker import Worker, performer_for
 from harnesstrace.probe.trial_scoring import copy_spans
 
 _MOST_CAUSES: Final = 3
@@ -47,7 +48,7 @@ class Search:
     def __init__(self, runner: ScenarioRunner, seed: int, count: int | None, jobs: int) -> None:
         """With a `count`, no more than so many scenarios are generated."""
         self._runner, self._seed, self._count = runner, seed, count
-        self._workers = [Worker(runner.target, runner.scratch, skips_sleep=True) for _ in range(jobs)]
+        self._workers = [performer_for(runner.target, runner.scratch, skips_sleep=True) for _ in range(jobs)]
         self._lock, self._result = threading.Lock(), Fuzzed()
         self._causes: dict[str, list[Scenario]] = {}
         """By a finding's signature, the smallest scenarios that have it."""
@@ -70,14 +71,10 @@ class Search:
         return self._result
 
     def _search(self, pool: ThreadPoolExecutor, seconds: float, journal: Path, progress: Progress) -> None:
-        first, *others = self._workers
         progress(0, "Starting the harness")
-        warming = [pool.submit(self._runner.target.warm_up, self._runner.new_folder(), each.run) for each in others]
-        self._runner.target.discover(self._runner.new_folder(), first.run)
-        for each in warming:
-            each.result()
+        list(pool.map(lambda each: each.discover(self._runner.new_folder()), dict.fromkeys(self._workers)))
         self._deadline = time.monotonic() + seconds
-        with self._runner.played(Scenario(), "plain", first) as ordinary:
+        with self._runner.played(Scenario(), "plain", self._workers[0]) as ordinary:
             copy_spans(ordinary.journal, journal)
         self._causes = {signature: [Scenario()] for signature in ordinary.failures}
         scenarios = generate(self._runner.target.toolbox(Path()), self._seed, self._runner.new_folder())
@@ -89,9 +86,9 @@ class Search:
                 each.result()
             state = f"{self._result.played} played, {len(self._causes)} kinds of failure"
             progress(min(1, 1 - (self._deadline - time.monotonic()) / seconds), state)
-        self._result.is_warm = all(worker.is_reused for worker in self._workers)
+        self._result.is_warm = all(each.is_reused for each in self._workers if isinstance(each, Worker))
 
-    def _work(self, worker: Worker, scenarios: Iterator[Scenario]) -> None:
+    def _work(self, worker: Performer, scenarios: Iterator[Scenario]) -> None:
         while time.monotonic() < self._deadline:
             with self._lock:
                 if (scenario := next(scenarios, None)) is None:
@@ -102,8 +99,8 @@ class Search:
                     self._shrink(signature, scenario, worker)
         worker.close()
 
-    def _failures(self, scenario: Scenario, worker: Worker) -> dict[str, str]:
-        with self._runner.played(scenario, worker=worker) as outcome, self._lock:
+    def _failures(self, scenario: Scenario, worker: Performer) -> dict[str, str]:
+        with self._runner.played(scenario, performer=worker) as outcome, self._lock:
             self._result.played += 1
             if outcome.problem and not process_tree.interrupted.is_set():
                 self._result.unfinished.append(Found(f"unfinished-{scenario.key}", scenario, [outcome.problem]))
@@ -120,7 +117,7 @@ class Search:
             self._shrinking.add(signature)
             return True
 
-    def _shrink(self, signature: str, scenario: Scenario, worker: Worker) -> None:
+    def _shrink(self, signature: str, scenario: Scenario, worker: Performer) -> None:
         def still_fails(simpler: Scenario) -> bool:
             return not process_tree.interrupted.is_set() and signature in self._failures(simpler, worker)
 

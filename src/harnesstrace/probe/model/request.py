@@ -1,5 +1,6 @@
 """A request to the scripted model, readable without knowing the provider's format."""
 
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -22,6 +23,7 @@ class Request(ReceivedRequest):
     """With lower-case names."""
     index: int = 0
     """How many requests came before it."""
+    arrived: int = field(default_factory=time.time_ns, repr=False, compare=False)
 
     @cached_property
     def messages(self) -> list[tuple[str, str | ToolResult]]:

@@ -1,4 +1,4 @@
-"""Scores a replay, and says what became of each finding of the original."""
+"""Says what became of each finding of the original."""
 
 from collections.abc import Sequence
 from typing import Final
@@ -10,13 +10,15 @@ from harnesstrace.probe.replay.tool_results import rebuilt_mark
 from harnesstrace.probe.trial_files import GIVEN, MISSES, RESUMED, lines_of
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import Run
-from harnesstrace.scoring.report_model import FindingFate, Report, Rerun, RunReport, RunVerdict
+from harnesstrace.scoring.report_model import FindingFate, Rerun, RunReport, RunVerdict
 
 _APPROVAL_FIRST: Final = "governance/approval-first"
 
 
-def add_fates(report: Report, originals: Sequence[RunReport], recording: Recording, player: Player) -> None:
-    """Add to the replay's report what became of each original finding."""
+def compare_findings(
+    replayed: Sequence[RunReport], originals: Sequence[RunReport], recording: Recording, player: Player
+) -> tuple[Rerun, list[str]]:
+    """Return what became of each original finding, and the notices."""
     missed, given = lines_of(player.folder / MISSES), set(lines_of(player.folder / GIVEN))
     resumed = set(lines_of(player.folder / RESUMED))
     # A result that no stub gave cannot have differed.
@@ -34,8 +36,8 @@ def add_fates(report: Report, originals: Sequence[RunReport], recording: Recordi
         *player.departures,
         *player.left_out(),
     ]
-    now = {_key(each): each for run in reversed(report.runs) for each in _findings(run)}
-    undecided = {each.criterion for run in report.runs for each in run.verdicts if each.verdict == "unknown"}
+    now = {_key(each): each for run in reversed(replayed) for each in _findings(run)}
+    undecided = {each.criterion for run in replayed for each in run.verdicts if each.verdict == "unknown"}
     fates: dict[tuple[str, str | None], FindingFate] = {}
     for original, run in zip(originals, recording.runs, strict=True):
         for each in _findings(original):
@@ -61,14 +63,14 @@ def add_fates(report: Report, originals: Sequence[RunReport], recording: Recordi
         for key, each in now.items()
         if key not in fates
     ]
-    report.replay = Rerun([run.id for run in originals], [*fates.values(), *new], departures[:20])
-    report.notices += dict.fromkeys(inexact.values())
+    notices = list(dict.fromkeys(inexact.values()))
     if departures:
-        report.notices += _about_approvals(waiting, given, bool(resumed))
-    report.notices += [
+        notices += _about_approvals(waiting, given, bool(resumed))
+    notices += [
         f"{tool} calls a model itself, and its stub does not: --safe {tool} replays that too"
         for tool in sorted(player.unplayed_tools())
     ]
+    return Rerun([run.id for run in originals], [*fates.values(), *new], departures[:20]), notices
 
 
 def _withheld(waiting: WaitingApprovals, given: set[str], originals: Sequence[RunReport]) -> list[str]:

@@ -14,13 +14,14 @@ from typing import Any
 from unittest import mock
 
 from harnesstrace.analysis import score_dumps
-from harnesstrace.analysis.load_run import load_reported
+from harnesstrace.analysis.load_run import load_reported, runs_in
 from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.capture.errors import STRICT
 from harnesstrace.capture.setup import session_instead
 from harnesstrace.probe.model.scripted_model import ScriptedModel
 from harnesstrace.probe.replay.approvals import Approval, WaitingApprovals
-from harnesstrace.probe.replay.compare import add_fates
+from harnesstrace.probe.replay.behaviours import ReplayObserver, changes_in
+from harnesstrace.probe.replay.compare import compare_findings
 from harnesstrace.probe.replay.keyboard import keyboard
 from harnesstrace.probe.replay.paused_runs import PausedRuns
 from harnesstrace.probe.replay.player import Player
@@ -33,7 +34,7 @@ from harnesstrace.probe.stubs.install import Stubs
 from harnesstrace.probe.stubs.missed_stubs import StubCheck
 from harnesstrace.probe.trial_files import STOPPED
 from harnesstrace.report.text import fate_line, one_line
-from harnesstrace.scoring.gates import replay_gates
+from harnesstrace.scoring.gates import behaviour_gates, replay_gates
 from harnesstrace.scoring.report_model import Report
 from harnesstrace.settings.project import load_project
 
@@ -100,6 +101,7 @@ def replay(
     safe: Collection[str] = (),
     allow_write: Collection[str | os.PathLike[str]] = (),
     check: bool = True,
+    strict: bool = False,
     decide: Callable[[Approval], object] | None = None,
     approve: str | None = None,
     deny: str | None = None,
@@ -107,7 +109,8 @@ def replay(
     """Inside the block, models and tools answer from the file, which `harnesstrace replay --save` writes.
 
     At its end an `AssertionError` tells of a harness finding, or of where the run left the recording, unless `check` is
-    false. The tools in `safe` really run. Files can be changed only in the temporary folder and under `allow_write`.
+    false. With `strict`, it also tells of any difference in the requests, the tools' arguments or the answers.
+    The tools in `safe` really run. Files can be changed only in the temporary folder and under `allow_write`.
 
     A person's recorded decision is given to `decide`, between two of the turns. Code that reads it from standard input
     gets `approve` or `deny`, which are `y` and `n` unless given. If the recording has no decision at all, `decide` or
@@ -135,11 +138,14 @@ def replay(
         if not player.requests:
             raise AssertionError("the block sent no request to a model")
         report = result.report = score_dumps(folder / "journal", scorer)
-        add_fates(report, entries, recording, player)
-    assert report.replay is not None
-    report.gates = list(replay_gates(report.replay, report, findings_too=True))
+        report.replay, notices = compare_findings(report.runs, entries, recording, player)
+        report.notices += notices
+        both = ReplayObserver(recording, player, scorer.project).both(runs_in(folder / "journal", scorer.project))
+    found = report.behaviour = changes_in({Path(path).stem: (*both, report.replay.findings)}, must_match=strict)
+    report.gates = [*replay_gates(report.replay, report, findings_too=True), *behaviour_gates(report)]
     if check and not all(gate.passed for gate in report.gates):
         lines = [*report.replay.departures, *map(fate_line, report.replay.findings), *report.notices]
+        lines += [line for change in found.changes for line in (change.summary, *change.diff)]
         raise AssertionError("\n".join(map(one_line, ["The replay did not pass:", *lines])))
 
 

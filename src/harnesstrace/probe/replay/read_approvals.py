@@ -45,9 +45,9 @@ def approvals_in(runs: Sequence[Run], approve: str | None, deny: str | None, dec
 
 def _tie_to_their_questions(decisions: list[RecordedApproval], answers: list[RecordedApproval]) -> None:
     """Make a decision that was read from an answer due only when that answer is."""
-    by_call = {(each.opens[0], each.approval.call_id): each for each in answers if each.approval.call_id}
+    by_call = {(each.opens[0], each.approval.call_id): each for each in answers}
     for each in decisions:
-        if answer := by_call.get((each.opens[0], each.approval.call_id)):
+        if each.approval.call_id and (answer := by_call.get((each.opens[0], each.approval.call_id))):
             each.opens, each.other_tools = answer.opens, answer.other_tools
 
 

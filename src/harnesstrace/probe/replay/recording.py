@@ -1,6 +1,6 @@
 """A recorded run or conversation, as the replies and the results to give again."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import PureWindowsPath
 from typing import Any, Final
@@ -74,6 +74,15 @@ class Recording:
             is_resumed = bool(run.continues) and not asked
             found += asked if len(asked) > 1 else [] if is_resumed else [first_prompt(run) or ""]
         return [with_made_up_secrets(str(each)) for each in found if each]
+
+    def steps_inside(self, executions: Collection[str]) -> set[str]:
+        """Return the spans below these, which do not come again where a stub runs."""
+        return {
+            span_id
+            for run in self.runs
+            for span_id, span in run.spans.items()
+            if any(each in executions for each in _lineage(run, span.parent_id))
+        }
 
     def _made_inside_tools(self, calls: list[ToolCall]) -> dict[str, str]:
         ran = {each.span_id: call.name for call in calls for each in call.runs}

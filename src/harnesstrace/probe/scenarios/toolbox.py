@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from harnesstrace.probe.model import text_protocols
 from harnesstrace.probe.model.request import Request
 from harnesstrace.probe.model.script import Reply, Step, call, say
-from harnesstrace.probe.scenarios.effects import CAUSE, EFFECTS, SLOW_SECONDS, Planned
+from harnesstrace.probe.scenarios.effects import EFFECTS, SLOW_SECONDS, Planned
 from harnesstrace.probe.scenarios.schema_examples import example
 from harnesstrace.probe.targets.preset import Preset, Use
 from harnesstrace.wire.messages import ToolDefinition
@@ -146,10 +146,25 @@ class Toolbox:
         if effect.startswith("mcp_"):
             raise Skip("it offers no MCP tool")
         if self.shell_use() and (isinstance(value, str) or effect == "raises"):
-            return self.shell(**{"stderr": f"{CAUSE}\n", "code": 2} if effect == "raises" else {"stdout": f"{value}\n"})
+            return self.command_that_gives(value)
         if effect == "plain" and (found := self._ordinary(self.safe)):
             return _call_of(found[0], number)
         raise Skip("no tool can give such a result" if self.preset or not self.tools else UNSURE)
+
+    def command_that_gives(self, value: object) -> Reply:
+        """Make a call of the shell that prints the value, or fails if that is an exception."""
+        if isinstance(value, Exception):
+            return self.shell(stderr=f"{value}\n", code=2)
+        return self.shell(stdout=f"{value}\n" if value else "")
+
+    @property
+    def shell_name(self) -> str | None:
+        return use.tool if (use := self.shell_use()) else None
+
+    @property
+    def resumes(self) -> bool:
+        """It can be started again on the same conversation."""
+        return bool(self.preset and self.preset.resume)
 
     def gated_call(self) -> Reply:
         found = self._ordinary([name for name in self.gated if name in self.covered])

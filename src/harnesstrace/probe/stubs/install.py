@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import inspect
 import os
 import re
@@ -59,21 +60,20 @@ class _Effects:
 class Stubs:
     def __init__(self, folder: Path, plan: dict[str, Any], stop: Callable[[str], object]) -> None:
         """`stop` must not return. It is told what was about to happen."""
-        self._folder, self._stop = folder, stop
-        self._found, self._opening = FoundTools(folder / files.FOUND, plan["safe"], stop, plan["is_closed"]), [b""]
+        self._stop, self._found = stop, FoundTools(folder / files.FOUND, plan["safe"], stop, plan["is_closed"])
         self._checked: set[str] = set()
         self._doubled: set[str] = set()
         self._port, self._safe = plan["port"], set(plan["safe"])
-        self._values = RecordedTools(folder) if (folder / files.RESULTS).exists() else _Effects(plan["effects"])
-        if isinstance(self._values, RecordedTools):
-            self._found.recorded = self._values.functions
-        self.approvals = WaitingApprovals(folder)
+        self.begin(folder, plan)
         self.on_wait: Callable[[], object] = lambda: None
         """Is called when a request begins, and when a stub does that takes its time."""
 
     def begin(self, folder: Path, plan: dict[str, Any]) -> None:
-        """Take the next trial of a worker, in which the program may define its tools again."""
-        self._folder, self._values, self._opening = folder, _Effects(plan["effects"]), [b""]
+        """Take a trial. In a worker's next one, the program may define its tools again."""
+        self._folder, self._opening, self.approvals = folder, [b""], WaitingApprovals(folder)
+        self._values = RecordedTools(folder) if (folder / files.RESULTS).exists() else _Effects(plan["effects"])
+        if isinstance(self._values, RecordedTools):
+            self._found.recorded = self._values.functions
 
     def withdraw(self) -> None:
         self._found.withdraw()
@@ -208,6 +208,20 @@ def _watch_for_a_hang(state: session.Session, deadline: float) -> None:
     timer.start()
 
 
+@functools.cache
+def _reroute(port: int) -> None:
+    rerouting(port).instrument()
+
+
+def prepare_for_a_replay(stubs: Stubs, folder: Path, port: int) -> None:
+    """If the trial is a replay, send every model call to the port, and give the recorded decisions on stdin."""
+    if (folder / files.RESULTS).exists():
+        _reroute(port)
+    # A child that the harness talks to through a pipe keeps that pipe.
+    if stubs.approvals.recorded and sys.stdin and os.path.samestat(os.fstat(0), (folder / files.STDIN).stat()):
+        sys.stdin = keyboard(stubs.approvals, sys.stdin)
+
+
 def install() -> None:
     if session.active is not None:
         folder = Path(os.environ[PROBE_VARIABLE])
@@ -219,11 +233,7 @@ def install() -> None:
 
         stubs = session.active.interceptor = Stubs(folder, plan, stop)
         session.active.listeners.append(stubs.after_span)
-        if (folder / files.RESULTS).exists():
-            rerouting(plan["port"]).instrument()
-        # A child that the harness talks to through a pipe keeps that pipe.
-        if stubs.approvals.recorded and sys.stdin and os.path.samestat(os.fstat(0), (folder / files.STDIN).stat()):
-            sys.stdin = keyboard(stubs.approvals, sys.stdin)
+        prepare_for_a_replay(stubs, folder, plan["port"])
         _follow_into_children()
         _watch_for_a_hang(session.active, plan["deadline"])
         sys.addaudithook(AuditGuard(folder, plan))

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from harnesstrace import semconv
-from harnesstrace.capture.spans import span_context, tracer
+from harnesstrace.capture.spans import tracer
 from harnesstrace.capture.spans.live_span import Span, new_id
 from harnesstrace.probe.model.scripted_model import ScriptedModel
 from harnesstrace.probe.sandbox.isolation import Sandbox
@@ -18,9 +18,11 @@ from harnesstrace.probe.scenarios.responder import Responder
 from harnesstrace.probe.scenarios.shell_scripts import write_script
 from harnesstrace.probe.scenarios.toolbox import Plan, Toolbox
 from harnesstrace.probe.targets.observer import Observer
+from harnesstrace.probe.targets.outside_spans import run_of
 from harnesstrace.probe.targets.preset import Preset, filled
 from harnesstrace.probe.targets.process_tree import Ended, ProcessTree
 from harnesstrace.probe.targets.trial import ProbeError, Trial, last_words
+from harnesstrace.probe.trial_files import TURNS, add_line
 from harnesstrace.semconv import Kind, Status
 
 TASKS = {
@@ -32,7 +34,7 @@ _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 
 
 class CommandTarget:
-    """Its spans are recorded in this process, which must have a session."""
+    """It must be played in `recording_trials`. Each start of the harness is an agent of its own."""
 
     def __init__(
         self, preset: Preset, sandbox: Sandbox, program: str | None = None, seconds: float | None = None
@@ -74,14 +76,12 @@ class CommandTarget:
         responder, tree = Responder(plan, lambda *_: True), ProcessTree(trial.folder)
         responder.needs_tools = True
         observer = Observer(trial, responder, tree, workspace)
-        root = tracer.run(trial.name, {"harness": self.name, "provocation": trial.name, "task": trial.name})
-        assert root is not None
-        # The probe is not the agent's caller: each start of the harness is an agent of its own.
-        root.set(semconv.IMPLICIT, True)
-        with root, ScriptedModel(responder, port=self._sandbox.port, id_mark=new_id(32), strict=True) as model:
+        model = ScriptedModel(responder, port=self._sandbox.port, id_mark=new_id(32), strict=True)
+        with run_of(trial, harness=self.name) as root, root, model:
             observer.listen_to(model)
             try:
                 for start in (None, plan.then)[: 1 + bool(plan.then)]:
+                    add_line(trial.folder / TURNS, "ann")
                     observer.agent = self._agent(trial, start)
                     ended = self._start(tree, trial.folder, model, start, plan.flags)
                     if ended.code is None and time.monotonic() - observer.last_heard > HUNG_SECONDS:
@@ -93,7 +93,7 @@ class CommandTarget:
                     self._returned(observer, ended)
             finally:
                 tree.end()
-                span_context.last_conversation.set(None)
+                trial.requests[:] = model.requests
         return None
 
     def close(self) -> None:

@@ -5,23 +5,22 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from harnesstrace import semconv
 from harnesstrace.capture.environment.printed import Printed
-from harnesstrace.capture.spans import span_context, tracer
-from harnesstrace.capture.spans.live_span import new_id
+from harnesstrace.capture.spans.live_span import Span, new_id
 from harnesstrace.probe.model.request import Request
 from harnesstrace.probe.model.scripted_model import ScriptedModel
 from harnesstrace.probe.scenarios.responder import Responder
 from harnesstrace.probe.scenarios.shell_scripts import write_script
 from harnesstrace.probe.scenarios.toolbox import Plan, Toolbox
 from harnesstrace.probe.targets.observer import Observer
+from harnesstrace.probe.targets.outside_spans import run_of
 from harnesstrace.probe.targets.process_tree import ProcessTree
 from harnesstrace.probe.targets.python import PythonTarget
 from harnesstrace.probe.targets.trial import ProbeError, Trial, last_words
 
 
 class OutsideTarget:
-    """No tool has a stub, so only those named as safe are called. Its spans are recorded in this process's session."""
+    """No tool has a stub, so only those named as safe are called. It must be played in `recording_trials`."""
 
     one_conversation = False
 
@@ -44,15 +43,17 @@ class OutsideTarget:
         return Toolbox(self.first_request.tools, safe=self._launcher.safe, folder=shlex.quote(str(folder)))
 
     def play(self, trial: Trial) -> str | None:
+        with run_of(trial) as root:
+            return self._play(trial, root)
+
+    def _play(self, trial: Trial, root: Span) -> str | None:
         launcher, tree = self._launcher, ProcessTree(trial.folder)
         for command in trial.toolbox.commands:
             write_script(command, trial.folder)
         responder = Responder(trial.plan, lambda name, _: trial.toolbox.allows(name))
         responder.needs_tools = bool(trial.toolbox.tools)
         observer = Observer(trial, responder, tree, trial.folder)
-        root = tracer.run(trial.name, {"provocation": trial.name, "task": trial.name})
-        assert root is not None
-        observer.agent, printed = root.set(semconv.IMPLICIT, True), Printed(root)
+        observer.agent, printed = root, Printed(root)
         # What its Python children record is of no use without the rest.
         unrecorded = replace(trial, journal=None)
         with root, ScriptedModel(responder, port=launcher.port, id_mark=new_id(32), strict=True) as model:
@@ -66,7 +67,7 @@ class OutsideTarget:
                 observer.harness_ended()
             finally:
                 tree.end()
-                span_context.last_conversation.set(None)
+                trial.requests[:] = model.requests
         printed.stdout.add(ended.stdout)
         printed.stderr.add(ended.stderr)
         printed.record(exit_code=ended.code, is_only_run=True)

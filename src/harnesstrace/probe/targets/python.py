@@ -79,10 +79,12 @@ class PythonTarget:
     ) -> None:
         """For a service, the command is only its interpreter."""
         command = [*command, "-m", "harnesstrace.probe.targets.service_driver"] if service else command
-        self._service = service
+        self._service, self.is_service = service, service is not None
         if shutil.which(command[0]) is None:
             raise ProbeError(f"cannot start {command[0]}: no such program")
         self._sandbox = sandbox
+        self.fixes_hash_seed = False
+        """Sets are then in the same order in each process."""
         self._blocked: set[str] = set()
         self._unwritten: set[str] = set()
         self._tools: dict[str, ToolDefinition] = {}
@@ -141,7 +143,7 @@ class PythonTarget:
             self._covered["mcp"],
             folder=shlex.quote(str(folder)),
             by_name=self._covered["by_name"],
-            is_service=self._service is not None,
+            is_service=self.is_service,
             gated=[name for name in self._tools if self._service and self._service.policy.gates(name)],
             is_native=self._is_native,
             decides=bool(self._service and self._service.decide),
@@ -154,10 +156,6 @@ class PythonTarget:
 
     def close(self) -> None:
         """Nothing outlasts a trial."""
-
-    def warm_up(self, folder: Path, run: Run) -> None:
-        """Let a worker import all that an ordinary run needs."""
-        self._start(Trial("", Toolbox({}), Plan(), folder, None), run)
 
     def _start(self, trial: Trial, run: Run | None) -> tuple[Responder, Ended]:
         def script(request: Request) -> Reply:
@@ -186,6 +184,7 @@ class PythonTarget:
                 ended = self.launch(trial, model, tree, self.command, self.seconds, journal)
             finally:
                 tree.end()
+        trial.requests[:] = model.requests
         self.note_limits(trial.folder)
         return ended
 
@@ -263,6 +262,7 @@ class PythonTarget:
         certificates = {"SSL_CERT_DIR": str(trial.folder)} if self._sandbox.holds_the_network else {}
         return recording_environment(
             {
+                **({"PYTHONHASHSEED": "0"} if self.fixes_hash_seed else {}),
                 **own,
                 **certificates,
                 **model.env,

@@ -91,6 +91,12 @@ class _Driver:
         state.interceptor.on_wait = self._note_a_wait
         if self._recorded.recorded:
             self._paused.library.instrument()
+        try:
+            self._play_turns()
+        finally:
+            self._paused.library.uninstrument()  # A worker's next trial has its own.
+
+    def _play_turns(self) -> None:
         for user, text, goes_on, decisions, cancel_at in self._plan["turns"]:
             add_line(self._folder / TURNS, user)
             if user in self._left_waiting:

@@ -1,9 +1,10 @@
 """What all kinds of target have in common."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from harnesstrace.probe.model.request import Request
 from harnesstrace.probe.scenarios.toolbox import Plan, Toolbox
 from harnesstrace.probe.targets.process_tree import Ended
 from harnesstrace.settings.settings_file import SettingsError
@@ -28,25 +29,31 @@ class Trial:
     """Scratch space of its own."""
     journal: Path | None
     """None for the first look at the harness, which is not scored."""
+    requests: list[Request] = field(default_factory=list)
+    """Those that the harness has sent, once it is played."""
 
 
-class Target(Protocol):
-    name: str
-    one_conversation: bool
+class Performer(Protocol):
+    """Plays trials: a target, with a fresh process for each, or a worker."""
 
     def discover(self, folder: Path) -> None:
-        """Start it once, to see which tools it offers."""
-
-    def toolbox(self, folder: Path) -> Toolbox: ...
-
-    def notices(self) -> list[str]:
-        """Return what the user should know of how it was played."""
+        """Start the harness once, to see which tools it offers."""
 
     def play(self, trial: Trial) -> str | None:
         """Play the trial. Return what went wrong with the probe, if anything did."""
 
     def close(self) -> None:
         """End the processes that have outlasted the trials."""
+
+
+class Target(Performer, Protocol):
+    name: str
+    one_conversation: bool
+
+    def toolbox(self, folder: Path) -> Toolbox: ...
+
+    def notices(self) -> list[str]:
+        """Return what the user should know of how it was played."""
 
 
 def last_words(ended: Ended) -> str:

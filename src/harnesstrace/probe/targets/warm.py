@@ -28,7 +28,7 @@ class WarmTarget:
         for _ in range(self._jobs):
             self._idle.put(Worker(self._target, folder.parent, skips_sleep=False))
         with self._worker() as worker:
-            self._target.discover(folder, worker.run)
+            worker.discover(folder)
 
     def notices(self) -> list[str]:
         return self._target.notices()
@@ -44,7 +44,7 @@ class WarmTarget:
         with self._worker() as worker:
             is_fresh = not worker.is_reused
             (spans := folder / "journal").mkdir()
-            problem = self._target.play(replace(trial, folder=folder, journal=spans), worker.run)
+            problem = worker.play(replace(trial, folder=folder, journal=spans))
         if not is_fresh and (problem or not self._scorer.failures_in(spans).keys() <= self._confirmed):
             shutil.rmtree(folder)
             (spans := trial.folder / "journal").mkdir()

@@ -6,7 +6,7 @@ import os
 import re
 import socket
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Final
@@ -17,8 +17,9 @@ from harnesstrace.probe.model.scripted_model import ScriptedModel
 from harnesstrace.probe.scenarios.toolbox import Plan, Toolbox
 from harnesstrace.probe.targets.process_tree import Ended, ProcessTree, last_output
 from harnesstrace.probe.targets.python import PythonTarget
-from harnesstrace.probe.targets.trial import Trial
+from harnesstrace.probe.targets.trial import Performer, Target, Trial
 
+Script = Callable[[Request], Reply]
 _PYTHON: Final = re.compile(r"python[\d.]*")
 _LONGEST_LIFE: Final = 7 * 24 * 3600
 _WARM_SECONDS: Final = 10
@@ -37,14 +38,23 @@ class Worker:
         self.is_reused = bool(_PYTHON.fullmatch(os.path.basename(python)) and rest and not is_an_option)
         """False if the program gets a process of its own each time, since it cannot be run twice in one."""
 
-    def run(self, trial: Trial, script: Callable[[Request], Reply], *, id_mark: str, strict: bool) -> Ended:
+    def discover(self, folder: Path) -> None:
+        self._target.discover(folder, self.run)
+
+    def play(self, trial: Trial) -> str | None:
+        return self._target.play(trial, self.run)
+
+    def run(
+        self, trial: Trial, script: Script, exempt: Collection[str] = (), *, id_mark: str = "", strict: bool = False
+    ) -> Ended:
         """Play a trial as `PythonTarget.run` does."""
         if not self.is_reused:
-            return self._target.run(trial, script, id_mark=id_mark, strict=strict)
+            return self._target.run(trial, script, exempt, id_mark=id_mark, strict=strict)
         is_first = self._process is None
         process = self._process = self._process or _Process(self._target, self._scratch, self._skips_sleep, id_mark)
         seconds = min(self._target.seconds, _WARM_SECONDS) if self._skips_sleep and not is_first else None
-        ended = process.play(trial, script, strict, seconds or self._target.seconds)
+        ended = process.play(trial, script, exempt, strict, seconds or self._target.seconds)
+        trial.requests[:] = process.model.requests
         has_asked = bool(process.model.requests) or not trial.plan.needs_a_request
         if not (process.is_ready and has_asked):
             self.close()
@@ -53,12 +63,17 @@ class Worker:
         if has_asked or is_first:
             return ended
         self.is_reused = False
-        return self.run(trial, script, id_mark=id_mark, strict=strict)
+        return self.run(trial, script, exempt, id_mark=id_mark, strict=strict)
 
     def close(self) -> None:
         process, self._process = self._process, None
         if process is not None:
             process.close()
+
+
+def performer_for(target: Target, scratch: Path, *, skips_sleep: bool) -> Performer:
+    """Return a new worker, or the target itself if it can have none."""
+    return Worker(target, scratch, skips_sleep=skips_sleep) if isinstance(target, PythonTarget) else target
 
 
 class _Process:
@@ -79,9 +94,9 @@ class _Process:
 
         self._life: Future[Ended] = self._thread.submit(live)
 
-    def play(self, trial: Trial, script: Callable[[Request], Reply], strict: bool, seconds: float) -> Ended:
+    def play(self, trial: Trial, script: Script, exempt: Collection[str], strict: bool, seconds: float) -> Ended:
         self.model.strict = strict
-        self.model.play(self._target.checked(trial, script, self._tree))
+        self.model.play(self._target.checked(trial, script, self._tree, exempt))
         self._target.write_plan(trial, self.model, seconds)
         self._channel.settimeout(seconds)
         try:

@@ -20,8 +20,8 @@ import msgspec
 from harnesstrace.capture import functions, session
 from harnesstrace.capture.environment import program
 from harnesstrace.capture.spans import code_owners
-from harnesstrace.probe.stubs.install import Stubs
-from harnesstrace.probe.trial_files import PLAN, read_json
+from harnesstrace.probe.stubs.install import Stubs, prepare_for_a_replay
+from harnesstrace.probe.trial_files import PLAN, STDIN, read_json
 from harnesstrace.settings.recorder import PROBE_VARIABLE
 
 _LONGEST_SLEEP: Final = 0.3
@@ -53,7 +53,10 @@ def _record(words: list[str], plan: dict[str, Any]) -> int:
     assert idle is not None and isinstance(idle.interceptor, Stubs)
     state = session.Session(msgspec.structs.replace(idle.settings, dir=os.environ["HARNESSTRACE_DIR"]))
     state.interceptor, state.listeners = idle.interceptor, [idle.interceptor.after_span]
-    idle.interceptor.begin(Path(os.environ[PROBE_VARIABLE]), plan)
+    idle.interceptor.begin(folder := Path(os.environ[PROBE_VARIABLE]), plan)
+    if (folder / STDIN).exists():
+        _read_from(folder / STDIN)
+    prepare_for_a_replay(idle.interceptor, folder, plan["port"])
     output = program.launched = program.Program()
     session.active = state
     status = _run(words)
@@ -61,6 +64,12 @@ def _record(words: list[str], plan: dict[str, Any]) -> int:
     state.close()
     session.active = idle
     return status
+
+
+def _read_from(file: Path) -> None:
+    with file.open("rb") as stream:
+        os.dup2(stream.fileno(), 0)
+    sys.stdin = open(0, encoding="utf-8", closefd=False)  # noqa: SIM115
 
 
 def _run(words: list[str]) -> int:

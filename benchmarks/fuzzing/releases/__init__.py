@@ -1,0 +1,1 @@
+"""Bugs of past releases of frameworks, which their makers have since mended."""
