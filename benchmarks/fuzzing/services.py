@@ -13,6 +13,7 @@ VARIANTS = {
     "agent_framework": ("tools", "responses", True),
     "llama_index": ("tools", "chat", True),
     "smolagents": ("tools", "chat", False),
+    "deepagents": ("tools", "messages", False),
 }
 """Each framework's story, API, and whether it streams."""
 

@@ -3,7 +3,7 @@ import { createAgent, tool } from "langchain";
 import { description, schema, shell } from "./shell.mjs";
 
 const agent = createAgent({
-  model: new ChatOpenAI({ model: "gpt-test" }),
+  model: new ChatOpenAI({ model: "gpt-test", maxRetries: 0 }),
   tools: [tool(shell, { name: "shell", description, schema })],
 });
 const { messages } = await agent.invoke({ messages: [{ role: "user", content: "How many herons are there?" }] });

@@ -6,6 +6,7 @@ const result = streamText({
   model: openai.chat("gpt-test"),
   prompt: "How many herons are there?",
   tools: { shell: tool({ description, inputSchema: schema, execute: shell }) },
+  maxRetries: 0,
   stopWhen: stepCountIs(30),
   onError: () => (process.exitCode = 1),
 });

@@ -6,7 +6,7 @@ Each field's default is the ordinary case, and any other value is a hazard.
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Final, Literal
+from typing import Annotated, Any, Final, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -30,7 +30,7 @@ MILDER: Final = {"retry": "raises", "outage": "server error"}
 """Each of these hazards is a special case of the other."""
 
 
-class _Part(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+class _Part(Struct, frozen=True, forbid_unknown_fields=True):
     pass
 
 
@@ -77,7 +77,17 @@ class Scenario(_Part, frozen=True):
 
     @property
     def key(self) -> str:
-        return f"{zlib.crc32(msgspec.json.encode(self)):08x}"
+        return f"{zlib.crc32(msgspec.json.encode(as_data(self))):08x}"
+
+
+def as_data(part: Any) -> Any:
+    """Return a scenario as JSON, with no default. msgspec would keep a default text that is only equal to it."""
+    if isinstance(part, tuple):
+        return list(map(as_data, part))
+    if not isinstance(part, _Part):
+        return part
+    values = ((each, getattr(part, each.name)) for each in msgspec.structs.fields(part))
+    return {each.name: as_data(value) for each, value in values if value != each.default}
 
 
 def hazards_of(scenario: Scenario) -> frozenset[str]:
@@ -119,7 +129,7 @@ class _File(Struct, forbid_unknown_fields=True):
 
 def save(scenario: Scenario, path: Path, found: list[str]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(msgspec.json.format(msgspec.json.encode(_File(1, scenario, found))) + b"\n")
+    path.write_bytes(msgspec.json.format(msgspec.json.encode(_File(1, as_data(scenario), found))) + b"\n")
 
 
 def load(path: Path) -> Scenario:

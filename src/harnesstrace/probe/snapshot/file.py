@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Meta, Struct
 from rapidfuzz.distance import Prefix
 
-from harnesstrace.probe.scenarios.scenario import Scenario
+from harnesstrace.probe.scenarios.scenario import Scenario, as_data
 from harnesstrace.probe.snapshot.behaviour import Behaviour, Item, Sent, Setup, tool_of
 from harnesstrace.settings.settings_file import SettingsError
 
@@ -108,7 +108,8 @@ class _Packer:
             kept = Prefix.similarity(list(map(repr, previous)), list(map(repr, step.messages)))
             steps.append(_Request(self._setup(step.setup), kept, list(map(self._item, step.messages[kept:]))))
             previous = step.messages
-        return _Entry(scenario=entry.scenario, findings=entry.findings, steps=None if entry.steps is None else steps)
+        stored = None if entry.steps is None else steps
+        return _Entry(scenario=as_data(entry.scenario), findings=entry.findings, steps=stored)
 
     def _item(self, item: Item) -> Item:
         if tool_of(item) or len(item.value) < _SHARED_FROM:

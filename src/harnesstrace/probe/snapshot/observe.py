@@ -108,8 +108,8 @@ class Observer:
                     order, name = calls.get(part.id, (1, "no call")) if part.id else (1, f"{part.name}")
                     label = f"{labels.RESULT}{f'{order} ' * (order > 1)}of {name}{' (error)' * bool(part.is_error)}"
                 found.append((order, Item(self._masks.text(label), self._value(part))))
-        groups = (sorted(each, key=lambda pair: pair[0]) for _, each in groupby(found, lambda pair: pair[0] > 0))
-        return [item for group in groups for _, item in group]
+        groups = groupby(found, lambda pair: pair[0] > 0)
+        return [item for are_results, group in groups for _, item in (sorted(group) if are_results else group)]
 
     def _value(self, part: Part) -> Any:
         if part not in self._values:
@@ -149,11 +149,11 @@ class Observer:
             if output := root.output:
                 # Tables and rules are padded to fit values that may vary.
                 found.append((labels.PRINTED, re.sub(r"(\W)\1{2,}", r"\1\1", _text(output.stdout)).strip()))
-                found.append((labels.EXIT, str(output.exit_code or "")))
+            if output and output.exit_code:
+                found.append((labels.EXIT, str(output.exit_code)))
+            ended = max([root.end, *(each.start for each in root.requests)])
             for label, text in found:
-                if text or label == labels.RETURNED:
-                    value = self._shortened(self._masks.outcome(text), _LONGEST_RESULT)
-                    yield max([root.end, *(each.start for each in root.requests)]), Item(label, value)
+                yield ended, Item(label, self._shortened(self._masks.outcome(text), _LONGEST_RESULT))
 
 
 def own_answer(root: Agent) -> Value | None:

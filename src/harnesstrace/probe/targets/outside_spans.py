@@ -12,25 +12,29 @@ from harnesstrace.probe.targets.trial import Trial
 from harnesstrace.settings.recorder import RecordingSettings
 
 
-class _Session(session.Session):
+class _Journals(Journal):
+    """Passes each span on to the journal of its run."""
+
     def __init__(self) -> None:
-        super().__init__(RecordingSettings(journal=False, find_tools=False))
-        self.journals: dict[str, Journal] = {}
-        """By the id of a trial's run."""
+        self.by_run: dict[str, Journal] = {}
 
-    def started(self, span: Span, announce: bool) -> None:
-        if announce and (journal := self.journals.get(span.run.id)):
-            journal.write(span, finished=False)
+    def write(self, span: Span, *, finished: bool) -> None:
+        if journal := self.by_run.get(span.run.id):
+            journal.write(span, finished=finished)
 
-    def ended(self, span: Span) -> None:
-        if journal := self.journals.get(span.run.id):
-            journal.write(span, finished=True)
+    def forked(self) -> None:
+        """A child records nothing."""
+
+    def close(self) -> None:
+        """Each journal is closed with its trial."""
 
 
 @contextlib.contextmanager
 def recording_trials() -> Iterator[None]:
     """Let `run_of` be used in the block. A recording that is under way is left as it was."""
-    running, session.active = session.active, (state := _Session())
+    state = session.Session(RecordingSettings(journal=False, find_tools=False))
+    state.journal, state.exporting = _Journals(), False
+    running, session.active = session.active, state
     try:
         yield
     finally:
@@ -41,14 +45,14 @@ def recording_trials() -> Iterator[None]:
 @contextlib.contextmanager
 def run_of(trial: Trial, **labels: str) -> Iterator[Span]:
     """Yield the trial's run, for the caller to end. The probe is not the agent's caller, so the run is implicit."""
-    state = session.active
+    journals = session.active and session.active.journal
     with live_span.within(None):
         root = tracer.run(trial.name, {**labels, "provocation": trial.name, "task": trial.name})
-    assert root is not None and isinstance(state, _Session)
-    state.journals[root.run.id] = Journal(RecordingSettings(dir=str(trial.journal)), lambda *_: None)
+    assert root is not None and isinstance(journals, _Journals)
+    journals.by_run[root.run.id] = Journal(RecordingSettings(dir=str(trial.journal)), lambda *_: None)
     try:
         yield root.set(semconv.IMPLICIT, True)
     finally:
         span_context.last_conversation.set(None)
         backlog.wait()
-        state.journals.pop(root.run.id).close()
+        journals.by_run.pop(root.run.id).close()
