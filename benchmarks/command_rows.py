@@ -62,6 +62,12 @@ def _probe(_):
     row("A full `probe` of an Agents SDK agent", f"{cost.wall:.0f} s")
 
 
+def _snapshot(folder):
+    options = ("--snapshot", folder / "snapshot.json", "--turn", "benchmarks.fuzzing.agent:reply")
+    measured(*HARNESSTRACE, "probe", *options, "--update")
+    row("Checking a snapshot of that agent", f"{measured(*HARNESSTRACE, 'probe', *options).wall:.0f} s")
+
+
 def _fuzz(folder):
     """The probe, its model and the agent share one core, so a minute of the search is a minute of CPU."""
     report, core = folder / "fuzzed.json", str(min(os.sched_getaffinity(0)))
@@ -73,5 +79,5 @@ def _fuzz(folder):
 
 def main(folder):
     table("Other commands", "harnesstrace")
-    for rows in (_watch, _page, _replay, _probe, _fuzz):
+    for rows in (_watch, _page, _replay, _probe, _snapshot, _fuzz):
         rows(folder)

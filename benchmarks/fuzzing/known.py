@@ -2,11 +2,10 @@
 
 import re
 import sys
-from pathlib import Path
 
+from benchmarks.fuzzing.services import ROOT, python_for
 from harnesstrace.testing import play_scenario
 
-ROOT = Path(__file__).parents[2]
 _ROW = re.compile(r"^\|.*\| `([\w/-]+)` \| \[[\w.-]+\]\(\.\./([\w./-]+)\) \| (.*) \|$", re.MULTILINE)
 
 
@@ -18,7 +17,7 @@ def listed():
 
 def shows(framework, criterion, file):
     try:
-        play_scenario(file, turn=f"benchmarks.fuzzing.services:{framework}")
+        play_scenario(file, turn=f"benchmarks.fuzzing.services:{framework}", command=[python_for(framework)])
     except AssertionError as findings:
         return criterion in str(findings)
     return False

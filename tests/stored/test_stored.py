@@ -2,7 +2,7 @@
 
 66264c0 wrote those in `1`. f4775c5 wrote those in `2`, of a chat of three turns whose last result was cut without a
 notice. Only the journal's path in the state of `watch` was replaced afterwards. `formats` holds that kind of chat,
-of five turns, in each journal format that is later than 1.
+of five turns, in each journal format that is later than 1, and a snapshot, which `tests/snapshots` checks.
 """
 
 import json

@@ -39,8 +39,10 @@ def target_of_a_test(
     safe: Collection[str],
     timeout: float | None,
 ) -> Target:
-    if isinstance(command, str) or bool(command or harness) == bool(turn):
+    if isinstance(command, str) or not (command or turn or harness) or (turn and harness):
         raise TypeError("give either `command`, as a list of words, or `turn`, or `harness`")
+    if (turn or harness) and len(command) > 1:
+        raise TypeError("with `turn` or `harness`, `command` is at most the path of the interpreter or the program")
     service = Service(turn, decide, project.settings.policy) if turn else None
     return target_for(list(map(str, command)), harness, service, Sandbox(), safe, timeout)
 
