@@ -100,6 +100,12 @@ def test_the_reference_harness_trims_with_a_note_each_time_and_gets_no_finding(m
     assert report.summary.tool_calls == sum(len(move.calls) for move in moves)
 
 
+def test_a_trimmed_result_is_not_taken_for_an_equal_one_with_the_same_id():
+    again = Move((Call("lookup", result="zero"),), ids="restarted")
+    save(Scenario((Turn(moves=(again, again, Move(error="overflow"))),)), Path("twins.json"), [])
+    assert play_scenario("twins.json", command=[sys.executable, REFERENCE]).summary.tool_calls == 2
+
+
 def test_a_childs_refused_call_is_not_taken_for_a_missed_stub():
     moves = Move((Call("delegate"), Call("lookup"))), Move((Call("lookup", "broken JSON"),))
     save(Scenario((Turn(moves=moves),)), Path("child.json"), [])

@@ -115,6 +115,19 @@ def test_one_slip_is_one_change(new, words):
     assert told(new) == [words] and not same(story(), new)
 
 
+def test_the_same_change_in_several_tools_is_one():
+    def offering(**tools):
+        return [Sent(Setup("", tools, {}), [ASKS])]
+
+    old = offering(a={"description": "A."}, b={"description": "B."})
+    new = offering(a={"description": "One.", "strict": True}, b={"description": "Two.", "strict": True})
+    assert told(new, old) == [
+        "the tool `a` has another description",
+        "each of the tools `a`, `b` is strict now",
+        "the tool `b` has another description",
+    ]
+
+
 def test_what_only_follows_from_a_change_is_told_under_it():
     (change,) = changes_between(
         {"a": Seen(story())}, {"a": Seen(story(history=(ASKS, CALLS), end=Item("raised", "400")))}

@@ -84,9 +84,12 @@ def test_a_strict_replay_in_a_test_tells_the_difference(model, monkeypatch):
         converse(recorded.turns)
 
 
-def test_a_file_of_several_conversations_is_refused():
+@pytest.mark.lengthy
+def test_each_conversation_of_one_file_is_a_conversation_of_the_service(saved, monkeypatch):
+    Path("all.jsonl").write_bytes(b"".join(each.read_bytes() for each in Path(saved).iterdir()))
+    assert replayed(monkeypatch, "noisy", "all.jsonl", "--strict", "--turn", "tests.snapshots.clerk:reply") == (0, {})
+
+
+def test_an_empty_folder_is_no_pass():
     Path("saved").mkdir()
-    assert cli("replay", "saved", "--", sys.executable).returncode == 2
-    both = [(ROOT / "tests/stored" / name / "journal.jsonl").read_bytes() for name in "12"]
-    Path("saved/both.jsonl").write_bytes(b"".join(both))
-    assert "does not hold one conversation" in cli("replay", "saved", "--", sys.executable).stderr
+    assert cli("replay", "saved", "--strict", "--", sys.executable).returncode == 2

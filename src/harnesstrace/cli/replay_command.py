@@ -29,7 +29,6 @@ from harnesstrace.probe.targets.trial import ProbeError
 from harnesstrace.probe.trial_scoring import copy_spans
 from harnesstrace.redaction import Redactor
 from harnesstrace.report.text import counted, one_line
-from harnesstrace.scoring.conversations import threads_of
 from harnesstrace.settings.project import Project
 
 
@@ -151,12 +150,12 @@ def _load(run: str, paths: Sequence[str], project: Project, later: list[str]) ->
 
 
 def _saved_in(path: str, project: Project) -> list[Conversation]:
-    """Read each file as one conversation."""
+    """Read each file as one recording."""
     found, scorer = [], Scorer(project)
     for file in find_files([path]):
         original = score_dumps(file, scorer)
-        if len(set(threads_of(original.runs).values())) != 1:
-            raise ProbeError(f"{file} does not hold one conversation: save each one with --save")
+        if not original.runs:
+            raise ProbeError(f"{file} holds no run")
         entries, runs = zip(*load_reported(original.runs, original, [file], scorer), strict=True)
         try:
             found.append(Conversation(file, entries, Recording(runs)))

@@ -68,12 +68,7 @@ class Recording:
 
     def turns(self) -> list[str]:
         """Return what the user said."""
-        found = []
-        for run in self.runs:
-            asked = [texts[-1] for each in run.model_calls if each.agent.leads and (texts := questions_in(each))]
-            is_resumed = bool(run.continues) and not asked
-            found += asked if len(asked) > 1 else [] if is_resumed else [first_prompt(run) or ""]
-        return [with_made_up_secrets(str(each)) for each in found if each]
+        return [text for run in self.runs for text in turns_of(run)]
 
     def steps_inside(self, executions: Collection[str]) -> set[str]:
         """Return the spans below these, which do not come again where a stub runs."""
@@ -180,6 +175,13 @@ class Recording:
             for span in run.spans.values():
                 found.setdefault(span.parent_id, []).append(span)
         return self._by_parent[run.id]
+
+
+def turns_of(run: Run) -> list[str]:
+    asked = [texts[-1] for each in run.model_calls if each.agent.leads and (texts := questions_in(each))]
+    is_resumed = bool(run.continues) and not asked
+    found = asked if len(asked) > 1 else [] if is_resumed else [first_prompt(run) or ""]
+    return [with_made_up_secrets(str(each)) for each in found if each]
 
 
 def is_made_up(call: ToolCall) -> bool:

@@ -10,7 +10,7 @@ from harnesstrace.analysis.load_run import runs_in
 from harnesstrace.probe.replay.behaviours import ReplayObserver
 from harnesstrace.probe.replay.player import Player
 from harnesstrace.probe.replay.read_approvals import approvals_in
-from harnesstrace.probe.replay.recording import Recording
+from harnesstrace.probe.replay.recording import Recording, turns_of
 from harnesstrace.probe.replay.tool_results import hand_over
 from harnesstrace.probe.scenarios.toolbox import Plan, Toolbox, UserTurn
 from harnesstrace.probe.snapshot.behaviour import Behaviour
@@ -20,6 +20,7 @@ from harnesstrace.probe.targets.python import PythonTarget
 from harnesstrace.probe.targets.trial import ProbeError, Trial, last_words
 from harnesstrace.probe.targets.worker import Worker
 from harnesstrace.probe.trial_files import STDIN
+from harnesstrace.scoring.conversations import threads_of
 from harnesstrace.scoring.report_model import RunReport
 from harnesstrace.settings.project import Project
 
@@ -29,6 +30,14 @@ class Conversation:
     name: str
     originals: Sequence[RunReport]
     recording: Recording
+
+    def user_turns(self) -> Iterator[UserTurn]:
+        """A file may hold several conversations, each of which gets a user of its own."""
+        threads, users = threads_of(self.originals), dict[str, str]()
+        for run in self.recording.runs:
+            for text in turns_of(run):
+                goes_on = threads[run.id] in users
+                yield UserTurn(users.setdefault(threads[run.id], f"user{len(users) or ''}"), text, goes_on)
 
 
 @dataclass
@@ -94,8 +103,7 @@ class Replayer:
         typed = tape.turns() if self.types_turns else []
         (folder / STDIN).write_text("".join(f"{' '.join(each.splitlines())}\n" for each in typed), encoding="utf-8")
         player = Player(tape, folder, self.safe, self.is_closed)
-        plan = Plan(turns=tuple(UserTurn("user", text, goes_on=at > 0) for at, text in enumerate(tape.turns())))
-        trial = Trial("", Toolbox({}), plan, folder, journal)
+        trial = Trial("", Toolbox({}), Plan(turns=tuple(conversation.user_turns())), folder, journal)
         ended = (worker or self.target).run(trial, player, tape.may_not_run(conversation.originals))
         if not player.requests:
             raise ProbeError(f"the agent sent no request to the scripted model: {last_words(ended)}")

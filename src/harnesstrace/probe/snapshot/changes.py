@@ -43,7 +43,10 @@ def changes_between(old: Mapping[str, Seen], new: Mapping[str, Seen]) -> list[Ch
         for each in [each for each in own if each.level != "setup"][:1] or own:
             groups[causes.get(_key(each), _key(each))].findings_of.append(name)
     ordered = sorted(groups.values(), key=lambda group: (_first(group).level != "setup", -len(group.differences)))
-    return [_change(group, old, new) for group in ordered]
+    alike: dict[Key, list[_Group]] = {}
+    for group in ordered:
+        alike.setdefault(_whatever_the_tool(_first(group)), []).append(group)
+    return [_change(each, names, old, new) for each in alike.values()]
 
 
 def _size(steps: Behaviour) -> tuple[int, int]:
@@ -52,6 +55,15 @@ def _size(steps: Behaviour) -> tuple[int, int]:
 
 def _key(difference: Difference) -> Key:
     return difference.words, difference.edit
+
+
+def _whatever_the_tool(difference: Difference) -> Key:
+    """Give one key to the same change in several tools, such as a framework's upgrade makes."""
+    words = difference.words.removeprefix(f"the tool `{difference.tool}` ")
+    if words == difference.words:
+        return _key(difference)
+    is_told_by_its_diff = words.startswith(("has another", "gets other"))
+    return words, "".join(line for line in difference.diff() if line[0] in "+-") if is_told_by_its_diff else ""
 
 
 def _first(group: _Group) -> Difference:
@@ -85,14 +97,24 @@ def _fold_consequences(groups: dict[Key, _Group], found: Mapping[str, list[Diffe
     return causes
 
 
-def _change(group: _Group, old: Mapping[str, Seen], new: Mapping[str, Seen]) -> Change:
-    first = _first(group)
-    pairs = [(set(old[name].findings), set(new[name].findings)) for name in group.findings_of]
+def _summary(groups: list[_Group]) -> str:
+    first, nouns = _first(groups[0]), ", ".join(sorted(groups[0].nouns))
+    if len(groups) == 1:
+        return f"{first.words} ({nouns})" if nouns else first.words
+    tools = ", ".join(f"`{_first(each).tool}`" for each in groups)
+    return first.words.replace(f"the tool `{first.tool}`", f"each of the tools {tools}", 1)
+
+
+def _change(groups: list[_Group], names: list[str], old: Mapping[str, Seen], new: Mapping[str, Seen]) -> Change:
+    """`names` are the scenarios, the smallest first."""
+    places = [name for name in names if any(name in group.differences for group in groups)]
+    example = next(group.differences[places[0]] for group in groups if places[0] in group.differences)
+    pairs = [(set(old[name].findings), set(new[name].findings)) for group in groups for name in group.findings_of]
     return Change(
-        summary=first.words + f" ({', '.join(sorted(group.nouns))})" * bool(group.nouns),
-        places=list(group.differences),
-        diff=first.diff(),
-        then=group.then,
+        summary=_summary(groups),
+        places=places,
+        diff=example.diff(),
+        then=list(dict.fromkeys(each for group in groups for each in group.then)),
         findings_new=sorted({each for before, after in pairs for each in after - before}),
         findings_gone=sorted({each for before, after in pairs for each in before - after}),
     )

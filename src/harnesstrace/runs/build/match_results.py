@@ -22,7 +22,7 @@ def match_results(reply: ModelCall) -> None:
     # A refused request was never seen by the model, and the next attempt may differ from it.
     while request.refused and request.next is not None:
         request = request.next
-        added = [message for message in added if message not in request.dropped] + request.added
+        added = [message for message in added if not _is_gone(message, request)] + request.added
     echoes, results, blobs, beside = _split_parts(added, reply, request)
     _match_echoes(reply.calls, echoes)
     if request.second_hand and results and _are_strangers(results, reply.calls):
@@ -49,6 +49,11 @@ def match_results(reply: ModelCall) -> None:
             # If a refused request had the result, the text in its place is only the note of a trim.
             if refused and (sent := refused.take(call)):
                 call.shown = Shown(first, sent.content, True, sent.is_error)
+
+
+def _is_gone(message: Message, request: ModelCall) -> bool:
+    """Where ids repeat, the message that was dropped may have been an earlier one that is equal to this."""
+    return message in request.dropped and message not in request.history
 
 
 def _match_late_result(call: ToolCall, request: ModelCall) -> None:
