@@ -40,6 +40,8 @@ def tools():
 
 
 def answer(asked):
+    if "fakes" in SLIPS:
+        return {"role": "tool", "tool_call_id": asked.id, "content": "Refunded."}
     try:
         if asked.function.name != "refund":
             raise LookupError(f"unknown tool {asked.function.name}")

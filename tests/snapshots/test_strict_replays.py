@@ -12,7 +12,7 @@ import harnesstrace
 from harnesstrace.probe import call
 from harnesstrace.testing import replay
 from tests.snapshots import clerk
-from tests.support import ROOT, cli
+from tests.support import ROOT, cli, python
 
 SCRIPT = "--", sys.executable, ROOT / "tests/snapshots/clerk.py"
 
@@ -61,6 +61,37 @@ def test_what_one_conversation_leaves_for_the_next_is_no_change(model, monkeypat
         Path("session").unlink()
         cli("replay", "last", "--save", "saved/")
     assert replayed(monkeypatch, "", "saved", "--strict", "--", sys.executable, "agent.py") == (0, {})
+
+
+HANDS_OFF = """
+import agents, harnesstrace
+harnesstrace.instrument()
+billing = agents.Agent("billing", model="m", instructions="You settle bills.")
+agents.Runner.run_sync(agents.Agent("desk", model="m", handoffs=[billing]), "What do I owe?")
+"""
+FIXED_ADDRESS = """
+import asyncio, aiohttp, harnesstrace
+harnesstrace.instrument()
+async def main():
+    async with aiohttp.ClientSession() as session:
+        body = {"model": "m", "messages": [{"role": "user", "content": "What do I owe?"}]}
+        await (await session.post("URL/chat/completions", json=body)).json()
+asyncio.run(main())
+"""
+
+
+@pytest.mark.lengthy
+@pytest.mark.parametrize(("source", "calls"), [(HANDS_OFF, [call("transfer_to_billing")]), (FIXED_ADDRESS, [])])
+def test_a_handoff_and_a_client_with_a_fixed_address_are_replayed(model, monkeypatch, source, calls):
+    model.play([*calls, "You owe nothing."])
+    assert python(source.replace("URL", model.openai_url)).returncode == 0
+    assert replayed(monkeypatch, "", "last", "--strict", "--", sys.executable, "program.py") == (0, {})
+
+
+@pytest.mark.lengthy
+def test_a_tool_that_no_longer_runs_is_a_change(saved, monkeypatch):
+    status, found = replayed(monkeypatch, "noisy fakes", "last", "--strict", *SCRIPT)
+    assert (status, list(found)) == (1, ["the tool `refund` no longer runs"])
 
 
 def test_a_strict_replay_in_a_test_tells_the_difference(model, monkeypatch):

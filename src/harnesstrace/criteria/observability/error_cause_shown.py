@@ -16,6 +16,7 @@ from harnesstrace.criteria.requirements import asked_of, is_unwatched, readable_
 from harnesstrace.criteria.verdicts import Basis, Finding, failed, passed, unexplained, unknown
 from harnesstrace.runs.model.evidence import View
 from harnesstrace.runs.model.run import Asked, ToolCall
+from harnesstrace.semconv import Status
 
 _ENOUGH_OF_A_CAUSE: Final = 200
 """Characters. A message gives its reason first, so a longer one may be cut."""
@@ -28,6 +29,8 @@ _SCHEMA_WORDS: Final = {"type", "properties", "required", "description", "title"
 
 def _has_a_cause(call: ToolCall) -> bool:
     if call.shown is not None and is_bad(call) and not call.runs and not call.denial:
+        if call.shown.request.resumed and asked_of(call).request.agent.status in (Status.ERROR, Status.CANCELLED):
+            return False  # Its turn broke off, and a later one only closed the call.
         return bool(text_shown(call)) and (shown_as_failure(call) or has_failed(call))
     if call.origin is None and call.shown is not None and is_unwatched(call):
         require(call, View.RAN)

@@ -6,7 +6,7 @@ from typing import Final
 
 from harnesstrace.probe.model.request import Request
 from harnesstrace.probe.model.script import Reply, error
-from harnesstrace.probe.replay.recording import Recording, is_made_up
+from harnesstrace.probe.replay.recording import Recording, hands_off, is_made_up
 from harnesstrace.probe.replay.request_matching import earns_the_refusal, fit_of, outline_of
 from harnesstrace.probe.scenarios.toolbox import finish
 from harnesstrace.probe.targets.python import allowing
@@ -63,8 +63,8 @@ class Player:
         return self._leave(request, f"it is not in the recording; the nearest there is {self._named(nearest)}")
 
     def _may_call(self, call: ToolCall, request: Request) -> bool:
-        # A tool that the model made up has no function to replace. Only the sandbox makes sure that none runs.
-        if self._is_closed and is_made_up(call) and call.name not in request.tools:
+        # A handoff or a made-up tool has no function to replace. Only the sandbox makes sure that none does harm.
+        if self._is_closed and (hands_off(call) or (is_made_up(call) and call.name not in request.tools)):
             return True
         return self._allows(call.name, request)
 

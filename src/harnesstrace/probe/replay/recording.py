@@ -50,11 +50,12 @@ class Recording:
         self.replies = {request.span_id: self._reply(request) for request in self.requests}
         self.results = [result for call in calls for result in self._results(call)]
 
-    def may_not_run(self, originals: Sequence[RunReport]) -> set[str]:
+    def may_not_run(self, originals: Sequence[RunReport], *, is_closed: bool = False) -> set[str]:
         """Return the tools whose calls may be answered with no stub, without a sign that the real tool ran.
 
         Either that happened in the recording too, or a fix may refuse the call: the tool has a finding, and every
-        function that the recording saw run as it gets a stub.
+        function that the recording saw run as it gets a stub. In the closed sandbox it needs no finding: there a tool
+        that no longer runs is a change to report.
         """
         calls = [call for request in self.requests for call in request.calls]
         with_findings = {
@@ -64,7 +65,8 @@ class Recording:
         unsure = {
             each.tool for each in self.results if each.function and each.function not in stubbed.get(each.tool, ())
         }
-        return {call.name for call in calls if not call.runs or call.name in with_findings - unsure}
+        refusable = ({call.name for call in calls} if is_closed else with_findings) - unsure
+        return {call.name for call in calls if not call.runs or call.name in refusable}
 
     def turns(self) -> list[str]:
         """Return what the user said."""
@@ -188,6 +190,15 @@ def is_made_up(call: ToolCall) -> bool:
     """Say whether the model called a tool that it was not offered, and nothing was seen to run."""
     offered = call.asked.request.tools if call.asked else None
     return bool(offered and call.name not in offered and not call.runs)
+
+
+def hands_off(call: ToolCall) -> bool:
+    """Say whether the call only handed the conversation to another agent."""
+    if call.asked is None or call.runs:
+        return False
+    asked, following = call.asked.request, call.asked.request.next
+    handoffs = (each for agent in call.agent.lineage() for each in agent.handoffs)
+    return any(asked.start < each.start <= (following.start if following else call.run.end) for each in handoffs)
 
 
 def _found_function(step: Ran | Recorded, run: Run) -> tuple[str, str] | None:

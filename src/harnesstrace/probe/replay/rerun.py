@@ -104,7 +104,9 @@ class Replayer:
         (folder / STDIN).write_text("".join(f"{' '.join(each.splitlines())}\n" for each in typed), encoding="utf-8")
         player = Player(tape, folder, self.safe, self.is_closed)
         trial = Trial("", Toolbox({}), Plan(turns=tuple(conversation.user_turns())), folder, journal)
-        ended = (worker or self.target).run(trial, player, tape.may_not_run(conversation.originals))
+        ended = (worker or self.target).run(
+            trial, player, tape.may_not_run(conversation.originals, is_closed=self.is_closed)
+        )
         if not player.requests:
             raise ProbeError(f"the agent sent no request to the scripted model: {last_words(ended)}")
         if not any(journal.glob("*.jsonl")):
