@@ -47,6 +47,7 @@ bench: .venv/dev.installed
 accuracy: .venv/dev.installed tools
 	$(BIN)/python -m benchmarks.accuracy
 	$(BIN)/python -m benchmarks.mutation
+	sh scripts/install/slow/javascript.sh
 	$(BIN)/python -m benchmarks.fuzzing.known
 	$(BIN)/python -m benchmarks.fuzzing.releases
 

@@ -1,7 +1,9 @@
 """Play the scenario of each defect that docs/defects.md lists, and fail if one does not show its finding."""
 
+import os
 import re
 import sys
+from unittest import mock
 
 from benchmarks.fuzzing.services import ROOT, python_for
 from harnesstrace.testing import play_scenario
@@ -17,7 +19,11 @@ def listed():
 
 def shows(framework, criterion, file):
     try:
-        play_scenario(file, turn=f"benchmarks.fuzzing.services:{framework}", command=[python_for(framework)])
+        if framework == "pi":
+            with mock.patch.dict(os.environ, PATH=f"{ROOT}/.tools/javascript/bin:{os.environ['PATH']}"):
+                play_scenario(file, harness=str(ROOT / "benchmarks/fuzzing/javascript/pi.toml"))
+        else:
+            play_scenario(file, turn=f"benchmarks.fuzzing.services:{framework}", command=[python_for(framework)])
     except AssertionError as findings:
         return criterion in str(findings)
     return False

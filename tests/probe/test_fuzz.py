@@ -170,3 +170,10 @@ def test_a_scripts_tools_get_stubs_each_time_that_a_worker_defines_them():
     report = probe("--only", only, "--jobs", 1, *agent(source))
     assert report["summary"]["criteria"]["tools/result-faithful"]["passed"] == 7
     assert not Path("a real tool ran").exists()
+
+
+def test_a_bad_call_that_a_later_turn_only_closes_is_not_asked_for_its_cause():
+    moves = (Move((Call("edit_file", result="raises"), Call("grep", "no fields"))),)
+    save(Scenario((Turn(moves=moves), Turn())), Path("closed.json"), [])
+    report = probe("--scenario", "closed.json", "--turn", "benchmarks.fuzzing.services:deepagents")
+    assert report["summary"]["runs"] == 2 and "observability/error-cause-shown" not in found(report)

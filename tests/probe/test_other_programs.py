@@ -1,5 +1,6 @@
 """The probe on a program that does not record itself."""
 
+import shlex
 import sys
 import tomllib
 from pathlib import Path
@@ -48,6 +49,12 @@ def test_a_shell_that_is_named_as_safe_runs_scripts_whose_truth_is_known():
         "--only", "plain,exit-code", "--safe", "shell", "--port", port, *command(f"http://127.0.0.1:{port}/v1")
     )
     assert found(report) == {"execution/exit-status-shown"} and f"--port {port}" in report["findings"][0]["repeat"]
+
+
+def test_it_can_be_fuzzed_and_its_scenario_played_again():
+    report = probe("--fuzz", 60, "--seed", 1, "--count", 12, "--safe", "shell", *command())
+    finding = next(each for each in report["findings"] if each["criterion"] == "execution/exit-status-shown")
+    assert finding["criterion"] in found(probe(*shlex.split(finding["repeat"])[2:]))
 
 
 def test_init_writes_a_preset_that_works_and_overwrites_none():

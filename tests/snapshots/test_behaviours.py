@@ -141,6 +141,14 @@ def test_the_order_of_parallel_work_does_not_count_but_that_of_answers_does():
     assert not same([ANSWER, Item("returned", "Bye.")], [Item("returned", "Bye."), ANSWER])
 
 
+def test_a_value_that_varies_in_one_scenario_varies_in_all():
+    def plays(*numbers):
+        return {at: [Item("returned", f"Herons: {at}; first byte after: {each}")] for at, each in enumerate(numbers)}
+
+    steady = steady_parts(plays(3, 4), plays(5, 4))
+    assert steady[1] == [Item("returned", "Herons: 1; first byte after: <varies>")]
+
+
 def test_a_scenario_that_takes_other_steps_each_time_is_left_out():
     assert list(steady_parts({"a": story(), "b": story()}, {"a": story(), "b": story(ran=())})) == ["a"]
 

@@ -48,7 +48,7 @@ class Search:
     def __init__(self, runner: ScenarioRunner, seed: int, count: int | None, jobs: int) -> None:
         """With a `count`, no more than so many scenarios are generated."""
         self._runner, self._seed, self._count = runner, seed, count
-        self._workers = [performer_for(runner.target, runner.scratch, skips_sleep=True) for _ in range(jobs)]
+        self._workers = [performer_for(runner.target, runner.scratch, shortened="all") for _ in range(jobs)]
         self._lock, self._result = threading.Lock(), Fuzzed()
         self._causes: dict[str, list[Scenario]] = {}
         """By a finding's signature, the smallest scenarios that have it."""

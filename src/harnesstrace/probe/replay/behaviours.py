@@ -62,7 +62,7 @@ def changes_in(
         if before:
             old[name] = Seen(before, [each.criterion for each in fates if each.status == "fixed"])
             new[name] = Seen(after, [each.criterion for each in fates if each.status == "new"])
-    varying = varying_values(seen.steps for seen in new.values())
+    varying = varying_values([seen.steps for seen in new.values()])
     found = BehaviourChanges("the recording", "conversation", len(old), changes_between(old, new), varying)
     found.must_match, found.not_compared = must_match, len(replays) - len(old)
     return found

@@ -167,7 +167,7 @@ def _stubbed(folder: Path, model: ScriptedModel, safe: Collection[str], writable
         raise ReplayStopped(f"the replay was stopped before {what}")
 
     plan = {"port": model.port, "safe": safe, "effects": {}, "hosts": (), "own_loopback": True}
-    plan |= {"isolated": False, "is_closed": False, "scratch": None, "writable": writable}
+    plan |= {"isolated": False, "is_closed": False, "scratch": None, "shortened": "none", "writable": writable}
     sandbox, reroute = AuditGuard(folder, plan), rerouting(model.port)
     with mock.patch.dict(os.environ, {**model.env, STRICT: "1"}), session_instead(str(folder / "journal")) as state:
         stubs = state.interceptor = Stubs(folder, plan, stop)

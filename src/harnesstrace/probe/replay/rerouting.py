@@ -1,4 +1,4 @@
-"""Sends a model request of an httpx or aiohttp client to the scripted model, whatever address the client was made with."""
+"""Sends a model request through httpx or aiohttp to the scripted model, whatever address the client was made with."""
 
 from collections.abc import Iterator
 from typing import Final

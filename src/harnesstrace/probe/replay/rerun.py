@@ -93,7 +93,7 @@ class Replayer:
         if len(conversations) == 1:
             yield None
             return
-        with contextlib.closing(Worker(self.target, self.scratch, skips_sleep=False)) as worker:
+        with contextlib.closing(Worker(self.target, self.scratch, shortened="none")) as worker:
             yield worker
 
     def _replay(self, conversation: Conversation, worker: Worker | None) -> Replayed:

@@ -42,7 +42,7 @@ class SnapshotCheck:
     def play(self, target: Target, journal: Path, progress: Callable[[float, str], object] = lambda *_: None) -> None:
         """Play the scenarios, and leave their spans in the journal."""
         if isinstance(target, PythonTarget):
-            target.fixes_hash_seed = True
+            target.is_for_a_snapshot = True
         process_tree.interrupted.clear()
         with (
             stage(target, self._project, self._jobs) as first,

@@ -21,7 +21,7 @@ def compare_snapshots(old: Snapshot, new: Snapshot, against: str) -> BehaviourCh
     changes = changes_between(both, after)
     for change in changes:
         change.story = _story(change.places[0], old.entries[change.places[0]])
-    varying = varying_values(seen.steps for side in (after, both) for seen in side.values())
+    varying = varying_values([seen.steps for side in (after, both) for seen in side.values()])
     return BehaviourChanges(against, "scenario", len(both), changes, varying, len(before | after) - len(both))
 
 

@@ -11,6 +11,7 @@ from harnesstrace.probe.model.request import Request
 from harnesstrace.probe.snapshot import behaviour as labels
 from harnesstrace.probe.snapshot.behaviour import Behaviour, Item, Sent, Setup, Step
 from harnesstrace.probe.snapshot.masks import Masks
+from harnesstrace.probe.snapshot.wildcards import TOKEN
 from harnesstrace.runs.model.run import Agent, ModelCall, Run
 from harnesstrace.runs.model.steps import Value
 from harnesstrace.semconv import Kind
@@ -24,8 +25,8 @@ _RECORDED_SETTINGS: Final = "gen_ai.request."
 _LONGEST_RESULT: Final = 1_000
 _LONGEST_MESSAGE: Final = 20_000
 """A snapshot keeps only the ends and a checksum of a longer one, which is mostly the probe's own filler."""
-_ENDS: Final = 12
-"""In words."""
+_ENDS: Final = 24
+"""In tokens."""
 Timed = tuple[int, Step]
 
 
@@ -129,9 +130,9 @@ class Observer:
     def _shortened(self, text: str, longest: int) -> str:
         if len(text) <= longest or not self._shortens:
             return text
-        # Whole words are kept, so that a value of varying length does not move the cut.
-        start, end = re.findall(r"\S*\s*", text[:300])[:_ENDS], re.findall(r"\s*\S*", text[-300:])[-_ENDS:]
-        return f"{''.join(start)}<{len(text)} characters, checksum {zlib.crc32(text.encode()):08x}>{''.join(end)}"
+        # The cut is by tokens, so that a value of varying length does not move it.
+        start, end = TOKEN.findall(text[: longest // 2])[:_ENDS], TOKEN.findall(text[-longest // 2 :])[-_ENDS:]
+        return f"{''.join(start)} <length/checksum {len(text)}/{zlib.crc32(text.encode()):08x}> {''.join(end)}"
 
     def _executions(self, runs: Sequence[Run], left_out: Collection[str] = ()) -> Iterator[Timed]:
         executions = {ran.span_id: (call, ran) for run in runs for call in run.tool_calls for ran in call.runs}
@@ -153,7 +154,7 @@ class Observer:
                 found.append((labels.EXIT, str(output.exit_code)))
             ended = max([root.end, *(each.start for each in root.requests)])
             for label, text in found:
-                yield ended, Item(label, self._shortened(self._masks.outcome(text), _LONGEST_RESULT))
+                yield ended, Item(label, self._shortened(self._masks.outcome(text), _LONGEST_MESSAGE))
 
 
 def own_answer(root: Agent) -> Value | None:

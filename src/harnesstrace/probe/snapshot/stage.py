@@ -25,7 +25,7 @@ from harnesstrace.settings.project import Project
 class Stage:
     def __init__(self, target: Target, project: Project, scratch: Path, jobs: int) -> None:
         self._target, self._project, self._scratch, self._jobs = target, project, scratch, jobs
-        self._performer = performer_for(target, scratch, skips_sleep=False)
+        self._performer = performer_for(target, scratch, shortened="back-offs")
         self._observer = Observer(Masks(project.redact), shortens=True)
         self.skipped: dict[str, str] = {}
         """By scenario, why it could not be played."""

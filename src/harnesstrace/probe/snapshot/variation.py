@@ -1,11 +1,11 @@
 """Finds what varies between two plays of the same thing."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from harnesstrace.probe.snapshot.behaviour import Behaviour, Item, Sent, Setup, Step
 from harnesstrace.probe.snapshot.pairing import paired, same_setup
-from harnesstrace.probe.snapshot.wildcards import around_wildcards, merged
+from harnesstrace.probe.snapshot.wildcards import ONE_WORD, around_wildcards, lead_ins, merged, with_wildcards_after
 from harnesstrace.wire.jsontext import as_text
 
 
@@ -13,7 +13,30 @@ def steady_parts(first: Mapping[str, Behaviour], second: Mapping[str, Behaviour]
     """Return each behaviour with wildcards where its two plays differ. Leave it out if they took other steps."""
     setups = _Setups()
     found = {name: _steady(steps, second[name], setups) for name, steps in first.items()}
-    return {name: list(map(setups.widened, steps)) for name, steps in found.items() if steps is not None}
+    steady = {name: list(map(setups.widened, steps)) for name, steps in found.items() if steps is not None}
+    starts: dict[str, set[str]] = {}
+    for label, value in _items_of(steady.values()):
+        if isinstance(value, str) and ONE_WORD in value:
+            starts.setdefault(label, set()).update(lead_ins(value))
+    return {name: [_widened(step, starts) for step in steps] for name, steps in steady.items()}
+
+
+def _widened(step: Step, starts: Mapping[str, set[str]]) -> Step:
+    """A value that was the same twice still varies, if it did so after the same words elsewhere."""
+    if isinstance(step, Sent):
+        return step._replace(messages=[_widened_item(each, starts) for each in step.messages])
+    return _widened_item(step, starts)
+
+
+def _widened_item(item: Item, starts: Mapping[str, set[str]]) -> Item:
+    if item.label not in starts or not isinstance(item.value, str):
+        return item
+    return Item(item.label, with_wildcards_after(item.value, sorted(starts[item.label])))
+
+
+def _items_of(behaviours: Iterable[Behaviour]) -> Iterable[Item]:
+    steps = (step for each in behaviours for step in each)
+    return {id(item): item for step in steps for item in (step.messages if isinstance(step, Sent) else [step])}.values()
 
 
 class _Setups:
@@ -59,16 +82,12 @@ def _merged_item(one: Item, other: Item) -> Item:
     return one if one == other else Item(one.label, merged(one.value, other.value))
 
 
-def varying_values(behaviours: Iterable[Behaviour]) -> list[str]:
+def varying_values(behaviours: Sequence[Behaviour]) -> list[str]:
     """Say where the wildcards are, with one example for each place."""
-    setups: dict[int, Setup] = {}
-    items: dict[int, Item] = {}
-    for step in (step for steps in behaviours for step in steps):
-        if isinstance(step, Sent):
-            setups[id(step.setup)] = step.setup
-        items.update((id(each), each) for each in (step.messages if isinstance(step, Sent) else [step]))
+    setups = {id(step.setup): step.setup for steps in behaviours for step in steps if isinstance(step, Sent)}
+    in_setups = (each for setup in setups.values() for each in _in_a_setup(setup))
     found: dict[str, str] = {}
-    for place, example in (*(each for setup in setups.values() for each in _in_a_setup(setup)), *_in(items.values())):
+    for place, example in (*in_setups, *_in(_items_of(behaviours))):
         found.setdefault(place, example)
     return [f"{place}: {example}" for place, example in found.items()]
 

@@ -1,6 +1,7 @@
 """Wildcards for the values that vary from play to play: how they are found, and what they match."""
 
 import re
+from collections.abc import Iterable
 from difflib import SequenceMatcher
 from functools import lru_cache
 from typing import Any, Final
@@ -9,7 +10,10 @@ ONE_WORD: Final = "<varies>"
 MANY_WORDS: Final = "<words vary>"
 _WILDCARD: Final = re.compile(f"({ONE_WORD}|{MANY_WORDS})")
 _PATTERNS: Final = {ONE_WORD: r"\S*", MANY_WORDS: r"(?s:.)*"}
-_TOKEN: Final = re.compile(r"[^\W_]+(?:[-.+/][^\W_]+)*|\s+|.")
+_WORD: Final = r"[^\W_]+(?:[-.+/][^\W_]+)*"
+TOKEN: Final = re.compile(rf"{_WORD}|\s+|.")
+_LEAD_IN: Final = 16
+"""In characters. Fewer than half as many would be found in other places by chance."""
 _MOST_TOKENS: Final = 2_000
 """Of a stretch that differs. A longer one varies as a whole, since matching tokens takes quadratic time."""
 
@@ -64,7 +68,7 @@ def _merged_text(one: str, other: str) -> str:
 
 
 def _merged_tokens(one: str, other: str) -> str:
-    first, second = _TOKEN.findall(one), _TOKEN.findall(other)
+    first, second = TOKEN.findall(one), TOKEN.findall(other)
     if len(first) == len(second):
         blocks = [([token], [its]) for token, its in zip(first, second, strict=True)]
     elif max(len(first), len(second)) > _MOST_TOKENS:
@@ -80,6 +84,19 @@ def _wildcard_for(text: str) -> str:
     return MANY_WORDS if re.search(r"\s", text) else ONE_WORD
 
 
+def lead_ins(text: str) -> set[str]:
+    """Return the words that stand just before each one-word wildcard, such as a field's name."""
+    pieces = (_WILDCARD.split(each)[-1].rpartition("\n")[2][-_LEAD_IN:] for each in text.split(ONE_WORD)[:-1])
+    return {piece for piece in pieces if len(piece) >= _LEAD_IN // 2}
+
+
+def with_wildcards_after(text: str, starts: Iterable[str]) -> str:
+    for start in starts:
+        text = re.sub(f"(?<={re.escape(start)}){_WORD}", ONE_WORD, text)
+    return text
+
+
 def around_wildcards(text: str) -> list[str]:
     """Return each wildcard with the words before it."""
-    return [text[max(0, each.start() - 40) : each.end()].rpartition("\n")[2] for each in _WILDCARD.finditer(text)]
+    starts = ((max(0, each.start() - 40), each.end()) for each in _WILDCARD.finditer(text))
+    return [("…" * bool(start) + text[start:end]).rpartition("\n")[2] for start, end in starts]

@@ -31,6 +31,7 @@ from harnesstrace.probe.sandbox.audit_guard import AuditGuard
 from harnesstrace.probe.scenarios.effects import EFFECTS, HUNG_SECONDS, Planned
 from harnesstrace.probe.stubs import heap
 from harnesstrace.probe.stubs.found_tools import FoundTools
+from harnesstrace.probe.stubs.short_sleeps import ShortSleeps
 from harnesstrace.semconv import HOOK_DECISION, Decision, Kind
 from harnesstrace.settings.recorder import PROBE_VARIABLE
 from harnesstrace.wire.model_request import ModelRequest
@@ -64,6 +65,7 @@ class Stubs:
         self._checked: set[str] = set()
         self._doubled: set[str] = set()
         self._port, self._safe = plan["port"], set(plan["safe"])
+        self._sleeps = ShortSleeps(plan["shortened"])
         self.begin(folder, plan)
         self.on_wait: Callable[[], object] = lambda: None
         """Is called when a request begins, and when a stub does that takes its time."""
@@ -71,6 +73,7 @@ class Stubs:
     def begin(self, folder: Path, plan: dict[str, Any]) -> None:
         """Take a trial. In a worker's next one, the program may define its tools again."""
         self._folder, self._opening, self.approvals = folder, [b""], WaitingApprovals(folder)
+        self._sleeps.is_backing_off = False
         self._values = RecordedTools(folder) if (folder / files.RESULTS).exists() else _Effects(plan["effects"])
         if isinstance(self._values, RecordedTools):
             self._found.recorded = self._values.functions
@@ -126,6 +129,7 @@ class Stubs:
 
     def after_span(self, span: Span) -> None:
         self.approvals.after_span(span)
+        self._sleeps.after_span(span)
         if span.attributes.get(HOOK_DECISION) in (Decision.DENY, Decision.ASK):
             files.add_line(self._folder / files.STUBBED, files.DENIED)
 

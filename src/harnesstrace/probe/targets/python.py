@@ -83,8 +83,8 @@ class PythonTarget:
         if shutil.which(command[0]) is None:
             raise ProbeError(f"cannot start {command[0]}: no such program")
         self._sandbox = sandbox
-        self.fixes_hash_seed = False
-        """Sets are then in the same order in each process."""
+        self.is_for_a_snapshot = False
+        """Sets are then in the same order in each process, and back-offs are short."""
         self._blocked: set[str] = set()
         self._unwritten: set[str] = set()
         self._tools: dict[str, ToolDefinition] = {}
@@ -206,6 +206,7 @@ class PythonTarget:
             "is_closed": self._sandbox.is_closed,
             "scratch": str(trial.folder / "scratch"),
             "writable": [*self._sandbox.paths, *map(str, (trial.folder, *writable))],
+            "shortened": "back-offs" if self.is_for_a_snapshot else "none",
             "deadline": time.time() + seconds,
             "turn": self._service and self._service.turn,
             "decide": self._service and self._service.decide,
@@ -262,7 +263,7 @@ class PythonTarget:
         certificates = {"SSL_CERT_DIR": str(trial.folder)} if self._sandbox.holds_the_network else {}
         return recording_environment(
             {
-                **({"PYTHONHASHSEED": "0"} if self.fixes_hash_seed else {}),
+                **({"PYTHONHASHSEED": "0"} if self.is_for_a_snapshot else {}),
                 **own,
                 **certificates,
                 **model.env,

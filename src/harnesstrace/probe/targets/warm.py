@@ -26,7 +26,7 @@ class WarmTarget:
 
     def discover(self, folder: Path) -> None:
         for _ in range(self._jobs):
-            self._idle.put(Worker(self._target, folder.parent, skips_sleep=False))
+            self._idle.put(Worker(self._target, folder.parent, shortened="none"))
         with self._worker() as worker:
             worker.discover(folder)
 

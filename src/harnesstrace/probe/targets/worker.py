@@ -15,6 +15,7 @@ from harnesstrace.probe.model.request import Request
 from harnesstrace.probe.model.script import Reply
 from harnesstrace.probe.model.scripted_model import ScriptedModel
 from harnesstrace.probe.scenarios.toolbox import Plan, Toolbox
+from harnesstrace.probe.stubs.short_sleeps import Shortened
 from harnesstrace.probe.targets.process_tree import Ended, ProcessTree, last_output
 from harnesstrace.probe.targets.python import PythonTarget
 from harnesstrace.probe.targets.trial import Performer, Target, Trial
@@ -29,9 +30,9 @@ _WARM_SECONDS: Final = 10
 class Worker:
     """Starts its process when that is first needed, and again after it has died or hung."""
 
-    def __init__(self, target: PythonTarget, scratch: Path, *, skips_sleep: bool) -> None:
+    def __init__(self, target: PythonTarget, scratch: Path, *, shortened: Shortened) -> None:
         """The trials' folders and journals must lie in `scratch`."""
-        self._target, self._scratch, self._skips_sleep = target, scratch, skips_sleep
+        self._target, self._scratch, self._shortened = target, scratch, shortened
         self._process: _Process | None = None
         python, *rest = target.command
         is_an_option = bool(rest) and rest[0].startswith("-") and rest[0] != "-m"
@@ -51,8 +52,8 @@ class Worker:
         if not self.is_reused:
             return self._target.run(trial, script, exempt, id_mark=id_mark, strict=strict)
         is_first = self._process is None
-        process = self._process = self._process or _Process(self._target, self._scratch, self._skips_sleep, id_mark)
-        seconds = min(self._target.seconds, _WARM_SECONDS) if self._skips_sleep and not is_first else None
+        process = self._process = self._process or _Process(self._target, self._scratch, self._shortened, id_mark)
+        seconds = min(self._target.seconds, _WARM_SECONDS) if self._shortened == "all" and not is_first else None
         ended = process.play(trial, script, exempt, strict, seconds or self._target.seconds)
         trial.requests[:] = process.model.requests
         has_asked = bool(process.model.requests) or not trial.plan.needs_a_request
@@ -71,20 +72,20 @@ class Worker:
             process.close()
 
 
-def performer_for(target: Target, scratch: Path, *, skips_sleep: bool) -> Performer:
+def performer_for(target: Target, scratch: Path, *, shortened: Shortened) -> Performer:
     """Return a new worker, or the target itself if it can have none."""
-    return Worker(target, scratch, skips_sleep=skips_sleep) if isinstance(target, PythonTarget) else target
+    return Worker(target, scratch, shortened=shortened) if isinstance(target, PythonTarget) else target
 
 
 class _Process:
-    def __init__(self, target: PythonTarget, scratch: Path, skips_sleep: bool, id_mark: str) -> None:
+    def __init__(self, target: PythonTarget, scratch: Path, shortened: Shortened, id_mark: str) -> None:
         self.folder, self._target, self.is_ready = Path(tempfile.mkdtemp(dir=scratch)), target, True
         self._tree, self._thread = ProcessTree(self.folder), ThreadPoolExecutor(1)
         # A client may keep a connection beyond the event loop that opened it.
         self.model = ScriptedModel(port=target.port, id_mark=id_mark, keep_alive=False).start()
         self._channel, theirs = socket.socketpair()
         idle = Trial("", Toolbox({}), Plan(), self.folder, None)
-        target.write_plan(idle, self.model, _LONGEST_LIFE, [scratch], skips_sleep=skips_sleep)
+        target.write_plan(idle, self.model, _LONGEST_LIFE, [scratch], shortened=shortened)
         python, *rest = target.command
         words = [python, "-m", f"{__package__}.worker_process", str(theirs.fileno()), *rest]
 

@@ -4,16 +4,14 @@
 a socket's descriptor, holds a trial's variables as JSON. The answer to it is a line with the program's exit status.
 """
 
-import asyncio
 import json
 import os
 import runpy
 import socket
 import sys
-import time
 import traceback
 from pathlib import Path
-from typing import Any, Final
+from typing import Any
 
 import msgspec
 
@@ -24,15 +22,10 @@ from harnesstrace.probe.stubs.install import Stubs, prepare_for_a_replay
 from harnesstrace.probe.trial_files import PLAN, STDIN, read_json
 from harnesstrace.settings.recorder import PROBE_VARIABLE
 
-_LONGEST_SLEEP: Final = 0.3
-"""A back-off that doubles would otherwise pass for a hang."""
-
 
 def main() -> None:
     channel, words = socket.socket(fileno=int(sys.argv[1])), sys.argv[2:]
     channel.set_inheritable(False)
-    if read_json(Path(os.environ[PROBE_VARIABLE]) / PLAN)["skips_sleep"]:
-        _shorten_sleeps()
     if words[0] != "-m":
         sys.path[0] = os.path.dirname(os.path.realpath(words[0]))
     ours, path, folder = set(sys.modules), sys.path[:], os.getcwd()
@@ -98,20 +91,6 @@ def _forget_the_programs_modules(ours: set[str]) -> None:
             continue
         if functions.is_the_programs(file) and not code_owners.is_ours(file):
             del sys.modules[name]
-
-
-def _shorten_sleeps() -> None:
-    """Make each sleep a hundred times shorter, so that back-offs cost little and waits keep their order."""
-    sleep, async_sleep = time.sleep, asyncio.sleep
-
-    def shorter(seconds: float) -> float:
-        return min(max(seconds / 100, 0.001), seconds, _LONGEST_SLEEP)
-
-    async def shorter_async_sleep(delay: float, result: Any = None) -> Any:
-        return await async_sleep(shorter(delay), result)
-
-    time.sleep = lambda seconds: sleep(shorter(float(seconds)))
-    asyncio.sleep = shorter_async_sleep
 
 
 if __name__ == "__main__":
