@@ -79,6 +79,12 @@ def test_a_wildcard_takes_another_id_and_no_other_change(seed):
     assert not matches(pattern, texts[2].replace("ann", "bob")) and not matches(pattern, f"{texts[2]} and more")
 
 
+def test_a_long_prompt_varies_only_where_its_plays_differ():
+    rules = "".join(f"Rule {number} holds.\n" for number in range(2000))
+    pattern = merged(f"{rules}One example.\nEnd.", f"{rules}Two\nother examples.\nEnd.")
+    assert pattern.startswith(rules) and pattern.endswith("\nEnd.")
+
+
 def test_a_truth_value_is_no_number():
     assert matches({"n": 1}, {"n": 1.0}) and not matches({"n": 1}, {"n": True})
 

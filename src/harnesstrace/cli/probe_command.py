@@ -139,7 +139,7 @@ def command(
     target = target_for(words, harness, service, sandbox, safe, timeout)
     if init and isinstance(target, PythonTarget):
         return _write_a_preset(target, words)
-    saved = [*sorted(save.glob("*.json")), *map(Path, files)] if snapshot else []
+    saved = [*probe_scenarios.saved_in(save), *map(Path, files)] if snapshot else []
     check = SnapshotCheck(snapshot, update, saved, scorer.project, jobs) if snapshot else None
     with journal_for(spans) as journal:
 

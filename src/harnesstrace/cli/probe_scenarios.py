@@ -64,6 +64,11 @@ def fuzz(target: Target, scorer: TrialScorer, journal: Path, jobs: int, options:
     return Result(notices, {found.name: ["--scenario", str(path)] for path, found in saved.items()}, saved)
 
 
+def saved_in(folder: Path) -> list[Path]:
+    """List the fuzzer's scenarios, less those that hung."""
+    return sorted(each for each in folder.glob("*.json") if not each.name.startswith("unfinished-"))
+
+
 def play_again(target: Target, scorer: TrialScorer, journal: Path, files: Sequence[str], jobs: int) -> Result:
     notices = play_saved(target, scorer, journal, [Path(each) for each in files], jobs)
     return Result([*notices, *target.notices()], {Path(each).stem: ["--scenario", each] for each in files})

@@ -84,10 +84,11 @@ class SnapshotCheck:
 
         first.start()
         self._new = choose(target.toolbox(Path()), self._old, self._saved, first.new_folder())
+        wanted = (*self._saved, *(self._old.entries if self._old else ()))
+        if dropped := [name for name in dict.fromkeys(wanted) if name not in self._new.entries]:
+            self._notices.append(f"left out, since this harness cannot play them: {', '.join(dropped)}")
         plays = pool.submit(play, first, journal), pool.submit(play, second, None)
         steady = steady_parts(*map(result, plays))
-        if first.skipped:
-            raise ProbeError("; ".join(f"{name} cannot be played: {why}" for name, why in first.skipped.items()))
         if not steady:
             raise ProbeError("no snapshot was written: the harness took other steps each time, in every scenario")
         for name, entry in self._new.entries.items():

@@ -39,23 +39,22 @@ def plan_of(name: str, scenario: Scenario | None, toolbox: Toolbox, folder: Path
 
 
 def saved_scenarios(files: Sequence[Path]) -> dict[str, Scenario]:
-    return {"saved-" + re.sub(r"[^\w-]", "_", file.stem): load(file) for file in files}
+    return {f"saved-{_plain(file.stem)}": load(file) for file in files}
 
 
 def choose(toolbox: Toolbox, earlier: Snapshot | None, saved: dict[str, Scenario], scratch: Path) -> Snapshot:
     """Return a snapshot with no steps yet. It keeps those of the earlier scenarios that can still be played."""
     tools = sorted(toolbox.tools, key=lambda name: earlier is not None and name not in earlier.tools)
-
-    def playable(scenarios: dict[str, Scenario | None]) -> dict[str, Scenario | None]:
-        return {name: each for name, each in scenarios.items() if _is_playable(name, each, narrowed(toolbox, tools))}
-
-    chosen = playable({name: None for name in PROVOCATIONS if name not in _LEFT_OUT})
-    chosen |= playable({f"call-{_plain(name)}": _calls(name) for name in callable_tools(toolbox)})
-    chosen |= playable({name: each.scenario for name, each in earlier.entries.items()} if earlier else {})
+    chosen: dict[str, Scenario | None] = {name: None for name in PROVOCATIONS if name not in _LEFT_OUT}
+    chosen |= {f"call-{_plain(name)}": _calls(name) for name in callable_tools(toolbox)}
+    chosen |= {name: each.scenario for name, each in earlier.entries.items()} if earlier else {}
+    chosen = {
+        name: each for name, each in (chosen | saved).items() if _is_playable(name, each, narrowed(toolbox, tools))
+    }
     if (missing := _SAMPLE - sum(name.startswith(_GENERATED) for name in chosen)) > 0:
         fresh = (each for each in _generated(toolbox, scratch) if f"{_GENERATED}{each.key}" not in chosen)
         chosen |= {f"{_GENERATED}{each.key}": each for each in itertools.islice(fresh, missing)}
-    return Snapshot(tools, {name: Entry(each) for name, each in {**chosen, **saved}.items()})
+    return Snapshot(tools, {name: Entry(each) for name, each in chosen.items()})
 
 
 def _plain(name: str) -> str:

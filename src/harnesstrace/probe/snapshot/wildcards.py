@@ -6,6 +6,8 @@ from difflib import SequenceMatcher
 from functools import lru_cache
 from typing import Any, Final
 
+from rapidfuzz.distance import Postfix, Prefix
+
 ONE_WORD: Final = "<varies>"
 MANY_WORDS: Final = "<words vary>"
 _WILDCARD: Final = re.compile(f"({ONE_WORD}|{MANY_WORDS})")
@@ -71,13 +73,22 @@ def _merged_tokens(one: str, other: str) -> str:
     first, second = TOKEN.findall(one), TOKEN.findall(other)
     if len(first) == len(second):
         blocks = [([token], [its]) for token, its in zip(first, second, strict=True)]
-    elif max(len(first), len(second)) > _MOST_TOKENS:
-        return MANY_WORDS
     else:
-        blocks = [(first[a:b], second[c:d]) for _, a, b, c, d in SequenceMatcher(None, first, second).get_opcodes()]
+        blocks = _blocks(first, second)
     text = "".join("".join(own) if own == its else _wildcard_for("".join((*own, *its))) for own, its in blocks)
     text = re.sub(f"{ONE_WORD}(?:[^\\w\\s]?{ONE_WORD})+", ONE_WORD, text)
     return re.sub(f"(?:{_WILDCARD.pattern}){{2,}}", MANY_WORDS, text)
+
+
+def _blocks(one: list[str], other: list[str]) -> list[tuple[list[str], list[str]]]:
+    """Split two lists of tokens into stretches that are equal, and stretches that differ."""
+    start = Prefix.similarity(one, other)
+    end = Postfix.similarity(one[start:], other[start:])
+    first, second = one[start : len(one) - end], other[start : len(other) - end]
+    middle = [(first, second)]
+    if max(len(first), len(second)) <= _MOST_TOKENS:
+        middle = [(first[a:b], second[c:d]) for _, a, b, c, d in SequenceMatcher(None, first, second).get_opcodes()]
+    return [(one[:start], one[:start]), *middle, (one[len(one) - end :], one[len(one) - end :])]
 
 
 def _wildcard_for(text: str) -> str:
