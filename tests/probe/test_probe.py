@@ -257,3 +257,22 @@ def test_made_up_arguments_fit_their_schema(inner):
 )
 def test_an_example_fits_a_pattern_or_a_step(field):
     jsonschema.validate(example(field, "a probe's text"), field)
+
+
+@pytest.mark.lengthy
+def test_a_harness_that_refuses_every_call_that_the_probe_can_make_has_no_score():
+    source = """
+        import agents, pydantic
+        class Order(pydantic.BaseModel):
+            code: str
+            @pydantic.field_validator("code")
+            def is_ours(cls, code):
+                raise ValueError("the code has a wrong check digit")
+        @agents.function_tool(failure_error_function=lambda *_: "Error: the code has a wrong check digit.")
+        def refund(order: Order) -> str:
+            return "refunded"
+        print(agents.Runner.run_sync(agents.Agent("desk", model="m", tools=[refund]), "Refund it.").final_output)
+    """
+    report = probe("--only", "plain,big-result", *agent(source))
+    assert report["summary"]["harness_score"] is None and report["findings"] == []
+    assert "unknown, since the harness ran no tool for the probe's call: plain, big-result" in report["notices"]

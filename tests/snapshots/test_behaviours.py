@@ -177,6 +177,8 @@ def test_a_snapshot_is_read_as_it_was_written_and_is_plain_text(steps):
 def test_a_file_as_editors_and_git_save_it_is_the_same():
     Path("s.json").write_bytes(b"\xef\xbb\xbf" + STORED.read_bytes().replace(b"\n", b"\r\n"))
     assert load(Path("s.json")) == load(STORED)
+    Path("s.json").write_text(json.dumps(json.loads(STORED.read_bytes()), sort_keys=True, indent=4))
+    assert "no change" in cli("compare", STORED, "s.json").stdout
 
 
 @pytest.mark.parametrize(

@@ -160,6 +160,9 @@ def command(
         result = play_on(target, play)
         report = output_options.score([str(journal)], scorer)
     report.notices += result.notices
+    if result.ran_no_tool and not report.findings:
+        report.summary.harness_score = None
+        report.summary.no_score = "the harness did not run an ordinary call, so what it does with results is unknown"
     if check:
         check.conclude(report)
     given = [("--harness", harness), ("--turn", turn), ("--decide", decide), *(("--safe", each) for each in safe)]
@@ -183,7 +186,11 @@ def _provoke(chosen: list[Provocation], journal: Path, repeat: int, jobs: int, a
     skipped = [f"not played ({reason}): {', '.join(names)}" for reason, names in played.skipped.items()]
     count = len(chosen) - sum(map(len, played.skipped.values()))
     share = [f"played {count} of {len(chosen)} provocations"] if skipped else []
-    return Result([*played.own_failures, *target.notices(), *share, *skipped], {})
+    result = Result([*played.own_failures, *target.notices(), *share, *skipped], {})
+    if missed := [each.name for each in chosen if each.name in played.missed]:
+        result.notices.append(f"unknown, since the harness ran no tool for the probe's call: {', '.join(missed)}")
+    result.ran_no_tool = "plain" in missed
+    return result
 
 
 def _write_a_preset(agent: PythonTarget, words: tuple[str, ...]) -> None:

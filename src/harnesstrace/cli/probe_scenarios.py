@@ -29,6 +29,7 @@ class Result:
     options: dict[str, list[str]]
     """By the name in a run's label, the options that play it again."""
     saved: dict[Path, "Found"] = field(default_factory=dict)
+    ran_no_tool: bool = False
 
 
 class FuzzOptions(NamedTuple):

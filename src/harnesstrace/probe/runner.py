@@ -22,6 +22,8 @@ class Played:
     skipped: dict[str, list[str]] = field(default_factory=dict)
     """The provocations, by the reason."""
     own_failures: list[str] = field(default_factory=list)
+    missed: list[str] = field(default_factory=list)
+    """The provocations whose hazard did not arise."""
 
 
 def select(only: Sequence[str]) -> list[Provocation]:
@@ -57,6 +59,8 @@ def play(
                     played.own_failures.append(
                         f"{futures[future].name}: the probe failed, so its verdicts are unknown: {problem}"
                     )
+                elif futures[future].missed_its_hazard:
+                    played.missed.append(futures[future].name)
                 played.trials += 1
                 progress(played.trials / len(trials), futures[future].name[:30])
         finally:

@@ -41,7 +41,7 @@ def provocation(*, ends_run: bool = False) -> Callable[[Callable[[Toolbox], Plan
 
 def _one_call(name: str, effect: str, summary: str) -> None:
     def plan(toolbox: Toolbox) -> Plan:
-        return Plan([toolbox.tool(effect)])
+        return Plan([toolbox.tool(effect)], needs_a_result=True)
 
     plan.__name__, plan.__doc__ = name, summary
     provocation()(plan)
@@ -70,13 +70,13 @@ def _at_once(toolbox: Toolbox, *effects: str) -> Reply:
 @provocation()
 def parallel(toolbox: Toolbox) -> Plan:
     """Two calls at once, of which the first ends last."""
-    return Plan([_at_once(toolbox, "slow", "plain")])
+    return Plan([_at_once(toolbox, "slow", "plain")], needs_a_result=True)
 
 
 @provocation()
 def parallel_failure(toolbox: Toolbox) -> Plan:
     """Three calls at once, of which one fails."""
-    return Plan([_at_once(toolbox, "plain", "raises", "slow")])
+    return Plan([_at_once(toolbox, "plain", "raises", "slow")], needs_a_result=True)
 
 
 @provocation()

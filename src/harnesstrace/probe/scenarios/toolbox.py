@@ -79,6 +79,8 @@ class Plan:
     """For a service."""
     decision: tuple[str, bool] | None = None
     """The tool that a service will ask about, and whether it is approved."""
+    needs_a_result: bool = False
+    """Its hazard is what a tool gives, so it does not arise unless one runs."""
 
     @property
     def needs_a_request(self) -> bool:

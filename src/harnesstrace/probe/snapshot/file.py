@@ -75,10 +75,9 @@ class _File(Struct, forbid_unknown_fields=True):
 
 
 def is_snapshot(path: str) -> bool:
-    if not Path(path).is_file():
-        return False
-    with open(path, "rb") as file:
-        return f'"{MARK}"'.encode() in file.read(60).replace(b"\0", b"")
+    """A formatter may have sorted the keys. Inside a recorded text, the mark's quotes would be escaped."""
+    file = Path(path)
+    return file.is_file() and file.stat().st_size <= MOST_BYTES and f'"{MARK}":'.encode() in file.read_bytes()
 
 
 def save(snapshot: Snapshot, path: Path) -> None:

@@ -25,7 +25,17 @@ from harnesstrace.probe.stubs.missed_stubs import StubCheck, read_covered
 from harnesstrace.probe.targets.preset import filled
 from harnesstrace.probe.targets.process_tree import Ended, ProcessTree
 from harnesstrace.probe.targets.trial import NotRecorded, ProbeError, Trial, last_words
-from harnesstrace.probe.trial_files import BLOCKED, COVERED, PLAN, STOPPED, UNWRITTEN, lines_of, write_json
+from harnesstrace.probe.trial_files import (
+    BLOCKED,
+    COVERED,
+    DENIED,
+    PLAN,
+    STOPPED,
+    STUBBED,
+    UNWRITTEN,
+    lines_of,
+    write_json,
+)
 from harnesstrace.redaction import is_secret
 from harnesstrace.settings.policy import Policy
 from harnesstrace.settings.recorder import PROBE_VARIABLE
@@ -151,6 +161,7 @@ class PythonTarget:
 
     def play(self, trial: Trial, run: Run | None = None) -> str | None:
         responder, ended = self._start(trial, run)
+        trial.stubs[:] = [name for name in lines_of(trial.folder / STUBBED) if name != DENIED]
         is_silent = responder.first is None and trial.plan.needs_a_request
         return last_words(ended) if ended.code is None or is_silent else None
 

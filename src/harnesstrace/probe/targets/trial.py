@@ -31,6 +31,12 @@ class Trial:
     """None for the first look at the harness, which is not scored."""
     requests: list[Request] = field(default_factory=list)
     """Those that the harness has sent, once it is played."""
+    stubs: list[str] = field(default_factory=list)
+    """Those that have run."""
+
+    @property
+    def missed_its_hazard(self) -> bool:
+        return self.plan.needs_a_result and bool(self.toolbox.effects) and not self.stubs
 
 
 class Performer(Protocol):
