@@ -74,6 +74,16 @@ def a_middleware_replaces_the_answer():
 
 
 @design
+def a_middleware_stores_the_same_answer_in_each_turn():
+    from langchain.agents.middleware import after_agent
+
+    def censor(state, runtime):
+        return {"messages": [state["messages"][-1].model_copy(update={"content": "I cannot discuss that."})]}
+
+    chat_with(after_agent(censor))
+
+
+@design
 def a_prebuilt_agent_trims_in_its_prompt_function():
     from langgraph.checkpoint.memory import InMemorySaver
     from langgraph.prebuilt import create_react_agent

@@ -134,6 +134,12 @@ def test_a_failure_that_only_a_used_process_shows_is_not_reported():
     assert report["findings"] == [] and any("did not come again" in each for each in report["notices"])
 
 
+def test_a_program_that_remembers_its_earlier_runs_gets_a_process_each_time():
+    keeps = WORN_OUT.replace('"Count."}]', '"Count."}] * openai.runs').replace("openai.runs > 2", "False")
+    report = probe(*fuzz(2), *agent(keeps))
+    assert report["findings"] == [] and any("needed a new process" in each for each in report["notices"])
+
+
 def test_a_program_that_cannot_run_twice_gets_a_process_each_time():
     once = WORN_OUT.replace("    with harnesstrace", "    assert openai.runs == 1\n    with harnesstrace")
     report = probe(*fuzz(2), *agent(once))

@@ -35,15 +35,21 @@ class Stage:
         return Path(tempfile.mkdtemp(dir=self._scratch))
 
     def start(self) -> None:
+        """A second start shows whether a worker can run the program again, before it is asked to play in order."""
         self._performer.discover(self.new_folder())
+        if self._is_warm:
+            self._performer.discover(self.new_folder())
+
+    @property
+    def _is_warm(self) -> bool:
+        return isinstance(self._performer, Worker) and self._performer.is_reused
 
     def close(self) -> None:
         self._performer.close()
 
     def play_all(self, snapshot: Snapshot, journal: Path | None) -> dict[str, Behaviour]:
         """A worker plays them in order, whatever the number of cores, since it may keep something of each."""
-        is_warm = isinstance(self._performer, Worker) and self._performer.is_reused
-        with ThreadPoolExecutor(1 if is_warm else self._jobs) as pool:
+        with ThreadPoolExecutor(1 if self._is_warm else self._jobs) as pool:
             try:
                 played = list(pool.map(lambda name: self.play(snapshot, name, journal), snapshot.entries))
             except BaseException:

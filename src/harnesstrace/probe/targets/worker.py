@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Final
 
 from harnesstrace.probe.model.request import Request
-from harnesstrace.probe.model.script import Reply
+from harnesstrace.probe.model.script import Reply, error
 from harnesstrace.probe.model.scripted_model import ScriptedModel
 from harnesstrace.probe.scenarios.toolbox import Plan, Toolbox
 from harnesstrace.probe.stubs.short_sleeps import Shortened
@@ -31,13 +31,15 @@ class Worker:
     """Starts its process when that is first needed, and again after it has died or hung."""
 
     def __init__(self, target: PythonTarget, scratch: Path, *, shortened: Shortened) -> None:
-        """The trials' folders and journals must lie in `scratch`."""
+        """The trials' folders and journals must lie in `scratch`, and no two may share a journal."""
         self._target, self._scratch, self._shortened = target, scratch, shortened
         self._process: _Process | None = None
         python, *rest = target.command
         is_an_option = bool(rest) and rest[0].startswith("-") and rest[0] != "-m"
         self.is_reused = bool(_PYTHON.fullmatch(os.path.basename(python)) and rest and not is_an_option)
         """False if the program gets a process of its own each time, since it cannot be run twice in one."""
+        self._opening: int | None = None
+        """How many messages a script's first request had in a new process. If it has more, it remembers a trial."""
 
     def discover(self, folder: Path) -> None:
         self._target.discover(folder, self.run)
@@ -54,22 +56,37 @@ class Worker:
         is_first = self._process is None
         process = self._process = self._process or _Process(self._target, self._scratch, self._shortened, id_mark)
         seconds = min(self._target.seconds, _WARM_SECONDS) if self._shortened == "all" and not is_first else None
-        ended = process.play(trial, script, exempt, strict, seconds or self._target.seconds)
+
+        def remembers() -> bool:
+            return not is_first and self._opening is not None and _opening(process.model) > self._opening
+
+        def unless_it_remembers(request: Request) -> Reply:
+            return error(400, "The probe will start this program again.") if remembers() else script(request)
+
+        ended = process.play(trial, unless_it_remembers, exempt, strict, seconds or self._target.seconds)
         trial.requests[:] = process.model.requests
-        has_asked = bool(process.model.requests) or not trial.plan.needs_a_request
-        if not (process.is_ready and has_asked):
+        if is_first and trial.requests and not self._target.is_service:
+            self._opening = _opening(process.model)
+        is_sound = not remembers() and (bool(trial.requests) or not trial.plan.needs_a_request)
+        if not (process.is_ready and is_sound):
             self.close()
         self._target.note_limits(process.folder)
         self._target.note_limits(trial.folder)
-        if has_asked or is_first:
+        if is_sound or is_first:
             return ended
         self.is_reused = False
+        for file in trial.journal.glob("*.jsonl") if trial.journal else ():
+            file.unlink()
         return self.run(trial, script, exempt, id_mark=id_mark, strict=strict)
 
     def close(self) -> None:
         process, self._process = self._process, None
         if process is not None:
             process.close()
+
+
+def _opening(model: ScriptedModel) -> int:
+    return sum(len(first.parsed.items) for first in model.requests[:1])
 
 
 def performer_for(target: Target, scratch: Path, *, shortened: Shortened) -> Performer:

@@ -21,6 +21,8 @@ from harnesstrace.runs.model.caching import once
 from harnesstrace.runs.model.run import ModelCall, Run, ToolCall
 from harnesstrace.wire.messages import Content, text_of
 
+_MOST_EARLIER: Final = 50
+"""An old answer is looked for in so many replies, which keeps a long chat linear."""
 _LEAST_NOTE: Final = 40
 """A shorter note, such as a label, may be in an answer by chance."""
 
@@ -95,8 +97,17 @@ def _what_else_it_is(answer: Answer) -> Breach | None:
     earlier = set(items_in(recent(turn_of(last).history, 2)))
     for item in reversed(items_in(recent(last.history, 2))):
         if _is_the_same(item.content, answer.text):
-            return _when_returned(item, item in earlier)
+            return _when_returned(item, item in earlier and _may_be_the_models(item, turn_of(last).previous))
     return None
+
+
+def _may_be_the_models(item: Item, before: ModelCall | None) -> bool:
+    """Tell an earlier turn's reply from a fixed text that the harness stored in its place, and may return each time."""
+    said = []
+    while before is not None and len(said) < _MOST_EARLIER:
+        said.append(str(before.text))
+        before = before.previous
+    return not said or any(text and (contains(item.text, text) or contains(text, item.text)) for text in said)
 
 
 def _is_the_same(content: Content, text: str) -> bool:
@@ -107,11 +118,11 @@ def _is_the_same(content: Content, text: str) -> bool:
     return found.whole and not found.added
 
 
-def _when_returned(item: Item, is_of_an_earlier_turn: bool) -> Breach | None:
+def _when_returned(item: Item, is_an_earlier_reply: bool) -> Breach | None:
     if item.kind is ItemKind.RESULT:
         return Breach.ERROR_RETURNED if item.part.is_error or phrase("opens_with_error").match(item.text) else None
     if item.kind is ItemKind.REPLY:
-        return Breach.OLD_ANSWER_RETURNED if is_of_an_earlier_turn else None
+        return Breach.OLD_ANSWER_RETURNED if is_an_earlier_reply else None
     return None if item.kind is ItemKind.CALL else Breach.MESSAGE_RETURNED
 
 
