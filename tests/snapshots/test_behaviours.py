@@ -159,7 +159,7 @@ def test_a_scenario_that_takes_other_steps_each_time_is_left_out():
     assert list(steady_parts({"a": story(), "b": story()}, {"a": story(), "b": story(ran=())})) == ["a"]
 
 
-texts = st.text(max_size=20) | st.text(min_size=300, max_size=320)
+texts = st.text(max_size=20) | st.text(min_size=10, max_size=20).map(lambda text: text * 30)
 items = st.builds(Item, st.sampled_from(["user", "result of a", "returned"]), texts) | st.builds(
     Item, st.just("call a"), st.dictionaries(st.sampled_from(["see", "x"]), texts)
 )
@@ -238,6 +238,7 @@ def test_every_format_has_the_changes_and_recorded_text_stays_text(format):
     assert "Be kind" not in written(format, no_text=True)
 
 
+@pytest.mark.lengthy
 def test_compare_takes_a_label_or_a_period_for_each_side(recording):
     log = "".join(f"step {number} passed\n" for number in range(90))
     for release, shown in (("1", log), ("2", log[:200])):
