@@ -29,7 +29,9 @@ def prompt():
     if "noisy" in SLIPS:
         now = datetime.datetime.now() + datetime.timedelta(days=40 * ("later" in SLIPS))
         lines += [f"Today is {now:%A, %B %d, %Y}.", f"Ticket {uuid.uuid4()} is in {tempfile.mkdtemp()}/notes."]
-        lines += [f"Greet with {random.choice(['hello', 'hi'])} first.", "The key is sk-proj-" + "Zq7" * 14]
+        lines.append("The key is sk-proj-" + "Zq7" * 14)
+    if "moody" in SLIPS:
+        lines.append(f"Greet with {random.choice(['hello', 'hi'])} first.")
     return "\n".join(lines)
 
 

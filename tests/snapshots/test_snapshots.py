@@ -75,13 +75,13 @@ def test_ids_dates_paths_and_secrets_are_neither_stored_nor_compared(check):
     save(
         Scenario((Turn(moves=(Move((Call("refund", result="zero"),)),)),)), Path("harnesstrace-scenarios/nil.json"), []
     )
-    assert "system prompt: " in check("noisy", "--update", status=0)
+    assert "system prompt: " in check("noisy moody", "--update", status=0)
     stored = Path("clerk.json").read_text()
     assert KEY not in stored and "Ticket <varies> is in <temp>/notes." in stored and "saved-nil" in stored
     shutil.rmtree("harnesstrace-scenarios")
-    check("noisy later", "--update", status=0)
+    check("noisy moody later", "--update", status=0)
     assert Path("clerk.json").read_text() == stored
-    assert list(changes(check("noisy later prompt", "--format", "json"))) == ["the system prompt differs"]
+    assert list(changes(check("noisy moody later prompt", "--format", "json"))) == ["the system prompt differs"]
 
 
 def test_a_program_that_does_not_record_itself_has_a_snapshot_too():
