@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 
 from benchmarks.accuracy import SECOND_PYTHON
 from benchmarks.peers import ROOT
@@ -47,9 +46,7 @@ def probed(python, *arguments):
     with tempfile.TemporaryDirectory() as folder:
         env = {"PATH": os.environ["PATH"], "HOME": folder, "PYTHONPATH": str(ROOT)}
         command = [python, "-m", "harnesstrace", "probe", "--format", "json", *arguments]
-        start = time.monotonic()
-        report = json.loads(subprocess.check_output(command, cwd=folder, env=env))
-    return report, time.monotonic() - start
+        return json.loads(subprocess.check_output(command, cwd=folder, env=env))
 
 
 def results():
@@ -57,11 +54,11 @@ def results():
         python = SECOND_PYTHON if driver == "crewai" else sys.executable
         asks = f"import importlib.metadata as m; print(m.version({package!r}))"
         version = subprocess.check_output([python, "-c", asks], text=True)
-        yield title, version, *probed(python, "--", python, "-c", AGENT.format(driver))
+        yield title, version, probed(python, "--", python, "-c", AGENT.format(driver))
     for title, (name, program) in HARNESSES.items():
         folder = ROOT / ".tools" / name
         version = (folder / "installed").read_text()
-        yield title, version, *probed(sys.executable, "--harness", name, "--", folder / "bin" / program)
+        yield title, version, probed(sys.executable, "--harness", name, "--", folder / "bin" / program)
 
 
 def points(score):
@@ -75,10 +72,10 @@ def criteria_in(report, layer):
 
 def main():
     components = sorted(Component)
-    heads = ["Harness", "Version", "Defects", "Score", "Coverage", "Challenged", *components, "Seconds"]
+    heads = ["Harness", "Version", "Defects", "Score", "Coverage", "Challenged", *components]
     scores = [f"| {' | '.join(heads)} |", "|---" * len(heads) + "|"]
     failed = ["| Harness | Criteria that failed | Advice |", "|---|---|---|"]
-    for title, version, report, seconds in results():
+    for title, version, report in results():
         summary = report["summary"]
         cells = [
             title,
@@ -88,11 +85,10 @@ def main():
             f"{summary['coverage']:.0%}",
         ]
         cells += [str(summary["challenged"]), *(points(summary["components"][name]["score"]) for name in components)]
-        scores.append(f"| {' | '.join(cells)} | {seconds:.0f} |")
+        scores.append(f"| {' | '.join(cells)} |")
         failed.append(f"| {title} | {criteria_in(report, 'harness')} | {criteria_in(report, 'advice')} |")
         print(scores[-1], failed[-1], *report["notices"], sep="\n", flush=True)
-    machine = f"\nSeconds are those of one full probe on {len(os.sched_getaffinity(0))} cores.\n"
-    (ROOT / "docs/scores.md").write_text("\n".join([OPENING, *scores, machine, *failed, ""]))
+    (ROOT / "docs/scores.md").write_text("\n".join([OPENING, *scores, "", *failed, ""]))
 
 
 if __name__ == "__main__":
