@@ -42,7 +42,7 @@ def candidate_for(
 
 def source_of(shown: str, candidates: list[Execution]) -> Execution | None:
     """Return the candidate whose result the model is shown: the best claim wins, and then the first to start."""
-    ranked = sorted(candidates, key=lambda each: (each.is_elsewhere, -each.claim, each.is_general))
+    ranked = sorted(candidates, key=lambda each: (each.is_general, each.is_elsewhere, -each.claim))
     fitting = [each for each in ranked if _is_the_source(each, shown)]
     if not fitting:
         return None
