@@ -10,7 +10,7 @@ from harnesstrace.probe import ScriptedModel
 from tests.frameworks.test_chats import PROMPT, QUESTIONS
 from tests.frameworks.test_healthy_designs import THREAD, ask, graph, helpful, look, said, sdk_agent, sdk_chat
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.lengthy]
 DESIGNS = {}
 
 

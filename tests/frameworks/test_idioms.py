@@ -12,7 +12,7 @@ from pydantic import BaseModel
 import harnesstrace
 from harnesstrace.probe import call
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.lengthy]
 TASK, ANSWER = "Count the herons.", "There are eleven herons."
 IDIOMS = {}
 

@@ -14,7 +14,7 @@ from harnesstrace.probe import call, say
 from tests.frameworks import drivers, tools
 from tests.support import failures, python, spans, verdicts
 
-pytestmark = [pytest.mark.usefixtures("recording"), pytest.mark.filterwarnings("ignore")]
+pytestmark = [pytest.mark.usefixtures("recording"), pytest.mark.filterwarnings("ignore"), pytest.mark.lengthy]
 ECHO = call("echo", {"text": "hello"})
 
 
