@@ -103,7 +103,7 @@ def _what_else_it_is(answer: Answer) -> Breach | None:
 
 def _may_be_the_models(item: Item, before: ModelCall | None) -> bool:
     """Tell an earlier turn's reply from a fixed text that the harness stored in its place, and may return each time."""
-    said = []
+    said: list[str] = []
     while before is not None and len(said) < _MOST_EARLIER:
         said.append(str(before.text))
         before = before.previous
