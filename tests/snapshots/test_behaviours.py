@@ -121,6 +121,11 @@ def test_one_slip_is_one_change(new, words):
     assert told(new) == [words] and not same(story(), new)
 
 
+def test_another_way_of_not_finishing_is_a_change():
+    hung, silent = ([Item("unfinished", each)] for each in ("it hung", "it sent no request"))
+    assert told(silent, hung) == ["the way in which the harness fails to finish differs"]
+
+
 def test_the_same_change_in_several_tools_is_one():
     def offering(**tools):
         return [Sent(Setup("", tools, {}), [ASKS])]

@@ -26,6 +26,7 @@ _ENDINGS: Final = {
     labels.RAISED: "the error",
     labels.PRINTED: "the output",
     labels.EXIT: "the exit status",
+    labels.UNFINISHED: "the way in which the harness fails to finish",
 }
 
 
