@@ -54,10 +54,10 @@ def command(
     has_one_source = bool(first_runs and second_runs and after is None)
     if before is None and not has_one_source:
         raise click.UsageError("give BEFORE, or both --before and --after")
-    if any(path and is_snapshot(path) for path in (before, after)):
-        if not (before and after and is_snapshot(before) and is_snapshot(after)) or first_runs or second_runs:
+    if snapshots := [path for path in (before, after) if path and is_snapshot(path)]:
+        if len(snapshots) < 2 or first_runs or second_runs:
             raise click.UsageError("a snapshot can only be compared with another, and with no --before or --after")
-        causes = _compare_snapshots(before, after, format, output)
+        causes = _compare_snapshots(snapshots[0], snapshots[1], format, output)
     else:
         project, after = load_project(config), before if has_one_source else after
         reports = _side(before, first_runs, project), _side(after, second_runs, project)
