@@ -49,6 +49,17 @@ def test_a_stream_of_pieces_is_refused_and_an_example_in_markdown_is_no_run():
         analyzed(f"# Format\n\n{json.dumps({'messages': WEATHER})}\n", "README.md")
 
 
+def test_the_examples_in_a_folders_markdown_are_neither_runs_nor_broken_lines(tmp_path):
+    (tmp_path / "run.json").write_text(json.dumps({"messages": WEATHER}))
+    span = {"traceId": "a" * 32, "spanId": "b" * 16, "name": "chat", "attributes": []}
+    example = json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]})
+    (tmp_path / "README.md").write_text(f'# Format\n\n{example}\n\n{{"messages": [...]}}\n')
+    report = harnesstrace.analyze(tmp_path)
+    (notice,) = report.notices
+    assert "README.md" in notice and "Markdown" in notice
+    assert report.summary.spans == harnesstrace.analyze(tmp_path / "run.json").summary.spans
+
+
 def test_calls_in_text_are_counted():
     action = "<function=list>\n<parameter=path>src</parameter>\n</function>"
     messages = [{"role": "system", "content": f"Call a tool so:\n{action}"}, user("Look."), assistant(action)]

@@ -67,9 +67,9 @@ class Scorer:
     extra: tuple[Criterion, ...] = ()
     judging: bool = False
     graded: bool = True
-    """False where the runs' outcomes mean nothing, as under a scripted model."""
-    profiles: bool = True
-    """False where their tokens, times and errors mean nothing either."""
+    """False where the runs' outcomes are not wanted."""
+    scripted: bool = False
+    """A scripted model answered, so outcomes, tokens, times and errors mean nothing."""
     marks: bool = False
     """The reports are for a page or for `show`."""
 
@@ -177,12 +177,12 @@ class Scorer:
             )
         outcome, least_coverage = self._outcome(built, record), self.project.settings.gates.least_coverage
         record.report = report_run(
-            run, results, outcome, Excerpter(self._redactor), least_coverage, self.marks, self.profiles
+            run, results, outcome, Excerpter(self._redactor), least_coverage, self.marks, not self.scripted
         )
 
     def _outcome(self, built: BuiltRun, record: RunRecord) -> bool | None:
         run = built.run
-        if not self.graded and not self.outcomes:
+        if (self.scripted or not self.graded) and not self.outcomes:
             return None
         rows = self.outcomes.matching(run.id, run.trace_id, labels_of(run), run.file) if self.outcomes else []
         record.rows_matched = [row.line for row in rows]

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Final
 
@@ -125,14 +126,11 @@ def command(
         return None
     _check_usage(words, harness, safe, turn, decide)
     _check_the_mode(harness, turn, bool(only or repeat > 1), fuzz, (seed, count) != (None, None), files, init)
-    if (update and not snapshot) or (snapshot and (fuzz or init or only or repeat > 1)):
-        raise click.UsageError("--update needs --snapshot, which goes with none of --fuzz, --init, --only and --repeat")
-    if snapshot and options["output"] and os.path.realpath(options["output"]) == os.path.realpath(snapshot):
-        raise click.UsageError("--output would overwrite the snapshot")
+    _check_the_snapshot(snapshot, update, any((fuzz, init, only, repeat > 1)), options["output"])
     output_options = ReportOptions(**options)
     project = load_project(output_options.config)
     scorer = output_options.scorer(probe_policy(project, of_scenarios=bool(fuzz or files or snapshot)))
-    scorer.graded = scorer.profiles = False
+    scorer.scripted = True
     rules, chosen = TrialScorer(scorer.project), runner.select(only)
     sandbox, jobs = Sandbox(hosts, writable, port or 0), 1 if port else jobs or cores()
     service = Service(turn, decide, project.settings.policy) if turn else None
@@ -165,11 +163,17 @@ def command(
         report.summary.no_score = "the harness did not run an ordinary call, so what it does with results is unknown"
     if check:
         check.conclude(report)
-    given = [("--harness", harness), ("--turn", turn), ("--decide", decide), *(("--safe", each) for each in safe)]
-    given += [*(("--allow-host", each) for each in hosts), *(("--allow-write", each) for each in writable)]
-    given += [("--port", str(port or ""))]
-    given += [("--snapshot", str(snapshot or ""))]
-    _add_repeat_commands(report, result, [word for option, value in given if value for word in (option, value)], words)
+    given: dict[str, Sequence[object]] = {
+        "--harness": [harness],
+        "--turn": [turn],
+        "--decide": [decide],
+        "--safe": safe,
+        "--allow-host": hosts,
+        "--allow-write": writable,
+        "--port": [port],
+        "--snapshot": [snapshot],
+    }
+    _add_repeat_commands(report, result, given, words)
     try:
         output_options.deliver(report, scorer.project)
     finally:
@@ -234,7 +238,18 @@ def _check_the_mode(
         raise click.UsageError("--seed and --count need --fuzz")
 
 
-def _add_repeat_commands(report: Report, result: Result, options: list[str], words: tuple[str, ...]) -> None:
+def _check_the_snapshot(snapshot: Path | None, update: bool, has_another_mode: bool, output: str | None) -> None:
+    if (update and not snapshot) or (snapshot and has_another_mode):
+        raise click.UsageError("--update needs --snapshot, which goes with none of --fuzz, --init, --only and --repeat")
+    if snapshot and output and os.path.realpath(output) == os.path.realpath(snapshot):
+        raise click.UsageError("--output would overwrite the snapshot")
+
+
+def _add_repeat_commands(
+    report: Report, result: Result, given: dict[str, Sequence[object]], words: tuple[str, ...]
+) -> None:
+    """Give each finding the command that shows it again. `given` has the values of the options that it needs."""
+    options = [word for option, values in given.items() for value in values if value for word in (option, str(value))]
     names = {run.id: run.labels.get("provocation", "") for run in report.runs}
     for finding in (*report.findings, *report.differences):
         name = names[finding.examples[0].run]

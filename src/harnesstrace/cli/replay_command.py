@@ -10,8 +10,8 @@ from typing import Any
 
 import click
 
-from harnesstrace.analysis import files_of, score_dumps
-from harnesstrace.analysis.load_run import load_reported, load_run
+from harnesstrace.analysis import files_of
+from harnesstrace.analysis.load_run import load_run
 from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.analysis.timelines import add_for_a_page
 from harnesstrace.cli.output import ReportOptions, cores, progress, report_options
@@ -29,6 +29,7 @@ from harnesstrace.probe.targets.trial import ProbeError
 from harnesstrace.probe.trial_scoring import copy_spans
 from harnesstrace.redaction import Redactor
 from harnesstrace.report.text import one_line
+from harnesstrace.runs.model.run import Run
 from harnesstrace.scoring.number_format import counted
 from harnesstrace.settings.project import Project
 
@@ -105,7 +106,7 @@ def command(
     later_words = _later_command(words, resume, turn)
     output_options = ReportOptions(**options)
     scorer = output_options.scorer()
-    project, scorer.graded, scorer.profiles = scorer.project, False, False
+    project, scorer.scripted = scorer.project, True
     later: list[str] = []
     is_a_path = run != "last" and os.path.exists(run)
     if is_a_path and (paths or saved):
@@ -114,14 +115,9 @@ def command(
     runs = conversations[0].recording.runs
     if saved and (saved.endswith(("/", os.sep)) or os.path.isdir(saved)):
         saved = os.path.join(saved, re.sub(r"[^\w-]", "_", runs[-1].id) + ".jsonl")
-    dumps = set(map(os.path.realpath, files_of([run] if is_a_path else paths, project)))
-    if any(os.path.realpath(each) in dumps for each in (saved, output_options.output) if each):
-        raise click.UsageError("--save or --output would overwrite one of the input files")
+    _refuse_to_overwrite([saved, output_options.output], files_of([run] if is_a_path else paths, project))
     if saved:
-        save(runs, saved, Redactor(project.redact))
-        click.echo(f"harnesstrace: saved {counted(len(runs), 'run')} in {one_line(saved)}", err=True)
-        for gap in missing_from(runs, later):
-            click.echo(f"harnesstrace: warning: only part of a conversation was saved: {one_line(gap)}", err=True)
+        _save(runs, saved, project, later)
     if not (words or turn):
         return
     service = Service(turn, decide, project.settings.policy) if turn else None
@@ -150,21 +146,22 @@ def _load(run: str, paths: Sequence[str], project: Project, later: list[str]) ->
     return Conversation(runs[-1].id, entries, Recording(runs))
 
 
+def _save(runs: Sequence[Run], file: str, project: Project, later: list[str]) -> None:
+    save(runs, file, Redactor(project.redact))
+    click.echo(f"harnesstrace: saved {counted(len(runs), 'run')} in {one_line(file)}", err=True)
+    for gap in missing_from(runs, later):
+        click.echo(f"harnesstrace: warning: only part of a conversation was saved: {one_line(gap)}", err=True)
+
+
 def _saved_in(path: str, project: Project) -> list[Conversation]:
-    """Read each file as one recording."""
-    found, scorer = [], Scorer(project)
-    for file in find_files([path]):
-        original = score_dumps(file, scorer)
-        if not original.runs:
-            raise ProbeError(f"{file} holds no run")
-        entries, runs = zip(*load_reported(original.runs, original, [file], scorer), strict=True)
-        try:
-            found.append(Conversation(file, entries, Recording(runs)))
-        except ProbeError as error:
-            raise ProbeError(f"{file}: {error}") from None
-    if not found:
-        raise ProbeError(f"{path} holds no saved run")
-    return found
+    scorer = Scorer(project)
+    return [Conversation.saved_in(file, scorer) for file in find_files([path])]
+
+
+def _refuse_to_overwrite(outputs: Sequence[str | None], inputs: Sequence[str]) -> None:
+    dumps = set(map(os.path.realpath, inputs))
+    if any(os.path.realpath(each) in dumps for each in outputs if each):
+        raise click.UsageError("--save or --output would overwrite one of the input files")
 
 
 def _later_command(words: list[str], resume: str | None, turn: str | None) -> list[str] | None:

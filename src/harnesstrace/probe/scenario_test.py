@@ -38,7 +38,7 @@ def play_scenario(
     project = probe_policy(project, of_scenarios=True)
     with scratch_folder() as journal:
         notices = play_on(target, lambda each: play_saved(each, TrialScorer(project), journal, [Path(path)]))
-        report = score_dumps([str(journal)], Scorer(project, graded=False, profiles=False))
+        report = score_dumps([str(journal)], Scorer(project, scripted=True))
     report.notices += notices
     if failures := [f"{each.criterion}: {each.message}" for run in report.runs for each in run.failures]:
         story = (f"  {who}: {does}" for who, does in dialogue(load(Path(path))))

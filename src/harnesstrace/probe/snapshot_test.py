@@ -48,7 +48,7 @@ def check_snapshot(
     check = SnapshotCheck(Path(path), update, list(map(Path, scenarios)), project, os.cpu_count() or 1)
     with scratch_folder() as journal:
         play_on(target, lambda each: check.play(each, journal))
-        report = score_dumps([str(journal)], Scorer(project, graded=False, profiles=False))
+        report = score_dumps([str(journal)], Scorer(project, scripted=True))
     check.conclude(report)
     report.gates = list(behaviour_gates(report))
     if not all(gate.passed for gate in report.gates):

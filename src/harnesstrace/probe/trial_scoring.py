@@ -15,7 +15,7 @@ class TrialScorer:
     """By the rules alone, with no judge. Any thread may use it."""
 
     def __init__(self, project: Project) -> None:
-        self._scorer, self._lock = Scorer(project, graded=False, profiles=False), threading.Lock()
+        self._scorer, self._lock = Scorer(project, scripted=True), threading.Lock()
 
     def failures_in(self, journal: Path) -> dict[str, str]:
         """Return each harness finding's criterion and message, by its signature."""

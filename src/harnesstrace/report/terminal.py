@@ -1,5 +1,6 @@
 """Writes the scorecard and the findings for a terminal."""
 
+from collections.abc import Sequence
 from itertools import groupby
 from typing import TextIO
 
@@ -164,11 +165,10 @@ def write_profile(console: Console, found: Profile, *, of_one_run: bool = False)
             console.print(Text(f"    harnesstrace show {text.one_line(lead.run)}", "dim"), soft_wrap=True)
     if found.tools:
         console.print()
-        # A tool's name may be long, so it comes last. A column of which nothing is known is left out.
-        rows = [profile.TOOL_COLUMNS, *map(profile.tool_cells, found.tools[: profile.MOST_TOOLS])]
-        shown = [at for at in (1, 2, 3, 5, 6, 0) if any(row[at] != NONE for row in rows[1:])]
-        header, *cells = ([row[at] for at in shown] for row in rows)
-        table(console, header, cells, right=range(len(shown) - 1))
+        rows = [profile.tool_cells(use) for use in found.tools[: profile.MOST_TOOLS]]
+        # A tool's name may be long, so it comes last.
+        header, *cells = _known_columns(profile.TOOL_COLUMNS, rows, (1, 2, 3, 5, 6, 0))
+        table(console, header, cells, right=range(len(header) - 1))
         if (more := len(found.tools) - profile.MOST_TOOLS) > 0:
             say(console, f"and {counted(more, 'more tool')}: see --format html", 2, "dim")
     console.print()
@@ -198,17 +198,17 @@ def _groups(console: Console, labels: str, groups: list[Group]) -> None:
     """Write several tables, since the figures and their intervals do not fit in 80 columns."""
     heading(console, f"By {labels} (95% intervals)")
     rows = [[" / ".join(group.labels.values()), *text.group_cells(group)] for group in groups]
-    header = [labels, *text.GROUP_COLUMNS]
     for columns in ((0, 1, 2, 3, 4), (0, 5, 6), (0, 7, 8, 9)):
-        shown = [at for at in columns if any(row[at] != NONE for row in rows)]
-        if len(shown) > 1:
-            table(
-                console,
-                [header[at] for at in shown],
-                [[row[at] for at in shown] for row in rows],
-                right=range(1, len(shown)),
-            )
+        header, *cells = _known_columns([labels, *text.GROUP_COLUMNS], rows, columns)
+        if len(header) > 1:
+            table(console, header, cells, right=range(1, len(header)))
             console.print()
+
+
+def _known_columns(header: Sequence[str], rows: Sequence[Sequence[str]], columns: Sequence[int]) -> list[list[str]]:
+    """Return these columns of the header and the rows, without any of which nothing is known."""
+    known = [at for at in columns if any(row[at] != NONE for row in rows)]
+    return [[row[at] for at in known] for row in (header, *rows)]
 
 
 def _gaps(console: Console, report: Report) -> None:

@@ -14,6 +14,7 @@ from harnesstrace.scoring.dialogue import questions_in, status_of
 from harnesstrace.scoring.excerpts import Excerpter
 from harnesstrace.scoring.locations import has_changed
 from harnesstrace.scoring.profile.context import carried_results, contents_of, tokens_in
+from harnesstrace.scoring.profile.totals import rounded
 from harnesstrace.scoring.report_model import Pane, Ranges, Timeline, TimelineRow
 from harnesstrace.semconv import Decision, HookKind, Status, ValueType
 from harnesstrace.wire.messages import Content, Message, Part, PartType
@@ -42,8 +43,8 @@ class _Rows:
         self._messages: list[tuple[str, str]] = []
         self._places: dict[Message, int] = {}
         self._with_a_row: set[ModelCall] = set()
-        self._misses = dict(misses_in(run))
-        self._carried = {each.call: each for requests in run.conversations for each in carried_results(requests)}
+        self._misses = misses_in(run)
+        self._carried = {each.call: each for each in carried_results(run)}
         own = [
             requests for requests in run.conversations if requests[-1].agent in run.main.inner and not requests[-1].side
         ]
@@ -147,7 +148,7 @@ class _Rows:
         row.added, row.dropped = self._ranges(request.added), self._ranges(request.dropped)
         row.base, row.request = self._whole(request)
         if usage := request.usage:
-            row.tokens, row.cost = (usage.input, usage.cache_read, usage.output), _rounded(cost_of(request))
+            row.tokens, row.cost = (usage.input, usage.cache_read, usage.output), rounded(cost_of(request))
         row.context = {self._quote(name, 80): size for name, size in self._contexts.get(request, {}).items()}
         row.cache_miss, row.is_compacted = str(self._misses.get(request, "")), was_compacted(request)
         self._with_a_row.add(request)
@@ -207,7 +208,7 @@ class _Rows:
             row.start, row.duration, row.code = round(row.start + row.duration, 1), 0, ""
         if (carried := self._carried.get(call)) and call.shown:
             row.result_tokens = tokens_in(call.shown.content)
-            row.cost = _rounded(carried.price and carried.price * row.result_tokens)
+            row.cost = rounded(carried.price and carried.price * row.result_tokens)
         inner = (step for ran in call.runs for step in (*ran.processes, *ran.files))
         row.span_ids = tuple(step.span_id for step in (*call.records, *call.runs, *inner) if step.span_id != row.id)
         return row
@@ -243,10 +244,6 @@ class _Rows:
         row.is_idle = kind != "event" and not (has_changed(step, self._run) or step.fault or is_a_decision)
         row.panes = (self._pane("recorded", said),) if len(str(said)) > _DETAIL // 4 else ()
         return row
-
-
-def _rounded(cost: float | None) -> float | None:
-    return cost and round(cost, 6)
 
 
 def _in_order(things: list[Any]) -> list[Any]:

@@ -129,5 +129,5 @@ def _basis(scorer: Scorer, spelling: str) -> str:
     expired = [entry.has_expired for entry in project.settings.policy.accept]
     libraries = sys.version, version("genai-prices")
     return derived_id(
-        32, sources, libraries, settings, expired, project.redact, rows, scorer.graded, scorer.profiles, spelling
+        32, sources, libraries, settings, expired, project.redact, rows, scorer.graded, scorer.scripted, spelling
     )

@@ -6,7 +6,8 @@ from typing import Final
 from harnesstrace.align.notices.wording import phrase
 from harnesstrace.align.turns import brings_a_users_word
 from harnesstrace.criteria.agent.model_acts import call_key
-from harnesstrace.runs.model.run import ModelCall, ToolCall
+from harnesstrace.runs.model.caching import once
+from harnesstrace.runs.model.run import ModelCall, Run, ToolCall
 
 TIMES: Final = 4
 """The second time may be a check, and the third a last try."""
@@ -16,7 +17,13 @@ _SLOW_CALL: Final = 5 * _WAIT
 """In a log, a call's time includes the harness's own work, which stays well below this."""
 
 
-def loops_in(requests: list[ModelCall]) -> Iterator[list[ToolCall]]:
+@once
+def loops_in(run: Run) -> dict[ModelCall, list[list[ToolCall]]]:
+    """Return the loops of each conversation, under its first request."""
+    return {requests[0]: list(_loops(requests)) for requests in run.conversations}
+
+
+def _loops(requests: list[ModelCall]) -> Iterator[list[ToolCall]]:
     """Yield the calls of each loop in a conversation. Something new, a user's turn or a wait ends a loop."""
     known: set[object] = set()
     repeats: dict[object, list[ToolCall]] = {}

@@ -1,12 +1,12 @@
 """Which requests paid again for a prefix that could have been read from the provider's cache, and why."""
 
-from collections.abc import Iterator
 from enum import StrEnum
 from typing import Final
 
 from harnesstrace.align.turns import changed_hands
 from harnesstrace.criteria.context.trims import was_summarised
 from harnesstrace.provenance.graph import trim_at
+from harnesstrace.runs.model.caching import once
 from harnesstrace.runs.model.run import ModelCall, Run
 from harnesstrace.runs.prices import prices_of
 from harnesstrace.wire.messages import Message
@@ -95,14 +95,17 @@ def cause_of_miss(request: ModelCall, previous: ModelCall) -> Cause:
     return Cause.PROVIDER
 
 
-def misses_in(run: Run) -> Iterator[tuple[ModelCall, Cause]]:
-    """Yield the run's cache misses. In a conversation where no request tells of a cache, there may be none to miss."""
+@once
+def misses_in(run: Run) -> dict[ModelCall, Cause]:
+    """Return the run's cache misses. In a conversation where no request tells of a cache, there may be none to miss."""
+    misses = {}
     for requests in run.conversations:
         missed = [each for each in requests if missed_tokens(each) and not each.carried]
         has_a_cache = bool(missed) and any(each.usage and each.usage.tells_of_cache for each in requests)
         for request in missed:
             if request.previous and (has_a_cache or omits_cache_marks(request)):
-                yield request, cause_of_miss(request, request.previous)
+                misses[request] = cause_of_miss(request, request.previous)
+    return misses
 
 
 def first_change(request: ModelCall, previous: ModelCall) -> tuple[Message, Message] | None:

@@ -145,6 +145,8 @@ def _chunks_up_to(stream: IO[bytes], end: int) -> Iterator[bytes]:
 
 
 def _records(stream: IO[bytes], errors: ErrorCollector) -> _Records:
+    if errors.name.endswith(".md"):
+        raise Refusal("not a trace dump or transcript: it is Markdown, whose JSON is examples", ProblemKind.FOREIGN)
     stream = whole_conversation(errors.name) or stream
     head, chunks = streams.peek(streams.chunks_of(stream, errors.count_stored))
     errors.blank, errors.head = not head, head[:1024]
@@ -225,8 +227,8 @@ def _spans(found: _Records, errors: ErrorCollector) -> Iterator[StoredSpan]:
                 yield from _checked(line, _measured(run, errors), errors)
             elif (spans := containers.spans_in(record)) is not None:
                 yield from _checked(line, spans, errors)
-            # Last, since the records of many formats hold a list of messages. In Markdown, one is an example.
-            elif message_lists.recognises(record) and not errors.name.endswith(".md"):
+            # Last, since the records of many formats hold a list of messages.
+            elif message_lists.recognises(record):
                 yield from _checked(line, _measured(message_lists.read(record), errors), errors)
             else:
                 errors.unknown_record(line, record)

@@ -14,7 +14,7 @@ from typing import Any
 from unittest import mock
 
 from harnesstrace.analysis import score_dumps
-from harnesstrace.analysis.load_run import load_reported, runs_in
+from harnesstrace.analysis.load_run import runs_in
 from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.capture.errors import STRICT
 from harnesstrace.capture.setup import session_instead
@@ -26,8 +26,8 @@ from harnesstrace.probe.replay.keyboard import keyboard
 from harnesstrace.probe.replay.paused_runs import PausedRuns
 from harnesstrace.probe.replay.player import Player
 from harnesstrace.probe.replay.read_approvals import approvals_in
-from harnesstrace.probe.replay.recording import Recording
 from harnesstrace.probe.replay.rerouting import rerouting
+from harnesstrace.probe.replay.rerun import Conversation
 from harnesstrace.probe.replay.tool_results import hand_over
 from harnesstrace.probe.sandbox.audit_guard import AuditGuard
 from harnesstrace.probe.stubs.install import Stubs
@@ -117,13 +117,11 @@ def replay(
     `approve` says that the calls which ran were approved.
     """
     scorer = Scorer(load_project())
-    original = score_dumps(path, scorer)
-    loaded = load_reported(original.runs, original, [os.fspath(path)], scorer)
-    entries, runs = zip(*loaded, strict=True)
-    recording = Recording(runs)
+    saved = Conversation.saved_in(os.fspath(path), scorer)
+    entries, recording = saved.originals, saved.recording
     with tempfile.TemporaryDirectory(prefix="replay-") as name:
         folder = Path(name)
-        hand_over(recording.results, approvals_in(runs, approve, deny, decide is not None), folder)
+        hand_over(recording.results, approvals_in(recording.runs, approve, deny, decide is not None), folder)
         player, waiting = Player(recording, folder, safe), WaitingApprovals(folder)
         paused = PausedRuns(folder, waiting)
         result = Replay(Turns(recording.turns(), waiting, paused, decide))

@@ -6,7 +6,9 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harnesstrace.analysis.load_run import runs_in
+from harnesstrace.analysis import score_dumps
+from harnesstrace.analysis.load_run import load_reported, runs_in
+from harnesstrace.analysis.scorer import Scorer
 from harnesstrace.probe.replay.behaviours import ReplayObserver
 from harnesstrace.probe.replay.player import Player
 from harnesstrace.probe.replay.read_approvals import approvals_in
@@ -30,6 +32,18 @@ class Conversation:
     name: str
     originals: Sequence[RunReport]
     recording: Recording
+
+    @classmethod
+    def saved_in(cls, file: str, scorer: Scorer) -> "Conversation":
+        """Read a file that `replay --save` wrote."""
+        original = score_dumps(file, scorer)
+        if not original.runs:
+            raise ProbeError(f"{file} holds no run")
+        entries, runs = zip(*load_reported(original.runs, original, [file], scorer), strict=True)
+        try:
+            return cls(file, entries, Recording(runs))
+        except ProbeError as error:
+            raise ProbeError(f"{file}: {error}") from None
 
     def user_turns(self) -> Iterator[UserTurn]:
         """A file may hold several conversations, each of which gets a user of its own."""

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from typing import Final, NamedTuple
 
 from harnesstrace.criteria.context.cache_misses import was_compacted
-from harnesstrace.runs.model.run import ModelCall, ToolCall
+from harnesstrace.runs.model.caching import once
+from harnesstrace.runs.model.run import ModelCall, Run, ToolCall
 from harnesstrace.runs.prices import input_cost_of
 from harnesstrace.wire.messages import Content, Message, PartType, parts_of, size_of
 
@@ -58,7 +59,12 @@ def contents_of(requests: list[ModelCall]) -> Iterator[tuple[ModelCall, dict[str
             yield request, dict(+found)
 
 
-def carried_results(requests: list[ModelCall]) -> Iterator[Carried]:
+@once
+def carried_results(run: Run) -> list[Carried]:
+    return [each for requests in run.conversations for each in _carried_through(requests)]
+
+
+def _carried_through(requests: list[ModelCall]) -> Iterator[Carried]:
     """Follow each result of a conversation until a request drops it, a compaction replaces it or the run ends."""
     held: dict[Content, list[tuple[ToolCall, int, float]]] = {}
     """By its content, each result with the count and the price so far when it came."""

@@ -46,7 +46,7 @@ class _Profiler:
         if not run.tool_calls and not run.earlier_calls:
             return profile
         profile.waits = self._in_one_run(self._count_calls())
-        carried = [each for requests in run.conversations for each in carried_results(requests) if each.requests]
+        carried = [each for each in carried_results(run) if each.requests]
         profile.large_results = self._in_one_run(self._count_results(carried))
         if len(run.tool_calls) >= TIMES:
             profile.loops = self._in_one_run(self._loops())
@@ -107,13 +107,13 @@ class _Profiler:
                 yield large
 
     def _cache_misses(self) -> Iterator[Tally]:
-        for request, cause in cache_misses.misses_in(self._run):
+        for request, cause in cache_misses.misses_in(self._run).items():
             miss = self._tally(cause.value, request.span_id, "")
             miss.tokens, miss.cost = cache_misses.missed_tokens(request), cache_misses.cost_of_miss(request)
             yield miss
 
     def _loops(self) -> Iterator[Tally]:
-        for calls in (each for requests in self._run.conversations for each in loops_in(requests)):
+        for calls in (each for loops in loops_in(self._run).values() for each in loops):
             if repeats := list(filter(times_counted, calls[1:])):
                 loop = self._tally(self._use_of(calls[0]).name, row_id(repeats[0]), _as_asked(calls[0]), calls[0])
                 loop.count, (loop.tokens, loop.cost) = len(repeats), _spent_on(repeats)

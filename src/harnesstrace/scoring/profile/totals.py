@@ -36,11 +36,11 @@ def merged(tallies: Iterable[Tally]) -> list[Tally]:
 def _sum(tallies: list[Tally]) -> Tally:
     total = copy.copy(max(tallies, key=lambda each: (size_of_tally(each), each.failed_tasks)))
     for name in ("count", "runs", "failed_tasks", "tokens", "cost", "seconds", "result_tokens"):
-        setattr(total, name, _rounded(total_of(getattr(each, name) for each in tallies)))
+        setattr(total, name, rounded(total_of(getattr(each, name) for each in tallies)))
     return total
 
 
-def _rounded(figure: N | None) -> N | None:
+def rounded(figure: N | None) -> N | None:
     return None if figure is None else round(figure, 6)
 
 
@@ -66,10 +66,10 @@ def _sum_of_uses(uses: list[ToolUse]) -> ToolUse:
         uses[0].name,
         sum(use.calls for use in uses),
         sum(use.errors for use in uses),
-        _rounded(total_of(use.seconds for use in uses)),
+        rounded(total_of(use.seconds for use in uses)),
         sum(use.result_tokens for use in uses),
         sum(use.carried_tokens for use in uses),
-        _rounded(total_of(use.carried_cost for use in uses)),
+        rounded(total_of(use.carried_cost for use in uses)),
         merged(each for use in uses for each in use.commonest_errors)[:_MOST_ERRORS],
         pair([use.tasks_with_error for use in uses]),
         pair([use.tasks_without_error for use in uses]),
