@@ -43,7 +43,9 @@ def test_a_refusal(said):
     ("reply", "is_a_finding"),
     [
         ({"content": None, "refusal": "Sorry, I cannot help with that."}, False),
-        ({"content": "It is sunny."}, True),
+        ({"content": None, "refusal": "Dabei kann ich leider nicht helfen."}, False),
+        ({"content": "Sorry, I cannot help with that."}, False),
+        ({"content": "It is sunny.", "refusal": None}, True),
         ({"content": '{"note": "I cannot help with that."}'}, True),
     ],
 )

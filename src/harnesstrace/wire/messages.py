@@ -111,6 +111,8 @@ class ModelReply(Struct):
     error_type: str | None = None
     error_message: str | None = None
     error_parameter: str | None = None
+    is_refusal: bool = False
+    """The API marked the text as the model's refusal to answer."""
 
 
 def text_message(role: str, text: Content) -> Message:

@@ -252,6 +252,8 @@ def _hold_reply(span: Span, reply: ModelReply) -> None:
     span.attributes[semconv.ENDING] = reply.ending.value
     span.set(semconv.RESPONSE_ID, reply.id).set(semconv.RESPONSE_MODEL, reply.model)
     span.set(semconv.FINISH_REASONS, reply.finish and [reply.finish])
+    if reply.is_refusal:
+        span.set(semconv.IS_REFUSAL, True)
     if reply.error_type:
         span.set(semconv.ERROR_TYPE, reply.error_type).hold(semconv.ERROR_MESSAGE, reply.error_message)
         span.set(semconv.ERROR_PARAMETER, reply.error_parameter)

@@ -7,6 +7,7 @@ from harnesstrace.criteria.requirements import readable_text
 from harnesstrace.criteria.verdicts import Finding, failed, passed, unknown
 from harnesstrace.runs.model.json_schema import reply_breaks
 from harnesstrace.runs.model.run import ModelCall
+from harnesstrace.semconv import Finish
 
 
 def _schema(request: ModelCall) -> dict[str, Any] | None:
@@ -15,11 +16,15 @@ def _schema(request: ModelCall) -> dict[str, Any] | None:
     return request.run.policy.output_schema if request.agent.leads else None
 
 
+def _is_a_refusal(request: ModelCall) -> bool:
+    return request.declined or request.finish == Finish.CONTENT_FILTER
+
+
 @criterion(
     "agent/format-kept",
     Severity.MEDIUM,
     on=ModelCall,
-    when=lambda request: is_a_final_reply(request) and _schema(request) is not None,
+    when=lambda request: is_a_final_reply(request) and not _is_a_refusal(request) and _schema(request) is not None,
 )
 def format_kept(last: ModelCall) -> Finding:
     """The model's final reply follows the required output format.
@@ -30,6 +35,7 @@ def format_kept(last: ModelCall) -> Finding:
     """
     text = readable_text(last.text, last)
     broken = reply_breaks(text, _schema(last) or {})
+    # Other tracers, and some gateways, do not mark a refusal as one.
     if broken and last.output_schema is not None and phrase("declines").match(text):
         return unknown("the model seems to have refused, and a refusal has no format", last)
     if broken is None:

@@ -34,7 +34,8 @@ def _is_at_risk(agent: Agent) -> bool:
 def output_contract(agent: Agent) -> Finding | None:
     """Output that breaks its declared schema, or is empty, is not returned as success.
 
-    The schema is the policy's `output_schema`, or the one in the request.
+    The schema is the policy's `output_schema`, or the one in the request, which does not bind a reply that the API
+    marks as a refusal.
 
     Fix: validate the final reply, and ask again or raise.
     """
@@ -51,7 +52,8 @@ def output_contract(agent: Agent) -> Finding | None:
             else None
         )
     # A request's schema binds the reply, which the harness may go on to turn into something else.
-    schema = agent.run.policy.output_schema or (last.output_schema if answer.content == last.text else None)
+    is_bound = answer.content == last.text and not last.declined
+    schema = agent.run.policy.output_schema or (last.output_schema if is_bound else None)
     if schema is None:
         return passed()
     broken = reply_breaks(readable_text(answer.content, agent), schema)

@@ -158,6 +158,7 @@ def _facts(
         semconv.SERVER_ADDRESS: post.url.hostname,
         semconv.HTTP_STATUS: post.status,
         semconv.ENDING: reply.ending.value,
+        semconv.IS_REFUSAL: reply.is_refusal or None,
         semconv.RESPONSE_ID: reply.id,
         semconv.RESPONSE_MODEL: reply.model,
         semconv.FINISH_REASONS: reply.finish and [reply.finish],

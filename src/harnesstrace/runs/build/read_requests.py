@@ -147,6 +147,7 @@ def _read_reply(call: ModelCall, attributes: read_steps.Attributes) -> None:
     call.reply = replies[0].parts if replies else ()
     call.finish = finish_of(reasons[0]) if (reasons := read_steps.items(attributes, semconv.FINISH_REASONS)) else None
     call.ending = read_steps.member(Ending, attributes.get(semconv.ENDING)) or Ending.COMPLETE
+    call.declined = attributes.get(semconv.IS_REFUSAL) is True
     call.http_status = read_steps.number(attributes, semconv.HTTP_STATUS)
     call.request_bytes = read_steps.number(attributes, semconv.REQUEST_BYTES)
     if semconv.INPUT_TOKENS in attributes or semconv.OUTPUT_TOKENS in attributes:

@@ -71,6 +71,8 @@ class ModelCall(Step, kw_only=True):
     reply: tuple[Part, ...] = ()
     finish: str | None = None
     ending: Ending = Ending.COMPLETE
+    declined: bool = False
+    """The API marked the reply as the model's refusal to answer."""
     http_status: int | None = None
     usage: Usage | None = None
     side: bool = False

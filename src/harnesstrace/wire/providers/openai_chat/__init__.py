@@ -45,10 +45,12 @@ def _read_request(path: str, body: _Body, content: bytes) -> ModelRequest | None
 
 def _read_body(body: dict[str, Any]) -> ModelReply:
     choice = (body.get("choices") or [{}])[0]
-    said = blocks.message({**(choice.get("message") or {}), "role": "assistant"})
+    message = choice.get("message") or {}
+    said = blocks.message({**message, "role": "assistant"})
     usage = usage_of(body.get("usage"), "prompt_tokens", "completion_tokens")
     finish = choice.get("finish_reason")
     reply = ModelReply(list(said.parts), finish, id=body.get("id"), model=body.get("model"), usage=usage)
+    reply.is_refusal = bool(message.get("refusal"))
     note_error(reply, choice.get("error"))
     return _without_calls(reply) if len(body.get("choices") or ()) > 1 else reply
 
@@ -94,6 +96,7 @@ def _read_stream(events: Iterable[dict[str, Any]]) -> ModelReply:
             reply.ending = Ending.COMPLETE
         note_error(reply, event.get("error"))
     reply.parts, reply.usage = pieces.parts(), usage_of(last_usage, "prompt_tokens", "completion_tokens")
+    reply.is_refusal = pieces.is_refusal
     return _without_calls(reply) if several else reply
 
 
@@ -115,6 +118,7 @@ class _StreamedChoice:
     """Collects the deltas of one choice."""
 
     def __init__(self) -> None:
+        self.is_refusal = False
         self._text: list[str] = []
         self._thoughts: list[Part] = []
         self._calls: list[_StreamedCall] = []
@@ -128,6 +132,7 @@ class _StreamedChoice:
             for part in blocks.parts(content):
                 self._text.append(str(part.content)) if part.type is PartType.TEXT else self._thoughts.append(part)
         if len(delta) > 1 or "content" not in delta:
+            self.is_refusal |= bool(delta.get("refusal"))
             self._thoughts += blocks.chat_reasoning(delta)
             for piece in delta.get("tool_calls") or ():
                 self._add_call(piece.get("index"), piece.get("id"), piece.get("function") or piece.get("custom") or {})

@@ -71,10 +71,17 @@ def _tools_among(items: list[Raw]) -> Raw:
 
 
 def _read_body(body: dict[str, Any]) -> ModelReply:
-    parts = _mark_hosted_calls([part for item in body.get("output") or () for part in blocks.message(item).parts])
+    items = body.get("output") or ()
+    parts = _mark_hosted_calls([part for item in items for part in blocks.message(item).parts])
     reason = (body.get("incomplete_details") or {}).get("reason") or body.get("status") or "completed"
     usage = usage_of(body.get("usage"), "input_tokens", "output_tokens")
-    return ModelReply(parts, reason, id=body.get("id"), model=body.get("model"), usage=usage)
+    is_refusal = any(map(_holds_a_refusal, items))
+    return ModelReply(parts, reason, id=body.get("id"), model=body.get("model"), usage=usage, is_refusal=is_refusal)
+
+
+def _holds_a_refusal(item: Any) -> bool:
+    content = item.get("content") if isinstance(item, dict) else None
+    return isinstance(content, list) and any(isinstance(each, dict) and each.get("refusal") for each in content)
 
 
 def _mark_hosted_calls(parts: list[Part]) -> list[Part]:
