@@ -139,6 +139,14 @@ def test_the_same_change_in_several_tools_is_one():
     ]
 
 
+@pytest.mark.parametrize("name", ["note", "description"])
+def test_a_lost_parameter_is_one_change_whatever_its_name(name):
+    setup = Setup(SETUP.system, {"refund": {"parameters": {"properties": {"order": {}, name: {}}}}}, SETUP.settings)
+    given = {"order": "A", name: "Torn."}
+    old = story(setup, (RAN._replace(value=given),), (ASKS, CALLS._replace(value=given), RESULT))
+    assert told(story(), old) == [f"the tool `refund` lost its parameter `{name}`"]
+
+
 def test_what_only_follows_from_a_change_is_told_under_it():
     (change,) = changes_between(
         {"a": Seen(story())}, {"a": Seen(story(history=(ASKS, CALLS), end=Item("raised", "400")))}

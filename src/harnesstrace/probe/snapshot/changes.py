@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from harnesstrace.probe.snapshot.behaviour import Behaviour, Item, Sent, tool_of
+from harnesstrace.probe.snapshot.behaviour import PRINTED, RETURNED, Behaviour, Item, Sent, tool_of
 from harnesstrace.probe.snapshot.differences import Difference, differences
 from harnesstrace.scoring.report_model import Change
 
@@ -62,8 +62,7 @@ def _whatever_the_tool(difference: Difference) -> Key:
     words = difference.words.removeprefix(f"the tool `{difference.tool}` ")
     if words == difference.words:
         return _key(difference)
-    is_told_by_its_diff = words.startswith(("has another", "gets other"))
-    return words, "".join(line for line in difference.diff() if line[0] in "+-") if is_told_by_its_diff else ""
+    return words, "".join(line for line in difference.diff() if line[0] in "+-") if difference.is_vague else ""
 
 
 def _first(group: _Group) -> Difference:
@@ -73,14 +72,14 @@ def _first(group: _Group) -> Difference:
 def _own_differences(old: Behaviour, new: Behaviour) -> list[Difference]:
     """Leave out what only follows from the script's fitting its calls to the tools, or repeats the answer."""
     found = list(differences(old, new))
-    redefined = {each.tool for each in found if each.level == "setup" and "description" not in each.words}
+    redefined = {each.tool for each in found if each.level == "setup" and each.part != "description"}
     called = {tool_of(step) for step in old if isinstance(step, Item)}
     offered = {name for step in new if isinstance(step, Sent) for name in step.setup.tools}
     if (called & redefined) - offered - {None}:
         return [each for each in found if each.level == "setup"]
     found = [each for each in found if each.level == "setup" or each.tool is None or each.tool not in redefined]
-    if any(each.words == "the answer differs" for each in found):
-        return [each for each in found if each.words != "the output differs"]
+    if any(each.part == RETURNED for each in found):
+        return [each for each in found if each.part != PRINTED]
     return found
 
 

@@ -41,6 +41,16 @@ class Difference(NamedTuple):
     """The kinds of message that it concerns."""
     edit: str = ""
     """Tells apart two changes that have the same words."""
+    part: str = ""
+    """The label of the step that differs, or the field of the tool's definition unless that is its parameters."""
+    is_vague: bool = False
+    """Its words say that something of the tool differs, and only its diff says how."""
+
+
+class _OfATool(NamedTuple):
+    words: str
+    part: str = ""
+    is_vague: bool = False
 
 
 def differences(old: Behaviour, new: Behaviour) -> Iterator[Difference]:
@@ -56,7 +66,8 @@ def differences(old: Behaviour, new: Behaviour) -> Iterator[Difference]:
         elif isinstance(before, Item) and isinstance(after, Item) and before.label == after.label:
             tool = tool_of(before)
             words = f"the tool `{tool}` gets other arguments" if tool else f"{_ENDINGS[before.label]} differs"
-            yield Difference(words, "content", _diff_of_steps([before], [after]), tool)
+            lines = _diff_of_steps([before], [after])
+            yield Difference(words, "content", lines, tool, part=before.label, is_vague=True)
         else:
             yield _of_the_flow(pairs[at:])
             return
@@ -102,8 +113,9 @@ def _of_setups(old: Setup, new: Setup) -> Iterator[Difference]:
         words = f"the system prompt {_verb(before, after)}"
         yield Difference(words, "setup", _diff_of_values(before, after), edit=_edit(old.system, new.system))
     for name, before, after in _unequal(old.tools, new.tools):
-        for words in _of_a_tool(before, after):
-            yield Difference(f"the tool `{name}` {words}", "setup", _diff_of_values(before, after), name)
+        lines = _diff_of_values(before, after)
+        for words, part, is_vague in _of_a_tool(before, after):
+            yield Difference(f"the tool `{name}` {words}", "setup", lines, name, part=part, is_vague=is_vague)
     for name, before, after in _unequal(old.settings, new.settings):
         yield Difference(f"the setting `{name}` {_verb(before, after)}", "setup", _diff_of_values(before, after))
 
@@ -124,34 +136,34 @@ def _edit(old: str, new: str) -> str:
     return "" if "vary" in before or "varies" in before else " ".join(sorted(after - before))
 
 
-def _of_a_tool(old: Any, new: Any) -> Iterator[str]:
+def _of_a_tool(old: Any, new: Any) -> Iterator[_OfATool]:
     if not (isinstance(old, dict) and isinstance(new, dict)):
-        yield "is offered now" if old is None else "is no longer offered" if new is None else "differs"
+        yield _OfATool("is offered now" if old is None else "is no longer offered" if new is None else "differs")
         return
     for field, before, after in _unequal(old, new):
         if field == "parameters":
             yield from _of_parameters(_fields(before), _fields(after))
         elif field == "strict":
-            yield "is strict now" if after else "is no longer strict"
+            yield _OfATool("is strict now" if after else "is no longer strict", field)
         else:
-            yield f"has another {field}"
+            yield _OfATool(f"has another {field}", field, is_vague=True)
 
 
 def _fields(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def _of_parameters(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+def _of_parameters(old: dict[str, Any], new: dict[str, Any]) -> list[_OfATool]:
     before, after = _fields(old.get("properties")), _fields(new.get("properties"))
-    found = [f"lost its parameter `{name}`" for name in before if name not in after]
-    found += [f"gained the parameter `{name}`" for name in after if name not in before]
+    found = [_OfATool(f"lost its parameter `{name}`") for name in before if name not in after]
+    found += [_OfATool(f"gained the parameter `{name}`") for name in after if name not in before]
     for name in (name for name in before if name in after):
         was_required, is_required = (_is_required(name, schema) for schema in (old, new))
         if was_required != is_required:
-            found.append(f"{'now requires' if is_required else 'no longer requires'} `{name}`")
+            found.append(_OfATool(f"{'now requires' if is_required else 'no longer requires'} `{name}`"))
         elif not matches(before[name], after[name]):
-            found.append(f"has another schema for `{name}`")
-    return found or ["has another schema"]
+            found.append(_OfATool(f"has another schema for `{name}`", is_vague=True))
+    return found or [_OfATool("has another schema", is_vague=True)]
 
 
 def _is_required(name: str, schema: dict[str, Any]) -> bool:
