@@ -146,7 +146,9 @@ def _chunks_up_to(stream: IO[bytes], end: int) -> Iterator[bytes]:
 
 def _records(stream: IO[bytes], errors: ErrorCollector) -> _Records:
     if errors.name.endswith(".md"):
-        raise Refusal("not a trace dump or transcript: it is Markdown, whose JSON is examples", ProblemKind.FOREIGN)
+        raise Refusal(
+            "not a trace dump or transcript: it is named as Markdown; if it holds spans, rename it", ProblemKind.FOREIGN
+        )
     stream = whole_conversation(errors.name) or stream
     head, chunks = streams.peek(streams.chunks_of(stream, errors.count_stored))
     errors.blank, errors.head = not head, head[:1024]
