@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+import harnesstrace
+from harnesstrace.testing import Chat
 from tests.ingest.made_logs import completion, failed, traffic, user
 
 
@@ -54,3 +56,18 @@ def test_a_models_refusal_is_not_held_to_the_schema(reply, is_a_finding):
     sent = {"model": "m", "messages": [user("Well?")], "response_format": wanted}
     report = traffic((sent, completion({"role": "assistant", **reply})))
     assert ("agent/format-kept" in failed(report)) is is_a_finding
+
+
+@pytest.mark.parametrize("goes_on", [False, True])
+def test_a_conversation_is_wedged_only_if_the_next_turn_cannot_start(goes_on, recording):
+    with harnesstrace.run("chat") as run:
+        chat = Chat()
+        chat.refuse(400, "messages.1: text content blocks must be non-empty")
+        chat.tell("Are you there?")
+        if goes_on:
+            chat.call("the text of page 1", page=1)
+        chat.refuse(400, "messages.3: text content blocks must be non-empty")
+        run.returned("", "error")
+    (found,) = harnesstrace.analyze().runs
+    messages = [each.message for each in found.failures if each.criterion == "context/request-accepted"]
+    assert messages and any("wedged" in each for each in messages) is not goes_on

@@ -48,5 +48,6 @@ def request_accepted(request: ModelCall) -> Finding | None:
 
 
 def _is_wedged(request: ModelCall) -> bool:
-    before = turn_of(request).previous
-    return before is not None and before.http_status == request.http_status
+    """Tell whether the turn before ended in this refusal, and this turn met it with its first request."""
+    opening = turn_of(request)
+    return opening.previous is not None and opening.previous.http_status == opening.http_status == request.http_status
