@@ -19,7 +19,7 @@ from tests.frameworks.expected import VIEWS, expected
 from tests.frameworks.scenarios import SCENARIOS, play
 from tests.support import ROOT, failures, false_findings, spans, verdicts
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.lengthy]
 FRAMEWORKS = [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in drivers.PACKAGES]
 _VARIES = re.compile(
     r"(?:call|resp|msg|fc|chatcmpl)[_-]\w+|[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}|0x[0-9a-f]+"

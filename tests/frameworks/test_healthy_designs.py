@@ -18,7 +18,7 @@ from tests.frameworks import drivers
 from tests.frameworks.test_chats import PROMPT, QUESTIONS
 from tests.support import false_findings
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.lengthy]
 DESIGNS = {}
 THREAD = {"configurable": {"thread_id": "ann"}}
 
